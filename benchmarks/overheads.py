@@ -1,0 +1,82 @@
+"""Time what lazyarr costs apart from its kernels: importing, recording, compiling and a repeated `eval`.
+
+Each figure is a median, beside the nearest thing in NumPy from the same run.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+
+import numpy as np
+
+import lazyarr as la
+
+RECORDED = ["x + y", "x * 2.5", "xp.exp(x)", "x + y[0]", "x[1:]", "x.sum(1)"]
+
+
+def microseconds(statement, names, number=2000):
+    # With the garbage collector on, as it is for users.
+    times = timeit.repeat(statement, "import gc; gc.enable()", globals=names, number=number, repeat=25)
+    return statistics.median(times) / number * 1e6
+
+
+def import_seconds():
+    """NumPy's import and then lazyarr's, in new processes."""
+    script = (
+        "from time import perf_counter as now\n"
+        "start = now(); import numpy; middle = now(); import lazyarr; print(middle - start, now() - middle)"
+    )
+    runs = [subprocess.check_output([sys.executable, "-c", script]).split() for _ in range(11)]
+    return [statistics.median(map(float, column)) for column in zip(*runs, strict=True)]
+
+
+def twenty_operations(x, y, functions, variant):
+    """Each variant is another kernel: the bits of its number choose between adding and subtracting."""
+    for step in range(5):
+        term = functions[step](x * 0.5) * y
+        x = x + term if variant >> step & 1 else x - term
+    return x
+
+
+def compile_milliseconds(functions):
+    """A first `eval`, planning included, on arrays small enough to take no time."""
+    x, y = la.asarray(np.ones(5000)), la.asarray(np.ones(5000))
+    times, compiled = [], la.stats().kernels_compiled
+    for variant in range(15):
+        result = twenty_operations(x, y, functions, variant)
+        start = time.perf_counter()
+        result.eval()
+        times.append(time.perf_counter() - start)
+    assert la.stats().kernels_compiled == compiled + len(times)
+    return statistics.median(times) * 1e3
+
+
+def main():
+    numpy_import, lazyarr_import = import_seconds()
+    print(f"import lazyarr: {lazyarr_import:.3f} s on top of NumPy's {numpy_import:.3f} s")
+    data = np.ones((4, 4))
+    for statement in RECORDED:
+        mine, theirs = (
+            microseconds(statement, {"xp": xp, "x": xp.array(data), "y": xp.array(data)}) for xp in (la, np)
+        )
+        print(f"recording {statement}: {mine:.2f} us (NumPy runs it on 16 elements in {theirs:.2f} us)")
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["LAZYARR_CACHE_DIR"] = cache
+        (la.ones(5000) + 1).eval()  # start the compiler
+        for title, functions in {
+            "plain arithmetic": [la.abs, la.sqrt, la.square, la.negative, la.floor],
+            "five of them exp, log, sin, tanh and asin": [la.exp, la.log, la.sin, la.tanh, la.asin],
+        }.items():
+            print(f"compiling 20 operations, {title}: {compile_milliseconds(functions):.0f} ms")
+        expression = "((x * x + x) * x - x) * (x + 1.0) / (x * x + 2.0)"
+        mine = microseconds(f"({expression}).eval()", {"x": la.asarray(np.ones(5000))}, 200)
+        theirs = microseconds(expression, {"x": np.ones(5000)}, 200)
+        print(f"recording and evaluating 9 operations on 5,000 elements: {mine:.0f} us (NumPy: {theirs:.0f} us)")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,159 @@
+"""Time the workloads on each engine in one run and print the ratios.
+
+    python run.py                                  everything that is installed
+    python run.py -e numpy jax lazyarr -w softmax  a part
+
+Each (engine, workload) pair gets a new process and empty compile caches; a
+trivial program starts the engine's compiler before anything is counted.
+`first` is its first call, `warm` the median of the later ones, `MiB` its peak
+resident memory above the loaded inputs. JAX and PyTorch run compiled functions;
+lazyarr runs the plain function, so recording and planning count in its time.
+A result that differs from NumPy's is an error, not a time.
+"""
+
+import argparse
+import importlib.util
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from workloads import NUMEXPR, WORKLOADS
+
+PEERS = ("numpy", "numexpr", "jax", "torch")
+TIMEOUT_S = 90
+
+
+def as_tuple(result):
+    return result if isinstance(result, tuple) else (result,)
+
+
+def prepare(engine, function, inputs):
+    """A call that runs the function to its finished result."""
+    if engine == "numpy":
+        return partial(function, np, *inputs)
+    if engine == "numexpr":
+        import numexpr
+
+        return partial(numexpr.evaluate, NUMEXPR[function.__name__], dict(zip("abcd", inputs, strict=False)))
+    if engine == "jax":
+        import jax
+
+        jax.config.update("jax_enable_x64", True)
+        arrays = jax.block_until_ready([jax.numpy.asarray(a) for a in inputs])
+        compiled = jax.jit(partial(function, jax.numpy))
+        return lambda: jax.block_until_ready(compiled(*arrays))
+    if engine == "torch":
+        import torch
+
+        return partial(torch.compile(lambda *arrays: function(np, *arrays)), *inputs)
+    import lazyarr
+
+    arrays = [lazyarr.asarray(a) for a in inputs]
+    lazyarr.eval(*arrays)
+
+    def call():
+        results = as_tuple(function(lazyarr, *arrays))
+        lazyarr.eval(*results)
+        return results
+
+    return call
+
+
+def resident_mib(field):
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+
+
+def seconds(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def measure(engine, name):
+    if engine not in ("numpy", "numexpr"):
+        prepare(engine, lambda xp, x: x * x + x, [np.ones(1_000_000, "float32")])()
+    function, make_inputs = WORKLOADS[name]
+    inputs = make_inputs(np.random.default_rng(0))
+    call = prepare(engine, function, inputs)
+    loaded = resident_mib("VmRSS")
+    first = seconds(call)
+    Path("/proc/self/clear_refs").write_text("5")  # restart the peak
+    times = [seconds(call) for _ in range(3)]
+    while sum(times) < 1.0 and len(times) < 50:
+        times.append(seconds(call))
+    mib = resident_mib("VmHWM") - loaded
+    for got, want in zip(as_tuple(call()), as_tuple(function(np, *inputs)), strict=True):
+        got, tolerance = np.asarray(got), 1e-4 if want.dtype == np.float32 else 1e-9
+        assert got.shape == want.shape, f"shape {got.shape}, expected {want.shape}"
+        error = np.linalg.norm((got - want).ravel()) / np.linalg.norm(want.ravel())
+        assert error <= tolerance, f"differs from NumPy by {error:.1e}"
+    return {"first": first, "warm": statistics.median(times), "mib": mib}
+
+
+def measure_apart(engine, name):
+    with tempfile.TemporaryDirectory() as cache:
+        env = os.environ | {"LAZYARR_CACHE_DIR": cache, "TORCHINDUCTOR_CACHE_DIR": cache}
+        command = [sys.executable, __file__, "--one", engine, name]
+        try:
+            done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=TIMEOUT_S)
+        except subprocess.TimeoutExpired:
+            return {"error": f"no result in {TIMEOUT_S} s"}
+    if done.returncode:
+        return {"error": (done.stderr.strip().splitlines() or [f"exit {done.returncode}"])[-1]}
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def describe(engine, figures):
+    if "error" in figures:
+        return f"{engine} FAILED ({figures['error'][:80]})"
+    return f"{engine} {figures['warm'] * 1e3:.1f} ms (first {figures['first']:.2f} s, {figures['mib']:.0f} MiB)"
+
+
+def summarise(table):
+    """Print lazyarr's geometric-mean speed-up over each peer and over the best one per workload."""
+    if any("error" in row.get("lazyarr", {"error": ""}) for row in table.values()):
+        return
+    for label, peers in [*((peer, [peer]) for peer in PEERS), ("the best peer", PEERS)]:
+        ratios = {
+            name: min(times) / row["lazyarr"]["warm"]
+            for name, row in table.items()
+            if (times := [row[peer]["warm"] for peer in peers if "warm" in row.get(peer, {})])
+        }
+        if ratios:
+            worst = min(ratios, key=ratios.get)
+            mean = statistics.geometric_mean(ratios.values())
+            print(f"lazyarr over {label}: {mean:.2f}x on {len(ratios)} workloads, worst {ratios[worst]:.2f}x ({worst})")
+
+
+def main():
+    installed = [engine for engine in (*PEERS, "lazyarr") if importlib.util.find_spec(engine)]
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("-e", "--engines", nargs="+", default=installed, choices=[*PEERS, "lazyarr"])
+    parser.add_argument("-w", "--workloads", nargs="+", default=list(WORKLOADS), choices=list(WORKLOADS))
+    parser.add_argument("--json", type=Path, help="also write the figures here")
+    parser.add_argument("--one", nargs=2, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.one:
+        print(json.dumps(measure(*args.one)))
+        return
+    table = {}
+    for name in args.workloads:
+        engines = [engine for engine in args.engines if engine != "numexpr" or name in NUMEXPR]
+        table[name] = {engine: measure_apart(engine, name) for engine in engines}
+        print(f"{name:15}", " | ".join(describe(*item) for item in table[name].items()), flush=True)
+    summarise(table)
+    if args.json:
+        args.json.write_text(json.dumps(table, indent=1))
+    sys.exit(any("error" in row.get("lazyarr", {}) for row in table.values()))
+
+
+if __name__ == "__main__":
+    main()

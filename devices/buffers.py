@@ -1,0 +1,57 @@
+"""Buffers in host memory, and NumPy arrays onto them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy
+
+from lazyarr.devices.pool import POOL, SMALLEST
+from lazyarr.scheduler.operations import DType, NDArray
+from lazyarr.scheduler.window import Window
+
+HOST = "host"  # the kind of memory, under which a node keeps such a buffer
+
+
+class HostBuffer:
+    """Bytes in host memory. A `borrowed` buffer is the user's, and is never written or pooled."""
+
+    __slots__ = ("_address", "block", "borrowed")
+
+    def __init__(self, block: NDArray, borrowed: bool = False) -> None:
+        self.block = block
+        self.borrowed = borrowed
+        self._address = 0
+
+    @property
+    def address(self) -> int:
+        if not self._address:
+            self._address = self.block.ctypes.data
+        return self._address
+
+    def view(self, dtype: DType, window: Window) -> NDArray:
+        """A writable array for the engine's own use. It does not keep the memory out of the pool."""
+        itemsize = dtype.itemsize
+        strides = [stride * itemsize for stride in window.strides]
+        return numpy.ndarray(window.shape, dtype, self.block, window.offset * itemsize, strides)
+
+    def export(self, dtype: DType, window: Window) -> NDArray:
+        """A read-only array for the user. While it lives, the buffer is neither overwritten nor pooled."""
+        return numpy.asarray(_Export(self, self.view(dtype, window).__array_interface__))
+
+
+class _PooledBuffer(HostBuffer):
+    __slots__ = ()
+
+    def __del__(self, give: Any = POOL.give) -> None:  # bound early: globals may be gone at exit
+        give(self.block)
+
+
+class _Export:
+    def __init__(self, buffer: HostBuffer, interface: dict[str, Any]) -> None:
+        self.buffer = buffer
+        self.__array_interface__ = interface | {"data": (interface["data"][0], True)}
+
+
+def allocate(nbytes: int) -> HostBuffer:
+    return (HostBuffer if nbytes < SMALLEST else _PooledBuffer)(POOL.take(nbytes))

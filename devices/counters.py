@@ -1,0 +1,35 @@
+"""What the process has done so far."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+
+from lazyarr.devices.locks import fork_safe_lock
+from lazyarr.devices.pool import POOL
+
+
+@dataclass(frozen=True)
+class Stats:
+    """Counts since the process began; `pool_bytes` is the freed memory that is kept for reuse now."""
+
+    kernels_compiled: int = 0
+    kernels_launched: int = 0
+    host_steps: int = 0
+    bytes_transferred: int = 0
+    pool_bytes: int = 0
+
+
+_counts: Counter[str] = Counter()
+_lock = fork_safe_lock()
+
+
+def count(name: str) -> None:
+    with _lock:
+        _counts[name] += 1
+
+
+def stats() -> Stats:
+    """A snapshot of the counters. A kernel loaded from the disk cache does not count as compiled."""
+    with _lock:
+        return Stats(**_counts, pool_bytes=POOL.nbytes)

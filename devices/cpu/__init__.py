@@ -1,0 +1,21 @@
+"""The "cpu" device: kernels as vector code through Numba's LLVM layer, and BLAS through NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy
+
+from lazyarr.devices.base import Frame
+from lazyarr.devices.reference import NumPyDevice
+from lazyarr.scheduler.kernel import Launch
+from lazyarr.scheduler.program import Capabilities
+
+
+class CPUDevice(NumPyDevice):
+    capabilities = Capabilities(dtypes=frozenset(map(numpy.dtype, "?bBhHiIlLqQfd")))
+
+    def prepare(self, launch: Launch, frame: Frame) -> Callable[[], None]:
+        from lazyarr.devices.cpu.launcher import prepare  # which imports LLVM
+
+        return prepare(launch, frame)

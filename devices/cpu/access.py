@@ -1,0 +1,66 @@
+"""Loads and stores of several lanes, by how their elements lie in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from lazyarr.devices.cpu.ir import Pointer, Value, type_of
+
+
+class Lanes(NamedTuple):
+    """The points of a loop that run together. At the loop's end only the first are `left`: those in `mask`."""
+
+    loop: int
+    width: int
+    left: Value | None = None
+    mask: Value | None = None
+
+
+Spacing = Callable[[Value], Value]  # from a lane's number to its element's distance from the pointer
+
+
+def load(pointer: Pointer, lanes: Lanes, spacing: Spacing | None) -> Value:
+    """Without a spacing, the elements are neighbours."""
+    function = pointer.function
+    if spacing is None and _is_one_instruction(pointer, lanes):
+        return pointer.load(lanes.width, lanes.mask)
+    raw, vector = pointer.of(pointer.stored_as), function.constant(0, pointer.stored_as, lanes.width)
+    if spacing and lanes.left is None:
+        for lane in range(lanes.width):
+            vector = vector.with_lane(lane, (raw + spacing(function.index(lane))).load())
+        return vector.to(pointer.dtype)
+    staged = _staged(vector)
+    with function.loop(0, _count(lanes)) as number:
+        (staged + number).store((raw + (spacing(number) if spacing else number)).load())
+    return staged.load(lanes.width).to(pointer.dtype)
+
+
+def store(pointer: Pointer, value: Value, lanes: Lanes, spacing: Spacing | None) -> None:
+    """Lanes are stored in order, so the last of several writes to one element stays."""
+    function, raw = pointer.function, pointer.of(pointer.stored_as)
+    value = value.to(raw.dtype).spread(lanes.width)
+    if spacing is None and _is_one_instruction(pointer, lanes):
+        raw.store(value, lanes.mask)
+    elif spacing and lanes.left is None:
+        for lane in range(lanes.width):
+            (raw + spacing(function.index(lane))).store(value.lane(lane))
+    else:
+        staged = _staged(value)
+        with function.loop(0, _count(lanes)) as number:
+            (raw + (spacing(number) if spacing else number)).store((staged + number).load())
+
+
+def _is_one_instruction(pointer: Pointer, lanes: Lanes) -> bool:
+    """Most processors have no masked moves of narrow elements, and LLVM would write a branch per lane."""
+    return lanes.mask is None or pointer.dtype.itemsize >= 4
+
+
+def _count(lanes: Lanes) -> Value | int:
+    return lanes.width if lanes.left is None else lanes.left
+
+
+def _staged(vector: Value) -> Pointer:
+    pointer = Pointer(vector.function, vector.function.reserve(type_of(vector.dtype, vector.lanes)), vector.dtype)
+    pointer.store(vector)
+    return pointer

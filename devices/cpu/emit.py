@@ -1,0 +1,254 @@
+"""How the CPU computes each row of `OPERATIONS`, with NumPy's answer in every corner."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy
+
+from lazyarr.devices.cpu import maths
+from lazyarr.devices.cpu.ir import (
+    F64,
+    I32,
+    I64,
+    U8,
+    U32,
+    U64,
+    Value,
+    Variable,
+    integer,
+    intrinsic,
+    libm,
+    where,
+)
+from lazyarr.scheduler.operations import BOOL, DType
+
+Emitter = Callable[..., Value]
+
+
+def apply(name: str, dtype: DType, args: Sequence[Value]) -> Value:
+    return cast(args[0], dtype) if name == "cast" else EMITTERS[name](*args)
+
+
+def cast(x: Value, dtype: DType) -> Value:
+    if not x.is_float or dtype.kind not in "iu":
+        return x.to(dtype)
+    # C leaves a float outside the integer's range undefined. These are NumPy's answers on x86-64.
+    if dtype == U64:
+        high = x >= 2.0**63
+        low_bits = cast(where(high, x - 2.0**63, x), I64)
+        return where(high, low_bits ^ 1 << 63, low_bits).bits_as(U64)
+    through = I64 if dtype in (I64, U32) else I32
+    lowest = float(numpy.iinfo(through).min)
+    return where(abs(x) < -lowest, x, lowest).to(through).to(dtype)
+
+
+def _by_kind(floats: Emitter, integers: Emitter, booleans: Emitter | None = None) -> Emitter:
+    def emit(first: Value, *others: Value) -> Value:
+        chosen = floats if first.is_float else booleans if booleans and first.dtype == BOOL else integers
+        return chosen(first, *others)
+
+    return emit
+
+
+def _same(x: Value) -> Value:
+    return x
+
+
+def _always(answer: bool) -> Emitter:
+    return lambda x: x.function.constant(answer, BOOL, x.lanes)
+
+
+def _comparison(compare: Emitter) -> Emitter:
+    """NumPy compares int64 with uint64 exactly."""
+
+    def emit(a: Value, b: Value) -> Value:
+        if a.dtype == b.dtype:
+            return compare(a, b)
+        negative = (a if a.is_signed else b) < 0
+        if_negative = compare(negative.like(b.is_signed), negative.like(a.is_signed))
+        return where(negative, if_negative, compare(a.to(U64), b.to(U64)))
+
+    return emit
+
+
+def _logical(combine: Emitter) -> Emitter:
+    return lambda *args: combine(*(arg.to(BOOL) for arg in args))
+
+
+def _extreme(beats: Emitter, keeps_nan: bool) -> Emitter:
+    """Of two equal values, such as 0 and -0, the second is taken."""
+
+    def emit(a: Value, b: Value) -> Value:
+        chosen = where(beats(a, b), a, b)
+        if not a.is_float:
+            return chosen
+        return where(a.ne(a) if keeps_nan else b.ne(b), a, chosen)
+
+    return emit
+
+
+def _sign(x: Value) -> Value:
+    return where(x > 0, 1, where(x < 0, -1, abs(x)))
+
+
+def _shift(a: Value, count: Value, left: bool) -> Value:
+    width = 8 * a.dtype.itemsize
+    inside = count.bits_as(integer("u", a.dtype)) < width
+    if not left and a.is_signed:
+        return a >> where(inside, count, width - 1)
+    return where(inside, a << count if left else a >> count, 0)
+
+
+def _truncated_divmod(a: Value, b: Value) -> tuple[Value, Value]:
+    """Dividing by 0 gives 0, and the smallest integer over -1 wraps; the machine would trap on both."""
+    by_minus_one = b.eq(-1) & b.is_signed
+    divisor = where(b.eq(0) | by_minus_one, 1, b)
+    return where(b.eq(0), 0, where(by_minus_one, -a, a / divisor)), a % divisor
+
+
+def _integer_divmod(a: Value, b: Value) -> tuple[Value, Value]:
+    quotient, rest = _truncated_divmod(a, b)
+    crossed = rest.ne(0) & ((rest < 0) ^ (b < 0))
+    return where(crossed, quotient - 1, quotient), where(crossed, rest + b, rest)
+
+
+def _float_divmod(a: Value, b: Value) -> tuple[Value, Value]:
+    rest = libm("fmod", a, b)
+    crossed = rest.ne(0) & ((rest < 0) ^ (b < 0))
+    quotient = (a - rest) / b - crossed.to(a.dtype)
+    floor = intrinsic("floor", quotient)
+    floor = where(quotient - floor > 0.5, floor + 1.0, floor)
+    floor = where(quotient.eq(0), intrinsic("copysign", a.like(0.0), a / b), floor)
+    rest = where(rest.eq(0), intrinsic("copysign", rest, b), where(crossed, rest + b, rest))
+    return where(b.eq(0), a / b, floor), rest
+
+
+def _integer_power(base: Value, exponent: Value) -> Value:
+    result, square = Variable(base.like(1)), Variable(base)
+    left = Variable(exponent.bits_as(integer("u", base.dtype)))
+    with base.function.repeat() as again:
+        result.set(where((left.get() & 1).ne(0), result.get() * square.get(), result.get()))
+        square.set(square.get() * square.get())
+        left.set(left.get() >> 1)
+        again.set(left.get().ne(0).any())
+    return result.get()
+
+
+def _magnitude(x: Value) -> Value:
+    return abs(x).bits_as(integer("u", x.dtype))
+
+
+def _gcd(a: Value, b: Value) -> Value:
+    larger, smaller = Variable(_magnitude(a)), Variable(_magnitude(b))
+    with a.function.repeat() as again:
+        x, y = larger.get(), smaller.get()
+        larger.set(where(y.eq(0), x, y))
+        smaller.set(_truncated_divmod(x, y)[1])
+        again.set(smaller.get().ne(0).any())
+    return larger.get()
+
+
+def _lcm(a: Value, b: Value) -> Value:
+    return (_truncated_divmod(_magnitude(a), _gcd(a, b))[0] * _magnitude(b)).bits_as(a.dtype)
+
+
+def _log_add_exp(a: Value, b: Value, exp: str, log_of_two: float) -> Value:
+    """With the C library's functions, as NumPy's is: the sum may cancel, and magnify any difference."""
+    correction = libm("log1p", libm(exp, -abs(a - b))) * (log_of_two / math.log(2))
+    return where(a.eq(b), a + log_of_two, where(a > b, a, b) + correction)
+
+
+def _spacing(x: Value) -> Value:
+    return where(abs(x).eq(math.inf), math.nan, libm("nextafter", x, where(x < 0, x.like(-math.inf), math.inf)) - x)
+
+
+def _ldexp(x: Value, exponent: Value) -> Value:
+    return libm("ldexp", x, intrinsic("smax", intrinsic("smin", exponent, 1 << 16), -(1 << 16)).to(I32))
+
+
+def _fraction(x: Value) -> Value:
+    return intrinsic("copysign", where(abs(x).eq(math.inf), 0.0, x - intrinsic("trunc", x)), x)
+
+
+def _angle(numerator: float, denominator: float) -> Emitter:
+    """The ratio is rounded as NumPy's is: from operands of the array's own precision."""
+    return lambda x: x * (x.like(numerator) / denominator)
+
+
+EMITTERS: dict[str, Emitter] = {
+    "add": _by_kind(operator.add, operator.add, operator.or_),
+    "subtract": operator.sub,
+    "multiply": _by_kind(operator.mul, operator.mul, operator.and_),
+    "divide": operator.truediv,
+    "floor_divide": _by_kind(lambda a, b: _float_divmod(a, b)[0], lambda a, b: _integer_divmod(a, b)[0]),
+    "remainder": _by_kind(lambda a, b: _float_divmod(a, b)[1], lambda a, b: _integer_divmod(a, b)[1]),
+    "fmod": _by_kind(partial(libm, "fmod"), lambda a, b: _truncated_divmod(a, b)[1]),
+    "power": _by_kind(maths.power, _integer_power),
+    "float_power": maths.power,
+    "square": lambda x: x * x,
+    "cube": lambda x: x * x * x,
+    "sqrt": partial(intrinsic, "sqrt"),
+    "reciprocal": _by_kind(lambda x: x.like(1) / x, lambda x: cast(x.to(F64).like(1) / x.to(F64), x.dtype)),
+    "negative": operator.neg,
+    "positive": _same,
+    "conjugate": _same,
+    "absolute": abs,
+    "fabs": abs,
+    "sign": _sign,
+    "heaviside": lambda x, at_zero: where(x.eq(0), at_zero, where(x > 0, 1.0, where(x < 0, 0.0, x))),
+    "copysign": partial(intrinsic, "copysign"),
+    "gcd": lambda a, b: _gcd(a, b).bits_as(a.dtype),
+    "lcm": _lcm,
+    "maximum": _extreme(operator.gt, keeps_nan=True),
+    "minimum": _extreme(operator.lt, keeps_nan=True),
+    "fmax": _extreme(operator.gt, keeps_nan=False),
+    "fmin": _extreme(operator.lt, keeps_nan=False),
+    **{name: _by_kind(partial(intrinsic, name), _same) for name in ("floor", "ceil", "trunc")},
+    "rint": partial(intrinsic, "roundeven"),
+    "equal": _comparison(Value.eq),
+    "not_equal": _comparison(Value.ne),
+    "less": _comparison(operator.lt),
+    "less_equal": _comparison(operator.le),
+    "greater": _comparison(operator.gt),
+    "greater_equal": _comparison(operator.ge),
+    "isnan": lambda x: x.ne(x),
+    "isinf": _by_kind(lambda x: abs(x).eq(math.inf), _always(False)),
+    "isfinite": _by_kind(lambda x: abs(x) < math.inf, _always(True)),
+    "signbit": lambda x: x.bits_as(integer("i", x.dtype)) < 0,
+    "logical_and": _logical(operator.and_),
+    "logical_or": _logical(operator.or_),
+    "logical_xor": _logical(operator.xor),
+    "logical_not": _logical(operator.invert),
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
+    "invert": operator.invert,
+    "left_shift": partial(_shift, left=True),
+    "right_shift": partial(_shift, left=False),
+    "bitwise_count": lambda x: intrinsic("ctpop", abs(x)).to(U8),
+    **{name: getattr(maths, name) for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p")},
+    **{name: getattr(maths, name) for name in ("sin", "cos", "tanh", "arcsin", "arccos")},
+    **{name: partial(libm, name) for name in ("tan", "sinh", "cosh", "cbrt", "hypot", "nextafter")},
+    **{f"arc{name}": partial(libm, f"a{name}") for name in ("tan", "tan2", "sinh", "cosh", "tanh")},
+    "logaddexp": partial(_log_add_exp, exp="exp", log_of_two=math.log(2)),
+    "logaddexp2": partial(_log_add_exp, exp="exp2", log_of_two=1.0),
+    **dict.fromkeys(("degrees", "rad2deg"), _angle(180, math.pi)),
+    **dict.fromkeys(("radians", "deg2rad"), _angle(math.pi, 180)),
+    "spacing": _spacing,
+    "ldexp": _ldexp,
+    "modf_fraction": _fraction,
+    "frexp_mantissa": lambda x: maths.frexp(x)[0],
+    "frexp_exponent": lambda x: maths.frexp(x)[1],
+    "where": where,
+    "checked_index": lambda index, extent, axis: where(index < 0, index + extent, index),
+}
+
+# For the operations that `may_fail`: the lanes in which they do.
+FAILURES: dict[str, Emitter] = {
+    "power": lambda base, exponent: exponent < 0,
+    "checked_index": lambda index, extent, axis: (index < -extent) | (index >= extent),
+}

@@ -1,0 +1,97 @@
+"""From a `Kernel` to a callable: through the cache in memory, the cache on disk, or LLVM."""
+
+from __future__ import annotations
+
+import ctypes
+from collections import OrderedDict
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from lazyarr.devices import disk_cache
+from lazyarr.devices.counters import count
+from lazyarr.devices.cpu.render import render
+from lazyarr.devices.locks import fork_safe_lock
+from lazyarr.scheduler.kernel import Kernel
+
+MAX_LOADED = 1024
+
+Entry = Callable[[bytes, int, int, int, int], int]
+
+# ctypes lets go of the GIL for the call.
+_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_void_p, *[ctypes.c_int64] * 3)
+
+_loaded: OrderedDict[str, Entry] = OrderedDict()
+_lock = fork_safe_lock()
+
+
+def entry(kernel: Kernel) -> Entry:
+    found = _loaded.get(kernel.digest)
+    if found is not None:
+        return found
+    with _lock:
+        if kernel.digest not in _loaded:
+            if len(_loaded) >= MAX_LOADED:
+                _loaded.popitem(last=False)
+            _loaded[kernel.digest] = _link(machine_code(source(kernel)))
+        return _loaded[kernel.digest]
+
+
+def source(kernel: Kernel) -> str:
+    _, features = _processor()
+    return render(kernel, 32 if "+avx2" in features else 16)
+
+
+def machine_code(ir: str) -> bytes:
+    """The IR is its own key, so no change to the code that writes it can meet a stale entry."""
+    key = "\n".join((llvmlite.__version__, llvm.get_process_triple(), *_processor(), ir))
+    code = disk_cache.load(key)
+    if code is None:
+        with llvm.create_context() as context, optimised(ir, context) as module:
+            code = bytes(_compiler().emit_object(module))
+        count("kernels_compiled")
+        disk_cache.save(key, code)
+    return code
+
+
+def optimised(ir: str, context: Any) -> Any:
+    """The IR is already vectorised and hoisted, so a few clean-ups do as well as LLVM's own pipeline."""
+    machine = _compiler()
+    module = llvm.parse_assembly(ir, context)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    with llvm.create_new_module_pass_manager() as passes:
+        passes.add_sroa_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
+        with llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()) as builder:
+            passes.run(module, builder)
+    return module
+
+
+def _link(code: bytes) -> Entry:
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine())
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    function: Any = _ENTRY(engine.get_function_address("kernel"))
+    function.engine = engine  # the code lives as long as anything can call it
+    linked: Entry = function
+    return linked
+
+
+@cache
+def _processor() -> tuple[str, str]:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def _new_machine() -> Any:
+    name, features = _processor()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(cpu=name, features=features, opt=2, jit=True)
+
+
+_compiler = cache(_new_machine)

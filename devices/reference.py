@@ -1,0 +1,81 @@
+"""The "numpy" device: one NumPy call for each operation. It is the oracle for kernels, and runs tiny work."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy
+
+from lazyarr.devices import buffers
+from lazyarr.devices.base import DataError, Device, Frame
+from lazyarr.scheduler.group import Operand
+from lazyarr.scheduler.memory import Copy
+from lazyarr.scheduler.operations import OPERATIONS, POSITIONAL, REDUCTIONS, NDArray
+from lazyarr.scheduler.plan import Call
+from lazyarr.scheduler.primitives import IOTA, Gather, Library, Map, Primitive, Reduce, Update, View
+from lazyarr.scheduler.program import Capabilities
+from lazyarr.scheduler.window import Window, whole
+
+LIBRARY: dict[str, Callable[..., object]] = {"matmul": numpy.matmul}
+
+
+class NumPyDevice(Device):
+    memory = buffers.HOST
+    capabilities = Capabilities(dtypes=frozenset())
+
+    def allocate(self, nbytes: int) -> buffers.HostBuffer:
+        return buffers.allocate(nbytes)
+
+    def copy(self, copy: Copy, frame: Frame) -> None:
+        source, target = (frame.buffers[side.value].view(copy.dtype, side.window) for side in copy[:2])
+        target[...] = source
+
+    def call(self, call: Call, frame: Frame) -> None:
+        _, shape, dtype, _ = frame.instructions[call.output]
+        out = frame.buffers[call.output].view(dtype, whole(shape))
+        try:
+            with numpy.errstate(all="ignore"):
+                _compute(call.op, [_array(operand, frame) for operand in call.operands], out, call, frame)
+        except (IndexError, ValueError) as error:
+            raise DataError(call.output, error) from None
+
+
+def _array(operand: Operand, frame: Frame) -> NDArray:
+    value, window, moved_by = operand
+    if value in frame.scalars:
+        scalar = numpy.asarray(frame.scalars[value])
+        return numpy.broadcast_to(scalar, window.shape) if window.shape else scalar
+    if moved_by is not None:
+        window = Window(window.shape, window.strides, window.offset + frame.offsets[moved_by])
+    array: NDArray = frame.buffers[value].view(frame.instructions[value].dtype, window)
+    return array
+
+
+def _compute(op: Primitive, operands: list[NDArray], out: NDArray, call: Call, frame: Frame) -> None:
+    match op:
+        case Map(name):
+            OPERATIONS[name].reference(*operands, out=out)
+        case Library(name):
+            LIBRARY[name](*operands, out=out)
+        case Reduce(name, axes) if name in POSITIONAL:
+            rows = numpy.moveaxis(operands[0], axes, range(-len(axes), 0)).reshape(*out.shape, -1)
+            out[...] = getattr(rows, name)(axis=-1)
+        case Reduce(name, axes):
+            getattr(numpy, REDUCTIONS[name]).reduce(operands[0], axes, out.dtype, out)
+        case View(window, movable):
+            out[...] = _array(Operand(call.operands[0].value, window, call.output if movable else None), frame)
+        case Gather(window):
+            out[...] = operands[0].reshape(-1)[_positions(window) + operands[1]]
+        case Update(window) if len(operands) == 2:
+            out.reshape(-1)[_positions(window) + operands[1]] = operands[0].copy()
+        case Update(window):
+            target = frame.buffers[call.output].view(out.dtype, window)
+            target[...] = operands[0].copy() if numpy.may_share_memory(target, operands[0]) else operands[0]
+        case _:
+            out[...] = numpy.arange(out.size).reshape(out.shape) if op is IOTA else 0
+
+
+def _positions(window: Window) -> NDArray:
+    grids = numpy.indices(window.shape, sparse=True)
+    steps = (grid * stride for grid, stride in zip(grids, window.strides, strict=True))
+    return numpy.asarray(sum(steps, start=numpy.int64(window.offset)))

@@ -1,0 +1,32 @@
+"""Settings from the environment. Each is read when it is needed, so a change applies from then on."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+
+def device_name() -> str:
+    return os.environ.get("LAZYARR_DEVICE") or "cpu"
+
+
+def always_compile() -> bool:
+    mode = os.environ.get("LAZYARR_JIT") or "auto"
+    if mode not in ("auto", "always"):
+        raise ValueError(f"LAZYARR_JIT must be 'auto' or 'always', not {mode!r}")
+    return mode == "always"
+
+
+def thread_count() -> int:
+    text = os.environ.get("LAZYARR_NUM_THREADS")
+    if not text:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not text.strip().isdecimal() or not int(text):
+        raise ValueError(f"LAZYARR_NUM_THREADS must be a positive integer, not {text!r}")
+    return int(text)
+
+
+def cache_directory() -> Path:
+    import platformdirs
+
+    return Path(os.path.expanduser(os.environ.get("LAZYARR_CACHE_DIR") or platformdirs.user_cache_dir("lazyarr")))

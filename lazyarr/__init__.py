@@ -1,0 +1,71 @@
+"""Write NumPy, get fused kernels: operations record a graph, and `eval` fuses and runs it."""
+
+# fmt: off
+# isort: off
+from numpy import (
+    bool, bool_, broadcast_shapes, byte, double, dtype, e, euler_gamma, finfo, float16, float32, float64,
+    floating, generic, half, iinfo, inexact, inf, int16, int32, int64, int8, int_, intc, integer, intp,
+    isdtype, issubdtype, long, longlong, nan, newaxis, number, pi, promote_types, short, signedinteger,
+    single, ubyte, uint, uint16, uint32, uint64, uint8, uintc, uintp, ulong, ulonglong, unsignedinteger,
+    ushort,
+)
+
+from lazyarr import devices
+from lazyarr.arrays import Array
+from lazyarr.conversion import array, asarray, ascontiguousarray, astype, copy
+from lazyarr.creation import (
+    arange, empty, empty_like, eye, full, full_like, linspace, ones, ones_like, zeros, zeros_like,
+)
+from lazyarr.devices import use_device
+from lazyarr.devices.counters import Stats, stats
+from lazyarr.elementwise import clip, result_type, round, where
+from lazyarr.evaluation import eval, plan
+from lazyarr.indexing import take
+from lazyarr.joining import concatenate, stack
+from lazyarr.products import dot, matmul
+from lazyarr.reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
+from lazyarr.scheduler.plan import Plan
+from lazyarr.ufuncs import (
+    abs, absolute, acos, acosh, add, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, asin,
+    asinh, atan, atan2, atanh, bitwise_and, bitwise_count, bitwise_invert, bitwise_left_shift, bitwise_not,
+    bitwise_or, bitwise_right_shift, bitwise_xor, cbrt, ceil, conj, conjugate, copysign, cos, cosh, deg2rad,
+    degrees, divide, divmod, equal, exp, exp2, expm1, fabs, float_power, floor, floor_divide, fmax, fmin,
+    fmod, frexp, gcd, greater, greater_equal, heaviside, hypot, invert, isfinite, isinf, isnan, lcm, ldexp,
+    left_shift, less, less_equal, log, log10, log1p, log2, logaddexp, logaddexp2, logical_and, logical_not,
+    logical_or, logical_xor, maximum, minimum, mod, modf, multiply, negative, nextafter, not_equal,
+    positive, pow, power, rad2deg, radians, reciprocal, remainder, right_shift, rint, sign, signbit, sin,
+    sinh, spacing, sqrt, square, subtract, tan, tanh, true_divide, trunc,
+)
+from lazyarr.views import (
+    broadcast_to, expand_dims, flip, matrix_transpose, moveaxis, ndim, ravel, reshape, shape, size, squeeze,
+    swapaxes, transpose,
+)
+
+amax, amin, around, concat, permute_dims = max, min, round, concatenate, transpose
+
+__all__ = [  # noqa: RUF022
+    "Array", "Plan", "Stats", "abs", "absolute", "acos", "acosh", "add", "all", "amax", "amin", "any",
+    "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin",
+    "around", "array", "asarray", "ascontiguousarray", "asin", "asinh", "astype", "atan", "atan2", "atanh",
+    "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or",
+    "bitwise_right_shift", "bitwise_xor", "bool", "bool_", "broadcast_shapes", "broadcast_to", "byte",
+    "cbrt", "ceil", "clip", "concat", "concatenate", "conj", "conjugate", "copy", "copysign", "cos", "cosh",
+    "deg2rad", "degrees", "devices", "divide", "divmod", "dot", "double", "dtype", "e", "empty",
+    "empty_like", "equal", "euler_gamma", "eval", "exp", "exp2", "expand_dims", "expm1", "eye", "fabs",
+    "finfo", "flip", "float16", "float32", "float64", "float_power", "floating", "floor", "floor_divide",
+    "fmax", "fmin", "fmod", "frexp", "full", "full_like", "gcd", "generic", "greater", "greater_equal",
+    "half", "heaviside", "hypot", "iinfo", "inexact", "inf", "int16", "int32", "int64", "int8", "int_",
+    "intc", "integer", "intp", "invert", "isdtype", "isfinite", "isinf", "isnan", "issubdtype", "lcm",
+    "ldexp", "left_shift", "less", "less_equal", "linspace", "log", "log10", "log1p", "log2", "logaddexp",
+    "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "long", "longlong", "matmul",
+    "matrix_transpose", "max", "maximum", "mean", "min", "minimum", "mod", "modf", "moveaxis", "multiply",
+    "nan", "ndim", "negative", "newaxis", "nextafter", "not_equal", "number", "ones", "ones_like",
+    "permute_dims", "pi", "plan", "positive", "pow", "power", "prod", "promote_types", "rad2deg", "radians",
+    "ravel", "reciprocal", "remainder", "reshape", "result_type", "right_shift", "rint", "round", "shape",
+    "short", "sign", "signbit", "signedinteger", "sin", "single", "sinh", "size", "spacing", "sqrt",
+    "square", "squeeze", "stack", "stats", "std", "subtract", "sum", "swapaxes", "take", "tan", "tanh",
+    "transpose", "true_divide", "trunc", "ubyte", "uint", "uint16", "uint32", "uint64", "uint8", "uintc",
+    "uintp", "ulong", "ulonglong", "unsignedinteger", "use_device", "ushort", "var", "where", "zeros",
+    "zeros_like",
+]
+# fmt: on

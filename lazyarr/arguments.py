@@ -1,0 +1,127 @@
+"""Checks of what users pass. Each error has NumPy's type, and begins with the operation's name."""
+
+from __future__ import annotations
+
+import operator
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from math import prod
+from typing import Any, SupportsIndex
+
+import numpy
+from numpy.exceptions import AxisError
+
+from lazyarr.scheduler.operations import DType
+from lazyarr.scheduler.window import Shape
+
+ShapeLike = SupportsIndex | Iterable[SupportsIndex]
+Axes = SupportsIndex | Sequence[SupportsIndex] | None
+
+MAX_RANK = 64
+DTYPES = frozenset(map(numpy.dtype, "?bBhHiIlLqQefd"))
+UNITS = {"": 1, "b": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("b", 1000), ("ib", 1024))
+}
+
+
+def renamed(error: Exception, name: str) -> Exception:
+    """One of NumPy's errors, with the operation's name before its message."""
+    kind = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
+    named: Exception = kind(f"{name}: {error}")
+    return named
+
+
+def dtype(name: str, given: Any) -> DType:
+    try:
+        found: DType = numpy.dtype(given)
+    except TypeError as error:
+        raise renamed(error, name) from None
+    if not found.isnative:
+        found = found.newbyteorder("=")
+    if found not in DTYPES:
+        raise TypeError(f"{name}: lazyarr holds booleans, integers and floats up to 64 bits, not {found}")
+    return found
+
+
+def integer(name: str, what: str, given: Any) -> int:
+    try:
+        return operator.index(given)
+    except TypeError:
+        raise TypeError(f"{name}: {what} must be an integer, not {given!r}") from None
+
+
+def integers(name: str, what: str, given: Any) -> tuple[int, ...]:
+    many = isinstance(given, Iterable) and getattr(given, "ndim", 1) != 0
+    return tuple([integer(name, what, each) for each in (given if many else (given,))])
+
+
+def shape(name: str, given: ShapeLike, itemsize: int = 1) -> Shape:
+    extents = integers(name, "a dimension", given)
+    if any(extent < 0 for extent in extents):
+        raise ValueError(f"{name}: negative dimensions are not allowed: {extents}")
+    if len(extents) > MAX_RANK:
+        raise ValueError(f"{name}: an array has at most {MAX_RANK} dimensions, not {len(extents)}")
+    if prod(extent or 1 for extent in extents) * itemsize > sys.maxsize:
+        raise ValueError(f"{name}: an array of shape {extents} is too big")
+    return extents
+
+
+def axis(name: str, given: Any, ndim: int) -> int:
+    number = integer(name, "an axis", given)
+    if not -ndim <= number < ndim:
+        raise AxisError(number, ndim, name)
+    return number % ndim
+
+
+def axes(name: str, given: Axes, ndim: int) -> tuple[int, ...]:
+    """In the order given; None is all of them."""
+    if given is None:
+        return tuple(range(ndim))
+    numbers = tuple([axis(name, each, ndim) for each in integers(name, "an axis", given)])
+    if len(set(numbers)) < len(numbers):
+        raise ValueError(f"{name}: repeated axis in {given}")
+    return numbers
+
+
+def broadcast(name: str, shapes: Sequence[Shape]) -> Shape:
+    distinct = {each for each in shapes if each}
+    if len(distinct) <= 1:
+        return distinct.pop() if distinct else ()
+    result = [1] * max(map(len, distinct))
+    for each in distinct:
+        for position, extent in enumerate(each, len(result) - len(each)):
+            if result[position] == 1:
+                result[position] = extent
+            elif extent not in (1, result[position]):
+                listed = " ".join(map(str, shapes))
+                raise ValueError(f"{name}: operands could not be broadcast together with shapes {listed}")
+    return tuple(result) if prod(result) <= sys.maxsize else shape(name, result)
+
+
+def broadcasts_to(source: Shape, target: Shape) -> bool:
+    pairs = zip(reversed(source), reversed(target), strict=False)
+    return len(source) <= len(target) and all(extent in (1, wanted) for extent, wanted in pairs)
+
+
+def order(name: str, given: str | None, allowed: str) -> str:
+    """One of the `allowed` letters for a memory order; None is the first."""
+    letter = allowed[0] if given is None else str(given).upper()
+    if letter not in list(allowed):
+        raise ValueError(f"{name}: order must be one of {', '.join(allowed)}, not {given!r}")
+    return letter
+
+
+def byte_count(name: str, given: int | float | str) -> int:
+    """Bytes, or text such as "256MiB"."""
+    if isinstance(given, str):
+        match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([a-z]*)\s*", given.lower())
+        if match and match[2] in UNITS:
+            return int(float(match[1]) * UNITS[match[2]])
+    elif not isinstance(given, int | float | numpy.integer):
+        raise TypeError(f"{name} must be a number of bytes or text such as '256MiB', not {given!r}")
+    elif 0 <= given <= sys.maxsize:
+        return int(given)
+    raise ValueError(f"{name} must be a number of bytes or text such as '256MiB', not {given!r}")

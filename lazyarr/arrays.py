@@ -1,0 +1,342 @@
+"""`Array`: a window onto a cell. Its operators and methods are the package's functions."""
+
+from __future__ import annotations
+
+import operator
+import weakref
+from collections.abc import Callable, Iterator
+from enum import Enum
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import numpy
+
+import lazyarr as la
+from lazyarr.cell import Cell
+from lazyarr.devices import registry
+from lazyarr.scheduler.graph import Node
+from lazyarr.scheduler.operations import DType, NDArray
+from lazyarr.scheduler.window import Shape, Window, whole
+
+if TYPE_CHECKING:
+    import lazyarr.evaluation
+    import lazyarr.indexing
+    from lazyarr.arguments import Axes
+
+ArrayLike = Any  # an `Array`, or whatever `numpy.asarray` takes
+
+
+class Access(Enum):
+    WRITABLE = "writable"
+    READ_ONLY = "read-only"
+    SCALAR = "scalar"  # where NumPy gives a scalar: `s += 1` makes a new one
+
+
+def _operators(name: str) -> tuple[Callable[[Array, ArrayLike], Array], ...]:
+    """A ufunc as an operator: plain, reflected and in place."""
+
+    def _plain(self: Array, other: ArrayLike) -> Array:
+        result: Array = getattr(la, name).operate(self, other)
+        return result
+
+    def _reflected(self: Array, other: ArrayLike) -> Array:
+        result: Array = getattr(la, name).operate(other, self)
+        return result
+
+    def _in_place(self: Array, other: ArrayLike) -> Array:
+        result: Array = getattr(la, name)(self, other, out=None if self._access is Access.SCALAR else self)
+        return result
+
+    return _plain, _reflected, _in_place
+
+
+class Array:
+    """A lazy array, with NumPy's results, views and mutation. Make one with `asarray`, `zeros` and the like."""
+
+    __slots__ = ("__weakref__", "_access", "_cell", "_part", "_window")
+
+    # A small view of a pending node is evaluated alone: that node, and the view's value.
+    _part: tuple[weakref.ref[Node], Node]
+
+    def __init__(self, cell: Cell, window: Window | None = None, access: Access = Access.WRITABLE) -> None:
+        self._cell = cell
+        self._window = window  # None for the cell's node as it is
+        self._access = access
+
+    @property
+    def _layout(self) -> Window:
+        return self._window or whole(self._cell.node.shape)
+
+    @property
+    def shape(self) -> Shape:
+        return (self._window or self._cell.node).shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._cell.node.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In bytes, as NumPy would have them."""
+        return tuple(stride * self.itemsize for stride in self._layout.strides)
+
+    @property
+    def T(self) -> Array:
+        return la.transpose(self)
+
+    @property
+    def mT(self) -> Array:
+        return la.matrix_transpose(self)
+
+    # Evaluation.
+
+    @property
+    def device(self) -> str:
+        """The device that `eval` would use."""
+        return self._cell.node.device or registry.current()
+
+    @property
+    def evaluated(self) -> bool:
+        """Whether the value is stored."""
+        return la.evaluation.is_stored(self)
+
+    def eval(self, device: str | None = None, memory_limit: int | str | None = None) -> Array:
+        """Compute the value, wait for it, and return this array."""
+        la.eval(self, device=device, memory_limit=memory_limit)
+        return self
+
+    def numpy(self) -> NDArray:
+        """The value as a read-only NumPy array. It is not a copy, and yet never changes."""
+        return la.evaluation.to_numpy(self)
+
+    def named(self, label: str) -> Array:
+        """Label the value in plans and errors, and return this array. A view labels what it looks at."""
+        if not isinstance(label, str):
+            raise TypeError(f"named: a label must be text, not {label!r}")
+        self._cell.node.label = label
+        return self
+
+    def to_device(self, device: str) -> Array:
+        """A copy that is evaluated on that device, as is whatever is computed from it."""
+        return la.array(self, device=registry.checked(device, "to_device"))
+
+    def item(self, *index: Any) -> Any:
+        return self.numpy().item(*index)
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
+        return numpy.array(self.numpy(), dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        return la.evaluation.numpy_ufunc(ufunc, method, inputs, options)
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(f"the truth value of an array of shape {self.shape} is ambiguous; use any() or all()")
+        return bool(self.numpy())
+
+    def __int__(self) -> int:
+        return int(self._number("int"))
+
+    def __float__(self) -> float:
+        return float(self._number("float"))
+
+    def __complex__(self) -> complex:
+        return complex(self._number("complex"))
+
+    def __index__(self) -> int:
+        if self.dtype.kind not in "iu":
+            raise TypeError(f"only an integer array can be an index, not one of {self.dtype}")
+        return operator.index(self._number("index"))
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._number("round")) if digits is None else la.round(self, digits)
+
+    def _number(self, name: str) -> Any:
+        if self.ndim:
+            raise TypeError(f"{name}: only a 0-d array converts to a Python scalar, not one of shape {self.shape}")
+        return la.evaluation.to_scalar(self)
+
+    def __str__(self) -> str:
+        return str(self.numpy())
+
+    def __repr__(self) -> str:
+        return "A" + repr(self.numpy())[1:]
+
+    def __format__(self, spec: str) -> str:
+        return format(self.numpy(), spec)
+
+    def __copy__(self) -> Array:
+        return la.copy(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Array:
+        return la.copy(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return la.asarray, (self.numpy(),)
+
+    # Indexing.
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of a 0-d array")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        if not self.ndim:
+            raise TypeError("iteration over a 0-d array")
+        return (self[row] for row in range(len(self)))
+
+    def __contains__(self, value: ArrayLike) -> bool:
+        return bool(la.any(self == value))
+
+    def __getitem__(self, key: Any) -> Array:
+        return la.indexing.read(self, key)
+
+    def __setitem__(self, key: Any, value: ArrayLike) -> None:
+        la.indexing.write(self, key, value)
+
+    # Operators.
+
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("subtract")
+    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__, __imod__ = _operators("remainder")
+    __and__, __rand__, __iand__ = _operators("bitwise_and")
+    __or__, __ror__, __ior__ = _operators("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _operators("left_shift")
+    __rshift__, __rrshift__, __irshift__ = _operators("right_shift")
+    __rpow__, __ipow__ = _operators("power")[1:]
+    __lt__, __gt__ = _operators("less")[0], _operators("greater")[0]
+    __le__, __ge__ = _operators("less_equal")[0], _operators("greater_equal")[0]
+    __eq__, __ne__ = _operators("equal")[0], _operators("not_equal")[0]  # type: ignore[assignment]
+    __hash__ = None  # type: ignore[assignment]
+
+    def __pow__(self, exponent: ArrayLike) -> Array:
+        if type(exponent) is int and exponent == 2:  # as in NumPy, where it shows in a boolean's dtype
+            return la.square(self)
+        return la.power.operate(self, exponent)
+
+    def __divmod__(self, other: ArrayLike) -> tuple[Array, Array]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: ArrayLike) -> tuple[Array, Array]:
+        return la.floor_divide(other, self), la.remainder(other, self)
+
+    def __matmul__(self, other: ArrayLike) -> Array:
+        return la.matmul(self, other)
+
+    def __rmatmul__(self, other: ArrayLike) -> Array:
+        return la.matmul(other, self)
+
+    def __imatmul__(self, other: ArrayLike) -> Array:
+        return la.matmul(self, other, out=self)
+
+    def __neg__(self) -> Array:
+        return la.negative(self)
+
+    def __pos__(self) -> Array:
+        return la.positive(self)
+
+    def __abs__(self) -> Array:
+        return la.absolute(self)
+
+    def __invert__(self) -> Array:
+        return la.invert(self)
+
+    # Methods.
+
+    def astype(self, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True) -> Array:
+        if not numpy.can_cast(self.dtype, dtype, casting):
+            raise TypeError(f"astype: cannot cast {self.dtype} to {numpy.dtype(dtype)} by the rule {casting!r}")
+        return la.array(self, dtype, copy=copy or None, order=order)
+
+    def copy(self, order: str = "C") -> Array:
+        return la.copy(self, order)
+
+    def fill(self, value: ArrayLike) -> None:
+        self[...] = value
+
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
+        return la.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+
+    def ravel(self, order: str = "C") -> Array:
+        return la.ravel(self, order)
+
+    def flatten(self, order: str = "C") -> Array:
+        return la.ravel(self, order).copy()
+
+    def transpose(self, *axes: Any) -> Array:
+        return la.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def swapaxes(self, axis1: int, axis2: int) -> Array:
+        return la.swapaxes(self, axis1, axis2)
+
+    def squeeze(self, axis: Axes = None) -> Array:
+        return la.squeeze(self, axis)
+
+    def take(self, indices: ArrayLike, axis: int | None = None, out: Array | None = None, mode: str = "raise") -> Array:
+        return la.take(self, indices, axis, out, mode)
+
+    def dot(self, other: ArrayLike, out: Array | None = None) -> Array:
+        return la.dot(self, other, out)
+
+    def clip(self, min: ArrayLike = None, max: ArrayLike = None, out: Array | None = None) -> Array:
+        return la.clip(self, min, max, out)
+
+    def round(self, decimals: int = 0, out: Array | None = None) -> Array:
+        return la.round(self, decimals, out)
+
+    def sum(self, *args: Any, **options: Any) -> Array:
+        return la.sum(self, *args, **options)
+
+    def prod(self, *args: Any, **options: Any) -> Array:
+        return la.prod(self, *args, **options)
+
+    def min(self, *args: Any, **options: Any) -> Array:
+        return la.min(self, *args, **options)
+
+    def max(self, *args: Any, **options: Any) -> Array:
+        return la.max(self, *args, **options)
+
+    def mean(self, *args: Any, **options: Any) -> Array:
+        return la.mean(self, *args, **options)
+
+    def var(self, *args: Any, **options: Any) -> Array:
+        return la.var(self, *args, **options)
+
+    def std(self, *args: Any, **options: Any) -> Array:
+        return la.std(self, *args, **options)
+
+    def any(self, *args: Any, **options: Any) -> Array:
+        return la.any(self, *args, **options)
+
+    def all(self, *args: Any, **options: Any) -> Array:
+        return la.all(self, *args, **options)
+
+    def argmin(self, *args: Any, **options: Any) -> Array:
+        return la.argmin(self, *args, **options)
+
+    def argmax(self, *args: Any, **options: Any) -> Array:
+        return la.argmax(self, *args, **options)

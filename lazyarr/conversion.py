@@ -1,0 +1,144 @@
+"""Making arrays from data, and from other arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy
+from numpy.lib.stride_tricks import as_strided
+
+import lazyarr as la
+from lazyarr import arguments
+from lazyarr.arrays import Access, Array, ArrayLike
+from lazyarr.cell import Cell, copied_node, in_buffer, input_node
+from lazyarr.devices import registry
+from lazyarr.devices.buffers import HostBuffer
+from lazyarr.layout import is_fortran, laid_out, order_like
+from lazyarr.recording import MAPS, as_array, cast_node, node_of, result_in_order, view
+from lazyarr.scheduler.graph import Node
+from lazyarr.scheduler.operations import DType, NDArray
+from lazyarr.scheduler.origin import Origin, caller
+from lazyarr.scheduler.primitives import INPUT
+from lazyarr.scheduler.window import Window, whole
+
+
+def asarray(
+    a: ArrayLike,
+    dtype: Any = None,
+    order: str | None = None,
+    *,
+    device: str | None = None,
+    copy: bool | None = None,
+) -> Array:
+    """A lazy array of the data as it is now.
+
+    NumPy data is copied. `copy=False` borrows it instead, on your word that it stays unchanged;
+    lazyarr never writes to it.
+    """
+    if isinstance(a, Array) and dtype is order is device is None and not copy:
+        return as_array(a)
+    origin = caller("asarray", 1)
+    name = origin[2]
+    wanted = None if dtype is None else arguments.dtype(name, dtype)
+    letter = arguments.order(name, order, "KACF")
+    if device is not None:
+        registry.checked(device, name)
+    if isinstance(a, list | tuple) and Array in map(type, a):
+        a = la.stack(a)
+    if not isinstance(a, Array):
+        a, copy = _from_data(name, a, wanted, letter, copy), None
+    wanted = a.dtype if wanted is None else wanted
+    if copy or wanted != a.dtype or not _is_in_order(a._layout, letter):
+        if copy is False:
+            raise ValueError(f"{name}: a copy is needed for dtype {wanted} and order {letter!r}, but copy=False")
+        a = _converted(a, wanted, letter, origin)
+    return as_array(a) if device is None else _placed(a, device, origin)
+
+
+def array(
+    object: ArrayLike,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: str | None = "K",
+    ndmin: int = 0,
+    device: str | None = None,
+) -> Array:
+    """As `asarray`, but a lazy array is copied too."""
+    x = asarray(object, dtype, order, device=device, copy=copy)
+    return view(x, x._layout.broadcast((1,) * (ndmin - x.ndim) + x.shape)) if ndmin > x.ndim else x
+
+
+def ascontiguousarray(a: ArrayLike, dtype: Any = None) -> Array:
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = True, device: str | None = None) -> Array:
+    return asarray(x, dtype, device=device, copy=copy or None)
+
+
+def copy(a: ArrayLike, order: str = "K") -> Array:
+    """A copy, which shares its memory with the original until either is written to."""
+    return asarray(a, order=order, copy=True)
+
+
+def _is_in_order(window: Window, letter: str) -> bool:
+    return letter in "KA" or not window.size or (window.is_contiguous if letter == "C" else is_fortran(window))
+
+
+def _converted(x: Array, dtype: DType, letter: str, origin: Origin) -> Array:
+    order = order_like(x._layout, letter)
+    node = cast_node(node_of(x, origin, order=order), dtype, origin)
+    if node.op is INPUT and any(buffer.borrowed for buffer in node.buffers.values()):
+        node = Node(MAPS["cast"], (node,), node.shape, dtype, origin)  # a copy does not lean on the lender
+    return result_in_order(node, x.shape, order)
+
+
+def _placed(x: Array, device: str, origin: Origin) -> Array:
+    node = in_buffer(x._cell.node)
+    if node.device == device:
+        return as_array(x)
+    if node.op is INPUT:
+        placed = Node(INPUT, (), node.shape, node.dtype, None).store(dict(node.buffers))
+    else:
+        placed = Node(MAPS["cast"], (node,), node.shape, node.dtype, origin)
+    placed.device = device
+    return as_array(Array(Cell(placed), x._window, x._access))
+
+
+def _from_data(name: str, source: Any, dtype: DType | None, letter: str, copy: bool | None) -> Array:
+    with numpy.errstate(all="ignore"):
+        try:
+            data = numpy.asarray(source, None if isinstance(source, numpy.ndarray) else dtype)
+            dtype = arguments.dtype(name, data.dtype) if dtype is None else dtype
+            window = _window_of(data)
+            if copy is False and window and data.dtype == dtype and data.flags.aligned:
+                return _borrowed(data, window)
+            if window and window.repeats and not copy and not data.flags.writeable:  # a broadcast stays one
+                distinct = data[tuple(slice(None if stride else 1) for stride in data.strides)]
+                x = _from_data(name, distinct, dtype, letter, copy)
+                return Array(x._cell, x._layout.broadcast(data.shape), Access.READ_ONLY)
+            order = order_like(window or whole(data.shape), letter)
+            node = copied_node(data.transpose(order), dtype)
+        except (ValueError, OverflowError) as error:
+            raise arguments.renamed(error, name) from None
+    window = laid_out(data.shape, order)
+    return Array(Cell(node), None if window == whole(node.shape) else window)
+
+
+def _window_of(data: NDArray) -> Window | None:
+    """The layout of a NumPy array, if it has axes and elements and its strides are whole elements."""
+    if not data.ndim or not data.nbytes or any(stride % data.itemsize for stride in data.strides):
+        return None
+    return Window(data.shape, tuple(stride // data.itemsize for stride in data.strides))
+
+
+def _borrowed(data: NDArray, window: Window) -> Array:
+    span = window.span
+    lowest = data[tuple(slice(-1, None) if stride < 0 else slice(1) for stride in data.strides)]
+    block = as_strided(lowest, (len(span),), (data.itemsize,), writeable=False).view(numpy.uint8)
+    buffer = HostBuffer(block, borrowed=True)
+    if window.is_contiguous:
+        return Array(Cell(input_node(buffer, data.shape, data.dtype)))
+    cell = Cell(input_node(buffer, (len(span),), data.dtype))
+    return Array(cell, window._replace(offset=-span.start), Access.READ_ONLY if window.repeats else Access.WRITABLE)

@@ -1,0 +1,92 @@
+"""`eval` and `plan`, and the other ways in which a value leaves the graph."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+import numpy
+
+import lazyarr as la
+from lazyarr import arguments
+from lazyarr.arrays import Array
+from lazyarr.cell import element, export, view_node
+from lazyarr.devices import registry
+from lazyarr.devices.counters import count
+from lazyarr.runner import evaluate, plan_nodes
+from lazyarr.scheduler.graph import Node
+from lazyarr.scheduler.operations import NDArray
+from lazyarr.scheduler.plan import Plan
+from lazyarr.scheduler.window import Window, whole
+
+
+def eval(*arrays: Array | Iterable[Array], device: str | None = None, memory_limit: int | str | None = None) -> None:
+    """Compute the arrays and wait. Several at once share their work.
+
+    A plan that needs more than `memory_limit` (bytes, or text such as "256MiB") is refused before it runs.
+    """
+    limit = None if memory_limit is None else arguments.byte_count("eval: memory_limit", memory_limit)
+    evaluate(_roots("eval", arrays), None if device is None else registry.checked(device, "eval"), limit)
+
+
+def plan(*arrays: Array | Iterable[Array], device: str | None = None) -> Plan:
+    """What `eval` would do. It runs and compiles nothing; print it for a table."""
+    return plan_nodes(_roots("plan", arrays), None if device is None else registry.checked(device, "plan"))
+
+
+def is_stored(x: Array) -> bool:
+    return not x.size or _source(x)[0].stored
+
+
+def to_numpy(x: Array) -> NDArray:
+    return export(*_stored(x))
+
+
+def to_scalar(x: Array) -> numpy.generic:
+    node, window = _stored(x)
+    return element(node, window.offset)
+
+
+def numpy_ufunc(ufunc: numpy.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """One of NumPy's ufuncs on lazy operands, as in `numpy_array + x`: lazily if it can be, else on the host."""
+    lazy, outs = getattr(la, ufunc.__name__, None), options.get("out", ())
+    is_numpys = lazy is not None and getattr(numpy, ufunc.__name__, None) is ufunc and method == "__call__"
+    known = {"out"} if ufunc is numpy.matmul else {"out", "dtype", "casting"}
+    if lazy and is_numpys and options.keys() <= known and all(isinstance(out, Array) for out in outs):
+        return lazy(*inputs, **options)
+    if any(isinstance(x, Array) for x in (*outs, inputs[0] if method == "at" else None)):
+        return NotImplemented
+    count("host_steps")
+    options = {key: to_numpy(x) if isinstance(x, Array) else x for key, x in options.items()}
+    return getattr(ufunc, method)(*(to_numpy(x) if isinstance(x, Array) else x for x in inputs), **options)
+
+
+def _roots(name: str, arrays: Iterable[Any]) -> list[Node]:
+    roots = []
+    for x in arrays:
+        if isinstance(x, Array):
+            roots += [_source(x)[0]] if x.size else []
+        elif isinstance(x, list | tuple):
+            roots += _roots(name, x)
+        elif not isinstance(x, numpy.ndarray | numpy.generic | int | float):
+            raise TypeError(f"{name}: takes arrays, or lists and tuples of them, not {type(x).__name__}")
+    return roots
+
+
+def _stored(x: Array) -> tuple[Node, Window]:
+    node, window = _source(x)
+    if not node.stored:
+        evaluate([node])
+    return node, window
+
+
+def _source(x: Array) -> tuple[Node, Window]:
+    """The node that holds the array's value once evaluated, and the array's window onto it."""
+    base, window = x._cell.node, x._layout
+    if base.stored or 2 * window.size > base.size or window.repeats:
+        return base, window
+    part = getattr(x, "_part", None)
+    if part is None or part[0]() is not base:
+        x._part = part = weakref.ref(base), view_node(base, window, base.origin)
+    return part[1], whole(window.shape)

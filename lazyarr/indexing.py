@@ -1,0 +1,205 @@
+"""`x[key]` and `x[key] = value`, and `take`."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, NamedTuple
+
+import numpy
+
+from lazyarr import arguments, flush, writing
+from lazyarr.arrays import Access, Array, ArrayLike
+from lazyarr.cell import element, empty_node, in_buffer
+from lazyarr.conversion import asarray
+from lazyarr.devices.counters import count
+from lazyarr.elementwise import clip
+from lazyarr.layout import Order, order_like
+from lazyarr.recording import as_array, constant, node_of, record_map, result, result_in_order, view
+from lazyarr.scheduler.graph import Node, Scalar
+from lazyarr.scheduler.operations import INDEX
+from lazyarr.scheduler.origin import Origin, caller
+from lazyarr.scheduler.primitives import Gather
+from lazyarr.scheduler.window import Shape, Window
+
+
+class _Lookup(NamedTuple):
+    """An integer array that indexes one axis."""
+
+    indices: Array
+    axis: int
+    extent: int
+    stride: int
+
+
+class _Selection(NamedTuple):
+    """`window` has what the basic indices leave; the axes of the lookups go in at `place`."""
+
+    window: Window
+    lookups: list[_Lookup]
+    place: int
+    is_element: bool
+
+
+def read(x: Array, key: Any) -> Array:
+    selection = _select(x, key)
+    if selection.lookups:
+        return _gather(x, selection, caller("getitem"), lookups_outermost=True)
+    if not selection.is_element:
+        return view(x, selection.window)
+    if x._cell.node.stored:
+        return result(Scalar(element(x._cell.node, selection.window.offset)))
+    return result(node_of(view(x, selection.window), caller("getitem")))
+
+
+def write(x: Array, key: Any, value: ArrayLike) -> None:
+    writing.check_writable(x, "setitem")
+    selection, origin = _select(x, key), caller("setitem")
+    if not selection.lookups:
+        writing.assign(x._cell, selection.window, value, origin)
+        return
+    window, moved_by, order = _locate(selection, origin)
+    source = writing.fitted(value, window.shape, x.dtype, "setitem")
+    moved_by.eval()  # so that a bad index is found here, and nothing is written
+    if window.size:
+        parents = [node_of(each, origin, window.shape, order) for each in (source, moved_by)]
+        writing.scatter(x._cell, window.pick(order), parents[0], parents[1], origin)
+
+
+def take(
+    a: ArrayLike, indices: ArrayLike, axis: int | None = None, out: Array | None = None, mode: str = "raise"
+) -> Array:
+    x = asarray(a).reshape(-1) if axis is None else asarray(a)
+    axis = arguments.axis("take", 0 if axis is None else axis, x.ndim)
+    index = _index_array(indices)
+    if index.dtype.kind == "f":
+        raise TypeError(f"take: indices must be integers, not {index.dtype}")
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"take: mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    index = index.astype(INDEX, copy=False)
+    if mode != "raise":
+        index = index % x.shape[axis] if mode == "wrap" else clip(index, 0, x.shape[axis] - 1)
+    origin = caller("take", 1)
+    value = _gather(x, _select(x, (slice(None),) * axis + (index,)), origin, lookups_outermost=False)
+    return writing.deliver(value, out, origin)
+
+
+def _gather(x: Array, selection: _Selection, origin: Origin, lookups_outermost: bool) -> Array:
+    window, moved_by, order = _locate(selection, origin)
+    if not window.size:
+        return result(empty_node(window.shape, x.dtype))
+    if not lookups_outermost:
+        order = tuple(range(len(order)))
+    region = window.pick(order)
+    parents = (in_buffer(x._cell.node), node_of(moved_by, origin, window.shape, order))
+    node = Node(Gather(region), parents, region.shape, x.dtype, origin)
+    flush.note_summary(node)
+    return result_in_order(node, window.shape, order)
+
+
+def _locate(selection: _Selection, origin: Origin) -> tuple[Window, Array, Order]:
+    """The selected elements, as a window and how far each is moved from there; and NumPy's order for them."""
+    (shape, strides, offset), lookups, place, _ = selection
+    try:
+        found = arguments.broadcast(origin[2], [lookup.indices.shape for lookup in lookups])
+    except ValueError as error:
+        raise IndexError(str(error)) from None
+    terms = []
+    for indices, axis, extent, stride in lookups:
+        if not extent and 0 not in found:
+            raise IndexError(f"{origin[2]}: every index is out of bounds for axis {axis} with size 0")
+        operands = [indices, constant(INDEX.type(extent)), constant(INDEX.type(axis))]
+        terms.append(record_map("checked_index", operands, [INDEX] * 4, origin) * stride)
+    moved_by = as_array(sum(terms[1:], terms[0]))
+    moved_by = moved_by[(..., *[None] * (len(shape) - place))]
+    window = Window(
+        shape[:place] + found + shape[place:], strides[:place] + (0,) * len(found) + strides[place:], offset
+    )
+    others = [axis if axis < place else axis + len(found) for axis in order_like(selection.window, "K")]
+    return window, moved_by, (*range(place, place + len(found)), *others)
+
+
+def _select(x: Array, key: Any) -> _Selection:
+    extents, steps, offset = x._layout
+    items = [
+        item if type(item) in _BASIC else _index_item(item) for item in (key if isinstance(key, tuple) else (key,))
+    ]
+    used = sum(map(_axes_used, items))
+    if used > len(extents):
+        raise IndexError(f"too many indices: the array has shape {extents}, but {used} axes were indexed")
+    ellipses = sum(item is ... for item in items)
+    if ellipses > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
+    shape: list[int] = []
+    strides: list[int] = []
+    lookups: list[_Lookup] = []
+    fixed: list[int] = []  # the positions in the key of integers and arrays
+    axis = place = 0
+    for position, item in enumerate(items if ellipses else [*items, ...]):
+        if type(item) is slice:
+            start, stop, step = item.indices(extents[axis])
+            shape.append(len(range(start, stop, step)))
+            strides.append(steps[axis] * (step if shape[-1] > 1 else 1))
+            offset += start * steps[axis] if shape[-1] else 0
+        elif item is ...:
+            skipped = slice(axis, axis + len(extents) - used)
+            shape += extents[skipped]
+            strides += steps[skipped]
+            axis = skipped.stop
+        elif item is None:
+            shape.append(1)
+            strides.append(0)
+        else:
+            place = place if fixed else len(shape)
+            fixed.append(position)
+            if isinstance(item, Array):
+                lookups += _lookups(item, axis, extents, steps)
+            elif -extents[axis] <= item < extents[axis]:
+                offset += item % extents[axis] * steps[axis]
+            else:
+                raise IndexError(f"index {item} is out of bounds for axis {axis} with size {extents[axis]}")
+        axis += _axes_used(item)
+    if fixed and fixed[-1] - fixed[0] >= len(fixed):
+        place = 0  # as in NumPy, lookups that are not side by side go first
+    return _Selection(Window(tuple(shape), tuple(strides), offset), lookups, place, not shape and not ellipses)
+
+
+_BASIC = frozenset({int, slice, type(None), type(...)})
+
+
+def _index_array(item: Any) -> Array:
+    return asarray(item, INDEX if isinstance(item, list | tuple | range) and not numpy.size(item) else None)
+
+
+def _index_item(item: Any) -> int | Array:
+    if not isinstance(item, Array | numpy.ndarray | bool | numpy.bool) and hasattr(item, "__index__"):
+        return operator.index(item)
+    try:
+        index = _index_array(item)
+    except TypeError:
+        index = None
+    if index is None or index.dtype.kind == "f":
+        kind = type(item).__name__ if index is None else index.dtype
+        raise IndexError(f"only integers, slices, ..., None, and integer or boolean arrays are indices, not {kind}")
+    # Where NumPy has an integer scalar, such as the result of `argmax`, indexing gives a view.
+    is_integer = isinstance(item, Array) and item._access is Access.SCALAR and item.dtype.kind != "b"
+    return operator.index(item) if is_integer else index
+
+
+def _axes_used(item: Any) -> int:
+    if item is None or item is ...:
+        return 0
+    return item.ndim if isinstance(item, Array) and item.dtype.kind == "b" else 1
+
+
+def _lookups(index: Array, axis: int, extents: Shape, steps: tuple[int, ...]) -> list[_Lookup]:
+    if index.dtype.kind != "b":
+        return [_Lookup(index, axis, extents[axis], steps[axis])]
+    axes = slice(axis, axis + index.ndim)
+    if index.shape != extents[axes]:
+        raise IndexError(f"a mask of shape {index.shape} does not match the axes of shape {extents[axes]}")
+    count("host_steps")  # the result's shape depends on the mask's values
+    found = numpy.nonzero(numpy.atleast_1d(index.numpy()))
+    return [
+        _Lookup(asarray(positions, copy=False), axis, extent, stride)
+        for positions, extent, stride in zip(found, extents[axes] or (1,), steps[axes] or (0,), strict=True)
+    ]

@@ -1,0 +1,49 @@
+"""Matrix products. BLAS reads each operand through its strides, so a transpose is not copied."""
+
+from __future__ import annotations
+
+from math import prod
+
+import numpy
+
+from lazyarr import arguments, flush
+from lazyarr.arrays import Array, ArrayLike
+from lazyarr.cell import empty_node
+from lazyarr.conversion import asarray
+from lazyarr.recording import node_of, result
+from lazyarr.scheduler.graph import Node
+from lazyarr.scheduler.origin import caller
+from lazyarr.scheduler.primitives import Library
+from lazyarr.views import moveaxis
+from lazyarr.writing import deliver
+
+
+def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None) -> Array:
+    origin = caller("matmul", 1)
+    a, b = asarray(x1), asarray(x2)
+    _check_inner_axes(origin[2], a, b)
+    batch = arguments.broadcast(origin[2], [a.shape[:-2], b.shape[:-2]])
+    shape = batch + a.shape[-2:-1] + (b.shape[-1:] if b.ndim > 1 else ())
+    dtype = numpy.result_type(a.dtype, b.dtype)
+    parents = tuple([node_of(asarray(x, dtype), origin) for x in (a, b)])
+    node = empty_node(shape, dtype) if 0 in shape else Node(Library("matmul"), parents, shape, dtype, origin)
+    flush.note_summary(node)
+    return deliver(result(node), out, origin, "same_kind")
+
+
+def dot(a: ArrayLike, b: ArrayLike, out: Array | None = None) -> Array:
+    x, y = asarray(a), asarray(b)
+    if not x.ndim or not y.ndim:
+        value = x * y
+    elif y.ndim <= 2:
+        value = matmul(x, y)
+    else:
+        _check_inner_axes("dot", x, y)
+        inner, *others = (columns := moveaxis(y, -2, 0)).shape
+        value = matmul(x, columns.reshape(inner, prod(others))).reshape(*x.shape[:-1], *others)
+    return deliver(value, out, caller("dot", 1), "no")
+
+
+def _check_inner_axes(name: str, a: Array, b: Array) -> None:
+    if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-2 if b.ndim > 1 else 0]:
+        raise ValueError(f"{name}: shapes {a.shape} and {b.shape} are not aligned")

@@ -1,0 +1,156 @@
+"""Reductions over any axes."""
+
+from __future__ import annotations
+
+import builtins
+import math
+from typing import Any
+
+import numpy
+
+from lazyarr import arguments, flush
+from lazyarr.arguments import Axes
+from lazyarr.arrays import Array, ArrayLike
+from lazyarr.cell import view_node
+from lazyarr.conversion import asarray
+from lazyarr.layout import common_order, laid_out
+from lazyarr.recording import cast_node, node_of, result
+from lazyarr.scheduler.graph import Node, Scalar
+from lazyarr.scheduler.operations import BOOL, INDEX, POSITIONAL, DType
+from lazyarr.scheduler.origin import caller
+from lazyarr.scheduler.primitives import Reduce
+from lazyarr.scheduler.window import Window, whole
+from lazyarr.ufuncs import sqrt, square
+from lazyarr.writing import deliver
+
+
+def sum(a: ArrayLike, axis: Axes = None, dtype: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
+    x = asarray(a)
+    return _reduce("sum", x, axis, _total_dtype("sum", x, dtype, out), out, keepdims, identity=0)
+
+
+def prod(a: ArrayLike, axis: Axes = None, dtype: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
+    x = asarray(a)
+    return _reduce("prod", x, axis, _total_dtype("prod", x, dtype, out), out, keepdims, identity=1)
+
+
+def max(a: ArrayLike, axis: Axes = None, out: Array | None = None, keepdims: bool = False) -> Array:
+    return _reduce("max", asarray(a), axis, None, out, keepdims)
+
+
+def min(a: ArrayLike, axis: Axes = None, out: Array | None = None, keepdims: bool = False) -> Array:
+    return _reduce("min", asarray(a), axis, None, out, keepdims)
+
+
+def any(a: ArrayLike, axis: Axes = None, out: Array | None = None, keepdims: bool = False) -> Array:
+    return _reduce("max", asarray(a), axis, BOOL, out, keepdims, identity=0)
+
+
+def all(a: ArrayLike, axis: Axes = None, out: Array | None = None, keepdims: bool = False) -> Array:
+    return _reduce("min", asarray(a), axis, BOOL, out, keepdims, identity=1)
+
+
+def argmax(a: ArrayLike, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False) -> Array:
+    return _reduce("argmax", asarray(a), axis, None, out, keepdims)
+
+
+def argmin(a: ArrayLike, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False) -> Array:
+    return _reduce("argmin", asarray(a), axis, None, out, keepdims)
+
+
+def mean(a: ArrayLike, axis: Axes = None, dtype: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
+    x, origin = asarray(a), caller("mean", 1)
+    wanted = _mean_dtype(origin[2], x, dtype)
+    working = numpy.float32 if dtype is None and wanted == numpy.float16 else wanted
+    return deliver(_divided(sum(x, axis, working, None, keepdims), _count(origin[2], x, axis), wanted), out, origin)
+
+
+def var(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: Any = None,
+    out: Array | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float | None = None,
+) -> Array:
+    x, origin = asarray(a), caller("var", 1)
+    if correction is not None and ddof:
+        raise ValueError(f"{origin[2]}: give ddof or correction, but not both")
+    wanted, count = _mean_dtype(origin[2], x, dtype), _count(origin[2], x, axis)
+    centre = _divided(sum(x, axis, wanted, keepdims=True), count, wanted)
+    total = sum(square(x - centre), axis, wanted, keepdims=keepdims)
+    return deliver(_divided(total, builtins.max(count - float(correction or ddof), 0), wanted), out, origin)
+
+
+def std(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: Any = None,
+    out: Array | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float | None = None,
+) -> Array:
+    return deliver(sqrt(var(a, axis, dtype, None, ddof, keepdims, correction=correction)), out, caller("std", 1))
+
+
+def _total_dtype(name: str, x: Array, dtype: Any, out: Array | None) -> DType:
+    if dtype is not None:
+        return arguments.dtype(name, dtype)
+    if isinstance(out, Array):
+        return numpy.result_type(x.dtype, out.dtype)
+    return x.dtype if x.dtype.kind == "f" else numpy.dtype(numpy.uint64 if x.dtype.kind == "u" else INDEX)
+
+
+def _mean_dtype(name: str, x: Array, dtype: Any) -> DType:
+    return arguments.dtype(name, x.dtype if dtype is None and x.dtype.kind == "f" else dtype)
+
+
+def _count(name: str, x: Array, axis: Axes) -> int:
+    return math.prod(x.shape[each] for each in arguments.axes(name, axis, x.ndim))
+
+
+def _divided(total: Array, count: float, dtype: DType) -> Array:
+    quotient = (total.astype(float) if total.dtype == numpy.float16 else total) / count
+    return quotient if quotient.dtype == dtype else quotient.astype(dtype)[()]
+
+
+def _reduce(
+    row: str,
+    x: Array,
+    axis: Axes,
+    dtype: DType | None,
+    out: Array | None,
+    keepdims: bool,
+    identity: int | None = None,
+) -> Array:
+    """The operand is read in its memory order, which the result keeps. A position counts in C order."""
+    origin = caller(row)
+    name, shape, positional = origin[2], x.shape, row in POSITIONAL
+    if positional and axis is not None:
+        axis = arguments.integer(name, "an axis", axis)
+    axes = arguments.axes(name, None if not shape and axis in (0, -1) else axis, len(shape))
+    order = tuple(range(len(shape)))
+    if x._window and not (positional and len(axes) > 1):
+        order = common_order([x._window])
+    kept = [each for each in order if each not in axes]
+    node_shape = tuple([shape[each] for each in kept])
+    operand = node_of(x, origin, order=order)
+    operand = operand if dtype is None else cast_node(operand, dtype, origin)
+    dtype = INDEX if positional else operand.dtype
+    if identity is None and 0 in [shape[each] for each in axes]:
+        raise ValueError(f"{name}: an empty axis of shape {shape} has no extreme")
+    if x.size:
+        reduced = tuple([position for position, each in enumerate(order) if each in axes])
+        node = Node(Reduce(row, reduced), (operand,), node_shape, dtype, origin)
+        flush.note_summary(node)
+    else:
+        node = view_node(Scalar(dtype.type(identity or 0)), Window(node_shape, (0,) * len(kept)), origin)
+    window = laid_out(tuple([1 if each in axes else extent for each, extent in enumerate(shape)]), order)
+    if not keepdims:
+        window = window.pick(sorted(kept))
+    value = result(node, None if window == whole(node_shape) else window)
+    return deliver(asarray(value, order="C") if positional and value.ndim else value, out, origin)

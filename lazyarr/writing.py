@@ -1,0 +1,104 @@
+"""Writes. Each points an array's cell at a new node; the memory plan makes that a write in place."""
+
+from __future__ import annotations
+
+from sys import getrefcount
+from typing import Any
+
+import numpy
+
+from lazyarr import arguments, flush
+from lazyarr.arrays import Access, Array, ArrayLike
+from lazyarr.cell import Cell, element, in_buffer, view_node
+from lazyarr.conversion import asarray
+from lazyarr.devices.buffers import HOST
+from lazyarr.layout import common_order
+from lazyarr.recording import cast_node, node_of, view
+from lazyarr.runner import graph_lock
+from lazyarr.scheduler.graph import Node, Scalar
+from lazyarr.scheduler.operations import DType
+from lazyarr.scheduler.origin import Origin
+from lazyarr.scheduler.primitives import INPUT, Update
+from lazyarr.scheduler.window import Shape, Window, whole
+
+
+def check_writable(target: Array, name: str) -> None:
+    if target._access is Access.SCALAR:
+        raise TypeError(f"{name}: a 0-d result acts as a scalar, and cannot be written to")
+    if target._access is Access.READ_ONLY:
+        raise ValueError(f"{name}: the destination is read-only")
+
+
+def fitted(value: ArrayLike, shape: Shape, dtype: DType, name: str) -> Array:
+    """What is assigned, as an array that broadcasts to the destination."""
+    x = value if isinstance(value, Array) else asarray(value, dtype)
+    extra = max(0, x.ndim - len(shape))
+    if any(extent != 1 for extent in x.shape[:extra]) or not arguments.broadcasts_to(x.shape[extra:], shape):
+        raise ValueError(f"{name}: could not broadcast a value of shape {x.shape} into shape {shape}")
+    return view(x, x._layout.pick(range(extra, x.ndim))) if extra else x
+
+
+def assign(cell: Cell, window: Window, value: ArrayLike, origin: Origin) -> None:
+    x = fitted(value, window.shape, cell.node.dtype, origin[2])
+    # `a[i] += v` ends by assigning the view to itself.
+    if not window.size or (x._cell is cell and x._layout == window):
+        return
+    if window.size == 1 and x._cell.node.stored and _write_element(cell, window.offset, x, origin):
+        return
+    repoint(cell, updated(cell.node, window, x, origin))
+
+
+def updated(base: Node, window: Window, value: Array, origin: Origin) -> Node:
+    """The base with the value in a window of it."""
+    order = common_order([window])
+    region = window.pick(order)
+    node = cast_node(node_of(value, origin, window.shape, order), base.dtype, origin)
+    if region.size == base.size and region.is_contiguous:
+        return view_node(node, whole(base.shape), origin)
+    return Node(Update(region), (base, node), base.shape, base.dtype, origin)
+
+
+def scatter(cell: Cell, window: Window, value: Node, moved_by: Node, origin: Origin) -> None:
+    base = in_buffer(cell.node)
+    parents = (base, cast_node(value, base.dtype, origin), moved_by)
+    repoint(cell, Node(Update(window), parents, cell.node.shape, cell.node.dtype, origin))
+
+
+def repoint(cell: Cell, node: Node) -> None:
+    cell.node = node
+    if node.depth >= flush.WATCHED_DEPTH or node.pinned > flush.SUSPECT_BYTES:
+        flush.consider(cell)
+
+
+def _write_element(cell: Cell, position: int, value: Array, origin: Origin) -> bool:
+    """Write at once, if the array is stored and nothing else can see its present state."""
+    number = element(value._cell.node, value._layout.offset)
+    with graph_lock:
+        if cell.node.op is not INPUT or getrefcount(cell.node) > _ONLY_IN_CELL or not cell.node.owns_buffers():
+            return False
+        if number.dtype != cell.node.dtype:
+            number = element(cast_node(Scalar(number), cell.node.dtype, origin), 0)
+        cell.node.buffers[HOST].view(number.dtype, Window((), (), position))[()] = number
+    return True
+
+
+def deliver(value: Array, out: Array | tuple[Array] | None, origin: Origin, casting: Any = "unsafe") -> Array:
+    """The value; or `out`, with the value written to it."""
+    if isinstance(out, tuple) and len(out) == 1:
+        out = out[0]
+    if out is None:
+        return value
+    name = origin[2]
+    if not isinstance(out, Array):
+        raise TypeError(f"{name}: out must be a lazyarr array, not {type(out).__name__}")
+    check_writable(out, name)
+    if out.shape != value.shape:
+        raise ValueError(f"{name}: out has shape {out.shape}, but the result has shape {value.shape}")
+    if out.dtype != value.dtype and not numpy.can_cast(value.dtype, out.dtype, casting):
+        raise TypeError(f"{name}: cannot cast the result from {value.dtype} to {out.dtype} by the rule {casting!r}")
+    assign(out._cell, out._layout, value, origin)
+    return out
+
+
+_probe = Cell(Scalar(numpy.False_))
+_ONLY_IN_CELL = getrefcount(_probe.node)

@@ -1,0 +1,86 @@
+"""What it costs to compute one element of each value, for the choice between storing and recomputing."""
+
+from __future__ import annotations
+
+from collections import Counter
+from math import prod
+from typing import NamedTuple
+
+from lazyarr.scheduler.operations import OPERATIONS, POSITIONAL
+from lazyarr.scheduler.primitives import SCALAR, Gather, Map, Reduce, View
+from lazyarr.scheduler.program import Instruction
+from lazyarr.scheduler.window import Shape, merged
+
+# All in additions.
+LOAD = 1
+STRIDED_LOAD = 4
+CHEAP = 4  # may be recomputed any number of times
+STORE = 16  # writing an element to memory and reading it back
+DEAR = 1000
+
+SHORT_AXIS = 4
+MAX_UNROLL = 12
+
+
+class Estimate(NamedTuple):
+    """`cost` covers the value and all that would be inlined with it.
+
+    A `flat` value is a function of its flat position alone, so any reshape of it fuses.
+    `sources` is a small hash set of the inputs behind it, and `height` the longest chain to them.
+    """
+
+    cost: int
+    flat: bool
+    sources: int
+    height: int
+
+
+def short_tail(shape: Shape) -> int:
+    """How many trailing axes are short enough to unroll."""
+    count = 0
+    while count < len(shape) and shape[~count] <= SHORT_AXIS and prod(shape[~count:]) <= MAX_UNROLL:
+        count += 1
+    return count
+
+
+def unrolled_axes(op: Reduce, shape: Shape, flat: bool) -> tuple[int, ...]:
+    """The reduced axes that become a chain of operations instead of loops."""
+    count = short_tail(tuple(shape[axis] for axis in op.axes))
+    if op.name in POSITIONAL or (flat and count < len(op.axes)):
+        return ()
+    return op.axes[len(op.axes) - count :]
+
+
+def estimate(instructions: dict[int, Instruction]) -> dict[int, Estimate]:
+    views = Counter(each.args[0] for each in instructions.values() if isinstance(each.op, View))
+    estimates: dict[int, Estimate] = {}
+    use: dict[int, int] = {}  # what a consumer pays: a load, if the value will be stored
+    for number, (op, _, _, args) in instructions.items():
+        parents = [estimates[arg] for arg in args]
+        cost, flat = LOAD, True
+        if op is SCALAR:
+            cost = 0
+        elif isinstance(op, Map):
+            cost = OPERATIONS[op.name].cost + sum(use[arg] for arg in set(args))
+            flat = all(parent.flat or not instructions[arg].shape for arg, parent in zip(args, parents, strict=True))
+        elif isinstance(op, View):
+            window = merged(op.window)
+            cost, flat = use[args[0]], len(window.shape) <= 1 and parents[0].flat
+            if window.repeats or not window.shape:
+                cost = min(cost, LOAD)  # whatever is dearer gets hoisted or stored
+            elif cost == LOAD and window.strides[-1] != 1:
+                cost = STRIDED_LOAD
+        elif isinstance(op, Gather):
+            cost, flat = STRIDED_LOAD + use[args[1]], parents[1].flat and len(merged(op.window).shape) <= 1
+        elif isinstance(op, Reduce):
+            shape = instructions[args[0]].shape
+            unrolled = unrolled_axes(op, shape, parents[0].flat)
+            cost = prod(shape[axis] for axis in unrolled) * (use[args[0]] + 1) if unrolled == op.axes else DEAR
+            flat = False
+        sources = 0 if args or op is SCALAR else 1 << number % 256
+        for parent in parents:
+            sources |= parent.sources
+        height = 1 + max((parent.height for parent in parents), default=0)
+        estimates[number] = Estimate(min(cost, DEAR), flat, sources, height)
+        use[number] = LOAD if (views[number] - 1) * cost > STORE else min(cost, DEAR)
+    return estimates

@@ -1,0 +1,368 @@
+"""Fusion: which values are stored, and in which step each of the others is computed.
+
+Values are visited readers first. By then every kernel that needs a value has said at which indices,
+so the choice between inlining and storing sees the whole, cumulative fan-out.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from math import prod
+from typing import NamedTuple
+
+from lazyarr.scheduler import estimate as costs
+from lazyarr.scheduler.group import (
+    FIRST,
+    CallGroup,
+    Group,
+    Index,
+    KernelGroup,
+    Member,
+    Operand,
+    Term,
+    Write,
+    offsets,
+)
+from lazyarr.scheduler.operations import OPERATIONS, POSITIONAL
+from lazyarr.scheduler.primitives import EMPTY, INPUT, SCALAR, Gather, Library, Map, Reduce, Update, View
+from lazyarr.scheduler.program import Capabilities, Instruction
+from lazyarr.scheduler.window import Shape, Window, coordinates, covers, whole
+
+TALL = 32  # a value with a longer chain behind it is part of a loop, not of one expression
+MAX_TEMPORARIES = 6  # large ones that one kernel reads, all of which must be alive at once
+LARGE_BYTES = 1 << 20
+SIBLINGS_TRIED = 4
+RESULT = "a result"
+
+# For one value: the stage of the earliest pass that needs it, by kernel and index.
+Demands = dict[tuple[KernelGroup, Index], int]
+
+
+class _Reduction(NamedTuple):
+    """A reduction at one index: where its rows start, what its loops walk, and what is unrolled."""
+
+    start: Index
+    looped: Window
+    unrolled: Window
+
+    @property
+    def across(self) -> bool:
+        rows = self.start.window.strides
+        return bool(rows) and min(map(abs, rows)) < self.looped.strides[-1]
+
+
+def fuse(instructions: dict[int, Instruction], results: set[int], capabilities: Capabilities) -> list[Group]:
+    return _Fuser(instructions, results, capabilities).run()
+
+
+class _Fuser:
+    def __init__(self, instructions: dict[int, Instruction], results: set[int], limits: Capabilities) -> None:
+        self.instructions = instructions
+        self.results = results
+        self.limits = limits
+        self.estimates = costs.estimate(instructions)
+        self.overwritten = {each.args[0] for each in instructions.values() if isinstance(each.op, Update)}
+        self.demands: dict[int, Demands] = defaultdict(dict)
+        self.readers: dict[int, dict[Group, str]] = defaultdict(dict)  # steps that need a buffer, and why
+        self.groups: list[Group] = []
+        self.by_shape: dict[Shape, list[KernelGroup]] = defaultdict(list)
+
+    def run(self) -> list[Group]:
+        for number in self._readers_first():
+            op = self.instructions[number].op
+            demands, readers = self.demands.pop(number, {}), self.readers.pop(number, {})
+            if op is INPUT or op is SCALAR:
+                self._load(number, demands, readers)
+            elif demands or readers or number in self.results:
+                self._place(number, demands, readers)
+        return self.groups
+
+    def _readers_first(self) -> list[int]:
+        """An order in which a full kernel is cut where few values cross.
+
+        Short expressions come right after their readers; the chains of a loop advance side by side.
+        """
+        time: dict[int, int] = {}
+        for number in reversed(self.instructions):
+            height = self.estimates[number].height
+            if height > TALL or number not in time:
+                time[number] = height
+            for arg in self.instructions[number].args:
+                time[arg] = min(time.get(arg, time[number]), time[number] - 1)
+        return sorted(self.instructions, key=lambda number: (-time[number], -number))
+
+    def _place(self, number: int, demands: Demands, readers: dict[Group, str]) -> None:
+        obstacle = self._obstacle(number, demands)
+        reason = RESULT if number in self.results else next(iter(readers.values()), None)
+        reason = reason or obstacle or self._waste(number, demands)
+        if reason is None:
+            self._inline(number, demands)
+            return
+        host = None if obstacle else self._host(number, demands, readers)
+        group: Group
+        if host is None:
+            loaders = {kernel for kernel, _ in demands} | set(readers)
+            group = self._start(number, loaders)
+        else:
+            group = host
+            own = {key: demands.pop(key) for key in list(demands) if key[0] is host}
+            self._inline(number, own)
+            host.writes += [Write((number, index), number, index, stage) for (_, index), stage in own.items()]
+        group.outputs[number] = reason
+        self._load(number, demands, readers)
+
+    # Store or inline?
+
+    def _obstacle(self, number: int, demands: Demands) -> str | None:
+        """Why the value cannot be computed inside the kernels that need it."""
+        instruction = self.instructions[number]
+        op, estimate = instruction.op, self.estimates[number]
+        if isinstance(op, Library):
+            return "computed by a library"
+        if isinstance(op, Update):
+            return "written to"
+        if not self._is_supported(number):
+            return "the device has no kernel for it"
+        if self._outlives_a_write(number, demands):
+            return "read before its array is written to"
+        for (kernel, index), stage in demands.items():
+            if not self._is_affine(number, index):
+                return "reshaped across its rows"
+            if estimate.cost > costs.CHEAP and not isinstance(op, View) and (full := self._fullness(kernel)):
+                return full
+            if refusal := self._refusal(number, kernel, index, stage):
+                return refusal
+        if isinstance(op, Reduce) and estimate.cost >= costs.DEAR:
+            passes = {(kernel, index.loops, stage) for (kernel, index), stage in demands.items()}
+            if len(passes) > len({kernel for kernel, _ in demands}):
+                return "a reduction that is read in several ways"
+        return None
+
+    def _waste(self, number: int, demands: Demands) -> str | None:
+        """Why computing the value wherever it is needed would cost more than storing it."""
+        instruction, cost = self.instructions[number], self.estimates[number].cost
+        if cost <= costs.CHEAP and len(demands) <= costs.STORE:
+            return None
+        if isinstance(instruction.op, View) or not instruction.args:
+            return None
+        if sum(kernel.volume(index) for kernel, index in demands) <= instruction.size:
+            return None
+        if any(kernel.nest(index) != index.loops for kernel, index in demands):
+            return "broadcast, and dear to recompute"
+        # Where short axes are unrolled, it takes that many indices to read the value once.
+        tail = prod(instruction.shape[len(instruction.shape) - costs.short_tail(instruction.shape) :])
+        shares = sum(tail if any(abs(s) < tail for s in index.window.strides) else 1 for _, index in demands)
+        times = -(-shares // tail)
+        return f"read {times} times, and dear to recompute" if (times - 1) * cost > costs.STORE else None
+
+    def _is_supported(self, number: int) -> bool:
+        instruction = self.instructions[number]
+        dtypes = self.limits.dtypes
+        return instruction.dtype in dtypes and all(self.instructions[a].dtype in dtypes for a in instruction.args)
+
+    def _outlives_a_write(self, number: int, demands: Demands | None) -> bool:
+        """Whether this is a small view that, read late, would force a copy of its whole array."""
+        view = self.instructions[number]
+        if not isinstance(view.op, View) or view.args[0] not in self.overwritten:
+            return False
+        base = self.instructions[view.args[0]]
+        if base.op is EMPTY or 4 * view.size > base.size:
+            return False
+        return demands is None or not all(self._updates(kernel, view.args[0]) for kernel, _ in demands)
+
+    def _updates(self, group: Group, base: int) -> bool:
+        root = self.instructions[next(iter(group.outputs))]
+        return isinstance(root.op, Update) and root.args[0] == base
+
+    def _is_affine(self, number: int, index: Index) -> bool:
+        op, shape, _, _ = self.instructions[number]
+        if self.estimates[number].flat:
+            return True
+        if isinstance(op, View):
+            return index.through(op.window) is not None
+        return coordinates(index.window, shape) is not None
+
+    def _fullness(self, kernel: KernelGroup) -> str | None:
+        if kernel.cost >= self.limits.max_cost:
+            return "its reader has reached the limit of operations"
+        if kernel.arguments >= self.limits.max_arguments:
+            return "its reader has reached the limit of arguments"
+        if kernel.temporaries >= MAX_TEMPORARIES:
+            return "its reader would keep too many temporaries alive"
+        return None
+
+    def _refusal(self, number: int, kernel: KernelGroup, index: Index, stage: int) -> str | None:
+        if not isinstance(self.instructions[number].op, Reduce):
+            return None
+        reduction = self._reduction(number, index)
+        if not reduction.looped.shape:
+            return None
+        if any(write.moved_by for write in kernel.writes):
+            return "read by a write through indices"
+        return kernel.refusal(index, stage + 1, reduction.looped.shape, reduction.across, self.limits.max_row)
+
+    def _reduction(self, number: int, index: Index) -> _Reduction:
+        op, _, _, (arg,) = self.instructions[number]
+        assert isinstance(op, Reduce)
+        source = whole(self.instructions[arg].shape)
+        unrolled = costs.unrolled_axes(op, source.shape, self.estimates[arg].flat)
+        looped = [axis for axis in op.axes if axis not in unrolled and source.shape[axis] > 1]
+        start = index.through(source.pick([axis for axis in range(len(source.shape)) if axis not in op.axes]))
+        assert start is not None
+        return _Reduction(start, source.pick(looped), source.pick(unrolled))
+
+    # Which step stores it?
+
+    def _host(self, number: int, demands: Demands, readers: dict[Group, str]) -> KernelGroup | None:
+        """A kernel that computes all of the value anyway, before any other step needs it."""
+        if not demands:
+            return None
+        host = max((kernel for kernel, _ in demands), key=lambda kernel: kernel.level)
+        others = [kernel for kernel, _ in demands if kernel is not host] + list(readers)
+        if not self._takes_outputs(host) or any(other.level >= host.level for other in others):
+            return None
+        indices = [index for kernel, index in demands if kernel is host]
+        size = self.instructions[number].size
+        if set(indices) == set(host.points) and size == prod(host.shape):
+            return host
+        if len(indices) == 1 and host.is_storable(indices[0]) and covers(indices[0].window, size):
+            return host
+        return None
+
+    def _takes_outputs(self, kernel: KernelGroup) -> bool:
+        return not isinstance(self.instructions[next(iter(kernel.outputs))].op, Update)
+
+    def _start(self, number: int, loaders: set[Group]) -> Group:
+        """A step that computes the value from scratch: a new one, or a sibling over the same shape."""
+        op, shape, _, _ = self.instructions[number]
+        level = 1 + max((loader.level for loader in loaders), default=-1)
+        if isinstance(op, Library) or not self._is_supported(number):
+            return self._start_call(number, level)
+        if isinstance(op, Update):
+            return self._start_update(number, op, level)
+        kernel = self._sibling(number, level, loaders)
+        if kernel is None:
+            kernel = self._new_kernel(level, shape, self.estimates[number].flat)
+            self.by_shape[shape].append(kernel)
+        kernel.sources |= self.estimates[number].sources
+        kernel.readers |= loaders
+        kernel.writes += [Write((number, point), number, point) for point in kernel.points]
+        self._inline(number, {(kernel, point): 0 for point in kernel.points})
+        return kernel
+
+    def _sibling(self, number: int, level: int, loaders: set[Group]) -> KernelGroup | None:
+        """A kernel with inputs in common, if joining it keeps nothing large alive for longer."""
+        instruction, estimate = self.instructions[number], self.estimates[number]
+        costs_no_memory = number in self.results or isinstance(instruction.op, Reduce)
+        for kernel in self.by_shape[instruction.shape][: -SIBLINGS_TRIED - 1 : -1]:
+            if (
+                kernel.level >= level
+                and kernel.sources & estimate.sources
+                and (costs_no_memory or instruction.nbytes < LARGE_BYTES or kernel.readers & loaders)
+                and not self._fullness(kernel)
+                and not any(self._refusal(number, kernel, point, 0) for point in kernel.points)
+                and not self._outlives_a_write(number, None)
+            ):
+                return kernel
+        return None
+
+    def _new_kernel(self, level: int, shape: Shape, flat: bool) -> KernelGroup:
+        short = costs.short_tail(shape)
+        unrolled = 0 if flat or prod(shape[: len(shape) - short]) == 1 else short
+        kernel = KernelGroup(level, shape, unrolled)
+        self.groups.append(kernel)
+        return kernel
+
+    def _start_update(self, number: int, op: Update, level: int) -> KernelGroup:
+        base, value, *moved_by = self.instructions[number].args
+        # A scatter is not unrolled, which would reorder its stores.
+        flat = bool(moved_by) or (self.estimates[value].flat and op.window.is_contiguous)
+        kernel = self._new_kernel(level, op.window.shape, flat)
+        self._keep_base(base, kernel)
+        for point in kernel.points:
+            target = point.through(op.window)
+            assert target is not None
+            terms = [self._demand(arg, kernel, point, 0) for arg in (value, *moved_by)]
+            kernel.writes.append(Write(terms[0], number, target, 0, terms[1] if moved_by else None))
+        if moved_by and self.estimates[value].cost > costs.LOAD:
+            self.readers[value][kernel] = "written through indices"
+        return kernel
+
+    def _start_call(self, number: int, level: int) -> CallGroup:
+        op, _, _, args = self.instructions[number]
+        call = CallGroup(level)
+        self.groups.append(call)
+        if isinstance(op, Update):
+            self._keep_base(args[0], call)
+            args = args[1:]
+        reason = f"read by {op.name}" if isinstance(op, Library) else "read by a host step"
+        for position, arg in enumerate(args):
+            operand, view = Operand(arg, whole(self.instructions[arg].shape)), self.instructions[arg]
+            needs_whole = isinstance(op, View | Gather) and not position
+            if isinstance(view.op, View) and not needs_whole and not self._outlives_a_write(arg, None):
+                operand = Operand(view.args[0], view.op.window, arg if view.op.movable else None)
+            call.operands.append(operand)
+            self.readers[operand.value][call] = reason
+        return call
+
+    def _keep_base(self, base: int, group: Group) -> None:
+        if self.instructions[base].op is not EMPTY:
+            self.readers[base][group] = "written to in part"
+
+    # Passing demands on.
+
+    def _load(self, number: int, demands: Demands, readers: dict[Group, str]) -> None:
+        instruction = self.instructions[number]
+        kernels = dict.fromkeys(kernel for kernel, _ in demands)
+        for kernel, index in demands:
+            kernel.members[number, index] = Member()
+            kernel.arguments += 1
+        for kernel in kernels:
+            kernel.temporaries += instruction.op is not INPUT and instruction.nbytes >= LARGE_BYTES
+        if instruction.op is not SCALAR:
+            for group in (*kernels, *readers):
+                group.inputs[number] = None
+
+    def _inline(self, number: int, demands: Demands) -> None:
+        op, _, _, args = self.instructions[number]
+        for (kernel, index), stage in demands.items():
+            if isinstance(op, Map):
+                kernel.cost += OPERATIONS[op.name].cost
+                member = Member(tuple([self._demand(arg, kernel, index, stage) for arg in args]))
+            elif isinstance(op, Reduce):
+                member = self._inline_reduction(number, op, kernel, index, stage)
+            elif isinstance(op, View | Gather):
+                inner = index.through(op.window)
+                assert inner is not None
+                if isinstance(op, Gather):
+                    self.readers[args[0]][kernel] = "read through indices"
+                    member = Member((self._demand(args[1], kernel, index, stage),), source=(args[0], inner))
+                else:
+                    inner = inner._replace(moved_by=number) if op.movable else inner
+                    member = Member((self._demand(args[0], kernel, inner, stage),))
+            else:
+                member = Member(position=index)
+            kernel.members[number, index] = member
+
+    def _inline_reduction(self, number: int, op: Reduce, kernel: KernelGroup, index: Index, stage: int) -> Member:
+        start, looped, unrolled = reduction = self._reduction(number, index)
+        loops: tuple[int, ...] = ()
+        if looped.shape:
+            stage += 1
+            loops = kernel.add_pass(index, stage, looped.shape, reduction.across, self.limits.max_row)
+        row = Window(start.window.shape + looped.shape, start.window.strides + looped.strides)
+        arg = self.instructions[number].args[0]
+        operands = tuple(
+            self._demand(arg, kernel, Index(start.loops + loops, row._replace(offset=start.window.offset + k)), stage)
+            for k in offsets(unrolled)
+        )
+        kernel.cost += len(operands) + costs.CHEAP
+        position = Index(loops, whole(looped.shape)) if op.name in POSITIONAL else None
+        return Member(operands, stage, loops=loops, position=position)
+
+    def _demand(self, number: int, kernel: KernelGroup, index: Index, stage: int) -> Term:
+        if not self.instructions[number].shape and index.moved_by is None:
+            index = FIRST
+        demands = self.demands[number]
+        demands[kernel, index] = max(stage, demands.get((kernel, index), 0))
+        return number, index

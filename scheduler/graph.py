@@ -1,0 +1,151 @@
+"""Nodes of the recorded graph. A node's value never changes; it only goes from pending to stored."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from math import prod
+from sys import getrefcount
+from typing import Any, ClassVar
+
+import numpy
+
+from lazyarr.scheduler.operations import DType
+from lazyarr.scheduler.origin import Origin
+from lazyarr.scheduler.primitives import INPUT, SCALAR, Primitive
+from lazyarr.scheduler.window import Shape
+
+
+class Node:
+    """One array value.
+
+    `depth` is the longest pending chain that ends here, and `pinned` an upper bound on the stored
+    bytes that this chain keeps alive; both are as of recording. `computed` says that an `eval`
+    has been through this node without storing it. `device` is where the user placed it, if anywhere.
+    """
+
+    __slots__ = (
+        "__weakref__",
+        "buffers",
+        "computed",
+        "depth",
+        "device",
+        "dtype",
+        "label",
+        "op",
+        "origin",
+        "parents",
+        "pinned",
+        "shape",
+    )
+
+    bytes_stored: ClassVar[int] = 0  # by all nodes so far: a clock that runs as memory is taken
+
+    buffers: dict[str, Any]  # of an input: its buffer in each kind of memory that holds it
+    device: str | None
+    depth: int
+    pinned: int
+
+    def __init__(
+        self, op: Primitive, parents: tuple[Node, ...], shape: Shape, dtype: DType, origin: Origin | None
+    ) -> None:
+        self.op = op
+        self.parents = parents
+        self.shape = shape
+        self.dtype = dtype
+        self.origin = origin
+        self.label: str | None = None
+        self.computed = False
+        depth = pinned = 0
+        device = None
+        for parent in parents:
+            if parent.depth > depth:
+                depth = parent.depth
+            pinned += parent.pinned
+            device = device or parent.device
+        self.depth = depth + 1
+        self.pinned = pinned
+        self.device = device
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def stored(self) -> bool:
+        return self.op is INPUT or self.op is SCALAR
+
+    def store(self, buffers: dict[str, Any]) -> Node:
+        """Give the node its value, and let go of everything that it was computed from."""
+        self.buffers = buffers
+        self.op = INPUT
+        self.parents = ()
+        self.depth = 0
+        self.pinned = self.nbytes
+        Node.bytes_stored += self.pinned
+        return self
+
+    def owns_buffers(self) -> bool:
+        """Whether no other node, no exported array and no lender sees this input's memory."""
+        return all(
+            getrefcount(self.buffers[memory]) <= _ONLY_IN_DICT and not self.buffers[memory].borrowed
+            for memory in self.buffers
+        )
+
+
+class Scalar(Node):
+    """One number. It needs no parents, origin or buffer, and is cheap to make."""
+
+    __slots__ = ("value",)
+
+    op, parents, shape, origin, depth, pinned, device, computed = SCALAR, (), (), None, 0, 0, None, False
+
+    def __init__(self, value: numpy.generic) -> None:
+        self.value = value
+        self.dtype = value.dtype
+        self.label = None
+
+
+def ancestry(roots: Iterable[Node]) -> list[Node]:
+    """The roots and all that they are computed from, parents first."""
+    ordered: list[Node] = []
+    placed: dict[Node, bool] = {}
+    stack = list(roots)[::-1]
+    while stack:
+        node = stack.pop()
+        state = placed.get(node)
+        if state is None and node.parents:
+            placed[node] = False
+            stack.append(node)
+            stack += node.parents[::-1]
+        elif not state:
+            placed[node] = True
+            ordered.append(node)
+    return ordered
+
+
+def numbered(nodes: list[Node], roots: Iterable[Node]) -> tuple[list[tuple[int, ...]], set[int]]:
+    """The positions, in an `ancestry`, of each node's parents and of the roots."""
+    position = {node: i for i, node in enumerate(nodes)}.__getitem__
+    return [tuple(map(position, node.parents)) for node in nodes], set(map(position, roots))
+
+
+def held(nodes: list[Node], parents: Iterable[Sequence[int]]) -> list[bool]:
+    """For each of an `ancestry`, whether anything outside it still refers to that node.
+
+    Reference counts answer this for every kind of holder at no cost to recording. A stray reference
+    can only make a node look held, which is the safe side.
+    """
+    counts = list(map(getrefcount, nodes))
+    for positions in parents:
+        for position in positions:
+            counts[position] -= 1
+    return [count > _ONLY_IN_LIST for count in counts]
+
+
+_ONLY_IN_LIST = next(map(getrefcount, [object()]))
+_probe = {"": object()}
+_ONLY_IN_DICT = getrefcount(_probe[""])

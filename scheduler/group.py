@@ -1,0 +1,169 @@
+"""A step in the making: its loops, and each value that it computes at each index."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+from lazyarr.scheduler.window import Shape, Window, compose, whole
+
+
+class Index(NamedTuple):
+    """A flat position in a value, as a window whose axes are a kernel's `loops`.
+
+    It leaves out loops that do not move it. `moved_by` names a movable view whose offset adds to it.
+    """
+
+    loops: tuple[int, ...]
+    window: Window
+    moved_by: int | None = None
+
+    @staticmethod
+    def of(loops: tuple[int, ...], window: Window) -> Index:
+        if 0 not in window.strides:
+            return Index(loops, window)
+        moving = [axis for axis, stride in enumerate(window.strides) if stride]
+        return Index(tuple([loops[axis] for axis in moving]), window.pick(moving))
+
+    def through(self, beneath: Window) -> Index | None:
+        """The position in what a view looks at, or None if that is not affine."""
+        window = compose(self.window, beneath)
+        return None if window is None else Index.of(self.loops, window)
+
+
+FIRST = Index((), Window((), ()))
+
+Term = tuple[int, Index]  # a value at an index
+
+
+class Member(NamedTuple):
+    """How a kernel gets a term.
+
+    With no `operands` a stored value is loaded. A gather has its `source`; a fold has the `loops` of
+    its pass, and the `position` in them if it reports one.
+    """
+
+    operands: tuple[Term, ...] = ()
+    stage: int = 0
+    source: Term | None = None
+    loops: tuple[int, ...] = ()
+    position: Index | None = None
+
+
+class Write(NamedTuple):
+    """A store of `term` `at` an index of the buffer of value `target`, moved by another term in a scatter."""
+
+    term: Term
+    target: int
+    at: Index
+    stage: int = 0
+    moved_by: Term | None = None
+
+
+class Operand(NamedTuple):
+    """What a called routine reads or writes: a window onto a stored value or a scalar."""
+
+    value: int
+    window: Window
+    moved_by: int | None = None
+
+
+@dataclass(eq=False)
+class Group:
+    """What all steps have. A step may only read what steps of a higher `level` write."""
+
+    level: int
+    outputs: dict[int, str] = field(default_factory=dict)  # each with the reason that it is stored
+    inputs: dict[int, None] = field(default_factory=dict)  # an ordered set
+
+
+@dataclass(eq=False)
+class CallGroup(Group):
+    operands: list[Operand] = field(default_factory=list)
+
+
+class KernelGroup(Group):
+    """A kernel over a shape. Its first `rank` loops are the axes of that shape, but for unrolled ones.
+
+    The first fold to arrive says how many of those are `outer`; the rest become the last pass. Passes
+    count their `stage` backwards from that one, which is 0. Passes of equal extents share loops.
+    """
+
+    def __init__(self, level: int, shape: Shape, unrolled: int) -> None:
+        super().__init__(level)
+        self.shape = shape
+        looped = len(shape) - unrolled
+        axes = whole(shape).pick([axis for axis in range(looped) if shape[axis] > 1])
+        self.extents = list(axes.shape)
+        self.rank = len(self.extents)
+        loops = tuple(range(self.rank))
+        self.points = [Index(loops, axes._replace(offset=k)) for k in range(prod(shape[looped:]))]
+        self.nests = [loops[: loop + 1] for loop in loops]  # each loop, with those around it
+        self.outer: int | None = None
+        self.spaces: dict[Shape, tuple[int, ...]] = {}
+        self.passes: dict[tuple[int, Shape], bool] = {}  # by stage and extents: whether it works across rows
+        self.single_pass = False
+        self.members: dict[Term, Member] = {}
+        self.writes: list[Write] = []
+        self.cost = self.arguments = self.temporaries = self.sources = 0
+        self.readers: set[Group] = set()
+
+    def nest(self, index: Index) -> tuple[int, ...]:
+        """The loops that run around a term, once it is hoisted as far as it goes."""
+        return self.nests[index.loops[-1]] if index.loops else ()
+
+    def volume(self, index: Index) -> int:
+        return prod(self.extents[loop] for loop in self.nest(index))
+
+    def refusal(self, index: Index, stage: int, extents: Shape, across: bool, max_row: int) -> str | None:
+        """Why a fold at this index cannot be a pass of this kernel, if it cannot."""
+        outer = len(index.loops)
+        if any(loop >= self.rank for loop in index.loops):
+            return "a reduction inside another"
+        if index.loops != tuple(range(outer)):
+            return "a reduction over a leading axis, then broadcast"
+        if self.outer not in (None, outer):
+            return "reduced over other axes than the rest of its reader"
+        one_pass = outer == self.rank and all(other == ((stage, extents), across) for other in self.passes.items())
+        if one_pass:
+            return None
+        if not outer:
+            return "a reduction of a whole array"
+        if across:
+            return "a reduction over a leading axis"
+        if self.single_pass or max(prod(extents), prod(self.extents[outer : self.rank])) > max_row:
+            return "rows too long or too strided to pass over twice"
+        return None
+
+    def add_pass(self, index: Index, stage: int, extents: Shape, across: bool, max_row: int) -> tuple[int, ...]:
+        """Make room for a fold that `refusal` allows, and give the loops of its pass."""
+        outer = len(index.loops)
+        if self.outer is None:
+            self.outer = outer
+            if outer < self.rank:
+                self.spaces[tuple(self.extents[outer:])] = tuple(range(outer, self.rank))
+        if extents not in self.spaces:
+            loops = tuple(range(len(self.extents), len(self.extents) + len(extents)))
+            self.spaces[extents] = loops
+            self.extents += extents
+            self.nests += [index.loops + loops[: k + 1] for k in range(len(loops))]
+        self.passes[stage, extents] = across
+        self.single_pass |= across or not outer or prod(extents) > max_row
+        return self.spaces[extents]
+
+    def is_storable(self, index: Index) -> bool:
+        """Whether a store at this index runs once for each element, in a pass or after the last."""
+        if index.loops == tuple(range(self.rank)):
+            return True
+        if self.outer is None:
+            return False
+        rows = tuple(range(self.outer))
+        return any(index.loops == rows + loops for loops in ((), *self.spaces.values()))
+
+
+def offsets(window: Window) -> list[int]:
+    """Every position of a small window."""
+    steps = [range(0, extent * stride, stride) for extent, stride in zip(window.shape, window.strides, strict=True)]
+    return [sum(each) for each in product(*steps)]

@@ -1,0 +1,157 @@
+"""The one kernel form that every device runs.
+
+    for each point of the outer loops, in parallel:
+        for each pass, in order:
+            for each point of the pass's loops: compute, fold, store
+        compute and store what is left
+
+A `Kernel` is structure alone. A `Launch` adds extents, strides and the slots to read, so one
+compiled kernel serves every size, offset and scalar.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from lazyarr.scheduler.operations import DType
+
+
+class Stride(IntEnum):
+    """All that a kernel knows, when it is compiled, of how an access moves along a loop."""
+
+    ZERO = 0
+    ONE = 1
+    OTHER = 2
+
+
+@dataclass(frozen=True)
+class Load:
+    """An element of an access; `moved_by` names a value to add to its position."""
+
+    dtype: DType
+    access: int
+    moved_by: int | None = None
+
+
+@dataclass(frozen=True)
+class Position:
+    """An access's position itself, as an integer."""
+
+    dtype: DType
+    access: int
+
+
+@dataclass(frozen=True)
+class Argument:
+    dtype: DType
+    scalar: int
+
+
+@dataclass(frozen=True)
+class Apply:
+    """A row of `OPERATIONS`."""
+
+    dtype: DType
+    name: str
+    args: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A row of `REDUCTIONS` over one pass: of a value, and for `argmax` or `argmin` its position too."""
+
+    dtype: DType
+    name: str
+    args: tuple[int, ...]
+
+
+Value = Load | Position | Argument | Apply | Fold
+
+
+def operands(value: Value) -> tuple[int, ...]:
+    """The values that must be at hand where this one is computed. A fold's are met in its pass."""
+    if isinstance(value, Load) and value.moved_by is not None:
+        return (value.moved_by,)
+    return value.args if isinstance(value, Apply) else ()
+
+
+class Store(NamedTuple):
+    value: int
+    access: int
+    moved_by: int | None = None
+
+
+class Pass(NamedTuple):
+    """Nested loops; a kernel's last pass has none.
+
+    `values` are those that it needs, operands first. It `recalls` some from the scratch access
+    to which an earlier pass stored them.
+    """
+
+    loops: tuple[int, ...]
+    values: tuple[int, ...]
+    recalls: dict[int, int]
+    folds: tuple[int, ...]
+    stores: tuple[Store, ...]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Loops are numbered, the `outer` ones first; `accesses` has a `Stride` for each.
+
+    In a kernel that works `across` rows, neighbouring points of the last outer loop are neighbours in
+    memory; otherwise those of each pass's last loop are. An `ordered` one must keep its stores in order.
+    Accesses in `scratch` are private to a row.
+    """
+
+    loops: int
+    outer: int
+    accesses: tuple[tuple[Stride, ...], ...]
+    scratch: tuple[int, ...]
+    values: tuple[Value, ...]
+    passes: tuple[Pass, ...]
+    across: bool
+    ordered: bool
+
+    @property
+    def divisible(self) -> bool:
+        """Whether the one pass may be cut into chunks, each folded apart and then combined."""
+        return len(self.passes) == 2 and bool(self.passes[0].folds)
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(repr(self).encode()).hexdigest()
+
+
+class Place(NamedTuple):
+    """Where an access points, in elements: into a value's buffer, or nowhere for a position or scratch.
+
+    `moved_by` names the movable view whose offset is to be added.
+    """
+
+    value: int | None
+    itemsize: int
+    offset: int
+    strides: tuple[int, ...]
+    moved_by: int | None = None
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A kernel with its sizes and slots. Scratch places count from the start of `scratch_bytes`.
+
+    `cost` estimates the whole launch in additions. `sources` has the program's value behind each of the
+    kernel's, to name the operation that failed.
+    """
+
+    kernel: Kernel
+    extents: tuple[int, ...]
+    places: tuple[Place, ...]
+    scalars: tuple[int, ...]
+    scratch_bytes: int
+    cost: int
+    sources: tuple[int, ...]

@@ -1,0 +1,231 @@
+"""From a fused group to a `Launch`: numbered values, passes, row scratch, and as few loops as possible."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import reduce
+from math import prod
+
+from lazyarr.scheduler.estimate import CHEAP, LOAD
+from lazyarr.scheduler.group import FIRST, Index, KernelGroup, Member, Term
+from lazyarr.scheduler.kernel import (
+    Apply,
+    Argument,
+    Fold,
+    Kernel,
+    Launch,
+    Load,
+    Pass,
+    Place,
+    Position,
+    Store,
+    Stride,
+    Value,
+    operands,
+)
+from lazyarr.scheduler.operations import BOOL, INDEX, OPERATIONS, REDUCTIONS
+from lazyarr.scheduler.primitives import EMPTY, SCALAR, Gather, Map, Reduce, View
+from lazyarr.scheduler.program import Instruction
+from lazyarr.scheduler.window import whole
+
+SCRATCH_ALIGNMENT = 64
+
+PassKey = tuple[int, tuple[int, ...]]  # stage and loops
+LAST: PassKey = (-1, ())
+
+
+def lower(group: KernelGroup, instructions: dict[int, Instruction]) -> Launch:
+    return _Lowering(group, instructions).run()
+
+
+class _Lowering:
+    def __init__(self, group: KernelGroup, instructions: dict[int, Instruction]) -> None:
+        self.group = group
+        self.instructions = instructions
+        self.outer = group.rank if group.outer is None else group.outer
+        self.values: list[Value] = []
+        self.sources: list[int] = []
+        self.loops_of: list[frozenset[int]] = []  # the loops that each value varies with
+        self.numbers: dict[Term, int] = {}
+        self.places: list[Place] = []
+        self.scalars: list[int] = []
+        self.scratch: set[int] = set()
+        self.scratch_bytes = 0
+        self.folds: dict[PassKey, list[int]] = defaultdict(list)
+        self.stores: dict[PassKey, list[Store]] = defaultdict(list)
+
+    def run(self) -> Launch:
+        for term, member in reversed(self.group.members.items()):
+            self.numbers[term] = self._lower(term, member)
+        for term, target, index, stage, moved_by in self.group.writes:
+            value = self.numbers[term]
+            access = self._access(target, self.values[value].dtype.itemsize, index)
+            nest = self.group.nest(index) if moved_by is None else tuple(range(self.group.rank))
+            key = (stage, nest[self.outer :]) if nest[self.outer :] else LAST
+            self.stores[key].append(Store(value, access, None if moved_by is None else self.numbers[moved_by]))
+        return self._launch(self._passes())
+
+    def _lower(self, term: Term, member: Member) -> int:
+        source, index = term
+        op, _, dtype, _ = self.instructions[source]
+        args = tuple([self.numbers[operand] for operand in member.operands])
+        if op is SCALAR:
+            if source not in self.scalars:
+                self.scalars.append(source)
+            return self._add(Argument(dtype, self.scalars.index(source)), source)
+        if not args:
+            if member.position is None:
+                return self._add(Load(dtype, self._access(source, dtype.itemsize, index)), source)
+            if op is EMPTY:
+                return self._add(Apply(dtype, "cast", (self._position(FIRST, source),)), source)
+            return self._position(index, source)
+        if isinstance(op, View):
+            return args[0]
+        if isinstance(op, Map):
+            return self._add(Apply(dtype, op.name, args), source)
+        if isinstance(op, Gather) and member.source:
+            access = self._access(member.source[0], dtype.itemsize, member.source[1])
+            return self._add(Load(dtype, access, args[0]), source)
+        assert isinstance(op, Reduce)
+        return self._reduction(source, op, member, args)
+
+    def _reduction(self, source: int, op: Reduce, member: Member, args: tuple[int, ...]) -> int:
+        dtype = self.instructions[source].dtype
+        if not member.loops:
+            if member.position is not None:
+                return self._position(FIRST, source)
+            if op.name == "sum" and dtype != BOOL:  # a sum starts at +0, which -0 would show
+                args = (self._add(Apply(dtype, "cast", (self._position(FIRST, source),)), source), *args)
+        term = reduce(lambda a, b: self._add(Apply(dtype, REDUCTIONS[op.name], (a, b)), source), args)
+        if not member.loops:
+            return term
+        position = () if member.position is None else (self._position(member.position, source),)
+        fold = self._add(Fold(dtype, op.name, (term, *position)), source)
+        self.folds[member.stage, member.loops].append(fold)
+        return fold
+
+    def _position(self, index: Index, source: int) -> int:
+        return self._add(Position(INDEX, self._access(None, 1, index)), source)
+
+    def _access(self, value: int | None, itemsize: int, index: Index) -> int:
+        along = dict(zip(index.loops, index.window.strides, strict=True))
+        strides = tuple(along.get(loop, 0) for loop in range(len(self.group.extents)))
+        self.places.append(Place(value, itemsize, index.window.offset, strides, index.moved_by))
+        return len(self.places) - 1
+
+    def _add(self, value: Value, source: int) -> int:
+        loops = frozenset[int]().union(*(self.loops_of[arg] for arg in operands(value)))
+        if isinstance(value, Load | Position):
+            loops |= {loop for loop, stride in enumerate(self.places[value.access].strides) if stride}
+        self.values.append(value)
+        self.sources.append(source)
+        self.loops_of.append(loops)
+        return len(self.values) - 1
+
+    def _passes(self) -> list[Pass]:
+        """Each pass with the values that it needs. A dear one from an earlier pass comes back from scratch."""
+        keys = sorted({*self.folds, *self.stores, LAST}, key=lambda key: -key[0])
+        computed_in: dict[int, PassKey] = {}
+        needs: dict[PassKey, list[int]] = {}
+        recalled: dict[int, int] = {}
+        for key in keys:
+            roots = [store.value for store in self.stores[key]]
+            roots += [store.moved_by for store in self.stores[key] if store.moved_by is not None]
+            roots += [arg for fold in self.folds[key] for arg in self._fold_args(fold)]
+            needed: set[int] = set()
+            while roots:
+                value = roots.pop()
+                if value in needed:
+                    continue
+                if value in computed_in and key[1] and key[1][-1] in self.loops_of[value] and self._is_dear(value):
+                    if value not in recalled:
+                        recalled[value] = self._save(value, computed_in[value])
+                else:
+                    roots += operands(self.values[value])
+                needed.add(value)
+            needs[key] = sorted(needed)
+            for value in needed:
+                computed_in.setdefault(value, key)
+        return [
+            Pass(
+                key[1],
+                tuple(needs[key]),
+                {value: recalled[value] for value in needs[key] if value in recalled and computed_in[value] != key},
+                tuple(self.folds[key]),
+                tuple(self.stores[key]),
+            )
+            for key in keys
+        ]
+
+    def _fold_args(self, fold: int) -> tuple[int, ...]:
+        value = self.values[fold]
+        assert isinstance(value, Fold)
+        return value.args
+
+    def _is_dear(self, number: int) -> bool:
+        """Whether recomputing a value in the innermost loop costs more than a store and a load."""
+        innermost, cost, stack = max(self.loops_of[number]), 0, [number]
+        while stack and cost <= CHEAP:
+            value = self.values[stack.pop()]
+            cost += _cost(value)
+            stack += [arg for arg in set(operands(value)) if innermost in self.loops_of[arg]]
+        return cost > CHEAP
+
+    def _save(self, value: int, key: PassKey) -> int:
+        itemsize = self.values[value].dtype.itemsize
+        row = whole(tuple(self.group.extents[loop] for loop in key[1]))
+        access = self._access(None, itemsize, Index(key[1], row._replace(offset=self.scratch_bytes // itemsize)))
+        self.scratch.add(access)
+        self.scratch_bytes += -(-row.size * itemsize // SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT
+        self.stores[key].append(Store(value, access))
+        return access
+
+    def _launch(self, passes: list[Pass]) -> Launch:
+        extents = list(self.group.extents)
+        nests = dict.fromkeys([tuple(range(self.outer)), *(each.loops for each in passes)])
+        kept: list[int] = []
+        for nest in nests:
+            for loop, inner in zip(nest, (*nest[1:], None), strict=False):
+                if inner is not None and all(
+                    place.strides[loop] == place.strides[inner] * self.group.extents[inner] for place in self.places
+                ):
+                    extents[inner] *= extents[loop]
+                else:
+                    kept.append(loop)
+        places = [place._replace(strides=tuple(place.strides[loop] for loop in kept)) for place in self.places]
+        cost = prod(self.group.extents[: self.outer]) * sum(
+            prod(self.group.extents[loop] for loop in each.loops)
+            * (sum(_cost(self.values[value]) for value in each.values) + len(each.folds) + len(each.stores))
+            for each in passes
+        )
+        kernel = Kernel(
+            loops=len(kept),
+            outer=sum(loop < self.outer for loop in kept),
+            accesses=tuple(tuple(map(_stride_class, place.strides)) for place in places),
+            scratch=tuple(sorted(self.scratch)),
+            values=tuple(self.values),
+            passes=tuple(
+                each._replace(loops=tuple(kept.index(loop) for loop in each.loops if loop in kept)) for each in passes
+            ),
+            across=len(passes) == 1 or any(self.group.passes.values()),
+            ordered=any(write.moved_by for write in self.group.writes),
+        )
+        return Launch(
+            kernel,
+            tuple(extents[loop] for loop in kept),
+            tuple(places),
+            tuple(self.scalars),
+            self.scratch_bytes,
+            cost,
+            tuple(self.sources),
+        )
+
+
+def _cost(value: Value) -> int:
+    if isinstance(value, Apply):
+        return OPERATIONS[value.name].cost
+    return LOAD if isinstance(value, Load | Position) else 0
+
+
+def _stride_class(stride: int) -> Stride:
+    return Stride(stride) if stride in (0, 1) else Stride.OTHER

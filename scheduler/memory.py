@@ -1,0 +1,216 @@
+"""The memory plan: which buffer each stored value gets, and when each buffer is let go."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import NamedTuple
+
+from lazyarr.scheduler.group import Group, Index, KernelGroup, Operand
+from lazyarr.scheduler.operations import OPERATIONS, DType
+from lazyarr.scheduler.primitives import EMPTY, INPUT, SCALAR, Map, Update, View
+from lazyarr.scheduler.program import Instruction, Program
+from lazyarr.scheduler.window import Window, complement, whole
+
+SPARES_TRIED = 16
+SMALL_BYTES = 1 << 16
+
+
+class Placement(NamedTuple):
+    """A value gets `nbytes` of new memory, or the buffer of the value that it `replaces`."""
+
+    value: int
+    nbytes: int
+    replaces: int | None = None
+
+
+class Copy(NamedTuple):
+    source: Operand
+    target: Operand
+    dtype: DType
+
+
+@dataclass
+class Memory:
+    """One step's part of the plan, in the order that it happens.
+
+    A step `overwrites` when it replaces a value that it also reads.
+    """
+
+    placements: list[Placement] = field(default_factory=list)
+    copies_before: list[Copy] = field(default_factory=list)
+    copies_after: list[Copy] = field(default_factory=list)
+    releases: list[int] = field(default_factory=list)
+    overwrites: bool = False
+    live_bytes: int = 0
+
+
+@dataclass(eq=False)
+class _Buffer:
+    """One allocation, from its first step to its last, and the last value to live in it."""
+
+    nbytes: int
+    first: int
+    last: int
+    tenant: int
+
+
+def plan_memory(
+    groups: list[Group], instructions: dict[int, Instruction], results: set[int], spendable: frozenset[int]
+) -> list[Memory]:
+    """Plan the steps in the order given. A write that must be staged is pointed at its staging buffer."""
+    return _Planner(groups, instructions, results, spendable).run()
+
+
+def eager_peak(program: Program) -> int:
+    """The peak of running one operation at a time as NumPy does: views are free, writes are in place."""
+    instructions = program.instructions
+    owner: list[int] = []
+    last_use: dict[int, int] = {}
+    for number, (op, _, _, args) in enumerate(instructions):
+        owner.append(owner[args[0]] if isinstance(op, View | Update) else number)
+        last_use.update({owner[value]: number for value in (*args, number)})
+    last_use.update({owner[result]: len(instructions) for result in program.results})
+    change = [0] * (len(instructions) + 2)
+    for number, last in last_use.items():
+        if instructions[number].op not in (INPUT, SCALAR):
+            change[number] += instructions[number].nbytes
+            change[last + 1] -= instructions[number].nbytes
+    return max(accumulate(change))
+
+
+class _Planner:
+    def __init__(
+        self,
+        groups: list[Group],
+        instructions: dict[int, Instruction],
+        results: set[int],
+        spendable: frozenset[int],
+    ) -> None:
+        self.groups = groups
+        self.instructions = instructions
+        self.results = results
+        self.last_use = {value: step for step, group in enumerate(groups) for value in group.inputs}
+        self.steps = [Memory() for _ in groups]
+        self.buffers: list[_Buffer] = []
+        self.home = {value: _Buffer(0, 0, 0, value) for value in spendable}  # inputs add nothing to the peak
+        self.spare: list[_Buffer] = []
+
+    def run(self) -> list[Memory]:
+        for step, group in enumerate(self.groups):
+            dying = [
+                value
+                for value in group.inputs
+                if self.last_use[value] == step and value in self.home and value not in self.results
+            ]
+            for value in group.outputs:
+                op = self.instructions[value].op
+                if isinstance(op, Update):
+                    self._place_update(step, value, op, dying)
+                else:
+                    self._place(step, value, dying)
+            for value in dying:
+                self._retire(step, value)
+        change = [0] * (len(self.steps) + 1)
+        for buffer in self.buffers:
+            last = len(self.steps) - 1 if buffer.tenant in self.results else buffer.last
+            change[buffer.first] += buffer.nbytes
+            change[last + 1] -= buffer.nbytes
+            if buffer.tenant not in self.results:
+                self.steps[last].releases.append(buffer.tenant)
+        for memory, live_bytes in zip(self.steps, accumulate(change), strict=False):
+            memory.live_bytes = live_bytes
+        return self.steps
+
+    def _place(self, step: int, value: int, dying: list[int]) -> None:
+        group, output = self.groups[step], self.instructions[value]
+        if isinstance(group, KernelGroup):
+            for old in dying:
+                same_layout = (self.instructions[old].size, self.instructions[old].nbytes) == (
+                    output.size,
+                    output.nbytes,
+                )
+                if same_layout and self._may_overwrite(group, value, old, whole(output.shape)):
+                    self._overwrite(step, value, old, dying)
+                    return
+        self._allocate(step, value, output.nbytes)
+
+    def _place_update(self, step: int, value: int, op: Update, dying: list[int]) -> None:
+        group, memory = self.groups[step], self.steps[step]
+        _, shape, dtype, (base, _, *moved_by) = output = self.instructions[value]
+        region = whole(shape) if moved_by else op.window
+        if base in dying:
+            # NumPy sees to overlap in a host step.
+            if not isinstance(group, KernelGroup) or self._may_overwrite(group, value, base, region):
+                self._overwrite(step, value, base, dying)
+                return
+            if 2 * region.size < output.size:
+                staging = ~value
+                self._allocate(step, staging, region.size * dtype.itemsize)
+                self._overwrite(step, value, base, dying)
+                group.writes = [
+                    write._replace(target=staging, at=point)
+                    for write, point in zip(group.writes, group.points, strict=True)
+                ]
+                source = Operand(staging, whole(region.shape))
+                memory.copies_after.append(Copy(source, Operand(value, region), dtype))
+                dying.append(staging)
+                return
+        self._allocate(step, value, output.nbytes)
+        if self.instructions[base].op is not EMPTY:
+            rest = None if moved_by else complement(region, shape)
+            for window in [whole(shape)] if rest is None else rest:
+                memory.copies_before.append(Copy(Operand(base, window), Operand(value, window), dtype))
+
+    def _may_overwrite(self, kernel: KernelGroup, new: int, old: int, region: Window) -> bool:
+        """Whether the kernel cannot fail, and reads each element of the region only where it then writes it."""
+        writes = [write for write in kernel.writes if write.target == new]
+        if any(write.stage for write in writes):
+            return False
+        written: set[Index] = {write.at for write in writes if write.moved_by is None}
+        span = region.span
+        for (value, index), member in kernel.members.items():
+            op, _, dtype, _ = self.instructions[value]
+            if value == old and index not in written:
+                read = index.window.span
+                if read.start < span.stop and span.start < read.stop:
+                    return False
+            if member.source and member.source[0] == old:
+                return False
+            if member.operands and isinstance(op, Map) and OPERATIONS[op.name].may_fail(dtype):
+                return False
+        return True
+
+    def _overwrite(self, step: int, value: int, old: int, dying: list[int]) -> None:
+        dying.remove(old)
+        self.steps[step].overwrites = True
+        buffer = self.home.pop(old)
+        if self.instructions[old].op is INPUT:
+            self.buffers.append(buffer)
+        self._move_in(step, value, buffer)
+
+    def _allocate(self, step: int, value: int, nbytes: int) -> None:
+        """The best-fitting spare buffer, else a new one. A result is not kept in a larger buffer."""
+        largest = nbytes if value in self.results else nbytes + nbytes // 4
+        fitting = [buffer for buffer in self.spare if nbytes <= buffer.nbytes <= largest]
+        if fitting:
+            buffer = min(fitting, key=lambda buffer: buffer.nbytes)
+            self.spare.remove(buffer)
+            self._move_in(step, value, buffer)
+            return
+        if nbytes > SMALL_BYTES:
+            self.spare.clear()  # kept waiting for a tenant, they would add to the peak
+        self.home[value] = buffer = _Buffer(nbytes, step, step, value)
+        self.buffers.append(buffer)
+        self.steps[step].placements.append(Placement(value, nbytes))
+
+    def _move_in(self, step: int, value: int, buffer: _Buffer) -> None:
+        self.steps[step].placements.append(Placement(value, buffer.nbytes, buffer.tenant))
+        buffer.tenant = value
+        self.home[value] = buffer
+
+    def _retire(self, step: int, value: int) -> None:
+        buffer = self.home.pop(value)
+        buffer.last = step
+        if buffer.nbytes:
+            self.spare = [*self.spare[-SPARES_TRIED:], buffer]

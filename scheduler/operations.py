@@ -1,0 +1,81 @@
+"""The table of scalar operations. Each device has one table of how to emit them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy
+
+DType = numpy.dtype[Any]
+NDArray = numpy.ndarray[Any, Any]
+
+BOOL = numpy.dtype(bool)
+INDEX = numpy.dtype(numpy.int64)
+
+LIBRARY_CALL = 60  # the cost of a function that is called once for each element
+
+
+@dataclass(frozen=True)
+class Operation:
+    """One row. `reference(*operands, out=...)` says what it means, and a ufunc there is its dtype rule too.
+
+    `cost` is its time in additions. An operation that only the data can make fail has `may_fail`,
+    a test of its result's dtype; given the operands that failed, `reference` raises the error.
+    """
+
+    reference: Callable[..., object]
+    cost: int = 1
+    may_fail: Callable[[DType], bool] = lambda dtype: False
+
+
+def _into(function: Callable[..., Any]) -> Callable[..., None]:
+    def write(*operands: NDArray, out: NDArray) -> None:
+        out[...] = function(*operands)
+
+    return write
+
+
+def _checked_index(index: NDArray, extent: NDArray, axis: NDArray) -> NDArray:
+    outside = numpy.asarray((index < -extent) | (index >= extent))
+    if outside.any():
+        index, extent, axis = (numpy.broadcast_to(x, outside.shape)[outside][0] for x in (index, extent, axis))
+        raise IndexError(f"index {index} is out of bounds for axis {axis} with size {extent}")
+    return numpy.where(index < 0, index + extent, index)
+
+
+def _ufuncs(cost: int, names: str) -> dict[str, Operation]:
+    return {name: Operation(getattr(numpy, name), cost) for name in names.split()}
+
+
+OPERATIONS: dict[str, Operation] = {
+    **_ufuncs(1, "add subtract multiply negative positive conjugate absolute fabs square copysign"),
+    **_ufuncs(1, "floor ceil trunc rint degrees radians deg2rad rad2deg"),
+    **_ufuncs(1, "equal not_equal less less_equal greater greater_equal isnan isinf isfinite signbit"),
+    **_ufuncs(1, "logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor invert"),
+    **_ufuncs(2, "maximum minimum fmax fmin left_shift right_shift"),
+    **_ufuncs(4, "divide reciprocal sqrt sign heaviside bitwise_count"),
+    **_ufuncs(20, "exp exp2 expm1 log log2 log10 log1p sin cos tanh arcsin arccos"),
+    **_ufuncs(LIBRARY_CALL, "floor_divide remainder fmod gcd lcm float_power cbrt hypot logaddexp logaddexp2"),
+    **_ufuncs(LIBRARY_CALL, "tan arctan arctan2 sinh cosh arcsinh arccosh arctanh nextafter spacing ldexp"),
+    "power": Operation(numpy.power, LIBRARY_CALL, may_fail=lambda dtype: dtype.kind == "i"),
+    "cube": Operation(_into(lambda x: x**3), 2),
+    "modf_fraction": Operation(_into(lambda x: numpy.modf(x)[0]), 4),
+    "frexp_mantissa": Operation(_into(lambda x: numpy.frexp(x)[0]), 8),
+    "frexp_exponent": Operation(_into(lambda x: numpy.frexp(x)[1]), 8),
+    "where": Operation(_into(numpy.where)),
+    "cast": Operation(_into(lambda x: x)),
+    "checked_index": Operation(_into(_checked_index), 4, may_fail=lambda dtype: True),
+}
+
+# The operation that each reduction folds with. `argmax` and `argmin` also say where the extreme was.
+REDUCTIONS = {
+    "sum": "add",
+    "prod": "multiply",
+    "max": "maximum",
+    "min": "minimum",
+    "argmax": "maximum",
+    "argmin": "minimum",
+}
+POSITIONAL = frozenset({"argmax", "argmin"})

@@ -1,0 +1,28 @@
+"""Where in the user's code a node was recorded."""
+
+from __future__ import annotations
+
+from sys import _getframe
+from types import CodeType
+
+# The user's code object, the instruction in it, and the public call. Lines are worked out only when shown.
+Origin = tuple[CodeType, int, str]
+
+
+def caller(name: str, skip: int = 2) -> Origin:
+    """The first frame outside lazyarr, of which `skip` are known to be inside, this one included.
+
+    The call is named after the function that the user called; an operator or a ufunc goes by `name`.
+    """
+    frame = _getframe(skip)
+    called = "_"
+    while frame.f_globals.get("__package__") == "lazyarr" and frame.f_back:
+        called = frame.f_code.co_name
+        frame = frame.f_back
+    return frame.f_code, frame.f_lasti, name if called[0] == "_" else called
+
+
+def location(origin: Origin) -> str:
+    code, instruction, _ = origin
+    line = next((line for start, end, line in code.co_lines() if start <= instruction < end), None)
+    return f"{code.co_filename}:{line or code.co_firstlineno}"

@@ -1,0 +1,64 @@
+"""A plan: steps over numbered slots. It is picklable, and holds no node and no data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from lazyarr.scheduler.group import Operand
+from lazyarr.scheduler.kernel import Launch
+from lazyarr.scheduler.memory import Memory
+from lazyarr.scheduler.primitives import Primitive
+from lazyarr.scheduler.program import Program
+
+
+class Call(NamedTuple):
+    """One primitive, run by a library or by NumPy. An update's base is its output's buffer."""
+
+    op: Primitive
+    operands: tuple[Operand, ...]
+    output: int
+
+
+@dataclass(frozen=True)
+class Step:
+    """`outputs` maps each value that the step stores to the reason; `values` are all that it computes."""
+
+    kind: Literal["kernel", "library", "host", "transfer"]
+    work: Launch | Call
+    inputs: tuple[int, ...]
+    outputs: dict[int, str]
+    values: tuple[int, ...]
+    memory: Memory
+
+
+class Site(NamedTuple):
+    """What the user knows a value by: its label if any, the call that made it, and that call's line."""
+
+    label: str | None
+    call: str
+    location: str
+
+
+@dataclass(frozen=True, repr=False)
+class Plan:
+    """What an `eval` would do.
+
+    `peak_bytes` counts results and temporaries but not inputs; `eager_peak_bytes` is the same for one
+    operation at a time. `stands_for` gives the value that the steps compute for each of the program's.
+    `device`, `tiny` and `sites` describe one use of the plan, and only its table shows them.
+    """
+
+    program: Program
+    steps: tuple[Step, ...]
+    stands_for: tuple[int, ...]
+    peak_bytes: int
+    eager_peak_bytes: int
+    device: str = ""
+    tiny: bool = False
+    sites: dict[int, Site] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        from lazyarr.scheduler.table import table
+
+        return table(self)

@@ -1,0 +1,50 @@
+"""The scheduler's stages in order, and the cache of their plans."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from lazyarr.scheduler.fuse import fuse
+from lazyarr.scheduler.group import CallGroup, Group, KernelGroup
+from lazyarr.scheduler.lower import lower
+from lazyarr.scheduler.memory import Memory, eager_peak, plan_memory
+from lazyarr.scheduler.order import order
+from lazyarr.scheduler.plan import Call, Plan, Step
+from lazyarr.scheduler.primitives import Library
+from lazyarr.scheduler.program import Capabilities, Instruction, Program
+from lazyarr.scheduler.simplify import simplify
+
+SMALL_PROGRAM = 100
+
+
+def plan(program: Program, capabilities: Capabilities) -> Plan:
+    """The plan of a program, made once. Large ones have a smaller cache, which bounds its memory."""
+    cached = _small_plans if len(program.instructions) <= SMALL_PROGRAM else _large_plans
+    return cached(program, capabilities)
+
+
+def _schedule(program: Program, capabilities: Capabilities) -> Plan:
+    instructions, stands_for = simplify(program)
+    results = {stands_for[result] for result in program.results}
+    groups = order(fuse(instructions, results, capabilities), instructions)
+    memories = plan_memory(groups, instructions, results, program.spendable)
+    steps = tuple(_step(group, memory, instructions) for group, memory in zip(groups, memories, strict=True))
+    peak_bytes = max((memory.live_bytes for memory in memories), default=0)
+    return Plan(program, steps, tuple(stands_for), peak_bytes, eager_peak(program))
+
+
+def _step(group: Group, memory: Memory, instructions: dict[int, Instruction]) -> Step:
+    inputs = tuple(group.inputs)
+    if isinstance(group, KernelGroup):
+        computed = {value for (value, _), member in group.members.items() if member.operands}
+        values = tuple(sorted(computed | set(group.outputs)))
+        return Step("kernel", lower(group, instructions), inputs, group.outputs, values, memory)
+    assert isinstance(group, CallGroup)
+    (output,) = group.outputs
+    op = instructions[output].op
+    call = Call(op, tuple(group.operands), output)
+    return Step("library" if isinstance(op, Library) else "host", call, inputs, group.outputs, (output,), memory)
+
+
+_small_plans = lru_cache(maxsize=1024)(_schedule)
+_large_plans = lru_cache(maxsize=16)(_schedule)

@@ -1,0 +1,47 @@
+"""A graph's structure as plain, hashable data: what the scheduler plans, and the key of its plan."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import NamedTuple
+
+from lazyarr.scheduler.operations import DType
+from lazyarr.scheduler.primitives import Primitive
+from lazyarr.scheduler.window import Shape
+
+
+class Instruction(NamedTuple):
+    """A node without its data. Values are numbered by their instruction's position."""
+
+    op: Primitive
+    shape: Shape
+    dtype: DType
+    args: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+
+class Program(NamedTuple):
+    """Instructions, operands first. `results` are stored; `spendable` inputs may be overwritten.
+
+    Buffers, scalars and the offsets of movable views are slots, bound for each run by value number.
+    """
+
+    instructions: tuple[Instruction, ...]
+    results: tuple[int, ...]
+    spendable: frozenset[int]
+
+
+class Capabilities(NamedTuple):
+    """What the scheduler may ask of a device's kernels. Part of a plan's key."""
+
+    dtypes: frozenset[DType]  # an operation on any other is a host step
+    max_cost: int = 600  # of one kernel's operations, in additions: bounds the time to compile
+    max_arguments: int = 128  # arrays and scalars that one kernel reads
+    max_row: int = 1 << 20  # elements in a row that a kernel passes over more than once

@@ -1,0 +1,113 @@
+"""From nodes to a program: what an `eval` stores, and which inputs it may overwrite."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from lazyarr.scheduler.graph import Node, ancestry, held, numbered
+from lazyarr.scheduler.primitives import EMPTY, INPUT, IOTA, Library, Update, View
+from lazyarr.scheduler.program import Instruction, Program
+from lazyarr.scheduler.window import Window
+
+# A value is an expansion if a few operations make it from far smaller ones, as `a[:, None] - b` does.
+EXPANSION_BYTES = 4 << 20
+EXPANSION_FACTOR = 4
+EXPANSION_DEPTH = 32
+
+DEAR_TO_COPY = 1 << 16  # bytes
+
+
+class Trace(NamedTuple):
+    """A program, and the node behind each of its values."""
+
+    program: Program
+    nodes: list[Node]
+
+
+def trace(roots: Sequence[Node], summaries: Callable[[], list[Node]] = list) -> Trace:
+    """The program that stores the roots.
+
+    `summaries` gives small pending values. One that would keep an earlier state of a large array
+    alive, and so make a write copy that array, is stored too.
+    """
+    traced, pinned_states = _trace(ancestry(roots), roots, set())
+    if not pinned_states:
+        return traced
+    readers = descendants(summaries(), [traced.nodes[state] for state in pinned_states])
+    if not readers:
+        return traced
+    nodes, optional = ancestry([*roots, *readers]), set(map(id, readers))
+    del traced, readers  # or they would count as holders
+    return _trace(nodes, roots, optional)[0]
+
+
+def descendants(candidates: list[Node], sources: Collection[Node]) -> list[Node]:
+    """The candidates that are computed from any of the sources."""
+    reached = set(sources)
+    for node in ancestry(candidates):
+        if not reached.isdisjoint(node.parents):
+            reached.add(node)
+    return [node for node in candidates if node in reached]
+
+
+def worth_storing(candidates: Iterable[Node]) -> list[Node]:
+    """The candidates, with views, generated arrays and expansions replaced by what they are made from."""
+    candidates = list(candidates)
+    nodes = ancestry(candidates)
+    run: dict[Node, int] = {}  # operations since the array was last much smaller
+    for node in nodes:
+        least = node.size // EXPANSION_FACTOR
+        if node.op is INPUT or isinstance(node.op, Library | Update):
+            run[node] = EXPANSION_DEPTH
+        else:
+            run[node] = 1 + max((run[p] for p in node.parents if p.size > least), default=0)
+    wanted, chosen = set(candidates), []
+    for node in reversed(nodes):
+        if node not in wanted or node.stored or node.op is IOTA or node.op is EMPTY:
+            continue
+        if isinstance(node.op, View) or (run[node] < EXPANSION_DEPTH and node.nbytes > EXPANSION_BYTES):
+            wanted.update(node.parents)
+        else:
+            chosen.append(node)
+    return chosen[::-1]
+
+
+def _trace(nodes: list[Node], roots: Sequence[Node], optional: set[int]) -> tuple[Trace, list[int]]:
+    """Also gives the large values that are written to, yet can still be reached afterwards."""
+    args, results = numbered(nodes, roots)
+    is_held = held(nodes, args)
+    results |= _reused(nodes)
+    reachable = is_held.copy()  # from outside, once the results are stored
+    spendable, overwritten = set(), []
+    for i in range(len(nodes) - 1, -1, -1):
+        node = nodes[i]
+        if type(node.op) is Update:
+            overwritten.append(args[i][0])
+            if is_held[i]:  # kept, so that its earlier states need not be
+                results.add(i)
+        if not reachable[i]:
+            if node.op is INPUT and node.owns_buffers():
+                spendable.add(i)
+        elif id(node) in optional:
+            results.add(i)
+        elif i not in results:
+            for operand in args[i]:
+                reachable[operand] = True
+    instructions = []
+    for node, operands in zip(nodes, args, strict=True):
+        op = node.op
+        if type(op) is View and nodes[operands[0]].op is INPUT and operands[0] not in spendable:
+            op = View(Window(op.window.shape, op.window.strides), movable=True)
+        instructions.append(Instruction(op, node.shape, node.dtype, operands))
+    program = Program(tuple(instructions), tuple(sorted(results)), frozenset(spendable))
+    return Trace(program, nodes), [i for i in overwritten if reachable[i] and nodes[i].nbytes >= DEAR_TO_COPY]
+
+
+def _reused(nodes: list[Node]) -> set[int]:
+    """The frontier of what earlier evaluations computed and this one needs again."""
+    frontier = [p for node in nodes if not node.computed for p in node.parents if p.computed and p.parents]
+    if not frontier:
+        return set()
+    chosen = set(worth_storing(frontier))
+    return {i for i, node in enumerate(nodes) if node in chosen}

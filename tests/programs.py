@@ -1,0 +1,269 @@
+"""Random programs, run on NumPy and on lazyarr side by side.
+
+Every step is exact in any order of evaluation, so results are compared bit for bit.
+"""
+
+import math
+
+import numpy as np
+from support import DTYPES, assert_same, real_strides
+
+import lazyarr as la
+from lazyarr.devices.cpu import CPUDevice
+
+EXTENTS = [1, 2, 3, 4, 5, 7, 8, 17, 37]
+MAX_SIZE = 20_000
+UNARY = [
+    "-{}",
+    "abs({})",
+    "xp.square({})",
+    "xp.sign({})",
+    "{}.copy()",
+    "xp.copy({})",
+    "xp.sqrt(abs({} * 1.0))",
+]
+BINARY = ["{} + {}", "{} - {}", "{} * {}", "{} / {}", "{} // {}", "{} < {}", "{} == {}", "xp.maximum({}, {})"]
+
+
+class Program:
+    def __init__(self, random):
+        self.random = random
+        self.eager, self.lazy = {"xp": np}, {"xp": la}
+        self.names, self.lines = [], []
+
+    def run(self, steps):
+        kinds = [self.source] * 2 + [self.map] * 6 + [self.view] * 5 + [self.write] * 4 + [self.reduction] * 3
+        kinds += [
+            self.centred,
+            self.gather,
+            self.scatter,
+            self.join,
+            self.product,
+            self.evaluate,
+            self.evaluate,
+        ]
+        kinds += [self.forget] * 3
+        try:
+            for _ in range(steps):
+                (self.random.choice(kinds) if self.names else self.source)()
+            self.lines.append("# at the end")
+            self.compare(self.names)
+        except Exception as error:
+            error.add_note("\n".join(self.lines))
+            raise
+
+    def do(self, line):
+        """Run a line on both, unless NumPy refuses it."""
+        try:
+            with np.errstate(all="ignore"):
+                exec(line, self.eager)
+        except (TypeError, ValueError, IndexError, OverflowError):
+            return False
+        self.lines.append(line)
+        exec(line, self.lazy)
+        return True
+
+    def define(self, expression):
+        name = f"v{len(self.lines)}"
+        if not self.do(f"{name} = {expression}"):
+            return
+        mine, theirs = self.lazy[name], self.eager[name]
+        assert (mine.shape, mine.dtype) == (theirs.shape, theirs.dtype)
+        assert real_strides(mine) == real_strides(theirs)
+        if theirs.size <= MAX_SIZE and theirs.dtype != "float16":
+            self.names.append(name)
+
+    def compare(self, names):
+        la.eval([self.lazy[name] for name in names])
+        for name in names:
+            assert_same(self.lazy[name], self.eager[name], context=name)
+
+    # Choices.
+
+    def pick(self):
+        name = self.random.choice(self.names[-3:] if self.random.random() < 0.6 else self.names)
+        return name, self.eager[name]
+
+    def shape(self):
+        return tuple(self.random.choice(EXTENTS) for _ in range(self.random.choice([0, 1, 1, 2, 2, 2, 3, 3])))
+
+    def data(self, shape):
+        dtype = self.random.choice([*DTYPES, *["float32", "float64", "int64"] * 3])
+        name = f"data{len(self.eager)}"
+        values = np.random.default_rng(self.random.randrange(100)).integers(-5, 6, shape).astype(dtype)
+        self.eager[name], self.lazy[name] = values, values.copy()
+        self.lines.append(f"# {name}: {dtype}{list(shape)}")
+        return f"xp.array({name}, order={self.random.choice('CCCF')!r})"
+
+    def partner(self, shape):
+        """An operand that broadcasts to a shape."""
+        fitting = [name for name in self.names if fits(self.eager[name].shape, shape)]
+        chance = self.random.random()
+        if fitting and chance < 0.65:
+            name = self.random.choice(fitting)
+            return f"xp.flip({name})" if chance < 0.15 else name
+        if chance < 0.85:
+            return self.random.choice(["2", "3", "0.5", "1"])
+        return self.data(tuple(extent if self.random.random() < 0.7 else 1 for extent in shape))
+
+    def key(self, shape):
+        items = []
+        for extent in shape:
+            start, stop = sorted(self.random.randint(0, extent) for _ in range(2))
+            options = [":", ":", "1:", ":-1", "1:-1", "::-1", "::2", f"{start}:{stop}", f"{start}", "None, :"]
+            items.append(self.random.choice(options))
+        return ", ".join(items) or "..."
+
+    def axes(self, ndim):
+        return tuple(sorted(self.random.sample(range(ndim), self.random.randint(min(ndim, 1), ndim))))
+
+    def lookup(self, shape):
+        axis = self.random.randrange(len(shape))
+        indices = [self.random.randint(-shape[axis], shape[axis] - 1) for _ in range(self.random.choice(EXTENTS))]
+        return ":, " * axis + str(indices)
+
+    # Steps.
+
+    def source(self):
+        shape = self.shape()
+        generated = [f"xp.ones({shape})", f"xp.arange({math.prod(shape)}).reshape({shape})"]
+        self.define(self.random.choice(generated) if self.random.random() < 0.3 else self.data(shape))
+
+    def map(self):
+        name, x = self.pick()
+        chance, other = self.random.random(), self.partner(x.shape)
+        if chance < 0.2:
+            self.define(self.random.choice(UNARY).format(name))
+        elif chance < 0.3:
+            self.define(f"xp.where({name} > 0, {other}, {self.partner(x.shape)})")
+        elif chance < 0.35:
+            self.define(f"{name}.astype({self.random.choice(DTYPES[-2:] if x.dtype.kind == 'f' else DTYPES)!r})")
+        elif chance < 0.45 and x.ndim:
+            self.define(f"{name}[1:] + {name}[:-1]" if chance < 0.4 else f"{name}[..., None] - {name}[..., None, :]")
+        else:
+            self.define(self.random.choice(BINARY).format(*self.random.sample([name, other], 2)))
+
+    def view(self):
+        name, x = self.pick()
+        if not isinstance(x, np.ndarray):
+            return
+        order, cut = self.random.sample(range(x.ndim), x.ndim), self.random.randint(0, x.ndim)
+        shapes = [
+            (-1,),
+            x.shape[::-1],
+            (math.prod(x.shape[:cut]), *x.shape[cut:]),
+            (*x.shape[:cut], -1),
+            (2, -1),
+        ]
+        options = [
+            f"{name}[{self.key(x.shape)}]",
+            f"{name}[{self.key(x.shape)}]",
+            f"{name}.transpose({order})",
+            f"{name}.reshape({self.random.choice(shapes)})",
+            f"xp.broadcast_to({name}, {(self.random.choice(EXTENTS), *x.shape)})",
+        ]
+        self.define(self.random.choice(options))
+
+    def write(self):
+        name, x = self.pick()
+        key = self.key(x.shape)
+        try:
+            shape = eval(f"x[{key}]").shape
+        except IndexError:
+            return
+        value = self.partner(shape)
+        if self.random.random() < 0.3:
+            value = f"xp.flip({name}[{key}]) * {value}"
+        self.assign(name, key, value)
+
+    def scatter(self):
+        name, x = self.pick()
+        if x.ndim and x.size:
+            key = self.lookup(x.shape)
+            self.assign(name, key, self.partner(eval(f"x[{key}]").shape))
+
+    def assign(self, name, key, value):
+        x = self.eager[name]
+        with np.errstate(all="ignore"):
+            try:
+                assigned = np.asarray(eval(value, self.eager))
+            except (TypeError, OverflowError):
+                return
+        if assigned.dtype.kind == "f" and x.dtype.kind in "iu":
+            return  # C leaves the cast undefined for some values
+        operator = self.random.choice(["=", "=", "+=", "*="])
+        # NumPy's own assignment is not defined for every overlap, so it gets a copy.
+        if operator == "=" and np.may_share_memory(assigned, x):
+            value = f"({value}.copy() if xp.__name__ == 'numpy' else {value})"
+        self.do(f"{name}[{key}] {operator} {value}")
+
+    def reduction(self):
+        name, x = self.pick()
+        axes, keepdims = self.axes(x.ndim), self.random.random() < 0.5
+        function = self.random.choice(["sum", "sum", "sum", "prod", "max", "min", "any", "all", "argmax", "argmin"])
+        if function.startswith("arg"):
+            axes = axes[0] if len(axes) == 1 else None
+        self.define(self.exact_reduction(function, name, axes, keepdims))
+
+    def exact_reduction(self, function, name, axes, keepdims):
+        x = self.eager[name]
+        if x.dtype.kind == "f" and (function == "prod" or (function == "sum" and not is_small_and_whole(x))):
+            function = "max"
+        expression = f"xp.{function}({name}, axis={axes}, keepdims={keepdims})"
+        # Which of 0 and -0 is the extreme depends on the order.
+        return f"({expression} + 0)" if x.dtype.kind == "f" and function in ("max", "min") else expression
+
+    def centred(self):
+        name, x = self.pick()
+        axes = self.axes(x.ndim) if self.random.random() < 0.4 else tuple(range(x.ndim))[-1:]
+        self.define(f"{name} - {self.exact_reduction(self.random.choice(['sum', 'max']), name, axes, True)}")
+
+    def gather(self):
+        name, x = self.pick()
+        if x.ndim and x.size:
+            self.define(f"{name}[{self.lookup(x.shape)}]")
+
+    def join(self):
+        name, x = self.pick()
+        others = [other for other in self.names if self.eager[other].shape == x.shape]
+        pieces = ", ".join([name, *(self.random.choice(others) for _ in range(self.random.randint(1, 2)))])
+        function = self.random.choice(["concatenate", "stack"])
+        self.define(f"xp.{function}([{pieces}], axis={self.random.randint(0, x.ndim)})")
+
+    def product(self):
+        name, x = self.pick()
+        if x.ndim == 2 and is_small_and_whole(x):
+            self.define(f"{name} @ {name}.T + 0")
+
+    def evaluate(self):
+        names = [self.pick()[0] for _ in range(self.random.randint(1, 3))]
+        self.lines.append(f"# eval {names}")
+        self.compare(names)
+
+    def forget(self):
+        name = self.names.pop(self.random.randrange(len(self.names)))
+        self.do(f"del {name}")
+
+
+def fits(shape, target):
+    return len(shape) <= len(target) and all(a in (1, b) for a, b in zip(shape[::-1], target[::-1], strict=False))
+
+
+def is_small_and_whole(x):
+    x = np.asarray(x, float)
+    return bool(np.all((abs(x) <= 500) & (x == np.round(x))))
+
+
+def shrink_limits(monkeypatch):
+    """Make small programs meet what only large ones would: flushes, full kernels, chunks and threads."""
+    limits = {
+        "lazyarr.flush": {"WATCHED_DEPTH": 3, "USUAL_DEPTH": 5, "MAX_DEPTH": 7},
+        "lazyarr.recording": {"WATCHED_DEPTH": 3, "SUMMARISED_SIZE": 4},
+        "lazyarr.scheduler.trace": {"DEAR_TO_COPY": 0, "EXPANSION_BYTES": 100},
+        "lazyarr.devices.cpu.launcher": {"THREAD_COST": 20, "CHUNK_ELEMENTS": 6, "CHUNK_ROWS": 2},
+    }
+    for module, values in limits.items():
+        for name, value in values.items():
+            monkeypatch.setattr(f"{module}.{name}", value)
+    capabilities = CPUDevice.capabilities._replace(max_cost=8, max_arguments=5, max_row=20)
+    monkeypatch.setattr(CPUDevice, "capabilities", capabilities)

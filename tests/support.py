@@ -1,0 +1,74 @@
+"""Comparisons with NumPy, and counts of what ran."""
+
+from contextlib import contextmanager
+from dataclasses import asdict
+from types import SimpleNamespace
+
+import numpy as np
+
+import lazyarr as la
+
+INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
+FLOATS = ["float32", "float64"]
+DTYPES = ["bool", *INTEGERS, *FLOATS]
+
+
+def real_strides(x):
+    """The strides that mean something: those of axes with several elements."""
+    return [stride for stride, extent in zip(x.strides, x.shape, strict=True) if extent > 1 and x.size]
+
+
+def assert_same(got, want, rtol=0.0, context=""):
+    """The same shape, dtype and values; without a tolerance, the same signs of zero too."""
+    assert isinstance(got, la.Array), context
+    got, want = got.numpy(), np.asarray(want)
+    assert (got.shape, got.dtype) == (want.shape, want.dtype), context
+    if rtol:
+        np.testing.assert_allclose(got, want, rtol=rtol, atol=rtol, err_msg=context)
+        return
+    np.testing.assert_array_equal(got, want, err_msg=context)
+    if want.dtype.kind == "f":
+        np.testing.assert_array_equal(np.signbit(got) & (got == 0), np.signbit(want) & (want == 0), context)
+
+
+def check(function, *arrays, rtol=0.0):
+    """Run `function(xp, *arrays)` on NumPy and on lazyarr, and compare results, strides and arguments."""
+    lazy = [la.asarray(array) for array in arrays]
+    eager = [np.array(array) for array in arrays]
+    with np.errstate(all="ignore"):
+        want = function(np, *eager)
+    got = function(la, *lazy)
+    pairs = zip(got, want, strict=True) if isinstance(want, tuple) else [(got, want)]
+    for mine, theirs in pairs:
+        assert_same(mine, theirs, rtol)
+        assert real_strides(mine) == real_strides(theirs)
+    for mine, theirs in zip(lazy, eager, strict=True):
+        assert_same(mine, theirs, rtol)
+
+
+def sample(shape, dtype="float64", seed=0):
+    """Small whole numbers, so that sums are exact in any order."""
+    return np.random.default_rng(seed).integers(-9, 10, shape).astype(dtype)
+
+
+def normal(shape, dtype="float64", seed=0):
+    return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
+
+
+@contextmanager
+def counting():
+    """Yields an object that holds, after the block, how far each of `la.stats()` moved."""
+    moved, before = SimpleNamespace(), asdict(la.stats())
+    yield moved
+    vars(moved).update({name: value - before[name] for name, value in asdict(la.stats()).items()})
+
+
+def kinds(*arrays):
+    return [step.kind for step in la.plan(*arrays).steps]
+
+
+def output_of(process, timeout=120):
+    out, errors = process.communicate(timeout=timeout)
+    assert process.returncode == 0, errors
+    assert not errors
+    return out.split()

@@ -1,0 +1,106 @@
+"""The layers, the package, the demo and the docs' examples."""
+
+import ast
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import imageio.v3 as iio
+import numpy as np
+import pytest
+from support import output_of
+
+import lazyarr as la
+from lazyarr.devices.cpu.emit import EMITTERS
+from lazyarr.scheduler.operations import OPERATIONS
+
+ROOT = Path(__file__).parents[1]
+LAYERS = ["lazyarr", "viz", "devices", "scheduler"]
+
+
+def imported_layers(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        else:
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        for package, second, *_ in ((name + ".").split(".") for name in names):
+            assert package not in LAYERS[1:], f"{path} imports {package} by its short name"
+            if package == "lazyarr":
+                yield second if second in LAYERS else package
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_run_down_the_layers(layer):
+    paths = list((ROOT / layer).glob("*.py" if layer == "lazyarr" else "**/*.py"))
+    assert paths
+    for path in paths:
+        assert set(imported_layers(path)) <= set(LAYERS[LAYERS.index(layer) :]), path
+
+
+def test_the_cpu_emits_every_operation():
+    assert {*EMITTERS, "cast"} == set(OPERATIONS)
+
+
+def test_numpys_dtype_names_and_constants_are_numpys():
+    for name in ("bool", "int8", "uint64", "intp", "float32", "double", "pi", "e", "inf", "newaxis", "finfo"):
+        assert getattr(la, name) is getattr(np, name)
+    assert all(hasattr(la, name) for name in la.__all__)
+
+
+def test_the_wheel_runs_the_demo_outside_the_checkout(python, tmp_path):
+    source = shutil.copytree(ROOT, tmp_path / "source", symlinks=True, ignore=shutil.ignore_patterns(".*", "build"))
+    subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, source], check=True, capture_output=True)
+    with zipfile.ZipFile(*tmp_path.glob("*.whl")) as wheel:
+        assert {name.split("/")[0] for name in wheel.namelist() if "dist-info" not in name} == {"lazyarr"}
+        assert "lazyarr/py.typed" in wheel.namelist()
+        wheel.extractall(tmp_path / "site")
+    shutil.copy(ROOT / "examples" / "photograph.py", tmp_path)
+    script = f"""
+        import photograph
+        photograph.main([])
+        assert la.devices.cpu.__file__.startswith({str(tmp_path / "site")!r})
+        assert la.stats().kernels_launched and not la.stats().host_steps
+    """
+    assert "agree" in output_of(python(script, PYTHONPATH=str(tmp_path / "site"), LAZYARR_JIT=""))
+    assert iio.imread(tmp_path / "demo.png").std() > 10
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "dtype"),
+    [
+        ("grey.png", (90, 120), "uint8"),
+        ("deep.png", (90, 120), "uint16"),
+        ("alpha.png", (90, 120, 4), "uint8"),
+        ("é 1.jpg", (90, 120, 3), "uint8"),
+    ],
+)
+def test_the_demo_takes_the_users_own_image(name, shape, dtype, tmp_path):
+    import photograph
+
+    iio.imwrite(tmp_path / name, np.random.default_rng(0).integers(0, np.iinfo(dtype).max, shape, dtype))
+    photograph.main([str(tmp_path / name), "--output", str(tmp_path / "out.png")])
+    assert iio.imread(tmp_path / "out.png").std() > 10
+
+
+def test_the_demo_names_a_file_that_is_no_image(tmp_path):
+    import photograph
+
+    (tmp_path / "notes.png").write_text("not an image")
+    with pytest.raises(SystemExit, match=r"notes\.png"):
+        photograph.main([str(tmp_path / "notes.png")])
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda path: path.name
+)
+def test_links_and_examples_in_the_docs_work(page, default_mode):
+    text, names = page.read_text(), {}
+    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / target).exists()
+    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(block, names)

@@ -1,0 +1,29 @@
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from programs import Program, shrink_limits
+from support import counting
+
+import lazyarr as la
+
+
+@pytest.mark.parametrize("small_limits", [False, True])
+@pytest.mark.parametrize(("device", "examples"), [("cpu", 150), ("numpy", 300)])
+def test_random_programs_agree_with_numpy(device, examples, small_limits, monkeypatch):
+    if small_limits:
+        shrink_limits(monkeypatch)
+
+    @settings(
+        max_examples=examples,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(st.randoms(use_true_random=True), st.integers(10, 40))
+    def run(random, steps):
+        Program(random).run(steps)
+
+    with la.use_device(device), counting() as counts:
+        run()
+    assert counts.kernels_launched > examples if device == "cpu" else counts.host_steps > examples

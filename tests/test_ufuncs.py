@@ -1,0 +1,199 @@
+"""Every ufunc and cast, on the corners of every dtype."""
+
+import itertools
+import operator
+
+import numpy as np
+import pytest
+from support import DTYPES, FLOATS, INTEGERS, assert_same, check, counting, kinds, normal, sample
+
+import lazyarr as la
+
+NOT_ELEMENTWISE_REAL = {"isnat", "matmul", "matvec", "vecmat", "vecdot"}
+UFUNCS = sorted({f.__name__ for f in vars(np).values() if isinstance(f, np.ufunc)} - NOT_ELEMENTWISE_REAL)
+ROUNDED = {
+    name
+    for name in UFUNCS
+    if name.startswith(("exp", "log1", "log2", "loga", "arc", "sin", "cos", "tan")) or "power" in name
+} | {"log", "cbrt", "hypot"}
+
+
+def corners(dtype):
+    if dtype == "bool":
+        return np.array([False, True])
+    if dtype in INTEGERS:
+        info = np.iinfo(dtype)
+        values = [
+            0,
+            1,
+            2,
+            3,
+            7,
+            12,
+            31,
+            32,
+            63,
+            64,
+            65,
+            -1,
+            -2,
+            -7,
+            info.min,
+            info.min + 1,
+            info.max - 1,
+            info.max,
+        ]
+        return np.array([value for value in values if info.min <= value <= info.max], dtype)
+    info = np.finfo(dtype)
+    sizes = [
+        0,
+        info.smallest_subnormal,
+        info.tiny,
+        1e-20,
+        0.1,
+        0.5,
+        1,
+        1.5,
+        2,
+        2.5,
+        3,
+        7,
+        100,
+        1e10,
+        info.max,
+        np.inf,
+    ]
+    return np.array([*sizes, *(-np.array(sizes)), np.nan], dtype)
+
+
+def assert_within_ulps(got, want, ulps, context):
+    got = got.numpy()
+    assert got.dtype == want.dtype, context
+    ordinary = np.isfinite(want) & (want != 0)
+    np.testing.assert_array_equal(got[~ordinary], want[~ordinary], context)
+    np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]), context)
+    spacing = np.spacing(np.nextafter(abs(want[ordinary]), 0))
+    assert np.all(abs(got[ordinary] - want[ordinary]) <= ulps * spacing), context
+
+
+@pytest.mark.parametrize("name", UFUNCS)
+def test_ufunc_on_corners(name):
+    reference, ran = getattr(np, name), 0
+    for dtype in DTYPES:
+        second = "int64" if name == "ldexp" else dtype
+        operands = list(np.meshgrid(*[corners(dtype), corners(second)][: reference.nin]))
+        if name == "power" and dtype in INTEGERS:
+            operands[1] = np.maximum(operands[1], 0)
+        if name == "reciprocal" and dtype not in FLOATS:
+            operands[0] = operands[0][operands[0] != 0]  # an integer 1 / 0 is the processor's choice
+        try:
+            with np.errstate(all="ignore"):
+                wanted = reference(*operands)
+        except TypeError:
+            with pytest.raises(TypeError):
+                getattr(la, name)(*operands)
+            continue
+        results = getattr(la, name)(*operands)
+        pairs = list(zip(results, wanted, strict=True)) if reference.nout > 1 else [(results, wanted)]
+        with counting() as counts:
+            la.eval(results)
+        if reference.resolve_dtypes((*(x.dtype for x in operands), *[None] * reference.nout))[0] != "float16":
+            assert (counts.kernels_launched, counts.host_steps) == (1, 0)
+            ran += 1
+        for got, want in pairs:
+            if name in ROUNDED and want.dtype.kind == "f":
+                assert_within_ulps(got, want, 4, dtype)
+            elif name in ("fmax", "fmin"):  # of 0 and -0, NumPy's pick depends on the element's place
+                np.testing.assert_array_equal(got.numpy(), want, strict=True)
+            else:
+                assert_same(got, want, context=dtype)
+    assert ran >= 2
+
+
+@pytest.mark.parametrize("source", DTYPES)
+def test_casts(source):
+    for target in DTYPES:
+        values = corners(source)
+        if source in FLOATS and target in INTEGERS:
+            info = np.iinfo(target)
+            values = values[(values > info.min - 1.0) & (values < info.max)]
+        check(lambda xp, x, target=target: x.astype(target), values)
+
+
+def test_mixed_dtypes_promote_as_in_numpy():
+    for a, b in itertools.product(DTYPES, repeat=2):
+        x, y = la.asarray(corners(a)), la.asarray(corners(b))[:, None]
+        assert (x * y).dtype == np.result_type(a, b)
+        assert (x / y).dtype == (np.ones(1, a) / np.ones(1, b)).dtype
+
+
+@pytest.mark.parametrize("compare", [operator.lt, operator.le, operator.eq, operator.ne, operator.gt, operator.ge])
+def test_integers_compare_exactly(compare, any_mode):
+    check(lambda xp, a, b: (compare(a[:, None], b), compare(b[:, None], a)), corners("int64"), corners("uint64"))
+    check(lambda xp, a: (compare(a, 5), compare(a, 300), compare(-1, a), compare(a, 2**70)), corners("uint8"))
+
+
+BINARY = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and_", "or_", "xor", "lshift", "rshift"]
+
+
+@pytest.mark.parametrize("name", BINARY)
+def test_operators_plain_reflected_and_in_place(name, any_mode):
+    plain, in_place = getattr(operator, name), getattr(operator, "i" + name.rstrip("_"))
+    dtype = "float64" if name == "truediv" else "int32"
+    a, b = abs(sample((5, 7), dtype)), abs(sample(7, dtype, seed=1))
+    check(lambda xp, x, y: (plain(x, y), plain(x, 3), plain(3, x), plain(b, x), plain(np.int8(2), x)), a, b)
+    check(lambda xp, x, y: (in_place(x, y), in_place(x[1:3], 2)), a, b)
+
+
+def test_other_operators(any_mode):
+    check(lambda xp, x: (-x, +x, abs(x), ~x, *divmod(x, 4), *divmod(4, x)), sample(9, "int16"))
+    check(lambda xp, x: (x**2, xp.power(x, 2)), np.array([True, False]))
+
+
+@pytest.mark.parametrize("exponent", [0, 1, 2, 0.5, -1])
+def test_exponents_that_numpy_treats_specially(exponent, any_mode):
+    check(lambda xp, x: x**exponent, corners("float64"))
+
+
+def test_python_scalars_are_weak(any_mode):
+    check(lambda xp, x: (x + 1, x * 0.1, x + np.int64(1), x + True, x * 1e300), sample(5, "uint8"))
+    check(lambda xp, x: (x + 2**70, x * 0.1, x * 1e300, x + np.float64(1)), sample(5, "float32"))
+    assert_same(la.add(1, 2.5), np.add(1, 2.5))
+    assert_same(la.less(1, 2), np.less(1, 2))
+    with pytest.raises(OverflowError, match=r"add.*300.*uint8"):
+        la.ones(3, "uint8") + 300
+
+
+def test_out_and_dtype(any_mode):
+    def program(xp, x, y):
+        assert xp.add(x, 1, out=y) is y
+        xp.multiply(x[0], 2, y[1:])
+        xp.modf(x / 4, out=(x, None))
+        return xp.add(x, y, dtype="float32")
+
+    check(program, sample((3, 5)), sample((3, 5), seed=1))
+
+
+def test_where_clip_and_round(any_mode):
+    check(lambda xp, x: (xp.where(x, x, -1), xp.where(x > 3, 1.5, x), xp.where(x > 3, 1, 0)), sample(9, "uint8"))
+    check(lambda xp, x: (xp.clip(x, -1, 300), x.clip(2.5), xp.clip(x, max=x[::-1])), sample(9, "uint8"))
+    check(lambda xp, x: (xp.clip(x, 0, 1), xp.clip(x, -1, -0.0), xp.clip(x, 1, np.nan)), corners("float32"))
+    check(lambda xp, x: (x.round(), xp.round(x, 2), x.round(-1), x.astype(int).round(-1)), normal(20) * 30)
+
+
+def test_float16_results_are_visible_host_steps():
+    y = la.sqrt(la.asarray(np.arange(9, dtype="uint8"))).astype("float32") + 1
+    assert kinds(y) == ["host", "host", "host", "kernel"]
+    with counting() as counts:
+        assert_same(y, np.sqrt(np.arange(9, dtype="uint8")).astype("float32") + 1)
+    assert counts.host_steps == 3
+
+
+def test_numpy_operands_and_ufuncs_stay_lazy():
+    x = la.asarray(sample(5))
+    for y in (np.ones(5) + x, np.float32(2) * x, np.exp(x), np.ones((2, 5)) @ x):
+        assert isinstance(y, la.Array)
+        assert not y.evaluated
+    total = np.ones(5)
+    total += x
+    np.testing.assert_array_equal(total, sample(5) + 1)
