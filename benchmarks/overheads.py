@@ -25,12 +25,14 @@ def microseconds(statement, names, number=2000):
 
 
 def import_seconds():
-    """NumPy's import and then lazyarr's, in new processes."""
+    """NumPy's import and then lazyarr's, in new processes, with bytecode cached as an install leaves it."""
     script = (
         "from time import perf_counter as now\n"
         "start = now(); import numpy; middle = now(); import lazyarr; print(middle - start, now() - middle)"
     )
-    runs = [subprocess.check_output([sys.executable, "-c", script]).split() for _ in range(11)]
+    with tempfile.TemporaryDirectory() as bytecode:
+        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": bytecode}
+        runs = [subprocess.check_output([sys.executable, "-c", script], env=environment).split() for _ in range(11)]
     return [statistics.median(map(float, column)) for column in zip(*runs, strict=True)]
 
 

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy
 
-from lazyarr.scheduler.kernel import Launch
-from lazyarr.scheduler.memory import Copy
-from lazyarr.scheduler.plan import Call
 from lazyarr.scheduler.program import Capabilities, Instruction
+
+if TYPE_CHECKING:
+    from lazyarr.scheduler.kernel import Launch
+    from lazyarr.scheduler.memory import Copy
+    from lazyarr.scheduler.plan import Call
 
 
 class Frame(NamedTuple):

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
+from typing import TYPE_CHECKING
 
 from lazyarr.devices.base import DataError, Device, Frame
 from lazyarr.devices.counters import count
 from lazyarr.devices.locks import uninterrupted
-from lazyarr.scheduler.kernel import Launch
-from lazyarr.scheduler.plan import Plan, Step
+
+if TYPE_CHECKING:
+    from lazyarr.scheduler.plan import Plan, Step
 
 
 def execute(plan: Plan, device: Device, frame: Frame, count_host_steps: bool = True) -> None:
@@ -38,11 +40,10 @@ def _run(step: Step, device: Device, frame: Frame, careful: bool) -> None:
         for value, nbytes, replaces in memory.placements
     }
     working = Frame(frame.instructions, {value: buffers[value] for value in step.inputs} | placed, *frame[2:])
-    work: Callable[[], None]
-    if isinstance(step.work, Launch):
-        work = device.prepare(step.work, working)
+    if isinstance(step.work, tuple):
+        work: Callable[[], None] = partial(device.call, step.work, working)
     else:
-        work = partial(device.call, step.work, working)
+        work = device.prepare(step.work, working)
     replaced = [placement.replaces for placement in memory.placements if placement.replaces is not None]
     for value in replaced:
         if value not in step.inputs:

@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
+from importlib import import_module
 
 from lazyarr.devices import settings
 from lazyarr.devices.base import Device
-from lazyarr.devices.cpu import CPUDevice
-from lazyarr.devices.reference import NumPyDevice
 
 _factories: dict[str, Callable[[], Device]] = {}
 _in_use: ContextVar[str | None] = ContextVar("lazyarr_device", default=None)
@@ -50,5 +49,6 @@ def _using(name: str) -> Iterator[None]:
         _in_use.reset(token)
 
 
-register("cpu", CPUDevice)
-register("numpy", NumPyDevice)
+# Imported on first use, like the scheduler, to keep `import lazyarr` quick.
+register("cpu", lambda: import_module("lazyarr.devices.cpu").CPUDevice())
+register("numpy", lambda: import_module("lazyarr.devices.reference").NumPyDevice())

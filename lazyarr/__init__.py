@@ -10,21 +10,20 @@ from numpy import (
     ushort,
 )
 
-from lazyarr import devices
+from lazyarr import devices, operators as _operators  # noqa: F401
 from lazyarr.arrays import Array
 from lazyarr.conversion import array, asarray, ascontiguousarray, astype, copy
 from lazyarr.creation import (
     arange, empty, empty_like, eye, full, full_like, linspace, ones, ones_like, zeros, zeros_like,
 )
 from lazyarr.devices import use_device
-from lazyarr.devices.counters import Stats, stats
+from lazyarr.devices.counters import stats
 from lazyarr.elementwise import clip, result_type, round, where
 from lazyarr.evaluation import eval, plan
 from lazyarr.indexing import take
 from lazyarr.joining import concatenate, stack
 from lazyarr.products import dot, matmul
 from lazyarr.reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
-from lazyarr.scheduler.plan import Plan
 from lazyarr.ufuncs import (
     abs, absolute, acos, acosh, add, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, asin,
     asinh, atan, atan2, atanh, bitwise_and, bitwise_count, bitwise_invert, bitwise_left_shift, bitwise_not,
@@ -44,7 +43,7 @@ from lazyarr.views import (
 amax, amin, around, concat, permute_dims = max, min, round, concatenate, transpose
 
 __all__ = [  # noqa: RUF022
-    "Array", "Plan", "Stats", "abs", "absolute", "acos", "acosh", "add", "all", "amax", "amin", "any",
+    "Array", "abs", "absolute", "acos", "acosh", "add", "all", "amax", "amin", "any",
     "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin",
     "around", "array", "asarray", "ascontiguousarray", "asin", "asinh", "astype", "atan", "atan2", "atanh",
     "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or",

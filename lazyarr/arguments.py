@@ -80,6 +80,8 @@ def axes(name: str, given: Axes, ndim: int) -> tuple[int, ...]:
     """In the order given; None is all of them."""
     if given is None:
         return tuple(range(ndim))
+    if type(given) is int:
+        return (axis(name, given, ndim),)
     numbers = tuple([axis(name, each, ndim) for each in integers(name, "an axis", given)])
     if len(set(numbers)) < len(numbers):
         raise ValueError(f"{name}: repeated axis in {given}")

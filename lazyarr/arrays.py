@@ -24,30 +24,13 @@ if TYPE_CHECKING:
     from lazyarr.arguments import Axes
 
 ArrayLike = Any  # an `Array`, or whatever `numpy.asarray` takes
+Operator = Callable[["Array", ArrayLike], "Array"]
 
 
 class Access(Enum):
     WRITABLE = "writable"
     READ_ONLY = "read-only"
     SCALAR = "scalar"  # where NumPy gives a scalar: `s += 1` makes a new one
-
-
-def _operators(name: str) -> tuple[Callable[[Array, ArrayLike], Array], ...]:
-    """A ufunc as an operator: plain, reflected and in place."""
-
-    def _plain(self: Array, other: ArrayLike) -> Array:
-        result: Array = getattr(la, name).operate(self, other)
-        return result
-
-    def _reflected(self: Array, other: ArrayLike) -> Array:
-        result: Array = getattr(la, name).operate(other, self)
-        return result
-
-    def _in_place(self: Array, other: ArrayLike) -> Array:
-        result: Array = getattr(la, name)(self, other, out=None if self._access is Access.SCALAR else self)
-        return result
-
-    return _plain, _reflected, _in_place
 
 
 class Array:
@@ -214,29 +197,20 @@ class Array:
     def __setitem__(self, key: Any, value: ArrayLike) -> None:
         la.indexing.write(self, key, value)
 
-    # Operators.
+    # Operators. The module `operators` fills in those that are ufuncs.
 
-    __add__, __radd__, __iadd__ = _operators("add")
-    __sub__, __rsub__, __isub__ = _operators("subtract")
-    __mul__, __rmul__, __imul__ = _operators("multiply")
-    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
-    __mod__, __rmod__, __imod__ = _operators("remainder")
-    __and__, __rand__, __iand__ = _operators("bitwise_and")
-    __or__, __ror__, __ior__ = _operators("bitwise_or")
-    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
-    __lshift__, __rlshift__, __ilshift__ = _operators("left_shift")
-    __rshift__, __rrshift__, __irshift__ = _operators("right_shift")
-    __rpow__, __ipow__ = _operators("power")[1:]
-    __lt__, __gt__ = _operators("less")[0], _operators("greater")[0]
-    __le__, __ge__ = _operators("less_equal")[0], _operators("greater_equal")[0]
-    __eq__, __ne__ = _operators("equal")[0], _operators("not_equal")[0]  # type: ignore[assignment]
+    if TYPE_CHECKING:
+
+        def __add__(self, other: ArrayLike) -> Array: ...
+
+        __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = __add__
+        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = __add__
+        __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = __add__
+        __rand__ = __ror__ = __rxor__ = __rlshift__ = __rrshift__ = __add__
+        __lt__ = __le__ = __gt__ = __ge__ = __add__
+        __eq__ = __ne__ = __add__  # type: ignore[assignment]
+
     __hash__ = None  # type: ignore[assignment]
-
-    def __pow__(self, exponent: ArrayLike) -> Array:
-        if type(exponent) is int and exponent == 2:  # as in NumPy, where it shows in a boolean's dtype
-            return la.square(self)
-        return la.power.operate(self, exponent)
 
     def __divmod__(self, other: ArrayLike) -> tuple[Array, Array]:
         return self // other, self % other

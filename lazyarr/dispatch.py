@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy
 
 from lazyarr import arguments
-from lazyarr.arrays import Array, ArrayLike
+from lazyarr.arrays import Array, ArrayLike, Operator
 from lazyarr.conversion import asarray
-from lazyarr.recording import MAPS, constant, record_map, result
-from lazyarr.scheduler.graph import Node, Scalar
+from lazyarr.recording import MAPS, constant, map_result, record_map
+from lazyarr.scheduler.graph import Scalar
 from lazyarr.scheduler.operations import DType
 from lazyarr.scheduler.origin import Origin, caller
+from lazyarr.scheduler.primitives import Map
 from lazyarr.views import broadcast_to
 from lazyarr.writing import deliver
 
 Operand = Array | int | float  # a Python number is weak: it takes the other operand's dtype
 Signature = tuple[DType, ...]
 
-_FLOAT16_MAX = 65504.0
+_new = object.__new__
 
 
 def operand(x: ArrayLike) -> Operand:
@@ -30,25 +32,32 @@ def operand(x: ArrayLike) -> Operand:
 def scalar(number: float, dtype: DType, name: str) -> numpy.generic:
     """A Python number in a dtype. A float may round to infinity; an integer must fit."""
     try:
-        if -_FLOAT16_MAX <= number <= _FLOAT16_MAX:
+        with numpy.errstate(all="ignore"):
             value: numpy.generic = dtype.type(number)
-        else:
-            with numpy.errstate(all="ignore"):
-                value = dtype.type(number)
     except OverflowError as error:
         raise arguments.renamed(error, name) from None
     return value
 
 
+# For operands that need no cast: the primitive, the result's dtype, and the type and range of a number beside them.
+_ShortCut = tuple[Map, DType, Callable[[float], numpy.generic], float, float]
+
+
 class Ufunc:
-    """The lazy form of the NumPy ufunc of the same name."""
+    """The lazy form of the NumPy ufunc of the same name.
+
+    Recording is on every program's hot path, so whole arrays of one shape and dtype, and Python
+    numbers beside them, take a short cut past `record_map` from their second time on.
+    """
+
+    has_short_cuts = True
 
     def __init__(self, name: str) -> None:
         self.__name__ = name
         self._numpy: numpy.ufunc = getattr(numpy, name)
         self.nin, self.nout = self._numpy.nin, self._numpy.nout
         self._signatures: dict[tuple[Any, ...], Signature] = {}
-        self._map = MAPS.get(name)
+        self._short_cuts: dict[object, _ShortCut] = {}  # by dtype, or by dtype and Python type
 
     def __repr__(self) -> str:
         return f"<lazyarr ufunc {self.__name__!r}>"
@@ -61,40 +70,52 @@ class Ufunc:
             x = args[0]
             if type(x) is Array and x._window is None:
                 node = x._cell.node
-                known = self._signatures.get((node.dtype,))
-                if known and known[0] is node.dtype and self._map and node.shape and 0 not in node.shape:
-                    return result(Node(self._map, (node,), node.shape, known[1], caller(self.__name__)))
+                short_cut = self._short_cuts.get(node.dtype)
+                if short_cut and node.shape and 0 not in node.shape:
+                    return map_result(short_cut[0], node, None, node.shape, short_cut[1])
         if len(args) == self.nin + 1 and out is None:
-            *inputs, out = args
-            args = tuple(inputs)
+            args, out = args[:-1], args[-1]
         origin = caller(self.__name__)
         value = self._record(*self._resolve(args, dtype, casting), origin)
         if out is None:
             return value
-        if isinstance(out, Array) and arguments.broadcasts_to(value.shape, out.shape) and value.shape != out.shape:
+        if isinstance(out, Array) and value.shape != out.shape and arguments.broadcasts_to(value.shape, out.shape):
             value = broadcast_to(value, out.shape)
         return deliver(value, out, origin, casting)
 
-    def operate(self, a: ArrayLike, b: ArrayLike) -> Array:
-        """As an operator. Whole arrays of one shape, and Python numbers, take a short cut."""
-        x = a._cell.node if type(a) is Array and a._window is None else None
-        y = b._cell.node if type(b) is Array and b._window is None else None
-        known = self._signatures.get((x.dtype if x else type(a), y.dtype if y else type(b)))
-        if known and self._map:
-            shape = (x or y or _NO_AXES).shape
-            if shape and 0 not in shape:
-                x = x or self._weak(a, known[0])
-                y = y or self._weak(b, known[1])
-                if x and y and x.dtype is known[0] and y.dtype is known[1] and (y.shape == shape or not y.shape):
-                    return result(Node(self._map, (x, y), shape, known[2], caller(self.__name__, 3)))
-        if any(each is None or getattr(type(each), "__array_ufunc__", True) is None for each in (a, b)):
-            unknown: Array = NotImplemented
-            return unknown
-        return self._record(*self._resolve((a, b), None, "same_kind"), caller(self.__name__, 3))
+    def operator(self, reflected: bool = False) -> Operator:
+        short_cuts = self._short_cuts
 
-    def _weak(self, number: float, dtype: DType) -> Scalar | None:
-        """A Python number as a node, if it is one that needs no special care."""
-        return Scalar(scalar(number, dtype, self.__name__))
+        def _operate(array: Array, other: ArrayLike) -> Array:
+            x = array._cell.node
+            shape = x.shape
+            if array._window is None and shape and 0 not in shape:
+                kind = type(other)
+                if kind is Array and not reflected:
+                    y, short_cut = other._cell.node, short_cuts.get(x.dtype)
+                    if short_cut and other._window is None and y.dtype is x.dtype and y.shape == shape:
+                        return map_result(short_cut[0], x, y, shape, short_cut[1])
+                elif short_cut := short_cuts.get((x.dtype, kind)):
+                    op, dtype, convert, lowest, highest = short_cut
+                    if lowest <= other <= highest:
+                        y = _new(Scalar)
+                        y.value, y.dtype, y.label = convert(other), x.dtype, None
+                        return map_result(op, y, x, shape, dtype) if reflected else map_result(op, x, y, shape, dtype)
+            if other is None or getattr(type(other), "__array_ufunc__", True) is None:
+                return NotImplemented  # type: ignore[no-any-return]
+            args = (other, array) if reflected else (array, other)
+            return self._record(*self._resolve(args, None, "same_kind"), caller(self.__name__))
+
+        return _operate
+
+    def _add_short_cut(self, kinds: tuple[Any, ...], signature: Signature) -> None:
+        dtypes = {kind for kind in kinds if isinstance(kind, numpy.dtype)}
+        if len(dtypes) == 1 and dtypes == set(signature[: self.nin]):
+            dtype, numbers = signature[0], [kind for kind in kinds if isinstance(kind, type)]
+            limits = numpy.finfo(dtype) if dtype.kind == "f" else numpy.iinfo(dtype if dtype.kind != "b" else int)
+            lowest, highest = numpy.array([limits.min, limits.max], limits.dtype).tolist()
+            key = (dtype, *numbers) if numbers else dtype
+            self._short_cuts[key] = MAPS[self.__name__], signature[-1], dtype.type, lowest, highest
 
     def _resolve(self, args: tuple[ArrayLike, ...], dtype: Any, casting: Any) -> tuple[list[Operand], Signature]:
         if len(args) != self.nin:
@@ -106,6 +127,8 @@ class Ufunc:
         if dtype is None and casting == "same_kind":
             if kinds not in self._signatures:
                 self._signatures[kinds] = self._numpy.resolve_dtypes(kinds + (None,) * self.nout)
+                if self.has_short_cuts:
+                    self._add_short_cut(kinds, self._signatures[kinds])
             return operands, self._signatures[kinds]
         wanted = (None,) * self.nin + (None if dtype is None else arguments.dtype(self.__name__, dtype),) * self.nout
         return operands, self._numpy.resolve_dtypes(kinds + (None,) * self.nout, signature=wanted, casting=casting)
@@ -118,14 +141,8 @@ class Ufunc:
         return record_map(row or self.__name__, arrays, dtypes, origin)
 
 
-_NO_AXES = Scalar(numpy.False_)
-
-
 class Comparison(Ufunc):
     """An integer array may be compared with a Python integer that does not fit its dtype."""
-
-    def _weak(self, number: float, dtype: DType) -> Scalar | None:
-        return None if overflows(number, dtype) else super()._weak(number, dtype)
 
     def _record(self, operands: list[Operand], dtypes: Signature, origin: Origin, row: str | None = None) -> Array:
         for position, x in enumerate(operands):
@@ -146,11 +163,8 @@ def overflows(number: float, dtype: DType) -> bool:
 class Power(Ufunc):
     """A few scalar exponents have operations of their own, as most of them do in NumPy."""
 
-    SHORT_CUTS = ((1, "positive"), (2, "square"), (3, "cube"), (0.5, "sqrt"), (-1, "reciprocal"))
-
-    def __init__(self, name: str) -> None:
-        super().__init__(name)
-        self._map = None
+    EXPONENTS = ((1, "positive"), (2, "square"), (3, "cube"), (0.5, "sqrt"), (-1, "reciprocal"))
+    has_short_cuts = False
 
     def _record(self, operands: list[Operand], dtypes: Signature, origin: Origin, row: str | None = None) -> Array:
         base, exponent = operands
@@ -161,14 +175,16 @@ class Power(Ufunc):
         if known is not None and isinstance(base, Array):
             if known < 0 and dtypes[2].kind == "i" and base.size:
                 raise ValueError(f"{origin[2]}: integers cannot be raised to the negative power {known}")
-            for number, short_cut in self.SHORT_CUTS:
+            for number, special in self.EXPONENTS:
                 if known == number:
-                    return record_map(short_cut, [base], (dtypes[0], dtypes[2]), origin)
+                    return record_map(special, [base], (dtypes[0], dtypes[2]), origin)
         return super()._record(operands, dtypes, origin)
 
 
 class PairUfunc(Ufunc):
     """A ufunc with two results, each a row of its own."""
+
+    has_short_cuts = False
 
     def __init__(self, name: str, *rows: str) -> None:
         super().__init__(name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy
 
@@ -17,8 +17,10 @@ from lazyarr.devices.counters import count
 from lazyarr.runner import evaluate, plan_nodes
 from lazyarr.scheduler.graph import Node
 from lazyarr.scheduler.operations import NDArray
-from lazyarr.scheduler.plan import Plan
 from lazyarr.scheduler.window import Window, whole
+
+if TYPE_CHECKING:
+    from lazyarr.scheduler.plan import Plan
 
 
 def eval(*arrays: Array | Iterable[Array], device: str | None = None, memory_limit: int | str | None = None) -> None:

@@ -77,7 +77,8 @@ def consider(cell: Cell) -> None:
 
 def note_summary(node: Node) -> None:
     """Call this on a new node that may be far smaller than what it is made from."""
-    if _state.suspended or not any(summaries.is_summary(node.size, parent) for parent in node.parents):
+    size = node.size
+    if _state.suspended or not any(summaries.is_summary(size, parent) for parent in node.parents):
         return
     if _is_due("summaries"):
         earlier = summaries.pending()

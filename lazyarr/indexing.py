@@ -120,13 +120,19 @@ def _locate(selection: _Selection, origin: Origin) -> tuple[Window, Array, Order
 
 def _select(x: Array, key: Any) -> _Selection:
     extents, steps, offset = x._layout
-    items = [
-        item if type(item) in _BASIC else _index_item(item) for item in (key if isinstance(key, tuple) else (key,))
-    ]
-    used = sum(map(_axes_used, items))
+    items = []
+    used = ellipses = 0
+    for item in key if isinstance(key, tuple) else (key,):
+        if type(item) is slice or type(item) is int:
+            used += 1
+        elif item is ...:
+            ellipses += 1
+        elif item is not None:
+            item = _index_item(item)
+            used += _axes_used(item)
+        items.append(item)
     if used > len(extents):
         raise IndexError(f"too many indices: the array has shape {extents}, but {used} axes were indexed")
-    ellipses = sum(item is ... for item in items)
     if ellipses > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")
     shape: list[int] = []
@@ -140,6 +146,7 @@ def _select(x: Array, key: Any) -> _Selection:
             shape.append(len(range(start, stop, step)))
             strides.append(steps[axis] * (step if shape[-1] > 1 else 1))
             offset += start * steps[axis] if shape[-1] else 0
+            axis += 1
         elif item is ...:
             skipped = slice(axis, axis + len(extents) - used)
             shape += extents[skipped]
@@ -157,13 +164,10 @@ def _select(x: Array, key: Any) -> _Selection:
                 offset += item % extents[axis] * steps[axis]
             else:
                 raise IndexError(f"index {item} is out of bounds for axis {axis} with size {extents[axis]}")
-        axis += _axes_used(item)
+            axis += _axes_used(item)
     if fixed and fixed[-1] - fixed[0] >= len(fixed):
         place = 0  # as in NumPy, lookups that are not side by side go first
     return _Selection(Window(tuple(shape), tuple(strides), offset), lookups, place, not shape and not ellipses)
-
-
-_BASIC = frozenset({int, slice, type(None), type(...)})
 
 
 def _index_array(item: Any) -> Array:
@@ -185,9 +189,7 @@ def _index_item(item: Any) -> int | Array:
     return operator.index(item) if is_integer else index
 
 
-def _axes_used(item: Any) -> int:
-    if item is None or item is ...:
-        return 0
+def _axes_used(item: int | Array) -> int:
     return item.ndim if isinstance(item, Array) and item.dtype.kind == "b" else 1
 
 

@@ -6,6 +6,7 @@ A node is always C-ordered, so an array in another order is a transposed window 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 from lazyarr.scheduler.window import Shape, Window, merged, whole
 
@@ -14,6 +15,8 @@ Order = tuple[int, ...]
 
 def common_order(windows: Sequence[Window]) -> Order:
     """The order of a ufunc's result: the operands' where they agree, and C where they do not."""
+    if len(windows[0].shape) < 2:
+        return tuple(range(len(windows[0].shape)))
 
     def votes(axis: int, other: int) -> list[bool]:
         return [inner < outer for inner, outer in _stride_pairs(windows, axis, other) if inner and outer]
@@ -63,6 +66,7 @@ def order_like(window: Window, letter: str) -> Order:
     return tuple(axes if letter == "A" else sorted(axes, key=lambda axis: -abs(window.strides[axis])))
 
 
+@lru_cache(maxsize=4096)
 def laid_out(shape: Shape, order: Order) -> Window:
     """The window of an array of this shape, onto a node whose axes are in this order."""
     strides = dict(zip(order, whole(tuple([shape[axis] for axis in order])).strides, strict=True))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
+from sys import _getframe
 
 import numpy
 
@@ -14,12 +16,14 @@ from lazyarr.flush import SUSPECT_BYTES, WATCHED_DEPTH
 from lazyarr.layout import Order, common_order, laid_out
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import OPERATIONS, DType
-from lazyarr.scheduler.origin import Origin
+from lazyarr.scheduler.origin import Origin, caller
 from lazyarr.scheduler.primitives import Map
 from lazyarr.scheduler.window import Shape, Window, whole
 
 MAPS = {name: Map(name) for name in OPERATIONS}
 SUMMARISED_SIZE = 1 << 13  # elements; a smaller array costs little to keep or to copy
+
+_new, _WRITABLE, _SCALAR = object.__new__, Access.WRITABLE, Access.SCALAR  # looked up once
 
 
 def result(node: Node, window: Window | None = None) -> Array:
@@ -27,7 +31,43 @@ def result(node: Node, window: Window | None = None) -> Array:
     cell = Cell(node)
     if node.depth >= WATCHED_DEPTH or node.pinned > SUSPECT_BYTES:
         flush.consider(cell)
-    return Array(cell, window, Access.WRITABLE if (window or node).shape else Access.SCALAR)
+    return Array(cell, window, _WRITABLE if (window or node).shape else _SCALAR)
+
+
+def map_result(op: Map, x: Node, y: Node | None, shape: Shape, dtype: DType) -> Array:
+    """`result(Node(op, (x, y), ...))` for a caller just below the user's code, with every call written out.
+
+    In Python 3.11 those calls are half of what recording costs.
+    """
+    frame = _getframe(2)
+    node = _new(Node)
+    if frame.f_globals.get("__package__") == "lazyarr":
+        node.origin = caller(op.name, 3)
+    else:
+        node.origin = frame.f_code, frame.f_lasti, op.name
+    node.op = op
+    node.shape = shape
+    node.dtype = dtype
+    node.label = None
+    node.computed = False
+    if y is None:
+        node.parents = (x,)
+        node.depth = depth = x.depth + 1
+        node.pinned = pinned = x.pinned
+        node.device = x.device
+    else:
+        node.parents = (x, y)
+        node.depth = depth = (x.depth if x.depth > y.depth else y.depth) + 1
+        node.pinned = pinned = x.pinned + y.pinned
+        node.device = x.device or y.device
+    array = _new(Array)
+    array._cell = cell = _new(Cell)
+    array._window = None
+    array._access = _WRITABLE
+    cell.node = node
+    if depth >= WATCHED_DEPTH or pinned > SUSPECT_BYTES:
+        flush.consider(cell)
+    return array
 
 
 def result_in_order(node: Node, shape: Shape, order: Order | None) -> Array:
@@ -38,7 +78,7 @@ def result_in_order(node: Node, shape: Shape, order: Order | None) -> Array:
 
 def as_array(value: Array) -> Array:
     """A 0-d result as a 0-d array, which can be written to."""
-    return Array(Cell(value._cell.node), value._window) if value._access is Access.SCALAR else value
+    return Array(Cell(value._cell.node), value._window) if value._access is _SCALAR else value
 
 
 def view(x: Array, window: Window) -> Array:
@@ -81,20 +121,24 @@ def cast_node(node: Node, dtype: DType, origin: Origin) -> Node:
 
 def record_map(name: str, operands: Sequence[Array], dtypes: Sequence[DType], origin: Origin) -> Array:
     """A row of `OPERATIONS`. `dtypes` has what each operand is cast to, and then the result's."""
-    shape = arguments.broadcast(origin[2], [x.shape for x in operands])
+    shape, order, in_order = _alignment(origin[2], *[x._layout[:2] for x in operands])
     if not shape and all(x._cell.node.stored for x in operands) and not settings.always_compile():
         return _compute_now(name, operands, dtypes, origin)
     if 0 in shape:
         return result(empty_node(shape, dtypes[-1]))
-    order = None
-    if len(shape) > 1 and any(x._window for x in operands):
-        order = common_order([x._layout.broadcast(shape) for x in operands if x.shape])
     parents = [
         cast_node(node_of(x, origin, shape, order) if x.shape else node_of(x, origin), dtype, origin)
         for x, dtype in zip(operands, dtypes, strict=False)
     ]
-    in_order = shape if order is None else tuple([shape[axis] for axis in order])
     return result_in_order(Node(MAPS[name], tuple(parents), in_order, dtypes[-1], origin), shape, order)
+
+
+@lru_cache(maxsize=4096)
+def _alignment(name: str, *layouts: tuple[Shape, tuple[int, ...]]) -> tuple[Shape, Order | None, Shape]:
+    """For operands of these shapes and strides: the result's shape, its order unless C, and its node's shape."""
+    shape = arguments.broadcast(name, [shape for shape, _ in layouts])
+    order = common_order([Window(*layout).broadcast(shape) for layout in layouts])
+    return shape, None if list(order) == sorted(order) else order, tuple([shape[axis] for axis in order])
 
 
 def _compute_now(name: str, operands: Sequence[Array], dtypes: Sequence[DType], origin: Origin) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy
@@ -13,13 +14,13 @@ from lazyarr.arguments import Axes
 from lazyarr.arrays import Array, ArrayLike
 from lazyarr.cell import view_node
 from lazyarr.conversion import asarray
-from lazyarr.layout import common_order, laid_out
+from lazyarr.layout import Order, common_order, laid_out
 from lazyarr.recording import cast_node, node_of, result
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import BOOL, INDEX, POSITIONAL, DType
 from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import Reduce
-from lazyarr.scheduler.window import Window, whole
+from lazyarr.scheduler.window import Shape, Window, whole
 from lazyarr.ufuncs import sqrt, square
 from lazyarr.writing import deliver
 
@@ -133,24 +134,32 @@ def _reduce(
     if positional and axis is not None:
         axis = arguments.integer(name, "an axis", axis)
     axes = arguments.axes(name, None if not shape and axis in (0, -1) else axis, len(shape))
-    order = tuple(range(len(shape)))
-    if x._window and not (positional and len(axes) > 1):
-        order = common_order([x._window])
-    kept = [each for each in order if each not in axes]
-    node_shape = tuple([shape[each] for each in kept])
+    order, reduced, node_shape, window = _geometry(x._layout[:2], axes, bool(keepdims), positional and len(axes) > 1)
     operand = node_of(x, origin, order=order)
     operand = operand if dtype is None else cast_node(operand, dtype, origin)
     dtype = INDEX if positional else operand.dtype
-    if identity is None and 0 in [shape[each] for each in axes]:
-        raise ValueError(f"{name}: an empty axis of shape {shape} has no extreme")
-    if x.size:
-        reduced = tuple([position for position, each in enumerate(order) if each in axes])
+    if 0 not in shape:
         node = Node(Reduce(row, reduced), (operand,), node_shape, dtype, origin)
         flush.note_summary(node)
+    elif identity is None and 0 in [shape[each] for each in axes]:
+        raise ValueError(f"{name}: an empty axis of shape {shape} has no extreme")
     else:
-        node = view_node(Scalar(dtype.type(identity or 0)), Window(node_shape, (0,) * len(kept)), origin)
+        node = view_node(Scalar(dtype.type(identity or 0)), Window(node_shape, (0,) * len(node_shape)), origin)
+    value = result(node, window)
+    return deliver(asarray(value, order="C") if positional and value.ndim else value, out, origin)
+
+
+@lru_cache(maxsize=4096)
+def _geometry(
+    layout: tuple[Shape, tuple[int, ...]], axes: tuple[int, ...], keepdims: bool, in_c_order: bool
+) -> tuple[Order | None, tuple[int, ...], Shape, Window | None]:
+    """The order to read in unless C, the reduced axes in that order, the node's shape, and the result's window."""
+    shape, c_order = layout[0], tuple(range(len(layout[0])))
+    order = c_order if in_c_order else common_order([Window(*layout)])
+    kept = [each for each in order if each not in axes]
+    node_shape = tuple([shape[each] for each in kept])
     window = laid_out(tuple([1 if each in axes else extent for each, extent in enumerate(shape)]), order)
     if not keepdims:
         window = window.pick(sorted(kept))
-    value = result(node, None if window == whole(node_shape) else window)
-    return deliver(asarray(value, order="C") if positional and value.ndim else value, out, origin)
+    reduced = tuple([position for position, each in enumerate(order) if each in axes])
+    return None if order == c_order else order, reduced, node_shape, None if window == whole(node_shape) else window

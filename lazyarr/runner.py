@@ -5,20 +5,22 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from lazyarr import summaries
 from lazyarr.devices import registry, settings
-from lazyarr.devices.base import DataError, Frame
+from lazyarr.devices.base import DataError, Device, Frame
 from lazyarr.devices.executor import execute
 from lazyarr.devices.locks import at_fork, uninterrupted
-from lazyarr.scheduler import planner
 from lazyarr.scheduler.graph import Node, Scalar
-from lazyarr.scheduler.origin import location
-from lazyarr.scheduler.plan import Plan, Site
+from lazyarr.scheduler.origin import site
 from lazyarr.scheduler.primitives import EMPTY, INPUT, Library, Reduce, Update, View
 from lazyarr.scheduler.program import Instruction, Program
 from lazyarr.scheduler.table import format_bytes
 from lazyarr.scheduler.trace import Trace, trace
+
+if TYPE_CHECKING:
+    from lazyarr.scheduler.plan import Plan
 
 DATA_ERRORS = (IndexError, ValueError, MemoryError)
 TINY = 4096  # elements; up to here NumPy is done before a kernel would have started
@@ -41,8 +43,8 @@ def plan_nodes(roots: Sequence[Node], device: str | None) -> Plan:
     name = _device_name(roots, device)
     with graph_lock:
         program, nodes = _trace(roots)
-    sites = {value: site for value, node in enumerate(nodes) if (site := _site(node))}
-    plan = planner.plan(program, registry.get(name).capabilities)
+    sites = {value: site(node.origin, node.label) for value, node in enumerate(nodes) if node.origin}
+    plan = _plan(program, registry.get(name))
     return replace(plan, device=name, tiny=_runs_tiny(program, name), sites=sites)
 
 
@@ -70,8 +72,8 @@ def _attempt(roots: Sequence[Node], name: str, memory_limit: int | None) -> Exce
                 claim = [nodes[result] for result in program.results]
                 _claimed.update(claim)
         if memory_limit is not None:
-            _check_limit(planner.plan(program, registry.get(name).capabilities), nodes, memory_limit)
-        plan = planner.plan(program, runner.capabilities)
+            _check_limit(_plan(program, registry.get(name)), memory_limit)
+        plan = _plan(program, runner)
         try:
             execute(plan, runner, frame, count_host_steps=not tiny)
             _commit(plan, nodes, frame, runner.memory, program.results)
@@ -91,6 +93,12 @@ def _attempt(roots: Sequence[Node], name: str, memory_limit: int | None) -> Exce
                 _claimed.difference_update(claim)
                 graph_lock.notify_all()
     return None
+
+
+def _plan(program: Program, device: Device) -> Plan:
+    from lazyarr.scheduler import planner  # the stages take as long to import as all the rest
+
+    return planner.plan(program, device.capabilities)
 
 
 def _device_name(roots: Sequence[Node], device: str | None) -> str:
@@ -142,20 +150,15 @@ def _commit(plan: Plan, nodes: list[Node], frame: Frame, memory: str, values: It
                 nodes[value].store({memory: buffer})
 
 
-def _check_limit(plan: Plan, nodes: list[Node], limit: int) -> None:
+def _check_limit(plan: Plan, limit: int) -> None:
     for number, step in enumerate(plan.steps, 1):
         if step.memory.live_bytes > limit:
             needs = f"step {number} needs {format_bytes(step.memory.live_bytes)}"
             raise DataError(max(step.outputs), MemoryError(f"{needs}, over the memory limit of {format_bytes(limit)}"))
 
 
-def _site(node: Node) -> Site | None:
-    return None if node.origin is None else Site(node.label, node.origin[2], location(node.origin))
-
-
 def _blame(node: Node, message: str) -> str:
-    site = _site(node)
-    if site is None:
+    if node.origin is None:
         return message
-    label = "" if site.label is None else f" for {site.label!r}"
-    return f"{site.call}: {message} (recorded{label} at {site.location})"
+    label, call, location = site(node.origin, node.label)
+    return f"{call}: {message} (recorded{'' if label is None else f' for {label!r}'} at {location})"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from sys import _getframe
 from types import CodeType
+from typing import NamedTuple
 
 # The user's code object, the instruction in it, and the public call. Lines are worked out only when shown.
 Origin = tuple[CodeType, int, str]
@@ -22,7 +23,15 @@ def caller(name: str, skip: int = 2) -> Origin:
     return frame.f_code, frame.f_lasti, name if called[0] == "_" else called
 
 
-def location(origin: Origin) -> str:
-    code, instruction, _ = origin
+class Site(NamedTuple):
+    """What the user knows a value by: its label if any, the call that made it, and that call's line."""
+
+    label: str | None
+    call: str
+    location: str
+
+
+def site(origin: Origin, label: str | None) -> Site:
+    code, instruction, call = origin
     line = next((line for start, end, line in code.co_lines() if start <= instruction < end), None)
-    return f"{code.co_filename}:{line or code.co_firstlineno}"
+    return Site(label, call, f"{code.co_filename}:{line or code.co_firstlineno}")

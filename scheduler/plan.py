@@ -8,8 +8,10 @@ from typing import Literal, NamedTuple
 from lazyarr.scheduler.group import Operand
 from lazyarr.scheduler.kernel import Launch
 from lazyarr.scheduler.memory import Memory
+from lazyarr.scheduler.origin import Site
 from lazyarr.scheduler.primitives import Primitive
 from lazyarr.scheduler.program import Program
+from lazyarr.scheduler.table import table
 
 
 class Call(NamedTuple):
@@ -32,14 +34,6 @@ class Step:
     memory: Memory
 
 
-class Site(NamedTuple):
-    """What the user knows a value by: its label if any, the call that made it, and that call's line."""
-
-    label: str | None
-    call: str
-    location: str
-
-
 @dataclass(frozen=True, repr=False)
 class Plan:
     """What an `eval` would do.
@@ -59,6 +53,4 @@ class Plan:
     sites: dict[int, Site] = field(default_factory=dict)
 
     def __repr__(self) -> str:
-        from lazyarr.scheduler.table import table
-
         return table(self)

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import os
 from collections import Counter
+from typing import TYPE_CHECKING
 
-from lazyarr.scheduler.plan import Plan, Step
 from lazyarr.scheduler.primitives import Source, View
+
+if TYPE_CHECKING:
+    from lazyarr.scheduler.plan import Plan, Step
 
 HEADINGS = ("step", "kind", "operations", "reads", "stores", "bytes", "live", "line", "ends here because")
 CALLS_SHOWN = 4

@@ -19,6 +19,7 @@ U8, I32, U32, I64, U64, F32, F64 = map(numpy.dtype, ("u1", "i4", "u4", "i8", "u8
 
 Operand: TypeAlias = "Value | float"
 
+_RARELY = ', !prof !{!"branch_weights", i32 1, i32 2000}'
 _FLOAT_OPS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv", "%": "frem"}
 _UNSIGNED_OPS = {
     "+": "add",
@@ -364,9 +365,18 @@ class Function:
     @contextmanager
     def when(self, condition: Value, rarely: bool = False) -> Iterator[None]:
         then, after = self._fresh("b"), self._fresh("b")
-        weights = ', !prof !{!"branch_weights", i32 1, i32 2000}' if rarely else ""
+        weights = _RARELY if rarely else ""
         self.write(f"br {condition}, label %{then}, label %{after}{weights}\n{then}:")
         yield
+        self.write(f"br label %{after}\n{after}:")
+
+    def branches(self, rare: Value) -> Iterator[bool]:
+        """Yields False and then True, each while the code for that outcome is being written."""
+        usual, unusual, after = self._fresh("b"), self._fresh("b"), self._fresh("b")
+        self.write(f"br {rare}, label %{unusual}, label %{usual}{_RARELY}\n{usual}:")
+        yield False
+        self.write(f"br label %{after}\n{unusual}:")
+        yield True
         self.write(f"br label %{after}\n{after}:")
 
     @contextmanager

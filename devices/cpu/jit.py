@@ -91,7 +91,8 @@ def _processor() -> tuple[str, str]:
 def _new_machine() -> Any:
     name, features = _processor()
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(cpu=name, features=features, opt=2, jit=True)
+    # Level 2 takes a fifth longer, and gave no faster code on any workload.
+    return target.create_target_machine(cpu=name, features=features, opt=1, jit=True)
 
 
 _compiler = cache(_new_machine)

@@ -1,6 +1,7 @@
 """A `Kernel` as LLVM IR.
 
 One loop of each nest is written as vectors: once for whole vectors, and once under a mask for the rest.
+A heavy body is written once, and branches at each access instead, which halves its time to compile.
 Each value is computed just inside the innermost loop that it varies with.
 """
 
@@ -32,6 +33,8 @@ from lazyarr.scheduler.operations import OPERATIONS
 BLOCK = 16  # iterations that a sum adds plainly
 REGISTERS_PER_VALUE = 2  # independent chains of work, to hide the latency of each
 MAX_LANES = 32
+HEAVY_COST = 50
+HEAVY_COST_PER_ACCESS = 8
 
 
 def render(kernel: Kernel, vector_bytes: int) -> str:
@@ -54,6 +57,8 @@ class _Renderer:
         self.function = Function()
         widest = max(value.dtype.itemsize for value in kernel.values)
         self.width = min(REGISTERS_PER_VALUE * vector_bytes // widest, MAX_LANES)
+        cost = sum(OPERATIONS[value.name].cost for value in kernel.values if isinstance(value, Apply))
+        self.is_heavy = cost >= HEAVY_COST and cost >= HEAVY_COST_PER_ACCESS * len(kernel.accesses)
         self.loops_of: list[frozenset[int]] = []
         for value in kernel.values:
             loops = frozenset[int]().union(*(self.loops_of[arg] for arg in operands(value)))
@@ -141,6 +146,12 @@ class _Renderer:
         if not vectors:
             with function.loop(low, high) as index:
                 body(self._enter(scope, loop, index), index)
+            return
+        if self.is_heavy:
+            with function.loop(low, high, width) as index:
+                left = intrinsic("smin", high - index, width)
+                mask = function.lane_numbers(width, I32) < left.to(I32)
+                body(self._enter(scope, loop, index, Lanes(loop, width, left, mask, may_be_full=True)), index)
             return
         left = (high - low) & width - 1
         whole = high - left

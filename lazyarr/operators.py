@@ -1,0 +1,52 @@
+"""Gives `Array` its binary operators. Each is a ufunc's own function: a call in between would cost a tenth more."""
+
+from __future__ import annotations
+
+from lazyarr import ufuncs
+from lazyarr.arrays import Access, Array, ArrayLike, Operator
+from lazyarr.dispatch import Ufunc
+
+ARITHMETIC = {
+    "add": ufuncs.add,
+    "sub": ufuncs.subtract,
+    "mul": ufuncs.multiply,
+    "truediv": ufuncs.divide,
+    "floordiv": ufuncs.floor_divide,
+    "mod": ufuncs.remainder,
+    "pow": ufuncs.power,
+    "and": ufuncs.bitwise_and,
+    "or": ufuncs.bitwise_or,
+    "xor": ufuncs.bitwise_xor,
+    "lshift": ufuncs.left_shift,
+    "rshift": ufuncs.right_shift,
+}
+COMPARISONS = {
+    "eq": ufuncs.equal,
+    "ne": ufuncs.not_equal,
+    "lt": ufuncs.less,
+    "le": ufuncs.less_equal,
+    "gt": ufuncs.greater,
+    "ge": ufuncs.greater_equal,
+}
+
+
+def _in_place(ufunc: Ufunc) -> Operator:
+    def _operate(self: Array, other: ArrayLike) -> Array:
+        return ufunc(self, other, out=None if self._access is Access.SCALAR else self)
+
+    return _operate
+
+
+_power = ufuncs.power.operator()
+
+
+def _pow(self: Array, exponent: ArrayLike) -> Array:
+    """NumPy's `** 2` is `square`, which shows in the dtype that booleans get."""
+    return ufuncs.square(self) if type(exponent) is int and exponent == 2 else _power(self, exponent)
+
+
+for _name, _ufunc in (ARITHMETIC | COMPARISONS).items():
+    setattr(Array, f"__{_name}__", _pow if _name == "pow" else _ufunc.operator())
+for _name, _ufunc in ARITHMETIC.items():
+    setattr(Array, f"__r{_name}__", _ufunc.operator(reflected=True))
+    setattr(Array, f"__i{_name}__", _in_place(_ufunc))
