@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from lazyarr.devices.cpu.ir import Pointer, Value, Variable, type_of
+from lazyarr.devices.cpu.ir import Pointer, Value, Variable, on_stack
 
 
 class Lanes(NamedTuple):
@@ -39,7 +39,7 @@ def load(pointer: Pointer, lanes: Lanes, spacing: Spacing | None) -> Value:
         for lane in range(lanes.width):
             vector = vector.with_lane(lane, (raw + spacing(function.index(lane))).load())
         return vector.to(pointer.dtype)
-    staged = _staged(vector)
+    staged = on_stack(vector)
     with function.loop(0, _count(lanes)) as number:
         (staged + number).store((raw + (spacing(number) if spacing else number)).load())
     return staged.load(lanes.width).to(pointer.dtype)
@@ -59,7 +59,7 @@ def store(pointer: Pointer, value: Value, lanes: Lanes, spacing: Spacing | None)
         for lane in range(lanes.width):
             (raw + spacing(function.index(lane))).store(value.lane(lane))
     else:
-        staged = _staged(value)
+        staged = on_stack(value)
         with function.loop(0, _count(lanes)) as number:
             (raw + (spacing(number) if spacing else number)).store((staged + number).load())
 
@@ -78,9 +78,3 @@ def _is_one_instruction(pointer: Pointer, lanes: Lanes) -> bool:
 
 def _count(lanes: Lanes) -> Value | int:
     return lanes.width if lanes.left is None else lanes.left
-
-
-def _staged(vector: Value) -> Pointer:
-    pointer = Pointer(vector.function, vector.function.reserve(type_of(vector.dtype, vector.lanes)), vector.dtype)
-    pointer.store(vector)
-    return pointer

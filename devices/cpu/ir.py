@@ -195,9 +195,7 @@ class Value:
             return self
         return self.derive(f"extractelement {self}, {self.function.index(number)}", lanes=1)
 
-    def with_lane(self, number: Value | int, element: Value) -> Value:
-        if self.lanes == 1:
-            return element
+    def with_lane(self, number: int, element: Value) -> Value:
         return self.derive(f"insertelement {self}, {element}, {self.function.index(number)}")
 
     def pick(self, lanes: Sequence[int]) -> Value:
@@ -400,14 +398,19 @@ class Function:
             again.set(following < stop)
 
 
+def on_stack(value: Value) -> Pointer:
+    """A copy of the lanes in memory, where a loop can reach them one by one."""
+    pointer = Pointer(value.function, value.function.reserve(value.type), value.dtype)
+    pointer.store(value)
+    return pointer
+
+
 def call_each_lane(name: str, *args: Value) -> Value:
     """Call a scalar function for each lane. Its result has the first argument's type."""
-    first = args[0]
-    function, result = first.function, Variable(first)
-    with function.loop(0, first.lanes) as lane:
-        element = function.call(name, [arg.lane(lane) for arg in args], first.dtype)
-        result.set(result.get().with_lane(lane, element))
-    return result.get()
+    first, staged = args[0], list(map(on_stack, args))
+    with first.function.loop(0, first.lanes) as lane:
+        (staged[0] + lane).store(first.function.call(name, [(each + lane).load() for each in staged], first.dtype))
+    return staged[0].load(first.lanes)
 
 
 def libm(name: str, *args: Value) -> Value:
