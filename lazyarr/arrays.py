@@ -168,10 +168,10 @@ class Array:
         return format(self.numpy(), spec)
 
     def __copy__(self) -> Array:
-        return la.copy(self)
+        return self.copy("K")
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Array:
-        return la.copy(self)
+        return self.copy("K")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return la.asarray, (self.numpy(),)
@@ -210,7 +210,10 @@ class Array:
         __lt__ = __le__ = __gt__ = __ge__ = __add__
         __eq__ = __ne__ = __add__  # type: ignore[assignment]
 
-    __hash__ = None  # type: ignore[assignment]
+    def __hash__(self) -> int:
+        if self._access is not Access.SCALAR:
+            raise TypeError("an array is not hashable")
+        return hash(self._number("hash"))
 
     def __divmod__(self, other: ArrayLike) -> tuple[Array, Array]:
         return self // other, self % other
@@ -244,10 +247,14 @@ class Array:
     def astype(self, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True) -> Array:
         if not numpy.can_cast(self.dtype, dtype, casting):
             raise TypeError(f"astype: cannot cast {self.dtype} to {numpy.dtype(dtype)} by the rule {casting!r}")
-        return la.array(self, dtype, copy=copy or None, order=order)
+        return self._in_kind(la.array(self, dtype, copy=copy or None, order=order))
 
     def copy(self, order: str = "C") -> Array:
-        return la.copy(self, order)
+        return self._in_kind(la.copy(self, order))
+
+    def _in_kind(self, result: Array) -> Array:
+        """A scalar's copy is a scalar."""
+        return result[()] if self._access is Access.SCALAR else result
 
     def fill(self, value: ArrayLike) -> None:
         self[...] = value

@@ -14,7 +14,7 @@ from lazyarr.cell import Cell, copied_node, in_buffer, input_node
 from lazyarr.devices import registry
 from lazyarr.devices.buffers import HostBuffer
 from lazyarr.layout import is_fortran, laid_out, order_like
-from lazyarr.recording import MAPS, as_array, cast_node, node_of, result_in_order, view
+from lazyarr.recording import MAPS, as_array, cast_node, node_of, result_in_order, unborrowed, view
 from lazyarr.scheduler.graph import Node
 from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.origin import Origin, caller
@@ -41,10 +41,9 @@ def asarray(
     name = origin[2]
     wanted = None if dtype is None else arguments.dtype(name, dtype)
     letter = arguments.order(name, order, "KACF")
-    if device is not None:
-        registry.checked(device, name)
+    given = a
     if isinstance(a, list | tuple) and Array in map(type, a):
-        a = la.stack(a)
+        a = la.stack([asarray(each, wanted) for each in a])
     if not isinstance(a, Array):
         a, copy = _from_data(name, a, wanted, letter, copy), None
     wanted = a.dtype if wanted is None else wanted
@@ -52,7 +51,7 @@ def asarray(
         if copy is False:
             raise ValueError(f"{name}: a copy is needed for dtype {wanted} and order {letter!r}, but copy=False")
         a = _converted(a, wanted, letter, origin)
-    return as_array(a) if device is None else _placed(a, device, origin)
+    return as_array(a) if a is given and device in (None, a.device) else placed(a, device)
 
 
 def array(
@@ -89,21 +88,22 @@ def _is_in_order(window: Window, letter: str) -> bool:
 def _converted(x: Array, dtype: DType, letter: str, origin: Origin) -> Array:
     order = order_like(x._layout, letter)
     node = cast_node(node_of(x, origin, order=order), dtype, origin)
-    if node.op is INPUT and any(buffer.borrowed for buffer in node.buffers.values()):
-        node = Node(MAPS["cast"], (node,), node.shape, dtype, origin)  # a copy does not lean on the lender
-    return result_in_order(node, x.shape, order)
+    return result_in_order(unborrowed(node, origin), x.shape, order)
 
 
-def _placed(x: Array, device: str, origin: Origin) -> Array:
-    node = in_buffer(x._cell.node)
-    if node.device == device:
+def placed(x: Array, device: str | None) -> Array:
+    """A new array as one to write to, and on the device if one is named."""
+    if device is None:
+        return as_array(x)
+    origin, node = caller("to_device"), in_buffer(x._cell.node)
+    if node.device == registry.checked(device, origin[2]):
         return as_array(x)
     if node.op is INPUT:
-        placed = Node(INPUT, (), node.shape, node.dtype, None).store(dict(node.buffers))
+        moved = Node(INPUT, (), node.shape, node.dtype, None).store(dict(node.buffers))
     else:
-        placed = Node(MAPS["cast"], (node,), node.shape, node.dtype, origin)
-    placed.device = device
-    return as_array(Array(Cell(placed), x._window, x._access))
+        moved = Node(MAPS["cast"], (node,), node.shape, node.dtype, origin)
+    moved.device = device
+    return as_array(Array(Cell(moved), x._window, x._access))
 
 
 def _from_data(name: str, source: Any, dtype: DType | None, letter: str, copy: bool | None) -> Array:
@@ -114,7 +114,8 @@ def _from_data(name: str, source: Any, dtype: DType | None, letter: str, copy: b
             window = _window_of(data)
             if copy is False and window and data.dtype == dtype and data.flags.aligned:
                 return _borrowed(data, window)
-            if window and window.repeats and not copy and not data.flags.writeable:  # a broadcast stays one
+            if window and window.repeats and not copy and not data.flags.writeable and data.dtype == dtype:
+                # A broadcast stays one.
                 distinct = data[tuple(slice(None if stride else 1) for stride in data.strides)]
                 x = _from_data(name, distinct, dtype, letter, copy)
                 return Array(x._cell, x._layout.broadcast(data.shape), Access.READ_ONLY)

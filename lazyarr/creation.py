@@ -11,10 +11,10 @@ from lazyarr import arguments
 from lazyarr.arguments import ShapeLike
 from lazyarr.arrays import Array, ArrayLike
 from lazyarr.cell import Cell, empty_node
-from lazyarr.conversion import asarray
+from lazyarr.conversion import asarray, placed
 from lazyarr.elementwise import where
 from lazyarr.layout import Order, order_like
-from lazyarr.recording import node_of, result, result_in_order
+from lazyarr.recording import node_of, result, result_in_order, unborrowed
 from lazyarr.scheduler.graph import Node
 from lazyarr.scheduler.operations import INDEX, DType
 from lazyarr.scheduler.origin import caller
@@ -106,7 +106,7 @@ def _new(shape: ShapeLike, fill_value: ArrayLike, dtype: Any, order: str | Order
     node = node_of(fill, origin, extents, order)
     if fill_value is _UNSET and not node.stored:
         node = Node(EMPTY, (), node.shape, node.dtype, origin)
-    return asarray(result_in_order(node, extents, order), device=device)
+    return placed(result_in_order(unborrowed(node, origin), extents, order), device)
 
 
 def _iota(count: int) -> Array:
@@ -148,7 +148,7 @@ def arange(
     values = _iota(count).astype(working, copy=False) * difference[0] + ends[0]
     if (ends[:1] + difference)[0] != ends[1]:
         values = where(_iota(count) == 1, ends[1], values)
-    return asarray(values, dtype, device=device)
+    return placed(asarray(values, dtype), device)
 
 
 def _steps(start: Any, stop: Any, step: Any) -> int:
@@ -197,7 +197,7 @@ def linspace(
         values = where(index == num - 1, last, values)
     if dtype is not None and arguments.dtype("linspace", dtype).kind in "iu":
         values = floor(values)
-    values = asarray(moveaxis(values, 0, axis), dtype, device=device)
+    values = placed(asarray(moveaxis(values, 0, axis), dtype), device)
     return (values, step) if retstep else values
 
 
@@ -212,7 +212,7 @@ def eye(
 ) -> Array:
     rows, columns = arguments.shape("eye", (N, N if M is None else M))
     diagonal = _iota(rows)[:, None] + arguments.integer("eye", "k", k) == _iota(columns)
-    return asarray(diagonal, _or_float(dtype), arguments.order("eye", order, "CF"), device=device)
+    return placed(asarray(diagonal, _or_float(dtype), arguments.order("eye", order, "CF")), device)
 
 
 def _or_float(dtype: Any) -> Any:

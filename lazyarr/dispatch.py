@@ -122,7 +122,7 @@ class Ufunc:
             raise TypeError(f"{self.__name__}: takes {self.nin} operands, but {len(args)} were given")
         operands = list(map(operand, args))
         if Array not in map(type, operands):
-            operands = [asarray(x, float if abs(x) >= 2**63 else None) for x in args]
+            operands = [asarray(x, float if abs(x) >= 2**63 else dtype if type(x) is int else None) for x in args]
         kinds = tuple([x.dtype if isinstance(x, Array) else type(x) for x in operands])
         if dtype is None and casting == "same_kind":
             if kinds not in self._signatures:

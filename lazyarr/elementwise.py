@@ -59,7 +59,7 @@ def clip(
     for extreme, bound in ((maximum, low), (minimum, high)):
         if bound is not None:
             value = extreme(bound, value) if keeps_ties else extreme(value, bound)
-    return deliver(value, out, caller("clip", 1), "same_kind")
+    return deliver(value if value.ndim else value[()], out, caller("clip", 1), "same_kind")
 
 
 def round(a: ArrayLike, decimals: int = 0, out: Array | None = None) -> Array:
@@ -70,4 +70,4 @@ def round(a: ArrayLike, decimals: int = 0, out: Array | None = None) -> Array:
         value = x.copy("K") if decimals >= 0 else (rint(x / scale) * scale).astype(x.dtype)
     else:
         value = rint(x) if not decimals else rint(x * scale) / scale if decimals > 0 else rint(x / scale) * scale
-    return deliver(value, out, caller("round", 1), "same_kind")
+    return deliver(value if value.ndim else value[()], out, caller("round", 1), "same_kind")

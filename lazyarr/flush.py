@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 from lazyarr import summaries
 from lazyarr.cell import Cell
+from lazyarr.devices.counters import stats
 from lazyarr.runner import DATA_ERRORS, evaluate, graph_lock
 from lazyarr.scheduler.graph import Node, ancestry, held, numbered
 from lazyarr.scheduler.primitives import INPUT, View
@@ -20,20 +21,26 @@ WATCHED_DEPTH = 256
 # A flush waits for the line of an earlier one, so that each sees the same graph and reuses its plan.
 USUAL_DEPTH = 512
 MAX_DEPTH = 768
+MAX_SITES = 1024
 
-SUSPECT_BYTES = 128 << 20  # `Node.pinned` overcounts; past this, the true figure is measured
+# Arrays that may pin this much are watched, and measured together each time that more has been stored.
+SUSPECT_BYTES = 16 << 20
+REMEASURE_BYTES = 8 << 20
 MAX_PINNED_BYTES = 64 << 20
 MIN_PINNED_INPUTS = 5  # fewer are one expression's operands, not a loop's leavings
-REMEASURE_BYTES = 16 << 20
-MAX_SITES = 1024
+
+PATIENCE = 6  # flushes in a row that may compile, before the loop is taken not to repeat itself
 
 
 class _State(threading.local):
     def __init__(self) -> None:
         self.suspended = False
         self.deep: deque[weakref.ref[Cell]] = deque(maxlen=16 * MAX_DEPTH)
-        self.flush_sites: set[object] = set()
-        self.measured_at: dict[object, int] = {}  # by site: `Node.bytes_stored` then
+        self.suspects: deque[weakref.ref[Cell]] = deque(maxlen=4 * MAX_DEPTH)
+        self.sites: set[tuple[int, int]] = set()
+        self.measured_at = 0  # `Node.bytes_stored` then
+        self.compiling_streak = 0
+        self.unfused_left = 0
 
 
 _state = _State()
@@ -50,29 +57,24 @@ def suspended() -> Iterator[None]:
 
 
 def consider(cell: Cell) -> None:
-    """Call this when a cell's new node is `WATCHED_DEPTH` deep or pins over `SUSPECT_BYTES`."""
+    """Call this when a cell's new node is `WATCHED_DEPTH` deep or may pin over `SUSPECT_BYTES`."""
     state, node = _state, cell.node
     if state.suspended or node.origin is None or node.stored:
         return
+    if node.pinned > SUSPECT_BYTES:
+        node.pinned = SUSPECT_BYTES + 1  # it would double at each shared operand
+        if node.depth >= MIN_PINNED_INPUTS - 1:
+            state.suspects.append(weakref.ref(cell))
+            _release_pinned_inputs()
+    if node.depth < WATCHED_DEPTH:
+        return
+    state.deep.append(weakref.ref(cell))
     site = id(node.origin[0]), node.origin[1]
-    if node.depth >= WATCHED_DEPTH:
-        state.deep.append(weakref.ref(cell))
-    if node.depth >= MAX_DEPTH or (node.depth >= USUAL_DEPTH and site in state.flush_sites):
-        if len(state.flush_sites) > MAX_SITES:
-            state.flush_sites.clear()
-        state.flush_sites.add(site)
-        companions = [each.node for reference in state.deep if (each := reference())]
-        state.deep.clear()
-        _flush(node, companions)
-    elif node.pinned > SUSPECT_BYTES and node.depth >= MIN_PINNED_INPUTS - 1:
-        if not _is_due(site):
-            node.pinned = SUSPECT_BYTES
-            return
-        pinned = _pinned_inputs([node])
-        node.pinned = min(sum(each.nbytes for each in pinned), MAX_PINNED_BYTES)
-        if _is_too_much(pinned):
-            del pinned
-            _flush(node, [])
+    if node.depth >= MAX_DEPTH or (node.depth >= USUAL_DEPTH and site in state.sites):
+        if len(state.sites) > MAX_SITES:
+            state.sites.clear()
+        state.sites.add(site)
+        _flush_deep(node)
 
 
 def note_summary(node: Node) -> None:
@@ -80,58 +82,79 @@ def note_summary(node: Node) -> None:
     size = node.size
     if _state.suspended or not any(summaries.is_summary(size, parent) for parent in node.parents):
         return
-    if _is_due("summaries"):
-        earlier = summaries.pending()
-        if _is_too_much(pinned := _pinned_inputs(earlier)):
-            _try_to_evaluate(descendants(earlier, pinned))
+    _release_pinned_inputs()
     if node.nbytes <= EXPANSION_BYTES or isinstance(node.op, View):
         summaries.remember(node)
 
 
-def _flush(newest: Node, companions: list[Node]) -> None:
+def _flush_deep(newest: Node) -> None:
     with graph_lock:
-        roots = worth_storing([*companions, newest])
-        graph = ancestry(roots)
-        readers = set(descendants(summaries.pending(), [node for node in graph if node.parents])).difference(graph)
-        roots += [node for node in summaries.pending() if node in readers]
-    del graph, readers, companions[:]
+        roots = _with_summaries(worth_storing([*_pending(_state.deep), newest]))
+    _state.deep.clear()
     if not _try_to_evaluate(roots):
         evaluate(worth_storing([newest]))
     with graph_lock:
         for node in ancestry([newest]):  # what stays pending is no longer as deep as it was
             if node.parents:
                 node.depth = 1 + max(parent.depth for parent in node.parents)
-                node.pinned = min(node.pinned, MAX_PINNED_BYTES)
+
+
+def _with_summaries(roots: list[Node]) -> list[Node]:
+    """The roots, and the summaries that share work with them without being a part of it."""
+    graph = ancestry(roots)
+    inside = set(graph)
+    readers = descendants(summaries.pending(), [node for node in graph if node.parents])
+    return roots + [node for node in readers if node not in inside]
+
+
+def _release_pinned_inputs() -> None:
+    """Evaluate what alone keeps many large inputs alive."""
+    state = _state
+    if Node.bytes_stored - state.measured_at < REMEASURE_BYTES:
+        return
+    with graph_lock:
+        roots = _pinning(_pending(state.suspects), summaries.pending())
+    if roots:
+        _try_to_evaluate(roots)
+    state.measured_at = Node.bytes_stored
+
+
+def _pinning(arrays: list[Node], small: list[Node]) -> list[Node]:
+    nodes = ancestry(arrays + small)
+    is_held = held(nodes, numbered(nodes, [])[0])
+    pinned = [node for node, kept in zip(nodes, is_held, strict=True) if node.op is INPUT and not kept]
+    if len(pinned) < MIN_PINNED_INPUTS or sum(node.nbytes for node in pinned) <= MAX_PINNED_BYTES:
+        return []
+    return worth_storing(descendants(arrays, pinned)) + descendants(small, pinned)
+
+
+def _pending(watched: deque[weakref.ref[Cell]]) -> list[Node]:
+    """The nodes of the watched cells that are still there and pending; the others are watched no longer."""
+    cells = dict.fromkeys(cell for reference in watched if (cell := reference()) and not cell.node.stored)
+    watched.clear()
+    watched.extend(map(weakref.ref, cells))
+    return [cell.node for cell in cells]
 
 
 def _try_to_evaluate(nodes: list[Node]) -> bool:
-    """Nobody asked for these values, so an error in one of them waits until somebody does."""
+    """Nobody asked for these values, so an error in one of them waits until somebody does.
+
+    A loop that branches at random gives each flush new kernels. Once flushes keep compiling, ever longer
+    runs of them go through NumPy instead, as host steps.
+    """
+    state, compiled = _state, stats().kernels_compiled
     try:
-        evaluate(nodes)
+        evaluate(nodes, "numpy" if state.unfused_left else None)
     except DATA_ERRORS:
         summaries.forget()
+        state.suspects.clear()
         return False
+    if state.unfused_left:
+        state.unfused_left -= 1
+    elif stats().kernels_compiled == compiled:
+        state.compiling_streak = 0
+    else:
+        state.compiling_streak += 1
+        if state.compiling_streak >= PATIENCE:
+            state.unfused_left = 4 ** (state.compiling_streak - PATIENCE + 1)
     return True
-
-
-def _is_due(site: object) -> bool:
-    """Whether enough has been stored since the last measurement here for another to tell more."""
-    measured_at = _state.measured_at
-    if Node.bytes_stored - measured_at.get(site, 0) < REMEASURE_BYTES:
-        return False
-    if len(measured_at) > MAX_SITES:
-        measured_at.clear()
-    measured_at[site] = Node.bytes_stored
-    return True
-
-
-def _pinned_inputs(roots: list[Node]) -> list[Node]:
-    """The stored values that nothing but these pending ones keeps alive."""
-    with graph_lock:
-        nodes = ancestry(roots)
-        is_held = held(nodes, numbered(nodes, [])[0])
-        return [node for node, kept in zip(nodes, is_held, strict=True) if node.op is INPUT and not kept]
-
-
-def _is_too_much(pinned: list[Node]) -> bool:
-    return len(pinned) >= MIN_PINNED_INPUTS and sum(node.nbytes for node in pinned) > MAX_PINNED_BYTES

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from lazyarr import arguments, flush, writing
+from lazyarr import arguments, flush, regenerate, writing
 from lazyarr.arrays import Access, Array, ArrayLike
 from lazyarr.cell import element, empty_node, in_buffer
 from lazyarr.conversion import asarray
@@ -86,13 +86,18 @@ def take(
 def _gather(x: Array, selection: _Selection, origin: Origin, lookups_outermost: bool) -> Array:
     window, moved_by, order = _locate(selection, origin)
     if not window.size:
+        moved_by.eval()  # nothing else would ever check the indices
         return result(empty_node(window.shape, x.dtype))
     if not lookups_outermost:
         order = tuple(range(len(order)))
-    region = window.pick(order)
-    parents = (in_buffer(x._cell.node), node_of(moved_by, origin, window.shape, order))
-    node = Node(Gather(region), parents, region.shape, x.dtype, origin)
-    flush.note_summary(node)
+    generated = regenerate.gather(x._cell.node, window, moved_by, origin)
+    if generated is not None:
+        node = node_of(generated, origin, window.shape, order)
+    else:
+        region = window.pick(order)
+        parents = (in_buffer(x._cell.node), node_of(moved_by, origin, window.shape, order))
+        node = Node(Gather(region), parents, region.shape, x.dtype, origin)
+        flush.note_summary(node)
     return result_in_order(node, window.shape, order)
 
 

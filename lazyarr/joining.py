@@ -18,7 +18,7 @@ from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import EMPTY
 from lazyarr.scheduler.window import Window
 from lazyarr.views import expand_dims
-from lazyarr.writing import deliver, updated
+from lazyarr.writing import aligned, deliver, updated
 
 
 def concatenate(
@@ -56,7 +56,8 @@ def concatenate(
     start = 0
     for piece in pieces:
         if piece.size:
-            node = updated(node, Window(piece.shape, strides, start * strides[axis]), piece, origin)
+            window = Window(piece.shape, strides, start * strides[axis])
+            node = updated(node, *aligned(window, piece, dtype, origin), origin)
             if node.parents:  # to the automatic flush, the chain is one operation
                 node.depth = max(node.parents[0].depth, 1 + node.parents[-1].depth)
         start += piece.shape[axis]

@@ -17,7 +17,7 @@ from lazyarr.layout import Order, common_order, laid_out
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import OPERATIONS, DType
 from lazyarr.scheduler.origin import Origin, caller
-from lazyarr.scheduler.primitives import Map
+from lazyarr.scheduler.primitives import INPUT, Map
 from lazyarr.scheduler.window import Shape, Window, whole
 
 MAPS = {name: Map(name) for name in OPERATIONS}
@@ -117,6 +117,13 @@ def cast_node(node: Node, dtype: DType, origin: Origin) -> Node:
     if 0 in node.shape:
         return empty_node(node.shape, dtype)
     return Node(MAPS["cast"], (node,), node.shape, dtype, origin)
+
+
+def unborrowed(node: Node, origin: Origin) -> Node:
+    """The node, or a copy of it if its memory is the user's."""
+    if node.op is INPUT and any(buffer.borrowed for buffer in node.buffers.values()):
+        return Node(MAPS["cast"], (node,), node.shape, node.dtype, origin)
+    return node
 
 
 def record_map(name: str, operands: Sequence[Array], dtypes: Sequence[DType], origin: Origin) -> Array:

@@ -62,6 +62,8 @@ def argmin(a: ArrayLike, axis: int | None = None, out: Array | None = None, *, k
 def mean(a: ArrayLike, axis: Axes = None, dtype: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
     x, origin = asarray(a), caller("mean", 1)
     wanted = _mean_dtype(origin[2], x, dtype)
+    if dtype is None and isinstance(out, Array):
+        wanted = numpy.result_type(wanted, out.dtype)
     working = numpy.float32 if dtype is None and wanted == numpy.float16 else wanted
     return deliver(_divided(sum(x, axis, working, None, keepdims), _count(origin[2], x, axis), wanted), out, origin)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from sys import getrefcount
 from typing import Any
 
@@ -13,7 +14,7 @@ from lazyarr.cell import Cell, element, in_buffer, view_node
 from lazyarr.conversion import asarray
 from lazyarr.devices.buffers import HOST
 from lazyarr.layout import common_order
-from lazyarr.recording import cast_node, node_of, view
+from lazyarr.recording import cast_node, node_of, unborrowed, view
 from lazyarr.runner import graph_lock
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import DType
@@ -45,28 +46,31 @@ def assign(cell: Cell, window: Window, value: ArrayLike, origin: Origin) -> None
         return
     if window.size == 1 and x._cell.node.stored and _write_element(cell, window.offset, x, origin):
         return
-    repoint(cell, updated(cell.node, window, x, origin))
+    region, node = aligned(window, x, cell.node.dtype, origin)
+    _repoint(cell, lambda base: updated(base, region, node, origin))
 
 
-def updated(base: Node, window: Window, value: Array, origin: Origin) -> Node:
-    """The base with the value in a window of it."""
+def aligned(window: Window, value: Array, dtype: DType, origin: Origin) -> tuple[Window, Node]:
+    """The window and what is to be written to it, both in the window's memory order."""
     order = common_order([window])
-    region = window.pick(order)
-    node = cast_node(node_of(value, origin, window.shape, order), base.dtype, origin)
+    return window.pick(order), cast_node(node_of(value, origin, window.shape, order), dtype, origin)
+
+
+def updated(base: Node, region: Window, value: Node, origin: Origin) -> Node:
     if region.size == base.size and region.is_contiguous:
-        return view_node(node, whole(base.shape), origin)
-    return Node(Update(region), (base, node), base.shape, base.dtype, origin)
+        return view_node(unborrowed(value, origin), whole(base.shape), origin)
+    return Node(Update(region), (base, value), base.shape, base.dtype, origin)
 
 
 def scatter(cell: Cell, window: Window, value: Node, moved_by: Node, origin: Origin) -> None:
-    base = in_buffer(cell.node)
-    parents = (base, cast_node(value, base.dtype, origin), moved_by)
-    repoint(cell, Node(Update(window), parents, cell.node.shape, cell.node.dtype, origin))
+    written = cast_node(value, cell.node.dtype, origin), moved_by
+    _repoint(cell, lambda base: Node(Update(window), (in_buffer(base), *written), base.shape, base.dtype, origin))
 
 
-def repoint(cell: Cell, node: Node) -> None:
-    cell.node = node
-    if node.depth >= flush.WATCHED_DEPTH or node.pinned > flush.SUSPECT_BYTES:
+def _repoint(cell: Cell, change: Callable[[Node], Node]) -> None:
+    with graph_lock:  # threads may write to separate parts of one array
+        cell.node = change(cell.node)
+    if cell.node.depth >= flush.WATCHED_DEPTH or cell.node.pinned > flush.SUSPECT_BYTES:
         flush.consider(cell)
 
 

@@ -11,6 +11,7 @@ from math import prod
 from typing import NamedTuple
 
 from lazyarr.scheduler import estimate as costs
+from lazyarr.scheduler.estimate import Estimate
 from lazyarr.scheduler.group import (
     FIRST,
     CallGroup,
@@ -32,6 +33,7 @@ TALL = 32  # a value with a longer chain behind it is part of a loop, not of one
 MAX_TEMPORARIES = 6  # large ones that one kernel reads, all of which must be alive at once
 LARGE_BYTES = 1 << 20
 SIBLINGS_TRIED = 4
+MAX_RECOMPUTING_KERNELS = 8
 RESULT = "a result"
 
 # For one value: the stage of the earliest pass that needs it, by kernel and index.
@@ -51,16 +53,24 @@ class _Reduction(NamedTuple):
         return bool(rows) and min(map(abs, rows)) < self.looped.strides[-1]
 
 
-def fuse(instructions: dict[int, Instruction], results: set[int], capabilities: Capabilities) -> list[Group]:
-    return _Fuser(instructions, results, capabilities).run()
+def fuse(
+    instructions: dict[int, Instruction], estimates: dict[int, Estimate], results: set[int], limits: Capabilities
+) -> list[Group]:
+    return _Fuser(instructions, estimates, results, limits).run()
 
 
 class _Fuser:
-    def __init__(self, instructions: dict[int, Instruction], results: set[int], limits: Capabilities) -> None:
+    def __init__(
+        self,
+        instructions: dict[int, Instruction],
+        estimates: dict[int, Estimate],
+        results: set[int],
+        limits: Capabilities,
+    ) -> None:
         self.instructions = instructions
         self.results = results
         self.limits = limits
-        self.estimates = costs.estimate(instructions)
+        self.estimates = estimates
         self.overwritten = {each.args[0] for each in instructions.values() if isinstance(each.op, Update)}
         self.demands: dict[int, Demands] = defaultdict(dict)
         self.readers: dict[int, dict[Group, str]] = defaultdict(dict)  # steps that need a buffer, and why
@@ -125,6 +135,9 @@ class _Fuser:
             return "the device has no kernel for it"
         if self._outlives_a_write(number, demands):
             return "read before its array is written to"
+        may_fail = isinstance(op, Map) and OPERATIONS[op.name].may_fail(instruction.dtype)
+        if may_fail and not any(covers(index.window, instruction.size) for _, index in demands):
+            return "read in part, but checked as a whole"
         for (kernel, index), stage in demands.items():
             if not self._is_affine(number, index):
                 return "reshaped across its rows"
@@ -145,6 +158,9 @@ class _Fuser:
             return None
         if isinstance(instruction.op, View) or not instruction.args:
             return None
+        readers = {kernel for kernel, _ in demands}
+        if len(readers) > MAX_RECOMPUTING_KERNELS:
+            return f"read by {len(readers)} kernels"
         if sum(kernel.volume(index) for kernel, index in demands) <= instruction.size:
             return None
         if any(kernel.nest(index) != index.loops for kernel, index in demands):

@@ -18,8 +18,8 @@ from lazyarr.scheduler.window import Shape
 class Node:
     """One array value.
 
-    `depth` is the longest pending chain that ends here, and `pinned` an upper bound on the stored
-    bytes that this chain keeps alive; both are as of recording. `computed` says that an `eval`
+    `depth` is the longest pending chain that ends here, and `pinned` a rough count of the stored
+    bytes that this chain reads; both are as of recording. `computed` says that an `eval`
     has been through this node without storing it. `device` is where the user placed it, if anywhere.
     """
 

@@ -1,13 +1,17 @@
-"""The order of steps: depth first for a low peak, and an array's readers before whatever overwrites it."""
+"""The order of steps: a low peak, and an array's readers before whatever overwrites it."""
 
 from __future__ import annotations
 
+from itertools import accumulate
+
+from lazyarr.scheduler.estimate import Estimate
 from lazyarr.scheduler.group import Group
 from lazyarr.scheduler.primitives import Update
 from lazyarr.scheduler.program import Instruction
 
 
-def order(groups: list[Group], instructions: dict[int, Instruction]) -> list[Group]:
+def order(groups: list[Group], instructions: dict[int, Instruction], estimates: dict[int, Estimate]) -> list[Group]:
+    """The better of two orders: depth first suits a wide expression, and earliest first a loop with side results."""
     if len(groups) <= 1:
         return groups
     import networkx
@@ -31,14 +35,23 @@ def order(groups: list[Group], instructions: dict[int, Instruction]) -> list[Gro
         cycle = {step: number for number, steps in enumerate(cycles) for step in steps}
         after.remove_edges_from({(a, b) for a, b in wishes if cycle[a] == cycle[b]} - set(needs))
 
-    height: dict[int, int] = {}
-    for step in networkx.dfs_postorder_nodes(after):
-        height[step] = 1 + max((height[earlier] for earlier in after[step]), default=0)
+    height = [max(estimates[value].height for value in group.outputs) for group in groups]
+    earliest_first = list(networkx.lexicographical_topological_sort(after.reverse(copy=False), height.__getitem__))
     end = len(groups)
     after.add_edges_from([(end, step) for step, readers in after.in_degree() if not readers])
-    steps = networkx.dfs_postorder_nodes(
-        after,
-        end,
-        sort_neighbors=lambda earlier: iter(sorted(earlier, key=lambda step: (-height[step], -step))),
+    *depth_first, _ = networkx.dfs_postorder_nodes(
+        after, end, sort_neighbors=lambda earlier: iter(sorted(earlier, key=lambda step: (-height[step], -step)))
     )
-    return [groups[step] for step in steps if step != end]
+    orders = ([groups[step] for step in steps] for steps in (depth_first, earliest_first))
+    return min(orders, key=lambda ordered: _peak(ordered, instructions))
+
+
+def _peak(groups: list[Group], instructions: dict[int, Instruction]) -> int:
+    """The most bytes alive at once, were no buffer shared."""
+    last_use = {value: step for step, group in enumerate(groups) for value in group.inputs}
+    change = [0] * (len(groups) + 1)
+    for step, group in enumerate(groups):
+        for value in group.outputs:
+            change[step] += instructions[value].nbytes
+            change[last_use.get(value, len(groups) - 1) + 1] -= instructions[value].nbytes
+    return max(accumulate(change))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import lru_cache
 
+from lazyarr.scheduler.estimate import estimate
 from lazyarr.scheduler.fuse import fuse
 from lazyarr.scheduler.group import CallGroup, Group, KernelGroup
 from lazyarr.scheduler.lower import lower
@@ -26,7 +27,8 @@ def plan(program: Program, capabilities: Capabilities) -> Plan:
 def _schedule(program: Program, capabilities: Capabilities) -> Plan:
     instructions, stands_for = simplify(program)
     results = {stands_for[result] for result in program.results}
-    groups = order(fuse(instructions, results, capabilities), instructions)
+    estimates = estimate(instructions)
+    groups = order(fuse(instructions, estimates, results, capabilities), instructions, estimates)
     memories = plan_memory(groups, instructions, results, program.spendable)
     steps = tuple(_step(group, memory, instructions) for group, memory in zip(groups, memories, strict=True))
     peak_bytes = max((memory.live_bytes for memory in memories), default=0)

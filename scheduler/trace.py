@@ -77,7 +77,7 @@ def _trace(nodes: list[Node], roots: Sequence[Node], optional: set[int]) -> tupl
     """Also gives the large values that are written to, yet can still be reached afterwards."""
     args, results = numbered(nodes, roots)
     is_held = held(nodes, args)
-    results |= _reused(nodes)
+    results |= _reused(nodes, is_held)
     reachable = is_held.copy()  # from outside, once the results are stored
     spendable, overwritten = set(), []
     for i in range(len(nodes) - 1, -1, -1):
@@ -104,9 +104,10 @@ def _trace(nodes: list[Node], roots: Sequence[Node], optional: set[int]) -> tupl
     return Trace(program, nodes), [i for i in overwritten if reachable[i] and nodes[i].nbytes >= DEAR_TO_COPY]
 
 
-def _reused(nodes: list[Node]) -> set[int]:
-    """The frontier of what earlier evaluations computed and this one needs again."""
+def _reused(nodes: list[Node], is_held: list[bool]) -> set[int]:
+    """Of what earlier evaluations computed and this one needs again: the frontier, and whatever is still held."""
     frontier = [p for node in nodes if not node.computed for p in node.parents if p.computed and p.parents]
+    frontier += [node for node, kept in zip(nodes, is_held, strict=True) if kept and node.computed and node.parents]
     if not frontier:
         return set()
     chosen = set(worth_storing(frontier))

@@ -157,7 +157,12 @@ def test_scalars_are_values():
         cell = xp.zeros(())
         same = cell
         cell += 1
-        return first, total, alias, same
+        halved, kept = a.sum().astype(int), a.sum().copy()
+        halved /= 2
+        other = kept
+        other += 1
+        xp.asarray(a, device=a.device)[3] = {3: 30}[xp.arange(5)[3]]
+        return first, total, alias, same, halved, kept
 
     check(program, sample(4, "int32"))
 

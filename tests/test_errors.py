@@ -136,6 +136,16 @@ def test_a_bad_index_is_raised_at_eval_with_its_line(size, any_mode):
     assert_same(good, sample(size) * 2 + 1)
 
 
+def test_a_bad_value_is_found_in_a_part_that_is_not_read(any_mode):
+    x, last_is_bad = la.arange(10_000), np.r_[np.ones(9999, int), -(10**6)]
+    with pytest.raises(IndexError):
+        x[last_is_bad][:5000].sum().eval()
+    with pytest.raises(ValueError, match="negative"):
+        float((x**last_is_bad)[0])
+    with pytest.raises(IndexError):
+        la.zeros((3, 0))[[5]].eval()
+
+
 def test_running_out_of_memory_names_the_line(any_mode):
     y, line = (la.ones(1 << 50) + 1).named("vast"), inspect.currentframe().f_lineno
     with pytest.raises(MemoryError, match=rf"'vast' at .*test_errors.py:{line}"):

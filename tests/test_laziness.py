@@ -1,10 +1,12 @@
 """Laziness is invisible, and nobody has to place `eval` calls well."""
 
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
 
 import numpy as np
 import pytest
-from support import assert_same, counting, normal, sample
+from support import assert_same, check, counting, normal, sample
 
 import lazyarr as la
 from lazyarr import flush
@@ -185,6 +187,64 @@ def test_a_loop_that_collects_summaries_does_not_keep_its_states(step, summary):
     histories = []
     assert peak_bytes(lambda: histories.append(loop(la))) < 100 * MIB  # the states are 1,150
     np.testing.assert_array_equal(histories[0], loop(np))
+
+
+def test_several_accumulators_share_one_budget():
+    buffer = np.ones(MIB // 2)
+
+    def loop():
+        totals = [la.zeros(buffer.shape) for _ in range(10)]
+        for step in range(500):
+            totals[step % 10] += buffer
+        assert [float(total[0]) for total in totals] == [50] * 10
+
+    assert peak_bytes(loop) < 400 * MIB  # of the 2,000 that pass through
+
+
+def test_a_loop_that_branches_at_random_stops_compiling(default_mode):
+    x, want = la.asarray(np.ones(5000)), 1.0
+    choices = np.random.default_rng(1).integers(0, 2, 40_000)
+    with counting() as counts, ThreadPoolExecutor(1) as fresh_thread:
+        x = fresh_thread.submit(reduce, lambda x, add: x + 1 if add else x * 0.5, choices, x).result()
+    for add in choices:
+        want = want + 1 if add else want * 0.5
+    assert_same(x, np.full(5000, want))
+    assert counts.kernels_compiled < 50
+    assert counts.host_steps > 0
+
+
+def test_reading_a_history_backwards_computes_it_twice_at_most():
+    history = [la.asarray(sample(5000))]
+    for _ in range(100):
+        history.append(history[-1] + 1)
+    assert [float(x.max()) for x in history[:-3:-1]] == [109, 108]
+    assert all(x.evaluated for x in history[:-1])
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "xp.eye(600)[[1, -2, 1]]",
+        "xp.eye(600, k=3).T[::-2, [5, 9]]",
+        "(xp.arange(360_000.0) * 2).reshape(600, 600)[[3, 4], [7, -1]]",
+        "xp.ones((600, 600), 'int32').take([[5], [6]], 1)",
+        "(lambda v: v[1:] - v[:-1] ** 2)(xp.linspace(0, 1, 360_000))[[0, -1]]",
+    ],
+)
+def test_a_gather_does_not_store_a_generated_source(expression, any_mode):
+    y = eval(expression, {"xp": la})
+    assert la.plan(y).peak_bytes < MIB / 4
+    check(lambda xp: eval(expression, {"xp": xp}))
+    with pytest.raises(IndexError, match="index 1000000"):
+        la.ones(10**6)[[10**6]].eval()
+
+
+def test_no_result_aliases_borrowed_memory():
+    data = sample(100)
+    x, target = la.asarray(data, copy=False), la.zeros(100)
+    target[:] = x
+    for y in (target, la.concatenate([x]), la.full_like(target, x), x * 1, x.astype(float)):
+        assert not np.shares_memory(y.numpy(), data)
 
 
 def test_a_faulty_value_that_is_only_taken_along_raises_nothing():

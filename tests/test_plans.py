@@ -132,6 +132,17 @@ def test_loop_temporaries_are_not_all_alive_at_once():
     assert la.plan(sum((x * i) @ w for i in range(100))).peak_bytes < 10 * x.nbytes
 
 
+@pytest.mark.parametrize("combine", [sum, la.stack])
+@pytest.mark.parametrize("side_result", [lambda x: x.sum(), lambda x: x[5], lambda x: la.exp(x @ x[:100]).max()])
+@pytest.mark.parametrize("step", [lambda x: la.tanh(x @ x[:100]), lambda x: la.sin(x) + 1])
+def test_side_results_do_not_keep_a_loops_states_alive(step, side_result, combine):
+    x, results = la.asarray(normal((5000, 100))), []
+    for _ in range(100):
+        x = step(x)
+        results.append(side_result(x))
+    assert la.plan(combine(results), x).peak_bytes < 20 * x.nbytes
+
+
 def test_freed_buffers_are_reused():
     x = la.asarray(normal(100_000))
     address = (x + 1).numpy().ctypes.data

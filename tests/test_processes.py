@@ -114,6 +114,18 @@ def test_threads_evaluate_shared_graphs_at_once():  # numba#9288
         sys.setswitchinterval(interval)
 
 
+def test_threads_write_to_separate_parts_of_one_array(default_mode):
+    out = la.zeros((2000, 100))
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda row: out.__setitem__(row, 1), range(2000)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert_same(out, np.ones((2000, 100)))
+
+
 def test_the_device_is_chosen_by_argument_then_placement_then_block_then_setting(monkeypatch):
     x = la.asarray(sample(9))
     assert kinds(x + 1) == ["kernel"]

@@ -11,6 +11,7 @@ import numpy
 
 from lazyarr.devices.cpu import maths
 from lazyarr.devices.cpu.ir import (
+    F32,
     F64,
     I32,
     I64,
@@ -107,7 +108,12 @@ def _truncated_divmod(a: Value, b: Value) -> tuple[Value, Value]:
     """Dividing by 0 gives 0, and the smallest integer over -1 wraps; the machine would trap on both."""
     by_minus_one = b.eq(-1) & b.is_signed
     divisor = where(b.eq(0) | by_minus_one, 1, b)
-    return where(b.eq(0), 0, where(by_minus_one, -a, a / divisor)), a % divisor
+    if a.dtype.itemsize < 8:  # floats divide these exactly, and in vectors
+        real = F64 if a.dtype.itemsize == 4 else F32
+        quotient = (a.to(real) / divisor.to(real)).to(I64 if a.dtype == U32 else I32).to(a.dtype)
+    else:
+        quotient = a / divisor
+    return where(b.eq(0), 0, where(by_minus_one, -a, quotient)), a - quotient * divisor
 
 
 def _integer_divmod(a: Value, b: Value) -> tuple[Value, Value]:
