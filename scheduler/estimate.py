@@ -26,7 +26,7 @@ class Estimate(NamedTuple):
     """`cost` covers the value and all that would be inlined with it.
 
     A `flat` value is a function of its flat position alone, so any reshape of it fuses.
-    `sources` is a small hash set of the inputs behind it, and `height` the longest chain to them.
+    `sources` is a small hash set of the arrays that it starts from, and `height` the longest chain to them.
     """
 
     cost: int
@@ -77,7 +77,8 @@ def estimate(instructions: dict[int, Instruction]) -> dict[int, Estimate]:
             unrolled = unrolled_axes(op, shape, parents[0].flat)
             cost = prod(shape[axis] for axis in unrolled) * (use[args[0]] + 1) if unrolled == op.axes else DEAR
             flat = False
-        sources = 0 if args or op is SCALAR else 1 << number % 256
+        is_source = bool(instructions[number].shape) and not any(instructions[arg].shape for arg in args)
+        sources = 1 << number % 256 if is_source else 0
         for parent in parents:
             sources |= parent.sources
         height = 1 + max((parent.height for parent in parents), default=0)

@@ -34,6 +34,7 @@ MAX_TEMPORARIES = 6  # large ones that one kernel reads, all of which must be al
 LARGE_BYTES = 1 << 20
 SIBLINGS_TRIED = 4
 MAX_RECOMPUTING_KERNELS = 8
+FREE_RECOMPUTE = 1.1  # times a value's size: all of it, and a few elements or an edge again
 RESULT = "a result"
 
 # For one value: the stage of the earliest pass that needs it, by kernel and index.
@@ -161,7 +162,7 @@ class _Fuser:
         readers = {kernel for kernel, _ in demands}
         if len(readers) > MAX_RECOMPUTING_KERNELS:
             return f"read by {len(readers)} kernels"
-        if sum(kernel.volume(index) for kernel, index in demands) <= instruction.size:
+        if sum(kernel.volume(index) for kernel, index in demands) <= instruction.size * FREE_RECOMPUTE:
             return None
         if any(kernel.nest(index) != index.loops for kernel, index in demands):
             return "broadcast, and dear to recompute"

@@ -52,7 +52,7 @@ def descendants(candidates: list[Node], sources: Collection[Node]) -> list[Node]
 
 
 def worth_storing(candidates: Iterable[Node]) -> list[Node]:
-    """The candidates, with views, generated arrays and expansions replaced by what they are made from."""
+    """The candidates, with wide views, generated arrays and expansions replaced by what they are made from."""
     candidates = list(candidates)
     nodes = ancestry(candidates)
     run: dict[Node, int] = {}  # operations since the array was last much smaller
@@ -66,7 +66,8 @@ def worth_storing(candidates: Iterable[Node]) -> list[Node]:
     for node in reversed(nodes):
         if node not in wanted or node.stored or node.op is IOTA or node.op is EMPTY:
             continue
-        if isinstance(node.op, View) or (run[node] < EXPANSION_DEPTH and node.nbytes > EXPANSION_BYTES):
+        is_wide_view = isinstance(node.op, View) and EXPANSION_FACTOR * node.size > node.parents[0].size
+        if is_wide_view or (run[node] < EXPANSION_DEPTH and node.nbytes > EXPANSION_BYTES):
             wanted.update(node.parents)
         else:
             chosen.append(node)

@@ -173,8 +173,12 @@ def test_a_loop_does_not_pin_its_numpy_operands():
     assert peak_bytes(loop) < 200 * MIB  # of the 1,200 that pass through
 
 
-@pytest.mark.parametrize("summary", [lambda x: (x * x).sum(), lambda x: x[3] * 2, lambda x: x[[1, 2], 0]])
-@pytest.mark.parametrize("step", ["x = x + 1", "x[1:] += 1", "x = x + 1; float(x[0, 0])", "x[0] += 1; np.asarray(x)"])
+@pytest.mark.parametrize(
+    "summary", [lambda x: (x * x).sum(), lambda x: x[3] * 2, lambda x: x[3, 4], lambda x: x[[1, 2], 0]]
+)
+@pytest.mark.parametrize(
+    "step", ["x = x * 1 + 1", "x[1:] += 1", "x = x + 1; float(x[0, 0])", "x[0] += 1; np.asarray(x)"]
+)
 def test_a_loop_that_collects_summaries_does_not_keep_its_states(step, summary):
     def loop(xp):
         names = {"np": np, "x": xp.asarray(sample((500, 500)))}
