@@ -30,7 +30,7 @@ from lazyarr.scheduler.program import Capabilities, Instruction
 from lazyarr.scheduler.window import Shape, Window, coordinates, covers, whole
 
 TALL = 32  # a value with a longer chain behind it is part of a loop, not of one expression
-MAX_TEMPORARIES = 6  # large ones that one kernel reads, all of which must be alive at once
+MAX_TEMPORARIES = 6  # large ones that one kernel reads or writes, all of which must be alive at once
 LARGE_BYTES = 1 << 20
 SIBLINGS_TRIED = 4
 MAX_RECOMPUTING_KERNELS = 8
@@ -116,6 +116,7 @@ class _Fuser:
             group = self._start(number, loaders)
         else:
             group = host
+            host.temporaries += number not in self.results and self.instructions[number].nbytes >= LARGE_BYTES
             own = {key: demands.pop(key) for key in list(demands) if key[0] is host}
             self._inline(number, own)
             host.writes += [Write((number, index), number, index, stage) for (_, index), stage in own.items()]
