@@ -1,6 +1,7 @@
 """An image job in plain NumPy, run on NumPy and on lazyarr: tone map a photograph, ink its edges, mark its corners."""
 
 import argparse
+import os
 import sys
 import time
 import tracemalloc
@@ -48,7 +49,7 @@ def develop(np, photograph):
 def read(path):
     """Any image that Pillow opens, upright, as 8-bit RGB."""
     try:
-        with Image.open(path) as image:
+        with Image.open(os.path.expanduser(path)) as image:
             image = ImageOps.exif_transpose(image)
             if image.mode.startswith(("I", "F")):  # deep greys, which `convert` would clip
                 grey = skimage.exposure.rescale_intensity(numpy.asarray(image), out_range="uint8")

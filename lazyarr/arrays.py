@@ -42,6 +42,8 @@ class Array:
     _part: tuple[weakref.ref[Node], Node]
 
     def __init__(self, cell: Cell, window: Window | None = None, access: Access = Access.WRITABLE) -> None:
+        if type(cell) is not Cell:
+            raise TypeError("Array is not called directly; use asarray, zeros and the like")
         self._cell = cell
         self._window = window  # None for the cell's node as it is
         self._access = access

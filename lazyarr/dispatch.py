@@ -29,6 +29,13 @@ def operand(x: ArrayLike) -> Operand:
     return weak if type(x) in (Array, int, float) else asarray(x)
 
 
+def _has_own_operators(x: object) -> bool:
+    """By NumPy's two conventions. A masked array, for one, must not lose its mask."""
+    return type(x) is not Array and (
+        getattr(x, "__array_ufunc__", 0) is None or getattr(x, "__array_priority__", 0) > 0
+    )
+
+
 def scalar(number: float, dtype: DType, name: str) -> numpy.generic:
     """A Python number in a dtype. A float may round to infinity; an integer must fit."""
     try:
@@ -54,6 +61,7 @@ class Ufunc:
 
     def __init__(self, name: str) -> None:
         self.__name__ = name
+        self.__doc__ = f"The lazy form of `numpy.{name}`."
         self._numpy: numpy.ufunc = getattr(numpy, name)
         self.nin, self.nout = self._numpy.nin, self._numpy.nout
         self._signatures: dict[tuple[Any, ...], Signature] = {}
@@ -101,7 +109,7 @@ class Ufunc:
                         y = _new(Scalar)
                         y.value, y.dtype, y.label = convert(other), x.dtype, None
                         return map_result(op, y, x, shape, dtype) if reflected else map_result(op, x, y, shape, dtype)
-            if other is None or getattr(type(other), "__array_ufunc__", True) is None:
+            if _has_own_operators(other):
                 return NotImplemented  # type: ignore[no-any-return]
             args = (other, array) if reflected else (array, other)
             return self._record(*self._resolve(args, None, "same_kind"), caller(self.__name__))

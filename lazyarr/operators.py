@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from lazyarr import ufuncs
 from lazyarr.arrays import Access, Array, ArrayLike, Operator
+from lazyarr.creation import full_like
 from lazyarr.dispatch import Ufunc
 
 ARITHMETIC = {
@@ -45,8 +46,19 @@ def _pow(self: Array, exponent: ArrayLike) -> Array:
     return ufuncs.square(self) if type(exponent) is int and exponent == 2 else _power(self, exponent)
 
 
+def _equality(ufunc: Ufunc, with_none: bool) -> Operator:
+    compare = ufunc.operator()
+
+    def _operate(self: Array, other: ArrayLike) -> Array:
+        return full_like(self, with_none, bool) if other is None else compare(self, other)
+
+    return _operate
+
+
+_SPECIAL = {"pow": _pow, "eq": _equality(ufuncs.equal, False), "ne": _equality(ufuncs.not_equal, True)}
+
 for _name, _ufunc in (ARITHMETIC | COMPARISONS).items():
-    setattr(Array, f"__{_name}__", _pow if _name == "pow" else _ufunc.operator())
+    setattr(Array, f"__{_name}__", _SPECIAL.get(_name) or _ufunc.operator())
 for _name, _ufunc in ARITHMETIC.items():
     setattr(Array, f"__r{_name}__", _ufunc.operator(reflected=True))
     setattr(Array, f"__i{_name}__", _in_place(_ufunc))

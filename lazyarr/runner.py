@@ -27,7 +27,7 @@ TINY = 4096  # elements; up to here NumPy is done before a kernel would have sta
 
 # Guards the graph while it is traced or results are stored, but not while steps run.
 graph_lock = threading.Condition()
-# Results on their way whose inputs are being overwritten, so that nobody else can compute them.
+# Inputs that are being overwritten, and the results on their way from them: nobody else may compute with either.
 _claimed: set[Node] = set()
 
 
@@ -69,7 +69,7 @@ def _attempt(roots: Sequence[Node], name: str, memory_limit: int | None) -> Exce
             runner = registry.get("numpy" if tiny else name)
             frame = _bind(program, nodes, runner.memory)
             if program.spendable:
-                claim = [nodes[result] for result in program.results]
+                claim = [nodes[value] for value in (*program.results, *program.spendable)]
                 _claimed.update(claim)
         if memory_limit is not None:
             _check_limit(_plan(program, registry.get(name)), memory_limit)

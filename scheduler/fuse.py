@@ -166,12 +166,12 @@ class _Fuser:
         if sum(kernel.volume(index) for kernel, index in demands) <= instruction.size * FREE_RECOMPUTE:
             return None
         if any(kernel.nest(index) != index.loops for kernel, index in demands):
-            return "broadcast, and dear to recompute"
+            return "broadcast, and costly to recompute"
         # Where short axes are unrolled, it takes that many indices to read the value once.
         tail = prod(instruction.shape[len(instruction.shape) - costs.short_tail(instruction.shape) :])
         shares = sum(tail if any(abs(s) < tail for s in index.window.strides) else 1 for _, index in demands)
         times = -(-shares // tail)
-        return f"read {times} times, and dear to recompute" if (times - 1) * cost > costs.STORE else None
+        return f"read {times} times, and costly to recompute" if (times - 1) * cost > costs.STORE else None
 
     def _is_supported(self, number: int) -> bool:
         instruction = self.instructions[number]

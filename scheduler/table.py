@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from lazyarr.scheduler.plan import Plan, Step
 
 HEADINGS = ("step", "kind", "operations", "reads", "stores", "bytes", "live", "line", "ends here because")
-CALLS_SHOWN = 4
+CALLS_SHOWN = 5
 MAX_ROWS = 200
 
 
@@ -71,7 +71,7 @@ def _operations(plan: Plan, step: Step) -> str:
     calls = Counter(plan.sites[value].call for value in values if value in plan.sites)
     names = list(calls)
     if len(names) > CALLS_SHOWN:
-        names = [*names[: CALLS_SHOWN - 1], "...", names[-1]]
+        names = [*names[: CALLS_SHOWN - 2], "...", names[-1]]
     return f"{len(values)}: {' '.join(names)}" if len(values) > 1 else " ".join(names)
 
 

@@ -189,6 +189,14 @@ def test_float16_results_are_visible_host_steps():
     assert counts.host_steps == 3
 
 
+def test_operands_that_are_not_plain_arrays():
+    check(lambda xp, x: (x == None, x != None), sample(3))  # noqa: E711
+    masked = la.arange(3.0) + np.ma.array(np.ones(3), mask=[1, 0, 0])
+    assert masked.tolist() == [None, 2, 3]
+    with pytest.raises(TypeError):
+        la.ones(3) + None
+
+
 def test_numpy_operands_and_ufuncs_stay_lazy():
     x = la.asarray(sample(5))
     for y in (np.ones(5) + x, np.float32(2) * x, np.exp(x), np.ones((2, 5)) @ x):

@@ -38,6 +38,8 @@ def prepare(launch: Launch, frame: Frame) -> Callable[[], None]:
     threads = 1 if kernel.ordered else min(settings.thread_count(), 1 + launch.cost // THREAD_COST, chunks * points)
     workspaces = [allocate(abi.FAILURE_BYTES + launch.scratch_bytes) for _ in range(threads)]
 
+    alive = [frame, partials]
+
     def run_phase(phase: Phase, points: int, cost: int) -> None:
         tasks = max(threads * TASKS_PER_THREAD if threads > 1 and cost >= THREAD_COST else 1, cost // TASK_COST)
         step = -(-points // tasks)
@@ -45,7 +47,7 @@ def prepare(launch: Launch, frame: Frame) -> Callable[[], None]:
             step += -step % TASK_MULTIPLE
 
         # A helper may still be in a task when Ctrl-C has unwound the caller; `alive` keeps its memory.
-        def task(start: int, workspace: HostBuffer, alive: object = (frame, partials)) -> None:
+        def task(start: int, workspace: HostBuffer, alive: object = alive) -> None:
             if failed := entry(words, workspace.address, start, min(start + step, points), phase):
                 raise _failure(launch, failed - 1, workspace)
 
@@ -57,6 +59,7 @@ def prepare(launch: Launch, frame: Frame) -> Callable[[], None]:
         else:
             run_phase(Phase.PART, chunks * points, launch.cost)
             run_phase(Phase.COMBINE, points, chunks * points)
+        alive.clear()  # or a helper that is slow to let go of its task would make the buffers look shared
 
     return run
 
