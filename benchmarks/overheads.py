@@ -15,7 +15,7 @@ import numpy as np
 
 import lazyarr as la
 
-RECORDED = ["x + y", "x * 2.5", "xp.exp(x)", "x + y[0]", "x[1:]", "x.sum(1)"]
+RECORDED = ["x + y", "x * 2.5", "xp.exp(x)", "x + row", "x[1:]", "x.sum(1)"]
 
 
 def microseconds(statement, names, number=2000):
@@ -63,7 +63,8 @@ def main():
     data = np.ones((4, 4))
     for statement in RECORDED:
         mine, theirs = (
-            microseconds(statement, {"xp": xp, "x": xp.array(data), "y": xp.array(data)}) for xp in (la, np)
+            microseconds(statement, {"xp": xp, "x": xp.array(data), "y": xp.array(data), "row": xp.ones(4)})
+            for xp in (la, np)
         )
         print(f"recording {statement}: {mine:.2f} us (NumPy runs it on 16 elements in {theirs:.2f} us)")
     with tempfile.TemporaryDirectory() as cache:

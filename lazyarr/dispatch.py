@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy
@@ -21,17 +22,19 @@ from lazyarr.writing import deliver
 Operand = Array | int | float  # a Python number is weak: it takes the other operand's dtype
 Signature = tuple[DType, ...]
 
+_PLAIN = (Array, int, float)
+_FITS_EVERY_FLOAT = 65504
 _new = object.__new__
 
 
 def operand(x: ArrayLike) -> Operand:
     weak: Operand = x
-    return weak if type(x) in (Array, int, float) else asarray(x)
+    return weak if type(x) in _PLAIN else asarray(x)
 
 
 def _has_own_operators(x: object) -> bool:
     """By NumPy's two conventions. A masked array, for one, must not lose its mask."""
-    return type(x) is not Array and (
+    return type(x) not in _PLAIN and (
         getattr(x, "__array_ufunc__", 0) is None or getattr(x, "__array_priority__", 0) > 0
     )
 
@@ -39,7 +42,7 @@ def _has_own_operators(x: object) -> bool:
 def scalar(number: float, dtype: DType, name: str) -> numpy.generic:
     """A Python number in a dtype. A float may round to infinity; an integer must fit."""
     try:
-        with numpy.errstate(all="ignore"):
+        with nullcontext() if abs(number) <= _FITS_EVERY_FLOAT else numpy.errstate(all="ignore"):
             value: numpy.generic = dtype.type(number)
     except OverflowError as error:
         raise arguments.renamed(error, name) from None
@@ -66,6 +69,7 @@ class Ufunc:
         self.nin, self.nout = self._numpy.nin, self._numpy.nout
         self._signatures: dict[tuple[Any, ...], Signature] = {}
         self._short_cuts: dict[object, _ShortCut] = {}  # by dtype, or by dtype and Python type
+        self._binary = self.operator()
 
     def __repr__(self) -> str:
         return f"<lazyarr ufunc {self.__name__!r}>"
@@ -74,9 +78,12 @@ class Ufunc:
         return self.__name__
 
     def __call__(self, *args: ArrayLike, out: Any = None, dtype: Any = None, casting: Any = "same_kind") -> Array:
-        if len(args) == 1 == self.nin and out is None and dtype is None:
+        if len(args) == self.nin and out is None is dtype and casting == "same_kind" and type(args[0]) is Array:
             x = args[0]
-            if type(x) is Array and x._window is None:
+            if self.nin == 2:
+                if type(args[1]) in _PLAIN:
+                    return self._binary(x, args[1])
+            elif x._window is None:
                 node = x._cell.node
                 short_cut = self._short_cuts.get(node.dtype)
                 if short_cut and node.shape and 0 not in node.shape:

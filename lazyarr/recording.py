@@ -72,7 +72,9 @@ def map_result(op: Map, x: Node, y: Node | None, shape: Shape, dtype: DType) -> 
 
 def result_in_order(node: Node, shape: Shape, order: Order | None) -> Array:
     """A new array of this shape, from a node whose axes are in this order."""
-    window = None if order is None else laid_out(shape, order)
+    if order is None:
+        return result(node)
+    window = laid_out(shape, order)
     return result(node, None if window == whole(node.shape) else window)
 
 
@@ -133,10 +135,10 @@ def record_map(name: str, operands: Sequence[Array], dtypes: Sequence[DType], or
         return _compute_now(name, operands, dtypes, origin)
     if 0 in shape:
         return result(empty_node(shape, dtypes[-1]))
-    parents = [
-        cast_node(node_of(x, origin, shape, order) if x.shape else node_of(x, origin), dtype, origin)
-        for x, dtype in zip(operands, dtypes, strict=False)
-    ]
+    parents = []
+    for position, x in enumerate(operands):
+        node = node_of(x, origin, shape, order) if x.shape else node_of(x, origin)
+        parents.append(node if node.dtype is dtypes[position] else cast_node(node, dtypes[position], origin))
     return result_in_order(Node(MAPS[name], tuple(parents), in_order, dtypes[-1], origin), shape, order)
 
 
