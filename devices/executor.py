@@ -40,7 +40,7 @@ def _run(step: Step, device: Device, frame: Frame, careful: bool) -> None:
         for value, nbytes, replaces in memory.placements
     }
     working = Frame(frame.instructions, {value: buffers[value] for value in step.inputs} | placed, *frame[2:])
-    if isinstance(step.work, tuple):
+    if isinstance(step.work, tuple):  # a `Call`; naming it would load the scheduler at import
         work: Callable[[], None] = partial(device.call, step.work, working)
     else:
         work = device.prepare(step.work, working)

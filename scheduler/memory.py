@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
@@ -62,6 +63,15 @@ def plan_memory(
     return _Planner(groups, instructions, results, spendable).run()
 
 
+def live_bytes(lives: Iterable[tuple[int, int, int]], steps: int) -> list[int]:
+    """The bytes alive at each step, given each buffer's size and its first and last step."""
+    change = [0] * (steps + 1)
+    for nbytes, first, last in lives:
+        change[first] += nbytes
+        change[last + 1] -= nbytes
+    return list(accumulate(change[:steps]))
+
+
 def eager_peak(program: Program) -> int:
     """The peak of running one operation at a time as NumPy does: views are free, writes are in place."""
     instructions = program.instructions
@@ -71,12 +81,9 @@ def eager_peak(program: Program) -> int:
         owner.append(owner[args[0]] if isinstance(op, View | Update) else number)
         last_use.update({owner[value]: number for value in (*args, number)})
     last_use.update({owner[result]: len(instructions) for result in program.results})
-    change = [0] * (len(instructions) + 2)
-    for number, last in last_use.items():
-        if instructions[number].op not in (INPUT, SCALAR):
-            change[number] += instructions[number].nbytes
-            change[last + 1] -= instructions[number].nbytes
-    return max(accumulate(change))
+    made = [number for number in last_use if instructions[number].op not in (INPUT, SCALAR)]
+    lives = [(instructions[number].nbytes, number, last_use[number]) for number in made]
+    return max(live_bytes(lives, len(instructions) + 1))
 
 
 class _Planner:
@@ -111,15 +118,14 @@ class _Planner:
                     self._place(step, value, dying)
             for value in dying:
                 self._retire(step, value)
-        change = [0] * (len(self.steps) + 1)
         for buffer in self.buffers:
-            last = len(self.steps) - 1 if buffer.tenant in self.results else buffer.last
-            change[buffer.first] += buffer.nbytes
-            change[last + 1] -= buffer.nbytes
-            if buffer.tenant not in self.results:
-                self.steps[last].releases.append(buffer.tenant)
-        for memory, live_bytes in zip(self.steps, accumulate(change), strict=False):
-            memory.live_bytes = live_bytes
+            if buffer.tenant in self.results:
+                buffer.last = len(self.steps) - 1
+            else:
+                self.steps[buffer.last].releases.append(buffer.tenant)
+        lives = [(buffer.nbytes, buffer.first, buffer.last) for buffer in self.buffers]
+        for memory, alive in zip(self.steps, live_bytes(lives, len(self.steps)), strict=True):
+            memory.live_bytes = alive
         return self.steps
 
     def _place(self, step: int, value: int, dying: list[int]) -> None:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from itertools import accumulate
-
 from lazyarr.scheduler.estimate import Estimate
 from lazyarr.scheduler.group import Group
+from lazyarr.scheduler.memory import live_bytes
 from lazyarr.scheduler.primitives import Update
 from lazyarr.scheduler.program import Instruction
 
@@ -49,9 +48,9 @@ def order(groups: list[Group], instructions: dict[int, Instruction], estimates: 
 def _peak(groups: list[Group], instructions: dict[int, Instruction]) -> int:
     """The most bytes alive at once, were no buffer shared."""
     last_use = {value: step for step, group in enumerate(groups) for value in group.inputs}
-    change = [0] * (len(groups) + 1)
-    for step, group in enumerate(groups):
-        for value in group.outputs:
-            change[step] += instructions[value].nbytes
-            change[last_use.get(value, len(groups) - 1) + 1] -= instructions[value].nbytes
-    return max(accumulate(change))
+    lives = [
+        (instructions[value].nbytes, step, last_use.get(value, len(groups) - 1))
+        for step, group in enumerate(groups)
+        for value in group.outputs
+    ]
+    return max(live_bytes(lives, len(groups)))
