@@ -15,6 +15,7 @@ import hashlib
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
+from math import prod
 from typing import NamedTuple
 
 from lazyarr.scheduler.operations import DType
@@ -155,3 +156,8 @@ class Launch:
     scratch_bytes: int
     cost: int
     sources: tuple[int, ...]
+
+    @property
+    def points(self) -> int:
+        """Of the outer loops."""
+        return prod(self.extents[: self.kernel.outer])

@@ -261,7 +261,8 @@ def shrink_limits(monkeypatch):
         "lazyarr.recording": {"WATCHED_DEPTH": 3, "SUMMARISED_SIZE": 4},
         "lazyarr.regenerate": {"MIN_BYTES": 0},
         "lazyarr.scheduler.trace": {"DEAR_TO_COPY": 0, "EXPANSION_BYTES": 100},
-        "lazyarr.devices.cpu.launcher": {"THREAD_COST": 20, "CHUNK_ELEMENTS": 6, "CHUNK_ROWS": 2},
+        "lazyarr.devices.cpu.launcher": {"THREAD_COST": 20},
+        "lazyarr.devices.codegen.vectors": {"CHUNK_ELEMENTS": 6, "CHUNK_ROWS": 2},
     }
     for module, values in limits.items():
         for name, value in values.items():

@@ -14,7 +14,7 @@ import pytest
 from support import output_of
 
 import lazyarr as la
-from lazyarr.devices.cpu.emit import EMITTERS
+from lazyarr.devices.codegen.emit import EMITTERS
 from lazyarr.scheduler.operations import OPERATIONS
 
 ROOT = Path(__file__).parents[1]
@@ -42,7 +42,7 @@ def test_imports_run_down_the_layers(layer):
         assert set(imported_layers(path)) <= set(LAYERS[LAYERS.index(layer) :]), path
 
 
-def test_the_cpu_emits_every_operation():
+def test_kernels_have_every_operation():
     assert {*EMITTERS, "cast"} == set(OPERATIONS)
 
 

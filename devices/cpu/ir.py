@@ -1,6 +1,9 @@
-"""A small writer of LLVM IR. Values are typed by NumPy dtype, are scalars or vectors, and have operators.
+"""Kernels as LLVM IR text, with no fast-math flags.
 
-Floating-point instructions carry no fast-math flags, so LLVM neither reorders nor contracts them.
+    i64 kernel(ptr words, ptr workspace, i64 start, i64 stop, i64 phase)
+
+It returns 0, or 1 + the number of the value that failed. Each thread has a workspace: room for that
+value's operands, and then row scratch.
 """
 
 from __future__ import annotations
@@ -9,35 +12,23 @@ import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeAlias
 
-import numpy
-
+from lazyarr.devices.codegen.abi import FAILURE_BYTES
+from lazyarr.devices.codegen.values import F32, I64, U8, Function, Pointer, Value, Variable, on_stack
 from lazyarr.scheduler.operations import BOOL, DType
 
-U8, I32, U32, I64, U64, F32, F64 = map(numpy.dtype, ("u1", "i4", "u4", "i8", "u8", "f4", "f8"))
-
-Operand: TypeAlias = "Value | float"
-
+_SIGNATURE = "i64 @kernel(ptr %words, ptr %workspace, i64 %start, i64 %stop, i64 %phase)"
 _RARELY = ', !prof !{!"branch_weights", i32 1, i32 2000}'
 _FLOAT_OPS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv", "%": "frem"}
-_UNSIGNED_OPS = {
-    "+": "add",
-    "-": "sub",
-    "*": "mul",
-    "/": "udiv",
-    "%": "urem",
-    "&": "and",
-    "|": "or",
-    "^": "xor",
-}
-_UNSIGNED_OPS |= {"<<": "shl", ">>": "lshr"}
+_UNSIGNED_OPS = {"+": "add", "-": "sub", "*": "mul", "/": "udiv", "%": "urem"}
+_UNSIGNED_OPS |= {"&": "and", "|": "or", "^": "xor", "<<": "shl", ">>": "lshr"}
 _SIGNED_OPS = _UNSIGNED_OPS | {"/": "sdiv", "%": "srem", ">>": "ashr"}
 _OPS = {"f": _FLOAT_OPS, "i": _SIGNED_OPS, "u": _UNSIGNED_OPS, "b": _UNSIGNED_OPS}
+_RELATIONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
 
 
 @cache
-def type_of(dtype: DType, lanes: int = 1) -> str:
+def _type(dtype: DType, lanes: int = 1) -> str:
     if dtype.kind == "f":
         element = "float" if dtype.itemsize == 4 else "double"
     else:
@@ -45,288 +36,73 @@ def type_of(dtype: DType, lanes: int = 1) -> str:
     return element if lanes == 1 else f"<{lanes} x {element}>"
 
 
-def suffix_of(dtype: DType, lanes: int) -> str:
+def _suffix(dtype: DType, lanes: int) -> str:
     """A type as the name of an intrinsic spells it."""
-    element = f"f{8 * dtype.itemsize}" if dtype.kind == "f" else type_of(dtype)
+    element = f"f{8 * dtype.itemsize}" if dtype.kind == "f" else _type(dtype)
     return element if lanes == 1 else f"v{lanes}{element}"
 
 
-def integer(kind: str, like: DType) -> DType:
-    """The signed ("i") or unsigned ("u") integer of the same width."""
-    return numpy.dtype(f"{kind}{like.itemsize}")
+def _typed(x: Value) -> str:
+    return f"{_type(x.dtype, x.lanes)} {x.name}"
 
 
-class Value:
-    """A register or constant. `/` and `%` are the machine's: they truncate, and need a valid divisor."""
-
-    __slots__ = ("dtype", "function", "lanes", "name", "type")
-
-    def __init__(self, function: Function, name: str, dtype: DType, lanes: int = 1) -> None:
-        self.function = function
-        self.name = name
-        self.dtype = dtype
-        self.lanes = lanes
-        self.type = type_of(dtype, lanes)
-
-    def __str__(self) -> str:
-        return f"{self.type} {self.name}"
-
-    def __bool__(self) -> bool:
-        raise TypeError("a kernel's value is not known while it is being written")
-
-    @property
-    def is_float(self) -> bool:
-        return self.dtype.kind == "f"
-
-    @property
-    def is_signed(self) -> bool:
-        return self.dtype.kind == "i"
-
-    def like(self, other: Operand) -> Value:
-        """A number as a constant of this type, or a scalar spread over as many lanes."""
-        if isinstance(other, Value):
-            return other.spread(self.lanes)
-        return self.function.constant(other, self.dtype, self.lanes)
-
-    def derive(self, instruction: str, dtype: DType | None = None, lanes: int | None = None) -> Value:
-        return self.function.compute(instruction, self.dtype if dtype is None else dtype, lanes or self.lanes)
-
-    def _binary(self, symbol: str, other: Operand) -> Value:
-        return self.derive(f"{_OPS[self.dtype.kind][symbol]} {self}, {self.like(other).name}")
-
-    def _compare(self, relation: str, other: Operand) -> Value:
-        if self.is_float:
-            test = f"fcmp {'u' if relation == 'ne' else 'o'}{relation}"
-        else:
-            test = f"icmp {'' if relation in ('eq', 'ne') else 's' if self.is_signed else 'u'}{relation}"
-        return self.derive(f"{test} {self}, {self.like(other).name}", BOOL)
-
-    def __add__(self, other: Operand) -> Value:
-        return self._binary("+", other)
-
-    def __sub__(self, other: Operand) -> Value:
-        return self._binary("-", other)
-
-    def __rsub__(self, other: float) -> Value:
-        return self.like(other) - self
-
-    def __mul__(self, other: Operand) -> Value:
-        return self._binary("*", other)
-
-    def __truediv__(self, other: Operand) -> Value:
-        return self._binary("/", other)
-
-    def __mod__(self, other: Operand) -> Value:
-        return self._binary("%", other)
-
-    def __and__(self, other: Operand) -> Value:
-        return self._binary("&", other)
-
-    def __or__(self, other: Operand) -> Value:
-        return self._binary("|", other)
-
-    def __xor__(self, other: Operand) -> Value:
-        return self._binary("^", other)
-
-    def __lshift__(self, other: Operand) -> Value:
-        return self._binary("<<", other)
-
-    def __rshift__(self, other: Operand) -> Value:
-        return self._binary(">>", other)
-
-    def __lt__(self, other: Operand) -> Value:
-        return self._compare("lt", other)
-
-    def __le__(self, other: Operand) -> Value:
-        return self._compare("le", other)
-
-    def __gt__(self, other: Operand) -> Value:
-        return self._compare("gt", other)
-
-    def __ge__(self, other: Operand) -> Value:
-        return self._compare("ge", other)
-
-    def eq(self, other: Operand) -> Value:
-        return self._compare("eq", other)
-
-    def ne(self, other: Operand) -> Value:
-        return self._compare("ne", other)
-
-    def __neg__(self) -> Value:
-        return self.derive(f"fneg {self}") if self.is_float else 0 - self
-
-    def __invert__(self) -> Value:
-        return self ^ -1
-
-    def __abs__(self) -> Value:
-        if self.is_float:
-            return intrinsic("fabs", self)
-        return where(self < 0, -self, self) if self.is_signed else self
-
-    def bits_as(self, dtype: DType) -> Value:
-        if type_of(dtype) == type_of(self.dtype):
-            return Value(self.function, self.name, dtype, self.lanes)
-        return self.derive(f"bitcast {self} to {type_of(dtype, self.lanes)}", dtype)
-
-    def to(self, dtype: DType) -> Value:
-        """The machine's conversion: a float must be in the integer's range."""
-        if dtype == BOOL:
-            return self if self.dtype == BOOL else self.ne(0)
-        if type_of(dtype) == type_of(self.dtype):
-            return self.bits_as(dtype)
-        wider = dtype.itemsize > self.dtype.itemsize or self.dtype == BOOL
-        if self.is_float:
-            how = ("fpext" if wider else "fptrunc") if dtype.kind == "f" else "fptosi"
-        elif dtype.kind == "f":
-            how = "sitofp" if self.is_signed else "uitofp"
-        else:
-            how = ("sext" if self.is_signed else "zext") if wider else "trunc"
-        return self.derive(f"{how} {self} to {type_of(dtype, self.lanes)}", dtype)
-
-    def spread(self, lanes: int) -> Value:
-        if self.lanes == lanes:
-            return self
-        vector = type_of(self.dtype, lanes)
-        first = self.derive(f"insertelement {vector} poison, {self}, i64 0", lanes=lanes)
-        return first.derive(f"shufflevector {first}, {vector} poison, <{lanes} x i32> zeroinitializer")
-
-    def lane(self, number: Value | int) -> Value:
-        if self.lanes == 1:
-            return self
-        return self.derive(f"extractelement {self}, {self.function.index(number)}", lanes=1)
-
-    def with_lane(self, number: int, element: Value) -> Value:
-        return self.derive(f"insertelement {self}, {element}, {self.function.index(number)}")
-
-    def pick(self, lanes: Sequence[int]) -> Value:
-        if len(lanes) == 1:
-            return self.lane(lanes[0])
-        mask = ", ".join(f"i32 {lane}" for lane in lanes)
-        return self.derive(f"shufflevector {self}, {self.type} poison, <{len(lanes)} x i32> <{mask}>", lanes=len(lanes))
-
-    def halves(self) -> tuple[Value, Value]:
-        return self.pick(range(self.lanes // 2)), self.pick(range(self.lanes // 2, self.lanes))
-
-    def any(self) -> Value:
-        if self.lanes == 1:
-            return self
-        return self.function.call(f"llvm.vector.reduce.or.{suffix_of(BOOL, self.lanes)}", [self], BOOL)
-
-
-def where(condition: Value, yes: Operand, no: Operand) -> Value:
-    model = yes if isinstance(yes, Value) else no
-    assert isinstance(model, Value)
-    return model.derive(f"select {condition}, {model.like(yes)}, {model.like(no)}")
-
-
-def intrinsic(name: str, first: Value, *others: Operand) -> Value:
-    """An LLVM intrinsic whose operands and result have one type."""
-    args = [first, *map(first.like, others)]
-    return first.function.call(f"llvm.{name}.{suffix_of(first.dtype, first.lanes)}", args, first.dtype, first.lanes)
-
-
-class Pointer:
-    """An address of elements. Booleans are bytes in memory."""
-
-    __slots__ = ("dtype", "function", "name")
-
-    def __init__(self, function: Function, name: str, dtype: DType) -> None:
-        self.function = function
-        self.name = name
-        self.dtype = dtype
-
-    def __str__(self) -> str:
-        return f"ptr {self.name}"
-
-    @property
-    def stored_as(self) -> DType:
-        return U8 if self.dtype == BOOL else self.dtype
-
-    def __add__(self, elements: Value | int) -> Pointer:
-        step = f"getelementptr {type_of(self.stored_as)}, {self}, {self.function.index(elements)}"
-        return Pointer(self.function, self.function.assign(step), self.dtype)
-
-    def of(self, dtype: DType) -> Pointer:
-        return Pointer(self.function, self.name, dtype)
-
-    def load_pointer(self, dtype: DType) -> Pointer:
-        return Pointer(self.function, self.function.assign(f"load ptr, {self}"), dtype)
-
-    def load(self, lanes: int = 1, mask: Value | None = None) -> Value:
-        """Neighbouring elements. Lanes outside the mask are not read, and are zero."""
-        stored = self.stored_as
-        if mask is None:
-            raw = self.function.compute(
-                f"load {type_of(stored, lanes)}, {self}, align {stored.itemsize}", stored, lanes
-            )
-        else:
-            args = [self, f"i32 {stored.itemsize}", mask, self.function.constant(0, stored, lanes)]
-            raw = self.function.call(f"llvm.masked.load.{suffix_of(stored, lanes)}.p0", args, stored, lanes)
-        return raw.to(self.dtype)
-
-    def store(self, value: Value, mask: Value | None = None) -> None:
-        raw = value.to(self.stored_as)
-        if mask is None:
-            self.function.write(f"store {raw}, {self}, align {raw.dtype.itemsize}")
-        else:
-            args = [raw, self, f"i32 {raw.dtype.itemsize}", mask]
-            self.function.call_void(f"llvm.masked.store.{suffix_of(raw.dtype, raw.lanes)}.p0", args)
-
-
-class Variable:
-    """A value that changes from one iteration or branch to the next. LLVM turns it into registers."""
-
-    def __init__(self, first: Value) -> None:
-        self._model = first
-        self._slot = first.function.reserve(first.type)
-        self.set(first)
-
-    def get(self) -> Value:
-        return self._model.derive(f"load {self._model.type}, ptr {self._slot}")
-
-    def set(self, value: Operand) -> None:
-        self._model.function.write(f"store {self._model.like(value)}, ptr {self._slot}")
-
-
-class Function:
-    """The text of one function, and the declarations that it needs."""
+class LLVMFunction(Function):
+    max_lanes = 32
+    divides_as_floats = True  # there is no vector instruction for integers
 
     def __init__(self) -> None:
         self._lines: list[str] = []
         self._slots: list[str] = []
         self._declarations: dict[str, str] = {}
         self._count = 0
+        self.start, self.stop, self.phase = (Value(self, name, I64) for name in ("%start", "%stop", "%phase"))
 
-    def text(self, signature: str) -> str:
-        lines = [
-            f"define {signature} nounwind {{",
-            *self._slots,
-            *self._lines,
-            "}",
-            *self._declarations.values(),
-        ]
-        return "\n".join(lines)
+    def text(self) -> str:
+        body = [*self._slots, *self._lines, "ret i64 0"]
+        return "\n".join([f"define {_SIGNATURE} nounwind {{", *body, "}", *self._declarations.values()])
 
     def _fresh(self, prefix: str) -> str:
         self._count += 1
         return f"{prefix}{self._count}"
 
-    def write(self, line: str) -> None:
-        self._lines.append(line)
-
-    def assign(self, instruction: str) -> str:
+    def _register(self, instruction: str) -> str:
         name = self._fresh("%v")
         self._lines.append(f"{name} = {instruction}")
         return name
 
-    def compute(self, instruction: str, dtype: DType, lanes: int = 1) -> Value:
-        return Value(self, self.assign(instruction), dtype, lanes)
+    def _compute(self, instruction: str, dtype: DType, lanes: int = 1) -> Value:
+        return Value(self, self._register(instruction), dtype, lanes)
 
-    def reserve(self, type_: str) -> str:
-        """A place on the stack."""
+    def _slot(self, type_: str) -> str:
         name = self._fresh("%s")
         self._slots.append(f"{name} = alloca {type_}")
         return name
+
+    def _invocation(self, name: str, args: Sequence[Value | str], result: str) -> str:
+        types = [_type(arg.dtype, arg.lanes) if isinstance(arg, Value) else arg.partition(" ")[0] for arg in args]
+        self._declarations[name] = f"declare {result} @{name}({', '.join(types)})"
+        return f"call {result} @{name}({', '.join(_typed(arg) if isinstance(arg, Value) else arg for arg in args)})"
+
+    def _call(self, name: str, args: Sequence[Value | str], dtype: DType, lanes: int = 1) -> Value:
+        return self._compute(self._invocation(name, args, _type(dtype, lanes)), dtype, lanes)
+
+    # Arguments.
+
+    def word(self, number: int) -> Value:
+        return (Pointer(self, "%words", I64) + number).load()
+
+    def buffer(self, access: int | None, word: Value, dtype: DType) -> Pointer:
+        return Pointer(self, self._register(f"inttoptr {_typed(word)} to ptr"), dtype)
+
+    def scratch(self, word: Value, dtype: DType) -> Pointer:
+        return (Pointer(self, "%workspace", U8) + FAILURE_BYTES + word).of(dtype)
+
+    def report(self, number: int, operands: Sequence[Value]) -> None:
+        for position, operand in enumerate(operands):
+            (Pointer(self, "%workspace", I64) + position).store(operand)
+        self._lines.append(f"ret i64 {1 + number}\n{self._fresh('b')}:")
+
+    # Values.
 
     def constant(self, number: float, dtype: DType, lanes: int = 1) -> Value:
         if dtype.kind == "f":
@@ -337,81 +113,162 @@ class Function:
         else:
             half = 1 << 8 * dtype.itemsize - 1
             text = str((int(number) + half) % (2 * half) - half)
-        return Value(self, text if lanes == 1 else f"splat ({type_of(dtype)} {text})", dtype, lanes)
+        return Value(self, text if lanes == 1 else f"splat ({_type(dtype)} {text})", dtype, lanes)
 
-    def index(self, number: Value | int) -> Value:
-        return number if isinstance(number, Value) else Value(self, str(number), I64)
+    def binary(self, symbol: str, a: Value, b: Value) -> Value:
+        return self._compute(f"{_OPS[a.dtype.kind][symbol]} {_typed(a)}, {b}", a.dtype, a.lanes)
 
-    def lane_numbers(self, lanes: int, dtype: DType = I64) -> Value:
-        numbers = ", ".join(f"{type_of(dtype)} {lane}" for lane in range(lanes))
-        return Value(self, f"<{numbers}>" if lanes > 1 else "0", dtype, lanes)
+    def compare(self, symbol: str, a: Value, b: Value) -> Value:
+        relation = _RELATIONS[symbol]
+        if a.is_float:
+            test = f"fcmp {'u' if relation == 'ne' else 'o'}{relation}"
+        else:
+            test = f"icmp {'' if relation in ('eq', 'ne') else 's' if a.is_signed else 'u'}{relation}"
+        return self._compute(f"{test} {_typed(a)}, {b}", BOOL, a.lanes)
 
-    def _invocation(self, name: str, args: Sequence[object], result: str) -> str:
-        types = [arg.type if isinstance(arg, Value) else str(arg).partition(" ")[0] for arg in args]
-        self._declarations[name] = f"declare {result} @{name}({', '.join(types)})"
-        return f"call {result} @{name}({', '.join(map(str, args))})"
+    def negate(self, x: Value) -> Value:
+        return self._compute(f"fneg {_typed(x)}", x.dtype, x.lanes)
 
-    def call(self, name: str, args: Sequence[object], dtype: DType, lanes: int = 1) -> Value:
-        return self.compute(self._invocation(name, args, type_of(dtype, lanes)), dtype, lanes)
+    def select(self, condition: Value, yes: Value, no: Value) -> Value:
+        return self._compute(f"select {_typed(condition)}, {_typed(yes)}, {_typed(no)}", yes.dtype, yes.lanes)
 
-    def call_void(self, name: str, args: Sequence[object]) -> None:
-        self.write(self._invocation(name, args, "void"))
+    def convert(self, x: Value, dtype: DType) -> Value:
+        if _type(dtype) == _type(x.dtype):
+            return self.reinterpret(x, dtype)
+        wider = dtype.itemsize > x.dtype.itemsize or x.dtype == BOOL
+        if x.is_float:
+            how = ("fpext" if wider else "fptrunc") if dtype.kind == "f" else "fptosi"
+        elif dtype.kind == "f":
+            how = "sitofp" if x.is_signed else "uitofp"
+        else:
+            how = ("sext" if x.is_signed else "zext") if wider else "trunc"
+        return self._compute(f"{how} {_typed(x)} to {_type(dtype, x.lanes)}", dtype, x.lanes)
 
-    def leave(self, result: int) -> None:
-        self.write(f"ret i64 {result}\n{self._fresh('b')}:")
+    def reinterpret(self, x: Value, dtype: DType) -> Value:
+        if _type(dtype) == _type(x.dtype):
+            return Value(self, x.name, dtype, x.lanes)
+        return self._compute(f"bitcast {_typed(x)} to {_type(dtype, x.lanes)}", dtype, x.lanes)
+
+    def intrinsic(self, name: str, args: Sequence[Value]) -> Value:
+        dtype, lanes = args[0].dtype, args[0].lanes
+        return self._call(f"llvm.{name}.{_suffix(dtype, lanes)}", args, dtype, lanes)
+
+    def library(self, name: str, args: Sequence[Value]) -> Value:
+        return self.call_each_lane(name + ("f" if args[0].dtype == F32 else ""), args)
+
+    def call_each_lane(self, name: str, args: Sequence[Value]) -> Value:
+        """Call any scalar function. Its result has the first argument's type."""
+        first, staged = args[0], list(map(on_stack, args))
+        with self.loop(0, first.lanes) as lane:
+            (staged[0] + lane).store(self._call(name, [(each + lane).load() for each in staged], first.dtype))
+        return staged[0].load(first.lanes)
+
+    # Vectors.
+
+    def vector(self, elements: Sequence[Value]) -> Value:
+        vector = self.constant(0, elements[0].dtype, len(elements))
+        for lane, element in enumerate(elements):
+            insert = f"insertelement {_typed(vector)}, {_typed(element)}, i64 {lane}"
+            vector = self._compute(insert, vector.dtype, vector.lanes)
+        return vector
+
+    def spread(self, x: Value, lanes: int) -> Value:
+        vector = _type(x.dtype, lanes)
+        first = self._register(f"insertelement {vector} poison, {_typed(x)}, i64 0")
+        shuffle = f"shufflevector {vector} {first}, {vector} poison, <{lanes} x i32> zeroinitializer"
+        return self._compute(shuffle, x.dtype, lanes)
+
+    def lane(self, x: Value, number: Value | int) -> Value:
+        return self._compute(f"extractelement {_typed(x)}, i64 {number}", x.dtype)
+
+    def halves(self, x: Value) -> tuple[Value, Value]:
+        half = x.lanes // 2
+
+        def starting_at(first: int) -> Value:
+            if half == 1:
+                return self.lane(x, first)
+            mask = ", ".join(f"i32 {first + lane}" for lane in range(half))
+            shuffle = f"shufflevector {_typed(x)}, {_type(x.dtype, x.lanes)} poison, <{half} x i32> <{mask}>"
+            return self._compute(shuffle, x.dtype, half)
+
+        return starting_at(0), starting_at(half)
+
+    def any(self, x: Value) -> Value:
+        return self._call(f"llvm.vector.reduce.or.{_suffix(BOOL, x.lanes)}", [x], BOOL)
+
+    # Memory.
+
+    def can_mask(self, dtype: DType) -> bool:
+        """Most processors have no masked moves of narrow elements, and LLVM would write a branch per lane."""
+        return dtype.itemsize >= 4
+
+    def advance(self, pointer: Pointer, elements: Value) -> str:
+        return self._register(f"getelementptr {_type(pointer.stored_as)}, ptr {pointer.name}, {_typed(elements)}")
+
+    def retype(self, pointer: Pointer, dtype: DType) -> str:
+        return pointer.name
+
+    def load(self, pointer: Pointer, lanes: int, mask: Value | None) -> Value:
+        stored, address = pointer.stored_as, f"ptr {pointer.name}"
+        if mask is None:
+            return self._compute(f"load {_type(stored, lanes)}, {address}, align {stored.itemsize}", stored, lanes)
+        args: list[Value | str] = [address, f"i32 {stored.itemsize}", mask, self.constant(0, stored, lanes)]
+        return self._call(f"llvm.masked.load.{_suffix(stored, lanes)}.p0", args, stored, lanes)
+
+    def store(self, pointer: Pointer, value: Value, mask: Value | None) -> None:
+        address, alignment = f"ptr {pointer.name}", value.dtype.itemsize
+        if mask is None:
+            self._lines.append(f"store {_typed(value)}, {address}, align {alignment}")
+        else:
+            name = f"llvm.masked.store.{_suffix(value.dtype, value.lanes)}.p0"
+            self._lines.append(self._invocation(name, [value, address, f"i32 {alignment}", mask], "void"))
+
+    def reserve(self, dtype: DType, count: int) -> Pointer:
+        return Pointer(self, self._slot(_type(U8 if dtype == BOOL else dtype, count)), dtype)
+
+    def declare(self, first: Value) -> str:
+        variable = self._slot(_type(first.dtype, first.lanes))
+        self.assign(variable, first)
+        return variable
+
+    def read(self, variable: str, model: Value) -> Value:
+        return self._compute(f"load {_type(model.dtype, model.lanes)}, ptr {variable}", model.dtype, model.lanes)
+
+    def assign(self, variable: str, value: Value) -> None:
+        self._lines.append(f"store {_typed(value)}, ptr {variable}")
+
+    # Control.
 
     @contextmanager
     def when(self, condition: Value, rarely: bool = False) -> Iterator[None]:
         then, after = self._fresh("b"), self._fresh("b")
-        weights = _RARELY if rarely else ""
-        self.write(f"br {condition}, label %{then}, label %{after}{weights}\n{then}:")
+        self._lines.append(f"br {_typed(condition)}, label %{then}, label %{after}{_RARELY if rarely else ''}\n{then}:")
         yield
-        self.write(f"br label %{after}\n{after}:")
+        self._lines.append(f"br label %{after}\n{after}:")
 
     def branches(self, rare: Value) -> Iterator[bool]:
-        """Yields False and then True, each while the code for that outcome is being written."""
         usual, unusual, after = self._fresh("b"), self._fresh("b"), self._fresh("b")
-        self.write(f"br {rare}, label %{unusual}, label %{usual}{_RARELY}\n{usual}:")
+        self._lines.append(f"br {_typed(rare)}, label %{unusual}, label %{usual}{_RARELY}\n{usual}:")
         yield False
-        self.write(f"br label %{after}\n{unusual}:")
+        self._lines.append(f"br label %{after}\n{unusual}:")
         yield True
-        self.write(f"br label %{after}\n{after}:")
+        self._lines.append(f"br label %{after}\n{after}:")
 
     @contextmanager
     def repeat(self) -> Iterator[Variable]:
-        """Run the block, and again each time that it leaves the yielded variable true."""
         body, after = self._fresh("b"), self._fresh("b")
-        self.write(f"br label %{body}\n{body}:")
+        self._lines.append(f"br label %{body}\n{body}:")
         again = Variable(self.constant(False, BOOL))
         yield again
-        self.write(f"br {again.get()}, label %{body}, label %{after}\n{after}:")
+        self._lines.append(f"br {_typed(again.get())}, label %{body}, label %{after}\n{after}:")
 
     @contextmanager
-    def loop(self, start: Value | int, stop: Value | int, step: int = 1) -> Iterator[Value]:
+    def loop(self, start: Value | int, stop: Value | int, step: Value | int = 1) -> Iterator[Value]:
         start, stop = self.index(start), self.index(stop)
         counter = Variable(start)
         with self.when(start < stop), self.repeat() as again:
             index = counter.get()
             yield index
-            following = self.compute(f"add nsw {index}, {step}", I64)
+            following = self._compute(f"add nsw {_typed(index)}, {step}", I64)
             counter.set(following)
             again.set(following < stop)
-
-
-def on_stack(value: Value) -> Pointer:
-    """A copy of the lanes in memory, where a loop can reach them one by one."""
-    pointer = Pointer(value.function, value.function.reserve(value.type), value.dtype)
-    pointer.store(value)
-    return pointer
-
-
-def call_each_lane(name: str, *args: Value) -> Value:
-    """Call a scalar function for each lane. Its result has the first argument's type."""
-    first, staged = args[0], list(map(on_stack, args))
-    with first.function.loop(0, first.lanes) as lane:
-        (staged[0] + lane).store(first.function.call(name, [(each + lane).load() for each in staged], first.dtype))
-    return staged[0].load(first.lanes)
-
-
-def libm(name: str, *args: Value) -> Value:
-    return call_each_lane(name + ("f" if args[0].dtype == F32 else ""), *args)

@@ -12,8 +12,10 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from lazyarr.devices import disk_cache
+from lazyarr.devices.codegen import vectors
 from lazyarr.devices.counters import count
-from lazyarr.devices.cpu.render import render
+from lazyarr.devices.cpu.ir import LLVMFunction
+from lazyarr.devices.cpu.maths import EMITTERS
 from lazyarr.devices.locks import fork_safe_lock
 from lazyarr.scheduler.kernel import Kernel
 
@@ -42,7 +44,9 @@ def entry(kernel: Kernel) -> Entry:
 
 def source(kernel: Kernel) -> str:
     _, features = _processor()
-    return render(kernel, 32 if "+avx2" in features else 16)
+    function = LLVMFunction()
+    vectors.write(kernel, function, EMITTERS, 32 if "+avx2" in features else 16)
+    return function.text()
 
 
 def machine_code(ir: str) -> bytes:

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 import numpy
 
+from lazyarr.devices.codegen import emit
+from lazyarr.devices.codegen.values import F32, F64, Operand, Value, Variable, integer, intrinsic, libm, where
 from lazyarr.devices.cpu import coefficients
-from lazyarr.devices.cpu.ir import F32, F64, I32, Operand, Value, Variable, integer, intrinsic, libm, where
 
 
 def _fma(a: Value, b: Operand, c: Operand) -> Value:
@@ -272,9 +273,11 @@ def power(x: Value, y: Value) -> Value:
     return where((x < 0) & (x > -math.inf) & ~whole, math.nan, result)
 
 
-def frexp(x: Value) -> tuple[Value, Value]:
-    exponent, f = _split(abs(x))
-    mantissa = where(f < 0, f + 1.0, (f + 1.0) * 0.5)
-    ordinary = x.ne(0) & (abs(x) < math.inf)
-    exponent = where(ordinary, where(f < 0, exponent, exponent + 1.0), 0.0)
-    return where(ordinary, intrinsic("copysign", mantissa, x), x), exponent.to(I32)
+_INLINED = exp, exp2, expm1, log, log2, log10, log1p, sin, cos, tanh, arcsin, arccos
+
+EMITTERS: dict[str, emit.Emitter] = {
+    **emit.EMITTERS,
+    **{function.__name__: function for function in _INLINED},
+    "power": emit.by_kind(power, emit.integer_power),
+    "float_power": power,
+}

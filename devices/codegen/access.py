@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from lazyarr.devices.cpu.ir import Pointer, Value, Variable, on_stack
+from lazyarr.devices.codegen.values import Pointer, Value, Variable, on_stack
 
 
 class Lanes(NamedTuple):
@@ -21,7 +21,7 @@ class Lanes(NamedTuple):
     may_be_full: bool = False
 
 
-Spacing = Callable[[Value], Value]  # from a lane's number to its element's distance from the pointer
+Spacing = Callable[[Value | int], Value]  # from a lane's number to its element's distance from the pointer
 
 
 def load(pointer: Pointer, lanes: Lanes, spacing: Spacing | None) -> Value:
@@ -34,12 +34,10 @@ def load(pointer: Pointer, lanes: Lanes, spacing: Spacing | None) -> Value:
         return loaded.get()
     if spacing is None and _is_one_instruction(pointer, lanes):
         return pointer.load(lanes.width, lanes.mask)
-    raw, vector = pointer.of(pointer.stored_as), function.constant(0, pointer.stored_as, lanes.width)
+    raw = pointer.of(pointer.stored_as)
     if spacing and lanes.left is None:
-        for lane in range(lanes.width):
-            vector = vector.with_lane(lane, (raw + spacing(function.index(lane))).load())
-        return vector.to(pointer.dtype)
-    staged = on_stack(vector)
+        return function.vector([(raw + spacing(lane)).load() for lane in range(lanes.width)]).to(pointer.dtype)
+    staged = on_stack(function.constant(0, raw.dtype, lanes.width))
     with function.loop(0, _count(lanes)) as number:
         (staged + number).store((raw + (spacing(number) if spacing else number)).load())
     return staged.load(lanes.width).to(pointer.dtype)
@@ -57,7 +55,7 @@ def store(pointer: Pointer, value: Value, lanes: Lanes, spacing: Spacing | None)
         raw.store(value, lanes.mask)
     elif spacing and lanes.left is None:
         for lane in range(lanes.width):
-            (raw + spacing(function.index(lane))).store(value.lane(lane))
+            (raw + spacing(lane)).store(value.lane(lane))
     else:
         staged = on_stack(value)
         with function.loop(0, _count(lanes)) as number:
@@ -72,8 +70,7 @@ def _cases(lanes: Lanes) -> Iterator[Lanes]:
 
 
 def _is_one_instruction(pointer: Pointer, lanes: Lanes) -> bool:
-    """Most processors have no masked moves of narrow elements, and LLVM would write a branch per lane."""
-    return lanes.mask is None or pointer.dtype.itemsize >= 4
+    return lanes.mask is None or pointer.function.can_mask(pointer.dtype)
 
 
 def _count(lanes: Lanes) -> Value | int:

@@ -6,8 +6,8 @@ import math
 
 import numpy
 
-from lazyarr.devices.cpu.emit import EMITTERS
-from lazyarr.devices.cpu.ir import I64, Function, Value, Variable, where
+from lazyarr.devices.codegen.emit import EMITTERS
+from lazyarr.devices.codegen.values import I64, Function, Value, Variable, where
 from lazyarr.scheduler.operations import BOOL, POSITIONAL, REDUCTIONS, DType
 
 State = tuple[Value, ...]  # a value, and for `argmax` and `argmin` its position
@@ -27,7 +27,8 @@ class Accumulator:
     def _combine(self, earlier: State, later: State) -> State:
         return (EMITTERS[REDUCTIONS[self.name]](earlier[0], later[0]),)
 
-    def _combine_lanes(self, one: State, other: State) -> State:
+    def merge(self, one: State, other: State) -> State:
+        """Of two states whose terms were interleaved."""
         return self._combine(one, other)
 
     def add(self, term: State, mask: Value | None = None) -> None:
@@ -47,8 +48,8 @@ class Accumulator:
     def all_lanes(self) -> State:
         state = self.each_lane()
         while state[0].lanes > 1:
-            low, high = zip(*(part.halves() for part in state), strict=True)
-            state = self._combine_lanes(low, high)
+            low, high = zip(*(part.function.halves(part) for part in state), strict=True)
+            state = self.merge(low, high)
         return state
 
 
@@ -84,7 +85,7 @@ class Position(Accumulator):
     def _combine(self, earlier: State, later: State) -> State:
         return _choose(self._beats(later[0], earlier[0]), later, earlier)
 
-    def _combine_lanes(self, one: State, other: State) -> State:
+    def merge(self, one: State, other: State) -> State:
         first_of_equals = ~self._beats(other[0], one[0]) & (one[1] < other[1])
         return _choose(self._beats(one[0], other[0]) | first_of_equals, one, other)
 

@@ -1,16 +1,15 @@
-"""How the CPU computes each row of `OPERATIONS`, with NumPy's answer in every corner."""
+"""How a kernel computes each row of `OPERATIONS`, with NumPy's answer in every corner."""
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import numpy
 
-from lazyarr.devices.cpu import maths
-from lazyarr.devices.cpu.ir import (
+from lazyarr.devices.codegen.values import (
     F32,
     F64,
     I32,
@@ -30,10 +29,6 @@ from lazyarr.scheduler.operations import BOOL, DType
 Emitter = Callable[..., Value]
 
 
-def apply(name: str, dtype: DType, args: Sequence[Value]) -> Value:
-    return cast(args[0], dtype) if name == "cast" else EMITTERS[name](*args)
-
-
 def cast(x: Value, dtype: DType) -> Value:
     if not x.is_float or dtype.kind not in "iu":
         return x.to(dtype)
@@ -47,7 +42,7 @@ def cast(x: Value, dtype: DType) -> Value:
     return where(abs(x) < -lowest, x, lowest).to(through).to(dtype)
 
 
-def _by_kind(floats: Emitter, integers: Emitter, booleans: Emitter | None = None) -> Emitter:
+def by_kind(floats: Emitter, integers: Emitter, booleans: Emitter | None = None) -> Emitter:
     def emit(first: Value, *others: Value) -> Value:
         chosen = floats if first.is_float else booleans if booleans and first.dtype == BOOL else integers
         return chosen(first, *others)
@@ -108,7 +103,7 @@ def _truncated_divmod(a: Value, b: Value) -> tuple[Value, Value]:
     """Dividing by 0 gives 0, and the smallest integer over -1 wraps; the machine would trap on both."""
     by_minus_one = b.eq(-1) & b.is_signed
     divisor = where(b.eq(0) | by_minus_one, 1, b)
-    if a.dtype.itemsize < 8:  # floats divide these exactly, and in vectors
+    if a.dtype.itemsize < 8 and a.function.divides_as_floats:  # floats divide these exactly, and in vectors
         real = F64 if a.dtype.itemsize == 4 else F32
         quotient = (a.to(real) / divisor.to(real)).to(I64 if a.dtype == U32 else I32).to(a.dtype)
     else:
@@ -133,7 +128,7 @@ def _float_divmod(a: Value, b: Value) -> tuple[Value, Value]:
     return where(b.eq(0), a / b, floor), rest
 
 
-def _integer_power(base: Value, exponent: Value) -> Value:
+def integer_power(base: Value, exponent: Value) -> Value:
     result, square = Variable(base.like(1)), Variable(base)
     left = Variable(exponent.bits_as(integer("u", base.dtype)))
     with base.function.repeat() as again:
@@ -142,6 +137,11 @@ def _integer_power(base: Value, exponent: Value) -> Value:
         left.set(left.get() >> 1)
         again.set(left.get().ne(0).any())
     return result.get()
+
+
+def _integer_reciprocal(x: Value) -> Value:
+    """NumPy divides as floats, and casts the result."""
+    return where(x.eq(0), cast(x.to(F32).like(math.inf), x.dtype), where(abs(x).eq(1), x, 0))
 
 
 def _magnitude(x: Value) -> Value:
@@ -180,25 +180,35 @@ def _fraction(x: Value) -> Value:
     return intrinsic("copysign", where(abs(x).eq(math.inf), 0.0, x - intrinsic("trunc", x)), x)
 
 
+def _frexp(x: Value) -> tuple[Value, Value]:
+    info, unsigned = numpy.finfo(x.dtype), integer("u", x.dtype)
+    shift, subnormal = int(info.nmant), abs(x) < float(info.smallest_normal)
+    bits = where(subnormal, abs(x) * 2.0**shift, abs(x)).bits_as(unsigned)
+    mantissa = ((bits & (1 << shift) - 1) | x.like(0.5).bits_as(unsigned)).bits_as(x.dtype)
+    exponent = (bits >> shift).to(I32) - (info.maxexp - 2) - subnormal.to(I32) * shift
+    ordinary = x.ne(0) & (abs(x) < math.inf)
+    return where(ordinary, intrinsic("copysign", mantissa, x), x), where(ordinary, exponent, 0)
+
+
 def _angle(numerator: float, denominator: float) -> Emitter:
     """The ratio is rounded as NumPy's is: from operands of the array's own precision."""
-    return lambda x: x * (x.like(numerator) / denominator)
+    return lambda x: x * (x.dtype.type(numerator) / x.dtype.type(denominator))
 
 
 EMITTERS: dict[str, Emitter] = {
-    "add": _by_kind(operator.add, operator.add, operator.or_),
+    "add": by_kind(operator.add, operator.add, operator.or_),
     "subtract": operator.sub,
-    "multiply": _by_kind(operator.mul, operator.mul, operator.and_),
+    "multiply": by_kind(operator.mul, operator.mul, operator.and_),
     "divide": operator.truediv,
-    "floor_divide": _by_kind(lambda a, b: _float_divmod(a, b)[0], lambda a, b: _integer_divmod(a, b)[0]),
-    "remainder": _by_kind(lambda a, b: _float_divmod(a, b)[1], lambda a, b: _integer_divmod(a, b)[1]),
-    "fmod": _by_kind(partial(libm, "fmod"), lambda a, b: _truncated_divmod(a, b)[1]),
-    "power": _by_kind(maths.power, _integer_power),
-    "float_power": maths.power,
+    "floor_divide": by_kind(lambda a, b: _float_divmod(a, b)[0], lambda a, b: _integer_divmod(a, b)[0]),
+    "remainder": by_kind(lambda a, b: _float_divmod(a, b)[1], lambda a, b: _integer_divmod(a, b)[1]),
+    "fmod": by_kind(partial(libm, "fmod"), lambda a, b: _truncated_divmod(a, b)[1]),
+    "power": by_kind(partial(libm, "pow"), integer_power),
+    "float_power": partial(libm, "pow"),
     "square": lambda x: x * x,
     "cube": lambda x: x * x * x,
     "sqrt": partial(intrinsic, "sqrt"),
-    "reciprocal": _by_kind(lambda x: x.like(1) / x, lambda x: cast(x.to(F64).like(1) / x.to(F64), x.dtype)),
+    "reciprocal": by_kind(lambda x: x.like(1) / x, _integer_reciprocal),
     "negative": operator.neg,
     "positive": _same,
     "conjugate": _same,
@@ -213,7 +223,7 @@ EMITTERS: dict[str, Emitter] = {
     "minimum": _extreme(operator.lt, keeps_nan=True),
     "fmax": _extreme(operator.gt, keeps_nan=False),
     "fmin": _extreme(operator.lt, keeps_nan=False),
-    **{name: _by_kind(partial(intrinsic, name), _same) for name in ("floor", "ceil", "trunc")},
+    **{name: by_kind(partial(intrinsic, name), _same) for name in ("floor", "ceil", "trunc")},
     "rint": partial(intrinsic, "roundeven"),
     "equal": _comparison(Value.eq),
     "not_equal": _comparison(Value.ne),
@@ -222,8 +232,8 @@ EMITTERS: dict[str, Emitter] = {
     "greater": _comparison(operator.gt),
     "greater_equal": _comparison(operator.ge),
     "isnan": lambda x: x.ne(x),
-    "isinf": _by_kind(lambda x: abs(x).eq(math.inf), _always(False)),
-    "isfinite": _by_kind(lambda x: abs(x) < math.inf, _always(True)),
+    "isinf": by_kind(lambda x: abs(x).eq(math.inf), _always(False)),
+    "isfinite": by_kind(lambda x: abs(x) < math.inf, _always(True)),
     "signbit": lambda x: x.bits_as(integer("i", x.dtype)) < 0,
     "logical_and": _logical(operator.and_),
     "logical_or": _logical(operator.or_),
@@ -236,10 +246,10 @@ EMITTERS: dict[str, Emitter] = {
     "left_shift": partial(_shift, left=True),
     "right_shift": partial(_shift, left=False),
     "bitwise_count": lambda x: intrinsic("ctpop", abs(x)).to(U8),
-    **{name: getattr(maths, name) for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p")},
-    **{name: getattr(maths, name) for name in ("sin", "cos", "tanh", "arcsin", "arccos")},
-    **{name: partial(libm, name) for name in ("tan", "sinh", "cosh", "cbrt", "hypot", "nextafter")},
-    **{f"arc{name}": partial(libm, f"a{name}") for name in ("tan", "tan2", "sinh", "cosh", "tanh")},
+    **{name: partial(libm, name) for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p")},
+    **{name: partial(libm, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{f"arc{name}": partial(libm, f"a{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    **{name: partial(libm, name) for name in ("cbrt", "hypot", "nextafter")},
     "logaddexp": partial(_log_add_exp, exp="exp", log_of_two=math.log(2)),
     "logaddexp2": partial(_log_add_exp, exp="exp2", log_of_two=1.0),
     **dict.fromkeys(("degrees", "rad2deg"), _angle(180, math.pi)),
@@ -247,8 +257,8 @@ EMITTERS: dict[str, Emitter] = {
     "spacing": _spacing,
     "ldexp": _ldexp,
     "modf_fraction": _fraction,
-    "frexp_mantissa": lambda x: maths.frexp(x)[0],
-    "frexp_exponent": lambda x: maths.frexp(x)[1],
+    "frexp_mantissa": lambda x: _frexp(x)[0],
+    "frexp_exponent": lambda x: _frexp(x)[1],
     "where": where,
     "checked_index": lambda index, extent, axis: where(index < 0, index + extent, index),
 }

@@ -1,0 +1,86 @@
+"""How a kernel gets its sizes and slots, and how it tells of a failure.
+
+A call runs the tasks from `start` to `stop`. A task is a point of the flattened outer loops; in a divisible
+kernel a loop over chunks stands outside those.
+
+All else comes in words of 8 bytes: the address of the partial folds, the number of chunks, a chunk's extent;
+each loop's extent; each stride of class OTHER, access by access; each access's address (or offset, for a
+position or scratch); each scalar.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy
+
+from lazyarr.devices.base import DataError, Frame
+from lazyarr.scheduler.kernel import Apply, Launch
+from lazyarr.scheduler.operations import OPERATIONS, NDArray
+
+FAILURE_BYTES = 64
+PARTIAL_BYTES = 16  # for each fold, chunk and outer point: a value and a position
+
+
+class Phase(IntEnum):
+    WHOLE = 0
+    PART = 1  # fold one chunk into the partials
+    COMBINE = 2  # fold the partials, and finish the row
+
+
+class Chunks(NamedTuple):
+    """How the pass of a divisible kernel is cut. The sizes alone decide, so sums do not depend on timing."""
+
+    number: int = 1
+    extent: int = 0
+
+    @staticmethod
+    def cutting(launch: Launch, extent: int, least: int, partials_bytes: int) -> Chunks:
+        """Chunks of at least `least`, and longer if their partial folds would take more than `partials_bytes`."""
+        most = max(1, partials_bytes // _bytes_per_chunk(launch))
+        chunk_extent = max(least, -(-extent // most))
+        return Chunks(-(-extent // chunk_extent), chunk_extent)
+
+    def partial_bytes(self, launch: Launch) -> int:
+        return self.number * _bytes_per_chunk(launch) if self.number > 1 else 0
+
+    def phases(self, launch: Launch) -> list[tuple[Phase, int, int]]:
+        """Each with its number of tasks and its cost."""
+        if self.number == 1:
+            return [(Phase.WHOLE, launch.points, launch.cost)]
+        parts = self.number * launch.points
+        return [(Phase.PART, parts, launch.cost), (Phase.COMBINE, launch.points, parts)]
+
+
+def _bytes_per_chunk(launch: Launch) -> int:
+    return launch.points * len(launch.kernel.passes[0].folds) * PARTIAL_BYTES
+
+
+def pack(words: Sequence[int]) -> bytes:
+    return struct.pack(f"{len(words)}q", *words)
+
+
+def words_of(launch: Launch, frame: Frame, chunks: Chunks, partials: int, address: Callable[[Any], int]) -> bytes:
+    """`address` says where a buffer starts."""
+    words = [partials, *chunks, *launch.extents]
+    words += [stride for place in launch.places for stride in place.strides if stride not in (0, 1)]
+    for value, itemsize, offset, _, moved_by in launch.places:
+        if moved_by is not None:
+            offset += frame.offsets[moved_by]
+        words.append(offset * itemsize + (0 if value is None else address(frame.buffers[value])))
+    return b"".join([pack(words), *(frame.scalars[value].tobytes().ljust(8, b"\0") for value in launch.scalars)])
+
+
+def failure(launch: Launch, number: int, reported: NDArray) -> Exception:
+    """NumPy's own error for the operands that a kernel reported, as int64."""
+    value = launch.kernel.values[number]
+    assert isinstance(value, Apply)
+    operands = reported[: len(value.args)].reshape(-1, 1)
+    try:
+        OPERATIONS[value.name].reference(*operands, out=numpy.empty(1, numpy.int64))
+    except (IndexError, ValueError) as error:
+        return DataError(launch.sources[number], error.with_traceback(None))
+    return AssertionError(f"the kernel refused {value.name}{operands.ravel().tolist()}, but NumPy does not")

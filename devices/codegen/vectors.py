@@ -1,0 +1,177 @@
+"""The shape of loops for a processor: one thread walks a range of points, with one loop of each nest as vectors.
+
+That loop is written once for whole vectors, and once under a mask for the rest. A heavy body is written
+once, and branches at each access instead, which halves its time to compile.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from math import prod
+
+from lazyarr.devices.codegen.abi import Chunks, Phase
+from lazyarr.devices.codegen.access import Lanes
+from lazyarr.devices.codegen.body import BLOCK, Body, Results, Scope
+from lazyarr.devices.codegen.emit import Emitter
+from lazyarr.devices.codegen.folds import State
+from lazyarr.devices.codegen.values import I32, I64, Function, Value, Variable, intrinsic, where
+from lazyarr.scheduler.kernel import Apply, Kernel, Launch, Pass
+from lazyarr.scheduler.operations import OPERATIONS
+
+REGISTERS_PER_VALUE = 2  # independent chains of work, to hide the latency of each
+HEAVY_COST = 50
+HEAVY_COST_PER_ACCESS = 8
+
+CHUNK_ELEMENTS = 1 << 15
+CHUNK_ROWS = 32  # in a kernel that works across rows: few enough for the processor to prefetch each
+PARTIALS_BYTES = 16 << 20
+
+TASK_MULTIPLE = 64
+
+
+def write(kernel: Kernel, function: Function, emitters: Mapping[str, Emitter], register_bytes: int) -> None:
+    widest = max(value.dtype.itemsize for value in kernel.values)
+    width = min(REGISTERS_PER_VALUE * register_bytes // widest, function.max_lanes)
+    _Vectors(kernel, function, emitters, width).write()
+
+
+def chunks(launch: Launch, partials_bytes: int = PARTIALS_BYTES) -> Chunks:
+    """The pass's first loop is the one that is cut."""
+    kernel = launch.kernel
+    if not kernel.divisible:
+        return Chunks()
+    extent, *inner = (launch.extents[loop] for loop in kernel.passes[0].loops)
+    if kernel.across:
+        least = max(CHUNK_ROWS, CHUNK_ELEMENTS // 8 // launch.extents[kernel.outer - 1])
+    else:
+        least = CHUNK_ELEMENTS
+    return Chunks.cutting(launch, extent, -(-least // prod(inner)), partials_bytes)
+
+
+def share_size(tasks: int, shares: int) -> int:
+    """How many tasks go in one call: whole vectors, where there are enough."""
+    size = -(-tasks // shares)
+    return size + -size % TASK_MULTIPLE if size > TASK_MULTIPLE else size
+
+
+class _Vectors(Body):
+    def __init__(self, kernel: Kernel, function: Function, emitters: Mapping[str, Emitter], width: int) -> None:
+        super().__init__(kernel, function, emitters)
+        self.width = width
+        cost = sum(OPERATIONS[value.name].cost for value in kernel.values if isinstance(value, Apply))
+        self.is_heavy = cost >= HEAVY_COST and cost >= HEAVY_COST_PER_ACCESS * len(kernel.accesses)
+
+    def write(self) -> None:
+        """Walk a flat range of points as runs of the last outer loop, counting the others like an odometer."""
+        kernel, function, scope = self.kernel, self.function, self.outside
+        self.hoist(scope, kernel.passes)
+        *leading, run_extent = [self.chunks, *(self.extents[: kernel.outer] or [function.index(1)])]
+        start, stop = function.start, function.stop
+        counters, rest = [], start / run_extent
+        for extent in reversed(leading):
+            counters.append(Variable(rest % extent))
+            rest /= extent
+        first, done = Variable(start % run_extent), Variable(start)
+        with function.repeat() as again:
+            chunk, *indices = (counter.get() for counter in reversed(counters))
+            low = first.get()
+            origin = done.get() - low
+            high = intrinsic("smin", run_extent, stop - origin)
+            for loop, index in enumerate(indices):
+                scope = self.enter(scope, loop, index)
+            self.hoist(scope, kernel.passes)
+
+            def row(inner: Scope, index: Value) -> None:
+                self._row(inner, chunk, origin + index)
+
+            if not kernel.outer:
+                row(scope.inner(), low)
+            else:
+                self._loop(scope, kernel.outer - 1, low, high, kernel.across, row)
+            carry = function.index(1)
+            for counter, extent in zip(counters, reversed(leading), strict=True):
+                following = counter.get() + carry
+                counter.set(where(following.eq(extent), 0, following))
+                carry = following.eq(extent).to(I64)
+            first.set(0)
+            done.set(origin + high)
+            again.set(origin + high < stop)
+
+    def _loop(
+        self, scope: Scope, loop: int, low: Value, high: Value, vectors: bool, body: Callable[[Scope, Value], None]
+    ) -> None:
+        function, width = self.function, self.width
+        if not vectors:
+            with function.loop(low, high) as index:
+                body(self.enter(scope, loop, index), index)
+            return
+        if self.is_heavy:
+            with function.loop(low, high, width) as index:
+                left = intrinsic("smin", high - index, width)
+                mask = function.lane_numbers(width, I32) < left.to(I32)
+                body(self.enter(scope, loop, index, Lanes(loop, width, left, mask, may_be_full=True)), index)
+            return
+        left = (high - low) & width - 1
+        whole = high - left
+        with function.loop(low, whole, width) as index:
+            body(self.enter(scope, loop, index, Lanes(loop, width)), index)
+        with function.when(left.ne(0)):
+            mask = function.lane_numbers(width, I32) < left.to(I32)
+            body(self.enter(scope, loop, whole, Lanes(loop, width, left, mask)), whole)
+
+    def _row(self, scope: Scope, chunk: Value, task: Value) -> None:
+        *passes, last = self.kernel.passes
+        if self.kernel.divisible:
+            self._divided_row(scope, chunk, task)
+            return
+        for each in passes:
+            self.hoist(scope, [each])
+            self.finish(scope, each, self._pass(scope, each, self.function.index(0), self.extents[each.loops[0]]))
+        self.step(scope, last)
+
+    def _divided_row(self, scope: Scope, chunk: Value, task: Value) -> None:
+        function, phase, (only, last) = self.function, self.function.phase, self.kernel.passes
+        self.hoist(scope, [only])
+        results = Results(each.each_lane() for each in self.accumulators(only, scope.width))
+        points = self.volume(range(self.kernel.outer))
+        partials = self.partial_folds(results.get(), points)
+        with function.when(phase.ne(Phase.COMBINE)):
+            low = chunk * self.chunk_extent
+            high = intrinsic("smin", low + self.chunk_extent, self.extents[only.loops[0]])
+            results.set(self._pass(scope, only, low, high))
+        with function.when(phase.eq(Phase.COMBINE), rarely=True):
+            accumulators = self.accumulators(only, scope.width)
+            with function.loop(0, self.chunks) as number:
+                self.add_partials(scope, accumulators, partials, number * points + task)
+            results.set(each.each_lane() for each in accumulators)
+        with function.when(phase.eq(Phase.PART)):
+            self.store_partials(scope, results.get(), partials, task)
+        with function.when(phase.ne(Phase.PART)):
+            self.finish(scope, only, results.get())
+            self.step(scope, last)
+
+    def _pass(self, scope: Scope, each: Pass, low: Value, high: Value) -> list[State]:
+        """Run a pass, its first loop over the given range, and give the state of each of its folds."""
+        function, along = self.function, not self.kernel.across
+        accumulators = self.accumulators(each, self.width if along else scope.width)
+
+        def innermost(outside: Scope, low: Value, high: Value) -> None:
+            self._loop(outside, each.loops[-1], low, high, along, lambda inner, _: self.step(inner, each, accumulators))
+
+        def nest(outside: Scope, depth: int, low: Value, high: Value) -> None:
+            if depth + 1 < len(each.loops):
+                with function.loop(low, high) as index:
+                    inner = self.enter(outside, each.loops[depth], index)
+                    self.hoist(inner, [each])
+                    nest(inner, depth + 1, function.index(0), self.extents[each.loops[depth + 1]])
+            elif self.has_sums(each):
+                step = BLOCK * self.width if along else BLOCK
+                with function.loop(low, high, step) as block:
+                    innermost(outside, block, intrinsic("smin", block + step, high))
+                    for running in accumulators:
+                        running.end_block()
+            else:
+                innermost(outside, low, high)
+
+        nest(scope, 0, low, high)
+        return [running.all_lanes() if along else running.each_lane() for running in accumulators]
