@@ -1,13 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gpu
 
-demo: .venv/installed-demo
-	$(BIN)/python examples/photograph.py $(if $(IMAGE),"$(IMAGE)")
+demo: .venv/installed-demo $(if $(filter opencl%,$(DEVICE)),.venv/installed-dev)
+	$(BIN)/python examples/photograph.py $(if $(IMAGE),"$(IMAGE)") $(if $(DEVICE),--device "$(DEVICE)")
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -17,6 +17,12 @@ lint: .venv/installed-dev
 bench: .venv/installed-bench
 	$(BIN)/python benchmarks/overheads.py
 	$(BIN)/python benchmarks/run.py $(ARGS)
+
+# Tests and times the device "opencl". With CI set, a missing device fails.
+gpu: .venv/installed-dev
+	CI=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -k "(opencl or test_transfers) and not gpu-shape and not oclgrind"
+	$(BIN)/python benchmarks/run.py --device opencl $(ARGS)
+	$(BIN)/python benchmarks/bandwidth.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -2,12 +2,15 @@
 
     python run.py                                  everything that is installed
     python run.py -e numpy jax lazyarr -w softmax  a part
+    python run.py -d opencl                        on a device, beside NumPy and one kernel per operation
 
 Each (engine, workload) pair gets a new process and empty compile caches; a
 trivial program starts the engine's compiler before anything is counted.
 `first` is its first call, `warm` the median of the later ones, `MiB` its peak
 resident memory above the loaded inputs. JAX and PyTorch run compiled functions;
 lazyarr runs the plain function, so recording and planning count in its time.
+`unfused` is lazyarr on the same device with a kernel for each operation; its views
+stay free. Inputs start on the device, and results end there.
 A result that differs from NumPy's is an error, not a time.
 """
 
@@ -24,9 +27,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from workloads import NUMEXPR, WORKLOADS
+from workloads import NUMEXPR, WITH_PRODUCTS, WORKLOADS
 
-PEERS = ("numpy", "numexpr", "jax", "torch")
+PEERS = ("numpy", "numexpr", "jax", "torch", "torch-cuda")
+ENGINES = (*PEERS, "unfused", "lazyarr")
 TIMEOUT_S = 90
 
 
@@ -53,14 +57,34 @@ def prepare(engine, function, inputs):
         import torch
 
         return partial(torch.compile(lambda *arrays: function(np, *arrays)), *inputs)
+    if engine == "torch-cuda":
+        return on_torch_device("cuda", function, inputs)
     import lazyarr
 
+    if engine == "unfused":
+        device = lazyarr.devices.registry.get(lazyarr.devices.registry.current())
+        device.capabilities = device.capabilities._replace(fuses=False)
     arrays = [lazyarr.asarray(a) for a in inputs]
     lazyarr.eval(*arrays)
 
     def call():
         results = as_tuple(function(lazyarr, *arrays))
         lazyarr.eval(*results)
+        return results
+
+    return call
+
+
+def on_torch_device(name, function, inputs):
+    import torch
+
+    tensors = [torch.as_tensor(a, device=name) for a in inputs]
+    compiled = torch.compile(torch.compiler.wrap_numpy(lambda *arrays: function(np, *arrays)))
+
+    def call():
+        with torch.device(name):
+            results = compiled(*tensors)
+        torch.get_device_module(name).synchronize()
         return results
 
     return call
@@ -91,16 +115,18 @@ def measure(engine, name):
         times.append(seconds(call))
     mib = resident_mib("VmHWM") - loaded
     for got, want in zip(as_tuple(call()), as_tuple(function(np, *inputs)), strict=True):
-        got, tolerance = np.asarray(got), 1e-4 if want.dtype == np.float32 else 1e-9
+        got = np.asarray(got.cpu() if engine == "torch-cuda" else got)
+        tolerance = 1e-4 if want.dtype == np.float32 else 1e-9
         assert got.shape == want.shape, f"shape {got.shape}, expected {want.shape}"
         error = np.linalg.norm((got - want).ravel()) / np.linalg.norm(want.ravel())
         assert error <= tolerance, f"differs from NumPy by {error:.1e}"
     return {"first": first, "warm": statistics.median(times), "mib": mib}
 
 
-def measure_apart(engine, name):
+def measure_apart(engine, name, device):
     with tempfile.TemporaryDirectory() as cache:
-        env = os.environ | {"LAZYARR_CACHE_DIR": cache, "TORCHINDUCTOR_CACHE_DIR": cache}
+        caches = "LAZYARR_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "POCL_CACHE_DIR", "CUDA_CACHE_PATH"
+        env = os.environ | dict.fromkeys(caches, cache) | {"LAZYARR_DEVICE": device}
         command = [sys.executable, __file__, "--one", engine, name]
         try:
             done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=TIMEOUT_S)
@@ -121,10 +147,13 @@ def summarise(table):
     """Print lazyarr's geometric-mean speed-up over each peer and over the best one per workload."""
     if any("error" in row.get("lazyarr", {"error": ""}) for row in table.values()):
         return
-    for label, peers in [*((peer, [peer]) for peer in PEERS), ("the best peer", PEERS)]:
+    without_products = {name: row for name, row in table.items() if name not in WITH_PRODUCTS}
+    comparisons = [*((peer, [peer], table) for peer in PEERS), ("the best peer", PEERS, table)]
+    comparisons += [(f"{peer}, without matrix products", [peer], without_products) for peer in ("numpy", "unfused")]
+    for label, peers, rows in comparisons:
         ratios = {
             name: min(times) / row["lazyarr"]["warm"]
-            for name, row in table.items()
+            for name, row in rows.items()
             if (times := [row[peer]["warm"] for peer in peers if "warm" in row.get(peer, {})])
         }
         if ratios:
@@ -133,10 +162,18 @@ def summarise(table):
             print(f"lazyarr over {label}: {mean:.2f}x on {len(ratios)} workloads, worst {ratios[worst]:.2f}x ({worst})")
 
 
+def usual_engines(device):
+    installed = [engine for engine in ENGINES if importlib.util.find_spec(engine)]
+    if device == "cpu":
+        return installed
+    has_cuda = "torch" in installed and importlib.import_module("torch").cuda.is_available()
+    return ["numpy", *["torch-cuda"] * has_cuda, "unfused", "lazyarr"]
+
+
 def main():
-    installed = [engine for engine in (*PEERS, "lazyarr") if importlib.util.find_spec(engine)]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("-e", "--engines", nargs="+", default=installed, choices=[*PEERS, "lazyarr"])
+    parser.add_argument("-d", "--device", default=os.environ.get("LAZYARR_DEVICE") or "cpu", help="lazyarr's device")
+    parser.add_argument("-e", "--engines", nargs="+", choices=ENGINES)
     parser.add_argument("-w", "--workloads", nargs="+", default=list(WORKLOADS), choices=list(WORKLOADS))
     parser.add_argument("--json", type=Path, help="also write the figures here")
     parser.add_argument("--one", nargs=2, help=argparse.SUPPRESS)
@@ -144,10 +181,10 @@ def main():
     if args.one:
         print(json.dumps(measure(*args.one)))
         return
-    table = {}
+    table, chosen = {}, args.engines or usual_engines(args.device)
     for name in args.workloads:
-        engines = [engine for engine in args.engines if engine != "numexpr" or name in NUMEXPR]
-        table[name] = {engine: measure_apart(engine, name) for engine in engines}
+        engines = [engine for engine in chosen if engine != "numexpr" or name in NUMEXPR]
+        table[name] = {engine: measure_apart(engine, name, args.device) for engine in engines}
         print(f"{name:15}", " | ".join(describe(*item) for item in table[name].items()), flush=True)
     summarise(table)
     if args.json:

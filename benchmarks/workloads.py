@@ -164,6 +164,8 @@ def attention(xp, q, k, v):
     return softmax(xp, q @ xp.swapaxes(k, -1, -2) / 8.0) @ v
 
 
+WITH_PRODUCTS = {"logistic_step", "mlp", "attention"}
+
 # The workloads that numexpr can say in one expression, over the same arguments.
 NUMEXPR = {
     "arithmetic": "2.0*a + 3.0*b*c - (a - d)/(c + 1.0)",

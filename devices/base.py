@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy
 
+from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.program import Capabilities, Instruction
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Frame(NamedTuple):
-    """One run of a plan: what is bound to its slots, by value number."""
+    """What is bound to a step's slots, by value number."""
 
     instructions: tuple[Instruction, ...]
     buffers: dict[int, Any]
@@ -37,10 +38,11 @@ class DataError(Exception):
 class Device(ABC):
     """An allocator, a launcher and a caller of libraries. Several threads may use one at once.
 
-    A buffer is any object with a `borrowed` flag; it is freed when its last reference goes.
+    A buffer is any object with a `borrowed` flag; it is freed when its last reference goes. Work may run
+    after the call that asks for it has returned, but it runs in order.
     """
 
-    memory: str  # devices that name the same kind of memory share buffers
+    memory: str  # devices that name the same memory share buffers
     capabilities: Capabilities
 
     @abstractmethod
@@ -49,12 +51,24 @@ class Device(ABC):
     @abstractmethod
     def copy(self, copy: Copy, frame: Frame) -> None: ...
 
-    @abstractmethod
-    def call(self, call: Call, frame: Frame) -> None: ...
+    def call(self, call: Call, frame: Frame) -> None:
+        """Run a routine of `capabilities.libraries`, or in the host's memory any one primitive."""
+        raise TypeError(f"{type(self).__name__} calls no routines")
 
     def prepare(self, launch: Launch, frame: Frame) -> Callable[[], None]:
-        """Compile a kernel and allocate its workspace; the function returned runs it to its end.
+        """Compile a kernel and allocate its workspace; the function returned runs it.
 
         A device whose capabilities admit no dtype is never asked to.
         """
         raise TypeError(f"{type(self).__name__} runs no kernels")
+
+    # For a device with memory of its own. `data` and `out` are arrays of bytes, and not empty.
+
+    def upload(self, buffer: Any, offset: int, data: NDArray) -> None:
+        raise TypeError(f"{type(self).__name__} has no upload")
+
+    def download(self, buffer: Any, offset: int, out: NDArray) -> None:
+        raise TypeError(f"{type(self).__name__} has no download")
+
+    def finish(self) -> None:  # noqa: B027
+        """Wait for all the work that has been asked for."""

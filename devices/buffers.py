@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy
 
-from lazyarr.devices.pool import POOL, SMALLEST
+from lazyarr.devices.pool import Pool
 from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.window import Window
 
-HOST = "host"  # the kind of memory, under which a node keeps such a buffer
+SMALLEST = 1 << 16  # below this, malloc reuses memory well enough
+ALIGNMENT = 64
 
 
 class HostBuffer:
@@ -40,6 +41,18 @@ class HostBuffer:
         return numpy.asarray(_Export(self, self.view(dtype, window).__array_interface__))
 
 
+def _new_block(nbytes: int) -> NDArray:
+    try:
+        padded = numpy.empty(nbytes + ALIGNMENT, numpy.uint8)
+    except MemoryError:
+        raise MemoryError(f"unable to allocate {nbytes:,} bytes") from None
+    start = -padded.ctypes.data % ALIGNMENT
+    return padded[start : start + nbytes]
+
+
+POOL = Pool(_new_block)
+
+
 class _PooledBuffer(HostBuffer):
     __slots__ = ()
 
@@ -54,4 +67,4 @@ class _Export:
 
 
 def allocate(nbytes: int) -> HostBuffer:
-    return (HostBuffer if nbytes < SMALLEST else _PooledBuffer)(POOL.take(nbytes))
+    return HostBuffer(numpy.empty(nbytes, numpy.uint8)) if nbytes < SMALLEST else _PooledBuffer(POOL.take(nbytes))

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from lazyarr.devices.locks import fork_safe_lock
-from lazyarr.devices.pool import POOL
+from lazyarr.devices.pool import pool_bytes
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,12 @@ _counts: Counter[str] = Counter()
 _lock = fork_safe_lock()
 
 
-def count(name: str) -> None:
+def count(name: str, amount: int = 1) -> None:
     with _lock:
-        _counts[name] += 1
+        _counts[name] += amount
 
 
 def stats() -> Stats:
     """A snapshot of the counters. A kernel loaded from the disk cache does not count as compiled."""
     with _lock:
-        return Stats(**_counts, pool_bytes=POOL.nbytes)
+        return Stats(**_counts, pool_bytes=pool_bytes())

@@ -1,62 +1,86 @@
-"""Runs a plan's steps on a device."""
+"""Runs a plan's steps on their devices."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
+import numpy
+
+from lazyarr.devices import transfers
 from lazyarr.devices.base import DataError, Device, Frame
 from lazyarr.devices.counters import count
 from lazyarr.devices.locks import uninterrupted
 
 if TYPE_CHECKING:
-    from lazyarr.scheduler.plan import Plan, Step
+    from lazyarr.scheduler.kernel import Launch
+    from lazyarr.scheduler.plan import Call, Plan, Step, Transfer
 
 
-def execute(plan: Plan, device: Device, frame: Frame, count_host_steps: bool = True) -> None:
-    """Run the plan, adding each step's values to `frame.buffers` as that step finishes.
+class Slots(NamedTuple):
+    """What one run binds, by value number. A stored value has a buffer in each memory that holds it."""
+
+    stored: dict[int, dict[str, Any]]
+    scalars: dict[int, numpy.generic]
+    offsets: dict[int, int]
+
+
+def execute(plan: Plan, devices: Mapping[str, Device], slots: Slots, count_host_steps: bool = True) -> None:
+    """Run the plan with a device for each memory, adding each step's values to `slots.stored` as that step ends.
 
     If the plan may overwrite inputs, then however this ends, every buffer left there holds its
     value, and they are enough to go on from. Otherwise that holds for the results among them.
     """
     for step in plan.steps:
         try:
-            _run(step, device, frame, careful=bool(plan.program.spendable))
-        except MemoryError:
-            nbytes = sum(placement.nbytes for placement in step.memory.placements if placement.replaces is None)
-            raise DataError(max(step.outputs), MemoryError(f"unable to allocate {nbytes:,} bytes")) from None
+            if step.kind == "transfer":
+                _transfer(cast("Transfer", step.work), plan, slots)
+            else:
+                _run(step, plan, devices[step.runs_in], slots)
+        except MemoryError as error:
+            raise DataError(max(step.outputs), MemoryError(str(error) or "out of memory")) from None
         if step.kind == "kernel":
             count("kernels_launched")
         elif step.kind == "host" and count_host_steps:
             count("host_steps")
+    for device in devices.values():
+        device.finish()
 
 
-def _run(step: Step, device: Device, frame: Frame, careful: bool) -> None:
-    memory, buffers = step.memory, frame.buffers
+def _transfer(transfer: Transfer, plan: Plan, slots: Slots) -> None:
+    value, source, target = transfer
+    copies = slots.stored[value]
+    copies[target] = transfers.copied(copies[source], plan.program.instructions[value].nbytes, source, target)
+
+
+def _run(step: Step, plan: Plan, device: Device, slots: Slots) -> None:
+    memory, here, stored = step.memory, step.runs_in, slots.stored
     placed = {
-        value: device.allocate(nbytes) if replaces is None else buffers[replaces]
+        value: device.allocate(nbytes) if replaces is None else stored[replaces][here]
         for value, nbytes, replaces in memory.placements
     }
-    working = Frame(frame.instructions, {value: buffers[value] for value in step.inputs} | placed, *frame[2:])
-    if isinstance(step.work, tuple):  # a `Call`; naming it would load the scheduler at import
-        work: Callable[[], None] = partial(device.call, step.work, working)
+    buffers = {value: stored[value][here] for value in step.inputs} | placed
+    frame = Frame(plan.program.instructions, buffers, slots.scalars, slots.offsets)
+    if step.kind == "kernel":
+        work: Callable[[], None] = device.prepare(cast("Launch", step.work), frame)
     else:
-        work = device.prepare(step.work, working)
+        work = partial(device.call, cast("Call", step.work), frame)
     replaced = [placement.replaces for placement in memory.placements if placement.replaces is not None]
     for value in replaced:
         if value not in step.inputs:
-            del buffers[value]
+            del stored[value]
     # From here on, a step that overwrites its input can fail only before its first write to it.
-    with uninterrupted() if careful and memory.overwrites else nullcontext():
+    with uninterrupted() if plan.program.spendable and memory.overwrites else nullcontext():
         for copy in memory.copies_before:
-            device.copy(copy, working)
+            device.copy(copy, frame)
         work()
         for copy in memory.copies_after:
-            device.copy(copy, working)
+            device.copy(copy, frame)
         for value in replaced:
-            buffers.pop(value, None)
-        buffers.update(placed)
+            stored.pop(value, None)
+        for value, buffer in placed.items():
+            stored[value] = {here: buffer}
     for value in memory.releases:
-        del buffers[value]
+        del stored[value]

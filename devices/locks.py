@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +14,12 @@ from typing import Any
 def at_fork(**handlers: Callable[[], Any]) -> None:
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(**handlers)
+
+
+_loaded_before_fork: set[str] = set()
+at_fork(after_in_child=lambda: _loaded_before_fork.update(sys.modules))
+
+inherited = _loaded_before_fork.__contains__  # whether a module came with a fork
 
 
 def fork_safe_lock() -> threading.RLock:

@@ -1,69 +1,87 @@
-"""Freed host memory, kept for reuse: page faults on a fresh result cost nearly as much as computing it."""
+"""Freed memory, kept for reuse: page faults on a fresh result cost nearly as much as computing it."""
 
 from __future__ import annotations
 
 from collections import deque
-
-import numpy
+from collections.abc import Callable
+from typing import Any, Generic, Protocol, TypeVar
+from weakref import WeakSet
 
 from lazyarr.devices.locks import fork_safe_lock
-from lazyarr.scheduler.operations import NDArray
 
-SMALLEST = 1 << 16  # below this, malloc reuses memory well enough
 CAPACITY = 1 << 30
-KEPT_ON_A_MISS = 128 << 20  # when the sizes in use change, the old ones should not linger
 MAX_BLOCKS = 64
-ALIGNMENT = 64
+KEPT_ON_A_MISS = 8  # one part in so many: when the sizes in use change, the old ones should not linger
 
 
-class Pool:
-    def __init__(self) -> None:
-        self._blocks: deque[NDArray] = deque()  # oldest first
-        self._lock = fork_safe_lock()
+class _Sized(Protocol):
+    @property
+    def size(self) -> int: ...
+
+
+Block = TypeVar("Block", bound=_Sized)
+
+_lock = fork_safe_lock()
+
+
+class Pool(Generic[Block]):
+    """Blocks of one memory. `new` makes one of so many bytes, or raises `MemoryError`."""
+
+    def __init__(self, new: Callable[[int], Block], capacity: int = CAPACITY) -> None:
+        self._new = new
+        self._capacity = capacity
+        self._blocks: deque[tuple[int, Block]] = deque()  # with their sizes, oldest first
+        _pools.add(self)
 
     @property
     def nbytes(self) -> int:
-        return sum(map(len, self._blocks.copy()))
+        return sum(size for size, _ in self._blocks.copy())
 
-    def take(self, nbytes: int) -> NDArray:
+    def take(self, nbytes: int) -> Block:
         """A block of at least `nbytes`, and at most an eighth more."""
-        if nbytes < SMALLEST:
-            return numpy.empty(nbytes, numpy.uint8)
-        with self._lock:
+        with _lock:
             # A collection may run `give` between any two lines, so take the blocks out of its reach.
             blocks, self._blocks = self._blocks, deque()
             blocks.reverse()  # the newest is the likeliest to be in cache
-            fitting = [block for block in blocks if nbytes <= len(block) <= nbytes + nbytes // 8]
-            best = min(fitting, key=len, default=None)
-            self._blocks.extendleft([block for block in blocks if block is not best])
+            fitting = [each for each in blocks if nbytes <= each[0] <= nbytes + nbytes // 8]
+            best = min(fitting, key=lambda each: each[0], default=None)
+            self._blocks.extendleft([each for each in blocks if each is not best])
             if best is not None:
-                return best
+                return best[1]
             del blocks
-            self.trim(KEPT_ON_A_MISS)
+            self.trim(self._capacity // KEPT_ON_A_MISS)
         try:
-            padded = numpy.empty(nbytes + ALIGNMENT, numpy.uint8)
+            return self._new(nbytes)
         except MemoryError:
-            self.trim(0)
-            padded = numpy.empty(nbytes + ALIGNMENT, numpy.uint8)
-        start = -padded.ctypes.data % ALIGNMENT
-        return padded[start : start + nbytes]
+            empty_pool()
+            return self._new(nbytes)
 
-    def give(self, block: NDArray) -> None:
-        if SMALLEST <= len(block) <= CAPACITY:
-            with self._lock:
-                self._blocks.append(block)
-                self.trim(CAPACITY)
+    def give(self, block: Block) -> None:
+        if block.size <= self._capacity:
+            with _lock:
+                self._blocks.append((block.size, block))
+                self.trim(self._capacity)
 
     def trim(self, nbytes: int) -> None:
         """Let the oldest blocks go until at most `nbytes` are kept."""
-        with self._lock:
+        with _lock:
             while self.nbytes > nbytes or len(self._blocks) > MAX_BLOCKS:
                 self._blocks.popleft()
 
+    def abandon(self) -> list[Block]:
+        """Hand over the blocks without freeing them."""
+        blocks, self._blocks = self._blocks, deque()
+        return [block for _, block in blocks]
 
-POOL = Pool()
+
+_pools: WeakSet[Pool[Any]] = WeakSet()
+
+
+def pool_bytes() -> int:
+    return sum(pool.nbytes for pool in list(_pools))
 
 
 def empty_pool() -> None:
-    """Return the freed memory that is kept for reuse to the system."""
-    POOL.trim(0)
+    """Return the freed memory that is kept for reuse, on the host and on every device, to the system."""
+    for pool in list(_pools):
+        pool.trim(0)

@@ -13,14 +13,14 @@ from lazyarr.scheduler.memory import Copy
 from lazyarr.scheduler.operations import OPERATIONS, POSITIONAL, REDUCTIONS, NDArray
 from lazyarr.scheduler.plan import Call
 from lazyarr.scheduler.primitives import IOTA, Gather, Library, Map, Primitive, Reduce, Update, View
-from lazyarr.scheduler.program import Capabilities
+from lazyarr.scheduler.program import HOST, Capabilities
 from lazyarr.scheduler.window import Window, whole
 
 LIBRARY: dict[str, Callable[..., object]] = {"matmul": numpy.matmul}
 
 
 class NumPyDevice(Device):
-    memory = buffers.HOST
+    memory = HOST
     capabilities = Capabilities(dtypes=frozenset())
 
     def allocate(self, nbytes: int) -> buffers.HostBuffer:

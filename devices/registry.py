@@ -2,33 +2,98 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from functools import cache
 from importlib import import_module
 
 from lazyarr.devices import settings
 from lazyarr.devices.base import Device
+from lazyarr.devices.locks import fork_safe_lock
+from lazyarr.scheduler.program import HOST
 
-_factories: dict[str, Callable[[], Device]] = {}
+ENTRY_POINT_GROUP = "lazyarr.devices"
+
+Factory = Callable[..., Device]
+
+_factories: dict[str, Factory] = {}
+_opened: dict[str, Device] = {}
+_owners: dict[str, Device] = {}  # of the memories that are not the host's
+_lock = fork_safe_lock()
 _in_use: ContextVar[str | None] = ContextVar("lazyarr_device", default=None)
 
 
-def register(name: str, factory: Callable[[], Device]) -> None:
-    """Add a device. `factory` is called when the device is first used."""
-    _factories[name] = cache(factory)
+def register(name: str, factory: Factory) -> None:
+    """Add a device. `factory()` makes it when it is first named.
+
+    If the factory takes a number, then "name:2" is `factory(2)`.
+    """
+    if not isinstance(name, str) or not callable(factory):
+        raise TypeError(f"register: takes a name and a function that makes a device, not {name!r} and {factory!r}")
+    with _lock:
+        _factories[name] = factory
+        for opened in [each for each in _opened if name in (each, each.rpartition(":")[0])]:
+            del _opened[opened]
 
 
 def checked(name: object, source: str) -> str:
-    """The name, if it is a device's. `source` tells the error where it came from."""
-    if not isinstance(name, str) or name not in _factories:
-        raise ValueError(f"{source}: no device is named {name!r}; there are {', '.join(map(repr, _factories))}")
+    """The name, if it is that of a device that opens. `source` tells the error where it came from."""
+    if not isinstance(name, str) or (name not in _opened and not _open(name)):
+        known = ", ".join(map(repr, {**_factories, **_plug_ins()}))
+        raise ValueError(f"{source}: no device is named {name!r}; there are {known}")
     return name
 
 
 def get(name: str) -> Device:
-    return _factories[name]()
+    return _opened.get(name) or _opened[checked(name, "device")]
+
+
+def owner(memory: str) -> Device:
+    return _owners[memory]
+
+
+def only_host_memory() -> bool:
+    """Whether no device with memory of its own has been opened."""
+    return not _owners
+
+
+def _open(name: str) -> bool:
+    with _lock:
+        if name in _opened:
+            return True
+        family, _, number = name.rpartition(":")
+        arguments = (int(number),) if name not in _factories and family and number.isdecimal() else ()
+        factory = _factory(family if arguments else name)
+        if factory is None or (arguments and not _takes_a_number(factory)):
+            return False
+        device = factory(*arguments)
+        if not isinstance(device, Device):
+            raise TypeError(f"the factory of the device {name!r} gave {device!r}, which is not a Device")
+        if device.memory != HOST:
+            _owners.setdefault(device.memory, device)
+        _opened[name] = device
+        return True
+
+
+def _factory(name: str) -> Factory | None:
+    if name not in _factories and (load := _plug_ins().get(name)):
+        _factories[name] = load()
+    return _factories.get(name)
+
+
+def _plug_ins() -> dict[str, Callable[[], Factory]]:
+    from importlib.metadata import entry_points
+
+    return {point.name: point.load for point in entry_points(group=ENTRY_POINT_GROUP)}
+
+
+def _takes_a_number(factory: Factory) -> bool:
+    try:
+        inspect.signature(factory).bind(0)
+    except TypeError:
+        return False
+    return True
 
 
 def current() -> str:
@@ -52,3 +117,4 @@ def _using(name: str) -> Iterator[None]:
 # Imported on first use, like the scheduler, to keep `import lazyarr` quick.
 register("cpu", lambda: import_module("lazyarr.devices.cpu").CPUDevice())
 register("numpy", lambda: import_module("lazyarr.devices.reference").NumPyDevice())
+register("opencl", lambda number=0: import_module("lazyarr.devices.opencl").numbered(number))

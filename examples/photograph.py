@@ -42,7 +42,9 @@ def develop(np, photograph):
     gain = (exposed / (1 + exposed)) ** (1 / 1.6) / (grey[inside] + 0.01)
 
     picture = rgb[inside] * (gain * (1 - 0.8 * ink))[..., None]
-    picture = picture + marks[..., None] * (np.array([0.1, 1.0, 0.9], np.float32) - picture)
+    channel = np.arange(3, dtype=np.float32)
+    cyan = np.where(channel == 0, 0.1, 1.1 - 0.1 * channel)
+    picture = picture + marks[..., None] * (cyan - picture)
     return (np.clip(picture, 0, 1) * 255 + 0.5).astype(np.uint8)
 
 
@@ -82,21 +84,27 @@ def main(arguments):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("image", nargs="?", help="by default, scikit-image's photograph of a retina")
     parser.add_argument("-o", "--output", default="demo.png")
+    parser.add_argument("-d", "--device", help="such as cpu or opencl")
     options = parser.parse_args(arguments)
 
     photograph = read(options.image) if options.image else skimage.data.retina()
-    lazy_photograph = lazyarr.asarray(photograph)
+    try:
+        lazy_photograph = lazyarr.asarray(photograph, device=options.device)
+        plan = lazyarr.plan(develop(lazyarr, lazy_photograph))
+    except (ValueError, RuntimeError) as error:  # no such device
+        sys.exit(str(error))
     jobs = {
         "NumPy": lambda: develop(numpy, photograph),
         "lazyarr": lambda: develop(lazyarr, lazy_photograph).numpy(),
     }
     print(f"{options.image or 'retina'}: {photograph.shape[1]} x {photograph.shape[0]} pixels\n")
-    print(lazyarr.plan(develop(lazyarr, lazy_photograph)), end="\n\n")
+    print(plan, end="\n\n")
 
-    print(f"{'':8}{'first call':>12}{'later calls':>13}{'peak memory':>13}")
-    times = {}
+    print(f"{'':8}{'first call':>12}{'later calls':>13}{'host memory':>13}")
+    times, before = {}, lazyarr.stats().bytes_transferred
     for name, job in jobs.items():
         first = seconds(job)
+        moved = lazyarr.stats().bytes_transferred - before
         times[name] = min(seconds(job) for _ in range(5))
         print(f"{name:8}{first * 1e3:9.0f} ms{times[name] * 1e3:10.1f} ms{peak_mib(job):9.1f} MiB")
 
@@ -107,6 +115,8 @@ def main(arguments):
     print(
         f"\nThe pictures agree ({numpy.count_nonzero(difference)} of {difference.size:,} values are one level apart)."
     )
+    if moved:
+        print(f"The first call moved {moved:,} bytes; the two pictures are {photograph.nbytes + picture.nbytes:,}.")
     print(f"lazyarr ran at {times['NumPy'] / times['lazyarr']:.1f} times NumPy's speed.")
     Image.fromarray(picture).save(options.output)
     print(f"Wrote {options.output}")

@@ -122,7 +122,7 @@ class Array:
         return la.array(self, device=registry.checked(device, "to_device"))
 
     def item(self, *index: Any) -> Any:
-        return self.numpy().item(*index)
+        return la.evaluation.to_item(self, index)
 
     def tolist(self) -> Any:
         return self.numpy().tolist()

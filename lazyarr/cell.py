@@ -1,14 +1,15 @@
-"""The mutable part of an array, and its data on the way in and out of the graph."""
+"""The mutable part of an array, and the nodes that hold or look at its data."""
 
 from __future__ import annotations
 
 import numpy
 
-from lazyarr.devices.buffers import HOST, HostBuffer, allocate
+from lazyarr.devices.buffers import HostBuffer, allocate
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import INPUT, View
+from lazyarr.scheduler.program import HOST
 from lazyarr.scheduler.window import Shape, Window, whole
 
 
@@ -51,19 +52,3 @@ def view_node(base: Node, window: Window, origin: Origin | None) -> Node:
     if 0 in window.shape:
         return empty_node(window.shape, base.dtype)
     return Node(View(window), (base,), window.shape, base.dtype, origin)
-
-
-def element(node: Node, position: int) -> numpy.generic:
-    """One element of a stored node."""
-    if isinstance(node, Scalar):
-        return node.value
-    value: numpy.generic = node.buffers[HOST].view(node.dtype, Window((), (), position))[()]
-    return value
-
-
-def export(node: Node, window: Window) -> NDArray:
-    """A read-only NumPy array onto a stored node."""
-    if 0 in window.shape:
-        window = Window(window.shape, (0,) * len(window.shape))
-    array: NDArray = in_buffer(node).buffers[HOST].export(node.dtype, window)
-    return array

@@ -10,15 +10,13 @@ from numpy.lib.stride_tricks import as_strided
 import lazyarr as la
 from lazyarr import arguments
 from lazyarr.arrays import Access, Array, ArrayLike
-from lazyarr.cell import Cell, copied_node, in_buffer, input_node
+from lazyarr.cell import Cell, copied_node, input_node
 from lazyarr.devices import registry
 from lazyarr.devices.buffers import HostBuffer
 from lazyarr.layout import is_fortran, laid_out, order_like
-from lazyarr.recording import MAPS, as_array, cast_node, node_of, result_in_order, unborrowed, view
-from lazyarr.scheduler.graph import Node
+from lazyarr.recording import as_array, cast_node, node_of, placed_node, result_in_order, unborrowed, view
 from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.origin import Origin, caller
-from lazyarr.scheduler.primitives import INPUT
 from lazyarr.scheduler.window import Window, whole
 
 
@@ -95,15 +93,10 @@ def placed(x: Array, device: str | None) -> Array:
     """A new array as one to write to, and on the device if one is named."""
     if device is None:
         return as_array(x)
-    origin, node = caller("to_device"), in_buffer(x._cell.node)
-    if node.device == registry.checked(device, origin[2]):
+    origin = caller("to_device")
+    if x._cell.node.device == registry.checked(device, origin[2]):
         return as_array(x)
-    if node.op is INPUT:
-        moved = Node(INPUT, (), node.shape, node.dtype, None).store(dict(node.buffers))
-    else:
-        moved = Node(MAPS["cast"], (node,), node.shape, node.dtype, origin)
-    moved.device = device
-    return as_array(Array(Cell(moved), x._window, x._access))
+    return as_array(Array(Cell(placed_node(x._cell.node, device, origin)), x._window, x._access))
 
 
 def _from_data(name: str, source: Any, dtype: DType | None, letter: str, copy: bool | None) -> Array:

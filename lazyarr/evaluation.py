@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import weakref
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -11,12 +12,15 @@ import numpy
 import lazyarr as la
 from lazyarr import arguments
 from lazyarr.arrays import Array
-from lazyarr.cell import element, export, view_node
+from lazyarr.cell import view_node
 from lazyarr.devices import registry
 from lazyarr.devices.counters import count
+from lazyarr.elements import element, export
 from lazyarr.runner import evaluate, plan_nodes
 from lazyarr.scheduler.graph import Node
 from lazyarr.scheduler.operations import NDArray
+from lazyarr.scheduler.primitives import INPUT
+from lazyarr.scheduler.program import HOST
 from lazyarr.scheduler.window import Window, whole
 
 if TYPE_CHECKING:
@@ -29,7 +33,12 @@ def eval(*arrays: Array | Iterable[Array], device: str | None = None, memory_lim
     A plan that needs more than `memory_limit` (bytes, or text such as "256MiB") is refused before it runs.
     """
     limit = None if memory_limit is None else arguments.byte_count("eval: memory_limit", memory_limit)
-    evaluate(_roots("eval", arrays), None if device is None else registry.checked(device, "eval"), limit)
+    roots, name = _roots("eval", arrays), None if device is None else registry.checked(device, "eval")
+    evaluate(roots, name, limit, deliver=True)
+    if name is not None and registry.get(name).memory != HOST:
+        for root in roots:
+            if root.device is None and root.op is INPUT:
+                root.device = name  # so that what is computed from it does not bring it back
 
 
 def plan(*arrays: Array | Iterable[Array], device: str | None = None) -> Plan:
@@ -48,6 +57,16 @@ def to_numpy(x: Array) -> NDArray:
 def to_scalar(x: Array) -> numpy.generic:
     node, window = _stored(x)
     return element(node, window.offset)
+
+
+def to_item(x: Array, index: tuple[Any, ...]) -> Any:
+    numpy.broadcast_to(0, x.shape).item(*index)  # which raises NumPy's errors
+    place = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
+    if len(place) == 1:
+        place = numpy.unravel_index(operator.index(place[0]) % x.size, x.shape)
+    node, (shape, strides, offset) = _stored(x)
+    steps = (operator.index(at) % extent * stride for at, extent, stride in zip(place, shape, strides, strict=False))
+    return element(node, offset + sum(steps)).item()
 
 
 def numpy_ufunc(ufunc: numpy.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:

@@ -9,12 +9,13 @@ import numpy
 
 from lazyarr import arguments, flush, regenerate, writing
 from lazyarr.arrays import Access, Array, ArrayLike
-from lazyarr.cell import element, empty_node, in_buffer
+from lazyarr.cell import empty_node, in_buffer
 from lazyarr.conversion import asarray
 from lazyarr.devices.counters import count
+from lazyarr.elements import element
 from lazyarr.elementwise import clip
 from lazyarr.layout import Order, order_like
-from lazyarr.recording import as_array, constant, node_of, record_map, result, result_in_order, view
+from lazyarr.recording import as_array, constant, node_of, placed_node, record_map, result, result_in_order, view
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import INDEX
 from lazyarr.scheduler.origin import Origin, caller
@@ -92,7 +93,7 @@ def _gather(x: Array, selection: _Selection, origin: Origin, lookups_outermost: 
         order = tuple(range(len(order)))
     generated = regenerate.gather(x._cell.node, window, moved_by, origin)
     if generated is not None:
-        node = node_of(generated, origin, window.shape, order)
+        node = placed_node(node_of(generated, origin, window.shape, order), x._cell.node.device, origin)
     else:
         region = window.pick(order)
         parents = (in_buffer(x._cell.node), node_of(moved_by, origin, window.shape, order))

@@ -8,12 +8,13 @@ import numpy
 
 from lazyarr import arguments, flush
 from lazyarr.arrays import Array, ArrayLike
-from lazyarr.cell import empty_node
+from lazyarr.cell import view_node
 from lazyarr.conversion import asarray
 from lazyarr.recording import node_of, result
-from lazyarr.scheduler.graph import Node
+from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import Library
+from lazyarr.scheduler.window import Window
 from lazyarr.views import moveaxis
 from lazyarr.writing import deliver
 
@@ -26,8 +27,11 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None) -> Array:
     shape = batch + a.shape[-2:-1] + (b.shape[-1:] if b.ndim > 1 else ())
     dtype = numpy.result_type(a.dtype, b.dtype)
     parents = tuple([node_of(asarray(x, dtype), origin) for x in (a, b)])
-    node = empty_node(shape, dtype) if 0 in shape else Node(Library("matmul"), parents, shape, dtype, origin)
-    flush.note_summary(node)
+    if a.size and b.size:
+        node = Node(Library("matmul"), parents, shape, dtype, origin)
+        flush.note_summary(node)
+    else:
+        node = view_node(Scalar(dtype.type(0)), Window(shape, (0,) * len(shape)), origin)
     return deliver(result(node), out, origin, "same_kind")
 
 

@@ -10,8 +10,9 @@ import numpy
 
 from lazyarr import arguments, flush, summaries
 from lazyarr.arrays import Access, Array
-from lazyarr.cell import Cell, element, empty_node, view_node
+from lazyarr.cell import Cell, empty_node, in_buffer, view_node
 from lazyarr.devices import settings
+from lazyarr.elements import element
 from lazyarr.flush import SUSPECT_BYTES, WATCHED_DEPTH
 from lazyarr.layout import Order, common_order, laid_out
 from lazyarr.scheduler.graph import Node, Scalar
@@ -126,6 +127,19 @@ def unborrowed(node: Node, origin: Origin) -> Node:
     if node.op is INPUT and any(buffer.borrowed for buffer in node.buffers.values()):
         return Node(MAPS["cast"], (node,), node.shape, node.dtype, origin)
     return node
+
+
+def placed_node(node: Node, device: str | None, origin: Origin) -> Node:
+    """The node's value on a device, if one is named."""
+    if device is None or device == node.device:
+        return node
+    node = in_buffer(node)
+    if node.op is INPUT:
+        moved = Node(INPUT, (), node.shape, node.dtype, origin).store(dict(node.buffers))
+    else:
+        moved = Node(MAPS["cast"], (node,), node.shape, node.dtype, origin)
+    moved.device = device
+    return moved
 
 
 def record_map(name: str, operands: Sequence[Array], dtypes: Sequence[DType], origin: Origin) -> Array:

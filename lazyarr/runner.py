@@ -7,15 +7,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from lazyarr import summaries
-from lazyarr.devices import registry, settings
-from lazyarr.devices.base import DataError, Device, Frame
-from lazyarr.devices.executor import execute
+from lazyarr import routing, summaries
+from lazyarr.devices import registry
+from lazyarr.devices.base import DataError
+from lazyarr.devices.executor import Slots, execute
 from lazyarr.devices.locks import at_fork, uninterrupted
+from lazyarr.routing import Request, Route
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.origin import site
-from lazyarr.scheduler.primitives import EMPTY, INPUT, Library, Reduce, Update, View
-from lazyarr.scheduler.program import Instruction, Program
+from lazyarr.scheduler.primitives import INPUT, View
 from lazyarr.scheduler.table import format_bytes
 from lazyarr.scheduler.trace import Trace, trace
 
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from lazyarr.scheduler.plan import Plan
 
 DATA_ERRORS = (IndexError, ValueError, MemoryError)
-TINY = 4096  # elements; up to here NumPy is done before a kernel would have started
 
 # Guards the graph while it is traced or results are stored, but not while steps run.
 graph_lock = threading.Condition()
@@ -40,47 +39,48 @@ at_fork(before=_before_fork, after_in_parent=graph_lock.release, after_in_child=
 
 
 def plan_nodes(roots: Sequence[Node], device: str | None) -> Plan:
-    name = _device_name(roots, device)
+    request = routing.request(roots, device, deliver=True)
     with graph_lock:
-        program, nodes = _trace(roots)
-    sites = {value: site(node.origin, node.label) for value, node in enumerate(nodes) if node.origin}
-    plan = _plan(program, registry.get(name))
-    return replace(plan, device=name, tiny=_runs_tiny(program, name), sites=sites)
+        traced = _trace(request)
+        route = Route(request, traced)
+    sites = {value: site(node.origin, node.label) for value, node in enumerate(traced.nodes) if node.origin}
+    memory = registry.get(request.device).memory
+    return replace(route.plan(as_tiny=False), device=request.device, runs_in=memory, tiny=route.tiny, sites=sites)
 
 
-def evaluate(roots: Sequence[Node], device: str | None = None, memory_limit: int | None = None) -> None:
-    name = _device_name(roots, device)
-    error = _attempt(roots, name, memory_limit)
+def evaluate(
+    roots: Sequence[Node], device: str | None = None, memory_limit: int | None = None, deliver: bool = False
+) -> None:
+    request = routing.request(roots, device, deliver)
+    error = _attempt(request, memory_limit)
     if error and summaries.forget():  # the fault may lie in a value that was only taken along
-        error = _attempt(roots, name, memory_limit)
+        error = _attempt(request, memory_limit)
     if error:
         raise error
 
 
-def _attempt(roots: Sequence[Node], name: str, memory_limit: int | None) -> Exception | None:
+def _attempt(request: Request, memory_limit: int | None) -> Exception | None:
     """Evaluate, or give the error that the data caused."""
     claim: list[Node] = []
     try:
         with graph_lock:
-            program, nodes = _trace(roots)
+            program, nodes = traced = _trace(request)
             if not nodes:
                 return None
-            tiny = _runs_tiny(program, name)
-            runner = registry.get("numpy" if tiny else name)
-            frame = _bind(program, nodes, runner.memory)
+            route, slots = Route(request, traced), _bind(nodes)
             if program.spendable:
                 claim = [nodes[value] for value in (*program.results, *program.spendable)]
                 _claimed.update(claim)
         if memory_limit is not None:
-            _check_limit(_plan(program, registry.get(name)), memory_limit)
-        plan = _plan(program, runner)
+            _check_limit(route.plan(as_tiny=False), memory_limit)
+        plan = route.plan(route.tiny)
         try:
-            execute(plan, runner, frame, count_host_steps=not tiny)
-            _commit(plan, nodes, frame, runner.memory, program.results)
+            execute(plan, route.devices, slots, count_host_steps=not route.tiny)
+            _commit(plan, nodes, slots, program.results)
         except BaseException:
             # With inputs overwritten, what has been computed is the only way on for the rest of the graph.
             with uninterrupted():
-                _commit(plan, nodes, frame, runner.memory, range(len(nodes)) if claim else program.results)
+                _commit(plan, nodes, slots, range(len(nodes)) if claim else program.results)
             raise
         for node in nodes:
             if node.parents:
@@ -95,59 +95,38 @@ def _attempt(roots: Sequence[Node], name: str, memory_limit: int | None) -> Exce
     return None
 
 
-def _plan(program: Program, device: Device) -> Plan:
-    from lazyarr.scheduler import planner  # the stages take as long to import as all the rest
-
-    return planner.plan(program, device.capabilities)
-
-
-def _device_name(roots: Sequence[Node], device: str | None) -> str:
-    return device or next((root.device for root in roots if root.device), None) or registry.current()
-
-
-def _trace(roots: Sequence[Node]) -> Trace:
+def _trace(request: Request) -> Trace:
     while True:
-        traced = trace([root for root in roots if not root.stored], summaries.pending)
+        traced = trace(request.unfinished, summaries.pending)
         if not _claimed or _claimed.isdisjoint(traced.nodes):
             return traced
         del traced
         graph_lock.wait()
 
 
-def _runs_tiny(program: Program, device: str) -> bool:
-    if settings.always_compile() or device == "numpy":
-        return False
-    return all(_work(instruction, program) <= TINY for instruction in program.instructions)
-
-
-def _work(instruction: Instruction, program: Program) -> int:
-    """How many elements a kernel would have to compute."""
-    op = instruction.op
-    if op is INPUT or op is EMPTY or isinstance(op, Library):
-        return 0
-    if isinstance(op, Reduce):
-        return program.instructions[instruction.args[0]].size
-    return op.window.size if isinstance(op, Update) else instruction.size
-
-
-def _bind(program: Program, nodes: list[Node], memory: str) -> Frame:
-    frame = Frame(program.instructions, {}, {}, {})
+def _bind(nodes: list[Node]) -> Slots:
+    slots = Slots({}, {}, {})
     for value, node in enumerate(nodes):
         if isinstance(node, Scalar):
-            frame.scalars[value] = node.value
+            slots.scalars[value] = node.value
         elif node.op is INPUT:
-            frame.buffers[value] = node.buffers[memory]
+            slots.stored[value] = node.buffers.copy()
         elif isinstance(node.op, View):
-            frame.offsets[value] = node.op.window.offset
-    return frame
+            slots.offsets[value] = node.op.window.offset
+    return slots
 
 
-def _commit(plan: Plan, nodes: list[Node], frame: Frame, memory: str, values: Iterable[int]) -> None:
+def _commit(plan: Plan, nodes: list[Node], slots: Slots, values: Iterable[int]) -> None:
+    """Store the values that were computed, and let inputs keep the copies that were made of them."""
+    instructions = plan.program.instructions
     with graph_lock:
         for value in values:
-            buffer = frame.buffers.get(plan.stands_for[value])
-            if buffer is not None and plan.program.instructions[value].op is not INPUT:
-                nodes[value].store({memory: buffer})
+            buffers = slots.stored.get(plan.stands_for[value])
+            if buffers is not None and instructions[value].op is not INPUT:
+                nodes[value].store(buffers.copy())
+        for value, buffers in slots.stored.items():
+            if len(buffers) > 1 and instructions[value].op is INPUT:
+                nodes[value].add_buffers(buffers)
 
 
 def _check_limit(plan: Plan, limit: int) -> None:

@@ -10,11 +10,11 @@ import numpy
 
 from lazyarr import arguments, flush
 from lazyarr.arrays import Access, Array, ArrayLike
-from lazyarr.cell import Cell, element, in_buffer, view_node
+from lazyarr.cell import Cell, in_buffer, view_node
 from lazyarr.conversion import asarray
-from lazyarr.devices.buffers import HOST
+from lazyarr.elements import element, set_element
 from lazyarr.layout import common_order
-from lazyarr.recording import cast_node, node_of, unborrowed, view
+from lazyarr.recording import cast_node, node_of, placed_node, unborrowed, view
 from lazyarr.runner import graph_lock
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import DType
@@ -58,7 +58,7 @@ def aligned(window: Window, value: Array, dtype: DType, origin: Origin) -> tuple
 
 def updated(base: Node, region: Window, value: Node, origin: Origin) -> Node:
     if region.size == base.size and region.is_contiguous:
-        return view_node(unborrowed(value, origin), whole(base.shape), origin)
+        return placed_node(view_node(unborrowed(value, origin), whole(base.shape), origin), base.device, origin)
     return Node(Update(region), (base, value), base.shape, base.dtype, origin)
 
 
@@ -82,7 +82,7 @@ def _write_element(cell: Cell, position: int, value: Array, origin: Origin) -> b
             return False
         if number.dtype != cell.node.dtype:
             number = element(cast_node(Scalar(number), cell.node.dtype, origin), 0)
-        cell.node.buffers[HOST].view(number.dtype, Window((), (), position))[()] = number
+        set_element(cell.node, position, number)
     return True
 
 

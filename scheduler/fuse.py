@@ -26,7 +26,7 @@ from lazyarr.scheduler.group import (
 )
 from lazyarr.scheduler.operations import OPERATIONS, POSITIONAL
 from lazyarr.scheduler.primitives import EMPTY, INPUT, SCALAR, Gather, Library, Map, Reduce, Update, View
-from lazyarr.scheduler.program import Capabilities, Instruction
+from lazyarr.scheduler.program import HOST, Assignment, Instruction
 from lazyarr.scheduler.window import Shape, Window, coordinates, covers, whole
 
 TALL = 32  # a value with a longer chain behind it is part of a loop, not of one expression
@@ -55,9 +55,9 @@ class _Reduction(NamedTuple):
 
 
 def fuse(
-    instructions: dict[int, Instruction], estimates: dict[int, Estimate], results: set[int], limits: Capabilities
+    instructions: dict[int, Instruction], estimates: dict[int, Estimate], results: set[int], assignment: Assignment
 ) -> list[Group]:
-    return _Fuser(instructions, estimates, results, limits).run()
+    return _Fuser(instructions, estimates, results, assignment).run()
 
 
 class _Fuser:
@@ -66,11 +66,12 @@ class _Fuser:
         instructions: dict[int, Instruction],
         estimates: dict[int, Estimate],
         results: set[int],
-        limits: Capabilities,
+        assignment: Assignment,
     ) -> None:
         self.instructions = instructions
         self.results = results
-        self.limits = limits
+        self.assignment = assignment
+        self.limits = dict(assignment.devices)
         self.estimates = estimates
         self.overwritten = {each.args[0] for each in instructions.values() if isinstance(each.op, Update)}
         self.demands: dict[int, Demands] = defaultdict(dict)
@@ -121,6 +122,8 @@ class _Fuser:
             self._inline(number, own)
             host.writes += [Write((number, index), number, index, stage) for (_, index), stage in own.items()]
         group.outputs[number] = reason
+        if isinstance(group, KernelGroup):
+            group.buffers.add(number)
         self._load(number, demands, readers)
 
     # Store or inline?
@@ -141,6 +144,12 @@ class _Fuser:
         if may_fail and not any(covers(index.window, instruction.size) for _, index in demands):
             return "read in part, but checked as a whole"
         for (kernel, index), stage in demands.items():
+            if kernel.runs_in != self.assignment.memory(number):
+                return "read on another device"
+            if not kernel.limits.fuses and isinstance(op, Map | Reduce | Gather):
+                return "the device does not fuse"
+            if not self._has_room(kernel, number, stored=False):
+                return "its reader has reached the device's limit of buffers"
             if not self._is_affine(number, index):
                 return "reshaped across its rows"
             if estimate.cost > costs.CHEAP and not isinstance(op, View) and (full := self._fullness(kernel)):
@@ -174,9 +183,22 @@ class _Fuser:
         return f"read {times} times, and costly to recompute" if (times - 1) * cost > costs.STORE else None
 
     def _is_supported(self, number: int) -> bool:
-        instruction = self.instructions[number]
-        dtypes = self.limits.dtypes
-        return instruction.dtype in dtypes and all(self.instructions[a].dtype in dtypes for a in instruction.args)
+        op, _, dtype, args = self.instructions[number]
+        memory = self.assignment.memory(number)
+        limits = self.limits[memory]
+        if isinstance(op, Library) and (memory == HOST or op.name not in limits.libraries):
+            return memory == HOST
+        if isinstance(op, Map) and (op.name, dtype) in limits.lacks:
+            return False
+        return dtype in limits.dtypes and all(self.instructions[arg].dtype in limits.dtypes for arg in args)
+
+    def _has_room(self, kernel: KernelGroup, number: int, stored: bool) -> bool:
+        """Whether the kernel may compute the value, even if all of its operands end up in buffers."""
+        args = self.instructions[number].args
+        if len(kernel.buffers) + len(args) < kernel.limits.max_buffers:
+            return True
+        arrays = {arg for arg in args if self.instructions[arg].op is not SCALAR}
+        return len((kernel.buffers - {number}) | arrays) + stored <= kernel.limits.max_buffers
 
     def _outlives_a_write(self, number: int, demands: Demands | None) -> bool:
         """Whether this is a small view that, read late, would force a copy of its whole array."""
@@ -201,9 +223,9 @@ class _Fuser:
         return coordinates(index.window, shape) is not None
 
     def _fullness(self, kernel: KernelGroup) -> str | None:
-        if kernel.cost >= self.limits.max_cost:
+        if kernel.cost >= kernel.limits.max_cost:
             return "its reader has reached the limit of operations"
-        if kernel.arguments >= self.limits.max_arguments:
+        if kernel.arguments >= kernel.limits.max_arguments:
             return "its reader has reached the limit of arguments"
         if kernel.temporaries >= MAX_TEMPORARIES:
             return "its reader would keep too many temporaries alive"
@@ -217,7 +239,7 @@ class _Fuser:
             return None
         if any(write.moved_by for write in kernel.writes):
             return "read by a write through indices"
-        return kernel.refusal(index, stage + 1, reduction.looped.shape, reduction.across, self.limits.max_row)
+        return kernel.refusal(index, stage + 1, reduction.looped.shape, reduction.across)
 
     def _reduction(self, number: int, index: Index) -> _Reduction:
         op, _, _, (arg,) = self.instructions[number]
@@ -238,6 +260,8 @@ class _Fuser:
         host = max((kernel for kernel, _ in demands), key=lambda kernel: kernel.level)
         others = [kernel for kernel, _ in demands if kernel is not host] + list(readers)
         if not self._takes_outputs(host) or any(other.level >= host.level for other in others):
+            return None
+        if not host.limits.fuses or not self._has_room(host, number, stored=True):
             return None
         indices = [index for kernel, index in demands if kernel is host]
         size = self.instructions[number].size
@@ -260,7 +284,7 @@ class _Fuser:
             return self._start_update(number, op, level)
         kernel = self._sibling(number, level, loaders)
         if kernel is None:
-            kernel = self._new_kernel(level, shape, self.estimates[number].flat)
+            kernel = self._new_kernel(number, level, shape, self.estimates[number].flat)
             self.by_shape[shape].append(kernel)
         kernel.sources |= self.estimates[number].sources
         kernel.readers |= loaders
@@ -275,19 +299,23 @@ class _Fuser:
         for kernel in self.by_shape[instruction.shape][: -SIBLINGS_TRIED - 1 : -1]:
             if (
                 kernel.level >= level
+                and kernel.runs_in == self.assignment.memory(number)
+                and kernel.limits.fuses
                 and kernel.sources & estimate.sources
                 and (costs_no_memory or instruction.nbytes < LARGE_BYTES or kernel.readers & loaders)
                 and not self._fullness(kernel)
+                and self._has_room(kernel, number, stored=True)
                 and not any(self._refusal(number, kernel, point, 0) for point in kernel.points)
                 and not self._outlives_a_write(number, None)
             ):
                 return kernel
         return None
 
-    def _new_kernel(self, level: int, shape: Shape, flat: bool) -> KernelGroup:
+    def _new_kernel(self, number: int, level: int, shape: Shape, flat: bool) -> KernelGroup:
         short = costs.short_tail(shape)
         unrolled = 0 if flat or prod(shape[: len(shape) - short]) == 1 else short
-        kernel = KernelGroup(level, shape, unrolled)
+        memory = self.assignment.memory(number)
+        kernel = KernelGroup(level, memory, self.limits[memory], shape, unrolled)
         self.groups.append(kernel)
         return kernel
 
@@ -295,7 +323,7 @@ class _Fuser:
         base, value, *moved_by = self.instructions[number].args
         # A scatter is not unrolled, which would reorder its stores.
         flat = bool(moved_by) or (self.estimates[value].flat and op.window.is_contiguous)
-        kernel = self._new_kernel(level, op.window.shape, flat)
+        kernel = self._new_kernel(number, level, op.window.shape, flat)
         self._keep_base(base, kernel)
         for point in kernel.points:
             target = point.through(op.window)
@@ -308,7 +336,8 @@ class _Fuser:
 
     def _start_call(self, number: int, level: int) -> CallGroup:
         op, _, _, args = self.instructions[number]
-        call = CallGroup(level)
+        is_library = isinstance(op, Library) and self._is_supported(number)
+        call = CallGroup(level, self.assignment.memory(number) if is_library else HOST, is_library=is_library)
         self.groups.append(call)
         if isinstance(op, Update):
             self._keep_base(args[0], call)
@@ -344,6 +373,7 @@ class _Fuser:
     def _inline(self, number: int, demands: Demands) -> None:
         op, _, _, args = self.instructions[number]
         for (kernel, index), stage in demands.items():
+            kernel.buffers.discard(number)
             if isinstance(op, Map):
                 kernel.cost += OPERATIONS[op.name].cost
                 member = Member(tuple([self._demand(arg, kernel, index, stage) for arg in args]))
@@ -354,6 +384,7 @@ class _Fuser:
                 assert inner is not None
                 if isinstance(op, Gather):
                     self.readers[args[0]][kernel] = "read through indices"
+                    kernel.buffers.add(args[0])
                     member = Member((self._demand(args[1], kernel, index, stage),), source=(args[0], inner))
                 else:
                     inner = inner._replace(moved_by=number) if op.movable else inner
@@ -367,7 +398,7 @@ class _Fuser:
         loops: tuple[int, ...] = ()
         if looped.shape:
             stage += 1
-            loops = kernel.add_pass(index, stage, looped.shape, reduction.across, self.limits.max_row)
+            loops = kernel.add_pass(index, stage, looped.shape, reduction.across)
         row = Window(start.window.shape + looped.shape, start.window.strides + looped.strides)
         arg = self.instructions[number].args[0]
         operands = tuple(
@@ -381,6 +412,8 @@ class _Fuser:
     def _demand(self, number: int, kernel: KernelGroup, index: Index, stage: int) -> Term:
         if not self.instructions[number].shape and index.moved_by is None:
             index = FIRST
+        if self.instructions[number].op is not SCALAR:
+            kernel.buffers.add(number)
         demands = self.demands[number]
         demands[kernel, index] = max(stage, demands.get((kernel, index), 0))
         return number, index

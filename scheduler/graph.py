@@ -88,6 +88,10 @@ class Node:
         Node.bytes_stored += self.pinned
         return self
 
+    def add_buffers(self, buffers: dict[str, Any]) -> None:
+        """Keep copies of an input in further memories. The dict is replaced, since another thread may be reading it."""
+        self.buffers = buffers | self.buffers
+
     def owns_buffers(self) -> bool:
         """Whether no other node, no exported array and no lender sees this input's memory."""
         return all(

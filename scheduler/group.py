@@ -7,6 +7,7 @@ from itertools import product
 from math import prod
 from typing import NamedTuple
 
+from lazyarr.scheduler.program import Capabilities
 from lazyarr.scheduler.window import Shape, Window, compose, whole
 
 
@@ -75,12 +76,14 @@ class Group:
     """What all steps have. A step may only read what steps of a higher `level` write."""
 
     level: int
+    runs_in: str  # a memory
     outputs: dict[int, str] = field(default_factory=dict)  # each with the reason that it is stored
     inputs: dict[int, None] = field(default_factory=dict)  # an ordered set
 
 
 @dataclass(eq=False)
 class CallGroup(Group):
+    is_library: bool = False
     operands: list[Operand] = field(default_factory=list)
 
 
@@ -91,8 +94,9 @@ class KernelGroup(Group):
     count their `stage` backwards from that one, which is 0. Passes of equal extents share loops.
     """
 
-    def __init__(self, level: int, shape: Shape, unrolled: int) -> None:
-        super().__init__(level)
+    def __init__(self, level: int, runs_in: str, limits: Capabilities, shape: Shape, unrolled: int) -> None:
+        super().__init__(level, runs_in)
+        self.limits = limits
         self.shape = shape
         looped = len(shape) - unrolled
         axes = whole(shape).pick([axis for axis in range(looped) if shape[axis] > 1])
@@ -108,6 +112,7 @@ class KernelGroup(Group):
         self.members: dict[Term, Member] = {}
         self.writes: list[Write] = []
         self.cost = self.arguments = self.temporaries = self.sources = 0
+        self.buffers: set[int] = set()  # the values that it would read or write if no more were inlined
         self.readers: set[Group] = set()
 
     def nest(self, index: Index) -> tuple[int, ...]:
@@ -117,7 +122,7 @@ class KernelGroup(Group):
     def volume(self, index: Index) -> int:
         return prod(self.extents[loop] for loop in self.nest(index))
 
-    def refusal(self, index: Index, stage: int, extents: Shape, across: bool, max_row: int) -> str | None:
+    def refusal(self, index: Index, stage: int, extents: Shape, across: bool) -> str | None:
         """Why a fold at this index cannot be a pass of this kernel, if it cannot."""
         outer = len(index.loops)
         if any(loop >= self.rank for loop in index.loops):
@@ -133,11 +138,11 @@ class KernelGroup(Group):
             return "a reduction of a whole array"
         if across:
             return "a reduction over a leading axis"
-        if self.single_pass or max(prod(extents), prod(self.extents[outer : self.rank])) > max_row:
+        if self.single_pass or max(prod(extents), prod(self.extents[outer : self.rank])) > self.limits.max_row:
             return "rows too long or too strided to pass over twice"
         return None
 
-    def add_pass(self, index: Index, stage: int, extents: Shape, across: bool, max_row: int) -> tuple[int, ...]:
+    def add_pass(self, index: Index, stage: int, extents: Shape, across: bool) -> tuple[int, ...]:
         """Make room for a fold that `refusal` allows, and give the loops of its pass."""
         outer = len(index.loops)
         if self.outer is None:
@@ -150,7 +155,7 @@ class KernelGroup(Group):
             self.extents += extents
             self.nests += [index.loops + loops[: k + 1] for k in range(len(loops))]
         self.passes[stage, extents] = across
-        self.single_pass |= across or not outer or prod(extents) > max_row
+        self.single_pass |= across or not outer or prod(extents) > self.limits.max_row
         return self.spaces[extents]
 
     def is_storable(self, index: Index) -> bool:

@@ -18,7 +18,7 @@ from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
-from lazyarr.scheduler.operations import DType
+from lazyarr.scheduler.operations import OPERATIONS, DType
 
 
 class Stride(IntEnum):
@@ -27,6 +27,10 @@ class Stride(IntEnum):
     ZERO = 0
     ONE = 1
     OTHER = 2
+
+    @staticmethod
+    def of(stride: int) -> Stride:
+        return Stride(stride) if stride in (0, 1) else Stride.OTHER
 
 
 @dataclass(frozen=True)
@@ -122,6 +126,10 @@ class Kernel:
     def divisible(self) -> bool:
         """Whether the one pass may be cut into chunks, each folded apart and then combined."""
         return len(self.passes) == 2 and bool(self.passes[0].folds)
+
+    @cached_property
+    def may_fail(self) -> bool:
+        return any(isinstance(value, Apply) and OPERATIONS[value.name].may_fail(value.dtype) for value in self.values)
 
     @cached_property
     def digest(self) -> str:

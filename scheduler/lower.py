@@ -137,10 +137,10 @@ class _Lowering:
                 value = roots.pop()
                 if value in needed:
                     continue
-                if value in computed_in and key[1] and key[1][-1] in self.loops_of[value] and self._is_dear(value):
-                    if value not in recalled:
-                        recalled[value] = self._save(value, computed_in[value])
-                else:
+                is_repeated = value in computed_in and key[1] and key[1][-1] in self.loops_of[value]
+                if is_repeated and value not in recalled and self._is_worth_saving(value, computed_in[value]):
+                    recalled[value] = self._save(value, computed_in[value])
+                if not is_repeated or value not in recalled:
                     roots += operands(self.values[value])
                 needed.add(value)
             needs[key] = sorted(needed)
@@ -161,6 +161,10 @@ class _Lowering:
         value = self.values[fold]
         assert isinstance(value, Fold)
         return value.args
+
+    def _is_worth_saving(self, value: int, key: PassKey) -> bool:
+        nbytes = prod(self.group.extents[loop] for loop in key[1]) * self.values[value].dtype.itemsize
+        return self.scratch_bytes + nbytes <= self.group.limits.max_scratch and self._is_dear(value)
 
     def _is_dear(self, number: int) -> bool:
         """Whether recomputing a value in the innermost loop costs more than a store and a load."""
@@ -201,7 +205,7 @@ class _Lowering:
         kernel = Kernel(
             loops=len(kept),
             outer=sum(loop < self.outer for loop in kept),
-            accesses=tuple(tuple(map(_stride_class, place.strides)) for place in places),
+            accesses=tuple(tuple(map(Stride.of, place.strides)) for place in places),
             scratch=tuple(sorted(self.scratch)),
             values=tuple(self.values),
             passes=tuple(
@@ -225,7 +229,3 @@ def _cost(value: Value) -> int:
     if isinstance(value, Apply):
         return OPERATIONS[value.name].cost
     return LOAD if isinstance(value, Load | Position) else 0
-
-
-def _stride_class(stride: int) -> Stride:
-    return Stride(stride) if stride in (0, 1) else Stride.OTHER

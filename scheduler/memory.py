@@ -54,6 +54,7 @@ class _Buffer:
     first: int
     last: int
     tenant: int
+    memory: str = ""
 
 
 def plan_memory(
@@ -193,12 +194,15 @@ class _Planner:
         buffer = self.home.pop(old)
         if self.instructions[old].op is INPUT:
             self.buffers.append(buffer)
+        elif buffer.memory != self.groups[step].runs_in:  # the step works on a transferred copy, of the exact size
+            buffer.memory, buffer.nbytes = self.groups[step].runs_in, min(buffer.nbytes, self.instructions[old].nbytes)
         self._move_in(step, value, buffer)
 
     def _allocate(self, step: int, value: int, nbytes: int) -> None:
         """The best-fitting spare buffer, else a new one. A result is not kept in a larger buffer."""
+        here = self.groups[step].runs_in
         largest = nbytes if value in self.results else nbytes + nbytes // 4
-        fitting = [buffer for buffer in self.spare if nbytes <= buffer.nbytes <= largest]
+        fitting = [buffer for buffer in self.spare if nbytes <= buffer.nbytes <= largest and buffer.memory == here]
         if fitting:
             buffer = min(fitting, key=lambda buffer: buffer.nbytes)
             self.spare.remove(buffer)
@@ -206,7 +210,7 @@ class _Planner:
             return
         if nbytes > SMALL_BYTES:
             self.spare.clear()  # kept waiting for a tenant, they would add to the peak
-        self.home[value] = buffer = _Buffer(nbytes, step, step, value)
+        self.home[value] = buffer = _Buffer(nbytes, step, step, value, here)
         self.buffers.append(buffer)
         self.steps[step].placements.append(Placement(value, nbytes))
 

@@ -22,16 +22,25 @@ class Call(NamedTuple):
     output: int
 
 
+class Transfer(NamedTuple):
+    """A copy of a value from one memory to another. One of the two is the host's."""
+
+    value: int
+    source: str
+    target: str
+
+
 @dataclass(frozen=True)
 class Step:
     """`outputs` maps each value that the step stores to the reason; `values` are all that it computes."""
 
     kind: Literal["kernel", "library", "host", "transfer"]
-    work: Launch | Call
+    work: Launch | Call | Transfer
     inputs: tuple[int, ...]
     outputs: dict[int, str]
     values: tuple[int, ...]
     memory: Memory
+    runs_in: str  # the memory that it writes to
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,7 +49,7 @@ class Plan:
 
     `peak_bytes` counts results and temporaries but not inputs; `eager_peak_bytes` is the same for one
     operation at a time. `stands_for` gives the value that the steps compute for each of the program's.
-    `device`, `tiny` and `sites` describe one use of the plan, and only its table shows them.
+    `device`, its memory `runs_in`, `tiny` and `sites` describe one use of the plan, and only its table shows them.
     """
 
     program: Program
@@ -49,6 +58,7 @@ class Plan:
     peak_bytes: int
     eager_peak_bytes: int
     device: str = ""
+    runs_in: str = ""
     tiny: bool = False
     sites: dict[int, Site] = field(default_factory=dict)
 

@@ -11,24 +11,23 @@ from lazyarr.scheduler.lower import lower
 from lazyarr.scheduler.memory import Memory, eager_peak, plan_memory
 from lazyarr.scheduler.order import order
 from lazyarr.scheduler.plan import Call, Plan, Step
-from lazyarr.scheduler.primitives import Library
-from lazyarr.scheduler.program import Capabilities, Instruction, Program
+from lazyarr.scheduler.program import Assignment, Instruction, Program
 from lazyarr.scheduler.simplify import simplify
 
 SMALL_PROGRAM = 100
 
 
-def plan(program: Program, capabilities: Capabilities) -> Plan:
+def plan(program: Program, assignment: Assignment) -> Plan:
     """The plan of a program, made once. Large ones have a smaller cache, which bounds its memory."""
     cached = _small_plans if len(program.instructions) <= SMALL_PROGRAM else _large_plans
-    return cached(program, capabilities)
+    return cached(program, assignment)
 
 
-def _schedule(program: Program, capabilities: Capabilities) -> Plan:
+def _schedule(program: Program, assignment: Assignment) -> Plan:
     instructions, stands_for = simplify(program)
     results = {stands_for[result] for result in program.results}
     estimates = estimate(instructions)
-    groups = order(fuse(instructions, estimates, results, capabilities), instructions, estimates)
+    groups = order(fuse(instructions, estimates, results, assignment), instructions, estimates)
     memories = plan_memory(groups, instructions, results, program.spendable)
     steps = tuple(_step(group, memory, instructions) for group, memory in zip(groups, memories, strict=True))
     peak_bytes = max((memory.live_bytes for memory in memories), default=0)
@@ -40,12 +39,14 @@ def _step(group: Group, memory: Memory, instructions: dict[int, Instruction]) ->
     if isinstance(group, KernelGroup):
         computed = {value for (value, _), member in group.members.items() if member.operands}
         values = tuple(sorted(computed | set(group.outputs)))
-        return Step("kernel", lower(group, instructions), inputs, group.outputs, values, memory)
+        return Step("kernel", lower(group, instructions), inputs, group.outputs, values, memory, group.runs_in)
     assert isinstance(group, CallGroup)
     (output,) = group.outputs
     op = instructions[output].op
     call = Call(op, tuple(group.operands), output)
-    return Step("library" if isinstance(op, Library) else "host", call, inputs, group.outputs, (output,), memory)
+    return Step(
+        "library" if group.is_library else "host", call, inputs, group.outputs, (output,), memory, group.runs_in
+    )
 
 
 _small_plans = lru_cache(maxsize=1024)(_schedule)

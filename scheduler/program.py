@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from math import prod
+from sys import maxsize
 from typing import NamedTuple
 
 from lazyarr.scheduler.operations import DType
 from lazyarr.scheduler.primitives import Primitive
 from lazyarr.scheduler.window import Shape
+
+HOST = "host"  # the name of the memory that NumPy can read
 
 
 class Instruction(NamedTuple):
@@ -45,3 +48,21 @@ class Capabilities(NamedTuple):
     max_cost: int = 600  # of one kernel's operations, in additions: bounds the time to compile
     max_arguments: int = 128  # arrays and scalars that one kernel reads
     max_row: int = 1 << 20  # elements in a row that a kernel passes over more than once
+    max_buffers: int = maxsize  # that one kernel reads or writes: at least 4. Unlike the above, a hard limit.
+    max_scratch: int = maxsize  # bytes that a row may keep between passes; what does not fit is computed again
+    lacks: frozenset[tuple[str, DType]] = frozenset()  # operations, with their result's dtype, that are host steps
+    libraries: frozenset[str] = frozenset()  # routines that run in the device's own memory; the host has them all
+    fuses: bool = True  # if not, each operation is a kernel
+
+
+class Assignment(NamedTuple):
+    """The device that works in each memory, and the memory in which each value is computed. Part of a plan's key.
+
+    With no `memories`, the first device computes everything.
+    """
+
+    devices: tuple[tuple[str, Capabilities], ...]
+    memories: tuple[str, ...] = ()
+
+    def memory(self, value: int) -> str:
+        return self.memories[value] if self.memories else self.devices[0][0]

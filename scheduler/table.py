@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from lazyarr.scheduler.primitives import Source, View
 
 if TYPE_CHECKING:
-    from lazyarr.scheduler.plan import Plan, Step
+    from lazyarr.scheduler.plan import Plan, Step, Transfer
 
 HEADINGS = ("step", "kind", "operations", "reads", "stores", "bytes", "live", "line", "ends here because")
 CALLS_SHOWN = 5
@@ -47,7 +47,9 @@ def _rows(plan: Plan, number: int, step: Step) -> list[tuple[str, ...]]:
     """A row for each value that the step stores."""
     instructions = plan.program.instructions
     reads = format_bytes(sum(instructions[value].nbytes for value in step.inputs))
-    head: tuple[str, ...] = (str(number), step.kind, _operations(plan, step), reads)
+    is_elsewhere = step.kind in ("kernel", "library") and step.runs_in != plan.runs_in
+    kind = f"{step.kind} on {step.runs_in}" if is_elsewhere else step.kind
+    head: tuple[str, ...] = (str(number), kind, _operations(plan, step), reads)
     live = format_bytes(step.memory.live_bytes)
     replaced = {placement.value: placement.replaces for placement in step.memory.placements}
     rows: list[tuple[str, ...]] = []
@@ -56,7 +58,7 @@ def _rows(plan: Plan, number: int, step: Step) -> list[tuple[str, ...]]:
         stores = f"{output.dtype}{list(output.shape)}"
         if site and site.label is not None:
             stores = f"{site.label!r} {stores}"
-        if replaced[value] is not None:
+        if replaced.get(value) is not None:
             stores += " in place" if replaced[value] in step.inputs else " reusing a buffer"
         elif step.memory.copies_before:
             stores += " in a copy"
@@ -67,6 +69,9 @@ def _rows(plan: Plan, number: int, step: Step) -> list[tuple[str, ...]]:
 
 
 def _operations(plan: Plan, step: Step) -> str:
+    if step.kind == "transfer":
+        transfer = cast("Transfer", step.work)
+        return f"{transfer.source} -> {transfer.target}"
     values = [value for value in step.values if _is_operation(plan, value)] or list(step.outputs)
     calls = Counter(plan.sites[value].call for value in values if value in plan.sites)
     names = list(calls)

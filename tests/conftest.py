@@ -4,11 +4,32 @@ import sys
 import textwrap
 
 import pytest
+from hardware import device_named
 
 import lazyarr as la
 
 # How a test's work is run: by compiled kernels, by the reference device, or as a user's would be.
-MODES = {"compiled": ("always", "cpu"), "reference": ("auto", "numpy"), "default": ("auto", "cpu")}
+MODES = {
+    "compiled": ("always", "cpu"),
+    "reference": ("auto", "numpy"),
+    "default": ("auto", "cpu"),
+    "opencl": ("always", "opencl"),
+    "gpu-shape": ("always", "gpu-shape"),
+    "plug-in": ("always", "grid"),
+}
+# PoCL is slow to build the GPU's shape, so for most tests that shape is left to test_oclgrind.py.
+FIXTURES = {
+    "any_mode": ["compiled", "reference", "default", "opencl", "plug-in"],
+    "any_kernels": ["compiled", "opencl"],
+    "either_shape": ["opencl", "gpu-shape"],
+}
+
+
+def pytest_generate_tests(metafunc):
+    for fixture in FIXTURES.keys() & set(metafunc.fixturenames):
+        is_simulated = not metafunc.definition.get_closest_marker("large")
+        modes = dict.fromkeys([*FIXTURES[fixture], *([] if is_simulated else ["gpu-shape"])])
+        metafunc.parametrize(fixture, list(modes), indirect=True)
 
 
 @pytest.fixture(scope="session")
@@ -24,12 +45,14 @@ def settings(monkeypatch, kernel_cache):
     monkeypatch.delenv("LAZYARR_DEVICE", raising=False)
 
 
-@pytest.fixture(params=MODES)
-def any_mode(request, monkeypatch, settings):
+def in_mode(request, monkeypatch, settings):
     jit, device = MODES[request.param]
     monkeypatch.setenv("LAZYARR_JIT", jit)
-    with la.use_device(device):
+    with la.use_device(device_named(device)):
         yield request.param
+
+
+any_mode, any_kernels, either_shape = (pytest.fixture(name=name)(in_mode) for name in FIXTURES)
 
 
 @pytest.fixture

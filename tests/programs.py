@@ -9,7 +9,7 @@ import numpy as np
 from support import DTYPES, assert_same, real_strides
 
 import lazyarr as la
-from lazyarr.devices.cpu import CPUDevice
+from lazyarr.devices import registry
 
 EXTENTS = [1, 2, 3, 4, 5, 7, 8, 17, 37]
 MAX_SIZE = 20_000
@@ -26,8 +26,10 @@ BINARY = ["{} + {}", "{} - {}", "{} * {}", "{} / {}", "{} // {}", "{} < {}", "{}
 
 
 class Program:
-    def __init__(self, random):
+    def __init__(self, random, devices=()):
+        """With `devices`, arrays are also moved among those, and evaluated on them."""
         self.random = random
+        self.devices = devices
         self.eager, self.lazy = {"xp": np}, {"xp": la}
         self.names, self.lines = [], []
 
@@ -42,7 +44,7 @@ class Program:
             self.evaluate,
             self.evaluate,
         ]
-        kinds += [self.forget] * 3
+        kinds += [self.forget] * 3 + [self.move] * (4 if self.devices else 0)
         try:
             for _ in range(steps):
                 (self.random.choice(kinds) if self.names else self.source)()
@@ -74,7 +76,8 @@ class Program:
             self.names.append(name)
 
     def compare(self, names):
-        la.eval([self.lazy[name] for name in names])
+        device = self.random.choice([None, None, *self.devices]) if self.devices else None
+        la.eval([self.lazy[name] for name in names], device=device)
         for name in names:
             assert_same(self.lazy[name], self.eager[name], context=name)
 
@@ -238,7 +241,16 @@ class Program:
     def evaluate(self):
         names = [self.pick()[0] for _ in range(self.random.randint(1, 3))]
         self.lines.append(f"# eval {names}")
-        self.compare(names)
+        if self.random.random() < 0.3:  # reading would leave a copy on the host
+            la.eval([self.lazy[name] for name in names])
+        else:
+            self.compare(names)
+
+    def move(self):
+        name, x = self.pick()
+        if isinstance(x, np.ndarray):
+            device = self.random.choice(self.devices)
+            self.define(f"xp.array({name}) if xp.__name__ == 'numpy' else {name}.to_device({device!r})")
 
     def forget(self):
         name = self.names.pop(self.random.randrange(len(self.names)))
@@ -254,7 +266,7 @@ def is_small_and_whole(x):
     return bool(np.all((abs(x) <= 500) & (x == np.round(x))))
 
 
-def shrink_limits(monkeypatch):
+def shrink_limits(monkeypatch, device):
     """Make small programs meet what only large ones would: flushes, full kernels, chunks and threads."""
     limits = {
         "lazyarr.flush": {"WATCHED_DEPTH": 3, "USUAL_DEPTH": 5, "MAX_DEPTH": 7, "PATIENCE": math.inf},
@@ -263,9 +275,14 @@ def shrink_limits(monkeypatch):
         "lazyarr.scheduler.trace": {"DEAR_TO_COPY": 0, "EXPANSION_BYTES": 100},
         "lazyarr.devices.cpu.launcher": {"THREAD_COST": 20},
         "lazyarr.devices.codegen.vectors": {"CHUNK_ELEMENTS": 6, "CHUNK_ROWS": 2},
+        "lazyarr.devices.opencl.ranges": {"ITEM_COST": 20},
+        "lazyarr.devices.opencl.teams": {"GROUP_SIZE": 8, "NEIGHBOURS": 2, "MIN_TERMS": 2, "MAX_ITEMS": 100},
+        "lazyarr.devices.opencl.scatter": {"FEW_TASKS": 3, "MAX_TABLE": 50},
+        "lazyarr.devices.opencl.matmul": {"MIN_CHUNK_DEPTH": 3},
     }
     for module, values in limits.items():
         for name, value in values.items():
             monkeypatch.setattr(f"{module}.{name}", value)
-    capabilities = CPUDevice.capabilities._replace(max_cost=8, max_arguments=5, max_row=20)
-    monkeypatch.setattr(CPUDevice, "capabilities", capabilities)
+    device = registry.get(device)
+    capabilities = device.capabilities._replace(max_cost=8, max_arguments=5, max_row=20, max_buffers=5)
+    monkeypatch.setattr(device, "capabilities", capabilities)

@@ -9,13 +9,17 @@ import pytest
 from support import FLOATS, counting
 
 import lazyarr as la
-from lazyarr.devices.cpu import coefficients
+from lazyarr.devices.codegen import coefficients
 
 # A wider type is the oracle for many points, and mpmath checks a few without NumPy or the C library.
 WIDER = {"float32": np.float64, "float64": np.longdouble}
 POINTS = 200_000
 BOUNDS = {"exp": 1.5, "exp2": 1.5, "expm1": 2.5, "log": 1.5, "log2": 2, "log10": 2, "log1p": 2}
 BOUNDS |= {"sin": 2, "cos": 2, "tanh": 3, "arcsin": 3, "arccos": 2}
+OPENCL_BOUNDS = {"log1p": 2, "cbrt": 2, "arctan2": 6, "power": 16}
+OPENCL_BOUNDS |= dict.fromkeys(["exp", "exp2", "expm1", "log", "log2", "log10"], 3)
+OPENCL_BOUNDS |= dict.fromkeys(["sin", "cos", "sinh", "cosh", "arcsin", "arccos", "arcsinh", "arccosh", "hypot"], 4)
+OPENCL_BOUNDS |= dict.fromkeys(["tan", "tanh", "arctan", "arctanh"], 5)
 EXACT = {
     "exp2": lambda x: 2**x,
     "log2": lambda x: mpmath.log(x, 2),
@@ -70,6 +74,17 @@ def test_function_is_within_its_bound(name, dtype):
     assert max(errors) <= BOUNDS[name]
 
 
+@pytest.mark.large
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", OPENCL_BOUNDS)
+def test_function_is_within_the_bound_of_opencls_specification(name, dtype, either_shape):
+    x = np.random.default_rng(0).permutation(sweep(dtype))[:POINTS]  # huge and tiny arguments side by side
+    operands = [x, x[::-1]][: getattr(np, name).nin]
+    with np.errstate(all="ignore"):
+        exact = getattr(np, name)(*(each.astype(WIDER[dtype]) for each in operands))
+    assert worst_error(compiled(getattr(la, name), *operands), exact) <= OPENCL_BOUNDS[name]
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_power_is_within_its_bound(dtype):
     rng, x = np.random.default_rng(1), sweep(dtype)
@@ -95,9 +110,10 @@ def test_exact_cases_are_exact(dtype):
     np.testing.assert_array_equal(compiled(la.power, whole, 4), whole * whole * whole * whole)
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("shape", [(3_000_000,), (1_000_000, 3), (5, 600_000), (30_000, 100)])
-def test_sums_are_as_accurate_as_pairwise_ones(shape, dtype):
+def test_sums_are_as_accurate_as_pairwise_ones(shape, dtype, any_kernels):
     x = np.full(shape, 0.1, dtype)
     for axis in (None, 0, -1):
         count = x.size if axis is None else shape[axis]

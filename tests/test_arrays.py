@@ -201,6 +201,7 @@ def test_reductions_of_each_dtype(dtype):
     run("x.mean(1), x.std(0, ddof=1)", sample((7, 70), dtype), rtol=1e-2 if dtype == "float16" else 1e-6)
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("shape", [(200_001,), (70_001, 3), (5, 70_001), (3001, 37), (6, 500, 41)])
 def test_reductions_that_are_cut_into_chunks(shape):
     x = sample(shape)

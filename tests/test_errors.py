@@ -7,7 +7,7 @@ import pytest
 from support import assert_same, sample
 
 import lazyarr as la
-from lazyarr.devices import buffers
+from lazyarr.devices import buffers, registry
 
 MISTAKES = {
     "x + xp.ones(4)": r"add.*\(3, 5\) \(4,\)",
@@ -123,7 +123,7 @@ def test_a_plan_over_its_limit_is_refused_before_it_runs():
     assert y.eval(memory_limit="8 MiB").evaluated
 
 
-@pytest.mark.parametrize("size", [5, 300_000])
+@pytest.mark.parametrize("size", [5, 1000, pytest.param(300_000, marks=pytest.mark.large)])
 def test_a_bad_index_is_raised_at_eval_with_its_line(size, any_mode):
     indices = np.arange(size)
     indices[-2] = size + 4
@@ -156,15 +156,17 @@ def test_running_out_of_memory_names_the_line(any_mode):
 @pytest.mark.parametrize("failure", [MemoryError, KeyboardInterrupt])
 def test_a_failure_after_an_input_was_overwritten_loses_nothing(failure, any_mode, monkeypatch):
     def program(xp):
-        x = xp.asarray(sample((80, 80)))
+        x = xp.asarray(sample((65, 65)))
         x *= 2
         x[1:] += 1
         for _ in range(3):
-            x = (x @ xp.eye(80)).T + 1
+            x = (x @ xp.eye(65)).T + 1
             x[1:] = x[:-1] * 2
         return x
 
-    allocate, failures = buffers.allocate, 0
+    device, failures = registry.get(registry.current()), 0
+    allocator = buffers if device.memory == "host" else device
+    allocate = allocator.allocate
     for allowed in range(100):
         x, left = program(la), iter(range(allowed))
 
@@ -174,7 +176,7 @@ def test_a_failure_after_an_input_was_overwritten_loses_nothing(failure, any_mod
             return allocate(nbytes)
 
         with monkeypatch.context() as patch:
-            patch.setattr(buffers, "allocate", failing)
+            patch.setattr(allocator, "allocate", failing)
             try:
                 x.eval()
                 break

@@ -122,6 +122,7 @@ def test_element_access_on_stored_data_records_nothing(default_mode):
     assert a[99] == sum(range(100))
 
 
+@pytest.mark.large
 def test_writes_to_a_part_do_not_copy_the_whole(any_mode):
     a, want = la.asarray(np.ones((1000, 1000))), np.ones((1000, 1000))
     kept = []

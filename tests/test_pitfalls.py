@@ -44,7 +44,9 @@ EXPRESSIONS = {
 }
 
 
-@pytest.mark.parametrize("report", EXPRESSIONS)
+@pytest.mark.parametrize(
+    "report", [pytest.param(report, marks=[pytest.mark.large] * ("deep" in report)) for report in EXPRESSIONS]
+)
 def test_expression(report):
     def run(xp):
         result = eval(EXPRESSIONS[report], globals() | {"xp": xp, "A": xp.array, "reduce": reduce})
@@ -75,7 +77,7 @@ def test_overlapping_assignment():  # bohrium#538
     assert x.tolist() == [1, 3, 5, 7]
 
 
-@pytest.mark.parametrize("size", [999, 999_999])
+@pytest.mark.parametrize("size", [999, pytest.param(999_999, marks=pytest.mark.large)])
 def test_changing_the_source_changes_nothing(size):  # jax#37830
     source = np.zeros(size)
     wrapped, mixed = la.asarray(source) + 1, la.ones(size) + source

@@ -11,7 +11,8 @@ from pathlib import Path
 import imageio.v3 as iio
 import numpy as np
 import pytest
-from support import output_of
+from hardware import device_named
+from support import counting, output_of
 
 import lazyarr as la
 from lazyarr.devices.codegen.emit import EMITTERS
@@ -57,7 +58,7 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(python, tmp_path):
     subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, source], check=True, capture_output=True)
     with zipfile.ZipFile(*tmp_path.glob("*.whl")) as wheel:
         assert {name.split("/")[0] for name in wheel.namelist() if "dist-info" not in name} == {"lazyarr"}
-        assert "lazyarr/py.typed" in wheel.namelist()
+        assert {"lazyarr/py.typed", "lazyarr/devices/opencl/matmul.cl"} <= set(wheel.namelist())
         wheel.extractall(tmp_path / "site")
     shutil.copy(ROOT / "examples" / "photograph.py", tmp_path)
     script = f"""
@@ -68,6 +69,24 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(python, tmp_path):
     """
     assert "agree" in output_of(python(script, PYTHONPATH=str(tmp_path / "site"), LAZYARR_JIT=""))
     assert iio.imread(tmp_path / "demo.png").std() > 10
+
+
+def test_the_demo_runs_on_opencl_with_one_upload_and_one_download(default_mode, monkeypatch, tmp_path, capsys):
+    import photograph
+
+    image, moves = np.random.default_rng(0).integers(0, 255, (90, 120, 3), "uint8"), []
+    device = la.devices.registry.get(device_named("opencl"))
+    for name in ("upload", "download"):
+        move = getattr(device, name)
+        monkeypatch.setattr(device, name, lambda *args, move=move: moves.append(move.__name__) or move(*args))
+    with counting() as counts:
+        picture = photograph.develop(la, la.asarray(image, device="opencl")).numpy()
+    assert moves == ["upload", "download"]
+    assert (counts.bytes_transferred, counts.host_steps) == (image.nbytes + picture.nbytes, 0)
+    assert abs(picture.astype(int) - photograph.develop(np, image)).max() <= 1
+    iio.imwrite(tmp_path / "in.png", image)
+    photograph.main([str(tmp_path / "in.png"), "--device", "opencl", "--output", str(tmp_path / "out.png")])
+    assert f"moved {counts.bytes_transferred:,} bytes" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,7 @@
+import os
+
 import pytest
+from hardware import device_named
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from programs import Program, shrink_limits
@@ -8,10 +11,15 @@ import lazyarr as la
 
 
 @pytest.mark.parametrize("small_limits", [False, True])
-@pytest.mark.parametrize(("device", "examples"), [("cpu", 150), ("numpy", 300)])
+@pytest.mark.parametrize(
+    ("device", "examples"),
+    [("cpu", 150), ("numpy", 300), ("opencl", 20), ("gpu-shape", 6), ("opencl-vectors", 6), ("grid", 100)],
+)
 def test_random_programs_agree_with_numpy(device, examples, small_limits, monkeypatch):
+    device = device_named(device)
+    examples = int(os.environ.get("EXAMPLES", examples))
     if small_limits:
-        shrink_limits(monkeypatch)
+        shrink_limits(monkeypatch, device)
 
     @settings(
         max_examples=examples,
@@ -26,4 +34,4 @@ def test_random_programs_agree_with_numpy(device, examples, small_limits, monkey
 
     with la.use_device(device), counting() as counts:
         run()
-    assert counts.kernels_launched > examples if device == "cpu" else counts.host_steps > examples
+    assert counts.host_steps > examples if device == "numpy" else counts.kernels_launched > examples

@@ -18,6 +18,10 @@ ROUNDED = {
 } | {"log", "cbrt", "hypot"}
 
 
+# The specification's bounds, where they are over 4.
+OPENCL_ULPS = dict.fromkeys(["tan", "tanh", "arctan", "arctanh"], 5) | {"arctan2": 6, "power": 16, "float_power": 16}
+
+
 def corners(dtype):
     if dtype == "bool":
         return np.array([False, True])
@@ -66,18 +70,18 @@ def corners(dtype):
     return np.array([*sizes, *(-np.array(sizes)), np.nan], dtype)
 
 
-def assert_within_ulps(got, want, ulps, context):
+def assert_within_ulps(got, want, ulps, context, of_at_least=0):
     got = got.numpy()
     assert got.dtype == want.dtype, context
     ordinary = np.isfinite(want) & (want != 0)
     np.testing.assert_array_equal(got[~ordinary], want[~ordinary], context)
     np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]), context)
-    spacing = np.spacing(np.nextafter(abs(want[ordinary]), 0))
+    spacing = np.spacing(np.nextafter(np.maximum(abs(want[ordinary]), of_at_least), 0))
     assert np.all(abs(got[ordinary] - want[ordinary]) <= ulps * spacing), context
 
 
 @pytest.mark.parametrize("name", UFUNCS)
-def test_ufunc_on_corners(name):
+def test_ufunc_on_corners(name, any_kernels):
     reference, ran = getattr(np, name), 0
     for dtype in DTYPES:
         second = "int64" if name == "ldexp" else dtype
@@ -101,8 +105,11 @@ def test_ufunc_on_corners(name):
             assert (counts.kernels_launched, counts.host_steps) == (1, 0)
             ran += 1
         for got, want in pairs:
-            if name in ROUNDED and want.dtype.kind == "f":
+            if name in ROUNDED and want.dtype.kind == "f" and any_kernels == "compiled":
                 assert_within_ulps(got, want, 4, dtype)
+            elif name in ROUNDED and want.dtype.kind == "f":
+                # `logaddexp` adds a logarithm of up to 1, whose error stays when the sum cancels.
+                assert_within_ulps(got, want, OPENCL_ULPS.get(name, 4), dtype, of_at_least=name.startswith("loga") / 2)
             elif name in ("fmax", "fmin"):  # of 0 and -0, NumPy's pick depends on the element's place
                 np.testing.assert_array_equal(got.numpy(), want, strict=True)
             else:
@@ -111,7 +118,7 @@ def test_ufunc_on_corners(name):
 
 
 @pytest.mark.parametrize("source", DTYPES)
-def test_casts(source):
+def test_casts(source, any_kernels):
     for target in DTYPES:
         values = corners(source)
         if source in FLOATS and target in INTEGERS:

@@ -1,6 +1,6 @@
 """Fit the polynomials of the CPU's inlined maths, and write them as a module:
 
-python tools/fit_polynomials.py > devices/cpu/coefficients.py
+python tools/fit_polynomials.py > devices/codegen/coefficients.py
 
 Each is interpolated at Chebyshev nodes, which is within a fraction of a bit of the best fit.
 """

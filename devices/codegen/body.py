@@ -155,7 +155,7 @@ class Body:
 
     def _compute(self, scope: Scope, number: int, value: Load | Position | Argument | Apply) -> Value:
         if isinstance(value, Argument):
-            return _from_word(self.scalars[value.scalar], value.dtype)
+            return from_word(self.scalars[value.scalar], value.dtype)
         if isinstance(value, Load):
             return self._load(scope, value.access, value.moved_by)
         if isinstance(value, Position):
@@ -218,5 +218,9 @@ class Body:
             pointer.store(value)
 
 
-def _from_word(word: Value, dtype: DType) -> Value:
+def from_word(word: Value, dtype: DType) -> Value:
     return word.to(U8).to(BOOL) if dtype == BOOL else word.to(integer("i", dtype)).bits_as(dtype)
+
+
+def to_word(x: Value) -> Value:
+    return (x if x.dtype == BOOL else x.bits_as(integer("i", x.dtype))).to(I64)

@@ -112,7 +112,7 @@ class Value:
     def __abs__(self) -> Value:
         if self.is_float:
             return intrinsic("fabs", self)
-        return where(self < 0, -self, self) if self.is_signed else self
+        return intrinsic("abs", self) if self.is_signed else self
 
     def bits_as(self, dtype: DType) -> Value:
         return self if dtype == self.dtype else self.function.reinterpret(self, dtype)
@@ -145,8 +145,17 @@ def intrinsic(name: str, first: Value, *others: Operand) -> Value:
 
 
 def libm(name: str, *args: Value) -> Value:
-    """A function of C's maths library. Its result has the first argument's type."""
-    return args[0].function.library(name, args)
+    """A function of C's maths library, called for each lane. Its result has the first argument's type.
+
+    OpenCL has vector forms too, but PoCL 3's `sin` gives wrong answers in the lanes beside a huge argument.
+    """
+    first, function = args[0], args[0].function
+    if first.lanes == 1:
+        return function.library(name, args)
+    staged = list(map(on_stack, args))
+    with function.loop(0, first.lanes) as lane:
+        (staged[0] + lane).store(function.library(name, [(each + lane).load() for each in staged]))
+    return staged[0].load(first.lanes)
 
 
 class Pointer:

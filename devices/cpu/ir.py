@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from functools import cache
 
 from lazyarr.devices.codegen.abi import FAILURE_BYTES
-from lazyarr.devices.codegen.values import F32, I64, U8, Function, Pointer, Value, Variable, on_stack
+from lazyarr.devices.codegen.values import F32, I64, U8, Function, Pointer, Value, Variable
 from lazyarr.scheduler.operations import BOOL, DType
 
 _SIGNATURE = "i64 @kernel(ptr %words, ptr %workspace, i64 %start, i64 %stop, i64 %phase)"
@@ -151,17 +151,11 @@ class LLVMFunction(Function):
 
     def intrinsic(self, name: str, args: Sequence[Value]) -> Value:
         dtype, lanes = args[0].dtype, args[0].lanes
-        return self._call(f"llvm.{name}.{_suffix(dtype, lanes)}", args, dtype, lanes)
+        wraps = ["i1 false"] if name == "abs" else []
+        return self._call(f"llvm.{name}.{_suffix(dtype, lanes)}", [*args, *wraps], dtype, lanes)
 
     def library(self, name: str, args: Sequence[Value]) -> Value:
-        return self.call_each_lane(name + ("f" if args[0].dtype == F32 else ""), args)
-
-    def call_each_lane(self, name: str, args: Sequence[Value]) -> Value:
-        """Call any scalar function. Its result has the first argument's type."""
-        first, staged = args[0], list(map(on_stack, args))
-        with self.loop(0, first.lanes) as lane:
-            (staged[0] + lane).store(self._call(name, [(each + lane).load() for each in staged], first.dtype))
-        return staged[0].load(first.lanes)
+        return self._call(name + ("f" if args[0].dtype == F32 else ""), args, args[0].dtype)
 
     # Vectors.
 

@@ -13,9 +13,9 @@ import llvmlite.binding as llvm
 
 from lazyarr.devices import disk_cache
 from lazyarr.devices.codegen import vectors
+from lazyarr.devices.codegen.maths import EMITTERS
 from lazyarr.devices.counters import count
 from lazyarr.devices.cpu.ir import LLVMFunction
-from lazyarr.devices.cpu.maths import EMITTERS
 from lazyarr.devices.locks import fork_safe_lock
 from lazyarr.scheduler.kernel import Kernel
 

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 
 import numpy
 
-from lazyarr.devices.codegen import emit
+from lazyarr.devices.codegen import coefficients, emit
 from lazyarr.devices.codegen.values import F32, F64, Operand, Value, Variable, integer, intrinsic, libm, where
-from lazyarr.devices.cpu import coefficients
 
 
 def _fma(a: Value, b: Operand, c: Operand) -> Value:

@@ -1,0 +1,35 @@
+"""Copies between windows of two buffers on the device."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from lazyarr.devices.base import Frame
+from lazyarr.devices.codegen.values import integer
+from lazyarr.devices.opencl import launcher
+from lazyarr.devices.opencl.queue import Queue
+from lazyarr.scheduler.kernel import Kernel, Launch, Load, Pass, Place, Store, Stride
+from lazyarr.scheduler.memory import Copy
+from lazyarr.scheduler.operations import DType
+
+
+def run(queue: Queue, copy: Copy, frame: Frame) -> None:
+    source, target, dtype = copy
+    itemsize, shape = dtype.itemsize, source.window.shape
+    if source.window.is_contiguous and target.window.is_contiguous:
+        start, offset = source.window.offset * itemsize, target.window.offset * itemsize
+        queue.copy(
+            frame.buffers[source.value], start, frame.buffers[target.value], offset, source.window.size * itemsize
+        )
+        return
+    axes = [axis for axis, extent in enumerate(shape) if extent > 1]
+    places = tuple(Place(side.value, itemsize, side.window.offset, side.window.pick(axes).strides) for side in copy[:2])
+    kernel = _kernel(integer("u", dtype), tuple(tuple(map(Stride.of, place.strides)) for place in places))
+    launch = Launch(kernel, source.window.pick(axes).shape, places, (), 0, 2 * source.window.size, (source.value,))
+    launcher.prepare(queue, launch, frame)()
+
+
+@cache
+def _kernel(bits: DType, accesses: tuple[tuple[Stride, ...], ...]) -> Kernel:
+    loops, only = len(accesses[0]), Pass((), (0,), {}, (), (Store(0, 1),))
+    return Kernel(loops, loops, accesses, (), (Load(bits, 0),), (only,), across=True, ordered=False)

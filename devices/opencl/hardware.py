@@ -1,0 +1,77 @@
+"""The OpenCL devices of this machine, and what each reports of itself."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import pyopencl as cl
+
+from lazyarr.devices.locks import inherited
+
+NO_DEVICE = (
+    "opencl: no OpenCL device was found. Install your GPU vendor's OpenCL driver, or, for a device on the "
+    "processor, `pip install 'pyopencl[pocl]'` (lazyarr's extra `pocl`) or your system's PoCL package"
+)
+FORKED = (
+    "opencl: this process was forked from one that had loaded OpenCL, which does not survive a fork. "
+    "Start processes with multiprocessing's 'spawn' method, or use the device 'cpu' here"
+)
+
+
+class Limits(NamedTuple):
+    argument_bytes: int  # of all of a kernel's arguments together
+    group_size: int
+    local_bytes: int
+    allocation_bytes: int  # of one buffer
+    memory_bytes: int
+    compute_units: int
+    float64: bool
+    exact_division: bool  # whether float32 division and square roots can be asked to round correctly
+    is_processor: bool  # it gets vector loops, and any other device the GPU's shape
+    is_pocl: bool
+    register_bytes: int
+
+
+def limits_of(hardware: cl.Device) -> Limits:
+    return Limits(
+        argument_bytes=hardware.max_parameter_size,
+        group_size=min(hardware.max_work_group_size, hardware.max_work_item_sizes[0]),
+        local_bytes=hardware.local_mem_size,
+        allocation_bytes=hardware.max_mem_alloc_size,
+        memory_bytes=hardware.global_mem_size,
+        compute_units=hardware.max_compute_units,
+        float64="cl_khr_fp64" in hardware.extensions.split(),
+        exact_division=bool(hardware.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
+        is_processor=bool(hardware.type & cl.device_type.CPU) and not _is_gpu(hardware),
+        is_pocl=hardware.platform.name == "Portable Computing Language",
+        register_bytes=4 * min(max(hardware.native_vector_width_float, 4), 16),
+    )
+
+
+def refuse_if_forked() -> None:
+    """A driver's threads are gone in a child, and a call would wait for them for ever."""
+    if inherited("pyopencl"):
+        raise RuntimeError(FORKED)
+
+
+def all_hardware() -> list[cl.Device]:
+    """The usable devices of every platform: GPUs with memory of their own, then other GPUs, then the rest."""
+    refuse_if_forked()
+    found: list[cl.Device] = []
+    with suppress(cl.Error):  # which is how the loader says that there is no platform
+        for platform in cl.get_platforms():
+            with suppress(cl.Error):  # and a platform that it has no device
+                found += filter(_is_usable, platform.get_devices())
+    if not found:
+        raise RuntimeError(NO_DEVICE)
+    return sorted(found, key=lambda hardware: (not _is_gpu(hardware), bool(hardware.host_unified_memory)))
+
+
+def _is_gpu(hardware: cl.Device) -> bool:
+    return bool(hardware.type & cl.device_type.GPU)
+
+
+def _is_usable(hardware: cl.Device) -> bool:
+    has_int64 = hardware.profile == "FULL_PROFILE" or "cles_khr_int64" in hardware.extensions.split()
+    return bool(hardware.available and hardware.compiler_available and hardware.endian_little and has_int64)

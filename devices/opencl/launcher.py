@@ -1,0 +1,71 @@
+"""Builds a kernel in the shape that suits the device, binds it to its buffers, and dispatches it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy
+
+from lazyarr.devices.base import Frame
+from lazyarr.devices.codegen import abi
+from lazyarr.devices.opencl import ranges, scatter, teams
+from lazyarr.devices.opencl.c import CFunction
+from lazyarr.devices.opencl.hardware import Limits
+from lazyarr.devices.opencl.pocl import PoCLFunction
+from lazyarr.devices.opencl.queue import Built, Queue
+from lazyarr.devices.opencl.schedule import Schedule
+from lazyarr.devices.opencl.source import Source
+from lazyarr.scheduler.kernel import Kernel, Launch
+
+
+class Shape(Protocol):
+    def write(self, kernel: Kernel, function: CFunction, limits: Limits) -> None: ...
+
+    def schedule(self, launch: Launch, frame: Frame, built: Built, limits: Limits) -> Schedule: ...
+
+
+def source(launch: Launch, limits: Limits) -> Source:
+    function = (PoCLFunction if limits.is_pocl and limits.is_processor else CFunction)(limits, _slots(launch))
+    _shape(launch.kernel, limits).write(launch.kernel, function, limits)
+    return function.source()
+
+
+def prepare(queue: Queue, launch: Launch, frame: Frame) -> Callable[[], None]:
+    kernel, limits = launch.kernel, queue.limits
+    built = queue.built((kernel.digest, *_slots(launch).values()), lambda: source(launch, limits))
+    schedule = _shape(kernel, limits).schedule(launch, frame, built, limits)
+    words = abi.words_of(launch, frame, schedule.chunks, abi.FAILURE_BYTES, lambda _: 0)
+    words += abi.pack(schedule.further_words)
+    nbytes = schedule.chunks.partial_bytes(launch) + schedule.workspace_bytes
+    workspace = queue.allocate(abi.FAILURE_BYTES + nbytes) if nbytes or kernel.may_fail else None
+    buffers = [workspace, *(frame.buffers[value] for value in _values(launch))]
+
+    def run() -> None:
+        report = numpy.zeros(abi.FAILURE_BYTES // 8, numpy.int64)
+        if workspace and kernel.may_fail:
+            queue.write(workspace, 0, report)
+        for each in schedule.dispatches:
+            queue.launch(built, each.head + words, buffers, schedule.local_bytes, each.items, each.group)
+        if workspace and kernel.may_fail:
+            queue.read(workspace, 0, report)
+        if report[0]:
+            raise abi.failure(launch, report[0] - 1, report[1:])
+
+    return run
+
+
+def _shape(kernel: Kernel, limits: Limits) -> Shape:
+    if limits.is_processor:
+        return ranges
+    return scatter if kernel.ordered else teams
+
+
+def _values(launch: Launch) -> list[int]:
+    return list(dict.fromkeys(place.value for place in launch.places if place.value is not None))
+
+
+def _slots(launch: Launch) -> dict[int, int]:
+    """Accesses to one value share an argument."""
+    slot = {value: number for number, value in enumerate(_values(launch))}
+    return {access: slot[place.value] for access, place in enumerate(launch.places) if place.value is not None}

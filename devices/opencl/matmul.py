@@ -1,0 +1,185 @@
+"""Matrix products: by tiles in local memory, or, where one side is too thin for tiles, as a fused sum of products."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from importlib.resources import files
+from math import prod
+from typing import NamedTuple, cast
+
+import numpy
+
+from lazyarr.devices.base import Frame
+from lazyarr.devices.codegen import abi
+from lazyarr.devices.codegen.values import U32, integer
+from lazyarr.devices.opencl import launcher
+from lazyarr.devices.opencl.hardware import Limits
+from lazyarr.devices.opencl.queue import Built, DeviceBuffer, Queue
+from lazyarr.devices.opencl.schedule import partials_allowance, slices
+from lazyarr.devices.opencl.source import Source, c_type, kernel_source
+from lazyarr.devices.opencl.teams import MAX_ITEMS
+from lazyarr.scheduler import planner
+from lazyarr.scheduler.estimate import SHORT_AXIS
+from lazyarr.scheduler.group import Operand
+from lazyarr.scheduler.kernel import Launch
+from lazyarr.scheduler.operations import BOOL, DType
+from lazyarr.scheduler.plan import Call
+from lazyarr.scheduler.primitives import INPUT, Map, Reduce, View
+from lazyarr.scheduler.program import Assignment, Capabilities, Instruction, Program
+from lazyarr.scheduler.window import Window
+
+FIXED_WORDS = 15
+GROUPS_PER_UNIT = 2  # with fewer tiles than this, the inner axis is cut into chunks
+MIN_CHUNK_DEPTH = 256
+PRODUCTS_PER_ADDITION = 2  # in the time of a fused kernel's addition
+
+
+class _Product(NamedTuple):
+    """`left` and `right` have the same leading axes."""
+
+    left: Window
+    right: Window
+    dtype: DType
+    buffers: tuple[DeviceBuffer, DeviceBuffer, DeviceBuffer]
+
+
+class _Tiling(NamedTuple):
+    """A work-group of `group_rows` by `group_columns`, whose work-items each make `rows` by `width` elements."""
+
+    group_rows: int
+    group_columns: int
+    rows: int
+    width: int
+    depth: int
+
+    @property
+    def group(self) -> int:
+        return self.group_rows * self.group_columns
+
+    @property
+    def tile(self) -> tuple[int, int]:
+        return self.group_rows * self.rows, self.group_columns * self.width
+
+    def local_bytes(self, dtype: DType) -> int:
+        return (self.tile[0] * (self.depth + 1) + self.depth * self.tile[1]) * _summed_as(dtype).itemsize
+
+
+def run(queue: Queue, capabilities: Capabilities, call: Call, frame: Frame) -> None:
+    product = _product(queue, call, frame)
+    batch_axes, limits = len(product.left.shape) - 2, queue.limits
+    if min(product.left.shape[-2], product.right.shape[-1]) > SHORT_AXIS:
+        for tiling in _tilings(product.dtype, limits):
+            key = product.dtype, batch_axes, tiling
+            built = queue.built(key, partial(_source, *key, limits))
+            if tiling.group <= built.group_size and tiling.local_bytes(product.dtype) <= built.local_bytes:
+                _run_tiled(queue, built, tiling, product)
+                return
+    _run_fused(queue, capabilities, product)
+
+
+def _product(queue: Queue, call: Call, frame: Frame) -> _Product:
+    (left_buffer, left), (right_buffer, right) = (_operand(queue, each, frame) for each in call.operands)
+    if len(left.shape) == 1:
+        left = left.broadcast((1, *left.shape))
+    if len(right.shape) == 1:
+        right = right.broadcast((1, *right.shape)).pick([1, 0])
+    batch = numpy.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    axes = [*(axis for axis, extent in enumerate(batch) if extent > 1), -2, -1]
+    left, right = (side.broadcast(batch + side.shape[-2:]).pick(axes) for side in (left, right))
+    buffers = left_buffer, right_buffer, frame.buffers[call.output]
+    return _Product(left, right, frame.instructions[call.output].dtype, buffers)
+
+
+def _operand(queue: Queue, operand: Operand, frame: Frame) -> tuple[DeviceBuffer, Window]:
+    value, window, moved_by = operand
+    if value in frame.scalars:  # as in `ones(n) @ x`
+        buffer = queue.allocate(frame.scalars[value].itemsize)
+        queue.write(buffer, 0, numpy.array([frame.scalars[value]]).view(numpy.uint8))
+        return buffer, window
+    moved = 0 if moved_by is None else frame.offsets[moved_by]
+    return frame.buffers[value], window._replace(offset=window.offset + moved)
+
+
+def _run_fused(queue: Queue, capabilities: Capabilities, product: _Product) -> None:
+    left, right, dtype, buffers = product
+    *batch, rows, depth = left.shape
+    shape, inner = (*batch, rows, right.shape[-1], depth), len(batch) + 2
+    factors = [
+        Window(shape, (*left.strides[:-1], 0, left.strides[-1])),
+        Window(shape, (*right.strides[:-2], 0, right.strides[-1], right.strides[-2])),
+    ]
+    # The sum runs across rows if that is how the larger operand lies in memory.
+    step, along = left.strides[:-3:-1] if rows >= right.shape[-1] else right.strides[-2:]
+    place = len(batch) if 0 < abs(along) < abs(step) and max(shape[-3:-1]) > SHORT_AXIS else inner
+    views = [each.pick([*range(place), inner, *range(place, inner)]) for each in factors]
+    instructions = (
+        *(Instruction(INPUT, (side.span.stop,), dtype, ()) for side in (left, right)),
+        *(Instruction(View(view, movable=True), view.shape, dtype, (side,)) for side, view in enumerate(views)),
+        Instruction(Map("multiply"), views[0].shape, dtype, (2, 3)),
+        Instruction(Reduce("sum", (place,)), shape[:-1], dtype, (4,)),
+    )
+    unlimited = Assignment((("", Capabilities(capabilities.dtypes)),))
+    (only,) = planner.plan(Program(instructions, (5,), frozenset()), unlimited).steps
+    frame = Frame(instructions, dict(zip((0, 1, 5), buffers, strict=True)), {}, {2: left.offset, 3: right.offset})
+    launcher.prepare(queue, cast(Launch, only.work), frame)()
+
+
+def _summed_as(dtype: DType) -> DType:
+    """Integers wrap, so only their low bits count."""
+    return dtype if dtype.kind == "f" else integer("u", dtype) if dtype.itemsize > 4 else U32
+
+
+def _tilings(dtype: DType, limits: Limits) -> Iterator[_Tiling]:
+    """Those that the device's limits allow, the best first."""
+    if limits.is_processor:
+        width = min(2 * limits.register_bytes // _summed_as(dtype).itemsize, 16)
+        best = _Tiling(32, 128 // width, 4, width, 64)
+    else:
+        best = _Tiling(16, 16, 4, 4, 16)
+    for halvings in range(best.group_rows.bit_length()):
+        group_rows, group_columns, depth = (max(1, each >> halvings) for each in (*best[:2], best.depth))
+        tiling = _Tiling(group_rows, group_columns, best.rows, best.width, depth)
+        if tiling.group <= limits.group_size and tiling.local_bytes(dtype) <= limits.local_bytes:
+            yield tiling
+
+
+def _source(dtype: DType, batch_axes: int, tiling: _Tiling, limits: Limits) -> Source:
+    names = {
+        **{name.upper(): value for name, value in tiling._asdict().items()},
+        "BATCH_AXES": batch_axes,
+        "ELEMENT": c_type(dtype if dtype.kind == "f" else integer("u", dtype)),
+        "SUM": c_type(_summed_as(dtype)),
+        "VECTOR": c_type(_summed_as(dtype), tiling.width),
+        "VECTOR_AT(p)": f"(VECTOR)({', '.join(f'(p)[{lane}]' for lane in range(tiling.width))})",
+        "VSTORE": f"vstore{tiling.width}",
+        "PLUS": "|" if dtype == BOOL else "+",
+        "LOAD(x)": "((x) != 0)" if dtype == BOOL else "(x)",
+    }
+    definitions = "".join(f"#define {name} {value}\n" for name, value in names.items())
+    body = files(__package__).joinpath("matmul.cl").read_text("utf-8")
+    return kernel_source(definitions + body, FIXED_WORDS + 3 * batch_axes, 3, limits)
+
+
+def _run_tiled(queue: Queue, built: Built, tiling: _Tiling, product: _Product) -> None:
+    left, right, dtype, buffers = product
+    *batch, rows, depth = left.shape
+    columns, limits, group = right.shape[-1], queue.limits, tiling.group
+    results, filling = prod(batch) * rows * columns, GROUPS_PER_UNIT * limits.compute_units
+    tiles = prod(batch) * -(-rows // tiling.tile[0]) * -(-columns // tiling.tile[1])
+    chunk_bytes = results * _summed_as(dtype).itemsize
+    chunks = max(1, min(filling // tiles, depth // MIN_CHUNK_DEPTH, partials_allowance(limits) // chunk_bytes))
+    partials = queue.allocate(chunks * chunk_bytes) if chunks > 1 else None
+    words = [rows, columns, depth, chunks, -(-depth // chunks), results]
+    words += [left.offset, *left.strides[-2:], right.offset, *right.strides[-2:]]
+    for axis in reversed(range(len(batch))):
+        words += [batch[axis], left.strides[axis], right.strides[axis]]
+
+    def dispatch(tasks: range, combining: bool, items: int) -> None:
+        head = [tasks.start, tasks.stop, combining]
+        queue.launch(built, abi.pack(head + words), [partials, *buffers], tiling.local_bytes(dtype), items, group)
+
+    for part in slices(tiles * chunks, results * depth // PRODUCTS_PER_ADDITION, limits, filling, MAX_ITEMS // group):
+        dispatch(part, False, len(part) * group)
+    if chunks > 1:
+        dispatch(range(results), True, results)

@@ -1,0 +1,190 @@
+"""One device's context and in-order queue: its buffers, its built kernels, and the launching of them."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, cast
+
+import pyopencl as cl
+from pyopencl.tools import ImmediateAllocator
+
+from lazyarr.devices import pool
+from lazyarr.devices.counters import count
+from lazyarr.devices.locks import at_fork, inherited
+from lazyarr.devices.opencl.hardware import Limits, refuse_if_forked
+from lazyarr.devices.opencl.source import Source
+from lazyarr.scheduler.operations import NDArray
+
+MAX_BUILT = 1024
+SIZE_STEP = 512  # so that small buffers fit each other's places in the pool
+
+_OUT_OF_MEMORY = cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY
+
+
+class DeviceBuffer:
+    """It goes back to the pool even if a kernel is still to read it, since its next use will be queued later."""
+
+    __slots__ = ("_give", "block")
+    borrowed = False
+
+    def __init__(self, block: cl.Buffer, give: Callable[[cl.Buffer], None]) -> None:
+        self.block = block
+        self._give = give
+
+    def __del__(self) -> None:
+        self._give(self.block)
+
+
+class Built(NamedTuple):
+    """A kernel, with the largest work-group and the most local memory that it may be given."""
+
+    kernel: cl.Kernel
+    words_by_value: bool
+    group_size: int
+    local_bytes: int
+
+
+class Queue:
+    def __init__(self, hardware: cl.Device, limits: Limits) -> None:
+        self.hardware = hardware
+        self.limits = limits
+        self._context = cl.Context([hardware])
+        self._queue = cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+        self._allocator = ImmediateAllocator(self._queue)  # a plain buffer may fail as late as its first use
+        capacity = limits.memory_bytes // 4
+        self._pool = pool.Pool(self._new_block, min(capacity, pool.CAPACITY) if limits.is_processor else capacity)
+        self._built: OrderedDict[Hashable, Built] = OrderedDict()
+        self._building = threading.Lock()
+        self._calling = threading.RLock()  # threads share each kernel's arguments, and not every driver is safe
+        self._latest: cl.Event | None = None
+        self._timed: list[cl.Event] | None = None
+        at_fork(after_in_child=lambda: _never_free(self, self._pool.abandon()))
+
+    # Memory.
+
+    def allocate(self, nbytes: int) -> DeviceBuffer:
+        refuse_if_forked()
+        largest = self.limits.allocation_bytes
+        if nbytes > largest:
+            raise MemoryError(
+                f"{nbytes:,} bytes are over the device's largest allocation, "
+                f"{largest:,} bytes (CL_DEVICE_MAX_MEM_ALLOC_SIZE)"
+            )
+        return DeviceBuffer(self._pool.take(min(nbytes + -nbytes % SIZE_STEP or SIZE_STEP, largest)), self._give)
+
+    def _new_block(self, nbytes: int) -> cl.Buffer:
+        with self._driver(f"unable to allocate {nbytes:,} bytes on the device"):
+            return self._allocator(nbytes)
+
+    def _give(self, block: cl.Buffer, inherited: Any = inherited) -> None:  # bound early: globals may be gone at exit
+        if inherited("pyopencl"):
+            _never_free(block)
+        else:
+            self._pool.give(block)
+
+    def write(self, buffer: DeviceBuffer, offset: int, data: NDArray) -> None:
+        with self._driver():
+            cl.enqueue_copy(self._queue, buffer.block, data, dst_offset=offset)
+
+    def read(self, buffer: DeviceBuffer, offset: int, out: NDArray) -> None:
+        with self._driver():
+            cl.enqueue_copy(self._queue, out, buffer.block, src_offset=offset)
+
+    def copy(self, source: DeviceBuffer, start: int, target: DeviceBuffer, offset: int, nbytes: int) -> None:
+        with self._driver():
+            blocks = target.block, source.block
+            self._follow(cl.enqueue_copy(self._queue, *blocks, byte_count=nbytes, src_offset=start, dst_offset=offset))
+
+    # Kernels.
+
+    def built(self, key: Hashable, source: Callable[[], Source]) -> Built:
+        """Built once in a process. Between processes it is the driver that caches."""
+        found = self._built.get(key)
+        if found is not None:
+            return found
+        refuse_if_forked()
+        with self._building:
+            if key not in self._built:
+                if len(self._built) >= MAX_BUILT:
+                    self._built.popitem(last=False)
+                self._built[key] = self._build(source())
+            return self._built[key]
+
+    def _build(self, source: Source) -> Built:
+        # This goes beneath `cl.Program`, which would add PYOPENCL_BUILD_OPTIONS and so might relax the maths.
+        program = cast(Any, cl._cl._Program)(self._context, source.text)
+        try:
+            program._build(options=b"-w" + b" -cl-fp32-correctly-rounded-divide-sqrt" * self.limits.exact_division)
+        except cl.Error as error:
+            log = program.get_build_info(self.hardware, cl.program_build_info.LOG)
+            raise RuntimeError(f"opencl: the driver could not build a kernel: {error}\n{log}") from None
+        kernel = cl.Kernel(program, "run")
+        count("kernels_compiled")
+        group_size, local_bytes = (
+            kernel.get_work_group_info(query, self.hardware)
+            for query in (cl.kernel_work_group_info.WORK_GROUP_SIZE, cl.kernel_work_group_info.LOCAL_MEM_SIZE)
+        )
+        group_size, local_bytes = min(group_size, self.limits.group_size), self.limits.local_bytes - local_bytes
+        return Built(kernel, source.words_by_value, group_size, local_bytes)
+
+    def launch(
+        self,
+        built: Built,
+        words: bytes,
+        buffers: Sequence[DeviceBuffer | None],
+        local_bytes: int,
+        items: int,
+        group: int,
+    ) -> None:
+        """Run `items` work-items, and as many more as fill the last group. The first buffer is the workspace."""
+        with self._driver():
+            flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+            first = words if built.words_by_value else cl.Buffer(self._context, flags, hostbuf=words)
+            arguments: list[Any] = [first, cl.LocalMemory(max(local_bytes, 8))]
+            arguments += [None if buffer is None else buffer.block for buffer in buffers]
+            for number, argument in enumerate(arguments):
+                built.kernel.set_arg(number, argument)
+            self._follow(cl.enqueue_nd_range_kernel(self._queue, built.kernel, (items + -items % group,), (group,)))
+
+    def _follow(self, event: cl.Event) -> None:
+        """Stay one command ahead of the device: it is kept busy, and little is left to wait for after Ctrl-C."""
+        previous, self._latest = self._latest, event
+        if self._timed is not None:
+            self._timed.append(event)
+        self._queue.flush()
+        if previous is not None:
+            previous.wait()
+
+    def finish(self) -> None:
+        with self._driver():
+            self._queue.finish()
+
+    def seconds(self, work: Callable[[], None]) -> float:
+        """How long the device spends on the kernels and copies that `work` queues, by its own clock."""
+        events = self._timed = []
+        try:
+            work()
+        finally:
+            self._timed = None
+        self.finish()
+        return float(sum(event.profile.end - event.profile.start for event in events)) / 1e9
+
+    @contextmanager
+    def _driver(self, shortage: str = "the device is out of memory") -> Iterator[None]:
+        refuse_if_forked()
+        try:
+            with self._calling:
+                yield
+        except cl.Error as error:
+            if error.code in _OUT_OF_MEMORY:
+                raise MemoryError(shortage) from None
+            raise
+
+
+def _never_free(*things: object, keep: Any = ctypes.pythonapi.Py_IncRef, boxed: Any = ctypes.py_object) -> None:
+    """In a forked child even a release could wait for a lock that nobody will open."""
+    keep(boxed(things))

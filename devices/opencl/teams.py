@@ -1,0 +1,220 @@
+"""The shape for a GPU. Each task has a team of work-items, which share its passes and meet in local memory.
+
+A work-group holds several teams. Neighbouring work-items take neighbouring elements: they are members of one
+team in a kernel that works along rows, and like members of neighbouring teams in one that works across them.
+A kernel without passes has teams of one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, count
+from math import prod
+
+from lazyarr.devices.base import Frame
+from lazyarr.devices.codegen.abi import Chunks, Phase
+from lazyarr.devices.codegen.body import BLOCK, Body, Results, Scope, from_word, to_word
+from lazyarr.devices.codegen.emit import EMITTERS
+from lazyarr.devices.codegen.folds import Accumulator
+from lazyarr.devices.codegen.values import I64, U64, Pointer, Value, intrinsic, libm
+from lazyarr.devices.opencl.c import CFunction
+from lazyarr.devices.opencl.hardware import Limits
+from lazyarr.devices.opencl.queue import Built
+from lazyarr.devices.opencl.schedule import Dispatch, Schedule, partials_allowance, slices
+from lazyarr.scheduler.kernel import Fold, Kernel, Launch, Pass
+
+GROUP_SIZE = 256
+NEIGHBOURS = 32  # work-items whose accesses a GPU joins into one
+ITEMS_PER_UNIT = 2048  # that a compute unit runs at once
+WAVES = 4  # times that a divided reduction fills the device
+MIN_TERMS = 16  # that a member folds, to repay the meeting
+MAX_TERMS = 1 << 14
+MAX_ITEMS = 1 << 30  # in one dispatch; some devices count them in 32 bits
+
+
+def write(kernel: Kernel, function: CFunction, limits: Limits) -> None:
+    _Teams(kernel, function).write()
+
+
+def schedule(launch: Launch, frame: Frame, built: Built, limits: Limits) -> Schedule:
+    kernel, resident = launch.kernel, limits.compute_units * ITEMS_PER_UNIT
+    item_bytes = 8 * max(_state_words(kernel, each) for each in kernel.passes)
+    group = group_size(built, item_bytes)
+    row = max(prod(launch.extents[loop] for loop in each.loops) for each in kernel.passes)
+    team = _team_size(launch, row, group, resident)
+    chunks = Chunks()
+    if kernel.divisible:
+        terms = min(max(MIN_TERMS, row * launch.points // (WAVES * resident)), MAX_TERMS)
+        chunks = Chunks.cutting(launch, row, team * terms, partials_allowance(limits))
+
+    def dispatches() -> Iterator[Dispatch]:
+        for phase, tasks, cost in chunks.phases(launch):
+            members = _team_size(launch, chunks.number, group, resident) if phase is Phase.COMBINE else team
+            settings = members.bit_length() - 1, (group // members).bit_length() - 1
+            for part in slices(tasks, cost, limits, -(-resident // members), MAX_ITEMS // members):
+                yield Dispatch(part, phase, settings, len(part) * members, group)
+
+    return Schedule(dispatches(), chunks, 0, group * item_bytes * (group > 1), reciprocals(launch))
+
+
+def group_size(built: Built, item_bytes: int = 0) -> int:
+    """A power of two. It does not depend on sizes, since some drivers compile again for each."""
+    most = min(GROUP_SIZE, built.group_size, built.local_bytes // item_bytes if item_bytes else GROUP_SIZE)
+    return 1 << max(most, 1).bit_length() - 1
+
+
+def _team_size(launch: Launch, row: int, group: int, resident: int) -> int:
+    worthwhile = _power_of_two(-(-row // MIN_TERMS))
+    if not launch.kernel.across:
+        return min(max(worthwhile, NEIGHBOURS), _power_of_two(row), group)
+    if launch.points >= WAVES * resident:
+        return 1
+    return max(1, min(worthwhile, group // min(NEIGHBOURS, _power_of_two(launch.points))))
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
+
+
+def _state_words(kernel: Kernel, each: Pass) -> int:
+    return sum(len(value.args) for number in each.folds if isinstance(value := kernel.values[number], Fold))
+
+
+def _divided_loops(kernel: Kernel) -> list[int]:
+    """Those by whose extents a flat position is divided: all but the first of each nest."""
+    return sorted({*range(1, kernel.outer), *(loop for each in kernel.passes for loop in each.loops[1:])})
+
+
+def reciprocals(launch: Launch) -> list[int]:
+    """For each divided loop, a factor and a shift that divide any position below 2**63 by its extent, exactly.
+
+    A GPU has no instruction to divide integers. Extents are at least 2.
+    """
+    words = []
+    for loop in _divided_loops(launch.kernel):
+        shift = (launch.extents[loop] - 1).bit_length() - 1
+        words += [-(-(1 << 64 + shift) // launch.extents[loop]) - (1 << 64), shift]  # as a signed word
+    return words
+
+
+class FlatBody(Body):
+    """Enters several loops at once, from a flat position in them."""
+
+    function: CFunction
+
+    def __init__(self, kernel: Kernel, function: CFunction) -> None:
+        super().__init__(kernel, function, EMITTERS)
+        self._reciprocals = {loop: (next(self.words), next(self.words)) for loop in _divided_loops(kernel)}
+
+    def indices(self, loops: Sequence[int], position: Value) -> dict[int, Value]:
+        indices = {}
+        for loop in loops[:0:-1]:
+            factor, shift = self._reciprocals[loop]
+            quotient = libm("mul_hi", position.bits_as(U64), factor.bits_as(U64)).bits_as(I64) >> shift
+            indices[loop], position = position - quotient * self.extents[loop], quotient
+        return indices | dict.fromkeys(loops[:1], position)
+
+    def enter_all(self, scope: Scope, indices: dict[int, Value]) -> Scope:
+        for loop, index in indices.items():
+            scope = self.enter(scope, loop, index)
+        return scope.inner()
+
+
+class _Teams(FlatBody):
+    def write(self) -> None:
+        kernel, function = self.kernel, self.function
+        if len(kernel.passes) > 1:
+            self._write_passes()
+            return
+        task = function.start + function.work_item("global_id")
+        with function.when(task < function.stop):
+            self.step(self.enter_all(self.outside, self.indices(range(kernel.outer), task)), kernel.passes[0])
+
+    def _write_passes(self) -> None:
+        """Teams past the last task touch no global memory, but they must reach every barrier."""
+        kernel, function = self.kernel, self.function
+        team_bits, width_bits, _ = function.settings
+        self.item = function.work_item("local_id")
+        self.team_bits, self.team = team_bits, function.index(1) << team_bits
+        self.spacing_bits = width_bits if kernel.across else function.index(0)  # between members, among work-items
+        self.member = self.item >> self.spacing_bits & self.team - 1
+        column = self.item & (function.index(1) << width_bits) - 1 if kernel.across else self.item >> team_bits
+        task = function.start + (function.work_item("group_id") << width_bits) + column
+        self.exists = task < function.stop
+        if kernel.divisible:
+            self._divided_row(task)
+            return
+        scope = self.enter_all(self.outside, self.indices(range(kernel.outer), task))
+        *passes, last = kernel.passes
+        for each in passes:
+            accumulators = self.accumulators(each, 1)
+            with function.when(self.exists):
+                self._share_pass(scope, each, accumulators, function.index(0), self.volume(each.loops))
+            if each.folds:
+                self.finish(scope, each, self._meet(accumulators).get())
+            elif last.stores:
+                function.barrier()  # they may overwrite what other members are still reading
+        with function.when(self.exists & self.member.eq(0)):
+            self.step(scope, last)
+
+    def _divided_row(self, task: Value) -> None:
+        function, phase, (only, last) = self.function, self.function.phase, self.kernel.passes
+        points = self.volume(range(self.kernel.outer))
+        chunk = task / points
+        scope = self.enter_all(self.outside, self.indices(range(self.kernel.outer), task - chunk * points))
+        accumulators = self.accumulators(only, 1)
+        partials = self.partial_folds([each.each_lane() for each in accumulators], points)
+        with function.when(self.exists & phase.ne(Phase.COMBINE)):
+            low = chunk * self.chunk_extent
+            high = intrinsic("smin", low + self.chunk_extent, self.volume(only.loops))
+            self._share_pass(scope, only, accumulators, low, high)
+        with (
+            function.when(self.exists & phase.eq(Phase.COMBINE)),
+            function.loop(self.member, self.chunks, self.team) as number,
+        ):
+            self.add_partials(scope, accumulators, partials, number * points + task)
+        states = self._meet(accumulators).get()
+        leads = self.exists & self.member.eq(0)
+        with function.when(leads & phase.eq(Phase.PART)):
+            self.store_partials(scope, states, partials, task)
+        with function.when(leads & phase.ne(Phase.PART)):
+            self.finish(scope, only, states)
+            self.step(scope, last)
+
+    def _share_pass(self, scope: Scope, each: Pass, accumulators: list[Accumulator], low: Value, high: Value) -> None:
+        """This member's points of a pass, whose loops are taken as one flat range."""
+        function, scope = self.function, scope.inner()
+        self.hoist(scope, [each])
+
+        def run(first: Value, stop: Value) -> None:
+            with function.loop(first, stop, self.team) as position:
+                self.step(self.enter_all(scope, self.indices(each.loops, position)), each, accumulators)
+
+        if not self.has_sums(each):
+            run(low + self.member, high)
+            return
+        step = self.team * BLOCK
+        with function.loop(low + self.member, high, step) as block:
+            run(block, intrinsic("smin", block + step, high))
+            for running in accumulators:
+                running.end_block()
+
+    def _meet(self, accumulators: list[Accumulator]) -> Results:
+        """Merge the members' states in pairs. Both of a pair do the same merge, so all end with the same bits."""
+        function = self.function
+        results = Results(each.each_lane() for each in accumulators)
+        shared, group = Pointer(function, "shared", I64, "local"), function.work_item("local_size")
+        with function.loop(0, self.team_bits) as level:
+            states, distance = results.get(), function.index(1) << level + self.spacing_bits
+            arrays = (shared + group * number for number in count())
+            homes = [[(next(arrays), part) for part in state] for state in states]
+            for array, part in chain(*homes):
+                (array + self.item).store(to_word(part))
+            function.barrier()
+            low, high = (
+                [tuple(from_word((array + item).load(), part.dtype) for array, part in home) for home in homes]
+                for item in (self.item & ~distance, self.item | distance)
+            )
+            results.set(running.merge(*pair) for running, *pair in zip(accumulators, low, high, strict=True))
+            function.barrier()
+        return results

@@ -1,0 +1,119 @@
+"""Which device computes each value of an evaluation, and where its results are to end up."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import TYPE_CHECKING, NamedTuple
+
+from lazyarr.devices import registry, settings
+from lazyarr.devices.base import Device
+from lazyarr.scheduler.graph import Node
+from lazyarr.scheduler.primitives import EMPTY, INPUT, Library, Reduce, Update, View
+from lazyarr.scheduler.program import HOST, Assignment, Instruction, Program
+from lazyarr.scheduler.trace import Trace
+
+if TYPE_CHECKING:
+    from lazyarr.scheduler.plan import Plan
+
+TINY = 4096  # elements; up to here NumPy is done before a kernel would have started
+
+
+class Request(NamedTuple):
+    """`device` computes what is not placed, or everything if it is `forced`.
+
+    Each node in `deliveries` must end up in that memory, even if it is already stored in another.
+    """
+
+    roots: Sequence[Node]
+    device: str
+    forced: bool
+    deliveries: dict[Node, str]
+
+    @property
+    def unfinished(self) -> list[Node]:
+        moving = [node for node, memory in self.deliveries.items() if node.op is INPUT and memory not in node.buffers]
+        return [root for root in self.roots if not root.stored] + moving
+
+
+def request(roots: Sequence[Node], device: str | None, deliver: bool) -> Request:
+    """To `deliver` is to leave each root on its device. One that nobody sent to the host stays where it is."""
+    name = device or next((root.device for root in roots if root.device), None) or registry.current()
+    deliveries = {}
+    if deliver and not registry.only_host_memory():
+        for root in roots:
+            memory = registry.get(device or root.device or name).memory
+            if memory != HOST or device or root.device:
+                deliveries[root] = memory
+    return Request(roots, name, device is not None, deliveries)
+
+
+class Route:
+    """The devices of one evaluation, one for each memory. It holds no node, which would look like a user's."""
+
+    def __init__(self, request: Request, traced: Trace) -> None:
+        program, nodes = traced
+        self._program = program
+        first = registry.get(request.device)
+        self._devices = {first.memory: first}
+        self._memories: tuple[str, ...] = ()
+        self._held_in: dict[int, tuple[str, ...]] = {}
+        self._wanted_in: list[tuple[int, str]] = []
+        self._only_host = registry.only_host_memory()
+        if not self._only_host:
+            if not request.forced:
+                self._memories = self._assign(nodes, first)
+            self._held_in = {value: tuple(node.buffers) for value, node in enumerate(nodes) if node.op is INPUT}
+            wanted = request.deliveries
+            self._wanted_in = [(value, wanted[nodes[value]]) for value in program.results if nodes[value] in wanted]
+        self.tiny = request.device != "numpy" and self._is_tiny()
+
+    @property
+    def devices(self) -> dict[str, Device]:
+        if self.tiny:
+            return {HOST: registry.get("numpy")}
+        return self._devices if HOST in self._devices else {**self._devices, HOST: registry.get("numpy")}
+
+    def plan(self, as_tiny: bool) -> Plan:
+        from lazyarr.scheduler import planner, transfers  # the stages take as long to import as all the rest
+
+        devices, memories = (self.devices, ()) if as_tiny else (self._devices, self._memories)
+        assignment = Assignment(tuple([(memory, each.capabilities) for memory, each in devices.items()]), memories)
+        plan = planner.plan(self._program, assignment)
+        return plan if self._only_host else transfers.with_transfers(plan, self._held_in, self._wanted_in)
+
+    def _assign(self, nodes: list[Node], first: Device) -> tuple[str, ...]:
+        """A placed value is computed where it is placed, and any other where it is read."""
+        placed = {name: registry.get(name) for name in dict.fromkeys(node.device for node in nodes) if name}
+        if all(device.memory == first.memory for device in placed.values()):
+            return ()
+        memories = [first.memory] * len(nodes)
+        for value in reversed(range(len(nodes))):
+            node = nodes[value]
+            if node.device and not node.stored and not _is_wide_view(node):
+                memories[value] = placed[node.device].memory
+                self._devices.setdefault(memories[value], placed[node.device])
+            for operand in self._program.instructions[value].args:
+                memories[operand] = memories[value]
+        return tuple(memories)
+
+    def _is_tiny(self) -> bool:
+        if settings.always_compile() or any(HOST not in memories for memories in self._held_in.values()):
+            return False
+        on_host = self._devices.keys() == {HOST}
+        return all(_work(each, self._program, on_host) <= TINY for each in self._program.instructions)
+
+
+def _is_wide_view(node: Node) -> bool:
+    """It is cheaper to move what such a view looks at than to store the view first."""
+    return isinstance(node.op, View) and 2 * node.size > node.parents[0].size
+
+
+def _work(instruction: Instruction, program: Program, on_host: bool) -> int:
+    """How many elements a kernel would have to compute. On the host, a library is NumPy's own."""
+    op, shape, _, args = instruction
+    if op is INPUT or op is EMPTY or (on_host and isinstance(op, Library)):
+        return 0
+    if isinstance(op, Reduce | Library):
+        return max(prod(shape), *(program.instructions[arg].size for arg in args))
+    return op.window.size if isinstance(op, Update) else prod(shape)

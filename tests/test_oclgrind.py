@@ -1,0 +1,46 @@
+"""The suite again, on Oclgrind's simulated GPU, which reports data races and accesses out of bounds."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hardware import missing
+
+pytestmark = pytest.mark.large
+
+TESTS = Path(__file__).parent
+SELECTIONS = {
+    "test_ufuncs.py": "opencl",
+    "test_arrays.py": "opencl",
+    "test_pitfalls.py test_errors.py test_laziness.py test_plans.py": "opencl",
+    "test_random_programs.py": "opencl",
+    "test_opencl.py test_transfers.py": "not processor and not several_devices",
+}
+
+
+def simulated(arguments, log, **environment):
+    """Oclgrind's report on a run of Python."""
+    if not shutil.which("oclgrind"):
+        missing("oclgrind is not installed")
+    command = ["oclgrind", "--data-races", "--check-api", "--log", log, sys.executable, *arguments]
+    done = subprocess.run(command, cwd=TESTS, env=os.environ | environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-5000:] + done.stderr[-2000:]
+    return log.read_text()
+
+
+@pytest.mark.parametrize("files", SELECTIONS)
+def test_the_gpu_shape_has_no_race_and_stays_in_bounds(files, tmp_path):
+    options = ["-k", SELECTIONS[files], "-m", "not large", "-p", "no:cacheprovider"]
+    assert simulated(["-m", "pytest", *files.split(), *options], tmp_path / "log", EXAMPLES="50") == ""
+
+
+def test_a_missing_barrier_would_be_reported(tmp_path):
+    script = (
+        "import lazyarr as la, lazyarr.devices.opencl.c as c;"
+        "c.CFunction.barrier = lambda self: None;"
+        "la.arange(99).sum().eval(device='opencl')"
+    )
+    assert "data race" in simulated(["-c", script], tmp_path / "log")

@@ -1,0 +1,421 @@
+"""The OpenCL device's own kernels, the limits of real hardware, set-up, threads and forks."""
+
+import inspect
+import os
+import re
+import signal
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+from types import SimpleNamespace
+
+import numpy as np
+import pyopencl as cl
+import pytest
+from hardware import device_named, first_hardware, reporting
+from support import DTYPES, assert_same, check, counting, kinds, normal, output_of, sample
+
+import lazyarr as la
+from lazyarr.devices import opencl, registry
+from lazyarr.devices.codegen.emit import EMITTERS
+from lazyarr.devices.opencl import launcher, queue, scatter, schedule, teams
+
+TWELVE = "print(int((la.arange(4) * 2).sum().eval(device='opencl')))"
+SHAPES = pytest.mark.parametrize("is_processor", [True, False], ids=["processor", "gpu"])
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    """What each dispatch asked of the device."""
+    seen, launch = [], queue.Queue.launch
+
+    def recording(self, built, words, buffers, local_bytes, items, group):
+        argument_bytes = (len(words) if built.words_by_value else 8) + 8 * (1 + len(buffers))
+        seen.append(SimpleNamespace(argument_bytes=argument_bytes, local_bytes=local_bytes, items=items, group=group))
+        launch(self, built, words, buffers, local_bytes, items, group)
+
+    monkeypatch.setattr(queue.Queue, "launch", recording)
+    return seen
+
+
+def on_device(device, function, *arrays, rtol=0.0):
+    with la.use_device(device), counting() as counts:
+        check(function, *arrays, rtol=rtol)
+    assert counts.kernels_launched
+    assert not counts.host_steps
+
+
+def folds(xp, x):
+    return (xp.arange(4) * 2).sum(), x.sum(0), x.argmax(1), x - x.max(1, keepdims=True), x @ x.T
+
+
+# Kernels.
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_products_of_each_dtype(dtype, either_shape):
+    a, b = (sample(shape, seed=1) * (sample(shape) > 4) * 13 for shape in ((9, 21), (21, 11)))  # sparse, and it wraps
+    check(lambda xp, a, b: (a @ b, a @ b[:, 0]), *(abs(each).astype(dtype) for each in (a, b)))
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((70, 37), (37, 131)),
+        ((2, 1, 6, 5), (3, 5, 7)),
+        ((5, 600), (600, 6)),  # one tile, so the inner axis is cut
+        ((6, 1), (1, 6)),
+        ((50, 3, 3), (50, 3, 3)),
+        ((3, 40), (40, 90)),
+        ((90, 40), (40, 2)),
+        ((700,), (700,)),
+    ],
+)
+def test_products_of_each_shape_and_layout(left, right, either_shape, launches):
+    def products(xp, a, b):
+        pairs = (a, b), (xp.copy(a, "F"), xp.copy(b, "F")), (a[..., ::-1], xp.ones(b.shape))
+        return tuple(xp.copy(x @ y + 0, "C") for x, y in pairs)
+
+    with counting() as counts:
+        check(products, sample(left), sample(right, seed=1))
+    assert len(launches) >= counts.kernels_launched + 3
+    assert not counts.host_steps
+
+
+def test_a_product_spreads_nan_no_further_than_numpy(either_shape):
+    a, b = sample((7, 9)), sample((9, 6), seed=1)
+    a[2, 8], b[0, 5] = np.inf, np.nan
+    check(lambda xp, a, b: a @ b + 0, a, b)
+
+
+@pytest.mark.large
+def test_a_long_float32_product_is_accurate(either_shape):
+    a = abs(normal((6, 200_000), "float32"))
+    assert_same(la.asarray(a) @ la.asarray(a).T, (a.astype(float) @ a.T).astype("float32"), rtol=3e-6)
+
+
+@pytest.mark.parametrize("table", [scatter.MAX_TABLE, 70])
+@pytest.mark.parametrize("count", [200, 900])
+def test_the_last_write_to_an_element_stays(count, table, either_shape, monkeypatch):
+    def write(xp, flat, rows):
+        flat[::-1][indices] = xp.arange(count)
+        rows[1:, indices % 50] = xp.arange(count) + xp.arange(3)[:, None]
+        return flat, rows
+
+    monkeypatch.setattr(scatter, "MAX_TABLE", table)
+    indices = np.random.default_rng(0).integers(-150, 150, count)
+    check(write, sample(150), sample((4, 50), "int16"))
+
+
+def test_long_work_is_cut_into_dispatches(either_shape, launches, monkeypatch):
+    monkeypatch.setattr(schedule, "DISPATCH_COST", 100)
+    monkeypatch.setattr(teams, "ITEMS_PER_UNIT", 16)
+    with counting() as counts:
+        check(lambda xp, x: (x + 1, *folds(xp, x)), sample((150, 33)))
+    assert len(launches) > 3 * counts.kernels_launched
+
+
+def test_flat_positions_are_divided_exactly():
+    rng = np.random.default_rng(0)
+    kernel = SimpleNamespace(outer=2, passes=())
+    for extent in [2, 3, 5, 7, 641, 2**31 - 1, 2**31, 2**32 + 1, 2**62 + 1, *rng.integers(2, 2**40, 50).tolist()]:
+        factor, shift = teams.reciprocals(SimpleNamespace(kernel=kernel, extents=(9, extent)))
+        assert -(2**63) <= factor < 2**63
+        last = (2**63 - 1) // extent * extent
+        for position in (0, extent - 1, extent, last - 1, last, 2**63 - 1):
+            assert position * (factor % 2**64) >> 64 >> shift == position // extent
+
+
+@pytest.mark.parametrize("axis", ["map", None, 0, 1])
+def test_neighbouring_work_items_read_neighbouring_elements(axis, monkeypatch):
+    """One operation is made to give the number of the work-item that runs it, and is stored as a side result."""
+    monkeypatch.setitem(EMITTERS, "invert", lambda x: x.function.work_item("global_id") + x)
+    device = reporting(is_processor=False, compute_units=3)  # a device of its own, which keeps these kernels
+    readers = ~la.zeros((40, 128), int).to_device(device).eval()
+    results = [readers] if axis == "map" else [readers, readers.sum(axis)]
+    assert kinds(results) == ["kernel"]
+    la.eval(results)
+    assert np.all(np.diff(readers.numpy().reshape(-1, 32)) == 1)
+
+
+# Limits.
+
+
+@SHAPES
+@pytest.mark.parametrize("argument_bytes", [56, 1024])
+def test_the_limit_on_arguments(argument_bytes, is_processor, launches):  # mlx#1880
+    def many(xp, *arrays):
+        total = reduce(xp.add, [x[::-1] * n for n, x in enumerate(arrays)])
+        return xp.where(arrays[0], total, arrays[1]), *(total + x for x in arrays[:6])
+
+    device = reporting(argument_bytes=argument_bytes, is_processor=is_processor)
+    on_device(device, many, *(sample(9, seed=seed) for seed in range(argument_bytes // 7)))
+    on_device(device, folds, sample((6, 7)))
+    assert argument_bytes * 0.5 < max(each.argument_bytes for each in launches) <= argument_bytes
+
+
+def test_too_few_arguments_for_any_kernel_is_an_error_that_names_the_limit():
+    with pytest.raises(RuntimeError, match=r"56 bytes.*takes 48.*MAX_PARAMETER_SIZE"):
+        la.use_device(reporting(argument_bytes=48))
+
+
+@SHAPES
+@pytest.mark.parametrize("group_size", [1, 12])
+def test_the_limit_on_work_groups(group_size, is_processor, launches):  # futhark#1708
+    on_device(reporting(group_size=group_size, is_processor=is_processor), folds, sample((40, 70)))
+    assert max(each.group for each in launches) <= group_size
+
+
+def test_a_kernel_may_allow_a_smaller_work_group_than_its_device(launches, monkeypatch):
+    info, query = cl.Kernel.get_work_group_info, cl.kernel_work_group_info.WORK_GROUP_SIZE
+    monkeypatch.setattr(cl.Kernel, "get_work_group_info", lambda *args: 24 if args[1] == query else info(*args))
+    on_device(reporting(is_processor=False, compute_units=5), folds, sample((40, 70)))
+    assert max(each.group for each in launches) == 16
+
+
+@SHAPES
+@pytest.mark.parametrize("local_bytes", [8, 700])
+def test_the_limit_on_local_memory(local_bytes, is_processor, launches):
+    on_device(reporting(local_bytes=local_bytes, is_processor=is_processor), folds, sample((40, 70)))
+    assert max(each.local_bytes for each in launches) <= local_bytes
+
+
+@SHAPES
+def test_workspaces_fit_the_largest_allocation(is_processor):
+    def program(xp, x):
+        e = xp.sqrt(abs(x[:5]) + 1) ** 2 // 1
+        x[np.arange(2000) % 5, 1] = 3
+        return x.sum(0), x.argmax(), e - e.max(1, keepdims=True)
+
+    data = sample((5, 2000), "int8")
+    on_device(reporting(allocation_bytes=80_000, is_processor=is_processor), lambda xp, x: program(xp, x * 1.0), data)
+
+
+def test_an_array_over_the_largest_allocation_is_an_error_that_names_the_limit():  # arrayfire-python#150
+    x = la.asarray(sample(3), device=reporting(allocation_bytes=16))
+    y, line = x * 2, inspect.currentframe().f_lineno
+    with pytest.raises(MemoryError, match=r"24 bytes .* 16 bytes \(CL_DEVICE_MAX_MEM_ALLOC_SIZE\)"):
+        y.eval()
+    with pytest.raises(MemoryError, match=rf"MAX_MEM_ALLOC_SIZE.*test_opencl.py:{line + 4}"):
+        la.arange(3, device=x.device).eval()
+    assert (la.arange(2, device=x.device) + 1).tolist() == [1, 2]
+    assert_same(y.eval(device="cpu"), sample(3) * 2)
+
+
+def test_a_device_that_runs_out_of_memory_raises_memory_error_and_loses_nothing(monkeypatch):
+    def refuse(nbytes):
+        raise cl.MemoryError(cl._cl._ErrorRecord("clCreateBuffer", cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, ""))
+
+    y = la.asarray(sample(5000), device=device_named("opencl")) + 1
+    with monkeypatch.context() as patch, pytest.raises(MemoryError, match="on the device"):
+        la.devices.empty_pool()
+        patch.setattr(registry.get("opencl").queue, "_allocator", refuse)
+        y.eval()
+    assert_same(y, sample(5000) + 1)
+
+
+@SHAPES
+def test_without_float64_its_operations_are_visible_host_steps(is_processor):  # bohrium#202
+    device, data = reporting(float64=False, is_processor=is_processor), normal((9, 9))
+    x = la.asarray(data, device=device)
+    y = (x @ x + 0.1).astype("float32") * 2
+    assert kinds(y) == ["host", "host", "host", "transfer", "kernel"]
+    assert "the device has no kernel for it" in str(la.plan(y))
+    with counting() as counts:
+        assert_same(y, (data @ data + 0.1).astype("float32") * 2)
+    assert counts.host_steps == 3
+    with la.use_device(device):
+        check(lambda xp, x: (xp.concatenate([x[1:] / 3, x[[0, 0]]]), x.mean(0)), sample((5, 4), "int32"))
+
+
+@SHAPES
+def test_no_other_dtype_puts_a_double_in_a_kernel(is_processor):  # pyopencl#77
+    device = reporting(float64=False, exact_division=True, is_processor=is_processor)  # nothing is built
+    functions = [f for f in vars(np).values() if isinstance(f, np.ufunc) and not f.signature and f is not np.isnat]
+    checked = 0
+    for function in functions:
+        for dtype in map(np.dtype, ("int32", "uint64", "float32")):
+            try:
+                types = function.resolve_dtypes((*[dtype] * function.nin, *[None] * function.nout))
+            except TypeError:
+                continue
+            if np.dtype(float) not in types:
+                y = getattr(la, function.__name__)(*[la.arange(9).astype(dtype)] * function.nin)
+                (step,) = la.plan(y, device=device).steps
+                assert not re.search(r"double|p[+-]\d+\b", launcher.source(step.work, registry.get(device).limits).text)
+                checked += 1
+    assert checked > 150
+
+
+@SHAPES
+@pytest.mark.parametrize("float64", [True, False])
+def test_float32_division_is_exact_where_the_device_does_not_promise_it(float64, is_processor):
+    device = reporting(exact_division=False, float64=float64, is_processor=is_processor)
+    data = abs(normal(500, "float32"))
+    y = la.sqrt(la.asarray(data, device=device) / 7)
+    if float64:
+        text = launcher.source(la.plan(y).steps[-1].work, registry.get(device).limits).text
+        assert re.findall(r"const ([a-z]+)\d* \w+ = (?:sqrt|v\d+ /)", text)[-2:] == ["double", "double"]
+    else:
+        assert kinds(y) == ["host", "host", "transfer"]
+    assert_same(y, np.sqrt(data / 7))
+
+
+# Set-up.
+
+
+def fake(name, kind, unified=True, **others):
+    reports = {"available": True, "compiler_available": True, "endian_little": True, "profile": "FULL_PROFILE"}
+    return SimpleNamespace(name=name, type=kind, host_unified_memory=unified, extensions="", **reports | others)
+
+
+def test_a_gpu_comes_first(monkeypatch):
+    cpu, gpu = cl.device_type.CPU, cl.device_type.GPU
+    platforms = [
+        [fake("processor", cpu)],
+        [fake("integrated", gpu), fake("without int64", gpu, profile="EMBEDDED_PROFILE")],
+        [fake("busy", gpu, False, available=False), fake("discrete", gpu, False)],
+    ]
+    monkeypatch.setattr(cl, "get_platforms", lambda: [SimpleNamespace(get_devices=each.copy) for each in platforms])
+    assert [hardware.name for hardware in opencl.all_hardware()] == ["discrete", "integrated", "processor"]
+
+
+def test_devices_are_numbered():
+    hardware = first_hardware()
+    assert registry.get("opencl") is registry.get("opencl:0")
+    with pytest.raises(ValueError, match=rf"'opencl:99'.*'opencl:0' \({re.escape(hardware.name.strip())}\)"):
+        la.ones(3, device="opencl:99")
+
+
+@pytest.mark.large
+def test_a_second_device(python):
+    if "Portable" not in first_hardware().platform.name:
+        pytest.skip("only PoCL makes a second device on request")
+    script = """
+        x = (la.arange(4, device="opencl") * 2).eval()
+        y = x.to_device("opencl:1").sum()
+        print(*(step.runs_in for step in la.plan(y).steps), int(y))
+    """
+    assert output_of(python(script, POCL_DEVICES="pthread basic")) == ["host", "opencl:1", "opencl:1", "12"]
+
+
+@pytest.mark.large
+def test_with_no_platform_the_error_says_what_to_install_and_the_cpu_works(python):
+    script = """
+        import pyopencl as cl
+
+        def get_platforms():
+            raise cl.LogicError(cl._cl._ErrorRecord("clGetPlatformIDs", cl.status_code.PLATFORM_NOT_FOUND_KHR, ""))
+
+        cl.get_platforms = get_platforms
+        y = (la.arange(4) * 2).sum()
+        try:
+            y.eval(device="opencl")
+        except RuntimeError as error:
+            print("pyopencl[pocl]" in str(error), "driver" in str(error), int(y))
+    """
+    assert output_of(python(script)) == ["True", "True", "12"]
+
+
+def test_the_users_build_options_do_not_relax_the_maths(monkeypatch):
+    monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-cl-fast-relaxed-math -Dsqrt=exp")
+    big = np.float32(1e20)
+    on_device(reporting(compute_units=7), lambda xp, x: (xp.isnan(x / x), xp.sqrt(x) + big - big), np.float32([0, 4]))
+
+
+# Threads and processes.
+
+
+def test_threads_launch_the_same_kernels_at_once(either_shape):  # numexpr#569
+    def work(n):
+        x = la.asarray(sample((9, 5 + n), seed=n), device=device)
+        want = sample((9, 5 + n), seed=n) * n
+        assert_same((x * n).sum(1), want.sum(1))
+        assert_same((x * n) @ x.T + 0, want @ sample((9, 5 + n), seed=n).T + 0)
+
+    device, interval = registry.current(), sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(work, range(24)))
+    finally:
+        sys.setswitchinterval(interval)
+
+
+def test_the_cache_of_built_kernels_is_bounded(monkeypatch):
+    monkeypatch.setattr(queue, "MAX_BUILT", 2)
+    device = reporting(compute_units=9)
+    for count in (1, 2, 3, 1):
+        assert sum([la.arange(5, device=device)] * count).tolist() == [n * count for n in range(5)]
+    assert len(registry.get(device).queue._built) == 2
+
+
+@pytest.mark.large
+def test_processes_share_the_drivers_cold_cache(python, tmp_path):  # pocl#1480
+    first_hardware()
+    processes = [python(TWELVE, POCL_CACHE_DIR=str(tmp_path / "pocl")) for _ in range(4)]
+    assert [output_of(process) for process in processes] == [["12"]] * 4
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(
+    ("before", "in_child"),
+    [
+        ("pass", "12"),
+        ("x = (la.arange(1e5) + 1).eval(device='opencl'); (x + 1).eval()", "spawn"),
+        ("import pyopencl; context = pyopencl.create_some_context(False)", "spawn"),
+    ],
+)
+def test_a_forked_child_gets_a_result_or_a_clear_error(before, in_child, python):  # pyopencl#156
+    first_hardware()
+    script = f"""
+        import os, sys, warnings
+        warnings.simplefilter("ignore")
+        x = la.ones(3)
+        {before}
+        if os.fork():
+            print(os.wait()[1])
+            {TWELVE}
+            sys.exit()
+        try:
+            x.numpy()
+            {TWELVE}
+        except RuntimeError as error:
+            print("spawn" if "fork" in str(error) and "'spawn'" in str(error) else error)
+        del x
+        la.devices.empty_pool()
+        print(int((la.arange(4) * 2).sum()))
+    """
+    assert output_of(python(script)) == [in_child, "12", "0", "12"]
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(
+    "endless", ["la.sin(la.arange(1e13)).sum()", "(big := la.ones((20_000, 20_000), 'int8')) @ big"]
+)
+def test_ctrl_c_stops_a_long_eval(endless, python):
+    if not opencl.limits_of(first_hardware()).is_processor and "@" in endless:
+        pytest.skip("a GPU is done too soon")
+    script = f"""
+        from lazyarr.devices.opencl.queue import Queue
+
+        def announcing(*args, launch=Queue.launch):
+            Queue.launch = launch
+            launch(*args)
+            print("started", flush=True)
+
+        Queue.launch = announcing
+        try:
+            ({endless}).eval(device="opencl")
+        except KeyboardInterrupt:
+            {TWELVE}
+    """
+    process = python(script)
+    try:
+        assert process.stdout.readline() == "started\n"
+        time.sleep(1)
+        os.kill(process.pid, signal.SIGINT)
+        assert output_of(process, timeout=60) == ["12"]
+    finally:
+        process.kill()
