@@ -119,6 +119,8 @@ def test_the_demo_names_a_file_that_is_no_image(tmp_path):
 )
 def test_links_and_examples_in_the_docs_work(page, default_mode):
     text, names = page.read_text(), {}
+    if 'device="opencl"' in text:
+        device_named("opencl")
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists()
     for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
