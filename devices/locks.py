@@ -22,10 +22,29 @@ at_fork(after_in_child=lambda: _loaded_before_fork.update(sys.modules))
 inherited = _loaded_before_fork.__contains__  # whether a module came with a fork
 
 
+_locks: list[threading.RLock] = []
+_held_for_fork: list[threading.RLock] = []
+
+
+def _acquire_all() -> None:
+    for lock in _locks[::-1]:
+        lock.acquire()
+        _held_for_fork.append(lock)
+
+
+def _release_all() -> None:
+    held, _held_for_fork[:] = _held_for_fork[::-1], []
+    for lock in held:
+        lock.release()
+
+
+# Registered first, so that it runs last: a handler that waits for other threads must not hold these.
+at_fork(before=_acquire_all, after_in_parent=_release_all, after_in_child=_release_all)
+
+
 def fork_safe_lock() -> threading.RLock:
     """A lock that no other thread holds at a fork. Make only a fixed number: they are never freed."""
-    lock = threading.RLock()
-    at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    _locks.append(lock := threading.RLock())
     return lock
 
 

@@ -42,7 +42,7 @@ def request(roots: Sequence[Node], device: str | None, deliver: bool) -> Request
     deliveries = {}
     if deliver and not registry.only_host_memory():
         for root in roots:
-            memory = registry.get(device or root.device or name).memory
+            memory = registry.get(device or root.device or (registry.current() if root.stored else name)).memory
             if memory != HOST or device or root.device:
                 deliveries[root] = memory
     return Request(roots, name, device is not None, deliveries)

@@ -169,6 +169,24 @@ def test_a_forked_child_evaluates(python):  # pyopencl#156
     assert output_of(python(script)) == ["0"] * 5
 
 
+def test_a_fork_waits_for_a_thread_that_is_overwriting_an_input_and_has_yet_to_compile(python):
+    script = """
+        import os, threading, time, warnings
+        from lazyarr.devices.cpu import jit
+        warnings.simplefilter("ignore")
+        entry, reached = jit.entry, threading.Event()
+        jit.entry = lambda kernel: reached.set() or time.sleep(0.5) or entry(kernel)
+        x = la.asarray(np.ones(9))
+        x += 1
+        threading.Thread(target=x.eval).start()
+        reached.wait()
+        if not os.fork():
+            os._exit(int(x[0]))
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert output_of(python(script), timeout=60) == ["2"]
+
+
 @pytest.mark.parametrize("endless", ["la.sin(la.arange(1e13)).sum()", "la.sin(x[:, None] * x).sum(1)"])
 def test_ctrl_c_stops_a_long_eval(endless, python):  # numba#6011
     script = f"""

@@ -16,7 +16,7 @@ from lazyarr.devices.codegen.abi import Chunks, Phase
 from lazyarr.devices.codegen.body import BLOCK, Body, Results, Scope, from_word, to_word
 from lazyarr.devices.codegen.emit import EMITTERS
 from lazyarr.devices.codegen.folds import Accumulator
-from lazyarr.devices.codegen.values import I64, U64, Pointer, Value, intrinsic, libm
+from lazyarr.devices.codegen.values import I64, U64, Pointer, Value, Variable, intrinsic, libm
 from lazyarr.devices.opencl.c import CFunction
 from lazyarr.devices.opencl.hardware import Limits
 from lazyarr.devices.opencl.queue import Built
@@ -160,7 +160,10 @@ class _Teams(FlatBody):
     def _divided_row(self, task: Value) -> None:
         function, phase, (only, last) = self.function, self.function.phase, self.kernel.passes
         points = self.volume(range(self.kernel.outer))
-        chunk = task / points
+        found = Variable(function.index(0))
+        with function.when(task >= points):  # a division, which short rows are spared
+            found.set(task / points)
+        chunk = found.get()
         scope = self.enter_all(self.outside, self.indices(range(self.kernel.outer), task - chunk * points))
         accumulators = self.accumulators(only, 1)
         partials = self.partial_folds([each.each_lane() for each in accumulators], points)
