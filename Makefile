@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+POCL := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),.venv/installed-pocl)
 
 .PHONY: demo test lint bench gpu
 
-demo: .venv/installed-demo $(if $(filter opencl%,$(DEVICE)),.venv/installed-dev)
+demo: .venv/installed-demo $(if $(filter opencl%,$(DEVICE)),$(POCL))
 	$(BIN)/python examples/photograph.py $(if $(IMAGE),"$(IMAGE)") $(if $(DEVICE),--device "$(DEVICE)")
 
 test: .venv/installed-dev
@@ -14,7 +15,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: .venv/installed-bench
+bench: .venv/installed-bench $(POCL)
 	$(BIN)/python benchmarks/overheads.py
 	$(BIN)/python benchmarks/run.py $(ARGS)
 

@@ -8,10 +8,12 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from importlib import import_module
 
+import numpy
+
 from lazyarr.devices import settings
 from lazyarr.devices.base import Device
 from lazyarr.devices.locks import fork_safe_lock
-from lazyarr.scheduler.program import HOST
+from lazyarr.scheduler.program import HOST, MIN_BUFFERS, Capabilities
 
 ENTRY_POINT_GROUP = "lazyarr.devices"
 
@@ -68,12 +70,27 @@ def _open(name: str) -> bool:
         if factory is None or (arguments and not _takes_a_number(factory)):
             return False
         device = factory(*arguments)
-        if not isinstance(device, Device):
-            raise TypeError(f"the factory of the device {name!r} gave {device!r}, which is not a Device")
+        if fault := _fault(device):
+            raise TypeError(f"the device {name!r} cannot be used: {fault}")
         if device.memory != HOST:
             _owners.setdefault(device.memory, device)
         _opened[name] = device
         return True
+
+
+def _fault(device: object) -> str | None:
+    if not isinstance(device, Device):
+        return f"its factory gave {device!r}, which is not a Device"
+    if not isinstance(getattr(device, "memory", None), str):
+        return "its `memory` must be a name"
+    limits = getattr(device, "capabilities", None)
+    if not isinstance(limits, Capabilities):
+        return "its `capabilities` must be a Capabilities"
+    if not all(isinstance(each, frozenset) for each in (limits.dtypes, limits.lacks, limits.libraries)):
+        return "its capabilities `dtypes`, `lacks` and `libraries` must be frozensets"
+    if not all(isinstance(each, numpy.dtype) for each in (*limits.dtypes, *(dtype for _, dtype in limits.lacks))):
+        return "its capabilities must give each dtype as a `numpy.dtype`"
+    return f"its `max_buffers` must be at least {MIN_BUFFERS}" if limits.max_buffers < MIN_BUFFERS else None
 
 
 def _factory(name: str) -> Factory | None:

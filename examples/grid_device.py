@@ -20,7 +20,7 @@ class Buffer:
 
 class GridDevice(Device):
     memory = "grid"
-    capabilities = Capabilities(dtypes=frozenset(map(numpy.dtype, "?bBhHiIlLqQfd")), max_scratch=0)
+    capabilities = Capabilities(dtypes=frozenset(map(numpy.dtype, "?bBhHiIlLqQfd")))
 
     def allocate(self, nbytes):
         return Buffer(nbytes)

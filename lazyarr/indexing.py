@@ -13,7 +13,7 @@ from lazyarr.cell import empty_node, in_buffer
 from lazyarr.conversion import asarray
 from lazyarr.devices.counters import count
 from lazyarr.elements import element
-from lazyarr.elementwise import clip
+from lazyarr.elementwise import clip, where
 from lazyarr.layout import Order, order_like
 from lazyarr.recording import as_array, constant, node_of, placed_node, record_map, result, result_in_order, view
 from lazyarr.scheduler.graph import Node, Scalar
@@ -54,7 +54,12 @@ def read(x: Array, key: Any) -> Array:
 
 def write(x: Array, key: Any, value: ArrayLike) -> None:
     writing.check_writable(x, "setitem")
-    selection, origin = _select(x, key), caller("setitem")
+    origin = caller("setitem")
+    if _is_mask_of(x, key) and not numpy.ndim(value):  # how many places are true does not matter
+        mask = asarray(key, device=x._cell.node.device)[(..., *[None] * (x.ndim - key.ndim))]
+        writing.assign(x._cell, x._layout, where(mask, asarray(value, x.dtype), x), origin)
+        return
+    selection = _select(x, key)
     if not selection.lookups:
         writing.assign(x._cell, selection.window, value, origin)
         return
@@ -64,6 +69,10 @@ def write(x: Array, key: Any, value: ArrayLike) -> None:
     if window.size:
         parents = [node_of(each, origin, window.shape, order) for each in (source, moved_by)]
         writing.scatter(x._cell, window.pick(order), parents[0], parents[1], origin)
+
+
+def _is_mask_of(x: Array, key: Any) -> bool:
+    return isinstance(key, Array | numpy.ndarray) and key.dtype == bool and key.shape == x.shape[: key.ndim]
 
 
 def take(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from lazyarr.devices import registry, settings
 from lazyarr.devices.base import Device
 from lazyarr.scheduler.graph import Node
-from lazyarr.scheduler.primitives import EMPTY, INPUT, Library, Reduce, Update, View
+from lazyarr.scheduler.primitives import EMPTY, INPUT, Library, Map, Reduce, Update, View
 from lazyarr.scheduler.program import HOST, Assignment, Instruction, Program
 from lazyarr.scheduler.trace import Trace
 
@@ -74,11 +74,21 @@ class Route:
             return {HOST: registry.get("numpy")}
         return self._devices if HOST in self._devices else {**self._devices, HOST: registry.get("numpy")}
 
-    def plan(self, as_tiny: bool) -> Plan:
+    @property
+    def moving_inputs(self) -> list[int]:
+        """Those that are not yet where they are read."""
+        first = HOST if self.tiny else next(iter(self._devices))
+        reading = {} if self.tiny else dict(enumerate(self._memories))
+        return [value for value, memories in self._held_in.items() if reading.get(value, first) not in memories]
+
+    def plan(self, to_run: bool) -> Plan:
+        """Tiny work runs unfused, but is shown and measured as its device would fuse it."""
         from lazyarr.scheduler import planner, transfers  # the stages take as long to import as all the rest
 
-        devices, memories = (self.devices, ()) if as_tiny else (self._devices, self._memories)
-        assignment = Assignment(tuple([(memory, each.capabilities) for memory, each in devices.items()]), memories)
+        devices = tuple([(memory, device.capabilities) for memory, device in self._devices.items()])
+        assignment = Assignment(devices, self._memories)
+        if self.tiny:
+            assignment = Assignment(((HOST, registry.get("numpy").capabilities if to_run else devices[0][1]),))
         plan = planner.plan(self._program, assignment)
         return plan if self._only_host else transfers.with_transfers(plan, self._held_in, self._wanted_in)
 
@@ -87,10 +97,10 @@ class Route:
         placed = {name: registry.get(name) for name in dict.fromkeys(node.device for node in nodes) if name}
         if all(device.memory == first.memory for device in placed.values()):
             return ()
-        memories = [first.memory] * len(nodes)
+        memories, results = [first.memory] * len(nodes), set(self._program.results)
         for value in reversed(range(len(nodes))):
             node = nodes[value]
-            if node.device and not node.stored and not _is_wide_view(node):
+            if node.device and not node.stored and (value in results or not _is_cheaper_to_move_first(node)):
                 memories[value] = placed[node.device].memory
                 self._devices.setdefault(memories[value], placed[node.device])
             for operand in self._program.instructions[value].args:
@@ -104,9 +114,11 @@ class Route:
         return all(_work(each, self._program, on_host) <= TINY for each in self._program.instructions)
 
 
-def _is_wide_view(node: Node) -> bool:
-    """It is cheaper to move what such a view looks at than to store the view first."""
-    return isinstance(node.op, View) and 2 * node.size > node.parents[0].size
+def _is_cheaper_to_move_first(node: Node) -> bool:
+    """Whether this is a large view or a widening cast, whose operand should be moved instead."""
+    if isinstance(node.op, View):
+        return 2 * node.size > node.parents[0].size
+    return node.op == Map("cast") and node.nbytes > node.parents[0].nbytes
 
 
 def _work(instruction: Instruction, program: Program, on_host: bool) -> int:

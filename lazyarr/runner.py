@@ -16,6 +16,7 @@ from lazyarr.routing import Request, Route
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.origin import site
 from lazyarr.scheduler.primitives import INPUT, View
+from lazyarr.scheduler.program import HOST
 from lazyarr.scheduler.table import format_bytes
 from lazyarr.scheduler.trace import Trace, trace
 
@@ -27,6 +28,7 @@ DATA_ERRORS = (IndexError, ValueError, MemoryError)
 # Guards the graph while it is traced or results are stored, but not while steps run.
 graph_lock = threading.Condition()
 # Inputs that are being overwritten, and the results on their way from them: nobody else may compute with either.
+# Inputs that are being moved are claimed too, so that threads do not each make a copy.
 _claimed: set[Node] = set()
 
 
@@ -44,8 +46,8 @@ def plan_nodes(roots: Sequence[Node], device: str | None) -> Plan:
         traced = _trace(request)
         route = Route(request, traced)
     sites = {value: site(node.origin, node.label) for value, node in enumerate(traced.nodes) if node.origin}
-    memory = registry.get(request.device).memory
-    return replace(route.plan(as_tiny=False), device=request.device, runs_in=memory, tiny=route.tiny, sites=sites)
+    memory = HOST if route.tiny else registry.get(request.device).memory
+    return replace(route.plan(to_run=False), device=request.device, runs_in=memory, tiny=route.tiny, sites=sites)
 
 
 def evaluate(
@@ -68,19 +70,19 @@ def _attempt(request: Request, memory_limit: int | None) -> Exception | None:
             if not nodes:
                 return None
             route, slots = Route(request, traced), _bind(nodes)
-            if program.spendable:
-                claim = [nodes[value] for value in (*program.results, *program.spendable)]
-                _claimed.update(claim)
+            overwriting = (*program.results, *program.spendable) if program.spendable else ()
+            claim = [nodes[value] for value in (*overwriting, *route.moving_inputs)]
+            _claimed.update(claim)
         if memory_limit is not None:
-            _check_limit(route.plan(as_tiny=False), memory_limit)
-        plan = route.plan(route.tiny)
+            _check_limit(route.plan(to_run=False), memory_limit)
+        plan = route.plan(to_run=True)
         try:
             execute(plan, route.devices, slots, count_host_steps=not route.tiny)
             _commit(plan, nodes, slots, program.results)
         except BaseException:
             # With inputs overwritten, what has been computed is the only way on for the rest of the graph.
             with uninterrupted():
-                _commit(plan, nodes, slots, range(len(nodes)) if claim else program.results)
+                _commit(plan, nodes, slots, range(len(nodes)) if overwriting else program.results)
             raise
         for node in nodes:
             if node.parents:

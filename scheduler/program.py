@@ -11,6 +11,7 @@ from lazyarr.scheduler.primitives import Primitive
 from lazyarr.scheduler.window import Shape
 
 HOST = "host"  # the name of the memory that NumPy can read
+MIN_BUFFERS = 4  # that a kernel must be allowed: `where` reads three arrays
 
 
 class Instruction(NamedTuple):
@@ -48,8 +49,8 @@ class Capabilities(NamedTuple):
     max_cost: int = 600  # of one kernel's operations, in additions: bounds the time to compile
     max_arguments: int = 128  # arrays and scalars that one kernel reads
     max_row: int = 1 << 20  # elements in a row that a kernel passes over more than once
-    max_buffers: int = maxsize  # that one kernel reads or writes: at least 4. Unlike the above, a hard limit.
-    max_scratch: int = maxsize  # bytes that a row may keep between passes; what does not fit is computed again
+    max_buffers: int = maxsize  # that one kernel reads or writes; unlike the above, a hard limit
+    max_scratch: int = 0  # bytes that a row may keep between passes; what does not fit is computed again
     lacks: frozenset[tuple[str, DType]] = frozenset()  # operations, with their result's dtype, that are host steps
     libraries: frozenset[str] = frozenset()  # routines that run in the device's own memory; the host has them all
     fuses: bool = True  # if not, each operation is a kernel

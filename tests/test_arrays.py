@@ -146,6 +146,15 @@ def test_overlapping_writes(statement, shape):
     check(program, sample(shape))
 
 
+@pytest.mark.parametrize("statement", ["x[x > 2] = 0.5", "x.T[::-1][x[0] < 0] = x[1, 1]", "x[1:][x[:-1] < 0] = True"])
+def test_a_number_written_through_a_mask(statement):
+    def program(xp, x):
+        exec(statement)
+        return x
+
+    check(program, sample((5, 7), "int16"))
+
+
 def test_scalars_are_values():
     def program(xp, a):
         first, total = a[0], a.sum()

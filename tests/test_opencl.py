@@ -318,6 +318,14 @@ def test_with_no_platform_the_error_says_what_to_install_and_the_cpu_works(pytho
     assert output_of(python(script)) == ["True", "True", "12"]
 
 
+def test_a_missing_linker_is_an_error_and_not_the_end_of_the_process(monkeypatch):
+    if "PoCL 3.0" not in first_hardware().platform.version:
+        pytest.skip("other drivers bring their own")
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(RuntimeError, match="binutils"):
+        la.use_device(reporting(compute_units=11))
+
+
 def test_the_users_build_options_do_not_relax_the_maths(monkeypatch):
     monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-cl-fast-relaxed-math -Dsqrt=exp")
     big = np.float32(1e20)

@@ -56,6 +56,23 @@ def test_a_bad_registration_is_named():
         la.use_device("text")
 
 
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ({"dtypes": {np.dtype("f8")}}, "frozensets"),
+        ({"dtypes": frozenset({np.float64})}, "numpy.dtype"),
+        ({"lacks": frozenset({("add", np.float64)})}, "numpy.dtype"),
+        ({"max_buffers": 3}, "at least 4"),
+    ],
+)
+def test_a_mistake_in_the_capabilities_is_named(mistake, message):
+    la.devices.register(
+        "mine", type("Mine", (CPUDevice,), {"capabilities": CPUDevice.capabilities._replace(**mistake)})
+    )
+    with pytest.raises(TypeError, match=f"'mine'.*{message}"):
+        la.use_device("mine")
+
+
 def test_an_installed_package_adds_a_device_through_its_entry_point(python, tmp_path):
     metadata = tmp_path / "site" / "grids-1.0.dist-info"
     metadata.mkdir(parents=True)

@@ -2,6 +2,7 @@
 
 import pickle
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -120,6 +121,22 @@ def test_each_operation_runs_where_its_first_placed_operand_is(x):
     assert_same(y, DATA * 2 + np.square(DATA * 4).sum(0))
 
 
+def test_an_operand_is_moved_before_it_is_widened_or_broadcast(x):
+    narrow, on_cpu = x[0].astype("uint8").eval(), la.asarray(DATA, device="cpu")
+    assert moved((on_cpu + narrow).eval) == narrow.nbytes
+
+
+def test_threads_share_one_upload():
+    x = la.asarray(np.ones(100_000, "uint8"), device=device_named("opencl"))
+    with ThreadPoolExecutor(4) as pool:
+        assert moved(lambda: list(pool.map(lambda n: (x[:9] + n).eval(), range(4)))) == x.nbytes
+
+
+def test_a_number_written_through_a_mask_moves_nothing(x):
+    assert moved(lambda: (x.__setitem__(x > 3, 0), x.__setitem__(x[:, 0] < 0, -1), x.eval())) == 0
+    assert_same(x, np.where(DATA[:, :1] < 0, -1, np.where(DATA > 3, 0, DATA)))
+
+
 def test_to_device_moves_the_result_and_not_the_work(x):
     y = (x * x).sum(0).to_device("cpu")
     assert (y.device, kinds(y)) == ("cpu", ["kernel", "transfer"])
@@ -143,8 +160,10 @@ def test_a_device_named_to_eval_runs_everything(x):
 
 
 def test_tiny_work_on_host_data_builds_nothing_and_device_data_is_not_fetched_for_it(x, default_mode):
+    small = la.asarray(DATA[0], device="opencl") * 7 - 1
+    assert kinds(small) == ["kernel", "transfer"]
     with counting() as counts:
-        small = (la.asarray(DATA[0], device="opencl") * 7 - 1).eval()
+        small.eval()
     assert (counts.kernels_launched, counts.host_steps, counts.bytes_transferred) == (0, 0, small.nbytes)
     assert moved((x[0] + small).eval) == 0
     square = la.asarray(sample((99, 99)), device="opencl")

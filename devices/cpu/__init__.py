@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from sys import maxsize
 
 import numpy
 
@@ -13,7 +14,7 @@ from lazyarr.scheduler.program import Capabilities
 
 
 class CPUDevice(NumPyDevice):
-    capabilities = Capabilities(dtypes=frozenset(map(numpy.dtype, "?bBhHiIlLqQfd")))
+    capabilities = Capabilities(dtypes=frozenset(map(numpy.dtype, "?bBhHiIlLqQfd")), max_scratch=maxsize)
 
     def prepare(self, launch: Launch, frame: Frame) -> Callable[[], None]:
         from lazyarr.devices.cpu.launcher import prepare  # which imports LLVM

@@ -10,7 +10,7 @@ import pyopencl as cl
 
 from lazyarr.devices.base import Device, Frame
 from lazyarr.devices.opencl import copies, launcher, matmul
-from lazyarr.devices.opencl.hardware import Limits, all_hardware, limits_of
+from lazyarr.devices.opencl.hardware import Limits, all_hardware, check_linker, limits_of
 from lazyarr.devices.opencl.queue import DeviceBuffer, Queue
 from lazyarr.devices.opencl.source import max_buffers
 from lazyarr.scheduler.kernel import Launch
@@ -33,6 +33,7 @@ class OpenCLDevice(Device):
     """`memory` names this device's buffers. `limits` stands in for what the hardware reports."""
 
     def __init__(self, hardware: cl.Device, memory: str, limits: Limits | None = None) -> None:
+        check_linker(hardware)
         self.hardware = hardware
         self.memory = memory
         self.limits = limits or limits_of(hardware)
@@ -85,5 +86,5 @@ def _capabilities(limits: Limits) -> Capabilities:
     )
     if limits.is_processor:
         return shared._replace(max_scratch=min(PROCESSOR_SCRATCH, limits.allocation_bytes // 4))
-    # On a GPU, computing a value again costs less than a trip through memory.
-    return shared._replace(max_scratch=0, max_row=GROUP_ROW)
+    # On a GPU, computing a value again costs less than a trip through scratch, so it gets none.
+    return shared._replace(max_row=GROUP_ROW)

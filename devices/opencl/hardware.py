@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ NO_DEVICE = (
     "opencl: no OpenCL device was found. Install your GPU vendor's OpenCL driver, or, for a device on the "
     "processor, `pip install 'pyopencl[pocl]'` (lazyarr's extra `pocl`) or your system's PoCL package"
 )
+EMPTY_PLATFORMS = ". These platforms offer no usable device: {}. PoCL needs a cache folder that it can write to"
 FORKED = (
     "opencl: this process was forked from one that had loaded OpenCL, which does not survive a fork. "
     "Start processes with multiprocessing's 'spawn' method, or use the device 'cpu' here"
@@ -55,16 +57,25 @@ def refuse_if_forked() -> None:
         raise RuntimeError(FORKED)
 
 
+def check_linker(hardware: cl.Device) -> None:
+    """The PoCL that pip installs would end the process."""
+    if "PoCL 3.0" in hardware.platform.version and not shutil.which("ld"):
+        raise RuntimeError("opencl: PoCL links its kernels with `ld`, which is not on the PATH; install binutils")
+
+
 def all_hardware() -> list[cl.Device]:
     """The usable devices of every platform: GPUs with memory of their own, then other GPUs, then the rest."""
     refuse_if_forked()
     found: list[cl.Device] = []
+    platforms: list[cl.Platform] = []
     with suppress(cl.Error):  # which is how the loader says that there is no platform
-        for platform in cl.get_platforms():
-            with suppress(cl.Error):  # and a platform that it has no device
-                found += filter(_is_usable, platform.get_devices())
+        platforms += cl.get_platforms()
+    for platform in platforms:
+        with suppress(cl.Error):  # and a platform that it has no device
+            found += filter(_is_usable, platform.get_devices())
     if not found:
-        raise RuntimeError(NO_DEVICE)
+        names = ", ".join(repr(platform.name) for platform in platforms)
+        raise RuntimeError(NO_DEVICE + (EMPTY_PLATFORMS.format(names) if platforms else ""))
     return sorted(found, key=lambda hardware: (not _is_gpu(hardware), bool(hardware.host_unified_memory)))
 
 

@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 from lazyarr.devices.opencl.hardware import Limits
 from lazyarr.scheduler.operations import BOOL, DType
+from lazyarr.scheduler.program import MIN_BUFFERS
 
 POINTER_BYTES = 8
 MAX_ARGUMENTS = 255
 FIXED_ARGUMENTS = 3
-MIN_BUFFERS = 4  # for `where`
+
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
 
