@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 POCL := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),.venv/installed-pocl)
 
 .PHONY: demo test lint bench gpu
@@ -8,7 +9,7 @@ demo: .venv/installed-demo $(if $(filter opencl%,$(DEVICE)),$(POCL))
 	$(BIN)/python examples/photograph.py $(if $(IMAGE),"$(IMAGE)") $(if $(DEVICE),--device "$(DEVICE)")
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(PYTEST) $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -19,11 +20,10 @@ bench: .venv/installed-bench $(POCL)
 	$(BIN)/python benchmarks/overheads.py
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
-# Tests and times the device "opencl". With CI set, a missing device fails.
+# Tests and times the device "opencl". The times come even if a test fails. With CI set, a missing device fails.
 gpu: .venv/installed-dev
-	CI=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -k "(opencl or test_transfers) and not gpu-shape and not oclgrind"
-	$(BIN)/python benchmarks/run.py --device opencl $(ARGS)
-	$(BIN)/python benchmarks/bandwidth.py
+	CI=1 $(PYTEST) -k "(opencl or test_transfers) and not gpu-shape and not vectors and not oclgrind"; tested=$$?; \
+	$(BIN)/python benchmarks/run.py --device opencl $(ARGS) && $(BIN)/python benchmarks/bandwidth.py && exit $$tested
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -12,7 +13,7 @@ import numpy
 
 from lazyarr.devices import settings
 from lazyarr.devices.base import Device
-from lazyarr.devices.locks import fork_safe_lock
+from lazyarr.devices.locks import at_fork
 from lazyarr.scheduler.program import HOST, MIN_BUFFERS, Capabilities
 
 ENTRY_POINT_GROUP = "lazyarr.devices"
@@ -22,7 +23,8 @@ Factory = Callable[..., Device]
 _factories: dict[str, Factory] = {}
 _opened: dict[str, Device] = {}
 _owners: dict[str, Device] = {}  # of the memories that are not the host's
-_lock = fork_safe_lock()
+_opening: dict[str, threading.RLock] = {}
+at_fork(after_in_child=_opening.clear)
 _in_use: ContextVar[str | None] = ContextVar("lazyarr_device", default=None)
 
 
@@ -33,10 +35,10 @@ def register(name: str, factory: Factory) -> None:
     """
     if not isinstance(name, str) or not callable(factory):
         raise TypeError(f"register: takes a name and a function that makes a device, not {name!r} and {factory!r}")
-    with _lock:
-        _factories[name] = factory
-        for opened in [each for each in _opened if name in (each, each.rpartition(":")[0])]:
-            del _opened[opened]
+    _factories[name] = factory
+    for opened in list(_opened):
+        if name in (opened, opened.rpartition(":")[0]):
+            _opened.pop(opened, None)
 
 
 def checked(name: object, source: str) -> str:
@@ -61,7 +63,7 @@ def only_host_memory() -> bool:
 
 
 def _open(name: str) -> bool:
-    with _lock:
+    with _opening.setdefault(name, threading.RLock()):  # so that the factory is called once
         if name in _opened:
             return True
         family, _, number = name.rpartition(":")

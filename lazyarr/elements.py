@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from math import prod
+
 import numpy
 
 from lazyarr.cell import in_buffer
-from lazyarr.devices import transfers
+from lazyarr.devices import registry, transfers
 from lazyarr.devices.buffers import HostBuffer
+from lazyarr.runner import drop_stray_copies, graph_lock
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.program import HOST
@@ -32,7 +35,9 @@ def export(node: Node, window: Window) -> NDArray:
 
 
 def set_element(node: Node, position: int, number: numpy.generic) -> None:
-    """Write to every memory that holds a node, which nothing else may see."""
+    """Write to a node that nothing else may see, on its device and on the host."""
+    if len(node.buffers) > 1:
+        drop_stray_copies(node, node.device or registry.current())
     for memory, buffer in node.buffers.items():
         if memory != HOST:
             transfers.upload(memory, buffer, position * number.itemsize, numpy.array([number]).view(numpy.uint8))
@@ -45,7 +50,10 @@ def _on_host(node: Node, window: Window) -> tuple[HostBuffer, Window]:
     buffers = node.buffers
     if HOST not in buffers:
         memory, buffer = next(iter(buffers.items()))
-        if window.size < node.size or window.repeats:
+        if prod(extent for extent, stride in zip(*window[:2], strict=True) if stride) < node.size:
             return transfers.download_window(memory, buffer, node.dtype, window)
-        node.add_buffers({HOST: transfers.copied(buffer, node.nbytes, memory, HOST)})
+        copy = transfers.copied(buffer, node.nbytes, memory, HOST)
+        with graph_lock:
+            node.add_buffers({HOST: copy})
+        drop_stray_copies(node, node.device)
     return node.buffers[HOST], window

@@ -16,9 +16,11 @@ from lazyarr.cell import view_node
 from lazyarr.devices import registry
 from lazyarr.devices.counters import count
 from lazyarr.elements import element, export
-from lazyarr.runner import evaluate, plan_nodes
+from lazyarr.recording import placed_node
+from lazyarr.runner import evaluate, graph_lock, plan_nodes
 from lazyarr.scheduler.graph import Node
 from lazyarr.scheduler.operations import NDArray
+from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import INPUT
 from lazyarr.scheduler.program import HOST
 from lazyarr.scheduler.window import Window, whole
@@ -33,17 +35,18 @@ def eval(*arrays: Array | Iterable[Array], device: str | None = None, memory_lim
     A plan that needs more than `memory_limit` (bytes, or text such as "256MiB") is refused before it runs.
     """
     limit = None if memory_limit is None else arguments.byte_count("eval: memory_limit", memory_limit)
-    roots, name = _roots("eval", arrays), None if device is None else registry.checked(device, "eval")
-    evaluate(roots, name, limit, deliver=True)
+    given, name = _arrays("eval", arrays), None if device is None else registry.checked(device, "eval")
+    evaluate(_roots(given), name, limit, deliver=True)
     if name is not None and registry.get(name).memory != HOST:
-        for root in roots:
-            if root.device is None and root.op is INPUT:
-                root.device = name  # so that what is computed from it does not bring it back
+        with graph_lock:
+            for cell in (x._cell for x in given):  # so that what is computed from them does not bring them back
+                if cell.node.device is None and cell.node.op is INPUT:
+                    cell.node = placed_node(cell.node, name, caller("eval"))
 
 
 def plan(*arrays: Array | Iterable[Array], device: str | None = None) -> Plan:
     """What `eval` would do. It runs and compiles nothing; print it for a table."""
-    return plan_nodes(_roots("plan", arrays), None if device is None else registry.checked(device, "plan"))
+    return plan_nodes(_roots(_arrays("plan", arrays)), None if device is None else registry.checked(device, "plan"))
 
 
 def is_stored(x: Array) -> bool:
@@ -83,16 +86,21 @@ def numpy_ufunc(ufunc: numpy.ufunc, method: str, inputs: tuple[Any, ...], option
     return getattr(ufunc, method)(*(to_numpy(x) if isinstance(x, Array) else x for x in inputs), **options)
 
 
-def _roots(name: str, arrays: Iterable[Any]) -> list[Node]:
-    roots = []
-    for x in arrays:
+def _roots(arrays: list[Array]) -> list[Node]:
+    return [_source(x)[0] for x in arrays]
+
+
+def _arrays(name: str, arguments: Iterable[Any]) -> list[Array]:
+    """Those that are lazy and have elements."""
+    found = []
+    for x in arguments:
         if isinstance(x, Array):
-            roots += [_source(x)[0]] if x.size else []
+            found += [x] if x.size else []
         elif isinstance(x, list | tuple):
-            roots += _roots(name, x)
+            found += _arrays(name, x)
         elif not isinstance(x, numpy.ndarray | numpy.generic | int | float):
             raise TypeError(f"{name}: takes arrays, or lists and tuples of them, not {type(x).__name__}")
-    return roots
+    return found
 
 
 def _stored(x: Array) -> tuple[Node, Window]:

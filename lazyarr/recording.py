@@ -136,6 +136,7 @@ def placed_node(node: Node, device: str | None, origin: Origin) -> Node:
     node = in_buffer(node)
     if node.op is INPUT:
         moved = Node(INPUT, (), node.shape, node.dtype, origin).store(dict(node.buffers))
+        moved.label = node.label
     else:
         moved = Node(MAPS["cast"], (node,), node.shape, node.dtype, origin)
     moved.device = device
@@ -175,4 +176,5 @@ def _compute_now(name: str, operands: Sequence[Array], dtypes: Sequence[DType], 
             OPERATIONS[name].reference(*values, out=out)
     except (IndexError, ValueError) as error:
         raise arguments.renamed(error, origin[2]) from None
-    return result(Scalar(out.flat[0]))
+    device = next((x._cell.node.device for x in operands if x._cell.node.device), None)
+    return result(placed_node(Scalar(out.flat[0]), device, origin))

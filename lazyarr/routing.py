@@ -39,12 +39,13 @@ class Request(NamedTuple):
 def request(roots: Sequence[Node], device: str | None, deliver: bool) -> Request:
     """To `deliver` is to leave each root on its device. One that nobody sent to the host stays where it is."""
     name = device or next((root.device for root in roots if root.device), None) or registry.current()
-    deliveries = {}
-    if deliver and not registry.only_host_memory():
-        for root in roots:
-            memory = registry.get(device or root.device or (registry.current() if root.stored else name)).memory
-            if memory != HOST or device or root.device:
-                deliveries[root] = memory
+    if registry.only_host_memory():
+        return Request(roots, name, device is not None, {})
+    if device is None and not all(root.device for root in roots):
+        usual = registry.current()
+        name = name if registry.get(name).memory == registry.get(usual).memory else usual
+    memories = {root: registry.get(device or root.device or name).memory for root in roots if deliver}
+    deliveries = {root: memory for root, memory in memories.items() if memory != HOST or device or root.device}
     return Request(roots, name, device is not None, deliveries)
 
 
@@ -122,10 +123,10 @@ def _is_cheaper_to_move_first(node: Node) -> bool:
 
 
 def _work(instruction: Instruction, program: Program, on_host: bool) -> int:
-    """How many elements a kernel would have to compute. On the host, a library is NumPy's own."""
+    """How many elements a kernel would have to compute, or NumPy's result would have to move to a device."""
     op, shape, _, args = instruction
     if op is INPUT or op is EMPTY or (on_host and isinstance(op, Library)):
         return 0
     if isinstance(op, Reduce | Library):
         return max(prod(shape), *(program.instructions[arg].size for arg in args))
-    return op.window.size if isinstance(op, Update) else prod(shape)
+    return op.window.size if on_host and isinstance(op, Update) else prod(shape)

@@ -59,6 +59,15 @@ def evaluate(
         error = _attempt(request, memory_limit)
     if error:
         raise error
+    for node in request.deliveries:
+        drop_stray_copies(node, node.device)
+
+
+def drop_stray_copies(node: Node, home: str | None) -> None:
+    """If a stored node is on its device, let go of its copies on other devices."""
+    if home is not None and node.op is INPUT and (memory := registry.get(home).memory) in node.buffers:
+        with graph_lock:
+            node.buffers = {each: buffer for each, buffer in node.buffers.items() if each in (memory, HOST)}
 
 
 def _attempt(request: Request, memory_limit: int | None) -> Exception | None:
@@ -81,8 +90,10 @@ def _attempt(request: Request, memory_limit: int | None) -> Exception | None:
             _commit(plan, nodes, slots, program.results)
         except BaseException:
             # With inputs overwritten, what has been computed is the only way on for the rest of the graph.
+            # Otherwise a result on a device is dropped, since it may only have been queued.
+            finished = program.results if route.devices.keys() == {HOST} else ()
             with uninterrupted():
-                _commit(plan, nodes, slots, range(len(nodes)) if overwriting else program.results)
+                _commit(plan, nodes, slots, range(len(nodes)) if overwriting else finished)
             raise
         for node in nodes:
             if node.parents:

@@ -7,7 +7,7 @@ from math import prod
 from typing import NamedTuple
 
 from lazyarr.scheduler.operations import OPERATIONS, POSITIONAL
-from lazyarr.scheduler.primitives import SCALAR, Gather, Map, Reduce, View
+from lazyarr.scheduler.primitives import INPUT, SCALAR, Gather, Map, Reduce, View
 from lazyarr.scheduler.program import Instruction
 from lazyarr.scheduler.window import Shape, merged
 
@@ -27,12 +27,14 @@ class Estimate(NamedTuple):
 
     A `flat` value is a function of its flat position alone, so any reshape of it fuses.
     `sources` is a small hash set of the arrays that it starts from, and `height` the longest chain to them.
+    A `generated` value reads no stored array.
     """
 
     cost: int
     flat: bool
     sources: int
     height: int
+    generated: bool
 
 
 def short_tail(shape: Shape) -> int:
@@ -82,6 +84,7 @@ def estimate(instructions: dict[int, Instruction]) -> dict[int, Estimate]:
         for parent in parents:
             sources |= parent.sources
         height = 1 + max((parent.height for parent in parents), default=0)
-        estimates[number] = Estimate(min(cost, DEAR), flat, sources, height)
+        generated = op is not INPUT and all(parent.generated for parent in parents)
+        estimates[number] = Estimate(min(cost, DEAR), flat, sources, height, generated)
         use[number] = LOAD if (views[number] - 1) * cost > STORE else min(cost, DEAR)
     return estimates

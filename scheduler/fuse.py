@@ -144,7 +144,7 @@ class _Fuser:
         if may_fail and not any(covers(index.window, instruction.size) for _, index in demands):
             return "read in part, but checked as a whole"
         for (kernel, index), stage in demands.items():
-            if kernel.runs_in != self.assignment.memory(number):
+            if kernel.runs_in != self.assignment.memory(number) and not self._is_made_anywhere(number, kernel):
                 return "read on another device"
             if not kernel.limits.fuses and isinstance(op, Map | Reduce | Gather):
                 return "the device does not fuse"
@@ -182,9 +182,14 @@ class _Fuser:
         times = -(-shares // tail)
         return f"read {times} times, and costly to recompute" if (times - 1) * cost > costs.STORE else None
 
-    def _is_supported(self, number: int) -> bool:
+    def _is_made_anywhere(self, number: int, kernel: KernelGroup) -> bool:
+        """Whether this is a value such as `arange`'s, which is cheaper to make again than to move."""
+        estimate = self.estimates[number]
+        return estimate.generated and estimate.cost <= costs.STORE and self._is_supported(number, kernel.runs_in)
+
+    def _is_supported(self, number: int, memory: str | None = None) -> bool:
         op, _, dtype, args = self.instructions[number]
-        memory = self.assignment.memory(number)
+        memory = memory or self.assignment.memory(number)
         limits = self.limits[memory]
         if isinstance(op, Library) and (memory == HOST or op.name not in limits.libraries):
             return memory == HOST

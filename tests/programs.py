@@ -276,8 +276,10 @@ def shrink_limits(monkeypatch, device):
         "lazyarr.devices.cpu.launcher": {"THREAD_COST": 20},
         "lazyarr.devices.codegen.vectors": {"CHUNK_ELEMENTS": 6, "CHUNK_ROWS": 2},
         "lazyarr.devices.opencl.ranges": {"ITEM_COST": 20},
-        "lazyarr.devices.opencl.teams": {"GROUP_SIZE": 8, "NEIGHBOURS": 2, "MIN_TERMS": 2, "MAX_ITEMS": 100},
-        "lazyarr.devices.opencl.scatter": {"FEW_TASKS": 3, "MAX_TABLE": 50},
+        "lazyarr.devices.opencl.flat": {"GROUP_SIZE": 8, "MAX_ITEMS": 100},
+        "lazyarr.devices.opencl.teams": {"NEIGHBOURS": 2, "MIN_TERMS": 2},
+        "lazyarr.devices.opencl.scatter": {"KEYS": 500},
+        "lazyarr.devices.opencl.schedule": {"PARTIALS_BYTES": 4096},
         "lazyarr.devices.opencl.matmul": {"MIN_CHUNK_DEPTH": 3},
     }
     for module, values in limits.items():

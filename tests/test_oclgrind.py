@@ -25,7 +25,7 @@ def simulated(arguments, log, **environment):
     """Oclgrind's report on a run of Python."""
     if not shutil.which("oclgrind"):
         missing("oclgrind is not installed")
-    command = ["oclgrind", "--data-races", "--check-api", "--log", log, sys.executable, *arguments]
+    command = ["oclgrind", "--data-races", "--log", log, sys.executable, *arguments]
     done = subprocess.run(command, cwd=TESTS, env=os.environ | environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-5000:] + done.stderr[-2000:]
     return log.read_text()

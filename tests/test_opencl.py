@@ -19,7 +19,7 @@ from support import DTYPES, assert_same, check, counting, kinds, normal, output_
 import lazyarr as la
 from lazyarr.devices import opencl, registry
 from lazyarr.devices.codegen.emit import EMITTERS
-from lazyarr.devices.opencl import launcher, queue, scatter, schedule, teams
+from lazyarr.devices.opencl import flat, launcher, queue, scatter, schedule
 
 TWELVE = "print(int((la.arange(4) * 2).sum().eval(device='opencl')))"
 SHAPES = pytest.mark.parametrize("is_processor", [True, False], ids=["processor", "gpu"])
@@ -95,22 +95,24 @@ def test_a_long_float32_product_is_accurate(either_shape):
     assert_same(la.asarray(a) @ la.asarray(a).T, (a.astype(float) @ a.T).astype("float32"), rtol=3e-6)
 
 
-@pytest.mark.parametrize("table", [scatter.MAX_TABLE, 70])
-@pytest.mark.parametrize("count", [200, 900])
-def test_the_last_write_to_an_element_stays(count, table, either_shape, monkeypatch):
-    def write(xp, flat, rows):
-        flat[::-1][indices] = xp.arange(count)
+@pytest.mark.parametrize("keys", [scatter.KEYS, 70])
+@pytest.mark.parametrize("table_bytes", [schedule.PARTIALS_BYTES, 1024])
+def test_the_last_write_to_an_element_stays(keys, table_bytes, either_shape, monkeypatch):
+    def write(xp, line, rows):
+        line[::-1][indices] = xp.arange(count)
         rows[1:, indices % 50] = xp.arange(count) + xp.arange(3)[:, None]
-        return flat, rows
+        return line, rows
 
-    monkeypatch.setattr(scatter, "MAX_TABLE", table)
+    monkeypatch.setattr(scatter, "KEYS", keys)
+    monkeypatch.setattr(schedule, "PARTIALS_BYTES", table_bytes)
+    count = 500
     indices = np.random.default_rng(0).integers(-150, 150, count)
     check(write, sample(150), sample((4, 50), "int16"))
 
 
 def test_long_work_is_cut_into_dispatches(either_shape, launches, monkeypatch):
     monkeypatch.setattr(schedule, "DISPATCH_COST", 100)
-    monkeypatch.setattr(teams, "ITEMS_PER_UNIT", 16)
+    monkeypatch.setattr(flat, "ITEMS_PER_UNIT", 16)
     with counting() as counts:
         check(lambda xp, x: (x + 1, *folds(xp, x)), sample((150, 33)))
     assert len(launches) > 3 * counts.kernels_launched
@@ -120,7 +122,7 @@ def test_flat_positions_are_divided_exactly():
     rng = np.random.default_rng(0)
     kernel = SimpleNamespace(outer=2, passes=())
     for extent in [2, 3, 5, 7, 641, 2**31 - 1, 2**31, 2**32 + 1, 2**62 + 1, *rng.integers(2, 2**40, 50).tolist()]:
-        factor, shift = teams.reciprocals(SimpleNamespace(kernel=kernel, extents=(9, extent)))
+        _, factor, shift = flat.divisors(kernel, (9, extent))
         assert -(2**63) <= factor < 2**63
         last = (2**63 - 1) // extent * extent
         for position in (0, extent - 1, extent, last - 1, last, 2**63 - 1):
@@ -137,6 +139,20 @@ def test_neighbouring_work_items_read_neighbouring_elements(axis, monkeypatch):
     assert kinds(results) == ["kernel"]
     la.eval(results)
     assert np.all(np.diff(readers.numpy().reshape(-1, 32)) == 1)
+
+
+def test_a_work_group_reads_whole_runs_of_a_transposed_operand(monkeypatch):
+    monkeypatch.setitem(EMITTERS, "bitwise_xor", lambda a, b: a.function.work_item("group_id") + a + b)
+    x = la.zeros((128, 128), int).to_device(reporting(is_processor=False, compute_units=3)).eval()
+    groups = (x ^ x.T).numpy()
+    assert groups.max() > 0
+    for readers in (groups, groups.T):
+        assert np.all(np.diff(readers.reshape(-1, 16)) == 0)
+
+
+@pytest.mark.parametrize("shape", [(5, 300), (300, 5), (33, 47), (6, 17, 19)])
+def test_maps_with_a_transposed_operand(shape, either_shape):
+    check(lambda xp, a, b: (a + b.T, xp.copy(a.swapaxes(-1, -2), "C")), sample(shape), sample(shape[::-1], seed=1))
 
 
 # Limits.
@@ -213,6 +229,32 @@ def test_a_device_that_runs_out_of_memory_raises_memory_error_and_loses_nothing(
         patch.setattr(registry.get("opencl").queue, "_allocator", refuse)
         y.eval()
     assert_same(y, sample(5000) + 1)
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_after_a_kernel_fails_no_value_is_trusted(in_place, monkeypatch):
+    def fail():
+        raise cl.RuntimeError(cl._cl._ErrorRecord("clWaitForEvents", cl.status_code.OUT_OF_RESOURCES, ""))
+
+    x = (la.asarray(sample(9), device=reporting(compute_units=20 + in_place)) + 0).eval()
+    safe, y = x.numpy().copy(), x * 2
+    if in_place:
+        del x
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="the device failed"):
+        patch.setattr(cl, "enqueue_nd_range_kernel", lambda *args: SimpleNamespace(wait=fail))
+        y.eval()
+    with pytest.raises(RuntimeError, match="the device failed"):
+        y.numpy()
+    if not in_place:
+        assert_same(y.eval(device="cpu"), safe * 2)
+
+
+def test_registering_a_device_again_keeps_its_arrays_usable():
+    arrays = []
+    for _ in range(2):
+        la.devices.register("again", lambda: opencl.OpenCLDevice(first_hardware(), "again"))
+        arrays.append((la.asarray(sample(9), device="again") + 1).eval())
+    assert_same(arrays[0] + arrays[1], sample(9) * 2 + 2)
 
 
 @SHAPES

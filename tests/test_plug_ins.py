@@ -91,6 +91,16 @@ def test_an_installed_package_adds_a_device_through_its_entry_point(python, tmp_
     assert output_of(process) == ["12", "1", "8", "True"]
 
 
+def test_a_device_may_be_registered_while_another_is_opening():
+    def factory():
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(la.devices.register, "other", CPUDevice).result(timeout=30)
+        return CPUDevice()
+
+    la.devices.register("slow", factory)
+    assert la.ones(3, device="slow").to_device("other").device == "other"
+
+
 def test_each_thread_and_task_has_its_own_device():
     la.devices.register("grid", grid_device.GridDevice)
     names = ["cpu", "numpy", "grid"]

@@ -90,6 +90,38 @@ def test_a_write_that_must_be_recorded_moves_no_array(x):
     assert (x[5, 6], earlier[5, 6]) == (99, DATA[5, 6] * 2)
 
 
+def test_a_small_write_runs_on_the_device_even_if_the_host_has_a_copy(default_mode):
+    x = la.asarray(DATA, device=device_named("opencl")).eval()
+    assert moved(lambda: (x.__setitem__((0, slice(2)), 7), x.eval())) == 0
+    assert x[0, :3].tolist() == [7, 7, DATA[0, 2]]
+
+
+def test_an_array_that_has_left_a_device_lets_go_of_its_memory(x):
+    for finish in (la.eval, np.asarray):
+        la.devices.empty_pool()
+        on_cpu = (x + 1).eval().to_device("cpu")
+        finish(on_cpu)
+        assert la.stats().pool_bytes >= NBYTES
+    (x + on_cpu).eval()
+    assert moved(lambda: on_cpu.__setitem__((0, 0), 1)) == 0
+    assert (x * 0 + on_cpu)[0, 0] == 1
+
+
+def test_a_place_is_kept_by_arithmetic_on_one_number_and_not_shared_with_a_copy(x, default_mode):
+    assert (x.sum().eval() * 2).device == "opencl"
+    a = la.asarray(DATA)
+    b = a.copy()
+    a.eval(device="opencl")
+    assert (a.device, b.device) == ("opencl", "cpu")
+    unplaced = b + 1
+    assert moved(lambda: (la.eval(x + 1, unplaced), unplaced.numpy())) == 0
+
+
+def test_each_device_generates_what_it_needs(x):
+    on_cpu = la.asarray(DATA, device="cpu")
+    assert kinds(on_cpu + la.arange(60.0), x + la.arange(60.0)) == ["kernel", "kernel"]
+
+
 @pytest.mark.parametrize("key", [np.s_[7], np.s_[:, 7], np.s_[::-3, 5:9], np.s_[9:2:-1, ::-1], np.s_[:0]])
 def test_reading_a_part_moves_that_part(x, key):
     assert moved(lambda: assert_same(x[key], DATA[key])) == DATA[key].nbytes

@@ -13,12 +13,11 @@ import numpy
 from lazyarr.devices.base import Frame
 from lazyarr.devices.codegen import abi
 from lazyarr.devices.codegen.values import U32, integer
-from lazyarr.devices.opencl import launcher
+from lazyarr.devices.opencl import flat, launcher
 from lazyarr.devices.opencl.hardware import Limits
 from lazyarr.devices.opencl.queue import Built, DeviceBuffer, Queue
 from lazyarr.devices.opencl.schedule import partials_allowance, slices
 from lazyarr.devices.opencl.source import Source, c_type, kernel_source
-from lazyarr.devices.opencl.teams import MAX_ITEMS
 from lazyarr.scheduler import planner
 from lazyarr.scheduler.estimate import SHORT_AXIS
 from lazyarr.scheduler.group import Operand
@@ -179,7 +178,9 @@ def _run_tiled(queue: Queue, built: Built, tiling: _Tiling, product: _Product) -
         head = [tasks.start, tasks.stop, combining]
         queue.launch(built, abi.pack(head + words), [partials, *buffers], tiling.local_bytes(dtype), items, group)
 
-    for part in slices(tiles * chunks, results * depth // PRODUCTS_PER_ADDITION, limits, filling, MAX_ITEMS // group):
+    for part in slices(
+        tiles * chunks, results * depth // PRODUCTS_PER_ADDITION, limits, filling, flat.MAX_ITEMS // group
+    ):
         dispatch(part, False, len(part) * group)
     if chunks > 1:
         dispatch(range(results), True, results)

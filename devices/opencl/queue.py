@@ -7,6 +7,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple, cast
 
 import pyopencl as cl
@@ -22,7 +23,11 @@ from lazyarr.scheduler.operations import NDArray
 MAX_BUILT = 1024
 SIZE_STEP = 512  # so that small buffers fit each other's places in the pool
 
-_OUT_OF_MEMORY = cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY
+_OUT_OF_MEMORY = (
+    cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
+    cl.status_code.OUT_OF_HOST_MEMORY,
+    cl.status_code.OUT_OF_RESOURCES,
+)
 
 
 class DeviceBuffer:
@@ -48,18 +53,27 @@ class Built(NamedTuple):
     local_bytes: int
 
 
+@cache
+def _connection(hardware: cl.Device) -> tuple[cl.Context, cl.CommandQueue, threading.RLock]:
+    """One for all users of the hardware, so that any buffer is good in any of their kernels, in order.
+
+    Calls are made under the lock, since threads share each kernel's arguments, and not every driver is safe.
+    """
+    context = cl.Context([hardware])
+    return context, cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE), threading.RLock()
+
+
 class Queue:
     def __init__(self, hardware: cl.Device, limits: Limits) -> None:
         self.hardware = hardware
         self.limits = limits
-        self._context = cl.Context([hardware])
-        self._queue = cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+        self._context, self._queue, self._calling = _connection(hardware)
         self._allocator = ImmediateAllocator(self._queue)  # a plain buffer may fail as late as its first use
         capacity = limits.memory_bytes // 4
         self._pool = pool.Pool(self._new_block, min(capacity, pool.CAPACITY) if limits.is_processor else capacity)
         self._built: OrderedDict[Hashable, Built] = OrderedDict()
         self._building = threading.Lock()
-        self._calling = threading.RLock()  # threads share each kernel's arguments, and not every driver is safe
+        self._failure: str | None = None
         self._latest: cl.Event | None = None
         self._timed: list[cl.Event] | None = None
         at_fork(after_in_child=lambda: _never_free(self, self._pool.abandon()))
@@ -77,8 +91,12 @@ class Queue:
         return DeviceBuffer(self._pool.take(min(nbytes + -nbytes % SIZE_STEP or SIZE_STEP, largest)), self._give)
 
     def _new_block(self, nbytes: int) -> cl.Buffer:
-        with self._driver(f"unable to allocate {nbytes:,} bytes on the device"):
-            return self._allocator(nbytes)
+        try:
+            with self._driver(f"unable to allocate {nbytes:,} bytes on the device"):
+                return self._allocator(nbytes)
+        except MemoryError:
+            self.finish()  # the pool will let its blocks go and try again, and those in use would not be freed
+            raise
 
     def _give(self, block: cl.Buffer, inherited: Any = inherited) -> None:  # bound early: globals may be gone at exit
         if inherited("pyopencl"):
@@ -92,6 +110,7 @@ class Queue:
 
     def read(self, buffer: DeviceBuffer, offset: int, out: NDArray) -> None:
         with self._driver():
+            self._wait(self._latest)
             cl.enqueue_copy(self._queue, out, buffer.block, src_offset=offset)
 
     def copy(self, source: DeviceBuffer, start: int, target: DeviceBuffer, offset: int, nbytes: int) -> None:
@@ -156,12 +175,20 @@ class Queue:
         if self._timed is not None:
             self._timed.append(event)
         self._queue.flush()
-        if previous is not None:
-            previous.wait()
+        self._wait(previous)
 
     def finish(self) -> None:
         with self._driver():
-            self._queue.finish()
+            self._wait(self._latest)
+
+    def _wait(self, event: cl.Event | None) -> None:
+        """Once a command has failed, nobody knows what is in the buffers, so none is used again."""
+        try:
+            if event is not None:
+                event.wait()
+        except cl.Error as error:
+            self._failure = f"opencl: the device failed ({error}), and the arrays that were only there are lost"
+            raise RuntimeError(self._failure) from None
 
     def seconds(self, work: Callable[[], None]) -> float:
         """How long the device spends on the kernels and copies that `work` queues, by its own clock."""
@@ -174,10 +201,12 @@ class Queue:
         return float(sum(event.profile.end - event.profile.start for event in events)) / 1e9
 
     @contextmanager
-    def _driver(self, shortage: str = "the device is out of memory") -> Iterator[None]:
+    def _driver(self, shortage: str = "the device is out of memory or other resources") -> Iterator[None]:
         refuse_if_forked()
         try:
             with self._calling:
+                if self._failure:
+                    raise RuntimeError(self._failure)
                 yield
         except cl.Error as error:
             if error.code in _OUT_OF_MEMORY:

@@ -1,6 +1,7 @@
-"""Writes through indices on a GPU, where of several writes to one element the last must stay.
+"""The GPU's shape for a write through indices, where of several writes to one element the last must stay.
 
-Each task bids its number for its element, in a table in the workspace, and the highest bidder writes.
+Each task bids its number for its element, and the highest bidder writes. The bids are kept in a hash table in
+the workspace, whose entries are a key (0 for none) and a bid, of 32 bits each.
 """
 
 from __future__ import annotations
@@ -9,60 +10,74 @@ from collections.abc import Iterator
 from enum import IntEnum
 
 from lazyarr.devices.base import Frame
-from lazyarr.devices.codegen.values import U32
-from lazyarr.devices.opencl import teams
+from lazyarr.devices.codegen.values import I64, U32, Pointer, Value, Variable
+from lazyarr.devices.opencl import flat
 from lazyarr.devices.opencl.c import CFunction
 from lazyarr.devices.opencl.hardware import Limits
 from lazyarr.devices.opencl.queue import Built
-from lazyarr.devices.opencl.schedule import Dispatch, Schedule, slices
+from lazyarr.devices.opencl.schedule import Dispatch, Schedule, partials_allowance, slices
 from lazyarr.scheduler.kernel import Kernel, Launch
 
-FEW_TASKS = 256  # one work-item does so many in order, with no table
-MAX_TABLE = 1 << 26  # entries; a larger array is written one part at a time
+ENTRY_BYTES = 8
+KEYS = (1 << 32) - 1  # a larger array is written one part at a time
+SCRAMBLE = 0x9E3779B1  # near 2**32 over the golden ratio, which spreads runs of keys evenly
 
 
 class Round(IntEnum):
-    IN_ORDER = 0
-    CLEAR = 1
-    BID = 2
-    WRITE = 3
+    CLEAR = 0
+    BID = 1
+    WRITE = 2
 
 
 def write(kernel: Kernel, function: CFunction, limits: Limits) -> None:
-    body, (only,) = teams.FlatBody(kernel, function), kernel.passes
+    body, (only,) = flat.FlatBody(kernel, function), kernel.passes
     (store,) = only.stores
     assert store.moved_by is not None
-    table, (low, entries, _), phase = function.buffer(None, body.partials, U32), function.settings, function.phase
-    first = function.start + function.work_item("global_id")
-    with function.loop(first, function.stop, function.work_item("global_size")) as task:
+    table, (low, keys, bits), phase = function.buffer(None, body.partials, U32), function.settings, function.phase
+    number = function.work_item("global_id")
+    task = function.start + number
+    with function.when(phase.eq(Round.CLEAR) & (task < function.stop)):
+        for half in range(2):
+            (table + task * 2 + half).store(function.constant(0, U32))
+    with function.when(phase.ne(Round.CLEAR) & (task < function.stop)):
         indices = body.indices(range(kernel.outer), task)
         scope = body.enter_all(body.outside, indices)
         body.hoist(scope, [only])
         moves = (index * body.strides[store.access][loop] for loop, index in indices.items())
-        place, bid = sum(moves, scope.values[store.moved_by]) - low, (task - function.start).to(U32)
-        with function.when(phase.eq(Round.IN_ORDER)):
-            body.store(scope, store)
-        with function.when((place >= 0) & (place < entries)):
-            with function.when(phase.eq(Round.CLEAR)):
-                function.atomic("xchg", table + place, bid.like(0))
+        place, bid = sum(moves, scope.values[store.moved_by]) - low, number.to(U32)
+        with function.when((place >= 0) & (place < keys)):
+            highest = _entry(function, table, bits, place.to(U32) + 1) + 1
             with function.when(phase.eq(Round.BID)):
-                function.atomic("max", table + place, bid)
-            with function.when(phase.eq(Round.WRITE)), function.when((table + place).load().eq(bid)):
+                function.atomic("max", highest, bid)
+            with function.when(phase.eq(Round.WRITE)), function.when(highest.load().eq(bid)):
                 body.store(scope, store)
+
+
+def _entry(function: CFunction, table: Pointer, bits: Value, key: Value) -> Pointer:
+    """The key's entry, or the first free one after its home, which it then takes."""
+    following = Variable((key * SCRAMBLE).to(I64) >> 32 - bits)
+    slot = Variable(following.get())
+    with function.repeat() as again:
+        slot.set(following.get() & (function.index(1) << bits) - 1)
+        found = function.atomic("cmpxchg", table + slot.get() * 2, key.like(0), key)
+        following.set(slot.get() + 1)
+        again.set(found.ne(0) & found.ne(key))
+    return table + slot.get() * 2
 
 
 def schedule(launch: Launch, frame: Frame, built: Built, limits: Limits) -> Schedule:
     target, _, offset, _, _ = launch.places[launch.kernel.passes[0].stores[0].access]
     assert target is not None
-    size, words, group = frame.instructions[target].size, teams.reciprocals(launch), teams.group_size(built)
-    entries = min(size, MAX_TABLE, limits.allocation_bytes // 8)
-    if launch.points <= FEW_TASKS:
-        return Schedule([Dispatch(range(launch.points), Round.IN_ORDER, (), 1, 1)], further_words=words)
+    size, group = frame.instructions[target].size, flat.group_size(built)
+    affordable = max(partials_allowance(limits) // ENTRY_BYTES, 2).bit_length() - 1
+    bits = min(flat.bits_for(2 * launch.points), affordable)
+    entries = 1 << bits  # never over half full
 
     def dispatches() -> Iterator[Dispatch]:
-        for part in slices(launch.points, launch.cost, limits, group, teams.MAX_ITEMS):
-            for low in range(-offset, size - offset, entries):
-                for each in Round.CLEAR, Round.BID, Round.WRITE:
-                    yield Dispatch(part, each, (low, entries), len(part), group)
+        for part in slices(launch.points, launch.cost, limits, group, entries // 2):
+            for low in range(-offset, size - offset, KEYS):
+                for each, tasks in (Round.CLEAR, range(entries)), (Round.BID, part), (Round.WRITE, part):
+                    yield Dispatch(tasks, each, (low, KEYS, bits), len(tasks), group)
 
-    return Schedule(dispatches(), workspace_bytes=4 * entries, further_words=words)
+    words = flat.divisors(launch.kernel, launch.extents)
+    return Schedule(dispatches(), workspace_bytes=ENTRY_BYTES * entries, further_words=words)

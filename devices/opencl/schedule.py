@@ -48,5 +48,5 @@ def partials_allowance(limits: Limits) -> int:
 
 def slices(tasks: int, cost: int, limits: Limits, least: int, most: int) -> Iterator[range]:
     """The tasks of each dispatch. It takes `least` of them to fill the device."""
-    size = min(max(least, tasks * DISPATCH_COST * limits.compute_units // max(cost, 1)), most)
+    size = min(max(least, tasks * DISPATCH_COST * limits.compute_units // max(cost, 1)), most or 1)
     return (range(start, min(start + size, tasks)) for start in range(0, tasks, size))

@@ -1,35 +1,31 @@
-"""The shape for a GPU. Each task has a team of work-items, which share its passes and meet in local memory.
+"""The GPU's shape for reductions. Each task has a team of work-items, which share its passes and meet in local memory.
 
 A work-group holds several teams. Neighbouring work-items take neighbouring elements: they are members of one
 team in a kernel that works along rows, and like members of neighbouring teams in one that works across them.
-A kernel without passes has teams of one.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain, count
 from math import prod
 
 from lazyarr.devices.base import Frame
 from lazyarr.devices.codegen.abi import Chunks, Phase
-from lazyarr.devices.codegen.body import BLOCK, Body, Results, Scope, from_word, to_word
-from lazyarr.devices.codegen.emit import EMITTERS
+from lazyarr.devices.codegen.body import BLOCK, Results, Scope, from_word, to_word
 from lazyarr.devices.codegen.folds import Accumulator
-from lazyarr.devices.codegen.values import I64, U64, Pointer, Value, Variable, intrinsic, libm
+from lazyarr.devices.codegen.values import I64, Pointer, Value, Variable, intrinsic
+from lazyarr.devices.opencl import flat
 from lazyarr.devices.opencl.c import CFunction
 from lazyarr.devices.opencl.hardware import Limits
 from lazyarr.devices.opencl.queue import Built
 from lazyarr.devices.opencl.schedule import Dispatch, Schedule, partials_allowance, slices
 from lazyarr.scheduler.kernel import Fold, Kernel, Launch, Pass
 
-GROUP_SIZE = 256
 NEIGHBOURS = 32  # work-items whose accesses a GPU joins into one
-ITEMS_PER_UNIT = 2048  # that a compute unit runs at once
 WAVES = 4  # times that a divided reduction fills the device
 MIN_TERMS = 16  # that a member folds, to repay the meeting
 MAX_TERMS = 1 << 14
-MAX_ITEMS = 1 << 30  # in one dispatch; some devices count them in 32 bits
 
 
 def write(kernel: Kernel, function: CFunction, limits: Limits) -> None:
@@ -37,9 +33,9 @@ def write(kernel: Kernel, function: CFunction, limits: Limits) -> None:
 
 
 def schedule(launch: Launch, frame: Frame, built: Built, limits: Limits) -> Schedule:
-    kernel, resident = launch.kernel, limits.compute_units * ITEMS_PER_UNIT
+    kernel, resident = launch.kernel, limits.compute_units * flat.ITEMS_PER_UNIT
     item_bytes = 8 * max(_state_words(kernel, each) for each in kernel.passes)
-    group = group_size(built, item_bytes)
+    group = flat.group_size(built, item_bytes)
     row = max(prod(launch.extents[loop] for loop in each.loops) for each in kernel.passes)
     team = _team_size(launch, row, group, resident)
     chunks = Chunks()
@@ -51,86 +47,27 @@ def schedule(launch: Launch, frame: Frame, built: Built, limits: Limits) -> Sche
         for phase, tasks, cost in chunks.phases(launch):
             members = _team_size(launch, chunks.number, group, resident) if phase is Phase.COMBINE else team
             settings = members.bit_length() - 1, (group // members).bit_length() - 1
-            for part in slices(tasks, cost, limits, -(-resident // members), MAX_ITEMS // members):
+            for part in slices(tasks, cost, limits, -(-resident // members), flat.MAX_ITEMS // members):
                 yield Dispatch(part, phase, settings, len(part) * members, group)
 
-    return Schedule(dispatches(), chunks, 0, group * item_bytes * (group > 1), reciprocals(launch))
-
-
-def group_size(built: Built, item_bytes: int = 0) -> int:
-    """A power of two. It does not depend on sizes, since some drivers compile again for each."""
-    most = min(GROUP_SIZE, built.group_size, built.local_bytes // item_bytes if item_bytes else GROUP_SIZE)
-    return 1 << max(most, 1).bit_length() - 1
+    return Schedule(dispatches(), chunks, 0, group * item_bytes * (group > 1), flat.divisors(kernel, launch.extents))
 
 
 def _team_size(launch: Launch, row: int, group: int, resident: int) -> int:
-    worthwhile = _power_of_two(-(-row // MIN_TERMS))
+    worthwhile = 1 << flat.bits_for(-(-row // MIN_TERMS))
     if not launch.kernel.across:
-        return min(max(worthwhile, NEIGHBOURS), _power_of_two(row), group)
+        return min(max(worthwhile, NEIGHBOURS), 1 << flat.bits_for(row), group)
     if launch.points >= WAVES * resident:
         return 1
-    return max(1, min(worthwhile, group // min(NEIGHBOURS, _power_of_two(launch.points))))
-
-
-def _power_of_two(least: int) -> int:
-    return 1 << (least - 1).bit_length()
+    return max(1, min(worthwhile, group // min(NEIGHBOURS, 1 << flat.bits_for(launch.points))))
 
 
 def _state_words(kernel: Kernel, each: Pass) -> int:
     return sum(len(value.args) for number in each.folds if isinstance(value := kernel.values[number], Fold))
 
 
-def _divided_loops(kernel: Kernel) -> list[int]:
-    """Those by whose extents a flat position is divided: all but the first of each nest."""
-    return sorted({*range(1, kernel.outer), *(loop for each in kernel.passes for loop in each.loops[1:])})
-
-
-def reciprocals(launch: Launch) -> list[int]:
-    """For each divided loop, a factor and a shift that divide any position below 2**63 by its extent, exactly.
-
-    A GPU has no instruction to divide integers. Extents are at least 2.
-    """
-    words = []
-    for loop in _divided_loops(launch.kernel):
-        shift = (launch.extents[loop] - 1).bit_length() - 1
-        words += [-(-(1 << 64 + shift) // launch.extents[loop]) - (1 << 64), shift]  # as a signed word
-    return words
-
-
-class FlatBody(Body):
-    """Enters several loops at once, from a flat position in them."""
-
-    function: CFunction
-
-    def __init__(self, kernel: Kernel, function: CFunction) -> None:
-        super().__init__(kernel, function, EMITTERS)
-        self._reciprocals = {loop: (next(self.words), next(self.words)) for loop in _divided_loops(kernel)}
-
-    def indices(self, loops: Sequence[int], position: Value) -> dict[int, Value]:
-        indices = {}
-        for loop in loops[:0:-1]:
-            factor, shift = self._reciprocals[loop]
-            quotient = libm("mul_hi", position.bits_as(U64), factor.bits_as(U64)).bits_as(I64) >> shift
-            indices[loop], position = position - quotient * self.extents[loop], quotient
-        return indices | dict.fromkeys(loops[:1], position)
-
-    def enter_all(self, scope: Scope, indices: dict[int, Value]) -> Scope:
-        for loop, index in indices.items():
-            scope = self.enter(scope, loop, index)
-        return scope.inner()
-
-
-class _Teams(FlatBody):
+class _Teams(flat.FlatBody):
     def write(self) -> None:
-        kernel, function = self.kernel, self.function
-        if len(kernel.passes) > 1:
-            self._write_passes()
-            return
-        task = function.start + function.work_item("global_id")
-        with function.when(task < function.stop):
-            self.step(self.enter_all(self.outside, self.indices(range(kernel.outer), task)), kernel.passes[0])
-
-    def _write_passes(self) -> None:
         """Teams past the last task touch no global memory, but they must reach every barrier."""
         kernel, function = self.kernel, self.function
         team_bits, width_bits, _ = function.settings
