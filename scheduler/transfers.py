@@ -33,4 +33,4 @@ def with_transfers(plan: Plan, held_in: Mapping[int, Iterable[str]], wanted_in: 
         held |= {value: [step.runs_in] for value in step.outputs}
     for value, memory in wanted_in:
         bring(plan.stands_for[value], memory, f"wanted on {memory}")
-    return replace(plan, steps=tuple(steps))
+    return plan if len(steps) == len(plan.steps) else replace(plan, steps=tuple(steps))

@@ -124,7 +124,7 @@ def test_element_access_on_stored_data_records_nothing(default_mode):
 
 @pytest.mark.large
 def test_writes_to_a_part_do_not_copy_the_whole(any_mode):
-    a, want = la.asarray(np.ones((1000, 1000))), np.ones((1000, 1000))
+    a, want = la.asarray(np.ones((1000, 1000))).eval(), np.ones((1000, 1000))
     kept = []
 
     def loop(a):
