@@ -82,8 +82,7 @@ def on_torch_device(name, function, inputs):
     compiled = torch.compile(torch.compiler.wrap_numpy(lambda *arrays: function(np, *arrays)))
 
     def call():
-        with torch.device(name):
-            results = compiled(*tensors)
+        results = compiled(*tensors)
         torch.get_device_module(name).synchronize()
         return results
 

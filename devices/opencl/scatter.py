@@ -7,6 +7,7 @@ the workspace, whose entries are a key (0 for none) and a bid, of 32 bits each.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 from lazyarr.devices.base import Frame
@@ -45,24 +46,26 @@ def write(kernel: Kernel, function: CFunction, limits: Limits) -> None:
         body.hoist(scope, [only])
         moves = (index * body.strides[store.access][loop] for loop, index in indices.items())
         place, bid = sum(moves, scope.values[store.moved_by]) - low, number.to(U32)
-        with function.when((place >= 0) & (place < keys)):
-            highest = _entry(function, table, bits, place.to(U32) + 1) + 1
+        with function.when((place >= 0) & (place < keys)), _highest_bid(function, table, bits, place) as highest:
             with function.when(phase.eq(Round.BID)):
                 function.atomic("max", highest, bid)
             with function.when(phase.eq(Round.WRITE)), function.when(highest.load().eq(bid)):
                 body.store(scope, store)
 
 
-def _entry(function: CFunction, table: Pointer, bits: Value, key: Value) -> Pointer:
-    """The key's entry, or the first free one after its home, which it then takes."""
-    following = Variable((key * SCRAMBLE).to(I64) >> 32 - bits)
-    slot = Variable(following.get())
+@contextmanager
+def _highest_bid(function: CFunction, table: Pointer, bits: Value, place: Value) -> Iterator[Pointer]:
+    """Run the block on the place's entry, or on the first free one after its home, which it then takes."""
+    key = place.to(U32) + 1
+    slot = Variable((key * SCRAMBLE).to(I64) >> 32 - bits)
     with function.repeat() as again:
-        slot.set(following.get() & (function.index(1) << bits) - 1)
-        found = function.atomic("cmpxchg", table + slot.get() * 2, key.like(0), key)
-        following.set(slot.get() + 1)
-        again.set(found.ne(0) & found.ne(key))
-    return table + slot.get() * 2
+        entry = table + (slot.get() & (function.index(1) << bits) - 1) * 2
+        found = function.atomic("cmpxchg", entry, key.like(0), key)
+        is_taken = found.ne(0) & found.ne(key)
+        with function.when(~is_taken):
+            yield entry + 1
+        slot.set(slot.get() + 1)
+        again.set(is_taken)
 
 
 def schedule(launch: Launch, frame: Frame, built: Built, limits: Limits) -> Schedule:
