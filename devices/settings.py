@@ -17,6 +17,13 @@ def always_compile() -> bool:
     return mode == "always"
 
 
+def refuse_fallbacks() -> bool:
+    mode = os.environ.get("LAZYARR_FALLBACK") or "allow"
+    if mode not in ("allow", "error"):
+        raise ValueError(f"LAZYARR_FALLBACK must be 'allow' or 'error', not {mode!r}")
+    return mode == "error"
+
+
 def thread_count() -> int:
     text = os.environ.get("LAZYARR_NUM_THREADS")
     if not text:

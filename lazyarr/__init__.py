@@ -10,8 +10,13 @@ from numpy import (
     ushort,
 )
 
-from lazyarr import devices, operators as _operators  # noqa: F401
+import numpy as _numpy
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from lazyarr import devices, operators as _operators, protocols as _protocols  # noqa: F401
+from lazyarr import  namespaces as _namespaces
 from lazyarr.arrays import Array
+from lazyarr.attributes import ndarray
 from lazyarr.conversion import array, asarray, ascontiguousarray, astype, copy
 from lazyarr.creation import (
     arange, empty, empty_like, eye, full, full_like, linspace, ones, ones_like, zeros, zeros_like,
@@ -24,6 +29,7 @@ from lazyarr.indexing import take
 from lazyarr.joining import concatenate, stack
 from lazyarr.products import dot, matmul
 from lazyarr.reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
+from lazyarr.shadows import broadcast_arrays, may_share_memory, shares_memory
 from lazyarr.ufuncs import (
     abs, absolute, acos, acosh, add, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, asin,
     asinh, atan, atan2, atanh, bitwise_and, bitwise_count, bitwise_invert, bitwise_left_shift, bitwise_not,
@@ -65,6 +71,11 @@ __all__ = [  # noqa: RUF022
     "square", "squeeze", "stack", "stats", "std", "subtract", "sum", "swapaxes", "take", "tan", "tanh",
     "transpose", "true_divide", "trunc", "ubyte", "uint", "uint16", "uint32", "uint64", "uint8", "uintc",
     "uintp", "ulong", "ulonglong", "unsignedinteger", "use_device", "ushort", "var", "where", "zeros",
-    "zeros_like",
+    "zeros_like", "ndarray", "broadcast_arrays", "may_share_memory", "shares_memory",
 ]
 # fmt: on
+
+LAZY = _namespaces.back_with(_numpy, globals(), __all__)
+if not _TYPE_CHECKING:  # it would let any misspelt name through
+    __all__ += [name for name in _numpy.__all__ if name not in __all__ and name != "test"]
+    __getattr__ = _namespaces.mirror(_numpy, globals())

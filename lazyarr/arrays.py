@@ -21,6 +21,7 @@ from lazyarr.scheduler.window import Shape, Window, whole
 if TYPE_CHECKING:
     import lazyarr.evaluation
     import lazyarr.indexing
+    import lazyarr.protocols
     from lazyarr.arguments import Axes
 
 ArrayLike = Any  # an `Array`, or whatever `numpy.asarray` takes
@@ -51,6 +52,16 @@ class Array:
     @property
     def _layout(self) -> Window:
         return self._window or whole(self._cell.node.shape)
+
+    def _view(self, window: Window, writable: bool = True) -> Array:
+        """Any window onto the same cell. One in which elements repeat cannot be written to."""
+        node = self._cell.node
+        if window.size and (window.span.start < 0 or window.span.stop > node.size):
+            raise ValueError(f"a view of shape {window.shape} would reach outside its array")
+        if self._access is Access.SCALAR:
+            return la.asarray(self)._view(window, writable)
+        access = self._access if writable and not window.overlaps else Access.READ_ONLY
+        return Array(self._cell, None if window == whole(node.shape) else window, access)
 
     @property
     def shape(self) -> Shape:
@@ -131,7 +142,10 @@ class Array:
         return numpy.array(self.numpy(), dtype, copy=copy)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        return la.evaluation.numpy_ufunc(ufunc, method, inputs, options)
+        return la.protocols.numpy_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        return la.protocols.numpy_function(function, types, args, options)
 
     def __bool__(self) -> bool:
         if self.size != 1:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy
 
-from lazyarr import arguments
+import lazyarr as la
+from lazyarr import arguments, fallback
 from lazyarr.arrays import Array, ArrayLike, Operator
 from lazyarr.conversion import asarray
 from lazyarr.recording import MAPS, constant, map_result, record_map
@@ -24,6 +25,9 @@ Signature = tuple[DType, ...]
 
 _PLAIN = (Array, int, float)
 _FITS_EVERY_FLOAT = 65504
+_OPTIONS = {"out", "dtype", "casting", "where"}
+_REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
+_REDUCTIONS |= {"logical_and": "all", "logical_or": "any"}
 _new = object.__new__
 
 
@@ -64,6 +68,7 @@ class Ufunc:
 
     def __init__(self, name: str) -> None:
         self.__name__ = name
+        self.__module__ = "lazyarr"  # where pickle looks for it
         self.__doc__ = f"The lazy form of `numpy.{name}`."
         self._numpy: numpy.ufunc = getattr(numpy, name)
         self.nin, self.nout = self._numpy.nin, self._numpy.nout
@@ -77,8 +82,15 @@ class Ufunc:
     def __reduce__(self) -> str:
         return self.__name__
 
-    def __call__(self, *args: ArrayLike, out: Any = None, dtype: Any = None, casting: Any = "same_kind") -> Array:
-        if len(args) == self.nin and out is None is dtype and casting == "same_kind" and type(args[0]) is Array:
+    def __getattr__(self, name: str) -> Any:
+        """NumPy's attributes, such as `identity`; and `accumulate`, `at` and `reduceat`, which fall back."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        found = getattr(self._numpy, name)
+        return fallback.served(found) if callable(found) else found
+
+    def __call__(self, *args: ArrayLike, **options: Any) -> Array:
+        if len(args) == self.nin and not options and type(args[0]) is Array:
             x = args[0]
             if self.nin == 2:
                 if type(args[1]) in _PLAIN:
@@ -88,15 +100,41 @@ class Ufunc:
                 short_cut = self._short_cuts.get(node.dtype)
                 if short_cut and node.shape and 0 not in node.shape:
                     return map_result(short_cut[0], node, None, node.shape, short_cut[1])
-        if len(args) == self.nin + 1 and out is None:
-            args, out = args[:-1], args[-1]
-        origin = caller(self.__name__)
-        value = self._record(*self._resolve(args, dtype, casting), origin)
-        if out is None:
-            return value
-        if isinstance(out, Array) and value.shape != out.shape and arguments.broadcasts_to(value.shape, out.shape):
-            value = broadcast_to(value, out.shape)
-        return deliver(value, out, origin, casting)
+        value: Array = self._apply(args, options)
+        return value
+
+    def _apply(self, args: tuple[ArrayLike, ...], options: dict[str, Any]) -> Any:
+        outs = args[self.nin :] or options.get("out")
+        outs = (outs if isinstance(outs, tuple) else (outs,)) + (None,) * (self.nout - 1)
+        if self._is_lazy(args, options, outs):
+            with suppress(arguments.Unsupported):
+                origin, casting = caller(self.__name__), options.get("casting", "same_kind")
+                mask = None if options.get("where", True) is True else asarray(options["where"])
+                values = self._results(*self._resolve(args[: self.nin], options.get("dtype"), casting), origin)
+                done = [_delivered(value, out, mask, origin, casting) for value, out in zip(values, outs, strict=False)]
+                return done[0] if self.nout == 1 else tuple(done)
+        return fallback.call(self._numpy, args, options)
+
+    def _is_lazy(self, args: tuple[ArrayLike, ...], options: dict[str, Any], outs: tuple[Any, ...]) -> bool:
+        return (
+            len(args) <= self.nin + self.nout * ("out" not in options)
+            and options.keys() <= _OPTIONS
+            and all(out is None or type(out) is Array for out in outs)
+            and not any(map(fallback.is_foreign, args))
+        )
+
+    def _results(self, operands: list[Operand], dtypes: Signature, origin: Origin) -> list[Array]:
+        return [self._record(operands, dtypes, origin)]
+
+    def reduce(self, array: ArrayLike, axis: Any = 0, *args: Any, **options: Any) -> Any:
+        if self.__name__ in _REDUCTIONS and not args and options.keys() <= {"out", "keepdims"}:
+            return getattr(la, _REDUCTIONS[self.__name__])(la.asarray(array), axis, **options)
+        return fallback.call(self._numpy.reduce, (array, axis, *args), options)
+
+    def outer(self, a: ArrayLike, b: ArrayLike, /, **options: Any) -> Any:
+        if self.nin != 2:
+            raise ValueError(f"{self.__name__}: only a function of two operands has an outer product")
+        return self(la.asarray(a)[(..., *[None] * numpy.ndim(b))], la.asarray(b), **options)
 
     def operator(self, reflected: bool = False) -> Operator:
         short_cuts = self._short_cuts
@@ -119,7 +157,10 @@ class Ufunc:
             if _has_own_operators(other):
                 return NotImplemented  # type: ignore[no-any-return]
             args = (other, array) if reflected else (array, other)
-            return self._record(*self._resolve(args, None, "same_kind"), caller(self.__name__))
+            try:
+                return self._record(*self._resolve(args, None, "same_kind"), caller(self.__name__))
+            except arguments.Unsupported:
+                return fallback.call(self._numpy, args, {})  # type: ignore[no-any-return]
 
         return _operate
 
@@ -156,6 +197,20 @@ class Ufunc:
         return record_map(row or self.__name__, arrays, dtypes, origin)
 
 
+def _delivered(value: Array, out: Array | None, mask: Array | None, origin: Origin, casting: Any) -> Array:
+    """Without `out`, NumPy leaves the places outside the mask unset."""
+    if mask is not None:
+        if mask.dtype != bool:
+            raise TypeError(f"{origin[2]}: where must be boolean, not {mask.dtype}")
+        if out is not None and numpy.can_cast(value.dtype, out.dtype, casting):
+            value = la.where(mask, value.astype(out.dtype), out)
+        else:
+            value = la.where(mask, value, value)
+    if out is not None and value.shape != out.shape and arguments.broadcasts_to(value.shape, out.shape):
+        value = broadcast_to(value, out.shape)
+    return deliver(value, out, origin, casting)
+
+
 class Comparison(Ufunc):
     """An integer array may be compared with a Python integer that does not fit its dtype."""
 
@@ -181,6 +236,10 @@ class Power(Ufunc):
     EXPONENTS = ((1, "positive"), (2, "square"), (3, "cube"), (0.5, "sqrt"), (-1, "reciprocal"))
     has_short_cuts = False
 
+    def _is_lazy(self, args: tuple[ArrayLike, ...], options: dict[str, Any], outs: tuple[Any, ...]) -> bool:
+        """A mask may be there to keep out negative exponents, which a fused power would refuse."""
+        return "where" not in options and super()._is_lazy(args, options, outs)
+
     def _record(self, operands: list[Operand], dtypes: Signature, origin: Origin, row: str | None = None) -> Array:
         base, exponent = operands
         if not isinstance(exponent, Array):
@@ -205,13 +264,9 @@ class PairUfunc(Ufunc):
         super().__init__(name)
         self._rows = rows
 
-    def __call__(self, *args: ArrayLike, out: Any = (None, None), dtype: Any = None, casting: Any = "same_kind") -> Any:
-        if len(args) == self.nin + 2:
-            args, out = args[: self.nin], args[self.nin :]
-        origin = caller(self.__name__)
-        operands, dtypes = self._resolve(args, dtype, casting)
-        values = [
-            self._record(operands, dtypes[: self.nin] + (each,), origin, row)
-            for row, each in zip(self._rows, dtypes[self.nin :], strict=True)
-        ]
-        return tuple(deliver(value, target, origin, casting) for value, target in zip(values, out, strict=True))
+    def __call__(self, *args: ArrayLike, **options: Any) -> Any:
+        return self._apply(args, options)
+
+    def _results(self, operands: list[Operand], dtypes: Signature, origin: Origin) -> list[Array]:
+        rows = zip(self._rows, dtypes[self.nin :], strict=True)
+        return [self._record(operands, dtypes[: self.nin] + (each,), origin, row) for row, each in rows]

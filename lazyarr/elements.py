@@ -50,7 +50,10 @@ def _on_host(node: Node, window: Window) -> tuple[HostBuffer, Window]:
     buffers = node.buffers
     if HOST not in buffers:
         memory, buffer = next(iter(buffers.items()))
-        if prod(extent for extent, stride in zip(*window[:2], strict=True) if stride) < node.size:
+        if (
+            min(len(window.span), prod(extent for extent, stride in zip(*window[:2], strict=True) if stride))
+            < node.size
+        ):
             return transfers.download_window(memory, buffer, node.dtype, window)
         copy = transfers.copied(buffer, node.nbytes, memory, HOST)
         with graph_lock:

@@ -9,12 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy
 
-import lazyarr as la
 from lazyarr import arguments
 from lazyarr.arrays import Array
 from lazyarr.cell import view_node
 from lazyarr.devices import registry
-from lazyarr.devices.counters import count
 from lazyarr.elements import element, export
 from lazyarr.recording import placed_node
 from lazyarr.runner import evaluate, graph_lock, plan_nodes
@@ -49,6 +47,11 @@ def plan(*arrays: Array | Iterable[Array], device: str | None = None) -> Plan:
     return plan_nodes(_roots(_arrays("plan", arrays)), None if device is None else registry.checked(device, "plan"))
 
 
+def compute(arrays: list[Array]) -> None:
+    """Evaluate together arrays that the host is about to read."""
+    evaluate(_roots([x for x in arrays if x.size]))
+
+
 def is_stored(x: Array) -> bool:
     return not x.size or _source(x)[0].stored
 
@@ -70,20 +73,6 @@ def to_item(x: Array, index: tuple[Any, ...]) -> Any:
     node, (shape, strides, offset) = _stored(x)
     steps = (operator.index(at) % extent * stride for at, extent, stride in zip(place, shape, strides, strict=False))
     return element(node, offset + sum(steps)).item()
-
-
-def numpy_ufunc(ufunc: numpy.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    """One of NumPy's ufuncs on lazy operands, as in `numpy_array + x`: lazily if it can be, else on the host."""
-    lazy, outs = getattr(la, ufunc.__name__, None), options.get("out", ())
-    is_numpys = lazy is not None and getattr(numpy, ufunc.__name__, None) is ufunc and method == "__call__"
-    known = {"out"} if ufunc is numpy.matmul else {"out", "dtype", "casting"}
-    if lazy and is_numpys and options.keys() <= known and all(isinstance(out, Array) for out in outs):
-        return lazy(*inputs, **options)
-    if any(isinstance(x, Array) for x in (*outs, inputs[0] if method == "at" else None)):
-        return NotImplemented
-    count("host_steps")
-    options = {key: to_numpy(x) if isinstance(x, Array) else x for key, x in options.items()}
-    return getattr(ufunc, method)(*(to_numpy(x) if isinstance(x, Array) else x for x in inputs), **options)
 
 
 def _roots(arrays: list[Array]) -> list[Node]:

@@ -114,7 +114,7 @@ def expand_dims(a: ArrayLike, axis: int | Sequence[int]) -> Array:
 
 
 def shape(a: ArrayLike) -> Shape:
-    return tuple(numpy.shape(a))  # which asks for `.shape` first, and so evaluates nothing
+    return a.shape if isinstance(a, Array) else tuple(numpy.shape(a))
 
 
 def ndim(a: ArrayLike) -> int:

@@ -94,7 +94,7 @@ def deliver(value: Array, out: Array | tuple[Array] | None, origin: Origin, cast
         return value
     name = origin[2]
     if not isinstance(out, Array):
-        raise TypeError(f"{name}: out must be a lazyarr array, not {type(out).__name__}")
+        raise arguments.Unsupported(f"{name}: out must be a lazyarr array, not {type(out).__name__}")
     check_writable(out, name)
     if out.shape != value.shape:
         raise ValueError(f"{name}: out has shape {out.shape}, but the result has shape {value.shape}")

@@ -34,6 +34,16 @@ class Window(NamedTuple):
         return any(extent > 1 and not stride for extent, stride in zip(self.shape, self.strides, strict=True))
 
     @property
+    def overlaps(self) -> bool:
+        """Whether an element may be in the window twice."""
+        reach = 0
+        for stride, extent in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
+            if extent > 1 and stride <= reach:
+                return 0 not in self.shape
+            reach += stride * (extent - 1)
+        return False
+
+    @property
     def is_contiguous(self) -> bool:
         return merged(self).strides in ((), (1,))
 

@@ -77,12 +77,6 @@ def test_a_mistake_raises_numpys_error_at_its_line(mistake):
     assert_same(x, sample((3, 5)))
 
 
-@pytest.mark.parametrize("data", [[1j], ["text"], [None], np.array(["2020"], "datetime64[Y]")])
-def test_other_dtypes_are_refused(data):
-    with pytest.raises(TypeError, match="asarray: lazyarr holds"):
-        la.asarray(data)
-
-
 @pytest.mark.parametrize(
     ("variable", "value"),
     [

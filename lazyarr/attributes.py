@@ -1,0 +1,194 @@
+"""The rest of an `ndarray`'s attributes and methods, which this gives to `Array`; and the name `ndarray` itself."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy
+
+import lazyarr as la
+from lazyarr import fallback
+from lazyarr.arrays import Access, Array, ArrayLike
+from lazyarr.layout import is_fortran
+from lazyarr.scheduler.window import whole
+
+# Methods that are the function of the same name, with the array as its first argument.
+AS_FUNCTIONS = (
+    *("argpartition", "argsort", "choose", "conj", "conjugate", "cumprod", "cumsum", "diagonal"),
+    *("nonzero", "repeat", "searchsorted", "trace"),
+)
+FALLING_BACK = (
+    *("byteswap", "compress", "dump", "dumps", "getfield", "partition", "put", "setfield", "sort", "tobytes", "tofile"),
+)
+
+
+class _NDArrayType(type):
+    def __new__(cls, name: str, bases: tuple[type, ...], names: dict[str, Any], **options: Any) -> Any:
+        """A subclass is one of NumPy's own class, and so is not lazy."""
+        if not bases:
+            return super().__new__(cls, name, bases, names)
+        return type(name, tuple(numpy.ndarray if base is ndarray else base for base in bases), names, **options)
+
+    def __instancecheck__(cls, x: object) -> bool:
+        return x._access is not Access.SCALAR if isinstance(x, Array) else isinstance(x, numpy.ndarray)
+
+    def __subclasscheck__(cls, kind: type) -> bool:
+        return kind is cls or issubclass(kind, Array | numpy.ndarray)
+
+    def __call__(cls, shape: Any, dtype: Any = float, buffer: Any = None, *args: Any, **options: Any) -> Any:
+        if buffer is None and not args and options.keys() <= {"order"}:
+            return la.empty(shape, dtype, **options)
+        return numpy.ndarray(shape, dtype, buffer, *args, **options)
+
+    def __getattr__(cls, name: str) -> Any:
+        return getattr(Array, name)
+
+
+class ndarray(metaclass=_NDArrayType):
+    """What `numpy.ndarray` is to a program: calling it makes an array, and lazy and NumPy arrays are its instances."""
+
+    __class_getitem__ = numpy.ndarray.__class_getitem__
+
+
+class Flat:
+    """An array's elements in C order, to read and to write."""
+
+    def __init__(self, base: Array) -> None:
+        self.base = base
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.copy().numpy())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return numpy.array(self.copy(), dtype)
+
+    def __getitem__(self, key: Any) -> Array:
+        return self.base.reshape(-1)[key].copy()
+
+    def __setitem__(self, key: Any, value: ArrayLike) -> None:
+        if numpy.ndim(value) or not self.base._layout.is_contiguous:  # NumPy repeats or cuts the values to fit
+            fallback.call(_set_flat, (self.base, key, value), {})
+        else:
+            self.base.reshape(-1)[key] = value
+
+    def copy(self) -> Array:
+        return self.base.flatten()
+
+
+def _set_flat(array: Any, key: Any, value: Any) -> None:
+    array.flat[key] = value
+
+
+class Flags:
+    aligned = True
+
+    def __init__(self, array: Array) -> None:
+        self._array = array
+        layout = array._layout
+        self.c_contiguous = self.contiguous = layout.is_contiguous or not layout.size
+        self.f_contiguous = self.fortran = is_fortran(layout) or not layout.size
+        self.forc = self.c_contiguous or self.f_contiguous
+        self.fnc = self.f_contiguous and not self.c_contiguous
+        self.owndata = array._window is None
+
+    @property
+    def writeable(self) -> bool:
+        return self._array._access is Access.WRITABLE
+
+    @writeable.setter
+    def writeable(self, writeable: bool) -> None:
+        if self._array._access is Access.SCALAR or (writeable and self._array._layout.repeats):
+            raise ValueError("flags: a 0-d result or a broadcast cannot change whether it is writeable")
+        self._array._access = Access.WRITABLE if writeable else Access.READ_ONLY
+
+    def __getitem__(self, key: str) -> Any:
+        return getattr(self, _flag(key))
+
+    def __setitem__(self, key: str, value: bool) -> None:
+        if _flag(key) != "writeable":
+            raise KeyError(key)
+        self.writeable = value
+
+
+def _flag(key: str) -> str:
+    short = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable", "O": "owndata", "A": "aligned"}
+    return short.get(key, key.lower())
+
+
+def _as_function(name: str) -> Any:
+    def _method(self: Array, *args: Any, **options: Any) -> Any:
+        return getattr(la, name)(self, *args, **options)
+
+    return _method
+
+
+def _falling_back(name: str) -> Any:
+    def on_host(array: Any, *args: Any, **options: Any) -> Any:
+        return getattr(array, name)(*args, **options)
+
+    on_host.__name__, on_host.__qualname__ = name, f"ndarray.{name}"
+    return fallback.served(on_host)
+
+
+def _view(self: Array, *args: Any, **options: Any) -> Any:
+    kinds = [each for each in (*args, *options.values()) if each is not ndarray and each is not numpy.ndarray]
+    if all(not isinstance(each, type) and numpy.dtype(each) == self.dtype for each in kinds):
+        return self[...]
+    return _reinterpreted(self, *kinds)
+
+
+def _resize(self: Array, *shape: Any, refcheck: bool = True) -> None:
+    """Views keep the old contents."""
+    if self._window is not None:
+        raise ValueError("resize: a view cannot be resized")
+    resized = numpy.array(self)
+    fallback.call(lambda _: resized.resize(*shape, refcheck=False), (self,), {})
+    self._cell = la.asarray(resized, device=self._cell.node.device)._cell
+
+
+def _setflags(self: Array, write: bool | None = None, align: Any = None, uic: Any = None) -> None:
+    if write is not None:
+        Flags(self).writeable = write
+
+
+def _set_shape(self: Array, shape: Any) -> None:
+    reshaped = la.reshape(self, shape)
+    if reshaped._cell is not self._cell:
+        raise AttributeError(f"shape: an array with strides {self.strides} needs a copy to take the shape {shape}")
+    self._window = reshaped._window
+    if hasattr(self, "_part"):
+        del self._part
+
+
+def _base(self: Array) -> Array | None:
+    return None if self._window is None else self._view(whole(self._cell.node.shape))
+
+
+def _imag(self: Array) -> Array:
+    return la.broadcast_to(self.dtype.type(0), self.shape) if self.ndim else la.zeros_like(self)[()]
+
+
+_reinterpreted = _falling_back("view")
+
+_ATTRIBUTES = {
+    **{name: _as_function(name) for name in AS_FUNCTIONS},
+    **{name: _falling_back(name) for name in FALLING_BACK},
+    "view": _view,
+    "resize": _resize,
+    "setflags": _setflags,
+    "shape": property(vars(Array)["shape"].fget, _set_shape),
+    "real": property(lambda self: self, lambda self, value: self.__setitem__(..., value)),
+    "imag": property(_imag),
+    "flat": property(Flat, lambda self, value: Flat(self).__setitem__(slice(None), value)),
+    "flags": property(Flags),
+    "base": property(_base),
+    "data": property(lambda self: self.numpy().data),
+    "ctypes": property(lambda self: self.numpy().ctypes),
+}
+
+for _name, _attribute in _ATTRIBUTES.items():
+    setattr(Array, _name, _attribute)

@@ -1,0 +1,177 @@
+"""The one way to NumPy for whatever is not lazy: evaluate the arguments, call it, and take the results back in."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from functools import partial, update_wrapper
+from typing import Any
+
+import numpy
+
+from lazyarr import evaluation
+from lazyarr.arguments import DTYPES, Unsupported
+from lazyarr.arrays import Access, Array
+from lazyarr.conversion import asarray
+from lazyarr.devices import settings
+from lazyarr.devices.counters import count
+from lazyarr.scheduler.operations import NDArray
+from lazyarr.scheduler.window import Window
+
+Function = Callable[..., Any]
+
+# These write to their first argument without always heeding that it is read-only. Others refuse, and are asked again.
+_WRITING_FIRST = frozenset({"at", "put", "shuffle"})
+_REFUSED_TO_WRITE = re.compile(r"read-only|writ(e)?able|output array is not acceptable", re.IGNORECASE)
+_NUMBERS = frozenset({int, float, bool})
+_PLAIN = _NUMBERS | {Array, numpy.ndarray, tuple, list, str, type(None)}
+
+
+def call(function: Function, args: tuple[Any, ...], options: dict[str, Any], lazy_results: bool = True) -> Any:
+    """A call that neither takes a lazy array nor gives an array, such as `set_printoptions`, is no host step."""
+    lazy = list({id(x): x for x in _leaves((args, options)) if isinstance(x, Array)}.values())
+    name = getattr(function, "__qualname__", None) or function.__name__
+    if lazy:
+        _note_host_step(name)
+        evaluation.compute(lazy)
+    targets = options.get("out"), args[:1] if function.__name__ in _WRITING_FIRST else ()
+    written = [x for x in _leaves(targets) if isinstance(x, Array)]
+    if any(x._access is not Access.WRITABLE for x in written):
+        raise ValueError(f"{name}: the destination is read-only")
+    try:
+        result, given = _attempt(function, args, options, lazy, written)
+    except (ValueError, TypeError) as error:
+        if not lazy or not _REFUSED_TO_WRITE.search(str(error)):
+            raise
+        result, given = _attempt(function, args, options, lazy, [x for x in lazy if x._access is Access.WRITABLE])
+    if not lazy and any(isinstance(x, numpy.ndarray) for x in _leaves(result)):
+        _note_host_step(name)
+    given += [(x, x) for x in _leaves((args, options)) if isinstance(x, numpy.ndarray)]
+    return _mapped(partial(_taken_in, given=given, lazily=lazy_results), result)
+
+
+def served(function: Function, module: str = "lazyarr") -> Function:
+    """NumPy's function, for lazy arrays."""
+
+    def _call(*args: Any, **options: Any) -> Any:
+        return call(function, args, options)
+
+    update_wrapper(_call, function, ("__name__", "__qualname__", "__doc__"), ())
+    _call.__module__ = module  # where pickle looks for it
+    return _call
+
+
+def backed(native: Function, numpys: Function, converts: bool = False) -> Function:
+    """lazyarr's function, with NumPy's behind it for the dtypes, arguments and kinds of array that it lacks.
+
+    One that `converts` takes any kind of array.
+    """
+
+    def function(*args: Any, **options: Any) -> Any:
+        if converts or _PLAIN.issuperset(map(type, args)) or not any(map(is_foreign, args)):
+            try:
+                return native(*args, **options)
+            except Unsupported:
+                pass
+            except TypeError:
+                if _accepts(native, args, options):
+                    raise
+        return call(numpys, args, options)
+
+    function.__code__ = function.__code__.replace(co_name=native.__name__)  # plans and errors name a call by its frame
+    update_wrapper(function, native)
+    function.__module__ = "lazyarr"  # so that pickle finds this one
+    return function
+
+
+def is_foreign(x: object) -> bool:
+    """Whether NumPy would let it keep its kind: a masked array must not lose its mask, nor a series its index."""
+    if type(x) in _PLAIN or isinstance(x, type):
+        return False
+    own = getattr(type(x), "__array_ufunc__", numpy.ndarray.__array_ufunc__) is not numpy.ndarray.__array_ufunc__
+    return own or getattr(x, "__array_priority__", 0) > 0
+
+
+def _accepts(function: Function, args: tuple[Any, ...], options: dict[str, Any]) -> bool:
+    try:
+        inspect.signature(function).bind(*args, **options)
+    except TypeError:
+        return False
+    return True
+
+
+def _note_host_step(name: str) -> None:
+    if settings.refuse_fallbacks():
+        raise RuntimeError(f"{name}: this call would fall back to NumPy, and LAZYARR_FALLBACK is 'error'")
+    count("host_steps")
+
+
+def _attempt(
+    function: Function, args: tuple[Any, ...], options: dict[str, Any], lazy: list[Array], written: list[Array]
+) -> tuple[Any, list[tuple[Any, Any]]]:
+    """The result, and each lazy argument with what NumPy got for it: a view, or a copy that is then written back."""
+    passed: dict[int, Any] = {id(x): x.numpy()[()] if x._access is Access.SCALAR else x.numpy() for x in lazy}
+    originals = {id(x): passed[id(x)] for x in written}
+    passed |= {key: original.copy("K") for key, original in originals.items()}
+    host_args, host_options = _mapped(lambda x: passed[id(x)] if isinstance(x, Array) else x, (args, options))
+    result = function(*host_args, **host_options)
+    for x in written:
+        if passed[id(x)].tobytes() != originals[id(x)].tobytes():
+            x[...] = passed[id(x)]
+    return result, [(x, passed[id(x)]) for x in lazy]
+
+
+def _taken_in(value: Any, given: list[tuple[Any, Any]], lazily: bool) -> Any:
+    """An argument or a view of one stays that. Any other plain array of a dtype that lazyarr holds becomes lazy."""
+    if type(value) is not numpy.ndarray:
+        return value
+    for x, passed in given:
+        if value is passed:
+            return x
+    if not lazily or value.dtype not in DTYPES:
+        return value
+    for x, passed in given:
+        if value.base is not None and numpy.may_share_memory(value, passed):
+            if x is passed:
+                return value
+            if (view := _as_view(value, x, passed)) is not None:
+                return view
+    return asarray(value.copy() if 0 in value.strides else value)
+
+
+def _as_view(value: NDArray, x: Array, passed: NDArray) -> Array | None:
+    moves = (value.ctypes.data - passed.ctypes.data, *value.strides)
+    if value.dtype != x.dtype or passed.strides != x.strides or any(move % x.itemsize for move in moves):
+        return None
+    offset, *strides = (move // x.itemsize for move in moves)
+    return x._view(Window(value.shape, tuple(strides), x._layout.offset + offset))
+
+
+def _branches(tree: Any) -> list[Any] | None:
+    """None for a leaf. A long list of numbers is one."""
+    if not isinstance(tree, list | tuple | dict):
+        return None
+    branches = list(tree.values() if isinstance(tree, dict) else tree)
+    return None if _NUMBERS.issuperset(map(type, branches)) else branches
+
+
+def _leaves(tree: Any) -> Iterator[Any]:
+    branches = _branches(tree)
+    if branches is None:
+        yield tree
+    for branch in branches or ():
+        yield from _leaves(branch)
+
+
+def _mapped(change: Callable[[Any], Any], tree: Any) -> Any:
+    """A container in which nothing changes is kept, since the call may be one that writes to it."""
+    old = _branches(tree)
+    if old is None:
+        return change(tree)
+    new = [_mapped(change, branch) for branch in old]
+    if all(a is b for a, b in zip(old, new, strict=True)):
+        return tree
+    if isinstance(tree, dict):
+        return dict(zip(tree, new, strict=True))
+    return getattr(type(tree), "_make", type(tree))(new)

@@ -1,0 +1,93 @@
+"""NumPy's functions that look at no element. They run on stand-ins, and so evaluate nothing."""
+
+from __future__ import annotations
+
+from functools import update_wrapper
+from typing import Any
+
+import numpy
+from numpy.lib.stride_tricks import as_strided
+
+from lazyarr import arguments, fallback
+from lazyarr.arrays import Access, Array, ArrayLike
+from lazyarr.conversion import asarray
+from lazyarr.fallback import Function
+from lazyarr.scheduler.operations import NDArray
+from lazyarr.scheduler.window import Window
+
+VIEWING = frozenset(
+    {"array_split", "split", "dsplit", "hsplit", "vsplit", "unstack"}
+    | {"diagonal", "fliplr", "flipud", "rollaxis", "rot90", "sliding_window_view"}
+)
+VIEWING_EACH = frozenset({"atleast_1d", "atleast_2d", "atleast_3d"})
+INSPECTING = frozenset({"can_cast", "common_type", "iscomplexobj", "isrealobj", "isscalar", "iterable"})
+
+_NOTHING = numpy.empty(1, numpy.dtype([]))  # elements of no bytes, so that any strides are safe
+
+
+def for_numpy(function: Function) -> Function | None:
+    """The lazy form of one of NumPy's functions, if it is of these kinds."""
+
+    def _view(a: ArrayLike, /, *args: Any, **options: Any) -> Any:
+        return _viewed(function, asarray(a), args, options)
+
+    def _view_each(*arrays: ArrayLike) -> Any:
+        views = tuple(_viewed(function, asarray(a), (), {}) for a in arrays)
+        return views[0] if len(views) == 1 else views
+
+    def _inspect(*args: Any, **options: Any) -> Any:
+        return function(*(_typed(x) if isinstance(x, Array) else x for x in args), **options)
+
+    name = function.__name__
+    lazy = (
+        _view if name in VIEWING else _view_each if name in VIEWING_EACH else _inspect if name in INSPECTING else None
+    )
+    if lazy is None:
+        return None
+    update_wrapper(lazy, function, ("__name__", "__qualname__", "__doc__"), ())
+    del lazy.__dict__["__wrapped__"]  # its signature is its own
+    return lazy if name in INSPECTING else fallback.backed(lazy, function)
+
+
+def broadcast_arrays(*args: ArrayLike) -> tuple[Array, ...]:
+    arrays = list(map(asarray, args))
+    shape = arguments.broadcast("broadcast_arrays", [x.shape for x in arrays])
+    return tuple(x._view(x._layout.broadcast(shape)) for x in arrays)
+
+
+def shares_memory(a: ArrayLike, b: ArrayLike, /, max_work: Any = -1) -> bool:
+    """Whether a write to one array could change the other."""
+    if not isinstance(a, Array) or not isinstance(b, Array):
+        return not isinstance(a, Array) and not isinstance(b, Array) and numpy.shares_memory(a, b, max_work)
+    if a._cell is not b._cell or not a.size or not b.size:
+        return False
+    start = numpy.empty(1, numpy.uint8)  # only addresses are compared
+    first, second = (_window_onto(start, x._layout) for x in (a, b))
+    return numpy.shares_memory(first, second, max_work)
+
+
+def may_share_memory(a: ArrayLike, b: ArrayLike, /, max_work: Any = 0) -> bool:
+    return shares_memory(a, b, max_work)
+
+
+def _window_onto(start: NDArray, window: Window) -> NDArray:
+    moved = as_strided(start, (2,), (window.offset,))[1:]
+    return as_strided(moved, window.shape, window.strides)
+
+
+def _typed(x: Array) -> Any:
+    zero = numpy.zeros((), x.dtype)
+    return zero[()] if x._access is Access.SCALAR else numpy.broadcast_to(zero, x.shape)
+
+
+def _viewed(function: Function, x: Array, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    def lazily(view: NDArray) -> Array:
+        offset = x._layout.offset + view.ctypes.data - shadow.ctypes.data if view.size else 0
+        return x._view(Window(view.shape, view.strides, offset), writable=view.flags.writeable)
+
+    shadow = as_strided(_NOTHING, x.shape, x._layout.strides)
+    if function.__name__ == "unstack" and x.ndim == 1:  # NumPy gives scalars
+        function(shadow, *args, **options)
+        return tuple(x)
+    views = function(shadow, *args, **options)
+    return lazily(views) if isinstance(views, numpy.ndarray) else type(views)(map(lazily, views))

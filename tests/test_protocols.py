@@ -1,0 +1,123 @@
+"""Lazy arrays in NumPy's own functions, and in the libraries that are built on them."""
+
+import numpy as np
+import pytest
+from support import assert_same, counting, normal
+
+import lazyarr as la
+
+pytestmark = pytest.mark.usefixtures("default_mode")
+
+DATA = normal((30, 4))
+
+
+@pytest.fixture
+def x():
+    return la.asarray(DATA) * 1
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        np.exp,
+        np.mean,
+        np.add.reduce,
+        np.flipud,
+        np.zeros_like,
+        lambda x: np.std(x, axis=0, ddof=1),
+        lambda x: np.concatenate([x, DATA]),
+        lambda x: np.where(x > 0, x, 0),
+        lambda x: np.dot(DATA.T, x),
+    ],
+)
+def test_numpys_functions_stay_lazy(function, x):
+    with counting() as counts:
+        y = function(x)
+    assert not y.evaluated
+    assert not counts.host_steps
+    assert_same(y, function(DATA), rtol=1e-14)
+
+
+def test_other_functions_give_numpys_result_and_are_counted(x):
+    with counting() as counts:
+        results = np.sort(x), np.linalg.svd(x).S, np.add.accumulate(x)
+    assert counts.host_steps == 3
+    for got, want in zip(results, (np.sort(DATA), np.linalg.svd(DATA).S, np.add.accumulate(DATA)), strict=True):
+        assert type(got) is np.ndarray
+        np.testing.assert_array_equal(got, want)
+
+
+def test_xarray_stays_lazy(x):
+    import xarray
+
+    def program(data):
+        array = xarray.DataArray(data, dims=("time", "place"), coords={"place": list("abcd")})
+        anomaly = (array - array.mean("time", skipna=False)) / array.std("time", skipna=False)
+        chosen = np.tanh(anomaly).isel(time=slice(5, None)).sel(place=["b", "d"]).T
+        return chosen.where(chosen > 0).sum("place") + chosen.max("place") + chosen.mean("place")
+
+    with counting() as counts:
+        result = program(x)
+    assert not result.data.evaluated
+    assert not x.evaluated
+    assert not counts.host_steps
+    assert_same(result.data, program(DATA).data, rtol=1e-12)
+
+
+def test_scipy_takes_them(x):
+    from scipy import integrate, linalg, ndimage, optimize, signal, special, stats
+
+    def program(xp, x):
+        return (
+            linalg.solve(x[:4], x[4]),
+            ndimage.gaussian_filter(x, 1),
+            signal.convolve(x[:, 0], x[0]),
+            special.erf(x),
+            stats.zscore(x),
+            stats.norm.rvs(size=3, random_state=xp.random.default_rng(0)),
+            optimize.minimize(lambda p: xp.sum((p - x[0]) ** 2), xp.zeros(4)).x,
+            integrate.solve_ivp(lambda t, y: -xp.sin(y), (0, 1), x[0]).y,
+        )
+
+    for got, want in zip(program(la, x), program(np, DATA), strict=True):
+        np.testing.assert_allclose(got, want, atol=1e-6)
+
+
+def test_pandas_takes_them_and_keeps_its_index(x):
+    import pandas
+
+    frame = pandas.DataFrame(x, columns=list("abcd")).assign(e=x[:, 0] * 2)
+    np.testing.assert_array_equal(frame, np.column_stack([DATA, DATA[:, 0] * 2]))
+    series = pandas.Series(x[:3, 0], index=list("uvw"))
+    for result in (la.exp(series), x[:3, 1] + series, series * x[:3, 1]):
+        assert list(result.index) == list("uvw")
+    assert series[(x[:3, 0] > 0).numpy()].tolist() == DATA[:3, 0][DATA[:3, 0] > 0].tolist()
+
+
+def test_scikit_learn_takes_them(x):
+    from sklearn.linear_model import LinearRegression
+    from sklearn.model_selection import train_test_split
+
+    weights = la.arange(4.0)
+    train, test, known, unknown = train_test_split(x, x @ weights, random_state=0)
+    model = LinearRegression().fit(train, known)
+    np.testing.assert_allclose(model.coef_, weights, atol=1e-12)
+    assert model.score(test, unknown) == pytest.approx(1)
+
+
+def test_matplotlib_draws_the_same_picture(x):
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    def picture(x):
+        canvas = FigureCanvasAgg(figure := Figure((4, 3), dpi=50))
+        axes = figure.subplots(2, 2).flat
+        axes[0].plot(x[:, 0], x[:, 1])
+        axes[1].imshow(x)
+        axes[2].hist(x[:, 2])
+        axes[3].scatter(x[:, 0], x[:, 1], c=x[:, 2])
+        axes[3].axhline(x.max())
+        canvas.draw()
+        return np.array(canvas.buffer_rgba())
+
+    np.testing.assert_array_equal(picture(x), picture(DATA))
