@@ -13,6 +13,7 @@ from lazyarr.devices import transfers
 from lazyarr.devices.base import DataError, Device, Frame
 from lazyarr.devices.counters import count
 from lazyarr.devices.locks import uninterrupted
+from lazyarr.scheduler.primitives import Library
 
 if TYPE_CHECKING:
     from lazyarr.scheduler.kernel import Launch
@@ -43,7 +44,7 @@ def execute(plan: Plan, devices: Mapping[str, Device], slots: Slots, count_host_
             raise DataError(max(step.outputs), MemoryError(str(error) or "out of memory")) from None
         if step.kind == "kernel":
             count("kernels_launched")
-        elif step.kind == "host" and count_host_steps:
+        elif step.kind == "host" and (count_host_steps or isinstance(cast("Call", step.work).op, Library)):
             count("host_steps")
     for device in devices.values():
         device.finish()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy
 
@@ -10,13 +11,37 @@ from lazyarr.devices import buffers
 from lazyarr.devices.base import DataError, Device, Frame
 from lazyarr.scheduler.group import Operand
 from lazyarr.scheduler.memory import Copy
-from lazyarr.scheduler.operations import OPERATIONS, POSITIONAL, REDUCTIONS, NDArray
+from lazyarr.scheduler.operations import OPERATIONS, POSITIONAL, REDUCTIONS, NDArray, into
 from lazyarr.scheduler.plan import Call
 from lazyarr.scheduler.primitives import IOTA, Gather, Library, Map, Primitive, Reduce, Update, View
 from lazyarr.scheduler.program import HOST, Capabilities
 from lazyarr.scheduler.window import Window, whole
 
-LIBRARY: dict[str, Callable[..., object]] = {"matmul": numpy.matmul}
+
+def _apply(*operands: NDArray, function: Callable[..., Any], out: NDArray) -> None:
+    for operand in operands:
+        operand.flags.writeable = False
+    value = numpy.asarray(function(*operands))
+    if value.shape != out.shape or not numpy.can_cast(value.dtype, out.dtype, "same_kind"):
+        given, wanted = (f"{each.dtype} of shape {each.shape}" for each in (value, out))
+        raise ValueError(f"the function gave {given}, where {wanted} was declared")
+    out[...] = value
+
+
+def _sort(x: NDArray, out: NDArray, **options: Any) -> None:
+    out[...] = x
+    out.sort(**options)
+
+
+LIBRARY: dict[str, Callable[..., object]] = {
+    "matmul": numpy.matmul,
+    "cumsum": lambda x, out, axis: numpy.add.accumulate(x, axis, out.dtype, out),
+    "cumprod": lambda x, out, axis: numpy.multiply.accumulate(x, axis, out.dtype, out),
+    "sort": _sort,
+    "argsort": into(numpy.argsort),
+    "searchsorted": into(numpy.searchsorted),
+    "apply": _apply,
+}
 
 
 class NumPyDevice(Device):
@@ -55,8 +80,8 @@ def _compute(op: Primitive, operands: list[NDArray], out: NDArray, call: Call, f
     match op:
         case Map(name):
             OPERATIONS[name].reference(*operands, out=out)
-        case Library(name):
-            LIBRARY[name](*operands, out=out)
+        case Library(name, options):
+            LIBRARY[name](*operands, out=out, **dict(options))
         case Reduce(name, axes) if name in POSITIONAL:
             rows = numpy.moveaxis(operands[0], axes, range(-len(axes), 0)).reshape(*out.shape, -1)
             out[...] = getattr(rows, name)(axis=-1)

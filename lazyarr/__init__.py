@@ -29,6 +29,7 @@ from lazyarr.indexing import take
 from lazyarr.joining import concatenate, stack
 from lazyarr.products import dot, matmul
 from lazyarr.reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
+from lazyarr.routines import apply, argsort, cumprod, cumsum, searchsorted, sort
 from lazyarr.shadows import broadcast_arrays, may_share_memory, shares_memory
 from lazyarr.ufuncs import (
     abs, absolute, acos, acosh, add, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, asin,
@@ -72,6 +73,7 @@ __all__ = [  # noqa: RUF022
     "transpose", "true_divide", "trunc", "ubyte", "uint", "uint16", "uint32", "uint64", "uint8", "uintc",
     "uintp", "ulong", "ulonglong", "unsignedinteger", "use_device", "ushort", "var", "where", "zeros",
     "zeros_like", "ndarray", "broadcast_arrays", "may_share_memory", "shares_memory",
+    "apply", "argsort", "cumprod", "cumsum", "searchsorted", "sort",
 ]
 # fmt: on
 

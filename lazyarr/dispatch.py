@@ -127,7 +127,7 @@ class Ufunc:
         return [self._record(operands, dtypes, origin)]
 
     def reduce(self, array: ArrayLike, axis: Any = 0, *args: Any, **options: Any) -> Any:
-        if self.__name__ in _REDUCTIONS and not args and options.keys() <= {"out", "keepdims"}:
+        if self.__name__ in _REDUCTIONS and not args and options.keys() <= {"out", "keepdims", "where"}:
             return getattr(la, _REDUCTIONS[self.__name__])(la.asarray(array), axis, **options)
         return fallback.call(self._numpy.reduce, (array, axis, *args), options)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy
 
-from lazyarr import arguments, flush
+from lazyarr import arguments, elementwise, flush, ufuncs
 from lazyarr.arguments import Axes
 from lazyarr.arrays import Array, ArrayLike
 from lazyarr.cell import view_node
@@ -17,38 +17,73 @@ from lazyarr.conversion import asarray
 from lazyarr.layout import Order, common_order, laid_out
 from lazyarr.recording import cast_node, node_of, result
 from lazyarr.scheduler.graph import Node, Scalar
-from lazyarr.scheduler.operations import BOOL, INDEX, POSITIONAL, DType
+from lazyarr.scheduler.operations import BOOL, INDEX, POSITIONAL, REDUCTIONS, DType
 from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import Reduce
 from lazyarr.scheduler.window import Shape, Window, whole
 from lazyarr.ufuncs import sqrt, square
+from lazyarr.views import broadcast_to
 from lazyarr.writing import deliver
 
 
-def sum(a: ArrayLike, axis: Axes = None, dtype: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
+def sum(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: Any = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike = None,
+    where: ArrayLike = True,
+) -> Array:
     x = asarray(a)
-    return _reduce("sum", x, axis, _total_dtype("sum", x, dtype, out), out, keepdims, identity=0)
+    return _reduce_part("sum", x, axis, total_dtype("sum", x, dtype, out), out, keepdims, initial, where, identity=0)
 
 
-def prod(a: ArrayLike, axis: Axes = None, dtype: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
+def prod(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: Any = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike = None,
+    where: ArrayLike = True,
+) -> Array:
     x = asarray(a)
-    return _reduce("prod", x, axis, _total_dtype("prod", x, dtype, out), out, keepdims, identity=1)
+    return _reduce_part("prod", x, axis, total_dtype("prod", x, dtype, out), out, keepdims, initial, where, identity=1)
 
 
-def max(a: ArrayLike, axis: Axes = None, out: Array | None = None, keepdims: bool = False) -> Array:
-    return _reduce("max", asarray(a), axis, None, out, keepdims)
+def max(
+    a: ArrayLike,
+    axis: Axes = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike = None,
+    where: ArrayLike = True,
+) -> Array:
+    return _reduce_part("max", asarray(a), axis, None, out, keepdims, initial, where)
 
 
-def min(a: ArrayLike, axis: Axes = None, out: Array | None = None, keepdims: bool = False) -> Array:
-    return _reduce("min", asarray(a), axis, None, out, keepdims)
+def min(
+    a: ArrayLike,
+    axis: Axes = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike = None,
+    where: ArrayLike = True,
+) -> Array:
+    return _reduce_part("min", asarray(a), axis, None, out, keepdims, initial, where)
 
 
-def any(a: ArrayLike, axis: Axes = None, out: Array | None = None, keepdims: bool = False) -> Array:
-    return _reduce("max", asarray(a), axis, BOOL, out, keepdims, identity=0)
+def any(
+    a: ArrayLike, axis: Axes = None, out: Array | None = None, keepdims: bool = False, *, where: ArrayLike = True
+) -> Array:
+    return _reduce_part("max", asarray(a), axis, BOOL, out, keepdims, None, where, identity=0)
 
 
-def all(a: ArrayLike, axis: Axes = None, out: Array | None = None, keepdims: bool = False) -> Array:
-    return _reduce("min", asarray(a), axis, BOOL, out, keepdims, identity=1)
+def all(
+    a: ArrayLike, axis: Axes = None, out: Array | None = None, keepdims: bool = False, *, where: ArrayLike = True
+) -> Array:
+    return _reduce_part("min", asarray(a), axis, BOOL, out, keepdims, None, where, identity=1)
 
 
 def argmax(a: ArrayLike, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False) -> Array:
@@ -100,7 +135,7 @@ def std(
     return deliver(sqrt(var(a, axis, dtype, None, ddof, keepdims, correction=correction)), out, caller("std", 1))
 
 
-def _total_dtype(name: str, x: Array, dtype: Any, out: Array | None) -> DType:
+def total_dtype(name: str, x: Array, dtype: Any, out: Array | None) -> DType:
     if dtype is not None:
         return arguments.dtype(name, dtype)
     if isinstance(out, Array):
@@ -119,6 +154,39 @@ def _count(name: str, x: Array, axis: Axes) -> int:
 def _divided(total: Array, count: float, dtype: DType) -> Array:
     quotient = (total.astype(float) if total.dtype == numpy.float16 else total) / count
     return quotient if quotient.dtype == dtype else quotient.astype(dtype)[()]
+
+
+def _reduce_part(
+    row: str,
+    x: Array,
+    axis: Axes,
+    dtype: DType | None,
+    out: Array | None,
+    keepdims: bool,
+    initial: ArrayLike,
+    where: ArrayLike,
+    identity: int | None = None,
+) -> Array:
+    """A reduction of the elements that `where` picks, and of `initial`."""
+    if initial is None and where is True:
+        return _reduce(row, x, axis, dtype, out, keepdims, identity)
+    origin, x = caller(row), asarray(x, dtype)
+    if identity is None and initial is None:
+        raise ValueError(f"{origin[2]}: it has no identity, so where needs an initial value")
+    first = asarray(identity if initial is None else initial, x.dtype)
+    if first.ndim:
+        raise ValueError(f"{origin[2]}: initial must be one number, not of shape {first.shape}")
+    if where is not True:
+        mask = broadcast_to(where, x.shape)
+        if mask.dtype != BOOL:
+            raise TypeError(f"{origin[2]}: where must be boolean, not {mask.dtype}")
+        x = elementwise.where(mask, x, first if identity is None else asarray(identity, x.dtype))
+    value = _reduce(row, x, axis, dtype, None, keepdims, identity or 0)
+    if initial is not None:
+        if identity is None and not x.size:
+            value = broadcast_to(first, value.shape)
+        value = getattr(ufuncs, REDUCTIONS[row])(first, value)
+    return deliver(value, out, origin)
 
 
 def _reduce(

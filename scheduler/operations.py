@@ -30,9 +30,9 @@ class Operation:
     may_fail: Callable[[DType], bool] = lambda dtype: False
 
 
-def _into(function: Callable[..., Any]) -> Callable[..., None]:
-    def write(*operands: NDArray, out: NDArray) -> None:
-        out[...] = function(*operands)
+def into(function: Callable[..., Any]) -> Callable[..., None]:
+    def write(*operands: NDArray, out: NDArray, **options: Any) -> None:
+        out[...] = function(*operands, **options)
 
     return write
 
@@ -60,13 +60,13 @@ OPERATIONS: dict[str, Operation] = {
     **_ufuncs(LIBRARY_CALL, "floor_divide remainder fmod gcd lcm float_power cbrt hypot logaddexp logaddexp2"),
     **_ufuncs(LIBRARY_CALL, "tan arctan arctan2 sinh cosh arcsinh arccosh arctanh nextafter spacing ldexp"),
     "power": Operation(numpy.power, LIBRARY_CALL, may_fail=lambda dtype: dtype.kind == "i"),
-    "cube": Operation(_into(lambda x: x**3), 2),
-    "modf_fraction": Operation(_into(lambda x: numpy.modf(x)[0]), 4),
-    "frexp_mantissa": Operation(_into(lambda x: numpy.frexp(x)[0]), 8),
-    "frexp_exponent": Operation(_into(lambda x: numpy.frexp(x)[1]), 8),
-    "where": Operation(_into(numpy.where)),
-    "cast": Operation(_into(lambda x: x)),
-    "checked_index": Operation(_into(_checked_index), 4, may_fail=lambda dtype: True),
+    "cube": Operation(into(lambda x: x**3), 2),
+    "modf_fraction": Operation(into(lambda x: numpy.modf(x)[0]), 4),
+    "frexp_mantissa": Operation(into(lambda x: numpy.frexp(x)[0]), 8),
+    "frexp_exponent": Operation(into(lambda x: numpy.frexp(x)[1]), 8),
+    "where": Operation(into(numpy.where)),
+    "cast": Operation(into(lambda x: x)),
+    "checked_index": Operation(into(_checked_index), 4, may_fail=lambda dtype: True),
 }
 
 # The operation that each reduction folds with. `argmax` and `argmin` also say where the extreme was.

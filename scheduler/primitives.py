@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
+from typing import Any
 
 from lazyarr.scheduler.window import Window
 
@@ -64,9 +65,11 @@ class Update:
 
 @dataclass(frozen=True, slots=True)
 class Library:
-    """A routine that is called and never fused, such as `matmul`."""
+    """A routine that is called and never fused, such as `matmul`. The user's own is a host step."""
 
     name: str
+    options: tuple[tuple[str, Any], ...] = ()
+    is_users: bool = False
 
 
 Primitive = Source | Map | View | Reduce | Gather | Update | Library

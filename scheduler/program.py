@@ -7,7 +7,7 @@ from sys import maxsize
 from typing import NamedTuple
 
 from lazyarr.scheduler.operations import DType
-from lazyarr.scheduler.primitives import Primitive
+from lazyarr.scheduler.primitives import Library, Primitive
 from lazyarr.scheduler.window import Shape
 
 HOST = "host"  # the name of the memory that NumPy can read
@@ -40,6 +40,10 @@ class Program(NamedTuple):
     instructions: tuple[Instruction, ...]
     results: tuple[int, ...]
     spendable: frozenset[int]
+
+    @property
+    def runs_users_code(self) -> bool:
+        return any(type(each.op) is Library and each.op.is_users for each in self.instructions)
 
 
 class Capabilities(NamedTuple):

@@ -95,6 +95,8 @@ def _trace(nodes: list[Node], roots: Sequence[Node], optional: set[int]) -> tupl
         elif i not in results:
             for operand in args[i]:
                 reachable[operand] = True
+    if spendable and any(type(node.op) is Library and node.op.is_users for node in nodes):
+        spendable.clear()  # the user's function may evaluate any part of this graph itself
     instructions = []
     for node, operands in zip(nodes, args, strict=True):
         op = node.op

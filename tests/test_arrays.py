@@ -221,6 +221,14 @@ def test_reductions_that_are_cut_into_chunks(shape):
     run("x.argmin(), x.argmax(0), x.max(), x.sum(0), x.sum(-1)", x)
 
 
+def test_reductions_of_a_part():
+    run("x.sum(1, where=y > 0), y.prod(0, initial=2, where=[True, False] * 2 + [True]), x.max(initial=3)", *XY)
+    run("y.min(1, initial=0, where=x > 0), x.any(0, where=y > 5), x.all(where=False), x[:0].max(0, initial=-3)", *XY)
+    for mistake, kind in [({"where": [True] * 5}, ValueError), ({"where": [1] * 5, "initial": 0}, TypeError)]:
+        with pytest.raises(kind, match=r"max.*where"):
+            la.max(XY[0], **mistake)
+
+
 def test_reduction_options():
     run(
         "x.sum(dtype='int8'), x.mean(0, dtype='float32'), x.sum(0, out=y[0]), xp.var(x, correction=1)",

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.large
 TESTS = Path(__file__).parent
 SELECTIONS = {
     "test_ufuncs.py": "opencl",
-    "test_arrays.py": "opencl",
+    "test_arrays.py test_routines.py": "opencl",
     "test_pitfalls.py test_errors.py test_laziness.py test_plans.py": "opencl",
     "test_random_programs.py": "opencl",
     "test_opencl.py test_transfers.py": "not processor and not several_devices",

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -51,6 +52,16 @@ def test_numpys_dtype_names_and_constants_are_numpys():
     for name in ("bool", "int8", "uint64", "intp", "float32", "double", "pi", "e", "inf", "newaxis", "finfo"):
         assert getattr(la, name) is getattr(np, name)
     assert all(hasattr(la, name) for name in la.__all__)
+
+
+def test_the_page_of_numpys_names_is_true():
+    """It is as the script writes it, but for the names that this release of NumPy has or lacks."""
+    listed, sections = {}, (ROOT / "docs" / "numpy-names.md").read_text().split("\n## ")[1:]
+    for kind, _, names in (section.strip().split("\n\n") for section in sections):
+        listed |= dict.fromkeys(re.findall(r"`(.+?)`", names), kind)
+    kinds = runpy.run_path(ROOT / "tools" / "list_names.py")["kinds"]()
+    assert len(kinds.keys() ^ listed.keys()) < 20
+    assert {name: kinds[name] for name in kinds if listed.get(name, kinds[name]) != kinds[name]} == {}
 
 
 def test_the_wheel_runs_the_demo_outside_the_checkout(python, tmp_path):

@@ -40,9 +40,9 @@ def test_numpys_functions_stay_lazy(function, x):
 
 def test_other_functions_give_numpys_result_and_are_counted(x):
     with counting() as counts:
-        results = np.sort(x), np.linalg.svd(x).S, np.add.accumulate(x)
+        results = np.unique(x), np.linalg.svd(x).S, np.add.accumulate(x)
     assert counts.host_steps == 3
-    for got, want in zip(results, (np.sort(DATA), np.linalg.svd(DATA).S, np.add.accumulate(DATA)), strict=True):
+    for got, want in zip(results, (np.unique(DATA), np.linalg.svd(DATA).S, np.add.accumulate(DATA)), strict=True):
         assert type(got) is np.ndarray
         np.testing.assert_array_equal(got, want)
 

@@ -9,7 +9,7 @@ import numpy
 import pyopencl as cl
 
 from lazyarr.devices.base import Device, Frame
-from lazyarr.devices.opencl import copies, launcher, matmul
+from lazyarr.devices.opencl import copies, launcher, matmul, scan
 from lazyarr.devices.opencl.hardware import Limits, all_hardware, check_linker, limits_of
 from lazyarr.devices.opencl.queue import DeviceBuffer, Queue
 from lazyarr.devices.opencl.source import max_buffers
@@ -22,7 +22,11 @@ from lazyarr.scheduler.program import Capabilities
 
 __all__ = ["Limits", "OpenCLDevice", "all_hardware", "limits_of"]
 
-LIBRARY: dict[str, Callable[[Queue, Capabilities, Call, Frame], None]] = {"matmul": matmul.run}
+LIBRARY: dict[str, Callable[[Queue, Capabilities, Call, Frame], None]] = {
+    "matmul": matmul.run,
+    "cumsum": scan.run,
+    "cumprod": scan.run,
+}
 
 GROUP_ROW = 1 << 15  # a work-group takes a row that is passed over twice; longer ones would leave a GPU idle
 PROCESSOR_SCRATCH = 32 << 20

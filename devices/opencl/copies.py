@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from functools import cache
 
+import numpy
+
 from lazyarr.devices.base import Frame
 from lazyarr.devices.codegen.values import integer
 from lazyarr.devices.opencl import launcher
-from lazyarr.devices.opencl.queue import Queue
+from lazyarr.devices.opencl.queue import DeviceBuffer, Queue
+from lazyarr.scheduler.group import Operand
 from lazyarr.scheduler.kernel import Kernel, Launch, Load, Pass, Place, Store, Stride
 from lazyarr.scheduler.memory import Copy
 from lazyarr.scheduler.operations import DType
+from lazyarr.scheduler.window import Window
 
 
 def run(queue: Queue, copy: Copy, frame: Frame) -> None:
@@ -27,6 +31,17 @@ def run(queue: Queue, copy: Copy, frame: Frame) -> None:
     kernel = _kernel(integer("u", dtype), tuple(tuple(map(Stride.of, place.strides)) for place in places))
     launch = Launch(kernel, source.window.pick(axes).shape, places, (), 0, 2 * source.window.size, (source.value,))
     launcher.prepare(queue, launch, frame)()
+
+
+def resolved(queue: Queue, operand: Operand, frame: Frame) -> tuple[DeviceBuffer, Window]:
+    """A routine's operand as a buffer and a window."""
+    value, window, moved_by = operand
+    if value in frame.scalars:  # as in `ones(n) @ x`
+        buffer = queue.allocate(frame.scalars[value].itemsize)
+        queue.write(buffer, 0, numpy.array([frame.scalars[value]]).view(numpy.uint8))
+        return buffer, window
+    moved = 0 if moved_by is None else frame.offsets[moved_by]
+    return frame.buffers[value], window._replace(offset=window.offset + moved)
 
 
 @cache

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from importlib.resources import files
 from math import prod
 from typing import NamedTuple, cast
 
@@ -13,14 +12,13 @@ import numpy
 from lazyarr.devices.base import Frame
 from lazyarr.devices.codegen import abi
 from lazyarr.devices.codegen.values import U32, integer
-from lazyarr.devices.opencl import flat, launcher
+from lazyarr.devices.opencl import copies, flat, launcher
 from lazyarr.devices.opencl.hardware import Limits
 from lazyarr.devices.opencl.queue import Built, DeviceBuffer, Queue
 from lazyarr.devices.opencl.schedule import partials_allowance, slices
-from lazyarr.devices.opencl.source import Source, c_type, kernel_source
+from lazyarr.devices.opencl.source import Source, c_type, fixed_source
 from lazyarr.scheduler import planner
 from lazyarr.scheduler.estimate import SHORT_AXIS
-from lazyarr.scheduler.group import Operand
 from lazyarr.scheduler.kernel import Launch
 from lazyarr.scheduler.operations import BOOL, DType
 from lazyarr.scheduler.plan import Call
@@ -78,7 +76,7 @@ def run(queue: Queue, capabilities: Capabilities, call: Call, frame: Frame) -> N
 
 
 def _product(queue: Queue, call: Call, frame: Frame) -> _Product:
-    (left_buffer, left), (right_buffer, right) = (_operand(queue, each, frame) for each in call.operands)
+    (left_buffer, left), (right_buffer, right) = (copies.resolved(queue, each, frame) for each in call.operands)
     if len(left.shape) == 1:
         left = left.broadcast((1, *left.shape))
     if len(right.shape) == 1:
@@ -88,16 +86,6 @@ def _product(queue: Queue, call: Call, frame: Frame) -> _Product:
     left, right = (side.broadcast(batch + side.shape[-2:]).pick(axes) for side in (left, right))
     buffers = left_buffer, right_buffer, frame.buffers[call.output]
     return _Product(left, right, frame.instructions[call.output].dtype, buffers)
-
-
-def _operand(queue: Queue, operand: Operand, frame: Frame) -> tuple[DeviceBuffer, Window]:
-    value, window, moved_by = operand
-    if value in frame.scalars:  # as in `ones(n) @ x`
-        buffer = queue.allocate(frame.scalars[value].itemsize)
-        queue.write(buffer, 0, numpy.array([frame.scalars[value]]).view(numpy.uint8))
-        return buffer, window
-    moved = 0 if moved_by is None else frame.offsets[moved_by]
-    return frame.buffers[value], window._replace(offset=window.offset + moved)
 
 
 def _run_fused(queue: Queue, capabilities: Capabilities, product: _Product) -> None:
@@ -155,9 +143,7 @@ def _source(dtype: DType, batch_axes: int, tiling: _Tiling, limits: Limits) -> S
         "PLUS": "|" if dtype == BOOL else "+",
         "LOAD(x)": "((x) != 0)" if dtype == BOOL else "(x)",
     }
-    definitions = "".join(f"#define {name} {value}\n" for name, value in names.items())
-    body = files(__package__).joinpath("matmul.cl").read_text("utf-8")
-    return kernel_source(definitions + body, FIXED_WORDS + 3 * batch_axes, 3, limits)
+    return fixed_source("matmul.cl", names, FIXED_WORDS + 3 * batch_axes, 3, limits)
 
 
 def _run_tiled(queue: Queue, built: Built, tiling: _Tiling, product: _Product) -> None:

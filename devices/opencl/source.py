@@ -8,6 +8,8 @@ limit on arguments, and otherwise in a buffer. A view is a buffer and an offset,
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from importlib.resources import files
 from typing import NamedTuple
 
 from lazyarr.devices.opencl.hardware import Limits
@@ -60,3 +62,9 @@ def kernel_source(body: str, words: int, buffers: int, limits: Limits) -> Source
     parameters = ["const Words words", "local ulong *shared", "global uchar *workspace"]
     parameters += [f"global uchar *buffer{number}" for number in range(buffers)]
     return Source("\n".join([*lines, "", f"kernel void run({', '.join(parameters)})", "{", body, "}", ""]), by_value)
+
+
+def fixed_source(file: str, names: Mapping[str, object], words: int, buffers: int, limits: Limits) -> Source:
+    """A body that is written by hand, with a macro for each of the names."""
+    definitions = "".join(f"#define {name} {value}\n" for name, value in names.items())
+    return kernel_source(definitions + files(__package__).joinpath(file).read_text("utf-8"), words, buffers, limits)

@@ -1,0 +1,115 @@
+"""Scans, sorts and the user's own functions: steps that are recorded lazily, but called and never fused."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy
+
+from lazyarr import arguments, flush
+from lazyarr.arguments import ShapeLike
+from lazyarr.arrays import Array, ArrayLike
+from lazyarr.cell import empty_node
+from lazyarr.conversion import asarray
+from lazyarr.layout import common_order, order_like
+from lazyarr.recording import cast_node, node_of, result, result_in_order
+from lazyarr.reductions import total_dtype
+from lazyarr.scheduler.graph import Node
+from lazyarr.scheduler.operations import INDEX, DType
+from lazyarr.scheduler.origin import Origin, caller
+from lazyarr.scheduler.primitives import Library
+from lazyarr.scheduler.window import Shape
+from lazyarr.writing import deliver
+
+
+def cumsum(a: ArrayLike, axis: int | None = None, dtype: Any = None, out: Array | None = None) -> Array:
+    return _scan("cumsum", asarray(a), axis, dtype, out)
+
+
+def cumprod(a: ArrayLike, axis: int | None = None, dtype: Any = None, out: Array | None = None) -> Array:
+    return _scan("cumprod", asarray(a), axis, dtype, out)
+
+
+def sort(a: ArrayLike, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
+    x, origin = asarray(a), caller("sort", 1)
+    x, axis = _along(origin[2], x, axis, flattens=axis is None)
+    order = order_like(x._layout, "K")
+    operand = node_of(x, origin, order=order)
+    op = Library("sort", (("axis", order.index(axis)), *_method(kind, stable)))
+    return result_in_order(_call(op, [operand], operand.shape, x.dtype, origin), x.shape, order)
+
+
+def argsort(a: ArrayLike, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
+    x, origin = asarray(a), caller("argsort", 1)
+    x, axis = _along(origin[2], x, axis, flattens=axis is None or not x.ndim)
+    op = Library("argsort", (("axis", axis), *_method(kind, stable)))
+    return result(_call(op, [node_of(x, origin)], x.shape, INDEX, origin))
+
+
+def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left") -> Array:
+    x, values, origin = asarray(a), asarray(v), caller("searchsorted", 1)
+    if x.ndim != 1:
+        raise ValueError(f"searchsorted: the sorted array must have one axis, not the shape {x.shape}")
+    numpy.searchsorted((), (), side)  # type: ignore[call-overload]  # which checks the side
+    operands = [node_of(x, origin), node_of(values, origin)]
+    return result(_call(Library("searchsorted", (("side", side),)), operands, values.shape, INDEX, origin))
+
+
+def apply(f: Callable[..., Any], *arrays: ArrayLike, shape: ShapeLike | None = None, dtype: Any = None) -> Array:
+    """`f(*arrays)` as a lazy host step. The result's shape and dtype are the first array's unless they are given.
+
+    `f` gets read-only NumPy arrays that last only for the call. It may run never, once or again, so it must be pure.
+    """
+    operands, origin = list(map(asarray, arrays)), caller("apply", 1)
+    if not callable(f):
+        raise TypeError(f"apply: the first argument must be a function, not {type(f).__name__}")
+    if not operands and (shape is None or dtype is None):
+        raise TypeError("apply: with no arrays, both shape and dtype are needed")
+    extents = operands[0].shape if shape is None else arguments.shape("apply", shape)
+    wanted = operands[0].dtype if dtype is None else arguments.dtype("apply", dtype)
+    op = Library("apply", (("function", _ByIdentity(f)),), is_users=True)
+    return result(_call(op, [node_of(x, origin) for x in operands], extents, wanted, origin))
+
+
+class _ByIdentity:
+    """A function in a plan's key, even if it cannot be hashed."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    def __call__(self, *arrays: Any) -> Any:
+        return self.function(*arrays)
+
+    def __hash__(self) -> int:
+        return id(self.function)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _ByIdentity) and other.function is self.function
+
+
+def _scan(name: str, x: Array, axis: int | None, dtype: Any, out: Array | None) -> Array:
+    origin, wanted = caller(name), total_dtype(name, x, dtype, out)
+    x, axis = _along(name, x, axis, flattens=axis is None or not x.ndim)
+    order = common_order([x._layout])
+    operand = cast_node(node_of(x, origin, order=order), wanted, origin)
+    node = _call(Library(name, (("axis", order.index(axis)),)), [operand], operand.shape, wanted, origin)
+    return deliver(result_in_order(node, x.shape, order), out, origin)
+
+
+def _along(name: str, x: Array, axis: int | None, flattens: bool) -> tuple[Array, int]:
+    x = x.reshape(-1) if flattens else x
+    return x, arguments.axis(name, 0 if axis is None else axis, x.ndim)
+
+
+def _method(kind: Any, stable: bool | None) -> tuple[tuple[str, Any], ...]:
+    numpy.sort((), kind=kind, stable=stable)  # which checks them
+    return ("kind", kind), ("stable", stable)
+
+
+def _call(op: Library, operands: Sequence[Node], shape: Shape, dtype: DType, origin: Origin) -> Node:
+    if 0 in shape:
+        return empty_node(shape, dtype)
+    node = Node(op, tuple(operands), shape, dtype, origin)
+    flush.note_summary(node)
+    return node

@@ -1,0 +1,109 @@
+"""Scans, sorts and `apply`: recorded lazily, and called."""
+
+import numpy as np
+import pytest
+from hardware import device_named
+from support import DTYPES, assert_same, check, counting, kinds, normal, sample
+
+import lazyarr as la
+
+
+@pytest.mark.parametrize("shape", [(1,), (5000,), (70, 3), (3, 70), (4, 40, 5), (0, 3), ()])
+def test_scans_along_each_axis(shape, any_mode):
+    def scans(xp, x):
+        return tuple(each.cumsum(axis) for axis in (None, *range(x.ndim)) for each in (x, x.T, xp.flip(x)))
+
+    check(scans, sample(shape))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_scans_of_each_dtype(dtype, any_mode):
+    def scans(xp, x):
+        return xp.cumsum(x, dtype=dtype), xp.cumprod(x[:6], 0, dtype), xp.cumsum(x), xp.ones(9, dtype).cumsum()
+
+    check(scans, sample(99, dtype))
+
+
+def test_a_scan_keeps_signed_zeros_and_spreads_nan_forward(any_mode):
+    data = np.r_[np.full(100, -0.0), np.inf, -np.inf, np.ones(100)]
+    check(lambda xp, x, y: (xp.cumsum(x), xp.cumsum(x[:99], out=y[1:]), y), data, np.ones(100, "float32"))
+
+
+@pytest.mark.large
+def test_a_long_scan_on_opencl_is_no_host_step(either_shape):
+    x = la.asarray(sample(1_000_003, "int32")).eval()
+    y = la.cumsum(x * 2) + 1
+    assert kinds(y) == ["kernel", "library", "kernel"]
+    with counting() as counts:
+        y.eval()
+    assert counts.host_steps == counts.bytes_transferred == 0
+    assert_same(y, np.cumsum(sample(1_000_003, "int32") * 2) + 1)
+
+
+def test_sorts_and_searches(any_mode):
+    def program(xp, x):
+        line = xp.sort(x, None)
+        sorts = xp.sort(x), xp.sort(x.T, 0), xp.sort(x[:0]), xp.argsort(x, stable=True), x.T.argsort(0, "stable")
+        return *sorts, line.searchsorted(x), xp.searchsorted(line, 2, "right"), xp.searchsorted(line[:0], x)
+
+    data = sample((5, 7))
+    data[1, 2] = np.nan
+    check(program, data)
+
+
+def test_they_are_lazy_library_steps():
+    x = la.asarray(normal(9000))
+    with counting() as counts:
+        y = la.searchsorted(la.sort(x).cumsum(), x.argsort())
+    assert not y.evaluated
+    assert kinds(y) == ["library"] * 4
+    assert counts.host_steps == 0
+    assert "host" in kinds(la.sort(x.to_device(device_named("opencl"))))
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    ["xp.sort(x, 2)", "xp.sort(x, kind='bogus')", "xp.sort(x[0, 0])", "x.cumsum(-3)", "xp.searchsorted(x, 1)"],
+)
+def test_mistakes_raise_at_the_call(mistake):
+    for xp in (np, la):
+        with pytest.raises(ValueError):
+            eval(mistake, {"xp": xp, "x": xp.ones((2, 3))})
+
+
+def test_apply_is_a_lazy_host_step(any_mode):
+    calls = []
+
+    def convolve(a, b):
+        calls.append((type(a), a.flags.writeable))
+        return np.convolve(a, b)
+
+    x = la.asarray(sample(50))
+    y = la.apply(convolve, x[::-1] * 2, [1, 2, 3], shape=52) + la.apply(np.median, x, shape=())
+    x[:] = 0
+    assert not calls
+    assert kinds(y).count("host") >= 2
+    with counting() as counts:
+        assert_same(y, np.convolve(sample(50)[::-1] * 2, [1, 2, 3]) + np.median(sample(50)))
+    assert counts.host_steps >= 2
+    assert calls == [(np.ndarray, False)]
+
+
+def test_apply_checks_its_result_and_names_the_line():
+    x = la.arange(4.0)
+    with pytest.raises(ValueError, match=r"shape \(\).*\(4,\).*test_routines.py"):
+        la.apply(np.sum, x).eval()
+    with pytest.raises(ValueError, match=r"float64.*int64"):
+        la.apply(np.sqrt, x, dtype=int).eval()
+    with pytest.raises(ZeroDivisionError):
+        la.apply(lambda x: 1 / 0, x).eval()
+    with pytest.raises(TypeError, match="function"):
+        la.apply(x, x)
+    assert la.apply(lambda: [1, 2], shape=2, dtype=int).tolist() == [1, 2]
+
+
+def test_an_applied_function_may_evaluate_what_is_being_evaluated():
+    a = la.asarray(sample(9)) * 2
+    b = la.apply(lambda x: x + a, la.asarray(sample(9)) + 1)
+    la.eval(a, b)
+    assert_same(b, sample(9) * 3 + 1)

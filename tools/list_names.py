@@ -1,0 +1,65 @@
+"""Lists how lazyarr serves each of NumPy's functions and methods.
+
+python tools/list_names.py > docs/numpy-names.md
+"""
+
+import inspect
+import textwrap
+
+import numpy
+
+import lazyarr as la
+from lazyarr import attributes, shadows
+from lazyarr.devices.reference import LIBRARY
+
+THROUGH_MATMUL = {"dot", "inner", "vdot", "tensordot", "einsum", "cov"}
+KINDS = {
+    "Fused": "Recorded lazily as maps, views, reductions, gathers and writes; or they need no value at all.",
+    "Library step": "Recorded lazily. The work is a call of a routine, with a step of its own in the plan.",
+    "Fallback": "The arguments are evaluated, and NumPy runs at once. `stats().host_steps` counts each call.",
+}
+HEAD = """# NumPy's names in lazyarr
+
+<!-- Written by tools/list_names.py. -->
+
+Every public function and method of NumPy's works. A lazy one also [falls back](operations.md#the-fallback) for a
+dtype or an argument that it lacks. Classes, constants and the other sub-packages are NumPy's own. All of `random` falls
+back."""
+
+
+def kind_of(name, lazy):
+    if name in lazy and name in {*LIBRARY, *THROUGH_MATMUL}:
+        return "Library step"
+    is_shadowed = name in shadows.VIEWING | shadows.VIEWING_EACH | shadows.INSPECTING
+    return "Fused" if name in lazy or is_shadowed else "Fallback"
+
+
+def kinds():
+    found = {}
+    modules = [("", numpy, la), ("linalg.", numpy.linalg, la.linalg), ("fft.", numpy.fft, la.fft)]
+    for prefix, numpys, ours in [*modules, ("lib.stride_tricks.", numpy.lib.stride_tricks, la.lib.stride_tricks)]:
+        lazy = vars(ours).get("LAZY", ())
+        for name in getattr(numpys, "__all__", ("as_strided", "sliding_window_view")):
+            thing = getattr(numpys, name)
+            if (inspect.isroutine(thing) or isinstance(thing, numpy.ufunc)) and getattr(ours, name) is not thing:
+                is_plain = not prefix or name in lazy or name == "sliding_window_view"
+                found[prefix + name] = kind_of(name, lazy) if is_plain else "Fallback"
+    for name in dir(numpy.ndarray):
+        if not name.startswith("_") and callable(getattr(numpy.ndarray, name)):
+            if name in (*attributes.FALLING_BACK, "resize"):
+                found[f"ndarray.{name}"] = "Fallback"
+            elif name not in ("item", "tolist"):
+                found[f"ndarray.{name}"] = found.get(name, "Fused")
+    return found
+
+
+def page():
+    found, parts = kinds(), [HEAD]
+    for kind, meaning in KINDS.items():
+        names = " ".join(f"`{name}`" for name in sorted(found) if found[name] == kind)
+        parts += [f"## {kind}", meaning, textwrap.fill(names, 120)]
+    return "\n\n".join(parts)
+
+
+if __name__ == "__main__":
+    print(page())
