@@ -40,6 +40,20 @@ from lazyarr.views import (
     swapaxes, transpose,
 )
 
+# Compositions of the operations above.
+from lazyarr.choices import nan_to_num, select
+from lazyarr.closeness import allclose, isclose
+from lazyarr.contractions import inner, kron, outer, tensordot, vdot, vecdot
+from lazyarr.descriptive import average, count_nonzero, cov, ptp
+from lazyarr.differences import diff, gradient
+from lazyarr.einstein import einsum
+from lazyarr.grids import fromfunction, indices, meshgrid, mgrid, ogrid
+from lazyarr.nan_reductions import nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar
+from lazyarr.padding import pad
+from lazyarr.rearranging import repeat, roll, take_along_axis, tile
+from lazyarr.stacking import append, column_stack, dstack, hstack, vstack
+from lazyarr.triangles import diag, identity, trace, tri, tril, triu
+
 amax, amin, around, concat, permute_dims = max, min, round, concatenate, transpose
 
 __all__ = [  # noqa: RUF022
@@ -66,5 +80,10 @@ __all__ = [  # noqa: RUF022
     "transpose", "true_divide", "trunc", "ubyte", "uint", "uint16", "uint32", "uint64", "uint8", "uintc",
     "uintp", "ulong", "ulonglong", "unsignedinteger", "use_device", "ushort", "var", "where", "zeros",
     "zeros_like",
+    "allclose", "append", "average", "column_stack", "count_nonzero", "cov", "diag", "diff", "dstack", "einsum",
+    "fromfunction", "gradient", "hstack", "identity", "indices", "inner", "isclose", "kron", "meshgrid",
+    "mgrid", "nan_to_num", "nanmax", "nanmean", "nanmin", "nanprod", "nanstd", "nansum", "nanvar", "ogrid",
+    "outer", "pad", "ptp", "repeat", "roll", "select", "take_along_axis", "tensordot", "tile", "trace", "tri",
+    "tril", "triu", "vdot", "vecdot", "vstack",
 ]
 # fmt: on

@@ -27,6 +27,10 @@ UNITS = {"": 1, "b": 1} | {
 }
 
 
+class Unsupported(TypeError):
+    """NumPy can do this and lazyarr cannot, so the call falls back to NumPy."""
+
+
 def renamed(error: Exception, name: str) -> Exception:
     """One of NumPy's errors, with the operation's name before its message."""
     kind = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")

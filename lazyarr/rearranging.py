@@ -1,0 +1,69 @@
+"""New arrays that hold an array's elements shifted, repeated or picked."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy
+
+from lazyarr import arguments
+from lazyarr.arguments import Axes, ShapeLike
+from lazyarr.arrays import Array, ArrayLike
+from lazyarr.conversion import array, asarray
+from lazyarr.grids import indices as index_grids
+from lazyarr.joining import concatenate
+from lazyarr.views import broadcast_to, expand_dims
+
+
+def roll(a: ArrayLike, shift: int | Sequence[int], axis: Axes = None) -> Array:
+    x = asarray(a)
+    if axis is None:
+        return roll(x.reshape(-1), shift, 0).reshape(x.shape)
+    axes = [arguments.axis("roll", each, x.ndim) for each in arguments.integers("roll", "an axis", axis)]
+    shifts = numpy.asarray(shift)
+    if len(arguments.broadcast("roll", [shifts.shape, (len(axes),)])) > 1:
+        raise ValueError(f"roll: shift must be a number or a list of them, not of shape {shifts.shape}")
+    totals = [0] * x.ndim
+    for places, along in numpy.broadcast(shifts, axes):
+        totals[along] += int(places)
+    rolled = x.copy("K")
+    for along, total in enumerate(totals):
+        if x.size and (cut := -total % x.shape[along]):
+            before = (slice(None),) * along
+            rolled = concatenate([rolled[(*before, slice(cut, None))], rolled[(*before, slice(cut))]], along)
+    return rolled
+
+
+def tile(A: ArrayLike, reps: ShapeLike) -> Array:
+    counts = arguments.shape("tile", reps)
+    x = array(A, ndmin=len(counts))
+    if all(count == 1 for count in counts):
+        return x
+    pairs = list(zip((1,) * (x.ndim - len(counts)) + counts, x.shape, strict=True))
+    tiles = broadcast_to(expand_dims(x, range(0, 2 * x.ndim, 2)), [extent for pair in pairs for extent in pair])
+    return tiles.copy().reshape([count * extent for count, extent in pairs])
+
+
+def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
+    if numpy.shape(repeats) not in ((), (1,)) or (counts := numpy.asarray(repeats)).dtype.kind not in "iu":
+        raise arguments.Unsupported("repeat: only one integer count is lazy")
+    (count,) = arguments.shape("repeat", counts)
+    x = asarray(a)
+    if axis is None or not x.ndim:
+        x = x.reshape(-1)
+    axis = arguments.axis("repeat", 0 if axis is None else axis, x.ndim)
+    before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    runs = broadcast_to(expand_dims(x, axis + 1), (*before, extent, count, *after))
+    return runs.copy().reshape((*before, extent * count, *after))
+
+
+def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Array:
+    x, index = asarray(arr).reshape(-1) if axis is None else asarray(arr), asarray(indices)
+    axis = arguments.axis("take_along_axis", 0 if axis is None else axis, x.ndim)
+    if index.dtype.kind not in "iu":
+        raise IndexError(f"take_along_axis: indices must be integers, not {index.dtype}")
+    if index.ndim != x.ndim:
+        raise ValueError(f"take_along_axis: shapes {x.shape} and {index.shape} differ in their number of dimensions")
+    key = list(index_grids(x.shape, sparse=True))
+    key[axis] = index
+    return x[tuple(key)]
