@@ -47,33 +47,50 @@ from lazyarr.views import (
     swapaxes, transpose,
 )
 
+# Compositions of the operations above.
+from lazyarr.choices import nan_to_num, select
+from lazyarr.closeness import allclose, isclose
+from lazyarr.contractions import inner, kron, outer, tensordot, vdot, vecdot
+from lazyarr.descriptive import average, count_nonzero, cov, ptp
+from lazyarr.differences import diff, gradient
+from lazyarr.einstein import einsum
+from lazyarr.grids import fromfunction, indices, meshgrid, mgrid, ogrid
+from lazyarr.nan_reductions import nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar
+from lazyarr.padding import pad
+from lazyarr.rearranging import repeat, roll, take_along_axis, tile
+from lazyarr.stacking import append, column_stack, dstack, hstack, vstack
+from lazyarr.triangles import diag, identity, trace, tri, tril, triu
+
 amax, amin, around, concat, permute_dims = max, min, round, concatenate, transpose
 
 __all__ = [  # noqa: RUF022
-    "Array", "abs", "absolute", "acos", "acosh", "add", "all", "amax", "amin", "any",
+    "Array", "abs", "absolute", "acos", "acosh", "add", "all", "allclose", "amax", "amin", "any", "append", "apply",
     "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin",
-    "around", "array", "asarray", "ascontiguousarray", "asin", "asinh", "astype", "atan", "atan2", "atanh",
-    "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or",
-    "bitwise_right_shift", "bitwise_xor", "bool", "bool_", "broadcast_shapes", "broadcast_to", "byte",
-    "cbrt", "ceil", "clip", "concat", "concatenate", "conj", "conjugate", "copy", "copysign", "cos", "cosh",
-    "deg2rad", "degrees", "devices", "divide", "divmod", "dot", "double", "dtype", "e", "empty",
-    "empty_like", "equal", "euler_gamma", "eval", "exp", "exp2", "expand_dims", "expm1", "eye", "fabs",
-    "finfo", "flip", "float16", "float32", "float64", "float_power", "floating", "floor", "floor_divide",
-    "fmax", "fmin", "fmod", "frexp", "full", "full_like", "gcd", "generic", "greater", "greater_equal",
-    "half", "heaviside", "hypot", "iinfo", "inexact", "inf", "int16", "int32", "int64", "int8", "int_",
-    "intc", "integer", "intp", "invert", "isdtype", "isfinite", "isinf", "isnan", "issubdtype", "lcm",
-    "ldexp", "left_shift", "less", "less_equal", "linspace", "log", "log10", "log1p", "log2", "logaddexp",
-    "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "long", "longlong", "matmul",
-    "matrix_transpose", "max", "maximum", "mean", "min", "minimum", "mod", "modf", "moveaxis", "multiply",
-    "nan", "ndim", "negative", "newaxis", "nextafter", "not_equal", "number", "ones", "ones_like",
-    "permute_dims", "pi", "plan", "positive", "pow", "power", "prod", "promote_types", "rad2deg", "radians",
-    "ravel", "reciprocal", "remainder", "reshape", "result_type", "right_shift", "rint", "round", "shape",
-    "short", "sign", "signbit", "signedinteger", "sin", "single", "sinh", "size", "spacing", "sqrt",
-    "square", "squeeze", "stack", "stats", "std", "subtract", "sum", "swapaxes", "take", "tan", "tanh",
-    "transpose", "true_divide", "trunc", "ubyte", "uint", "uint16", "uint32", "uint64", "uint8", "uintc",
-    "uintp", "ulong", "ulonglong", "unsignedinteger", "use_device", "ushort", "var", "where", "zeros",
-    "zeros_like", "ndarray", "broadcast_arrays", "may_share_memory", "shares_memory",
-    "apply", "argsort", "cumprod", "cumsum", "searchsorted", "sort",
+    "argsort", "around", "array", "asarray", "ascontiguousarray", "asin", "asinh", "astype", "atan", "atan2",
+    "atanh", "average", "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_not",
+    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "bool_", "broadcast_arrays", "broadcast_shapes",
+    "broadcast_to", "byte", "cbrt", "ceil", "clip", "column_stack", "concat", "concatenate", "conj", "conjugate",
+    "copy", "copysign", "cos", "cosh", "count_nonzero", "cov", "cumprod", "cumsum", "deg2rad", "degrees", "devices",
+    "diag", "diff", "divide", "divmod", "dot", "double", "dstack", "dtype", "e", "einsum", "empty", "empty_like",
+    "equal", "euler_gamma", "eval", "exp", "exp2", "expand_dims", "expm1", "eye", "fabs", "finfo", "flip",
+    "float16", "float32", "float64", "float_power", "floating", "floor", "floor_divide", "fmax", "fmin", "fmod",
+    "frexp", "fromfunction", "full", "full_like", "gcd", "generic", "gradient", "greater", "greater_equal", "half",
+    "heaviside", "hstack", "hypot", "identity", "iinfo", "indices", "inexact", "inf", "inner", "int16", "int32",
+    "int64", "int8", "int_", "intc", "integer", "intp", "invert", "isclose", "isdtype", "isfinite", "isinf",
+    "isnan", "issubdtype", "kron", "lcm", "ldexp", "left_shift", "less", "less_equal", "linspace", "log", "log10",
+    "log1p", "log2", "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "long",
+    "longlong", "matmul", "matrix_transpose", "max", "maximum", "may_share_memory", "mean", "meshgrid", "mgrid",
+    "min", "minimum", "mod", "modf", "moveaxis", "multiply", "nan", "nan_to_num", "nanmax", "nanmean", "nanmin",
+    "nanprod", "nanstd", "nansum", "nanvar", "ndarray", "ndim", "negative", "newaxis", "nextafter", "not_equal",
+    "number", "ogrid", "ones", "ones_like", "outer", "pad", "permute_dims", "pi", "plan", "positive", "pow",
+    "power", "prod", "promote_types", "ptp", "rad2deg", "radians", "ravel", "reciprocal", "remainder", "repeat",
+    "reshape", "result_type", "right_shift", "rint", "roll", "round", "searchsorted", "select", "shape",
+    "shares_memory", "short", "sign", "signbit", "signedinteger", "sin", "single", "sinh", "size", "sort",
+    "spacing", "sqrt", "square", "squeeze", "stack", "stats", "std", "subtract", "sum", "swapaxes", "take",
+    "take_along_axis", "tan", "tanh", "tensordot", "tile", "trace", "transpose", "tri", "tril", "triu",
+    "true_divide", "trunc", "ubyte", "uint", "uint16", "uint32", "uint64", "uint8", "uintc", "uintp", "ulong",
+    "ulonglong", "unsignedinteger", "use_device", "ushort", "var", "vdot", "vecdot", "vstack", "where", "zeros",
+    "zeros_like",
 ]
 # fmt: on
 

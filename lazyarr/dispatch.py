@@ -10,7 +10,7 @@ import numpy
 
 import lazyarr as la
 from lazyarr import arguments, fallback
-from lazyarr.arrays import Array, ArrayLike, Operator
+from lazyarr.arrays import Access, Array, ArrayLike, Operator
 from lazyarr.conversion import asarray
 from lazyarr.recording import MAPS, constant, map_result, record_map
 from lazyarr.scheduler.graph import Scalar
@@ -41,6 +41,11 @@ def _has_own_operators(x: object) -> bool:
     return type(x) not in _PLAIN and (
         getattr(x, "__array_ufunc__", 0) is None or getattr(x, "__array_priority__", 0) > 0
     )
+
+
+def _repeats(count: Array, other: object) -> bool:
+    """Whether this is a list or a string times an integer scalar, which Python then repeats."""
+    return count._access is Access.SCALAR and count.dtype.kind in "iu" and isinstance(other, list | tuple | str | bytes)
 
 
 def scalar(number: float, dtype: DType, name: str) -> numpy.generic:
@@ -154,7 +159,7 @@ class Ufunc:
                         y = _new(Scalar)
                         y.value, y.dtype, y.label = convert(other), x.dtype, None
                         return map_result(op, y, x, shape, dtype) if reflected else map_result(op, x, y, shape, dtype)
-            if _has_own_operators(other):
+            if _has_own_operators(other) or (self.__name__ == "multiply" and _repeats(array, other)):
                 return NotImplemented  # type: ignore[no-any-return]
             args = (other, array) if reflected else (array, other)
             try:

@@ -62,7 +62,7 @@ def served(function: Function, module: str = "lazyarr") -> Function:
     return _call
 
 
-def backed(native: Function, numpys: Function, converts: bool = False) -> Function:
+def backed(native: Function, numpys: Function, module: str = "lazyarr", converts: bool = False) -> Function:
     """lazyarr's function, with NumPy's behind it for the dtypes, arguments and kinds of array that it lacks.
 
     One that `converts` takes any kind of array.
@@ -81,7 +81,7 @@ def backed(native: Function, numpys: Function, converts: bool = False) -> Functi
 
     function.__code__ = function.__code__.replace(co_name=native.__name__)  # plans and errors name a call by its frame
     update_wrapper(function, native)
-    function.__module__ = "lazyarr"  # so that pickle finds this one
+    function.__module__ = module  # so that pickle finds this one
     return function
 
 

@@ -3,8 +3,9 @@
 import numpy.linalg
 
 from lazyarr.namespaces import back_with, mirror
+from lazyarr.norms import norm as norm
 
-LAZY = back_with(numpy.linalg, globals(), ())
+LAZY = back_with(numpy.linalg, globals(), ["norm"])
 
 __all__ = list(numpy.linalg.__all__)
 __getattr__ = mirror(numpy.linalg, globals())

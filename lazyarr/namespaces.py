@@ -23,7 +23,8 @@ def back_with(source: ModuleType, names: dict[str, Any], public: Iterable[str]) 
     backed: dict[Any, Any] = {}  # so that two names of one function stay that
     for name in lazy:
         if inspect.isfunction(native := names[name]):
-            names[name] = backed.setdefault(native, fallback.backed(native, getattr(source, name), name in CONVERTING))
+            function = fallback.backed(native, getattr(source, name), names["__name__"], name in CONVERTING)
+            names[name] = backed.setdefault(native, function)
     return frozenset(lazy)
 
 

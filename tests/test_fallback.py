@@ -101,6 +101,7 @@ def test_writes_reach_the_argument(program):
         "r = np.diagonal(x, 1), x.diagonal(-1) * 2, np.unstack(x, axis=1), np.unstack(v), np.split(x[:0], 2, 1)",
         "w = np.lib.stride_tricks.sliding_window_view(x * 2, (2, 3)); r = w.sum((2, 3)), w[1], w.reshape(-1)",
         "r = np.broadcast_arrays(x, v, 1.0)",
+        "r = np.allclose(x, x + 1e-9), np.allclose(v, 0, atol=4), np.allclose(np.nan, np.nan, equal_nan=True)",
         "r = np.isscalar(x.sum()), np.isscalar(x), np.can_cast(x.dtype, 'f4'), np.iscomplexobj(x), np.iterable(v[0])",
         "r = [np.shares_memory(*pair) for pair in [(x, x[1]), (x[0], x[1]), (x, x.copy()), (v[::2], v[::-2])]]",
         "y = x[1:]; y.shape = (2, 9); y[1, 0] = 50; x.real[0] = 1; x.view()[3, 3] = 2; r = y, x.imag, x.conj()",
