@@ -16,6 +16,10 @@ import numpy as np
 import lazyarr as la
 
 RECORDED = ["x + y", "x * 2.5", "xp.exp(x)", "x + row", "x[1:]", "x.sum(1)"]
+LOOPS = {
+    "single elements": "for k in range(99): a[1, 2] += b[1, k] * c[k, 2]",
+    "rows of 100": "for k in range(99): a[k + 1] = a[k] * 0.5 + b[k]\nfloat(a[99, 0])",
+}
 
 
 def microseconds(statement, names, number=2000):
@@ -67,6 +71,11 @@ def main():
             for xp in (la, np)
         )
         print(f"recording {statement}: {mine:.2f} us (NumPy runs it on 16 elements in {theirs:.2f} us)")
+    for title, statement in LOOPS.items():
+        mine, theirs = (
+            microseconds(statement, {name: xp.array(np.ones((100, 100))) for name in "abc"}, 20) / 99 for xp in (la, np)
+        )
+        print(f"a loop over {title}: {mine:.1f} us a step (NumPy: {theirs:.2f} us)")
     with tempfile.TemporaryDirectory() as cache:
         os.environ["LAZYARR_CACHE_DIR"] = cache
         (la.ones(5000) + 1).eval()  # start the compiler

@@ -14,7 +14,7 @@ import numpy
 import lazyarr as la
 from lazyarr.cell import Cell
 from lazyarr.devices import registry
-from lazyarr.scheduler.graph import Node
+from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.window import Shape, Window, whole
 
@@ -148,6 +148,8 @@ class Array:
         return la.protocols.numpy_function(function, types, args, options)
 
     def __bool__(self) -> bool:
+        if type(node := self._cell.node) is Scalar and self._window is None:
+            return bool(node.value)
         if self.size != 1:
             raise ValueError(f"the truth value of an array of shape {self.shape} is ambiguous; use any() or all()")
         return bool(self.numpy())
@@ -207,11 +209,11 @@ class Array:
     def __contains__(self, value: ArrayLike) -> bool:
         return bool(la.any(self == value))
 
-    def __getitem__(self, key: Any) -> Array:
-        return la.indexing.read(self, key)
+    if TYPE_CHECKING:  # the module `one_element` fills these in
 
-    def __setitem__(self, key: Any, value: ArrayLike) -> None:
-        la.indexing.write(self, key, value)
+        def __getitem__(self, key: Any) -> Array: ...
+
+        def __setitem__(self, key: Any, value: ArrayLike) -> None: ...
 
     # Operators. The module `operators` fills in those that are ufuncs.
 

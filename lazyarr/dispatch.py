@@ -9,7 +9,7 @@ from typing import Any
 import numpy
 
 import lazyarr as la
-from lazyarr import arguments, fallback
+from lazyarr import arguments, fallback, one_element
 from lazyarr.arrays import Access, Array, ArrayLike, Operator
 from lazyarr.conversion import asarray
 from lazyarr.recording import MAPS, constant, map_result, record_map
@@ -142,7 +142,7 @@ class Ufunc:
         return self(la.asarray(a)[(..., *[None] * numpy.ndim(b))], la.asarray(b), **options)
 
     def operator(self, reflected: bool = False) -> Operator:
-        short_cuts = self._short_cuts
+        short_cuts, on_numbers = self._short_cuts, one_element.arithmetic(self.__name__, reflected)
 
         def _operate(array: Array, other: ArrayLike) -> Array:
             x = array._cell.node
@@ -159,6 +159,13 @@ class Ufunc:
                         y = _new(Scalar)
                         y.value, y.dtype, y.label = convert(other), x.dtype, None
                         return map_result(op, y, x, shape, dtype) if reflected else map_result(op, x, y, shape, dtype)
+            elif (
+                on_numbers
+                and type(x) is Scalar
+                and array._window is None
+                and (number := on_numbers(x.value, other)) is not None
+            ):
+                return number
             if _has_own_operators(other) or (self.__name__ == "multiply" and _repeats(array, other)):
                 return NotImplemented  # type: ignore[no-any-return]
             args = (other, array) if reflected else (array, other)

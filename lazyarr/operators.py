@@ -32,8 +32,10 @@ COMPARISONS = {
 
 
 def _in_place(ufunc: Ufunc) -> Operator:
+    plain, scalar = ufunc.operator(), Access.SCALAR
+
     def _operate(self: Array, other: ArrayLike) -> Array:
-        return ufunc(self, other, out=None if self._access is Access.SCALAR else self)
+        return plain(self, other) if self._access is scalar else ufunc(self, other, out=self)
 
     return _operate
 

@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 DATA_ERRORS = (IndexError, ValueError, MemoryError)
 
 # Guards the graph while it is traced or results are stored, but not while steps run.
-graph_lock = threading.Condition()
+graph_mutex = threading.RLock()  # the same lock, and quicker to take
+graph_lock = threading.Condition(graph_mutex)
 # Inputs that are being overwritten, and the results on their way from them: nobody else may compute with either.
 # Inputs that are being moved are claimed too, so that threads do not each make a copy.
 _claimed: set[Node] = set()

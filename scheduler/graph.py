@@ -94,10 +94,11 @@ class Node:
 
     def owns_buffers(self) -> bool:
         """Whether no other node, no exported array and no lender sees this input's memory."""
-        return all(
-            getrefcount(self.buffers[memory]) <= _ONLY_IN_DICT and not self.buffers[memory].borrowed
-            for memory in self.buffers
-        )
+        buffers = self.buffers
+        for memory in buffers:  # noqa: SIM110  (a generator takes twice as long)
+            if getrefcount(buffers[memory]) > _ONLY_IN_DICT or buffers[memory].borrowed:
+                return False
+        return True
 
 
 class Scalar(Node):

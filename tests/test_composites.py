@@ -12,7 +12,6 @@ import pytest
 from support import assert_same, counting, kinds, normal, real_strides, sample
 
 import lazyarr as la
-from lazyarr.arguments import Unsupported
 from lazyarr.linalg import norm
 
 # The first case of each function is valid for a matrix, and also runs in compiled kernels.
@@ -157,16 +156,15 @@ def compare(expression, data):
         wanted = run(expression, np, data.copy("K"))
     except Exception as error:
         kind = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
-        with pytest.raises((kind, Unsupported)):
+        with pytest.raises(kind):
             la.eval(*run(expression, la, la.asarray(data)))
             pytest.fail(f"{context} should raise {error!r}")
         return
     a = la.asarray(data)
-    try:
+    with counting() as counts:
         results = run(expression, la, a)
-    except Unsupported:
-        assert re.match(r"norm\(a, 2, ", expression), context
-        return
+    if counts.host_steps and re.match(r"norm\(a, 2, ", expression):  # it falls back, and gives NumPy's scalar
+        results = list(map(la.asarray, results))
     for got, want in zip(results, wanted, strict=True):
         assert_same(got, want, 1e-6 if got.dtype == "float32" else 1e-13 if got.dtype.kind == "f" else 0, context)
         if not OWN_STRIDES.search(expression):

@@ -1,5 +1,7 @@
 """Laziness is invisible, and nobody has to place `eval` calls well."""
 
+import itertools
+import operator
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
@@ -120,6 +122,32 @@ def test_element_access_on_stored_data_records_nothing(default_mode):
         assert (a[i] + 1).evaluated
     assert a.numpy().ctypes.data == address
     assert a[99] == sum(range(100))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int64", "uint8"])
+def test_arithmetic_on_single_elements_is_numpys_and_never_warns(dtype, default_mode):
+    with np.errstate(all="ignore"):
+        data = np.array([0, -0.0, 1e-44, 1e-9, 3, -7, 2**31 - 1, 2**40, 3e38, 1e308, np.inf, np.nan]).astype(dtype)
+    x, others = la.asarray(data), [0, 2, 0.5, 1e-300, 1e300, np.float32(3), np.int64(-4), *range(len(data))]
+    for name in ("add", "sub", "mul", "truediv", "lt", "eq"):
+        operate = getattr(operator, name)
+        for i, (place, other) in itertools.product(range(len(data)), enumerate(others)):
+            mine, theirs = (other, other) if place < 7 else (x[other], data[other])
+            with np.errstate(all="ignore"):
+                wanted = operate(data[i], theirs), operate(np.asarray(theirs) if place >= 5 else theirs, data[i])
+            assert_same(operate(x[i], mine), wanted[0])
+            assert_same(operate(mine, x[i]), wanted[1])
+
+
+def test_a_write_of_one_element_reaches_no_earlier_reader(default_mode):
+    data = np.zeros((3, 3))
+    for keep in (lambda x: x + 0, la.copy, np.asarray, lambda x: x[1, 1], lambda x: data):
+        for x in (la.asarray(data), la.asarray(data, copy=False)):
+            x.T[0, 0], kept = x[2, 2], keep(x)
+            x[1, 1] = x.T[np.int64(-1), 0] = 5.0
+            assert not np.any(kept)
+            assert x.tolist() == [[0, 0, 5], [0, 5, 0], [0, 0, 0]]
 
 
 @pytest.mark.large

@@ -54,6 +54,11 @@ def test_numpys_dtype_names_and_constants_are_numpys():
     assert all(hasattr(la, name) for name in la.__all__)
 
 
+def test_no_module_hides_one_of_numpys_names():
+    modules = {path.stem for path in (ROOT / "lazyarr").iterdir()}
+    assert modules & set(np.__all__) == {"fft", "linalg", "random"}
+
+
 def test_the_page_of_numpys_names_is_true():
     """It is as the script writes it, but for the names that this release of NumPy has or lacks."""
     listed, sections = {}, (ROOT / "docs" / "numpy-names.md").read_text().split("\n## ")[1:]
