@@ -26,6 +26,9 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None) -> Array:
     batch = arguments.broadcast(origin[2], [a.shape[:-2], b.shape[:-2]])
     shape = batch + a.shape[-2:-1] + (b.shape[-1:] if b.ndim > 1 else ())
     dtype = numpy.result_type(a.dtype, b.dtype)
+    if dtype == numpy.float16:  # NumPy too adds up in float32
+        product = matmul(a.astype(numpy.float32), b.astype(numpy.float32)).astype(dtype)
+        return deliver(product, out, origin, "same_kind")
     parents = tuple([node_of(asarray(x, dtype), origin) for x in (a, b)])
     if a.size and b.size:
         node = Node(Library("matmul"), parents, shape, dtype, origin)

@@ -209,8 +209,11 @@ def _reduce(
     operand = operand if dtype is None else cast_node(operand, dtype, origin)
     dtype = INDEX if positional else operand.dtype
     if 0 not in shape:
-        node = Node(Reduce(row, reduced), (operand,), node_shape, dtype, origin)
+        working = numpy.dtype(numpy.float32) if dtype == numpy.float16 else dtype  # it is rounded once, at the end
+        operand = operand if positional else cast_node(operand, working, origin)
+        node = Node(Reduce(row, reduced), (operand,), node_shape, working, origin)
         flush.note_summary(node)
+        node = cast_node(node, dtype, origin)
     elif identity is None and 0 in [shape[each] for each in axes]:
         raise ValueError(f"{name}: an empty axis of shape {shape} has no extreme")
     else:

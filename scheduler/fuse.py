@@ -193,7 +193,7 @@ class _Fuser:
         limits = self.limits[memory]
         if isinstance(op, Library) and (memory == HOST or op.name not in limits.libraries):
             return memory == HOST and not op.is_users
-        if isinstance(op, Map) and (op.name, dtype) in limits.lacks:
+        if isinstance(op, Map | Library) and (op.name, dtype) in limits.lacks:
             return False
         return dtype in limits.dtypes and all(self.instructions[arg].dtype in limits.dtypes for arg in args)
 

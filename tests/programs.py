@@ -72,7 +72,7 @@ class Program:
         mine, theirs = self.lazy[name], self.eager[name]
         assert (mine.shape, mine.dtype) == (theirs.shape, theirs.dtype)
         assert real_strides(mine) == real_strides(theirs)
-        if theirs.size <= MAX_SIZE and theirs.dtype != "float16":
+        if theirs.size <= MAX_SIZE:
             self.names.append(name)
 
     def compare(self, names):
@@ -91,7 +91,7 @@ class Program:
         return tuple(self.random.choice(EXTENTS) for _ in range(self.random.choice([0, 1, 1, 2, 2, 2, 3, 3])))
 
     def data(self, shape):
-        dtype = self.random.choice([*DTYPES, *["float32", "float64", "int64"] * 3])
+        dtype = self.random.choice([*DTYPES, "float16", *["float32", "float64", "int64"] * 3])
         name = f"data{len(self.eager)}"
         values = np.random.default_rng(self.random.randrange(100)).integers(-5, 6, shape).astype(dtype)
         self.eager[name], self.lazy[name] = values, values.copy()
@@ -262,6 +262,9 @@ def fits(shape, target):
 
 
 def is_small_and_whole(x):
+    """Then sums of its elements, and of their products, are exact; but not in float16."""
+    if x.dtype == "float16":
+        return False
     x = np.asarray(x, float)
     return bool(np.all((abs(x) <= 500) & (x == np.round(x))))
 

@@ -5,7 +5,7 @@ import operator
 
 import numpy as np
 import pytest
-from support import DTYPES, FLOATS, INTEGERS, assert_same, check, counting, kinds, normal, sample
+from support import DTYPES, FLOATS, INTEGERS, assert_same, check, counting, normal, sample
 
 import lazyarr as la
 
@@ -67,7 +67,8 @@ def corners(dtype):
         info.max,
         np.inf,
     ]
-    return np.array([*sizes, *(-np.array(sizes)), np.nan], dtype)
+    with np.errstate(over="ignore"):
+        return np.array([*sizes, *(-np.array(sizes, float)), np.nan], dtype)
 
 
 def assert_within_ulps(got, want, ulps, context, of_at_least=0):
@@ -83,12 +84,12 @@ def assert_within_ulps(got, want, ulps, context, of_at_least=0):
 @pytest.mark.parametrize("name", UFUNCS)
 def test_ufunc_on_corners(name, any_kernels):
     reference, ran = getattr(np, name), 0
-    for dtype in DTYPES:
+    for dtype in [*DTYPES, "float16"]:
         second = "int64" if name == "ldexp" else dtype
         operands = list(np.meshgrid(*[corners(dtype), corners(second)][: reference.nin]))
         if name == "power" and dtype in INTEGERS:
             operands[1] = np.maximum(operands[1], 0)
-        if name == "reciprocal" and dtype not in FLOATS:
+        if name == "reciprocal" and not dtype.startswith("float"):
             operands[0] = operands[0][operands[0] != 0]  # an integer 1 / 0 is the processor's choice
         try:
             with np.errstate(all="ignore"):
@@ -101,9 +102,8 @@ def test_ufunc_on_corners(name, any_kernels):
         pairs = list(zip(results, wanted, strict=True)) if reference.nout > 1 else [(results, wanted)]
         with counting() as counts:
             la.eval(results)
-        if reference.resolve_dtypes((*(x.dtype for x in operands), *[None] * reference.nout))[0] != "float16":
-            assert (counts.kernels_launched, counts.host_steps) == (1, 0)
-            ran += 1
+        assert (counts.kernels_launched, counts.host_steps) == (1, 0)
+        ran += 1
         for got, want in pairs:
             if name in ROUNDED and want.dtype.kind == "f" and any_kernels == "compiled":
                 assert_within_ulps(got, want, 4, dtype)
@@ -188,12 +188,39 @@ def test_where_clip_and_round(any_mode):
     check(lambda xp, x: (x.round(), xp.round(x, 2), x.round(-1), x.astype(int).round(-1)), normal(20) * 30)
 
 
-def test_float16_results_are_visible_host_steps():
-    y = la.sqrt(la.asarray(np.arange(9, dtype="uint8"))).astype("float32") + 1
-    assert kinds(y) == ["host", "host", "host", "kernel"]
+@pytest.mark.large
+def test_every_float16_is_read_rounded_and_written_as_in_numpy(any_kernels):
+    def program(xp, x, between):
+        casts = x.astype("float32"), between.astype("float16"), between.astype("float32").astype("float16")
+        return *casts, x * x[::-1] + 0.1, xp.nextafter(x, x[::-1]), xp.spacing(x), xp.arange(70_000).astype("float16")
+
+    every = np.arange(1 << 16, dtype="uint16").view("float16")
+    with np.errstate(all="ignore"):
+        middles = (every[:-1].astype(float) + every[1:]) / 2
     with counting() as counts:
-        assert_same(y, np.sqrt(np.arange(9, dtype="uint8")).astype("float32") + 1)
-    assert counts.host_steps == 3
+        check(
+            program,
+            every,
+            np.r_[middles, np.nextafter(middles, 0), np.nextafter(middles, np.inf), 65519.9, 65520, 1e300],
+        )
+    assert not counts.host_steps
+
+
+def test_float16_fuses_with_gathers_reductions_and_products(any_kernels):
+    def program(xp, x):
+        x[[0, 2]] = 0.1
+        return (
+            x[[3, 1]],
+            x.sum(1),
+            x[:, :3].sum(1),
+            x.argmax(0),
+            x @ x.T,
+            (e := x / 7 / 3 / 5 / 9) - e.max(1, keepdims=True),
+        )
+
+    with counting() as counts:
+        check(program, sample((6, 40), "float16"))
+    assert not counts.host_steps
 
 
 def test_operands_that_are_not_plain_arrays():

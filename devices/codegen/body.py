@@ -6,10 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 
-from lazyarr.devices.codegen import access, emit
+from lazyarr.devices.codegen import access, emit, halves
 from lazyarr.devices.codegen.access import Lanes, Spacing
 from lazyarr.devices.codegen.folds import Accumulator, State, accumulator
-from lazyarr.devices.codegen.values import I64, U8, Function, Pointer, Value, Variable, integer, where
+from lazyarr.devices.codegen.halves import F16
+from lazyarr.devices.codegen.values import F32, I64, U8, Function, Pointer, Value, Variable, integer, where
 from lazyarr.scheduler.kernel import Apply, Argument, Fold, Kernel, Load, Pass, Position, Store, Stride, operands
 from lazyarr.scheduler.operations import BOOL, OPERATIONS, DType
 
@@ -72,6 +73,7 @@ class Body:
         ]
         dtypes = {value.access: value.dtype for value in kernel.values if isinstance(value, Load)}
         dtypes |= {store.access: kernel.values[store.value].dtype for each in kernel.passes for store in each.stores}
+        dtypes = {number: halves.stored_as(dtype) for number, dtype in dtypes.items()}
         cursors: list[Pointer | Value] = []
         for number, word in zip(range(len(kernel.accesses)), words, strict=False):
             if number in kernel.scratch:
@@ -106,7 +108,8 @@ class Body:
 
     def accumulators(self, each: Pass, lanes: int) -> list[Accumulator]:
         folds = map(self.fold, each.folds)
-        return [accumulator(self.function, fold.name, self.kernel.values[fold.args[0]].dtype, lanes) for fold in folds]
+        terms = ((fold.name, halves.held_as(self.kernel.values[fold.args[0]].dtype)) for fold in folds)
+        return [accumulator(self.function, name, dtype, lanes) for name, dtype in terms]
 
     def finish(self, scope: Scope, each: Pass, states: Iterable[State]) -> None:
         scope.values |= {fold: state[-1] for fold, state in zip(each.folds, states, strict=True)}
@@ -149,15 +152,15 @@ class Body:
                 if number in known or not self.loops_of[number] <= scope.bound or isinstance(value, Fold):
                     continue
                 if number in each.recalls:
-                    known[number] = self._load(scope, each.recalls[number], None)
+                    known[number] = _held(self._load(scope, each.recalls[number], None), value.dtype)
                 elif all(arg in known for arg in operands(value)):
                     known[number] = self._compute(scope, number, value)
 
     def _compute(self, scope: Scope, number: int, value: Load | Position | Argument | Apply) -> Value:
         if isinstance(value, Argument):
-            return from_word(self.scalars[value.scalar], value.dtype)
+            return _held(from_word(self.scalars[value.scalar], halves.stored_as(value.dtype)), value.dtype)
         if isinstance(value, Load):
-            return self._load(scope, value.access, value.moved_by)
+            return _held(self._load(scope, value.access, value.moved_by), value.dtype)
         if isinstance(value, Position):
             first = scope.cursors[value.access]
             assert isinstance(first, Value)
@@ -167,6 +170,10 @@ class Body:
         args = [scope.values[arg] for arg in value.args]
         lanes = max(arg.lanes for arg in args)
         args = [arg.spread(lanes) for arg in args]
+        if value.dtype == F16:
+            if value.name == "cast":
+                return halves.rounded(args[0] if args[0].is_float else args[0].to(F32))
+            return halves.rounded((halves.EMITTERS.get(value.name) or self.emitters[value.name])(*args))
         if value.name == "cast":
             return emit.cast(args[0], value.dtype)
         if not OPERATIONS[value.name].may_fail(value.dtype):
@@ -206,7 +213,9 @@ class Body:
 
     def store(self, scope: Scope, store: Store) -> None:
         pointer, spacing, _ = self._locate(scope, store.access, store.moved_by)
-        self._store_lanes(scope, pointer, scope.values[store.value], spacing)
+        value = scope.values[store.value]
+        is_half = self.kernel.values[store.value].dtype == F16
+        self._store_lanes(scope, pointer, halves.to_bits(value) if is_half else value, spacing)
 
     def _load_lanes(self, scope: Scope, pointer: Pointer, spacing: Spacing | None = None) -> Value:
         return access.load(pointer, scope.lanes, spacing) if scope.lanes else pointer.load()
@@ -216,6 +225,10 @@ class Body:
             access.store(pointer, value, scope.lanes, spacing)
         else:
             pointer.store(value)
+
+
+def _held(stored: Value, dtype: DType) -> Value:
+    return halves.from_bits(stored) if dtype == F16 else stored
 
 
 def from_word(word: Value, dtype: DType) -> Value:

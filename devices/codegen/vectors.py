@@ -14,6 +14,7 @@ from lazyarr.devices.codegen.access import Lanes
 from lazyarr.devices.codegen.body import BLOCK, Body, Results, Scope
 from lazyarr.devices.codegen.emit import Emitter
 from lazyarr.devices.codegen.folds import State
+from lazyarr.devices.codegen.halves import held_as
 from lazyarr.devices.codegen.values import I32, I64, Function, Value, Variable, intrinsic, where
 from lazyarr.scheduler.kernel import Apply, Kernel, Launch, Pass
 from lazyarr.scheduler.operations import OPERATIONS
@@ -30,7 +31,7 @@ TASK_MULTIPLE = 64
 
 
 def write(kernel: Kernel, function: Function, emitters: Mapping[str, Emitter], register_bytes: int) -> None:
-    widest = max(value.dtype.itemsize for value in kernel.values)
+    widest = max(held_as(value.dtype).itemsize for value in kernel.values)
     width = min(REGISTERS_PER_VALUE * register_bytes // widest, function.max_lanes)
     _Vectors(kernel, function, emitters, width).write()
 

@@ -15,7 +15,7 @@ from lazyarr.devices.opencl.queue import DeviceBuffer, Queue
 from lazyarr.devices.opencl.source import max_buffers
 from lazyarr.scheduler.kernel import Launch
 from lazyarr.scheduler.memory import Copy
-from lazyarr.scheduler.operations import NDArray
+from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.plan import Call
 from lazyarr.scheduler.primitives import Library
 from lazyarr.scheduler.program import Capabilities
@@ -30,6 +30,7 @@ LIBRARY: dict[str, Callable[[Queue, Capabilities, Call, Frame], None]] = {
 
 GROUP_ROW = 1 << 15  # a work-group takes a row that is passed over twice; longer ones would leave a GPU idle
 PROCESSOR_SCRATCH = 32 << 20
+_HALF: DType = numpy.dtype(numpy.float16)
 _DIVIDING = "divide", "reciprocal", "sqrt", "floor_divide"
 
 
@@ -81,11 +82,13 @@ def _opened(hardware: cl.Device, number: int) -> OpenCLDevice:
 
 
 def _capabilities(limits: Limits) -> Capabilities:
-    can_divide = limits.exact_division or limits.float64
+    lacks = {(name, _HALF) for name in LIBRARY}
+    if not limits.exact_division and not limits.float64:
+        lacks |= {(name, dtype) for name in _DIVIDING for dtype in (_HALF, numpy.dtype(numpy.float32))}
     shared = Capabilities(
-        dtypes=frozenset(map(numpy.dtype, "?bBhHiIlLqQf" + "d" * limits.float64)),
+        dtypes=frozenset(map(numpy.dtype, "?bBhHiIlLqQef" + "d" * limits.float64)),
         max_buffers=max_buffers(limits),
-        lacks=frozenset(() if can_divide else ((name, numpy.dtype(numpy.float32)) for name in _DIVIDING)),
+        lacks=frozenset(lacks),
         libraries=frozenset(LIBRARY),
     )
     if limits.is_processor:
