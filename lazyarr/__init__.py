@@ -17,7 +17,7 @@ from lazyarr import devices, operators as _operators, protocols as _protocols  #
 from lazyarr import  namespaces as _namespaces
 from lazyarr.arrays import Array
 from lazyarr.attributes import ndarray
-from lazyarr.conversion import array, asarray, ascontiguousarray, astype, copy
+from lazyarr.conversion import array, asarray, ascontiguousarray, astype, copy, require
 from lazyarr.creation import (
     arange, empty, empty_like, eye, full, full_like, linspace, ones, ones_like, zeros, zeros_like,
 )
@@ -84,7 +84,7 @@ __all__ = [  # noqa: RUF022
     "nanprod", "nanstd", "nansum", "nanvar", "ndarray", "ndim", "negative", "newaxis", "nextafter", "not_equal",
     "number", "ogrid", "ones", "ones_like", "outer", "pad", "permute_dims", "pi", "plan", "positive", "pow",
     "power", "prod", "promote_types", "ptp", "rad2deg", "radians", "ravel", "reciprocal", "remainder", "repeat",
-    "reshape", "result_type", "right_shift", "rint", "roll", "round", "searchsorted", "select", "shape",
+    "require", "reshape", "result_type", "right_shift", "rint", "roll", "round", "searchsorted", "select", "shape",
     "shares_memory", "short", "sign", "signbit", "signedinteger", "sin", "single", "sinh", "size", "sort",
     "spacing", "sqrt", "square", "squeeze", "stack", "stats", "std", "subtract", "sum", "swapaxes", "take",
     "take_along_axis", "tan", "tanh", "tensordot", "tile", "trace", "transpose", "tri", "tril", "triu",

@@ -16,7 +16,7 @@ from lazyarr.cell import Cell
 from lazyarr.devices import registry
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import DType, NDArray
-from lazyarr.scheduler.window import Shape, Window, whole
+from lazyarr.scheduler.window import Shape, Window, covers, whole
 
 if TYPE_CHECKING:
     import lazyarr.evaluation
@@ -52,6 +52,11 @@ class Array:
     @property
     def _layout(self) -> Window:
         return self._window or whole(self._cell.node.shape)
+
+    @property
+    def _is_whole(self) -> bool:
+        """Whether it is all of its cell, in any order. An array cannot tell whether it was the first to be."""
+        return self._window is None or covers(self._window, self._cell.node.size)
 
     def _view(self, window: Window, writable: bool = True) -> Array:
         """Any window onto the same cell. One in which elements repeat cannot be written to."""
@@ -94,7 +99,7 @@ class Array:
 
     @property
     def T(self) -> Array:
-        return la.transpose(self)
+        return la.transpose(self) if self.ndim else self
 
     @property
     def mT(self) -> Array:
@@ -192,7 +197,12 @@ class Array:
         return self.copy("K")
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self._access is Access.SCALAR:
+            return operator.getitem, (la.asarray(self), ())
         return la.asarray, (self.numpy(),)
+
+    def __bytes__(self) -> bytes:
+        return bytes(self.numpy())
 
     # Indexing.
 
@@ -293,7 +303,7 @@ class Array:
         return la.swapaxes(self, axis1, axis2)
 
     def squeeze(self, axis: Axes = None) -> Array:
-        return la.squeeze(self, axis)
+        return self._in_kind(la.squeeze(self, axis))
 
     def take(self, indices: ArrayLike, axis: int | None = None, out: Array | None = None, mode: str = "raise") -> Array:
         return la.take(self, indices, axis, out, mode)

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from math import prod
 from typing import Any
 
 import numpy
 
 import lazyarr as la
-from lazyarr import fallback
+from lazyarr import arguments, fallback
 from lazyarr.arrays import Access, Array, ArrayLike
 from lazyarr.layout import is_fortran
 from lazyarr.scheduler.window import whole
 
 # Methods that are the function of the same name, with the array as its first argument.
 AS_FUNCTIONS = (
-    *("argpartition", "argsort", "choose", "conj", "conjugate", "cumprod", "cumsum", "diagonal"),
+    *("argpartition", "argsort", "choose", "cumprod", "cumsum", "diagonal"),
     *("nonzero", "repeat", "searchsorted", "trace"),
 )
 FALLING_BACK = (
@@ -56,12 +56,19 @@ class Flat:
 
     def __init__(self, base: Array) -> None:
         self.base = base
+        self.index = 0
 
     def __len__(self) -> int:
         return self.base.size
 
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.copy().numpy())
+    def __iter__(self) -> Flat:
+        return self
+
+    def __next__(self) -> Array:
+        if self.index >= len(self):
+            raise StopIteration
+        self.index += 1
+        return self.base.eval()[numpy.unravel_index(self.index - 1, self.base.shape)]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return numpy.array(self.copy(), dtype)
@@ -79,6 +86,14 @@ class Flat:
         return self.base.flatten()
 
 
+def _compared(name: str) -> Any:
+    return lambda flat, other: getattr(flat.copy(), name)(other)
+
+
+for _name in ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"):
+    setattr(Flat, _name, _compared(_name))
+
+
 def _set_flat(array: Any, key: Any, value: Any) -> None:
     array.flat[key] = value
 
@@ -93,7 +108,7 @@ class Flags:
         self.f_contiguous = self.fortran = is_fortran(layout) or not layout.size
         self.forc = self.c_contiguous or self.f_contiguous
         self.fnc = self.f_contiguous and not self.c_contiguous
-        self.owndata = array._window is None
+        self.owndata = array._is_whole
 
     @property
     def writeable(self) -> bool:
@@ -137,17 +152,22 @@ def _falling_back(name: str) -> Any:
 def _view(self: Array, *args: Any, **options: Any) -> Any:
     kinds = [each for each in (*args, *options.values()) if each is not ndarray and each is not numpy.ndarray]
     if all(not isinstance(each, type) and numpy.dtype(each) == self.dtype for each in kinds):
-        return self[...]
+        return self._in_kind(self[...])
     return _reinterpreted(self, *kinds)
 
 
 def _resize(self: Array, *shape: Any, refcheck: bool = True) -> None:
-    """Views keep the old contents."""
-    if self._window is not None:
+    """If the size changes, views keep the old contents."""
+    if not self._is_whole:
         raise ValueError("resize: a view cannot be resized")
+    wanted = arguments.shape("resize", shape[0] if len(shape) == 1 else shape or self.shape)
+    if prod(wanted) == self.size and self._layout.is_contiguous:
+        _set_shape(self, wanted)
+        return
     resized = numpy.array(self)
     fallback.call(lambda _: resized.resize(*shape, refcheck=False), (self,), {})
-    self._cell = la.asarray(resized, device=self._cell.node.device)._cell
+    new = la.asarray(resized, device=self._cell.node.device)
+    self._cell, self._window = new._cell, new._window
 
 
 def _setflags(self: Array, write: bool | None = None, align: Any = None, uic: Any = None) -> None:
@@ -165,11 +185,15 @@ def _set_shape(self: Array, shape: Any) -> None:
 
 
 def _base(self: Array) -> Array | None:
-    return None if self._window is None else self._view(whole(self._cell.node.shape))
+    return None if self._is_whole else self._view(whole(self._cell.node.shape))
 
 
 def _imag(self: Array) -> Array:
     return la.broadcast_to(self.dtype.type(0), self.shape) if self.ndim else la.zeros_like(self)[()]
+
+
+def _ctypes(self: Array) -> None:
+    raise AttributeError("ctypes: other arrays may share this memory; use x.numpy().ctypes to read, or numpy.array(x)")
 
 
 _reinterpreted = _falling_back("view")
@@ -177,6 +201,7 @@ _reinterpreted = _falling_back("view")
 _ATTRIBUTES = {
     **{name: _as_function(name) for name in AS_FUNCTIONS},
     **{name: _falling_back(name) for name in FALLING_BACK},
+    **dict.fromkeys(("conj", "conjugate"), lambda self: self),
     "view": _view,
     "resize": _resize,
     "setflags": _setflags,
@@ -187,7 +212,7 @@ _ATTRIBUTES = {
     "flags": property(Flags),
     "base": property(_base),
     "data": property(lambda self: self.numpy().data),
-    "ctypes": property(lambda self: self.numpy().ctypes),
+    "ctypes": property(_ctypes),
 }
 
 for _name, _attribute in _ATTRIBUTES.items():

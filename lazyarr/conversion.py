@@ -70,6 +70,15 @@ def ascontiguousarray(a: ArrayLike, dtype: Any = None) -> Array:
     return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
+def require(a: ArrayLike, dtype: Any = None, requirements: Any = None) -> Array:
+    letters = {str(each)[:1].upper() for each in requirements or ()}
+    if not isinstance(a, Array) or not letters <= set("CFAWOE") or letters >= {"C", "F"}:
+        raise arguments.Unsupported("require: only the plain requirements of a lazy array are lazy")
+    x = asarray(a, dtype, "F" if "F" in letters else "C" if "C" in letters else None)
+    lacking = ("W" in letters and x._access is not Access.WRITABLE) or ("O" in letters and not x._is_whole)
+    return copy(x) if lacking else x
+
+
 def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = True, device: str | None = None) -> Array:
     return asarray(x, dtype, device=device, copy=copy or None)
 

@@ -36,6 +36,11 @@ def operand(x: ArrayLike) -> Operand:
     return weak if type(x) in _PLAIN else asarray(x)
 
 
+def as_mask(where: ArrayLike) -> Array:
+    """NumPy makes booleans of a list, but casts no array."""
+    return asarray(where, None if hasattr(where, "dtype") else bool)
+
+
 def _has_own_operators(x: object) -> bool:
     """By NumPy's two conventions. A masked array, for one, must not lose its mask."""
     return type(x) not in _PLAIN and (
@@ -114,7 +119,7 @@ class Ufunc:
         if self._is_lazy(args, options, outs):
             with suppress(arguments.Unsupported):
                 origin, casting = caller(self.__name__), options.get("casting", "same_kind")
-                mask = None if options.get("where", True) is True else asarray(options["where"])
+                mask = None if options.get("where", True) is True else as_mask(options["where"])
                 values = self._results(*self._resolve(args[: self.nin], options.get("dtype"), casting), origin)
                 done = [_delivered(value, out, mask, origin, casting) for value, out in zip(values, outs, strict=False)]
                 return done[0] if self.nout == 1 else tuple(done)
@@ -132,13 +137,16 @@ class Ufunc:
         return [self._record(operands, dtypes, origin)]
 
     def reduce(self, array: ArrayLike, axis: Any = 0, *args: Any, **options: Any) -> Any:
-        if self.__name__ in _REDUCTIONS and not args and options.keys() <= {"out", "keepdims", "where"}:
+        is_plain = not args and options.keys() <= {"out", "keepdims", "where"} and not fallback.is_foreign(array)
+        if self.__name__ in _REDUCTIONS and is_plain:
             return getattr(la, _REDUCTIONS[self.__name__])(la.asarray(array), axis, **options)
         return fallback.call(self._numpy.reduce, (array, axis, *args), options)
 
     def outer(self, a: ArrayLike, b: ArrayLike, /, **options: Any) -> Any:
         if self.nin != 2:
             raise ValueError(f"{self.__name__}: only a function of two operands has an outer product")
+        if fallback.is_foreign(a) or fallback.is_foreign(b):
+            return fallback.call(self._numpy.outer, (a, b), options)
         return self(la.asarray(a)[(..., *[None] * numpy.ndim(b))], la.asarray(b), **options)
 
     def operator(self, reflected: bool = False) -> Operator:

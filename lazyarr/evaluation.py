@@ -26,6 +26,8 @@ from lazyarr.scheduler.window import Window, whole
 if TYPE_CHECKING:
     from lazyarr.scheduler.plan import Plan
 
+WHOLE_BYTES = 64 << 20
+
 
 def eval(*arrays: Array | Iterable[Array], device: str | None = None, memory_limit: int | str | None = None) -> None:
     """Compute the arrays and wait. Several at once share their work.
@@ -48,8 +50,12 @@ def plan(*arrays: Array | Iterable[Array], device: str | None = None) -> Plan:
 
 
 def compute(arrays: list[Array]) -> None:
-    """Evaluate together arrays that the host is about to read."""
-    evaluate(_roots([x for x in arrays if x.size]))
+    """Evaluate together arrays that NumPy is about to read.
+
+    A strided view keeps its strides, and so its views can be told, if all that it looks at is evaluated.
+    """
+    bases = [x._cell.node for x in arrays if not x._layout.is_contiguous and x._cell.node.nbytes <= WHOLE_BYTES]
+    evaluate(bases + _roots([x for x in arrays if x.size and x._cell.node not in bases]))
 
 
 def is_stored(x: Array) -> bool:

@@ -21,8 +21,8 @@ from lazyarr.scheduler.window import Window
 
 Function = Callable[..., Any]
 
-# These write to their first argument without always heeding that it is read-only. Others refuse, and are asked again.
-_WRITING_FIRST = frozenset({"at", "put", "shuffle"})
+# These write to their first argument without heeding that it is read-only. Others refuse, and are asked again.
+_WRITING_FIRST = frozenset({"at", "put"})
 _REFUSED_TO_WRITE = re.compile(r"read-only|writ(e)?able|output array is not acceptable", re.IGNORECASE)
 _NUMBERS = frozenset({int, float, bool})
 _PLAIN = _NUMBERS | {Array, numpy.ndarray, tuple, list, str, type(None)}
@@ -30,35 +30,37 @@ _PLAIN = _NUMBERS | {Array, numpy.ndarray, tuple, list, str, type(None)}
 
 def call(function: Function, args: tuple[Any, ...], options: dict[str, Any], lazy_results: bool = True) -> Any:
     """A call that neither takes a lazy array nor gives an array, such as `set_printoptions`, is no host step."""
-    lazy = list({id(x): x for x in _leaves((args, options)) if isinstance(x, Array)}.values())
-    name = getattr(function, "__qualname__", None) or function.__name__
+    name, given = getattr(function, "__qualname__", None) or function.__name__, (*args, *options.values())
+    # A list that is shuffled, or handed to the user's function, must stay the user's own.
+    runs_once = function.__name__ == "shuffle" or any(callable(x) and not isinstance(x, type) for x in given)
+    lazy = list({id(x): x for x in (given if runs_once else _leaves(given)) if isinstance(x, Array)}.values())
     if lazy:
         _note_host_step(name)
         evaluation.compute(lazy)
-    targets = options.get("out"), args[:1] if function.__name__ in _WRITING_FIRST else ()
-    written = [x for x in _leaves(targets) if isinstance(x, Array)]
-    if any(x._access is not Access.WRITABLE for x in written):
+    targets = list(_leaves((options.get("out"), args[:1] if function.__name__ in _WRITING_FIRST else ())))
+    if any(isinstance(x, Array | numpy.ndarray) and not x.flags.writeable for x in targets):  # type: ignore[union-attr]
         raise ValueError(f"{name}: the destination is read-only")
+    attempt = partial(_attempt, function, args, options, lazy, deep=not runs_once)
+    writable = [x for x in lazy if x._access is Access.WRITABLE]
     try:
-        result, given = _attempt(function, args, options, lazy, written)
+        result, pairs = attempt(writable if runs_once else [x for x in targets if isinstance(x, Array)])
     except (ValueError, TypeError) as error:
-        if not lazy or not _REFUSED_TO_WRITE.search(str(error)):
+        if runs_once or not writable or not _REFUSED_TO_WRITE.search(str(error)):
             raise
-        result, given = _attempt(function, args, options, lazy, [x for x in lazy if x._access is Access.WRITABLE])
+        result, pairs = attempt(writable)
     if not lazy and any(isinstance(x, numpy.ndarray) for x in _leaves(result)):
         _note_host_step(name)
-    given += [(x, x) for x in _leaves((args, options)) if isinstance(x, numpy.ndarray)]
-    return _mapped(partial(_taken_in, given=given, lazily=lazy_results), result)
+    pairs += [(x, x) for x in _leaves(given) if isinstance(x, numpy.ndarray)]
+    return _mapped(partial(_taken_in, given=pairs, lazily=lazy_results), result)
 
 
-def served(function: Function, module: str = "lazyarr") -> Function:
+def served(function: Function) -> Function:
     """NumPy's function, for lazy arrays."""
 
     def _call(*args: Any, **options: Any) -> Any:
         return call(function, args, options)
 
     update_wrapper(_call, function, ("__name__", "__qualname__", "__doc__"), ())
-    _call.__module__ = module  # where pickle looks for it
     return _call
 
 
@@ -69,7 +71,7 @@ def backed(native: Function, numpys: Function, module: str = "lazyarr", converts
     """
 
     def function(*args: Any, **options: Any) -> Any:
-        if converts or _PLAIN.issuperset(map(type, args)) or not any(map(is_foreign, args)):
+        if converts or not (any(map(_has_foreign, args)) or any(map(_has_foreign, options.values()))):
             try:
                 return native(*args, **options)
             except Unsupported:
@@ -93,6 +95,12 @@ def is_foreign(x: object) -> bool:
     return own or getattr(x, "__array_priority__", 0) > 0
 
 
+def _has_foreign(x: Any) -> bool:
+    if type(x) is list or type(x) is tuple:
+        return not _PLAIN.issuperset(map(type, x)) and any(map(is_foreign, x))
+    return type(x) not in _PLAIN and is_foreign(x)
+
+
 def _accepts(function: Function, args: tuple[Any, ...], options: dict[str, Any]) -> bool:
     try:
         inspect.signature(function).bind(*args, **options)
@@ -108,14 +116,18 @@ def _note_host_step(name: str) -> None:
 
 
 def _attempt(
-    function: Function, args: tuple[Any, ...], options: dict[str, Any], lazy: list[Array], written: list[Array]
+    function: Function, args: Any, options: dict[str, Any], lazy: list[Array], written: list[Array], deep: bool
 ) -> tuple[Any, list[tuple[Any, Any]]]:
     """The result, and each lazy argument with what NumPy got for it: a view, or a copy that is then written back."""
     passed: dict[int, Any] = {id(x): x.numpy()[()] if x._access is Access.SCALAR else x.numpy() for x in lazy}
     originals = {id(x): passed[id(x)] for x in written}
     passed |= {key: original.copy("K") for key, original in originals.items()}
-    host_args, host_options = _mapped(lambda x: passed[id(x)] if isinstance(x, Array) else x, (args, options))
-    result = function(*host_args, **host_options)
+
+    def on_host(x: Any) -> Any:
+        return passed[id(x)] if isinstance(x, Array) else x
+
+    convert = partial(_mapped, on_host) if deep else on_host
+    result = function(*map(convert, args), **{key: convert(x) for key, x in options.items()})
     for x in written:
         if passed[id(x)].tobytes() != originals[id(x)].tobytes():
             x[...] = passed[id(x)]
@@ -124,12 +136,15 @@ def _attempt(
 
 def _taken_in(value: Any, given: list[tuple[Any, Any]], lazily: bool) -> Any:
     """An argument or a view of one stays that. Any other plain array of a dtype that lazyarr holds becomes lazy."""
-    if type(value) is not numpy.ndarray:
+    if not isinstance(value, numpy.ndarray):
         return value
     for x, passed in given:
         if value is passed:
             return x
-    if not lazily or value.dtype not in DTYPES:
+    if type(value) is not numpy.ndarray or value.dtype not in DTYPES:
+        is_frozen = any(x is not passed and numpy.may_share_memory(value, passed) for x, passed in given)
+        return value.copy("K") if is_frozen else value
+    if not lazily:
         return value
     for x, passed in given:
         if value.base is not None and numpy.may_share_memory(value, passed):

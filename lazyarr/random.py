@@ -12,6 +12,11 @@ from lazyarr.namespaces import mirror
 Kind = TypeVar("Kind")
 
 
+class _StandsForNumPys(type):
+    def __instancecheck__(cls, x: object) -> bool:
+        return isinstance(x, cls.__base__) if cls.__module__ == __name__ else super().__instancecheck__(x)  # type: ignore[arg-type]
+
+
 def _with_lazy_results(kind: type[Kind]) -> type[Kind]:
     """Serve each drawing method of the class's base."""
     (numpys,) = kind.__bases__
@@ -22,19 +27,19 @@ def _with_lazy_results(kind: type[Kind]) -> type[Kind]:
 
 
 @_with_lazy_results
-class Generator(numpy.random.Generator):
+class Generator(numpy.random.Generator, metaclass=_StandsForNumPys):
     def __reduce__(self) -> tuple[Any, ...]:
         return Generator, (self.bit_generator,)
 
 
 @_with_lazy_results
-class RandomState(numpy.random.RandomState):
+class RandomState(numpy.random.RandomState, metaclass=_StandsForNumPys):
     def __reduce__(self) -> tuple[Any, ...]:
-        return RandomState, (), self.get_state(legacy=False)
+        return RandomState, (self._bit_generator,), self.get_state(legacy=False)
 
 
 def default_rng(seed: Any = None) -> Any:
-    if isinstance(seed, Generator):
+    if type(seed) is Generator:
         return seed
     return Generator(fallback.call(numpy.random.default_rng, (seed,), {}).bit_generator)
 

@@ -14,6 +14,7 @@ from lazyarr.arguments import Axes
 from lazyarr.arrays import Array, ArrayLike
 from lazyarr.cell import view_node
 from lazyarr.conversion import asarray
+from lazyarr.dispatch import as_mask
 from lazyarr.layout import Order, common_order, laid_out
 from lazyarr.recording import cast_node, node_of, result
 from lazyarr.scheduler.graph import Node, Scalar
@@ -177,7 +178,7 @@ def _reduce_part(
     if first.ndim:
         raise ValueError(f"{origin[2]}: initial must be one number, not of shape {first.shape}")
     if where is not True:
-        mask = broadcast_to(where, x.shape)
+        mask = broadcast_to(as_mask(where), x.shape)
         if mask.dtype != BOOL:
             raise TypeError(f"{origin[2]}: where must be boolean, not {mask.dtype}")
         x = elementwise.where(mask, x, first if identity is None else asarray(identity, x.dtype))

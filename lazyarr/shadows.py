@@ -39,6 +39,8 @@ def for_numpy(function: Function) -> Function | None:
         return function(*(_typed(x) if isinstance(x, Array) else x for x in args), **options)
 
     name = function.__name__
+    if function is as_strided:
+        return fallback.backed(_strided, function)
     lazy = (
         _view if name in VIEWING else _view_each if name in VIEWING_EACH else _inspect if name in INSPECTING else None
     )
@@ -68,6 +70,18 @@ def shares_memory(a: ArrayLike, b: ArrayLike, /, max_work: Any = -1) -> bool:
 
 def may_share_memory(a: ArrayLike, b: ArrayLike, /, max_work: Any = 0) -> bool:
     return shares_memory(a, b, max_work)
+
+
+def _strided(
+    x: ArrayLike, shape: Any = None, strides: Any = None, subok: bool = False, writeable: bool = True
+) -> Array:
+    if not isinstance(x, Array) or strides is None:  # a copy of NumPy's data would lack what lies between its elements
+        raise arguments.Unsupported("as_strided: only a lazy array with given strides has a lazy view")
+    extents = x.shape if shape is None else arguments.shape("as_strided", shape)
+    steps = arguments.integers("as_strided", "a stride", strides)
+    if len(steps) != len(extents) or any(step % x.itemsize for step in steps):
+        raise ValueError(f"as_strided: strides {steps} must be whole elements, one for each axis of {extents}")
+    return x._view(Window(extents, tuple(step // x.itemsize for step in steps), x._layout.offset), writeable)
 
 
 def _window_onto(start: NDArray, window: Window) -> NDArray:

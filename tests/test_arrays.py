@@ -224,7 +224,7 @@ def test_reductions_that_are_cut_into_chunks(shape):
 def test_reductions_of_a_part():
     run("x.sum(1, where=y > 0), y.prod(0, initial=2, where=[True, False] * 2 + [True]), x.max(initial=3)", *XY)
     run("y.min(1, initial=0, where=x > 0), x.any(0, where=y > 5), x.all(where=False), x[:0].max(0, initial=-3)", *XY)
-    for mistake, kind in [({"where": [True] * 5}, ValueError), ({"where": [1] * 5, "initial": 0}, TypeError)]:
+    for mistake, kind in [({"where": [True] * 5}, ValueError), ({"where": np.ones(5, int), "initial": 0}, TypeError)]:
         with pytest.raises(kind, match=r"max.*where"):
             la.max(XY[0], **mistake)
 

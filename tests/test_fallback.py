@@ -65,6 +65,7 @@ def test_every_public_name_and_attribute_exists():
         "r = np.where(v > 2, 'y', 'n'), np.sum(np.ones(2, object))",
         "r = np.arange('2020-01', '2020-04', dtype='datetime64[M]'), np.concatenate([np.array(['a']), ['b']])",
         "z = v * 1j + 1; r = z, np.abs(z), np.exp(1j * v), z.real + v, x @ z",
+        "m = np.ma.masked_less(v, 2); r = np.average(v, weights=m), np.add.outer(m, v), np.concatenate([m, m])",
         "m = np.ma.masked_less(v, 2); r = np.mean(m), np.exp(m), np.sum(m), np.asarray(m)",
     ],
 )
@@ -86,6 +87,10 @@ def test_results_are_numpys(program):
         "x.T.flat[::5] = [1, 2]; v.flat[2] = 9; x.flat = 3 * x; r = x.flat[7], list(v.flat), x.T.flat[2:9]",
         "x.resize((5, 5), refcheck=False)",
         "earlier = x + 1; x.sort(); r = earlier",
+        "r = list(zip(x, v)); rng = np.random.default_rng(0); rng.shuffle(r); rng.shuffle(x=v)",
+        "def f(row, log): row += len(log); log.append(0); return row\nr = np.apply_along_axis(f, 1, x, [v])",
+        "np.trim_zeros(v[::2])[0] = 9; np.testing.assert_equal(x, x + 0); np.testing.assert_equal(v.sum(), 22)",
+        "m = np.ma.array(v + 0, mask=v > 2); m[0] = 5; z = (v + 0).view(complex); z *= 2; r = m, z",
     ],
 )
 def test_writes_reach_the_argument(program):
@@ -101,11 +106,16 @@ def test_writes_reach_the_argument(program):
         "r = np.diagonal(x, 1), x.diagonal(-1) * 2, np.unstack(x, axis=1), np.unstack(v), np.split(x[:0], 2, 1)",
         "w = np.lib.stride_tricks.sliding_window_view(x * 2, (2, 3)); r = w.sum((2, 3)), w[1], w.reshape(-1)",
         "r = np.broadcast_arrays(x, v, 1.0)",
+        "y = (x * 2).ravel()[::2]; r = np.lib.stride_tricks.as_strided(y, (4, 3), y.strides * 2)",
+        "np.require(x, None, 'WO')[0] = 1; np.require(x.T, None, ['C'])[0] = 2; v.conj()[0] = 3; r = bytes(v)",
+        "for k, each in zip(range(5), v.flat): v[k + 1] += each\nr = v.flat == 3, x.T.flat > 2, next(x.flat)",
+        "part = v[:2]; v.resize((2, 3)); part[0] = 9; r = np.sum(x, where=[1, 0] * 3)",
+        "import pickle; s = r = pickle.loads(pickle.dumps(v.sum())); s += 1; t = r.T; t += 1",
         "r = np.allclose(x, x + 1e-9), np.allclose(v, 0, atol=4), np.allclose(np.nan, np.nan, equal_nan=True)",
         "r = np.isscalar(x.sum()), np.isscalar(x), np.can_cast(x.dtype, 'f4'), np.iscomplexobj(x), np.iterable(v[0])",
         "r = [np.shares_memory(*pair) for pair in [(x, x[1]), (x[0], x[1]), (x, x.copy()), (v[::2], v[::-2])]]",
         "y = x[1:]; y.shape = (2, 9); y[1, 0] = 50; x.real[0] = 1; x.view()[3, 3] = 2; r = y, x.imag, x.conj()",
-        "r = [(a.flags.c_contiguous, a.flags['F'], a.flags.writeable, a.base is None) for a in (x, x.T, x[:, 1])]",
+        "r = [(a.flags.c_contiguous, a.flags['F'], a.flags.writeable, a.base is None) for a in (x, x.T + 1, x[:, 1])]",
         "r = np.add.reduce(x), np.maximum.reduce(x, 1, keepdims=True), np.multiply.outer(v, x), np.add.identity",
         "np.divide(1, v, out=x[0], where=v != 0); np.add(x, 1, x, where=[True, False] * 3); np.modf(v / 4, x[1], x[2])",
         "r = np.ndarray((2, 0), 'int8'), [isinstance(a, np.ndarray) for a in (x, x.sum(), numpy.ones(2), [1])]",
@@ -186,6 +196,27 @@ def test_a_seed_gives_numpys_numbers_as_lazy_arrays():
 
     agree(draws(la), draws(np))
     assert isinstance(la.random.default_rng(), np.random.Generator)
+    assert isinstance(np.random.default_rng(), la.random.Generator)
+
+
+def test_sub_packages_import():
+    from lazyarr.lib.stride_tricks import sliding_window_view
+    from lazyarr.polynomial.polynomial import polyval
+    from lazyarr.typing import NDArray
+
+    assert sliding_window_view is la.lib.stride_tricks.sliding_window_view
+    assert NDArray is np.typing.NDArray
+    assert_same(polyval(la.arange(3.0), [1, 2]), [1.0, 3, 5])
+    with pytest.raises(ModuleNotFoundError, match=r"lazyarr\.nonesuch"):
+        import lazyarr.nonesuch  # noqa: F401
+
+
+def test_nothing_writes_to_memory_that_is_shared():
+    x = la.arange(4.0).eval()
+    with pytest.raises(ValueError, match="read-only"):
+        la.add.at(x.numpy(), [0], 1)
+    with pytest.raises(AttributeError, match=r"numpy\.array"):
+        x.ctypes  # noqa: B018
 
 
 def test_a_subclass_of_ndarray_is_numpys():
@@ -197,5 +228,5 @@ def test_a_subclass_of_ndarray_is_numpys():
 
 
 def test_functions_pickle_by_name():
-    for function in (la.sum, la.amax, la.exp, la.median, la.linalg.solve, la.split):
+    for function in (la.sum, la.amax, la.exp, la.median, la.linalg.solve, la.split, la.random.rand):
         assert pickle.loads(pickle.dumps(function)) is function

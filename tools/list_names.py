@@ -23,14 +23,14 @@ HEAD = """# NumPy's names in lazyarr
 <!-- Written by tools/list_names.py. -->
 
 Every public function and method of NumPy's works. A lazy one also [falls back](operations.md#the-fallback) for a
-dtype or an argument that it lacks. Classes, constants and the other sub-packages are NumPy's own. All of `random` falls
-back."""
+dtype or an argument that it lacks. Classes and constants are NumPy's own. The functions of `random` and the other
+sub-packages fall back."""
 
 
 def kind_of(name, lazy):
     if name in lazy and name in {*LIBRARY, *THROUGH_MATMUL}:
         return "Library step"
-    is_shadowed = name in shadows.VIEWING | shadows.VIEWING_EACH | shadows.INSPECTING
+    is_shadowed = name in shadows.VIEWING | shadows.VIEWING_EACH | shadows.INSPECTING | {"as_strided"}
     return "Fused" if name in lazy or is_shadowed else "Fallback"
 
 
@@ -42,7 +42,7 @@ def kinds():
         for name in getattr(numpys, "__all__", ("as_strided", "sliding_window_view")):
             thing = getattr(numpys, name)
             if (inspect.isroutine(thing) or isinstance(thing, numpy.ufunc)) and getattr(ours, name) is not thing:
-                is_plain = not prefix or name in lazy or name == "sliding_window_view"
+                is_plain = not prefix or name in lazy or ours is la.lib.stride_tricks
                 found[prefix + name] = kind_of(name, lazy) if is_plain else "Fallback"
     for name in dir(numpy.ndarray):
         if not name.startswith("_") and callable(getattr(numpy.ndarray, name)):
