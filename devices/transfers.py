@@ -38,9 +38,7 @@ def copied(buffer: Any, nbytes: int, source: str, target: str) -> Any:
 
 def download_window(memory: str, buffer: Any, dtype: DType, window: Window) -> tuple[HostBuffer, Window]:
     """Only the window's elements, and how they lie. Scattered ones are first packed on the device."""
-    span, itemsize = window.span, dtype.itemsize
-    axes = list(zip(window.shape, window.strides, strict=True))
-    distinct = window._replace(shape=tuple(extent if stride else 1 for extent, stride in axes))
+    span, distinct, itemsize = window.span, window.unbroadcast, dtype.itemsize
     if len(span) <= distinct.size:
         copy = download(memory, buffer, span.start * itemsize, len(span) * itemsize)
         return copy, window._replace(offset=window.offset - span.start)

@@ -36,9 +36,12 @@ def operand(x: ArrayLike) -> Operand:
     return weak if type(x) in _PLAIN else asarray(x)
 
 
-def as_mask(where: ArrayLike) -> Array:
+def as_mask(name: str, where: ArrayLike) -> Array:
     """NumPy makes booleans of a list, but casts no array."""
-    return asarray(where, None if hasattr(where, "dtype") else bool)
+    mask = asarray(where, None if hasattr(where, "dtype") else bool)
+    if mask.dtype != bool:
+        raise TypeError(f"{name}: where must be boolean, not {mask.dtype}")
+    return mask
 
 
 def _has_own_operators(x: object) -> bool:
@@ -119,7 +122,7 @@ class Ufunc:
         if self._is_lazy(args, options, outs):
             with suppress(arguments.Unsupported):
                 origin, casting = caller(self.__name__), options.get("casting", "same_kind")
-                mask = None if options.get("where", True) is True else as_mask(options["where"])
+                mask = None if options.get("where", True) is True else as_mask(origin[2], options["where"])
                 values = self._results(*self._resolve(args[: self.nin], options.get("dtype"), casting), origin)
                 done = [_delivered(value, out, mask, origin, casting) for value, out in zip(values, outs, strict=False)]
                 return done[0] if self.nout == 1 else tuple(done)
@@ -220,8 +223,6 @@ class Ufunc:
 def _delivered(value: Array, out: Array | None, mask: Array | None, origin: Origin, casting: Any) -> Array:
     """Without `out`, NumPy leaves the places outside the mask unset."""
     if mask is not None:
-        if mask.dtype != bool:
-            raise TypeError(f"{origin[2]}: where must be boolean, not {mask.dtype}")
         if out is not None and numpy.can_cast(value.dtype, out.dtype, casting):
             value = la.where(mask, value.astype(out.dtype), out)
         else:

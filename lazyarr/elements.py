@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from math import prod
-
 import numpy
 
 from lazyarr.cell import in_buffer
@@ -50,10 +48,7 @@ def _on_host(node: Node, window: Window) -> tuple[HostBuffer, Window]:
     buffers = node.buffers
     if HOST not in buffers:
         memory, buffer = next(iter(buffers.items()))
-        if (
-            min(len(window.span), prod(extent for extent, stride in zip(*window[:2], strict=True) if stride))
-            < node.size
-        ):
+        if min(len(window.span), window.unbroadcast.size) < node.size:
             return transfers.download_window(memory, buffer, node.dtype, window)
         copy = transfers.copied(buffer, node.nbytes, memory, HOST)
         with graph_lock:

@@ -54,8 +54,10 @@ def compute(arrays: list[Array]) -> None:
 
     A strided view keeps its strides, and so its views can be told, if all that it looks at is evaluated.
     """
-    bases = [x._cell.node for x in arrays if not x._layout.is_contiguous and x._cell.node.nbytes <= WHOLE_BYTES]
-    evaluate(bases + _roots([x for x in arrays if x.size and x._cell.node not in bases]))
+    bases = dict.fromkeys(
+        x._cell.node for x in arrays if not x._layout.is_contiguous and x._cell.node.nbytes <= WHOLE_BYTES
+    )
+    evaluate([*bases, *_roots([x for x in arrays if x.size and x._cell.node not in bases])])
 
 
 def is_stored(x: Array) -> bool:

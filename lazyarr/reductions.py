@@ -178,9 +178,7 @@ def _reduce_part(
     if first.ndim:
         raise ValueError(f"{origin[2]}: initial must be one number, not of shape {first.shape}")
     if where is not True:
-        mask = broadcast_to(as_mask(where), x.shape)
-        if mask.dtype != BOOL:
-            raise TypeError(f"{origin[2]}: where must be boolean, not {mask.dtype}")
+        mask = broadcast_to(as_mask(origin[2], where), x.shape)
         x = elementwise.where(mask, x, first if identity is None else asarray(identity, x.dtype))
     value = _reduce(row, x, axis, dtype, None, keepdims, identity or 0)
     if initial is not None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import update_wrapper
+from functools import cache, update_wrapper
 from typing import Any
 
 import numpy
@@ -25,14 +25,15 @@ INSPECTING = frozenset({"can_cast", "common_type", "iscomplexobj", "isrealobj", 
 _NOTHING = numpy.empty(1, numpy.dtype([]))  # elements of no bytes, so that any strides are safe
 
 
+@cache
 def for_numpy(function: Function) -> Function | None:
     """The lazy form of one of NumPy's functions, if it is of these kinds."""
 
     def _view(a: ArrayLike, /, *args: Any, **options: Any) -> Any:
-        return _viewed(function, asarray(a), args, options)
+        return viewed(function, asarray(a), args, options)
 
     def _view_each(*arrays: ArrayLike) -> Any:
-        views = tuple(_viewed(function, asarray(a), (), {}) for a in arrays)
+        views = tuple(viewed(function, asarray(a), (), {}) for a in arrays)
         return views[0] if len(views) == 1 else views
 
     def _inspect(*args: Any, **options: Any) -> Any:
@@ -94,7 +95,9 @@ def _typed(x: Array) -> Any:
     return zero[()] if x._access is Access.SCALAR else numpy.broadcast_to(zero, x.shape)
 
 
-def _viewed(function: Function, x: Array, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def viewed(function: Function, x: Array, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """The view, or the views, that NumPy's function would give of the array."""
+
     def lazily(view: NDArray) -> Array:
         offset = x._layout.offset + view.ctypes.data - shadow.ctypes.data if view.size else 0
         return x._view(Window(view.shape, view.strides, offset), writable=view.flags.writeable)

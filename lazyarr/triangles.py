@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy
+
 from lazyarr import arguments, reductions
-from lazyarr.arrays import Access, Array, ArrayLike
+from lazyarr.arrays import Array, ArrayLike
 from lazyarr.conversion import asarray
 from lazyarr.creation import arange, eye, zeros
 from lazyarr.elementwise import where
 from lazyarr.joining import concatenate
-from lazyarr.scheduler.window import Window
+from lazyarr.shadows import viewed
 
 
 def identity(n: int, dtype: Any = None) -> Array:
@@ -63,12 +65,5 @@ def trace(
 
 
 def _diagonal(x: Array, k: int, rows: int, columns: int) -> Array:
-    """The other axes, and then the diagonal."""
-    shape, strides, start = x._layout
-    first_row, first_column = max(-k, 0), max(k, 0)
-    length = max(0, min(shape[rows] - first_row, shape[columns] - first_column))
-    if length:
-        start += first_row * strides[rows] + first_column * strides[columns]
-    others = x._layout.pick([axis for axis in range(x.ndim) if axis not in (rows, columns)])
-    window = Window(others.shape + (length,), others.strides + (strides[rows] + strides[columns],), start)
-    return Array(x._cell, window, Access.READ_ONLY)
+    diagonal: Array = viewed(numpy.diagonal, x, (k, rows, columns), {})
+    return diagonal

@@ -95,8 +95,6 @@ def _trace(nodes: list[Node], roots: Sequence[Node], optional: set[int]) -> tupl
         elif i not in results:
             for operand in args[i]:
                 reachable[operand] = True
-    if spendable and any(type(node.op) is Library and node.op.is_users for node in nodes):
-        spendable.clear()  # the user's function may evaluate any part of this graph itself
     instructions = []
     for node, operands in zip(nodes, args, strict=True):
         op = node.op
@@ -104,6 +102,8 @@ def _trace(nodes: list[Node], roots: Sequence[Node], optional: set[int]) -> tupl
             op = View(Window(op.window.shape, op.window.strides), movable=True)
         instructions.append(Instruction(op, node.shape, node.dtype, operands))
     program = Program(tuple(instructions), tuple(sorted(results)), frozenset(spendable))
+    if spendable and program.runs_users_code:  # which may evaluate any part of this graph itself
+        program = program._replace(spendable=frozenset())
     return Trace(program, nodes), [i for i in overwritten if reachable[i] and nodes[i].nbytes >= DEAR_TO_COPY]
 
 

@@ -34,6 +34,12 @@ class Window(NamedTuple):
         return any(extent > 1 and not stride for extent, stride in zip(self.shape, self.strides, strict=True))
 
     @property
+    def unbroadcast(self) -> Window:
+        """The window with one element along each axis that is a broadcast."""
+        axes = zip(self.shape, self.strides, strict=True)
+        return self._replace(shape=tuple([extent if stride else 1 for extent, stride in axes]))
+
+    @property
     def overlaps(self) -> bool:
         """Whether an element may be in the window twice."""
         reach = 0
