@@ -116,8 +116,10 @@ class Flags:
 
     @writeable.setter
     def writeable(self, writeable: bool) -> None:
-        if self._array._access is Access.SCALAR or (writeable and self._array._layout.repeats):
-            raise ValueError("flags: a 0-d result or a broadcast cannot change whether it is writeable")
+        if self._array._access is Access.SCALAR or (writeable and self._array._layout.overlaps):
+            raise ValueError(
+                "flags: a 0-d result, or an array whose elements repeat, cannot change whether it is writeable"
+            )
         self._array._access = Access.WRITABLE if writeable else Access.READ_ONLY
 
     def __getitem__(self, key: str) -> Any:

@@ -39,4 +39,4 @@ def _lazy_form(function: Function) -> Function | None:
         if getattr(numpys, name, None) is function and name in ours.LAZY:
             lazy: Function = getattr(ours, name)
             return lazy
-    return shadows.for_numpy(function) if (getattr(function, "__module__", None) or "").startswith("numpy") else None
+    return shadows.for_numpy(function)

@@ -22,12 +22,17 @@ VIEWING = frozenset(
 VIEWING_EACH = frozenset({"atleast_1d", "atleast_2d", "atleast_3d"})
 INSPECTING = frozenset({"can_cast", "common_type", "iscomplexobj", "isrealobj", "isscalar", "iterable"})
 
+_HOMES = "numpy", "numpy.lib.stride_tricks"
 _NOTHING = numpy.empty(1, numpy.dtype([]))  # elements of no bytes, so that any strides are safe
 
 
-@cache
 def for_numpy(function: Function) -> Function | None:
-    """The lazy form of one of NumPy's functions, if it is of these kinds."""
+    """The lazy form of one of NumPy's functions, if it is of these kinds. Its namesake in `numpy.ma` is not."""
+    return _lazy_form(function) if getattr(function, "__module__", None) in _HOMES else None
+
+
+@cache
+def _lazy_form(function: Function) -> Function | None:
 
     def _view(a: ArrayLike, /, *args: Any, **options: Any) -> Any:
         return viewed(function, asarray(a), args, options)

@@ -66,6 +66,7 @@ def test_every_public_name_and_attribute_exists():
         "r = np.arange('2020-01', '2020-04', dtype='datetime64[M]'), np.concatenate([np.array(['a']), ['b']])",
         "z = v * 1j + 1; r = z, np.abs(z), np.exp(1j * v), z.real + v, x @ z",
         "m = np.ma.masked_less(v, 2); r = np.average(v, weights=m), np.add.outer(m, v), np.concatenate([m, m])",
+        "r = np.ma.atleast_1d(v), np.ma.hsplit(x, 2)[0], np.linalg.diagonal(x)",
         "m = np.ma.masked_less(v, 2); r = np.mean(m), np.exp(m), np.sum(m), np.asarray(m)",
     ],
 )
@@ -215,6 +216,8 @@ def test_nothing_writes_to_memory_that_is_shared():
     x = la.arange(4.0).eval()
     with pytest.raises(ValueError, match="read-only"):
         la.add.at(x.numpy(), [0], 1)
+    with pytest.raises(ValueError, match="elements repeat"):
+        la.lib.stride_tricks.sliding_window_view(x, 2).setflags(write=True)
     with pytest.raises(AttributeError, match=r"numpy\.array"):
         x.ctypes  # noqa: B018
 
