@@ -18,6 +18,7 @@ import lazyarr as la
 RECORDED = ["x + y", "x * 2.5", "xp.exp(x)", "x + row", "x[1:]", "x.sum(1)"]
 LOOPS = {
     "single elements": "for k in range(99): a[1, 2] += b[1, k] * c[k, 2]",
+    "rows, with functions": "for k in range(99): a[k + 1, :] = xp.sqrt(a[k, :]) + xp.dot(b[k], c[k]) / b[k].sum()",
     "rows of 100": "for k in range(99): a[k + 1] = a[k] * 0.5 + b[k]\nfloat(a[99, 0])",
 }
 
@@ -73,7 +74,8 @@ def main():
         print(f"recording {statement}: {mine:.2f} us (NumPy runs it on 16 elements in {theirs:.2f} us)")
     for title, statement in LOOPS.items():
         mine, theirs = (
-            microseconds(statement, {name: xp.array(np.ones((100, 100))) for name in "abc"}, 20) / 99 for xp in (la, np)
+            microseconds(statement, {name: xp.array(np.ones((100, 100))) for name in "abc"} | {"xp": xp}, 20) / 99
+            for xp in (la, np)
         )
         print(f"a loop over {title}: {mine:.1f} us a step (NumPy: {theirs:.2f} us)")
     with tempfile.TemporaryDirectory() as cache:

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from lazyarr.scheduler.plan import Call
 
 
+DATA_ERRORS = IndexError, ValueError, ArithmeticError, MemoryError  # what only the data can cause
+
+
 class Frame(NamedTuple):
     """What is bound to a step's slots, by value number."""
 

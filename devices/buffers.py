@@ -17,13 +17,12 @@ ALIGNMENT = 64
 class HostBuffer:
     """Bytes in host memory. A `borrowed` buffer is the user's, and is never written or pooled."""
 
-    __slots__ = ("_address", "block", "borrowed", "last_view")
+    __slots__ = ("_address", "block", "borrowed")
 
     def __init__(self, block: NDArray, borrowed: bool = False) -> None:
         self.block = block
         self.borrowed = borrowed
         self._address = 0
-        self.last_view: tuple[Any, ...] = (None, None, None)  # kept by loops over single elements
 
     @property
     def address(self) -> int:

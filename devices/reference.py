@@ -2,46 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy
 
 from lazyarr.devices import buffers
-from lazyarr.devices.base import DataError, Device, Frame
+from lazyarr.devices.base import DATA_ERRORS, DataError, Device, Frame
+from lazyarr.devices.libraries import LIBRARY
 from lazyarr.scheduler.group import Operand
 from lazyarr.scheduler.memory import Copy
-from lazyarr.scheduler.operations import OPERATIONS, POSITIONAL, REDUCTIONS, NDArray, into
+from lazyarr.scheduler.operations import POSITIONAL, REDUCTIONS, NDArray
 from lazyarr.scheduler.plan import Call
 from lazyarr.scheduler.primitives import IOTA, Gather, Library, Map, Primitive, Reduce, Update, View
 from lazyarr.scheduler.program import HOST, Capabilities
 from lazyarr.scheduler.window import Window, whole
-
-
-def _apply(*operands: NDArray, function: Callable[..., Any], out: NDArray) -> None:
-    for operand in operands:
-        operand.flags.writeable = False
-    value = numpy.asarray(function(*operands))
-    if value.shape != out.shape or not numpy.can_cast(value.dtype, out.dtype, "same_kind"):
-        given, wanted = (f"{each.dtype} of shape {each.shape}" for each in (value, out))
-        raise ValueError(f"the function gave {given}, where {wanted} was declared")
-    out[...] = value
-
-
-def _sort(x: NDArray, out: NDArray, **options: Any) -> None:
-    out[...] = x
-    out.sort(**options)
-
-
-LIBRARY: dict[str, Callable[..., object]] = {
-    "matmul": numpy.matmul,
-    "cumsum": lambda x, out, axis: numpy.add.accumulate(x, axis, out.dtype, out),
-    "cumprod": lambda x, out, axis: numpy.multiply.accumulate(x, axis, out.dtype, out),
-    "sort": _sort,
-    "argsort": into(numpy.argsort),
-    "searchsorted": into(numpy.searchsorted),
-    "apply": _apply,
-}
 
 
 class NumPyDevice(Device):
@@ -61,7 +33,7 @@ class NumPyDevice(Device):
         try:
             with numpy.errstate(all="ignore"):
                 _compute(call.op, [_array(operand, frame) for operand in call.operands], out, call, frame)
-        except (IndexError, ValueError) as error:
+        except DATA_ERRORS as error:
             raise DataError(call.output, error) from None
 
 
@@ -78,8 +50,8 @@ def _array(operand: Operand, frame: Frame) -> NDArray:
 
 def _compute(op: Primitive, operands: list[NDArray], out: NDArray, call: Call, frame: Frame) -> None:
     match op:
-        case Map(name):
-            OPERATIONS[name].reference(*operands, out=out)
+        case Map():
+            op.operation.reference(*operands, out=out)
         case Library(name, options):
             LIBRARY[name](*operands, out=out, **dict(options))
         case Reduce(name, axes) if name in POSITIONAL:
@@ -91,6 +63,8 @@ def _compute(op: Primitive, operands: list[NDArray], out: NDArray, call: Call, f
             out[...] = _array(Operand(call.operands[0].value, window, call.output if movable else None), frame)
         case Gather(window):
             out[...] = operands[0].reshape(-1)[_positions(window) + operands[1]]
+        case Update(window, combine) if combine:
+            combine.at(out.reshape(-1), _positions(window) + operands[1], operands[0])
         case Update(window) if len(operands) == 2:
             out.reshape(-1)[_positions(window) + operands[1]] = operands[0].copy()
         case Update(window):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from importlib import import_module
 
@@ -47,6 +47,15 @@ def checked(name: object, source: str) -> str:
         known = ", ".join(map(repr, {**_factories, **_plug_ins()}))
         raise ValueError(f"{source}: no device is named {name!r}; there are {known}")
     return name
+
+
+def available() -> list[str]:
+    """The names of the devices that open."""
+    found = []
+    for name in {**_factories, **_plug_ins()}:
+        with suppress(RuntimeError):
+            found.append(checked(name, "devices"))
+    return found
 
 
 def get(name: str) -> Device:

@@ -3,7 +3,8 @@
 # fmt: off
 # isort: off
 from numpy import (
-    bool, bool_, broadcast_shapes, byte, double, dtype, e, euler_gamma, finfo, float16, float32, float64,
+    bool, bool_, broadcast_shapes, byte, cdouble, complex64, complex128, complexfloating, csingle, double, dtype, e,
+    euler_gamma, finfo, float16, float32, float64,
     floating, generic, half, iinfo, inexact, inf, int16, int32, int64, int8, int_, intc, integer, intp,
     isdtype, issubdtype, long, longlong, nan, newaxis, number, pi, promote_types, short, signedinteger,
     single, ubyte, uint, uint16, uint32, uint64, uint8, uintc, uintp, ulong, ulonglong, unsignedinteger,
@@ -14,9 +15,10 @@ import numpy as _numpy
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from lazyarr import devices, operators as _operators, protocols as _protocols  # noqa: F401
-from lazyarr import  namespaces as _namespaces
+from lazyarr import namespaces as _namespaces, standard as _standard, ufunc_methods as _ufunc_methods  # noqa: F401
 from lazyarr.arrays import Array
 from lazyarr.attributes import ndarray
+from lazyarr.complex_parts import angle, imag, iscomplex, isreal, real
 from lazyarr.conversion import array, asarray, ascontiguousarray, astype, copy, require
 from lazyarr.creation import (
     arange, empty, empty_like, eye, full, full_like, linspace, ones, ones_like, zeros, zeros_like,
@@ -25,12 +27,14 @@ from lazyarr.devices import use_device
 from lazyarr.devices.counters import stats
 from lazyarr.elementwise import clip, result_type, round, where
 from lazyarr.evaluation import eval, plan
+from lazyarr.histograms import histogram, histogram2d, histogramdd
 from lazyarr.indexing import take
 from lazyarr.joining import concatenate, stack
 from lazyarr.products import dot, matmul
 from lazyarr.reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
-from lazyarr.routines import apply, argsort, cumprod, cumsum, searchsorted, sort
+from lazyarr.routines import apply, argsort, cumprod, cumsum, cumulative_prod, cumulative_sum, searchsorted, sort
 from lazyarr.shadows import broadcast_arrays, may_share_memory, shares_memory
+from lazyarr.standard import from_dlpack
 from lazyarr.ufuncs import (
     abs, absolute, acos, acosh, add, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, asin,
     asinh, atan, atan2, atanh, bitwise_and, bitwise_count, bitwise_invert, bitwise_left_shift, bitwise_not,
@@ -42,6 +46,7 @@ from lazyarr.ufuncs import (
     positive, pow, power, rad2deg, radians, reciprocal, remainder, right_shift, rint, sign, signbit, sin,
     sinh, spacing, sqrt, square, subtract, tan, tanh, true_divide, trunc,
 )
+from lazyarr.vectorized import vectorize
 from lazyarr.views import (
     broadcast_to, expand_dims, flip, matrix_transpose, moveaxis, ndim, ravel, reshape, shape, size, squeeze,
     swapaxes, transpose,
@@ -50,7 +55,7 @@ from lazyarr.views import (
 # Compositions of the operations above.
 from lazyarr.choices import nan_to_num, select
 from lazyarr.closeness import allclose, isclose
-from lazyarr.contractions import inner, kron, outer, tensordot, vdot, vecdot
+from lazyarr.contractions import cross, inner, kron, outer, tensordot, vdot, vecdot
 from lazyarr.descriptive import average, count_nonzero, cov, ptp
 from lazyarr.differences import diff, gradient
 from lazyarr.einstein import einsum
@@ -61,36 +66,38 @@ from lazyarr.rearranging import repeat, roll, take_along_axis, tile
 from lazyarr.stacking import append, column_stack, dstack, hstack, vstack
 from lazyarr.triangles import diag, identity, trace, tri, tril, triu
 
+__array_api_version__, __array_namespace_info__ = _standard.VERSIONS[-1], _standard.Info
 amax, amin, around, concat, permute_dims = max, min, round, concatenate, transpose
 
 __all__ = [  # noqa: RUF022
-    "Array", "abs", "absolute", "acos", "acosh", "add", "all", "allclose", "amax", "amin", "any", "append", "apply",
-    "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin",
-    "argsort", "around", "array", "asarray", "ascontiguousarray", "asin", "asinh", "astype", "atan", "atan2",
-    "atanh", "average", "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_not",
-    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "bool_", "broadcast_arrays", "broadcast_shapes",
-    "broadcast_to", "byte", "cbrt", "ceil", "clip", "column_stack", "concat", "concatenate", "conj", "conjugate",
-    "copy", "copysign", "cos", "cosh", "count_nonzero", "cov", "cumprod", "cumsum", "deg2rad", "degrees", "devices",
-    "diag", "diff", "divide", "divmod", "dot", "double", "dstack", "dtype", "e", "einsum", "empty", "empty_like",
-    "equal", "euler_gamma", "eval", "exp", "exp2", "expand_dims", "expm1", "eye", "fabs", "finfo", "flip",
-    "float16", "float32", "float64", "float_power", "floating", "floor", "floor_divide", "fmax", "fmin", "fmod",
-    "frexp", "fromfunction", "full", "full_like", "gcd", "generic", "gradient", "greater", "greater_equal", "half",
-    "heaviside", "hstack", "hypot", "identity", "iinfo", "indices", "inexact", "inf", "inner", "int16", "int32",
-    "int64", "int8", "int_", "intc", "integer", "intp", "invert", "isclose", "isdtype", "isfinite", "isinf",
-    "isnan", "issubdtype", "kron", "lcm", "ldexp", "left_shift", "less", "less_equal", "linspace", "log", "log10",
-    "log1p", "log2", "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "long",
-    "longlong", "matmul", "matrix_transpose", "max", "maximum", "may_share_memory", "mean", "meshgrid", "mgrid",
-    "min", "minimum", "mod", "modf", "moveaxis", "multiply", "nan", "nan_to_num", "nanmax", "nanmean", "nanmin",
-    "nanprod", "nanstd", "nansum", "nanvar", "ndarray", "ndim", "negative", "newaxis", "nextafter", "not_equal",
-    "number", "ogrid", "ones", "ones_like", "outer", "pad", "permute_dims", "pi", "plan", "positive", "pow",
-    "power", "prod", "promote_types", "ptp", "rad2deg", "radians", "ravel", "reciprocal", "remainder", "repeat",
-    "require", "reshape", "result_type", "right_shift", "rint", "roll", "round", "searchsorted", "select", "shape",
-    "shares_memory", "short", "sign", "signbit", "signedinteger", "sin", "single", "sinh", "size", "sort",
-    "spacing", "sqrt", "square", "squeeze", "stack", "stats", "std", "subtract", "sum", "swapaxes", "take",
-    "take_along_axis", "tan", "tanh", "tensordot", "tile", "trace", "transpose", "tri", "tril", "triu",
-    "true_divide", "trunc", "ubyte", "uint", "uint16", "uint32", "uint64", "uint8", "uintc", "uintp", "ulong",
-    "ulonglong", "unsignedinteger", "use_device", "ushort", "var", "vdot", "vecdot", "vstack", "where", "zeros",
-    "zeros_like",
+    "Array", "abs", "absolute", "acos", "acosh", "add", "all", "allclose", "amax", "amin", "angle", "any", "append",
+    "apply", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin",
+    "argsort", "around", "array", "asarray", "ascontiguousarray", "asin", "asinh", "astype", "atan", "atan2", "atanh",
+    "average", "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or",
+    "bitwise_right_shift", "bitwise_xor", "bool", "bool_", "broadcast_arrays", "broadcast_shapes", "broadcast_to",
+    "byte", "cbrt", "cdouble", "ceil", "clip", "column_stack", "complex128", "complex64", "complexfloating", "concat",
+    "concatenate", "conj", "conjugate", "copy", "copysign", "cos", "cosh", "count_nonzero", "cov", "cross", "csingle",
+    "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "deg2rad", "degrees", "devices", "diag", "diff",
+    "divide", "divmod", "dot", "double", "dstack", "dtype", "e", "einsum", "empty", "empty_like", "equal",
+    "euler_gamma", "eval", "exp", "exp2", "expand_dims", "expm1", "eye", "fabs", "finfo", "flip", "float16",
+    "float32", "float64", "float_power", "floating", "floor", "floor_divide", "fmax", "fmin", "fmod", "frexp",
+    "from_dlpack", "fromfunction", "full", "full_like", "gcd", "generic", "gradient", "greater", "greater_equal",
+    "half", "heaviside", "histogram", "histogram2d", "histogramdd", "hstack", "hypot", "identity", "iinfo", "imag",
+    "indices", "inexact", "inf", "inner", "int16", "int32", "int64", "int8", "int_", "intc", "integer", "intp",
+    "invert", "isclose", "iscomplex", "isdtype", "isfinite", "isinf", "isnan", "isreal", "issubdtype", "kron", "lcm",
+    "ldexp", "left_shift", "less", "less_equal", "linspace", "log", "log10", "log1p", "log2", "logaddexp",
+    "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "long", "longlong", "matmul",
+    "matrix_transpose", "max", "maximum", "may_share_memory", "mean", "meshgrid", "mgrid", "min", "minimum", "mod",
+    "modf", "moveaxis", "multiply", "nan", "nan_to_num", "nanmax", "nanmean", "nanmin", "nanprod", "nanstd", "nansum",
+    "nanvar", "ndarray", "ndim", "negative", "newaxis", "nextafter", "not_equal", "number", "ogrid", "ones",
+    "ones_like", "outer", "pad", "permute_dims", "pi", "plan", "positive", "pow", "power", "prod", "promote_types",
+    "ptp", "rad2deg", "radians", "ravel", "real", "reciprocal", "remainder", "repeat", "require", "reshape",
+    "result_type", "right_shift", "rint", "roll", "round", "searchsorted", "select", "shape", "shares_memory",
+    "short", "sign", "signbit", "signedinteger", "sin", "single", "sinh", "size", "sort", "spacing", "sqrt", "square",
+    "squeeze", "stack", "stats", "std", "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh",
+    "tensordot", "tile", "trace", "transpose", "tri", "tril", "triu", "true_divide", "trunc", "ubyte", "uint",
+    "uint16", "uint32", "uint64", "uint8", "uintc", "uintp", "ulong", "ulonglong", "unsignedinteger", "use_device",
+    "ushort", "var", "vdot", "vecdot", "vectorize", "vstack", "where", "zeros", "zeros_like",
 ]
 # fmt: on
 

@@ -19,7 +19,7 @@ ShapeLike = SupportsIndex | Iterable[SupportsIndex]
 Axes = SupportsIndex | Sequence[SupportsIndex] | None
 
 MAX_RANK = 64
-DTYPES = frozenset(map(numpy.dtype, "?bBhHiIlLqQefd"))
+DTYPES = frozenset(map(numpy.dtype, "?bBhHiIlLqQefdFD"))
 UNITS = {"": 1, "b": 1} | {
     prefix + suffix: base**power
     for power, prefix in enumerate("kmgt", 1)
@@ -46,7 +46,7 @@ def dtype(name: str, given: Any) -> DType:
     if not found.isnative:
         found = found.newbyteorder("=")
     if found not in DTYPES:
-        raise Unsupported(f"{name}: lazyarr holds booleans, integers and floats up to 64 bits, not {found}")
+        raise Unsupported(f"{name}: lazyarr holds booleans and numbers of up to double precision, not {found}")
     return found
 
 

@@ -37,17 +37,24 @@ class Access(Enum):
 class Array:
     """A lazy array, with NumPy's results, views and mutation. Make one with `asarray`, `zeros` and the like."""
 
-    __slots__ = ("__weakref__", "_access", "_cell", "_part", "_window")
+    __slots__ = ("__weakref__", "_access", "_cell", "_data", "_lent", "_owner", "_part", "_source", "_window")
 
     # A small view of a pending node is evaluated alone: that node, and the view's value.
     _part: tuple[weakref.ref[Node], Node]
 
+    # For small work: the array as a NumPy view of `_source`, which is a node's `data`. See `SmallArray` for the rest.
+    _data: Any
+    _source: Any
+    _owner: Cell
+    _lent: Access
+
     def __init__(self, cell: Cell, window: Window | None = None, access: Access = Access.WRITABLE) -> None:
-        if type(cell) is not Cell:
+        if not isinstance(cell, Cell):
             raise TypeError("Array is not called directly; use asarray, zeros and the like")
         self._cell = cell
         self._window = window  # None for the cell's node as it is
         self._access = access
+        self._source = None
 
     @property
     def _layout(self) -> Window:
@@ -133,8 +140,10 @@ class Array:
         self._cell.node.label = label
         return self
 
-    def to_device(self, device: str) -> Array:
+    def to_device(self, device: str, *, stream: None = None) -> Array:
         """A copy that is evaluated on that device, as is whatever is computed from it."""
+        if stream is not None:
+            raise ValueError(f"to_device: lazyarr has no streams, but was given {stream!r}")
         return la.array(self, device=registry.checked(device, "to_device"))
 
     def item(self, *index: Any) -> Any:
@@ -219,7 +228,7 @@ class Array:
     def __contains__(self, value: ArrayLike) -> bool:
         return bool(la.any(self == value))
 
-    if TYPE_CHECKING:  # the module `one_element` fills these in
+    if TYPE_CHECKING:  # the module `small_work` fills these in
 
         def __getitem__(self, key: Any) -> Array: ...
 

@@ -10,6 +10,7 @@ import numpy
 import lazyarr as la
 from lazyarr import arguments, fallback
 from lazyarr.arrays import Access, Array, ArrayLike
+from lazyarr.complex_parts import conjugated
 from lazyarr.layout import is_fortran
 from lazyarr.scheduler.window import whole
 
@@ -19,7 +20,7 @@ AS_FUNCTIONS = (
     *("nonzero", "repeat", "searchsorted", "trace"),
 )
 FALLING_BACK = (
-    *("byteswap", "compress", "dump", "dumps", "getfield", "partition", "put", "setfield", "sort", "tobytes", "tofile"),
+    *("byteswap", "compress", "dump", "dumps", "getfield", "partition", "put", "setfield", "tobytes", "tofile"),
 )
 
 
@@ -169,7 +170,11 @@ def _resize(self: Array, *shape: Any, refcheck: bool = True) -> None:
     resized = numpy.array(self)
     fallback.call(lambda _: resized.resize(*shape, refcheck=False), (self,), {})
     new = la.asarray(resized, device=self._cell.node.device)
-    self._cell, self._window = new._cell, new._window
+    self._cell, self._window, self._source = new._cell, new._window, None
+
+
+def _sort(self: Array, axis: int = -1, *args: Any, **options: Any) -> None:
+    self[...] = la.sort(self, arguments.integer("sort", "an axis", axis), *args, **options)
 
 
 def _setflags(self: Array, write: bool | None = None, align: Any = None, uic: Any = None) -> None:
@@ -181,7 +186,7 @@ def _set_shape(self: Array, shape: Any) -> None:
     reshaped = la.reshape(self, shape)
     if reshaped._cell is not self._cell:
         raise AttributeError(f"shape: an array with strides {self.strides} needs a copy to take the shape {shape}")
-    self._window = reshaped._window
+    self._window, self._source = reshaped._window, None
     if hasattr(self, "_part"):
         del self._part
 
@@ -190,8 +195,13 @@ def _base(self: Array) -> Array | None:
     return None if self._is_whole else self._view(whole(self._cell.node.shape))
 
 
-def _imag(self: Array) -> Array:
-    return la.broadcast_to(self.dtype.type(0), self.shape) if self.ndim else la.zeros_like(self)[()]
+def _part(name: str) -> property:
+    def assign(self: Array, value: ArrayLike) -> None:
+        if name == "imag" and self.dtype.kind != "c":
+            raise TypeError(f"imag: an array of {self.dtype} has no imaginary part to set")
+        getattr(self, name)[...] = value
+
+    return property(lambda self: getattr(la, name)(self), assign)
 
 
 def _ctypes(self: Array) -> None:
@@ -203,13 +213,14 @@ _reinterpreted = _falling_back("view")
 _ATTRIBUTES = {
     **{name: _as_function(name) for name in AS_FUNCTIONS},
     **{name: _falling_back(name) for name in FALLING_BACK},
-    **dict.fromkeys(("conj", "conjugate"), lambda self: self),
+    **dict.fromkeys(("conj", "conjugate"), conjugated),
     "view": _view,
     "resize": _resize,
+    "sort": _sort,
     "setflags": _setflags,
     "shape": property(vars(Array)["shape"].fget, _set_shape),
-    "real": property(lambda self: self, lambda self, value: self.__setitem__(..., value)),
-    "imag": property(_imag),
+    "real": _part("real"),
+    "imag": _part("imag"),
     "flat": property(Flat, lambda self, value: Flat(self).__setitem__(slice(None), value)),
     "flags": property(Flags),
     "base": property(_base),

@@ -6,9 +6,9 @@ import numpy
 
 from lazyarr.devices.buffers import HostBuffer, allocate
 from lazyarr.scheduler.graph import Node, Scalar
-from lazyarr.scheduler.operations import DType, NDArray
+from lazyarr.scheduler.operations import DType, NDArray, part_dtype
 from lazyarr.scheduler.origin import Origin
-from lazyarr.scheduler.primitives import INPUT, View
+from lazyarr.scheduler.primitives import INPUT, Map, View
 from lazyarr.scheduler.program import HOST
 from lazyarr.scheduler.window import Shape, Window, whole
 
@@ -20,6 +20,39 @@ class Cell:
 
     def __init__(self, node: Node) -> None:
         self.node = node
+
+
+class PartCell(Cell):
+    """The real or the imaginary part of a complex cell. Each sees what is written to the other."""
+
+    __slots__ = ("_latest", "_name", "_origin", "whole")
+
+    def __init__(self, whole: Cell, name: str, origin: Origin) -> None:
+        self.whole, self._name, self._origin = whole, name, origin
+        # Holding the complex node also keeps it from being written in place, which would go unseen here.
+        self._latest = whole.node, part_node(whole.node, name, origin)
+
+    @property
+    def node(self) -> Node:
+        whole = self.whole.node
+        if self._latest[0] is not whole:
+            self._latest = whole, part_node(whole, self._name, self._origin)
+        return self._latest[1]
+
+    @node.setter
+    def node(self, part: Node) -> None:
+        old, origin = self.whole.node, part.origin or self._origin
+        parts = tuple([part if name == self._name else part_node(old, name, origin) for name in ("real", "imag")])
+        self.whole.node = Node(Map("complex"), parts, old.shape, old.dtype, origin)
+        self._latest = self.whole.node, part
+
+
+def part_node(node: Node, name: str, origin: Origin) -> Node:
+    if isinstance(node, Scalar):
+        return Scalar(getattr(node.value, name))
+    if 0 in node.shape:
+        return empty_node(node.shape, part_dtype(node.dtype))
+    return Node(Map(name), (node,), node.shape, part_dtype(node.dtype), origin)
 
 
 def input_node(buffer: HostBuffer, shape: Shape, dtype: DType) -> Node:

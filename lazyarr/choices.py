@@ -9,6 +9,7 @@ import numpy
 
 from lazyarr import arguments
 from lazyarr.arrays import Access, Array, ArrayLike
+from lazyarr.complex_parts import from_parts, imag, real
 from lazyarr.conversion import asarray
 from lazyarr.dispatch import operand
 from lazyarr.elementwise import result_type, where
@@ -37,8 +38,19 @@ def nan_to_num(
     if not copy and not isinstance(x, Array):
         raise arguments.Unsupported("nan_to_num: only a lazy array can be changed in place")
     given = asarray(x)
-    if given.dtype.kind != "f":
+    if given.dtype.kind not in "fc":
         return (given.copy("K") if copy else given)[()]
+    if given.dtype.kind == "c":
+        re, im = (_finite(part, nan, posinf, neginf) for part in (real(given), imag(given)))
+        value = from_parts(re, im, given)
+    else:
+        value = _finite(given, nan, posinf, neginf)
+    if not copy and x._access is not Access.SCALAR:
+        value = deliver(value, x, caller("nan_to_num", 1))
+    return value if value.ndim else value[()]
+
+
+def _finite(given: Array, nan: ArrayLike, posinf: ArrayLike, neginf: ArrayLike) -> Array:
     largest = numpy.finfo(given.dtype).max
     value = given
     for found, replacement in (
@@ -47,6 +59,4 @@ def nan_to_num(
         (given == -inf, -largest if neginf is None else neginf),
     ):
         value = where(found, asarray(fitted(replacement, given.shape, given.dtype, "nan_to_num"), given.dtype), value)
-    if not copy and x._access is not Access.SCALAR:
-        value = deliver(value, x, caller("nan_to_num", 1))
-    return value if value.ndim else value[()]
+    return value

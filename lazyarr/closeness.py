@@ -15,7 +15,7 @@ def isclose(
 ) -> Array:
     x, given = operand(a), operand(b)
     # In floats, so that the difference of two integers cannot wrap.
-    y: ArrayLike = asarray(given, result_type(given, 1.0)) if isinstance(given, Array) else float(given)
+    y: ArrayLike = asarray(given, result_type(given, 1.0)) if isinstance(given, Array) else given * 1.0
     within = less_equal(abs(subtract(x, y)), operand(atol) + operand(rtol) * abs(y))
     close = (within & isfinite(y)) | equal(x, y)
     return close | (isnan(x) & isnan(y)) if equal_nan else close

@@ -10,7 +10,10 @@ import numpy
 
 from lazyarr import arguments, reductions
 from lazyarr.arrays import Array, ArrayLike
+from lazyarr.complex_parts import conjugated
 from lazyarr.conversion import array, asarray
+from lazyarr.creation import arange
+from lazyarr.elementwise import where
 from lazyarr.products import matmul
 from lazyarr.scheduler.origin import caller
 from lazyarr.ufuncs import multiply
@@ -33,7 +36,7 @@ def vdot(a: ArrayLike, b: ArrayLike, /) -> Array:
     x, y = asarray(a), asarray(b)
     if x.size != y.size:
         raise ValueError(f"vdot: shapes {x.shape} and {y.shape} differ in size")
-    return sum_of_products(x, y.reshape(x.shape), range(x.ndim))
+    return sum_of_products(conjugated(x), y.reshape(x.shape), range(x.ndim))
 
 
 def vecdot(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, axis: int = -1) -> Array:
@@ -43,7 +46,7 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, axis: i
     x, y = (moveaxis(each, arguments.axis("vecdot", axis, each.ndim), -1) for each in (x, y))
     if x.shape[-1] != y.shape[-1]:
         raise ValueError(f"vecdot: the vectors have {x.shape[-1]} and {y.shape[-1]} elements")
-    return deliver(sum_of_products(x, y, [-1]), out, caller("vecdot", 1), "same_kind")
+    return deliver(sum_of_products(conjugated(x), y, [-1]), out, caller("vecdot", 1), "same_kind")
 
 
 def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Array:
@@ -67,6 +70,24 @@ def kron(a: ArrayLike, b: ArrayLike) -> Array:
     x, y = (array(each, copy=None, ndmin=ndim) for each in (x, y))
     blocks = expand_dims(x, range(1, 2 * ndim, 2)) * expand_dims(y, range(0, 2 * ndim, 2))
     return blocks.reshape([coarse * fine for coarse, fine in zip(x.shape, y.shape, strict=True)])
+
+
+def cross(
+    a: ArrayLike, b: ArrayLike, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Array:
+    x, y = asarray(a), asarray(b)
+    if not x.ndim or not y.ndim:
+        raise ValueError(f"cross: shapes {x.shape} and {y.shape} must each have an axis")
+    axisa, axisb, axisc = (axisa, axisb, axisc) if axis is None else (axis,) * 3
+    dtype = numpy.result_type(x.dtype, y.dtype)
+    x, y = asarray(moveaxis(x, axisa, -1), dtype), asarray(moveaxis(y, axisb, -1), dtype)
+    if (x.shape[-1], y.shape[-1]) != (3, 3):
+        raise arguments.Unsupported("cross: only vectors of 3 elements are lazy")
+    first, second, third = (
+        (x[..., i, None] * y[..., j, None] - x[..., j, None] * y[..., i, None]) for i, j in ((1, 2), (2, 0), (0, 1))
+    )
+    place = arange(3)
+    return moveaxis(asarray(where(place == 0, first, where(place == 1, second, third)), order="C"), -1, axisc)
 
 
 def sum_in_own_dtype(x: Array, axes: Sequence[int]) -> Array:

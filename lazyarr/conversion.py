@@ -40,7 +40,7 @@ def asarray(
     wanted = None if dtype is None else arguments.dtype(name, dtype)
     letter = arguments.order(name, order, "KACF")
     given = a
-    if isinstance(a, list | tuple) and Array in map(type, a):
+    if isinstance(a, list | tuple) and any(issubclass(kind, Array) for kind in set(map(type, a))):
         a = la.stack([asarray(each, wanted) for each in a])
     if not isinstance(a, Array):
         a, copy = _from_data(name, a, wanted, letter, copy), None

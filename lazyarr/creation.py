@@ -134,6 +134,8 @@ def arange(
     if dtype is None:
         dtype = numpy.result_type(INDEX, *map(numpy.asarray, (start, stop, step)))
     dtype = arguments.dtype("arange", dtype)
+    if dtype.kind == "c":
+        raise arguments.Unsupported("arange: a complex range is not lazy")
     count = _steps(start, stop, step)
     if count <= 2:  # NumPy takes the first two as they are, and steps on by their difference
         return asarray(numpy.arange(start, stop, step, dtype=dtype), device=device)
@@ -176,7 +178,7 @@ def linspace(
     num = arguments.integer("linspace", "num", num)
     if num < 0:
         raise ValueError(f"linspace: the number of samples must not be negative, but is {num}")
-    ends = [end if type(end) in (int, float) else asarray(end) for end in (start, stop)]
+    ends = [end if type(end) in (int, float, complex) else asarray(end) for end in (start, stop)]
     working = numpy.result_type(*(getattr(end, "dtype", end) for end in ends), 1.0)
     first, last = (asarray(end, working) for end in ends)
     distance = last - first

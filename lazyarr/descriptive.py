@@ -10,6 +10,7 @@ import numpy
 from lazyarr import arguments, reductions
 from lazyarr.arguments import Axes
 from lazyarr.arrays import Array, ArrayLike
+from lazyarr.complex_parts import conjugated
 from lazyarr.conversion import array, asarray
 from lazyarr.creation import empty, full
 from lazyarr.joining import concatenate
@@ -44,7 +45,7 @@ def average(
         total = asarray(numpy.float64(prod(x.shape[each] for each in axes)), value.dtype)
     else:
         factors = _weights_along(asarray(weights), x, None if axis is None else axes)
-        dtype = numpy.result_type(x.dtype, factors.dtype, *([] if x.dtype.kind == "f" else [float]))
+        dtype = numpy.result_type(x.dtype, factors.dtype, *([] if x.dtype.kind in "fc" else [float]))
         is_known = not factors.size or (factors.evaluated and not isinstance(weights, Array))
         if is_known and not factors.numpy().sum(axes, dtype).all():
             raise ZeroDivisionError("average: the weights sum to zero")
@@ -77,7 +78,7 @@ def cov(
 ) -> Array:
     if fweights is not None or aweights is not None:
         raise arguments.Unsupported("cov: weights are checked by their values")
-    if dtype is not None and arguments.dtype("cov", dtype).kind != "f":
+    if dtype is not None and arguments.dtype("cov", dtype).kind not in "fc":
         raise arguments.Unsupported("cov: only a float dtype is lazy")
     if ddof is not None and ddof != int(ddof):
         raise ValueError(f"cov: ddof must be a whole number, not {ddof}")
@@ -85,7 +86,8 @@ def cov(
     for each in given:
         if each.ndim > 2:
             raise ValueError(f"cov: an array of shape {each.shape} has more than 2 dimensions")
-    variables, *more = (array(each, float if dtype is None else dtype, copy=None, ndmin=2) for each in given)
+    wanted = numpy.result_type(*(each.dtype for each in given), float) if dtype is None else dtype
+    variables, *more = (array(each, wanted, copy=None, ndmin=2) for each in given)
     if not rowvar and given[0].ndim != 1:
         variables = variables.T
     if not len(variables):
@@ -94,4 +96,4 @@ def cov(
         variables = concatenate([variables, more[0] if rowvar or len(more[0]) == 1 else more[0].T])
     freedom = variables.shape[1] - (int(not bias) if ddof is None else int(ddof))
     centred = variables - reductions.mean(variables, 1, keepdims=True)
-    return (matmul(centred, centred.T) * (1 / freedom if freedom > 0 else inf)).squeeze()
+    return (matmul(centred, conjugated(centred).T) * (1 / freedom if freedom > 0 else inf)).squeeze()

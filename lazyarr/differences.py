@@ -51,7 +51,7 @@ def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: i
         raise ValueError(f"gradient: each axis needs {edge_order + 1} elements or more, but the shape is {x.shape}")
     if x.dtype.kind == "b":
         raise TypeError("gradient: booleans cannot be subtracted")
-    if x.dtype.kind != "f":
+    if x.dtype.kind not in "fc":
         x = x.astype(float)
     slopes = [_slope(x, each, spacings[place % len(spacings)], edge_order) for place, each in enumerate(axes)]
     return slopes[0] if len(slopes) == 1 else tuple(slopes)

@@ -9,31 +9,31 @@ from typing import Any
 import numpy
 
 import lazyarr as la
-from lazyarr import arguments, fallback, one_element
+from lazyarr import arguments, fallback, small_work
 from lazyarr.arrays import Access, Array, ArrayLike, Operator
 from lazyarr.conversion import asarray
 from lazyarr.recording import MAPS, constant, map_result, record_map
-from lazyarr.scheduler.graph import Scalar
+from lazyarr.scheduler.graph import HOT, Scalar
 from lazyarr.scheduler.operations import DType
 from lazyarr.scheduler.origin import Origin, caller
 from lazyarr.scheduler.primitives import Map
+from lazyarr.small import SmallArray
+from lazyarr.strictness import USUAL, error_state, is_strict
 from lazyarr.views import broadcast_to
 from lazyarr.writing import deliver
 
-Operand = Array | int | float  # a Python number is weak: it takes the other operand's dtype
+Operand = Array | int | float | complex  # a Python number is weak: it takes the other operand's dtype
 Signature = tuple[DType, ...]
 
-_PLAIN = (Array, int, float)
+_PLAIN = (Array, SmallArray, int, float, complex)
 _FITS_EVERY_FLOAT = 65504
 _OPTIONS = {"out", "dtype", "casting", "where"}
-_REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
-_REDUCTIONS |= {"logical_and": "all", "logical_or": "any"}
 _new = object.__new__
 
 
 def operand(x: ArrayLike) -> Operand:
     weak: Operand = x
-    return weak if type(x) in _PLAIN else asarray(x)
+    return weak if type(x) in _PLAIN and type(x) is not SmallArray else asarray(x)
 
 
 def as_mask(name: str, where: ArrayLike) -> Array:
@@ -56,10 +56,11 @@ def _repeats(count: Array, other: object) -> bool:
     return count._access is Access.SCALAR and count.dtype.kind in "iu" and isinstance(other, list | tuple | str | bytes)
 
 
-def scalar(number: float, dtype: DType, name: str) -> numpy.generic:
+def scalar(number: complex, dtype: DType, name: str) -> numpy.generic:
     """A Python number in a dtype. A float may round to infinity; an integer must fit."""
     try:
-        with nullcontext() if abs(number) <= _FITS_EVERY_FLOAT else numpy.errstate(all="ignore"):
+        fits = type(number) is not complex and abs(number) <= _FITS_EVERY_FLOAT
+        with nullcontext() if fits else numpy.errstate(all="ignore"):
             value: numpy.generic = dtype.type(number)
     except OverflowError as error:
         raise arguments.renamed(error, name) from None
@@ -96,7 +97,7 @@ class Ufunc:
         return self.__name__
 
     def __getattr__(self, name: str) -> Any:
-        """NumPy's attributes, such as `identity`; and `accumulate`, `at` and `reduceat`, which fall back."""
+        """NumPy's attributes, such as `identity`; and `reduceat`, which falls back."""
         if name.startswith("_"):
             raise AttributeError(name)
         found = getattr(self._numpy, name)
@@ -111,12 +112,15 @@ class Ufunc:
             elif x._window is None:
                 node = x._cell.node
                 short_cut = self._short_cuts.get(node.dtype)
-                if short_cut and node.shape and 0 not in node.shape:
+                if short_cut and node.shape and 0 not in node.shape and node.heat < HOT and error_state() is USUAL:
                     return map_result(short_cut[0], node, None, node.shape, short_cut[1])
         value: Array = self._apply(args, options)
         return value
 
     def _apply(self, args: tuple[ArrayLike, ...], options: dict[str, Any]) -> Any:
+        is_plain = len(args) == self.nin and not options and self.nout == 1
+        if is_plain and (small := small_work.call(self._numpy, args)) is not None:
+            return small
         outs = args[self.nin :] or options.get("out")
         outs = (outs if isinstance(outs, tuple) else (outs,)) + (None,) * (self.nout - 1)
         if self._is_lazy(args, options, outs):
@@ -126,24 +130,31 @@ class Ufunc:
                 values = self._results(*self._resolve(args[: self.nin], options.get("dtype"), casting), origin)
                 done = [_delivered(value, out, mask, origin, casting) for value, out in zip(values, outs, strict=False)]
                 return done[0] if self.nout == 1 else tuple(done)
-        return fallback.call(self._numpy, args, options)
+        return fallback.instead(self._numpy, args, options)
 
     def _is_lazy(self, args: tuple[ArrayLike, ...], options: dict[str, Any], outs: tuple[Any, ...]) -> bool:
         return (
             len(args) <= self.nin + self.nout * ("out" not in options)
             and options.keys() <= _OPTIONS
-            and all(out is None or type(out) is Array for out in outs)
+            and all(out is None or isinstance(out, Array) for out in outs)
             and not any(map(fallback.is_foreign, args))
+            and not is_strict()
         )
 
     def _results(self, operands: list[Operand], dtypes: Signature, origin: Origin) -> list[Array]:
         return [self._record(operands, dtypes, origin)]
 
     def reduce(self, array: ArrayLike, axis: Any = 0, *args: Any, **options: Any) -> Any:
-        is_plain = not args and options.keys() <= {"out", "keepdims", "where"} and not fallback.is_foreign(array)
-        if self.__name__ in _REDUCTIONS and is_plain:
-            return getattr(la, _REDUCTIONS[self.__name__])(la.asarray(array), axis, **options)
-        return fallback.call(self._numpy.reduce, (array, axis, *args), options)
+        return self._method("reduce", (array, axis, *args), options)
+
+    def accumulate(self, array: ArrayLike, *args: Any, **options: Any) -> Any:
+        return self._method("accumulate", (array, *args), options)
+
+    def at(self, a: ArrayLike, indices: Any, /, *b: ArrayLike) -> None:
+        self._method("at", (a, indices, *b), {})
+
+    def _method(self, name: str, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        return la.ufunc_methods.backed(self._numpy, name)(*args, **options)
 
     def outer(self, a: ArrayLike, b: ArrayLike, /, **options: Any) -> Any:
         if self.nin != 2:
@@ -153,12 +164,12 @@ class Ufunc:
         return self(la.asarray(a)[(..., *[None] * numpy.ndim(b))], la.asarray(b), **options)
 
     def operator(self, reflected: bool = False) -> Operator:
-        short_cuts, on_numbers = self._short_cuts, one_element.arithmetic(self.__name__, reflected)
+        short_cuts = self._short_cuts
 
         def _operate(array: Array, other: ArrayLike) -> Array:
             x = array._cell.node
             shape = x.shape
-            if array._window is None and shape and 0 not in shape:
+            if array._window is None and x.heat < HOT and shape and 0 not in shape and error_state() is USUAL:
                 kind = type(other)
                 if kind is Array and not reflected:
                     y, short_cut = other._cell.node, short_cuts.get(x.dtype)
@@ -170,20 +181,17 @@ class Ufunc:
                         y = _new(Scalar)
                         y.value, y.dtype, y.label = convert(other), x.dtype, None
                         return map_result(op, y, x, shape, dtype) if reflected else map_result(op, x, y, shape, dtype)
-            elif (
-                on_numbers
-                and type(x) is Scalar
-                and array._window is None
-                and (number := on_numbers(x.value, other)) is not None
-            ):
-                return number
             if _has_own_operators(other) or (self.__name__ == "multiply" and _repeats(array, other)):
                 return NotImplemented  # type: ignore[no-any-return]
             args = (other, array) if reflected else (array, other)
+            if x.heat >= HOT and (small := small_work.call(self._numpy, args)) is not None:
+                return small
             try:
-                return self._record(*self._resolve(args, None, "same_kind"), caller(self.__name__))
+                if not is_strict():
+                    return self._record(*self._resolve(args, None, "same_kind"), caller(self.__name__))
             except arguments.Unsupported:
-                return fallback.call(self._numpy, args, {})  # type: ignore[no-any-return]
+                pass
+            return fallback.instead(self._numpy, args, {})  # type: ignore[no-any-return]
 
         return _operate
 
@@ -191,7 +199,9 @@ class Ufunc:
         dtypes = {kind for kind in kinds if isinstance(kind, numpy.dtype)}
         if len(dtypes) == 1 and dtypes == set(signature[: self.nin]):
             dtype, numbers = signature[0], [kind for kind in kinds if isinstance(kind, type)]
-            limits = numpy.finfo(dtype) if dtype.kind == "f" else numpy.iinfo(dtype if dtype.kind != "b" else int)
+            if complex in numbers:  # which have no range
+                return
+            limits = numpy.finfo(dtype) if dtype.kind in "fc" else numpy.iinfo(dtype if dtype.kind != "b" else int)
             lowest, highest = numpy.array([limits.min, limits.max], limits.dtype).tolist()
             key = (dtype, *numbers) if numbers else dtype
             self._short_cuts[key] = MAPS[self.__name__], signature[-1], dtype.type, lowest, highest
@@ -201,7 +211,7 @@ class Ufunc:
             raise TypeError(f"{self.__name__}: takes {self.nin} operands, but {len(args)} were given")
         operands = list(map(operand, args))
         if Array not in map(type, operands):
-            operands = [asarray(x, float if abs(x) >= 2**63 else dtype if type(x) is int else None) for x in args]
+            operands = [asarray(x, None if type(x) is not int else float if abs(x) >= 2**63 else dtype) for x in args]
         kinds = tuple([x.dtype if isinstance(x, Array) else type(x) for x in operands])
         if dtype is None and casting == "same_kind":
             if kinds not in self._signatures:
@@ -217,7 +227,7 @@ class Ufunc:
             x if isinstance(x, Array) else constant(scalar(x, dtype, origin[2]))
             for x, dtype in zip(operands, dtypes, strict=False)
         ]
-        return record_map(row or self.__name__, arrays, dtypes, origin)
+        return record_map(MAPS[row or self.__name__], arrays, dtypes, origin)
 
 
 def _delivered(value: Array, out: Array | None, mask: Array | None, origin: Origin, casting: Any) -> Array:
@@ -237,7 +247,7 @@ class Comparison(Ufunc):
 
     def _record(self, operands: list[Operand], dtypes: Signature, origin: Origin, row: str | None = None) -> Array:
         for position, x in enumerate(operands):
-            if not isinstance(x, Array) and overflows(x, dtypes[position]):
+            if isinstance(x, int) and overflows(x, dtypes[position]):
                 # Any integer lies on the same side of it; and of an infinity.
                 operands[position] = numpy.inf if x > 0 else -numpy.inf
                 dtypes = (numpy.dtype(float), numpy.dtype(float), dtypes[2])
@@ -268,11 +278,11 @@ class Power(Ufunc):
         else:
             known = exponent.item() if not exponent.ndim and exponent.evaluated else None
         if known is not None and isinstance(base, Array):
-            if known < 0 and dtypes[2].kind == "i" and base.size:
+            if dtypes[2].kind == "i" and known < 0 and base.size:
                 raise ValueError(f"{origin[2]}: integers cannot be raised to the negative power {known}")
             for number, special in self.EXPONENTS:
                 if known == number:
-                    return record_map(special, [base], (dtypes[0], dtypes[2]), origin)
+                    return record_map(MAPS[special], [base], (dtypes[0], dtypes[2]), origin)
         return super()._record(operands, dtypes, origin)
 
 

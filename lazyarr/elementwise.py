@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy
 
+import lazyarr as la
 from lazyarr import arguments
 from lazyarr.arrays import Array, ArrayLike
 from lazyarr.conversion import asarray
 from lazyarr.dispatch import Operand, operand, overflows
-from lazyarr.recording import as_array, constant, record_map
+from lazyarr.recording import MAPS, as_array, constant, record_map
 from lazyarr.scheduler.operations import BOOL, DType
 from lazyarr.scheduler.origin import caller
 from lazyarr.ufuncs import maximum, minimum, rint
@@ -25,7 +26,7 @@ def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> Array:
     choices = [operand(x), operand(y)]
     dtype = arguments.dtype("where", result_type(*choices))
     arrays = [asarray(condition), *(_as_choice(choice, dtype) for choice in choices)]
-    return as_array(record_map("where", arrays, (BOOL, dtype, dtype, dtype), caller("where", 1)))
+    return as_array(record_map(MAPS["where"], arrays, (BOOL, dtype, dtype, dtype), caller("where", 1)))
 
 
 def _as_choice(choice: Operand, dtype: DType) -> Array:
@@ -38,14 +39,14 @@ def _as_choice(choice: Operand, dtype: DType) -> Array:
 
 def clip(
     a: ArrayLike,
-    a_min: ArrayLike = None,
-    a_max: ArrayLike = None,
-    out: Array | None = None,
-    *,
     min: ArrayLike = None,
     max: ArrayLike = None,
+    out: Array | None = None,
+    *,
+    a_min: ArrayLike = None,
+    a_max: ArrayLike = None,
 ) -> Array:
-    if (a_min is not None or a_max is not None) and (min is not None or max is not None):
+    if (a_min is not None and min is not None) or (a_max is not None and max is not None):
         raise ValueError("clip: give the bounds as a_min and a_max, or as min and max, but not both")
     x = asarray(a)
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
@@ -68,6 +69,8 @@ def round(a: ArrayLike, decimals: int = 0, out: Array | None = None) -> Array:
     scale = 10.0 ** abs(decimals) if abs(decimals) < 309 else numpy.inf
     if x.dtype.kind in "iu":
         value = x.copy("K") if decimals >= 0 else (rint(x / scale) * scale).astype(x.dtype)
+    elif x.dtype.kind == "c":
+        value = la.complex_parts.from_parts(round(la.real(x), decimals), round(la.imag(x), decimals), x)
     else:
         value = rint(x) if not decimals else rint(x * scale) / scale if decimals > 0 else rint(x / scale) * scale
     return deliver(value if value.ndim else value[()], out, caller("round", 1), "same_kind")

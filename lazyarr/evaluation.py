@@ -11,7 +11,7 @@ import numpy
 
 from lazyarr import arguments
 from lazyarr.arrays import Array
-from lazyarr.cell import view_node
+from lazyarr.cell import Cell, view_node
 from lazyarr.devices import registry
 from lazyarr.elements import element, export
 from lazyarr.recording import placed_node
@@ -40,7 +40,7 @@ def eval(*arrays: Array | Iterable[Array], device: str | None = None, memory_lim
     if name is not None and registry.get(name).memory != HOST:
         with graph_lock:
             for cell in (x._cell for x in given):  # so that what is computed from them does not bring them back
-                if cell.node.device is None and cell.node.op is INPUT:
+                if type(cell) is Cell and cell.node.device is None and cell.node.op is INPUT:
                     cell.node = placed_node(cell.node, name, caller("eval"))
 
 
@@ -95,7 +95,7 @@ def _arrays(name: str, arguments: Iterable[Any]) -> list[Array]:
             found += [x] if x.size else []
         elif isinstance(x, list | tuple):
             found += _arrays(name, x)
-        elif not isinstance(x, numpy.ndarray | numpy.generic | int | float):
+        elif not isinstance(x, numpy.ndarray | numpy.generic | int | float | complex):
             raise TypeError(f"{name}: takes arrays, or lists and tuples of them, not {type(x).__name__}")
     return found
 

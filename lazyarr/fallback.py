@@ -10,32 +10,44 @@ from typing import Any
 
 import numpy
 
-from lazyarr import evaluation
+from lazyarr import evaluation, small_work
 from lazyarr.arguments import DTYPES, Unsupported
 from lazyarr.arrays import Access, Array
 from lazyarr.conversion import asarray
 from lazyarr.devices import settings
 from lazyarr.devices.counters import count
 from lazyarr.scheduler.operations import NDArray
+from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.window import Window
+from lazyarr.small import SmallArray, new_small
+from lazyarr.strictness import is_strict, located
 
 Function = Callable[..., Any]
 
 # These write to their first argument without heeding that it is read-only. Others refuse, and are asked again.
 _WRITING_FIRST = frozenset({"at", "put"})
 _REFUSED_TO_WRITE = re.compile(r"read-only|writ(e)?able|output array is not acceptable", re.IGNORECASE)
-_NUMBERS = frozenset({int, float, bool})
-_PLAIN = _NUMBERS | {Array, numpy.ndarray, tuple, list, str, type(None)}
+# Under a strict `errstate` the functions of these modules stay lazy.
+_NO_ARITHMETIC = {f"lazyarr.{name}" for name in ("conversion", "creation", "grids", "shadows", "standard", "views")}
+_NUMBERS = frozenset({int, float, complex, bool})
+_PLAIN = _NUMBERS | {Array, SmallArray, numpy.ndarray, tuple, list, str, type(None)}
 
 
-def call(function: Function, args: tuple[Any, ...], options: dict[str, Any], lazy_results: bool = True) -> Any:
+def call(
+    function: Function,
+    args: tuple[Any, ...],
+    options: dict[str, Any],
+    lazy_results: bool = True,
+    is_counted: bool = True,
+) -> Any:
     """A call that neither takes a lazy array nor gives an array, such as `set_printoptions`, is no host step."""
     name, given = getattr(function, "__qualname__", None) or function.__name__, (*args, *options.values())
     # A list that is shuffled, or handed to the user's function, must stay the user's own.
     runs_once = function.__name__ == "shuffle" or any(callable(x) and not isinstance(x, type) for x in given)
     lazy = list({id(x): x for x in (given if runs_once else _leaves(given)) if isinstance(x, Array)}.values())
-    if lazy:
+    if lazy and is_counted:
         _note_host_step(name)
+    if lazy:
         evaluation.compute(lazy)
     targets = list(_leaves((options.get("out"), args[:1] if function.__name__ in _WRITING_FIRST else ())))
     if any(isinstance(x, Array | numpy.ndarray) and not x.flags.writeable for x in targets):  # type: ignore[union-attr]
@@ -48,10 +60,17 @@ def call(function: Function, args: tuple[Any, ...], options: dict[str, Any], laz
         if runs_once or not writable or not _REFUSED_TO_WRITE.search(str(error)):
             raise
         result, pairs = attempt(writable)
-    if not lazy and any(isinstance(x, numpy.ndarray) for x in _leaves(result)):
+    if is_counted and not lazy and any(isinstance(x, numpy.ndarray) for x in _leaves(result)):
         _note_host_step(name)
     pairs += [(x, x) for x in _leaves(given) if isinstance(x, numpy.ndarray)]
     return _mapped(partial(_taken_in, given=pairs, lazily=lazy_results), result)
+
+
+def instead(function: Function, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """`call`, for a function that is usually lazy, and so gives a 0-d array where NumPy has a scalar."""
+    result = call(function, args, options)
+    is_scalar = isinstance(result, numpy.generic) and result.dtype in DTYPES
+    return new_small(result) if is_scalar and any(isinstance(x, Array) for x in args) else result
 
 
 def served(function: Function) -> Function:
@@ -69,9 +88,14 @@ def backed(native: Function, numpys: Function, module: str = "lazyarr", converts
 
     One that `converts` takes any kind of array.
     """
+    taken = small_work.ARRAYS_TAKEN.get(native.__name__, 0) if native.__name__ == numpys.__name__ else 0
+    computes = native.__module__ not in _NO_ARITHMETIC
 
     def function(*args: Any, **options: Any) -> Any:
-        if converts or not (any(map(_has_foreign, args)) or any(map(_has_foreign, options.values()))):
+        if taken and (small := small_work.call(numpys, args[:taken], *args[taken:], **options)) is not None:
+            return small
+        is_foreign = not converts and (any(map(_has_foreign, args)) or any(map(_has_foreign, options.values())))
+        if not is_foreign and not (computes and is_strict()):
             try:
                 return native(*args, **options)
             except Unsupported:
@@ -79,7 +103,7 @@ def backed(native: Function, numpys: Function, module: str = "lazyarr", converts
             except TypeError:
                 if _accepts(native, args, options):
                     raise
-        return call(numpys, args, options)
+        return instead(numpys, args, options)
 
     function.__code__ = function.__code__.replace(co_name=native.__name__)  # plans and errors name a call by its frame
     update_wrapper(function, native)
@@ -127,11 +151,19 @@ def _attempt(
         return passed[id(x)] if isinstance(x, Array) else x
 
     convert = partial(_mapped, on_host) if deep else on_host
-    result = function(*map(convert, args), **{key: convert(x) for key, x in options.items()})
+    try:
+        result = function(*map(convert, args), **{key: convert(x) for key, x in options.items()})
+    except FloatingPointError as error:
+        _write_back(written, passed, originals)  # NumPy raises once it has written
+        raise located(error, caller("")) from None
+    _write_back(written, passed, originals)
+    return result, [(x, passed[id(x)]) for x in lazy]
+
+
+def _write_back(written: list[Array], passed: dict[int, Any], originals: dict[int, Any]) -> None:
     for x in written:
         if passed[id(x)].tobytes() != originals[id(x)].tobytes():
             x[...] = passed[id(x)]
-    return result, [(x, passed[id(x)]) for x in lazy]
 
 
 def _taken_in(value: Any, given: list[tuple[Any, Any]], lazily: bool) -> Any:

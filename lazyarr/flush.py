@@ -10,8 +10,9 @@ from contextlib import contextmanager
 
 from lazyarr import summaries
 from lazyarr.cell import Cell
+from lazyarr.devices.base import DATA_ERRORS
 from lazyarr.devices.counters import stats
-from lazyarr.runner import DATA_ERRORS, evaluate, graph_lock
+from lazyarr.runner import evaluate, graph_lock
 from lazyarr.scheduler.graph import Node, ancestry, held, numbered
 from lazyarr.scheduler.primitives import INPUT, View
 from lazyarr.scheduler.trace import EXPANSION_BYTES, descendants, worth_storing
@@ -85,6 +86,11 @@ def note_summary(node: Node) -> None:
     _release_pinned_inputs()
     if node.nbytes <= EXPANSION_BYTES or isinstance(node.op, View):
         summaries.remember(node)
+
+
+def try_to_store(node: Node) -> None:
+    if not _state.suspended:
+        _try_to_evaluate([node])
 
 
 def _flush_deep(newest: Node) -> None:

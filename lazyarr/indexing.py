@@ -15,11 +15,11 @@ from lazyarr.devices.counters import count
 from lazyarr.elements import element
 from lazyarr.elementwise import clip, where
 from lazyarr.layout import Order, order_like
-from lazyarr.recording import as_array, constant, node_of, placed_node, record_map, result, result_in_order, view
+from lazyarr.recording import MAPS, as_array, constant, node_of, placed_node, record_map, result, result_in_order, view
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import INDEX
 from lazyarr.scheduler.origin import Origin, caller
-from lazyarr.scheduler.primitives import Gather
+from lazyarr.scheduler.primitives import Gather, Update
 from lazyarr.scheduler.window import Shape, Window
 
 
@@ -63,12 +63,28 @@ def write(x: Array, key: Any, value: ArrayLike) -> None:
     if not selection.lookups:
         writing.assign(x._cell, selection.window, value, origin)
         return
+    _scatter(x, selection, value, origin)
+
+
+def combine(ufunc: numpy.ufunc, x: Array, key: Any, value: ArrayLike) -> None:
+    """`ufunc.at(x, key, value)`."""
+    origin, values, selection = caller(ufunc.__name__), asarray(value), _select(x, key)
+    writing.check_writable(x, origin[2])
+    if not selection.lookups or values.dtype.kind == "c" != x.dtype.kind:
+        raise arguments.Unsupported("at: only index arrays are lazy")
+    ufunc.at(numpy.empty(0, x.dtype), [], numpy.empty(0, values.dtype))  # which checks the dtypes
+    _scatter(x, selection, values, origin, ufunc)
+
+
+def _scatter(
+    x: Array, selection: _Selection, value: ArrayLike, origin: Origin, ufunc: numpy.ufunc | None = None
+) -> None:
     window, moved_by, order = _locate(selection, origin)
-    source = writing.fitted(value, window.shape, x.dtype, "setitem")
+    source = writing.fitted(value, window.shape, x.dtype, origin[2])
     moved_by.eval()  # so that a bad index is found here, and nothing is written
     if window.size:
         parents = [node_of(each, origin, window.shape, order) for each in (source, moved_by)]
-        writing.scatter(x._cell, window.pick(order), parents[0], parents[1], origin)
+        writing.scatter(x._cell, Update(window.pick(order), ufunc), parents[0], parents[1], origin)
 
 
 def _is_mask_of(x: Array, key: Any) -> bool:
@@ -81,7 +97,7 @@ def take(
     x = asarray(a).reshape(-1) if axis is None else asarray(a)
     axis = arguments.axis("take", 0 if axis is None else axis, x.ndim)
     index = _index_array(indices)
-    if index.dtype.kind == "f":
+    if index.dtype.kind in "fc":
         raise TypeError(f"take: indices must be integers, not {index.dtype}")
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f"take: mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
@@ -98,8 +114,11 @@ def _gather(x: Array, selection: _Selection, origin: Origin, lookups_outermost: 
     if not window.size:
         moved_by.eval()  # nothing else would ever check the indices
         return result(empty_node(window.shape, x.dtype))
-    if not lookups_outermost:
-        order = tuple(range(len(order)))
+    return gathered(x, window, moved_by, order if lookups_outermost else tuple(range(len(order))), origin)
+
+
+def gathered(x: Array, window: Window, moved_by: Array, order: Order, origin: Origin) -> Array:
+    """A window onto the array's cell, each element of it moved to a place that is known to be inside."""
     generated = regenerate.gather(x._cell.node, window, moved_by, origin)
     if generated is not None:
         node = placed_node(node_of(generated, origin, window.shape, order), x._cell.node.device, origin)
@@ -123,7 +142,7 @@ def _locate(selection: _Selection, origin: Origin) -> tuple[Window, Array, Order
         if not extent and 0 not in found:
             raise IndexError(f"{origin[2]}: every index is out of bounds for axis {axis} with size 0")
         operands = [indices, constant(INDEX.type(extent)), constant(INDEX.type(axis))]
-        terms.append(record_map("checked_index", operands, [INDEX] * 4, origin) * stride)
+        terms.append(record_map(MAPS["checked_index"], operands, [INDEX] * 4, origin) * stride)
     moved_by = as_array(sum(terms[1:], terms[0]))
     moved_by = moved_by[(..., *[None] * (len(shape) - place))]
     window = Window(
@@ -196,7 +215,7 @@ def _index_item(item: Any) -> int | Array:
         index = _index_array(item)
     except TypeError:
         index = None
-    if index is None or index.dtype.kind == "f":
+    if index is None or index.dtype.kind in "fc":
         kind = type(item).__name__ if index is None else index.dtype
         raise IndexError(f"only integers, slices, ..., None, and integer or boolean arrays are indices, not {kind}")
     # Where NumPy has an integer scalar, such as the result of `argmax`, indexing gives a view.

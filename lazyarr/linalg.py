@@ -1,11 +1,84 @@
 """`numpy.linalg` for lazy arrays. What is not defined here falls back to NumPy."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
 import numpy.linalg
 
+import lazyarr as la
+from lazyarr import arguments, lapack
+from lazyarr.arrays import Array, ArrayLike
+from lazyarr.contractions import tensordot as tensordot
+from lazyarr.conversion import asarray
+from lazyarr.devices.libraries import LAPACK
+from lazyarr.lapack import solve as solve
 from lazyarr.namespaces import back_with, mirror
+from lazyarr.norms import matrix_norm as matrix_norm
 from lazyarr.norms import norm as norm
+from lazyarr.norms import vector_norm as vector_norm
+from lazyarr.products import matmul as matmul
+from lazyarr.views import matrix_transpose as matrix_transpose
 
-LAZY = back_with(numpy.linalg, globals(), ["norm"])
+globals().update({name: lapack.routine(name) for name in LAPACK if name != "solve"})
+
+
+def matrix_power(a: ArrayLike, n: int) -> Array:
+    x, n = asarray(a), arguments.integer("matrix_power", "the exponent", n)
+    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
+        raise numpy.linalg.LinAlgError(f"matrix_power: an array of shape {x.shape} is no stack of square matrices")
+    if not n:
+        return la.full_like(x, la.eye(x.shape[-1], dtype=x.dtype))
+    square, product = x if n > 0 else lapack.routine("inv")(x), None
+    for place, bit in enumerate(reversed(f"{abs(n):b}")):
+        square = matmul(square, square) if place else square
+        if bit == "1":
+            product = square if product is None else matmul(product, square)
+    assert product is not None
+    return product
+
+
+def multi_dot(arrays: Sequence[ArrayLike], *, out: Array | None = None) -> Array:
+    factors = list(map(asarray, arrays))
+    chain = [[place, place + 1] for place in range(len(factors))]
+    if not 2 <= len(factors) < 50 or {x.ndim for x in factors[1:-1]} - {2} or {x.ndim for x in factors} - {1, 2}:
+        raise arguments.Unsupported("multi_dot: only a short chain of matrices, with vectors at its ends, is lazy")
+    ends = [chain[0].pop(0)] * (factors[0].ndim - 1), [chain[-1].pop()] * (factors[-1].ndim - 1)
+    chain[0], chain[-1] = ends[0] + chain[0], chain[-1] + ends[1]
+    for left, right in zip(factors, factors[1:], strict=False):  # noqa: RUF007
+        if left.shape[-1] != right.shape[0]:
+            raise ValueError(f"multi_dot: shapes {left.shape} and {right.shape} are not aligned")
+    operands = [each for pair in zip(factors, chain, strict=True) for each in pair]
+    return la.einsum(*operands, ends[0] + ends[1], out=out, order="C")
+
+
+def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
+    a, b = asarray(x1), asarray(x2)
+    if any(x.shape[arguments.axis("cross", axis, x.ndim)] != 3 for x in (a, b)):
+        raise ValueError(f"cross: shapes {a.shape} and {b.shape} must each have 3 elements along axis {axis}")
+    return la.cross(a, b, axis=axis)
+
+
+def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Any:
+    return asarray(x).diagonal(offset, -2, -1)  # type: ignore[attr-defined]
+
+
+def outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    a, b = asarray(x1), asarray(x2)
+    if (a.ndim, b.ndim) != (1, 1):
+        raise ValueError(f"outer: shapes {a.shape} and {b.shape} must each have one axis")
+    return la.outer(a, b)
+
+
+def trace(x: ArrayLike, /, *, offset: int = 0, dtype: Any = None) -> Array:
+    return la.trace(x, offset, -2, -1, dtype)
+
+
+def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
+    return la.vecdot(x1, x2, axis=axis)
+
 
 __all__ = list(numpy.linalg.__all__)
+LAZY = back_with(numpy.linalg, globals(), [name for name in __all__ if name in globals()])
 __getattr__ = mirror(numpy.linalg, globals())

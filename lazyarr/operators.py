@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-from lazyarr import ufuncs
+import operator
+
+import numpy
+
+from lazyarr import small_work, ufuncs
 from lazyarr.arrays import Access, Array, ArrayLike, Operator
 from lazyarr.creation import full_like
 from lazyarr.dispatch import Ufunc
+from lazyarr.small import SmallArray
 
 ARITHMETIC = {
     "add": ufuncs.add,
@@ -31,11 +36,17 @@ COMPARISONS = {
 }
 
 
-def _in_place(ufunc: Ufunc) -> Operator:
-    plain, scalar = ufunc.operator(), Access.SCALAR
+def _in_place(name: str, ufunc: Ufunc) -> Operator:
+    plain, small, scalar = ufunc.operator(), getattr(SmallArray, f"__{name}__"), Access.SCALAR
+    at_once = None if name == "pow" else getattr(operator, f"__i{name}__")  # a power may fail half way
 
     def _operate(self: Array, other: ArrayLike) -> Array:
-        return plain(self, other) if self._access is scalar else ufunc(self, other, out=self)
+        if type(self) is SmallArray:
+            if type(self._data) is not numpy.ndarray:
+                return small(self, other)  # type: ignore[no-any-return]
+        elif self._access is scalar:
+            return plain(self, other)
+        return self if at_once and small_work.update(at_once, self, other) else ufunc(self, other, out=self)
 
     return _operate
 
@@ -57,10 +68,16 @@ def _equality(ufunc: Ufunc, with_none: bool) -> Operator:
     return _operate
 
 
+def _give(name: str, general: Operator, reflected: bool = False) -> None:
+    method = f"__{'r' * reflected}{name}__"
+    setattr(Array, method, general)
+    setattr(SmallArray, method, small_work.operator(getattr(operator, f"__{name}__"), general, reflected))
+
+
 _SPECIAL = {"pow": _pow, "eq": _equality(ufuncs.equal, False), "ne": _equality(ufuncs.not_equal, True)}
 
 for _name, _ufunc in (ARITHMETIC | COMPARISONS).items():
-    setattr(Array, f"__{_name}__", _SPECIAL.get(_name) or _ufunc.operator())
+    _give(_name, _SPECIAL.get(_name) or _ufunc.operator())
 for _name, _ufunc in ARITHMETIC.items():
-    setattr(Array, f"__r{_name}__", _ufunc.operator(reflected=True))
-    setattr(Array, f"__i{_name}__", _in_place(_ufunc))
+    _give(_name, _ufunc.operator(reflected=True), reflected=True)
+    setattr(Array, f"__i{_name}__", _in_place(_name, _ufunc))

@@ -1,4 +1,4 @@
-"""`pad`: the array is computed in its place in a larger one, and each border is written beside it."""
+"""`pad`: a gather from the array, which fuses into whatever reads it."""
 
 from __future__ import annotations
 
@@ -10,25 +10,22 @@ import numpy
 from lazyarr import arguments
 from lazyarr.arrays import Array, ArrayLike
 from lazyarr.conversion import asarray
-from lazyarr.creation import arange, empty
-from lazyarr.elementwise import clip
+from lazyarr.creation import arange, zeros
+from lazyarr.elementwise import where
+from lazyarr.indexing import gathered
 from lazyarr.layout import is_fortran
+from lazyarr.scheduler.origin import caller
+from lazyarr.scheduler.window import Window
 from lazyarr.ufuncs import minimum
 from lazyarr.views import broadcast_to
 
-
-def _mirrored(positions: Array, period: int, mirror: int) -> Array:
-    phase = positions % period
-    return minimum(phase, mirror - phase)
-
-
-# For positions on and beyond an axis of some extent, the positions on it that they copy.
-_SOURCES: dict[str, Callable[[Array, int], Array]] = {
-    "edge": lambda positions, extent: clip(positions, 0, extent - 1),
-    "wrap": lambda positions, extent: positions % extent,
-    "reflect": lambda positions, extent: _mirrored(positions, max(2 * extent - 2, 1), 2 * extent - 2),
-    "symmetric": lambda positions, extent: _mirrored(positions, 2 * extent, 2 * extent - 1),
+# For an axis of some extent: after how many places its copies repeat, and about which place, doubled, they mirror.
+_PERIODS: dict[str, Callable[[int], tuple[int, int | None]]] = {
+    "wrap": lambda extent: (extent, None),
+    "reflect": lambda extent: (max(2 * extent - 2, 1), 2 * extent - 2),
+    "symmetric": lambda extent: (2 * extent, 2 * extent - 1),
 }
+_MODES = "constant", "edge", *_PERIODS
 
 
 def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
@@ -38,38 +35,42 @@ def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any)
     if mode == "constant":
         fills = asarray(kwargs.get("constant_values", 0))
         _check_pairs("constant_values", fills.shape, x.ndim)
-        fills = broadcast_to(fills, (x.ndim, 2))
+        fills = broadcast_to(asarray(fills, x.dtype), (x.ndim, 2))
     elif any(not extent and any(pair) for extent, pair in zip(x.shape, widths, strict=True)):
         raise ValueError(f"pad: mode {mode!r} has nothing to copy along an empty axis of shape {x.shape}")
 
     # Positions count from the array's first element, so those of the leading border are negative.
     spans = [range(-before, extent + after) for extent, (before, after) in zip(x.shape, widths, strict=True)]
-    order = "F" if is_fortran(x._layout) and not x._layout.is_contiguous else "C"
-    padded = empty([len(span) for span in spans], x.dtype, order, device=x._cell.node.device)
-    inside = [slice(before, before + extent) for extent, (before, _) in zip(x.shape, widths, strict=True)]
-    padded[(*inside, ...)] = x
-    for axis, span in enumerate(spans):
-        for side, beyond in enumerate((slice(inside[axis].start), slice(inside[axis].stop, None))):
-            # A border takes in the corners that it shares with earlier axes.
-            border = padded[(*[slice(None)] * axis, beyond, *inside[axis + 1 :])]
-            if border.size:
-                border[...] = (
-                    fills[axis, side] if mode == "constant" else _copied(x, [*spans[:axis], span[beyond]], mode)
-                )
-    return padded
+    lines = [arange(span.start, span.stop)[(..., *[None] * (x.ndim - 1 - axis))] for axis, span in enumerate(spans)]
+    shape, letter = tuple(map(len, spans)), "F" if is_fortran(x._layout) and not x._layout.is_contiguous else "C"
+    if x.size and x.ndim:
+        axes = zip(lines, spans, *x._layout[:2], strict=True)
+        first, *moves = (_source(line, span, extent, mode) * stride for line, span, extent, stride in axes)
+        window, order = Window(shape, (0,) * x.ndim, x._layout.offset), tuple(range(x.ndim))
+        padded = gathered(x, window, sum(moves, first), order[::-1] if letter == "F" else order, caller("pad", 1))
+    else:
+        padded = zeros(shape, x.dtype, device=x._cell.node.device) if x.ndim else x.copy()
+    if mode == "constant":
+        for line, extent, (before, after), (leading, trailing) in zip(lines, x.shape, widths, fills, strict=True):
+            padded = where(line < 0, leading, padded) if before else padded  # a later axis gets the corners
+            padded = where(line >= extent, trailing, padded) if after else padded
+    return asarray(padded, order=letter)
 
 
-def _copied(x: Array, spans: list[range], mode: str) -> Array:
-    """What the mode puts at these positions of the leading axes. It is read from `x`, so the write is in place."""
-    key = [
-        _SOURCES[mode](arange(span.start, span.stop), x.shape[axis])[(..., *[None] * (len(spans) - 1 - axis))]
-        for axis, span in enumerate(spans)
-    ]
-    return x[tuple(key)]
+def _source(positions: Array, span: range, extent: int, mode: str) -> Array:
+    """The places on an axis that these positions on and beyond it copy."""
+    if mode not in _PERIODS:
+        return where(positions < 0, 0, where(positions < extent, positions, extent - 1))
+    period, mirror = _PERIODS[mode](extent)
+    if span.start < -period or span.stop > 2 * period:
+        phase = positions % period
+    else:  # which is far cheaper
+        phase = positions + where(positions < 0, period, where(positions < period, 0, -period))
+    return phase if mirror is None else minimum(phase, mirror - phase)
 
 
 def _check_supported(pad_width: Any, mode: Any, options: dict[str, Any]) -> None:
-    if mode != "constant" and not (isinstance(mode, str) and mode in _SOURCES):
+    if not isinstance(mode, str) or mode not in _MODES:
         raise arguments.Unsupported(f"pad: mode {mode!r} is not lazy")
     if isinstance(pad_width, dict):
         raise arguments.Unsupported("pad: widths in a dict are not lazy")

@@ -6,12 +6,12 @@ from math import prod
 
 import numpy
 
-from lazyarr import arguments, flush
+from lazyarr import arguments, library
 from lazyarr.arrays import Array, ArrayLike
 from lazyarr.cell import view_node
 from lazyarr.conversion import asarray
 from lazyarr.recording import node_of, result
-from lazyarr.scheduler.graph import Node, Scalar
+from lazyarr.scheduler.graph import Scalar
 from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import Library
 from lazyarr.scheduler.window import Window
@@ -31,8 +31,7 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None) -> Array:
         return deliver(product, out, origin, "same_kind")
     parents = tuple([node_of(asarray(x, dtype), origin) for x in (a, b)])
     if a.size and b.size:
-        node = Node(Library("matmul"), parents, shape, dtype, origin)
-        flush.note_summary(node)
+        node = library.step(Library("matmul"), parents, shape, dtype, origin)
     else:
         node = view_node(Scalar(dtype.type(0)), Window(shape, (0,) * len(shape)), origin)
     return deliver(result(node), out, origin, "same_kind")

@@ -7,23 +7,23 @@ from typing import Any
 import numpy
 
 import lazyarr as la
-from lazyarr import fallback, linalg, shadows
+from lazyarr import fallback, fft, linalg, shadows
 from lazyarr.arrays import Array
 from lazyarr.fallback import Function
 
 
 def numpy_ufunc(ufunc: numpy.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """As in `numpy.exp(x)` and `numpy_array + x`."""
-    if any(type(x) is not Array and _overrides_ufuncs(x) for x in (*inputs, *options.get("out", ()))):
+    if any(not isinstance(x, Array) and _overrides_ufuncs(x) for x in (*inputs, *options.get("out", ()))):
         return NotImplemented
     lazy = _lazy_form(ufunc)
-    if lazy is not None and method in ("__call__", "reduce", "outer") and hasattr(lazy, method):
+    if lazy is not None and method != "reduceat" and hasattr(lazy, method):
         return getattr(lazy, method)(*inputs, **options)
     return fallback.call(getattr(ufunc, method), inputs, options, lazy_results=False)
 
 
 def numpy_function(function: Function, types: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    if not all(kind is Array or issubclass(kind, numpy.ndarray) for kind in types):
+    if not all(issubclass(kind, Array | numpy.ndarray) for kind in types):
         return NotImplemented
     lazy = _lazy_form(function)
     return lazy(*args, **options) if lazy else fallback.call(function, args, options, lazy_results=False)
@@ -35,7 +35,7 @@ def _overrides_ufuncs(x: object) -> bool:
 
 def _lazy_form(function: Function) -> Function | None:
     name = function.__name__
-    for numpys, ours in ((numpy, la), (numpy.linalg, linalg)):
+    for numpys, ours in ((numpy, la), (numpy.linalg, linalg), (numpy.fft, fft)):
         if getattr(numpys, name, None) is function and name in ours.LAZY:
             lazy: Function = getattr(ours, name)
             return lazy

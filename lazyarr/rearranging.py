@@ -10,8 +10,12 @@ from lazyarr import arguments
 from lazyarr.arguments import Axes, ShapeLike
 from lazyarr.arrays import Array, ArrayLike
 from lazyarr.conversion import array, asarray
+from lazyarr.creation import arange
+from lazyarr.elementwise import where
 from lazyarr.grids import indices as index_grids
-from lazyarr.joining import concatenate
+from lazyarr.indexing import gathered
+from lazyarr.layout import order_like
+from lazyarr.scheduler.origin import caller
 from lazyarr.views import broadcast_to, expand_dims
 
 
@@ -26,12 +30,14 @@ def roll(a: ArrayLike, shift: int | Sequence[int], axis: Axes = None) -> Array:
     totals = [0] * x.ndim
     for places, along in numpy.broadcast(shifts, axes):
         totals[along] += int(places)
-    rolled = x.copy("K")
-    for along, total in enumerate(totals):
-        if x.size and (cut := -total % x.shape[along]):
-            before = (slice(None),) * along
-            rolled = concatenate([rolled[(*before, slice(cut, None))], rolled[(*before, slice(cut))]], along)
-    return rolled
+    moves = []
+    for along, (total, extent, stride) in enumerate(zip(totals, *x._layout[:2], strict=True)):
+        if x.size and (cut := total % extent):
+            move = where(arange(extent) < cut, (extent - cut) * stride, -cut * stride)
+            moves.append(move[(..., *[None] * (x.ndim - 1 - along))])
+    if not moves:
+        return x.copy("K")
+    return gathered(x, x._layout, sum(moves[1:], moves[0]), order_like(x._layout, "K"), caller("roll", 1))
 
 
 def tile(A: ArrayLike, reps: ShapeLike) -> Array:

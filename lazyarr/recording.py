@@ -7,19 +7,22 @@ from functools import lru_cache
 from sys import _getframe
 
 import numpy
+from numpy.exceptions import ComplexWarning
 
 from lazyarr import arguments, flush, summaries
 from lazyarr.arrays import Access, Array
-from lazyarr.cell import Cell, empty_node, in_buffer, view_node
+from lazyarr.cell import Cell, empty_node, in_buffer, part_node, view_node
 from lazyarr.devices import settings
-from lazyarr.elements import element
+from lazyarr.elements import element, export
 from lazyarr.flush import SUSPECT_BYTES, WATCHED_DEPTH
 from lazyarr.layout import Order, common_order, laid_out
+from lazyarr.runner import evaluate
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import OPERATIONS, DType
-from lazyarr.scheduler.origin import Origin, caller
+from lazyarr.scheduler.origin import Origin, caller, warn_at
 from lazyarr.scheduler.primitives import INPUT, Map
 from lazyarr.scheduler.window import Shape, Window, whole
+from lazyarr.strictness import is_strict, located
 
 MAPS = {name: Map(name) for name in OPERATIONS}
 SUMMARISED_SIZE = 1 << 13  # elements; a smaller array costs little to keep or to copy
@@ -51,6 +54,8 @@ def map_result(op: Map, x: Node, y: Node | None, shape: Shape, dtype: DType) -> 
     node.dtype = dtype
     node.label = None
     node.computed = False
+    node.data = None
+    node.heat = 0
     if y is None:
         node.parents = (x,)
         node.depth = depth = x.depth + 1
@@ -114,12 +119,25 @@ def node_of(x: Array, origin: Origin, shape: Shape | None = None, order: Order |
 def cast_node(node: Node, dtype: DType, origin: Origin) -> Node:
     if node.dtype == dtype:
         return node
+    if node.dtype.kind == "c" and dtype.kind not in "cb":
+        warn_at(origin, ComplexWarning("Casting complex values to real discards the imaginary part"))
+        return cast_node(part_node(node, "real", origin), dtype, origin)
+    if node.dtype.kind in "fc" and is_strict() and not numpy.can_cast(node.dtype, dtype):
+        _check_cast(node, dtype, origin)
     if isinstance(node, Scalar):
         with numpy.errstate(all="ignore"):
             return Scalar(node.value.astype(dtype))
     if 0 in node.shape:
         return empty_node(node.shape, dtype)
     return Node(MAPS["cast"], (node,), node.shape, dtype, origin)
+
+
+def _check_cast(node: Node, dtype: DType, origin: Origin) -> None:
+    evaluate([node])
+    try:
+        export(node, whole(node.shape)).astype(dtype)
+    except FloatingPointError as error:
+        raise located(error, origin) from None
 
 
 def unborrowed(node: Node, origin: Origin) -> Node:
@@ -143,18 +161,18 @@ def placed_node(node: Node, device: str | None, origin: Origin) -> Node:
     return moved
 
 
-def record_map(name: str, operands: Sequence[Array], dtypes: Sequence[DType], origin: Origin) -> Array:
-    """A row of `OPERATIONS`. `dtypes` has what each operand is cast to, and then the result's."""
+def record_map(op: Map, operands: Sequence[Array], dtypes: Sequence[DType], origin: Origin) -> Array:
+    """`dtypes` has what each operand is cast to, and then the result's."""
     shape, order, in_order = _alignment(origin[2], *[x._layout[:2] for x in operands])
     if not shape and all(x._cell.node.stored for x in operands) and not settings.always_compile():
-        return _compute_now(name, operands, dtypes, origin)
+        return _compute_now(op, operands, dtypes, origin)
     if 0 in shape:
         return result(empty_node(shape, dtypes[-1]))
     parents = []
     for position, x in enumerate(operands):
         node = node_of(x, origin, shape, order) if x.shape else node_of(x, origin)
         parents.append(node if node.dtype is dtypes[position] else cast_node(node, dtypes[position], origin))
-    return result_in_order(Node(MAPS[name], tuple(parents), in_order, dtypes[-1], origin), shape, order)
+    return result_in_order(Node(op, tuple(parents), in_order, dtypes[-1], origin), shape, order)
 
 
 @lru_cache(maxsize=4096)
@@ -165,7 +183,7 @@ def _alignment(name: str, *layouts: tuple[Shape, tuple[int, ...]]) -> tuple[Shap
     return shape, None if list(order) == sorted(order) else order, tuple([shape[axis] for axis in order])
 
 
-def _compute_now(name: str, operands: Sequence[Array], dtypes: Sequence[DType], origin: Origin) -> Array:
+def _compute_now(op: Map, operands: Sequence[Array], dtypes: Sequence[DType], origin: Origin) -> Array:
     out = numpy.empty((), dtypes[-1])
     try:
         with numpy.errstate(all="ignore"):
@@ -173,7 +191,7 @@ def _compute_now(name: str, operands: Sequence[Array], dtypes: Sequence[DType], 
                 numpy.asarray(element(x._cell.node, x._layout.offset)).astype(dtype)
                 for x, dtype in zip(operands, dtypes, strict=False)
             ]
-            OPERATIONS[name].reference(*values, out=out)
+            op.operation.reference(*values, out=out)
     except (IndexError, ValueError) as error:
         raise arguments.renamed(error, origin[2]) from None
     device = next((x._cell.node.device for x in operands if x._cell.node.device), None)

@@ -13,16 +13,17 @@ from lazyarr import arguments, elementwise, flush, ufuncs
 from lazyarr.arguments import Axes
 from lazyarr.arrays import Array, ArrayLike
 from lazyarr.cell import view_node
+from lazyarr.complex_parts import squared_magnitude
 from lazyarr.conversion import asarray
 from lazyarr.dispatch import as_mask
 from lazyarr.layout import Order, common_order, laid_out
 from lazyarr.recording import cast_node, node_of, result
 from lazyarr.scheduler.graph import Node, Scalar
-from lazyarr.scheduler.operations import BOOL, INDEX, POSITIONAL, REDUCTIONS, DType
+from lazyarr.scheduler.operations import BOOL, INDEX, POSITIONAL, REDUCTIONS, DType, part_dtype
 from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import Reduce
 from lazyarr.scheduler.window import Shape, Window, whole
-from lazyarr.ufuncs import sqrt, square
+from lazyarr.ufuncs import sqrt
 from lazyarr.views import broadcast_to
 from lazyarr.writing import deliver
 
@@ -95,13 +96,22 @@ def argmin(a: ArrayLike, axis: int | None = None, out: Array | None = None, *, k
     return _reduce("argmin", asarray(a), axis, None, out, keepdims)
 
 
-def mean(a: ArrayLike, axis: Axes = None, dtype: Any = None, out: Array | None = None, keepdims: bool = False) -> Array:
+def mean(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: Any = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> Array:
     x, origin = asarray(a), caller("mean", 1)
     wanted = _mean_dtype(origin[2], x, dtype)
     if dtype is None and isinstance(out, Array):
         wanted = numpy.result_type(wanted, out.dtype)
     working = numpy.float32 if dtype is None and wanted == numpy.float16 else wanted
-    return deliver(_divided(sum(x, axis, working, None, keepdims), _count(origin[2], x, axis), wanted), out, origin)
+    total = sum(x, axis, working, None, keepdims, where=where)
+    return deliver(_divided(total, _count(origin[2], x, axis, keepdims, where), wanted), out, origin)
 
 
 def var(
@@ -112,15 +122,19 @@ def var(
     ddof: float = 0,
     keepdims: bool = False,
     *,
+    where: ArrayLike = True,
     correction: float | None = None,
 ) -> Array:
     x, origin = asarray(a), caller("var", 1)
     if correction is not None and ddof:
         raise ValueError(f"{origin[2]}: give ddof or correction, but not both")
-    wanted, count = _mean_dtype(origin[2], x, dtype), _count(origin[2], x, axis)
-    centre = _divided(sum(x, axis, wanted, keepdims=True), count, wanted)
-    total = sum(square(x - centre), axis, wanted, keepdims=keepdims)
-    return deliver(_divided(total, builtins.max(count - float(correction or ddof), 0), wanted), out, origin)
+    wanted = _mean_dtype(origin[2], x, dtype)
+    centre = _divided(sum(x, axis, wanted, None, True, where=where), _count(origin[2], x, axis, True, where), wanted)
+    squares = squared_magnitude(x - centre)
+    total = sum(squares, axis, part_dtype(wanted) if dtype is None else wanted, None, keepdims, where=where)
+    freedom = _count(origin[2], x, axis, keepdims, where) - float(correction or ddof)
+    freedom = ufuncs.maximum(freedom, 0) if isinstance(freedom, Array) else builtins.max(freedom, 0)
+    return deliver(_divided(total, freedom, total.dtype), out, origin)
 
 
 def std(
@@ -131,9 +145,11 @@ def std(
     ddof: float = 0,
     keepdims: bool = False,
     *,
+    where: ArrayLike = True,
     correction: float | None = None,
 ) -> Array:
-    return deliver(sqrt(var(a, axis, dtype, None, ddof, keepdims, correction=correction)), out, caller("std", 1))
+    variance = var(a, axis, dtype, None, ddof, keepdims, where=where, correction=correction)
+    return deliver(sqrt(variance), out, caller("std", 1))
 
 
 def total_dtype(name: str, x: Array, dtype: Any, out: Array | None) -> DType:
@@ -141,18 +157,20 @@ def total_dtype(name: str, x: Array, dtype: Any, out: Array | None) -> DType:
         return arguments.dtype(name, dtype)
     if isinstance(out, Array):
         return numpy.result_type(x.dtype, out.dtype)
-    return x.dtype if x.dtype.kind == "f" else numpy.dtype(numpy.uint64 if x.dtype.kind == "u" else INDEX)
+    return x.dtype if x.dtype.kind in "fc" else numpy.dtype(numpy.uint64 if x.dtype.kind == "u" else INDEX)
 
 
 def _mean_dtype(name: str, x: Array, dtype: Any) -> DType:
-    return arguments.dtype(name, x.dtype if dtype is None and x.dtype.kind == "f" else dtype)
+    return arguments.dtype(name, x.dtype if dtype is None and x.dtype.kind in "fc" else dtype)
 
 
-def _count(name: str, x: Array, axis: Axes) -> int:
+def _count(name: str, x: Array, axis: Axes, keepdims: bool, where: ArrayLike) -> Array | int:
+    if where is not True:
+        return sum(broadcast_to(as_mask(name, where), x.shape), axis, keepdims=keepdims)
     return math.prod(x.shape[each] for each in arguments.axes(name, axis, x.ndim))
 
 
-def _divided(total: Array, count: float, dtype: DType) -> Array:
+def _divided(total: Array, count: Array | float, dtype: DType) -> Array:
     quotient = (total.astype(float) if total.dtype == numpy.float16 else total) / count
     return quotient if quotient.dtype == dtype else quotient.astype(dtype)[()]
 

@@ -66,7 +66,7 @@ def _elements(recipe: Recipe, source: Node, positions: Array, origin: Origin) ->
                 value = values[parents[0], (*path, node)]
             elif isinstance(op, Map):
                 operands = [values[parent, path] for parent in parents]
-                value = record_map(op.name, operands, [*(x.dtype for x in operands), node.dtype], origin)
+                value = record_map(op, operands, [*(x.dtype for x in operands), node.dtype], origin)
             values[node, path] = value
     return values[source, ()]
 

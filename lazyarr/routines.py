@@ -2,58 +2,96 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy
 
-from lazyarr import arguments, flush
+from lazyarr import arguments
 from lazyarr.arguments import ShapeLike
 from lazyarr.arrays import Array, ArrayLike
-from lazyarr.cell import empty_node
 from lazyarr.conversion import asarray
+from lazyarr.creation import full_like
+from lazyarr.joining import concatenate
 from lazyarr.layout import common_order, order_like
+from lazyarr.library import step
 from lazyarr.recording import cast_node, node_of, result, result_in_order
 from lazyarr.reductions import total_dtype
-from lazyarr.scheduler.graph import Node
 from lazyarr.scheduler.operations import INDEX, DType
-from lazyarr.scheduler.origin import Origin, caller
+from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import Library
-from lazyarr.scheduler.window import Shape
+from lazyarr.views import flip
 from lazyarr.writing import deliver
 
 
 def cumsum(a: ArrayLike, axis: int | None = None, dtype: Any = None, out: Array | None = None) -> Array:
-    return _scan("cumsum", asarray(a), axis, dtype, out)
+    x = asarray(a)
+    return scan("cumsum", x, axis, total_dtype("cumsum", x, dtype, out), out)
 
 
 def cumprod(a: ArrayLike, axis: int | None = None, dtype: Any = None, out: Array | None = None) -> Array:
-    return _scan("cumprod", asarray(a), axis, dtype, out)
+    x = asarray(a)
+    return scan("cumprod", x, axis, total_dtype("cumprod", x, dtype, out), out)
 
 
-def sort(a: ArrayLike, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
+def cumulative_sum(
+    x: ArrayLike, /, *, axis: int | None = None, dtype: Any = None, out: Any = None, include_initial: bool = False
+) -> Array:
+    return _cumulative("cumsum", asarray(x), axis, dtype, out, 0 if include_initial else None)
+
+
+def cumulative_prod(
+    x: ArrayLike, /, *, axis: int | None = None, dtype: Any = None, out: Any = None, include_initial: bool = False
+) -> Array:
+    return _cumulative("cumprod", asarray(x), axis, dtype, out, 1 if include_initial else None)
+
+
+def sort(
+    a: ArrayLike,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    stable: bool | None = None,
+    descending: bool = False,
+) -> Array:
     x, origin = asarray(a), caller("sort", 1)
     x, axis = _along(origin[2], x, axis, flattens=axis is None)
+    if descending:  # turned twice, so that equal elements keep their order
+        return flip(sort(flip(x, axis), axis, kind, stable=stable), axis).copy("K")
     order = order_like(x._layout, "K")
     operand = node_of(x, origin, order=order)
     op = Library("sort", (("axis", order.index(axis)), *_method(kind, stable)))
-    return result_in_order(_call(op, [operand], operand.shape, x.dtype, origin), x.shape, order)
+    return result_in_order(step(op, [operand], operand.shape, x.dtype, origin), x.shape, order)
 
 
-def argsort(a: ArrayLike, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
+def argsort(
+    a: ArrayLike,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    stable: bool | None = None,
+    descending: bool = False,
+) -> Array:
     x, origin = asarray(a), caller("argsort", 1)
     x, axis = _along(origin[2], x, axis, flattens=axis is None or not x.ndim)
+    if descending:
+        stable = True if kind is None else stable
+        return x.shape[axis] - 1 - flip(argsort(flip(x, axis), axis, kind, stable=stable), axis)
     op = Library("argsort", (("axis", axis), *_method(kind, stable)))
-    return result(_call(op, [node_of(x, origin)], x.shape, INDEX, origin))
+    return result(step(op, [node_of(x, origin)], x.shape, INDEX, origin))
 
 
-def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left") -> Array:
+def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike = None) -> Array:
     x, values, origin = asarray(a), asarray(v), caller("searchsorted", 1)
     if x.ndim != 1:
         raise ValueError(f"searchsorted: the sorted array must have one axis, not the shape {x.shape}")
     numpy.searchsorted((), (), side)  # type: ignore[call-overload]  # which checks the side
+    if sorter is not None:
+        if (order := asarray(sorter)).shape != x.shape or order.dtype.kind not in "iu":
+            raise arguments.Unsupported("searchsorted: the sorter must be an index for each element")
+        x = x[order]
     operands = [node_of(x, origin), node_of(values, origin)]
-    return result(_call(Library("searchsorted", (("side", side),)), operands, values.shape, INDEX, origin))
+    return result(step(Library("searchsorted", (("side", side),)), operands, values.shape, INDEX, origin))
 
 
 def apply(f: Callable[..., Any], *arrays: ArrayLike, shape: ShapeLike | None = None, dtype: Any = None) -> Array:
@@ -69,7 +107,7 @@ def apply(f: Callable[..., Any], *arrays: ArrayLike, shape: ShapeLike | None = N
     extents = operands[0].shape if shape is None else arguments.shape("apply", shape)
     wanted = operands[0].dtype if dtype is None else arguments.dtype("apply", dtype)
     op = Library("apply", (("function", _ByIdentity(f)),), is_users=True)
-    return result(_call(op, [node_of(x, origin) for x in operands], extents, wanted, origin))
+    return result(step(op, [node_of(x, origin) for x in operands], extents, wanted, origin))
 
 
 class _ByIdentity:
@@ -88,13 +126,24 @@ class _ByIdentity:
         return isinstance(other, _ByIdentity) and other.function is self.function
 
 
-def _scan(name: str, x: Array, axis: int | None, dtype: Any, out: Array | None) -> Array:
-    origin, wanted = caller(name), total_dtype(name, x, dtype, out)
-    x, axis = _along(name, x, axis, flattens=axis is None or not x.ndim)
+def scan(name: str, x: Array, axis: int | None, dtype: DType, out: Array | None, *options: tuple[str, Any]) -> Array:
+    origin = caller(name)
+    x, axis = _along(origin[2], x, axis, flattens=axis is None or not x.ndim)
     order = common_order([x._layout])
-    operand = cast_node(node_of(x, origin, order=order), wanted, origin)
-    node = _call(Library(name, (("axis", order.index(axis)),)), [operand], operand.shape, wanted, origin)
+    operand = cast_node(node_of(x, origin, order=order), dtype, origin)
+    node = step(Library(name, (("axis", order.index(axis)), *options)), [operand], operand.shape, dtype, origin)
     return deliver(result_in_order(node, x.shape, order), out, origin)
+
+
+def _cumulative(name: str, x: Array, axis: int | None, dtype: Any, out: Array | None, initial: int | None) -> Array:
+    if axis is None and x.ndim > 1:
+        raise ValueError(f"{caller(name)[2]}: an array of shape {x.shape} needs an axis")
+    value = scan(name, x, axis, total_dtype(name, x, dtype, out), None)
+    if initial is not None:
+        along = (axis or 0) % value.ndim
+        first = full_like(value, initial, shape=(*value.shape[:along], 1, *value.shape[along + 1 :]))
+        value = concatenate([first, value], along)
+    return deliver(value, out, caller(name))
 
 
 def _along(name: str, x: Array, axis: int | None, flattens: bool) -> tuple[Array, int]:
@@ -105,11 +154,3 @@ def _along(name: str, x: Array, axis: int | None, flattens: bool) -> tuple[Array
 def _method(kind: Any, stable: bool | None) -> tuple[tuple[str, Any], ...]:
     numpy.sort((), kind=kind, stable=stable)  # which checks them
     return ("kind", kind), ("stable", stable)
-
-
-def _call(op: Library, operands: Sequence[Node], shape: Shape, dtype: DType, origin: Origin) -> Node:
-    if 0 in shape:
-        return empty_node(shape, dtype)
-    node = Node(op, tuple(operands), shape, dtype, origin)
-    flush.note_summary(node)
-    return node

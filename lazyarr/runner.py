@@ -13,7 +13,7 @@ from lazyarr.devices.base import DataError
 from lazyarr.devices.executor import Slots, execute
 from lazyarr.devices.locks import at_fork, uninterrupted
 from lazyarr.routing import Request, Route
-from lazyarr.scheduler.graph import Node, Scalar
+from lazyarr.scheduler.graph import HOT, Node, Scalar
 from lazyarr.scheduler.origin import site
 from lazyarr.scheduler.primitives import INPUT, View
 from lazyarr.scheduler.program import HOST
@@ -23,7 +23,7 @@ from lazyarr.scheduler.trace import Trace, trace
 if TYPE_CHECKING:
     from lazyarr.scheduler.plan import Plan
 
-DATA_ERRORS = (IndexError, ValueError, MemoryError)
+EVAL_HEAT = HOT // 64
 
 # Guards the graph while it is traced or results are stored, but not while steps run.
 graph_mutex = threading.RLock()  # the same lock, and quicker to take
@@ -99,8 +99,10 @@ def _attempt(request: Request, memory_limit: int | None) -> Exception | None:
         for node in nodes:
             if node.parents:
                 node.computed = True
+        if route.tiny:
+            _heat(nodes)
     except DataError as failure:
-        return type(failure.error)(_blame(nodes[failure.value], str(failure.error)))
+        return _blamed(nodes[failure.value], failure.error)
     finally:
         if claim:
             with graph_lock:
@@ -150,8 +152,21 @@ def _check_limit(plan: Plan, limit: int) -> None:
             raise DataError(max(step.outputs), MemoryError(f"{needs}, over the memory limit of {format_bytes(limit)}"))
 
 
-def _blame(node: Node, message: str) -> str:
+def _heat(nodes: list[Node]) -> None:
+    """A loop of tiny evaluations gets hot, even if each starts from the last one's results; a deep one at once."""
+    stored = [node for node in nodes if node.op is INPUT and node.device is None and node.size <= routing.TINY]
+    heat = HOT if len(nodes) >= HOT else EVAL_HEAT + max((node.heat for node in stored if node.heat < HOT), default=0)
+    for node in stored:
+        node.heat = max(node.heat, heat)
+
+
+def _blamed(node: Node, error: Exception) -> Exception:
     if node.origin is None:
-        return message
+        return error.with_traceback(None)
     label, call, location = site(node.origin, node.label)
-    return f"{call}: {message} (recorded{'' if label is None else f' for {label!r}'} at {location})"
+    recorded = f"recorded{'' if label is None else f' for {label!r}'} at {location}"
+    if error.args != (str(error),):  # its class may not take a message
+        error.add_note(f"in {call}, {recorded}")
+        return error
+    error.args = (f"{call}: {error} ({recorded})",)
+    return error.with_traceback(None)

@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from lazyarr import arguments, fallback
 from lazyarr.arrays import Access, Array, ArrayLike
+from lazyarr.cell import PartCell
 from lazyarr.conversion import asarray
 from lazyarr.fallback import Function
 from lazyarr.scheduler.operations import NDArray
@@ -53,8 +54,12 @@ def _lazy_form(function: Function) -> Function | None:
     if lazy is None:
         return None
     update_wrapper(lazy, function, ("__name__", "__qualname__", "__doc__"), ())
-    del lazy.__dict__["__wrapped__"]  # its signature is its own
-    return lazy if name in INSPECTING else fallback.backed(lazy, function)
+    if name in INSPECTING:
+        return lazy
+    del lazy.__dict__["__wrapped__"]  # NumPy is asked for whatever its own signature does not take
+    backed = fallback.backed(lazy, function)
+    backed.__dict__["__wrapped__"] = function
+    return backed
 
 
 def broadcast_arrays(*args: ArrayLike) -> tuple[Array, ...]:
@@ -65,17 +70,21 @@ def broadcast_arrays(*args: ArrayLike) -> tuple[Array, ...]:
 
 def shares_memory(a: ArrayLike, b: ArrayLike, /, max_work: Any = -1) -> bool:
     """Whether a write to one array could change the other."""
-    if not isinstance(a, Array) or not isinstance(b, Array):
-        return not isinstance(a, Array) and not isinstance(b, Array) and numpy.shares_memory(a, b, max_work)
-    if a._cell is not b._cell or not a.size or not b.size:
-        return False
-    start = numpy.empty(1, numpy.uint8)  # only addresses are compared
-    first, second = (_window_onto(start, x._layout) for x in (a, b))
-    return numpy.shares_memory(first, second, max_work)
+    return _overlap(numpy.shares_memory, a, b, max_work)
 
 
 def may_share_memory(a: ArrayLike, b: ArrayLike, /, max_work: Any = 0) -> bool:
-    return shares_memory(a, b, max_work)
+    return _overlap(numpy.may_share_memory, a, b, max_work)
+
+
+def _overlap(test: Function, a: ArrayLike, b: ArrayLike, max_work: Any) -> bool:
+    if not isinstance(a, Array) or not isinstance(b, Array):
+        return not isinstance(a, Array) and not isinstance(b, Array) and test(a, b, max_work)
+    cells = [x._cell.whole if isinstance(x._cell, PartCell) else x._cell for x in (a, b)]
+    if cells[0] is not cells[1] or not a.size or not b.size:
+        return False
+    start = numpy.empty(1, numpy.uint8)  # only addresses are compared
+    return bool(test(*(_window_onto(start, x._layout) for x in (a, b)), max_work))
 
 
 def _strided(

@@ -15,6 +15,7 @@ from lazyarr.conversion import asarray
 from lazyarr.elements import element, set_element
 from lazyarr.layout import common_order
 from lazyarr.recording import cast_node, node_of, placed_node, unborrowed, view
+from lazyarr.routing import TINY
 from lazyarr.runner import graph_lock
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import DType
@@ -44,7 +45,12 @@ def assign(cell: Cell, window: Window, value: ArrayLike, origin: Origin) -> None
     # `a[i] += v` ends by assigning the view to itself.
     if not window.size or (x._cell is cell and x._layout == window):
         return
-    if window.size == 1 and x._cell.node.stored and _write_element(cell, window.offset, x, origin):
+    if (
+        window.size == 1
+        and type(cell) is Cell
+        and x._cell.node.stored
+        and _write_element(cell, window.offset, x, origin)
+    ):
         return
     region, node = aligned(window, x, cell.node.dtype, origin)
     _repoint(cell, lambda base: updated(base, region, node, origin))
@@ -59,12 +65,15 @@ def aligned(window: Window, value: Array, dtype: DType, origin: Origin) -> tuple
 def updated(base: Node, region: Window, value: Node, origin: Origin) -> Node:
     if region.size == base.size and region.is_contiguous:
         return placed_node(view_node(unborrowed(value, origin), whole(base.shape), origin), base.device, origin)
-    return Node(Update(region), (base, value), base.shape, base.dtype, origin)
+    node = Node(Update(region), (base, value), base.shape, base.dtype, origin)
+    if region.size <= TINY and base.shape:
+        node.heat = base.heat
+    return node
 
 
-def scatter(cell: Cell, window: Window, value: Node, moved_by: Node, origin: Origin) -> None:
-    written = cast_node(value, cell.node.dtype, origin), moved_by
-    _repoint(cell, lambda base: Node(Update(window), (in_buffer(base), *written), base.shape, base.dtype, origin))
+def scatter(cell: Cell, op: Update, value: Node, moved_by: Node, origin: Origin) -> None:
+    written = value if op.combine else cast_node(value, cell.node.dtype, origin), moved_by
+    _repoint(cell, lambda base: Node(op, (in_buffer(base), *written), base.shape, base.dtype, origin))
 
 
 def _repoint(cell: Cell, change: Callable[[Node], Node]) -> None:

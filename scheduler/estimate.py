@@ -6,7 +6,7 @@ from collections import Counter
 from math import prod
 from typing import NamedTuple
 
-from lazyarr.scheduler.operations import OPERATIONS, POSITIONAL
+from lazyarr.scheduler.operations import POSITIONAL
 from lazyarr.scheduler.primitives import INPUT, SCALAR, Gather, Map, Reduce, View
 from lazyarr.scheduler.program import Instruction
 from lazyarr.scheduler.window import Shape, merged
@@ -63,7 +63,7 @@ def estimate(instructions: dict[int, Instruction]) -> dict[int, Estimate]:
         if op is SCALAR:
             cost = 0
         elif isinstance(op, Map):
-            cost = OPERATIONS[op.name].cost + sum(use[arg] for arg in set(args))
+            cost = op.operation.cost(instructions[args[-1]].dtype) + sum(use[arg] for arg in set(args))
             flat = all(parent.flat or not instructions[arg].shape for arg, parent in zip(args, parents, strict=True))
         elif isinstance(op, View):
             window = merged(op.window)

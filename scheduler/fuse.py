@@ -24,8 +24,8 @@ from lazyarr.scheduler.group import (
     Write,
     offsets,
 )
-from lazyarr.scheduler.operations import OPERATIONS, POSITIONAL
-from lazyarr.scheduler.primitives import EMPTY, INPUT, SCALAR, Gather, Library, Map, Reduce, Update, View
+from lazyarr.scheduler.operations import POSITIONAL
+from lazyarr.scheduler.primitives import EMPTY, INPUT, SCALAR, Gather, Library, Map, Primitive, Reduce, Update, View
 from lazyarr.scheduler.program import HOST, Assignment, Instruction
 from lazyarr.scheduler.window import Shape, Window, coordinates, covers, whole
 
@@ -58,6 +58,10 @@ def fuse(
     instructions: dict[int, Instruction], estimates: dict[int, Estimate], results: set[int], assignment: Assignment
 ) -> list[Group]:
     return _Fuser(instructions, estimates, results, assignment).run()
+
+
+def _is_called(op: Primitive) -> bool:
+    return isinstance(op, Library) or (isinstance(op, Update) and op.combine is not None)
 
 
 class _Fuser:
@@ -140,7 +144,7 @@ class _Fuser:
             return "the device has no kernel for it"
         if self._outlives_a_write(number, demands):
             return "read before its array is written to"
-        may_fail = isinstance(op, Map) and OPERATIONS[op.name].may_fail(instruction.dtype)
+        may_fail = isinstance(op, Map) and op.operation.may_fail(instruction.dtype)
         if may_fail and not any(covers(index.window, instruction.size) for _, index in demands):
             return "read in part, but checked as a whole"
         for (kernel, index), stage in demands.items():
@@ -165,7 +169,8 @@ class _Fuser:
     def _waste(self, number: int, demands: Demands) -> str | None:
         """Why computing the value wherever it is needed would cost more than storing it."""
         instruction, cost = self.instructions[number], self.estimates[number].cost
-        if cost <= costs.CHEAP and len(demands) <= costs.STORE:
+        is_index = self.estimates[number].generated and instruction.dtype.kind in "bi"
+        if cost <= (costs.STORE if is_index else costs.CHEAP) and len(demands) <= costs.STORE:
             return None
         if isinstance(instruction.op, View) or not instruction.args:
             return None
@@ -193,6 +198,10 @@ class _Fuser:
         limits = self.limits[memory]
         if isinstance(op, Library) and (memory == HOST or op.name not in limits.libraries):
             return memory == HOST and not op.is_users
+        if isinstance(op, Update) and op.combine:
+            return memory == HOST
+        if isinstance(op, Map) and op.users and not limits.links:
+            return False
         if isinstance(op, Map | Library) and (op.name, dtype) in limits.lacks:
             return False
         return dtype in limits.dtypes and all(self.instructions[arg].dtype in limits.dtypes for arg in args)
@@ -283,7 +292,7 @@ class _Fuser:
         """A step that computes the value from scratch: a new one, or a sibling over the same shape."""
         op, shape, _, _ = self.instructions[number]
         level = 1 + max((loader.level for loader in loaders), default=-1)
-        if isinstance(op, Library) or not self._is_supported(number):
+        if _is_called(op) or not self._is_supported(number):
             return self._start_call(number, level)
         if isinstance(op, Update):
             return self._start_update(number, op, level)
@@ -341,13 +350,13 @@ class _Fuser:
 
     def _start_call(self, number: int, level: int) -> CallGroup:
         op, _, _, args = self.instructions[number]
-        is_library = isinstance(op, Library) and self._is_supported(number)
+        is_library = _is_called(op) and self._is_supported(number)
         call = CallGroup(level, self.assignment.memory(number) if is_library else HOST, is_library=is_library)
         self.groups.append(call)
         if isinstance(op, Update):
             self._keep_base(args[0], call)
             args = args[1:]
-        reason = f"read by {op.name}" if isinstance(op, Library) else "read by a host step"
+        reason = "read by " + (op.name if isinstance(op, Library) else "at" if is_library else "a host step")
         for position, arg in enumerate(args):
             operand, view = Operand(arg, whole(self.instructions[arg].shape)), self.instructions[arg]
             needs_whole = isinstance(op, View | Gather) and not position
@@ -380,7 +389,7 @@ class _Fuser:
         for (kernel, index), stage in demands.items():
             kernel.buffers.discard(number)
             if isinstance(op, Map):
-                kernel.cost += OPERATIONS[op.name].cost
+                kernel.cost += op.operation.cost(self.instructions[args[-1]].dtype)
                 member = Member(tuple([self._demand(arg, kernel, index, stage) for arg in args]))
             elif isinstance(op, Reduce):
                 member = self._inline_reduction(number, op, kernel, index, stage)

@@ -14,6 +14,8 @@ from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import INPUT, SCALAR, Primitive
 from lazyarr.scheduler.window import Shape
 
+HOT = 512
+
 
 class Node:
     """One array value.
@@ -21,15 +23,19 @@ class Node:
     `depth` is the longest pending chain that ends here, and `pinned` a rough count of the stored
     bytes that this chain reads; both are as of recording. `computed` says that an `eval`
     has been through this node without storing it. `device` is where the user placed it, if anywhere.
+
+    `heat` grows with each small use, and from `HOT` on those run at once, on `data`: its memory as a NumPy array.
     """
 
     __slots__ = (
         "__weakref__",
         "buffers",
         "computed",
+        "data",
         "depth",
         "device",
         "dtype",
+        "heat",
         "label",
         "op",
         "origin",
@@ -55,6 +61,8 @@ class Node:
         self.origin = origin
         self.label: str | None = None
         self.computed = False
+        self.data: Any = None
+        self.heat = 0
         depth = pinned = 0
         device = None
         for parent in parents:
@@ -107,6 +115,7 @@ class Scalar(Node):
     __slots__ = ("value",)
 
     op, parents, shape, origin, depth, pinned, device, computed = SCALAR, (), (), None, 0, 0, None, False
+    data, heat = None, HOT
 
     def __init__(self, value: numpy.generic) -> None:
         self.value = value

@@ -18,7 +18,7 @@ from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
-from lazyarr.scheduler.operations import OPERATIONS, DType
+from lazyarr.scheduler.operations import OPERATIONS, DType, Operation, UsersOperation
 
 
 class Stride(IntEnum):
@@ -58,11 +58,16 @@ class Argument:
 
 @dataclass(frozen=True)
 class Apply:
-    """A row of `OPERATIONS`."""
+    """A row of `OPERATIONS`, or for a device that `links` them, a function of the user's."""
 
     dtype: DType
     name: str
     args: tuple[int, ...]
+    users: UsersOperation | None = None
+
+    @property
+    def operation(self) -> Operation:
+        return self.users or OPERATIONS[self.name]
 
 
 @dataclass(frozen=True)
@@ -129,7 +134,7 @@ class Kernel:
 
     @cached_property
     def may_fail(self) -> bool:
-        return any(isinstance(value, Apply) and OPERATIONS[value.name].may_fail(value.dtype) for value in self.values)
+        return any(isinstance(value, Apply) and value.operation.may_fail(value.dtype) for value in self.values)
 
     @cached_property
     def digest(self) -> str:

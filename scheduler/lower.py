@@ -23,7 +23,7 @@ from lazyarr.scheduler.kernel import (
     Value,
     operands,
 )
-from lazyarr.scheduler.operations import BOOL, INDEX, OPERATIONS, REDUCTIONS
+from lazyarr.scheduler.operations import BOOL, INDEX, REDUCTIONS
 from lazyarr.scheduler.primitives import EMPTY, SCALAR, Gather, Map, Reduce, View
 from lazyarr.scheduler.program import Instruction
 from lazyarr.scheduler.window import whole
@@ -82,7 +82,7 @@ class _Lowering:
         if isinstance(op, View):
             return args[0]
         if isinstance(op, Map):
-            return self._add(Apply(dtype, op.name, args), source)
+            return self._add(Apply(dtype, op.name, args, op.users), source)
         if isinstance(op, Gather) and member.source:
             access = self._access(member.source[0], dtype.itemsize, member.source[1])
             return self._add(Load(dtype, access, args[0]), source)
@@ -227,5 +227,5 @@ class _Lowering:
 
 def _cost(value: Value) -> int:
     if isinstance(value, Apply):
-        return OPERATIONS[value.name].cost
+        return value.operation.cost(value.dtype)
     return LOAD if isinstance(value, Load | Position) else 0

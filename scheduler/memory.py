@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from lazyarr.scheduler.group import Group, Index, KernelGroup, Operand
-from lazyarr.scheduler.operations import OPERATIONS, DType
+from lazyarr.scheduler.operations import DType
 from lazyarr.scheduler.primitives import EMPTY, INPUT, SCALAR, Map, Update, View
 from lazyarr.scheduler.program import Instruction, Program
 from lazyarr.scheduler.window import Window, complement, whole
@@ -184,7 +184,7 @@ class _Planner:
                     return False
             if member.source and member.source[0] == old:
                 return False
-            if member.operands and isinstance(op, Map) and OPERATIONS[op.name].may_fail(dtype):
+            if member.operands and isinstance(op, Map) and op.operation.may_fail(dtype):
                 return False
         return True
 

@@ -15,19 +15,39 @@ BOOL = numpy.dtype(bool)
 INDEX = numpy.dtype(numpy.int64)
 
 LIBRARY_CALL = 60  # the cost of a function that is called once for each element
+COMPLEX_FACTOR = 4
 
 
 @dataclass(frozen=True)
 class Operation:
     """One row. `reference(*operands, out=...)` says what it means, and a ufunc there is its dtype rule too.
 
-    `cost` is its time in additions. An operation that only the data can make fail has `may_fail`,
+    `additions` is its time on real numbers. An operation that only the data can make fail has `may_fail`,
     a test of its result's dtype; given the operands that failed, `reference` raises the error.
     """
 
     reference: Callable[..., object]
-    cost: int = 1
+    additions: int = 1
     may_fail: Callable[[DType], bool] = lambda dtype: False
+
+    def cost(self, dtype: DType) -> int:
+        return self.additions * (COMPLEX_FACTOR if dtype.kind == "c" else 1)
+
+
+@dataclass(frozen=True, repr=False)
+class UsersOperation(Operation):
+    """A function of the user's, as a module of LLVM IR. Its `symbol` is a hash of that."""
+
+    symbol: str = ""
+    ir: str = ""
+
+    def __repr__(self) -> str:
+        return self.symbol
+
+
+def part_dtype(dtype: DType) -> DType:
+    """That of a complex number's parts; any other stays as it is."""
+    return numpy.dtype(dtype.char.lower()) if dtype.kind == "c" else dtype
 
 
 def into(function: Callable[..., Any]) -> Callable[..., None]:
@@ -43,6 +63,10 @@ def _checked_index(index: NDArray, extent: NDArray, axis: NDArray) -> NDArray:
         index, extent, axis = (numpy.broadcast_to(x, outside.shape)[outside][0] for x in (index, extent, axis))
         raise IndexError(f"index {index} is out of bounds for axis {axis} with size {extent}")
     return numpy.where(index < 0, index + extent, index)
+
+
+def _complex(re: NDArray, im: NDArray, out: NDArray) -> None:
+    out.real, out.imag = re, im
 
 
 def _ufuncs(cost: int, names: str) -> dict[str, Operation]:
@@ -66,6 +90,9 @@ OPERATIONS: dict[str, Operation] = {
     "frexp_exponent": Operation(into(lambda x: numpy.frexp(x)[1]), 8),
     "where": Operation(into(numpy.where)),
     "cast": Operation(into(lambda x: x)),
+    "complex": Operation(_complex, 0),
+    "real": Operation(into(numpy.real), 0),
+    "imag": Operation(into(numpy.imag), 0),
     "checked_index": Operation(into(_checked_index), 4, may_fail=lambda dtype: True),
 }
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import warnings
 from sys import _getframe
 from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 # The user's code object, the instruction in it, and the public call. Lines are worked out only when shown.
 Origin = tuple[CodeType, int, str]
@@ -32,6 +33,16 @@ class Site(NamedTuple):
 
 
 def site(origin: Origin, label: str | None) -> Site:
-    code, instruction, call = origin
-    line = next((line for start, end, line in code.co_lines() if start <= instruction < end), None)
-    return Site(label, call, f"{code.co_filename}:{line or code.co_firstlineno}")
+    return Site(label, origin[2], f"{origin[0].co_filename}:{_line(origin)}")
+
+
+def warn_at(origin: Origin, warning: Warning) -> None:
+    warnings.warn_explicit(warning, type(warning), origin[0].co_filename, _line(origin), registry=_warned)
+
+
+def _line(origin: Origin) -> int:
+    code, instruction, _ = origin
+    return next((line for start, end, line in code.co_lines() if start <= instruction < end), 0) or code.co_firstlineno
+
+
+_warned: dict[Any, Any] = {}  # so that a line in a loop warns once

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
+import numpy
+
+from lazyarr.scheduler.operations import OPERATIONS, Operation, UsersOperation
 from lazyarr.scheduler.window import Window
 
 
@@ -25,9 +28,14 @@ INPUT, SCALAR, IOTA, EMPTY = Source.INPUT, Source.SCALAR, Source.IOTA, Source.EM
 
 @dataclass(frozen=True, slots=True)
 class Map:
-    """A row of `OPERATIONS`, element by element. Each parent has the node's shape, or is 0-d."""
+    """A row of `OPERATIONS` or the user's own, element by element. Each parent has the node's shape, or is 0-d."""
 
     name: str
+    users: UsersOperation | None = None
+
+    @property
+    def operation(self) -> Operation:
+        return self.users or OPERATIONS[self.name]
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,18 +66,24 @@ class Update:
     """The first parent, with the second written to a window of it.
 
     A third parent moves each element's place, as in `Gather`; where places repeat, the last write stays.
+    With a ufunc to `combine` them, every write counts, as in `numpy.add.at`; that is a library's work.
     """
 
     window: Window
+    combine: numpy.ufunc | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Library:
-    """A routine that is called and never fused, such as `matmul`. The user's own is a host step."""
+    """A routine that is called and never fused, such as `matmul`. The user's own is a host step.
+
+    A `dear` one's value is kept the first time that it is computed, if anything can still reach it.
+    """
 
     name: str
     options: tuple[tuple[str, Any], ...] = ()
     is_users: bool = False
+    is_dear: bool = False
 
 
 Primitive = Source | Map | View | Reduce | Gather | Update | Library

@@ -90,7 +90,7 @@ def _trace(nodes: list[Node], roots: Sequence[Node], optional: set[int]) -> tupl
         if not reachable[i]:
             if node.op is INPUT and node.owns_buffers():
                 spendable.add(i)
-        elif id(node) in optional:
+        elif id(node) in optional or (type(node.op) is Library and node.op.is_dear):
             results.add(i)
         elif i not in results:
             for operand in args[i]:

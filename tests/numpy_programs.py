@@ -3,23 +3,6 @@
 import numpy as np
 
 
-def cavity_flow(n=31, steps=12):
-    dx, dt, viscosity = 2 / (n - 1), 0.001, 0.1
-    u, v, p = np.zeros((n, n)), np.zeros((n, n)), np.zeros((n, n))
-    for _ in range(steps):
-        source = (u[1:-1, 2:] - u[1:-1, :-2] + v[2:, 1:-1] - v[:-2, 1:-1]) / (2 * dx * dt)
-        for _ in range(5):
-            old = p.copy()
-            p[1:-1, 1:-1] = (old[1:-1, 2:] + old[1:-1, :-2] + old[2:, 1:-1] + old[:-2, 1:-1] - dx**2 * source) / 4
-            p[:, -1], p[0], p[:, 0], p[-1] = p[:, -2], p[1], p[:, 1], 0
-        p_y, p_x = np.gradient(p, dx)
-        for field, push in ((u, p_x), (v, p_y)):
-            laplacian = np.diff(field, 2, 0)[:, 1:-1] + np.diff(field, 2, 1)[1:-1]
-            field[1:-1, 1:-1] += dt * (viscosity * laplacian / dx**2 - push[1:-1, 1:-1])
-        u[-1, :] = 1
-    return u, v, p
-
-
 def game_of_life(n=70, steps=10):
     board = (np.random.default_rng(0).random((n, n)) < 0.3).astype(np.uint8)
     for _ in range(steps):
@@ -88,17 +71,28 @@ def equalise_and_find_edges():
     return edges
 
 
-def orbits(n=40, steps=5):
+def principal_components(n=120):
     rng = np.random.default_rng(2)
-    position, velocity, mass = rng.normal(size=(n, 3)), rng.normal(size=(n, 3)), rng.uniform(1, 2, n)
-    velocity -= np.average(velocity, axis=0, weights=mass)
-    for _ in range(steps):
-        apart = position[np.newaxis] - position[:, np.newaxis]
-        distance = np.linalg.norm(apart, axis=-1)
-        np.fill_diagonal(distance, np.inf)
-        velocity += 0.01 * np.einsum("ijk,ij,j->ik", apart, distance**-3, mass)
-        position += 0.01 * velocity
-    return position, np.cross(position, velocity).sum(0), np.sum(np.triu(np.outer(mass, mass) / distance, 1))
+    data = rng.normal(size=(n, 5)) @ np.triu(np.ones((5, 5)))
+    data -= data.mean(axis=0)
+    variances, axes = np.linalg.eigh(np.cov(data.T))
+    scores = data @ axes[:, np.argsort(variances)[::-1][:2]]
+    totals = np.zeros(4)
+    np.add.at(totals, (scores * scores[0] > 0) @ [1, 2], 1)
+    try:
+        np.linalg.cholesky(data.T @ data - n * np.eye(5))
+    except np.linalg.LinAlgError:
+        totals = -totals
+    return variances, np.abs(scores), totals, np.linalg.svd(data, compute_uv=False)
+
+
+def newton_fractal(n=80):
+    z = np.add.outer(np.linspace(-1, 1.1, n) * 1j, np.linspace(-1, 1.1, n))
+    for _ in range(30):
+        moving = np.abs(z**3 - 1) > 1e-12
+        z[moving] -= (z[moving] ** 3 - 1) / (3 * z[moving] ** 2)
+    basin = np.vectorize(lambda angle: 0 if abs(angle) < 1 else 1 if angle > 0 else 2)(np.angle(z))
+    return np.bincount(basin.ravel()), z[::9, ::9].round(3) + 0
 
 
 def k_means(k=4):

@@ -6,7 +6,7 @@ Every step is exact in any order of evaluation, so results are compared bit for 
 import math
 
 import numpy as np
-from support import DTYPES, assert_same, real_strides
+from support import COMPLEXES, DTYPES, assert_same, real_strides
 
 import lazyarr as la
 from lazyarr.devices import registry
@@ -19,6 +19,8 @@ UNARY = [
     "xp.square({})",
     "xp.sign({})",
     "{}.copy()",
+    "{}.conj().real + 0",
+    "{}.imag * 2",
     "xp.copy({})",
     "xp.sqrt(abs({} * 1.0))",
 ]
@@ -26,8 +28,9 @@ BINARY = ["{} + {}", "{} - {}", "{} * {}", "{} / {}", "{} // {}", "{} < {}", "{}
 
 
 class Program:
-    def __init__(self, random, devices=()):
+    def __init__(self, random, devices=(), loops=False):
         """With `devices`, arrays are also moved among those, and evaluated on them."""
+        self.loops = loops
         self.random = random
         self.devices = devices
         self.eager, self.lazy = {"xp": np}, {"xp": la}
@@ -40,11 +43,12 @@ class Program:
             self.gather,
             self.scatter,
             self.join,
+            self.shift,
             self.product,
             self.evaluate,
             self.evaluate,
         ]
-        kinds += [self.forget] * 3 + [self.move] * (4 if self.devices else 0)
+        kinds += [self.forget] * 3 + [self.move] * (4 if self.devices else 0) + [self.loop] * (6 if self.loops else 0)
         try:
             for _ in range(steps):
                 (self.random.choice(kinds) if self.names else self.source)()
@@ -91,9 +95,10 @@ class Program:
         return tuple(self.random.choice(EXTENTS) for _ in range(self.random.choice([0, 1, 1, 2, 2, 2, 3, 3])))
 
     def data(self, shape):
-        dtype = self.random.choice([*DTYPES, "float16", *["float32", "float64", "int64"] * 3])
+        dtype = self.random.choice([*DTYPES, *COMPLEXES, "float16", *["float32", "float64", "int64"] * 3])
         name = f"data{len(self.eager)}"
-        values = np.random.default_rng(self.random.randrange(100)).integers(-5, 6, shape).astype(dtype)
+        real, imaginary = np.random.default_rng(self.random.randrange(100)).integers(-5, 6, (2, *shape))
+        values = (real + 1j * imaginary if dtype in COMPLEXES else real).astype(dtype)
         self.eager[name], self.lazy[name] = values, values.copy()
         self.lines.append(f"# {name}: {dtype}{list(shape)}")
         return f"xp.array({name}, order={self.random.choice('CCCF')!r})"
@@ -121,9 +126,22 @@ class Program:
         return tuple(sorted(self.random.sample(range(ndim), self.random.randint(min(ndim, 1), ndim))))
 
     def lookup(self, shape):
-        axis = self.random.randrange(len(shape))
-        indices = [self.random.randint(-shape[axis], shape[axis] - 1) for _ in range(self.random.choice(EXTENTS))]
-        return ":, " * axis + str(indices)
+        """A key with index arrays, which repeat and broadcast, or masks, among slices and integers."""
+        count, random = self.random.choice(EXTENTS), self.random
+        items, axis = [], 0
+        while axis < len(shape):
+            extent, chance, used = shape[axis], random.random(), 1
+            if chance < 0.45:
+                indices = [random.randint(-extent, extent - 1) for _ in range(count)]
+                items.append(random.choice(["{}", "xp.array({})", "xp.array({})[:, None]"]).format(indices))
+            elif chance < 0.6:
+                used = random.randint(1, len(shape) - axis)
+                masked = shape[axis : axis + used]
+                items.append(f"xp.arange({math.prod(masked)}).reshape({masked}) % {random.randint(1, 4)} == 0")
+            else:
+                items.append(random.choice([":", ":", "::-1", "1:", "None, :", str(random.randrange(extent))]))
+            axis += used
+        return ", ".join(items[: random.randint(1, len(items))])
 
     # Steps.
 
@@ -140,7 +158,8 @@ class Program:
         elif chance < 0.3:
             self.define(f"xp.where({name} > 0, {other}, {self.partner(x.shape)})")
         elif chance < 0.35:
-            self.define(f"{name}.astype({self.random.choice(DTYPES[-2:] if x.dtype.kind == 'f' else DTYPES)!r})")
+            targets = COMPLEXES + {"c": [], "f": DTYPES[-2:]}.get(x.dtype.kind, DTYPES)
+            self.define(f"{name}.astype({self.random.choice(targets)!r})")
         elif chance < 0.45 and x.ndim:
             self.define(f"{name}[1:] + {name}[:-1]" if chance < 0.4 else f"{name}[..., None] - {name}[..., None, :]")
         else:
@@ -182,8 +201,16 @@ class Program:
     def scatter(self):
         name, x = self.pick()
         if x.ndim and x.size:
-            key = self.lookup(x.shape)
-            self.assign(name, key, self.partner(eval(f"x[{key}]").shape))
+            key = self.lookup(x.shape) if self.random.random() < 0.8 else f"{name} > 1"
+            try:
+                with np.errstate(all="ignore"):
+                    shape = eval(f"{name}[{key}]", self.eager).shape
+            except IndexError:
+                return
+            if x.dtype.kind == "i" and x.flags.writeable and self.random.random() < 0.3:
+                self.do(f"xp.add.at({name}, xp.s_[{key}], {self.random.randint(-3, 3)})")
+            else:
+                self.assign(name, key, self.partner(shape))
 
     def assign(self, name, key, value):
         x = self.eager[name]
@@ -192,8 +219,8 @@ class Program:
                 assigned = np.asarray(eval(value, self.eager))
             except (TypeError, OverflowError):
                 return
-        if assigned.dtype.kind == "f" and x.dtype.kind in "iu":
-            return  # C leaves the cast undefined for some values
+        if (assigned.dtype.kind == "f" and x.dtype.kind in "iu") or assigned.dtype.kind == "c" != x.dtype.kind:
+            return  # C leaves the first cast undefined for some values, and the second warns
         operator = self.random.choice(["=", "=", "+=", "*="])
         # NumPy's own assignment is not defined for every overlap, so it gets a copy.
         if operator == "=" and np.may_share_memory(assigned, x):
@@ -210,11 +237,13 @@ class Program:
 
     def exact_reduction(self, function, name, axes, keepdims):
         x = self.eager[name]
-        if x.dtype.kind == "f" and (function == "prod" or (function == "sum" and not is_small_and_whole(x))):
-            function = "max"
+        if x.dtype.kind == "c" and function != "sum" and np.isnan(x).any():
+            function = "any"  # which NaN is the extreme depends on the order
+        if x.dtype.kind in "fc" and (function == "prod" or (function == "sum" and not is_small_and_whole(x))):
+            function = "max" if x.dtype.kind == "f" else "all"
         expression = f"xp.{function}({name}, axis={axes}, keepdims={keepdims})"
         # Which of 0 and -0 is the extreme depends on the order.
-        return f"({expression} + 0)" if x.dtype.kind == "f" and function in ("max", "min") else expression
+        return f"({expression} + 0)" if x.dtype.kind in "fc" and function in ("max", "min") else expression
 
     def centred(self):
         name, x = self.pick()
@@ -225,6 +254,20 @@ class Program:
         name, x = self.pick()
         if x.ndim and x.size:
             self.define(f"{name}[{self.lookup(x.shape)}]")
+
+    def shift(self):
+        name, x = self.pick()
+        if x.ndim:
+            axes, widths = self.axes(x.ndim), [self.random.choices(range(5), k=2) for _ in x.shape]
+            mode = self.random.choice(["constant", "edge", "wrap", "reflect", "symmetric"])
+            options = f"xp.roll({name}, {self.random.randint(-9, 9)}, {axes})", f"xp.pad({name}, {widths}, {mode!r})"
+            self.define(self.random.choice(options))
+
+    def loop(self):
+        """Enough small uses for the next ones to run at once, unless everything is compiled."""
+        name, x = self.pick()
+        if x.ndim and x.size:
+            self.do(f"for _ in range(20): {name}[0]")
 
     def join(self):
         name, x = self.pick()
@@ -265,7 +308,7 @@ def is_small_and_whole(x):
     """Then sums of its elements, and of their products, are exact; but not in float16."""
     if x.dtype == "float16":
         return False
-    x = np.asarray(x, float)
+    x = np.asarray(x, complex)
     return bool(np.all((abs(x) <= 500) & (x == np.round(x))))
 
 

@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,6 +11,7 @@ import lazyarr as la
 
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 FLOATS = ["float32", "float64"]
+COMPLEXES = ["complex64", "complex128"]
 DTYPES = ["bool", *INTEGERS, *FLOATS]
 
 
@@ -27,8 +29,10 @@ def assert_same(got, want, rtol=0.0, context=""):
         np.testing.assert_allclose(got, want, rtol=rtol, atol=rtol, err_msg=context)
         return
     np.testing.assert_array_equal(got, want, err_msg=context)
-    if want.dtype.kind == "f":
-        np.testing.assert_array_equal(np.signbit(got) & (got == 0), np.signbit(want) & (want == 0), context)
+    if want.dtype.kind in "fc":
+        for mine, theirs in [(got.real, want.real), (got.imag, want.imag)]:
+            np.testing.assert_array_equal(mine, theirs, err_msg=context)
+            np.testing.assert_array_equal(np.signbit(mine) & (mine == 0), np.signbit(theirs) & (theirs == 0), context)
 
 
 def check(function, *arrays, rtol=0.0):
@@ -48,11 +52,15 @@ def check(function, *arrays, rtol=0.0):
 
 def sample(shape, dtype="float64", seed=0):
     """Small whole numbers, so that sums are exact in any order."""
-    return np.random.default_rng(seed).integers(-9, 10, shape).astype(dtype)
+    return _drawn(partial(np.random.default_rng(seed).integers, -9, 10, shape), dtype)
 
 
 def normal(shape, dtype="float64", seed=0):
-    return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
+    return _drawn(partial(np.random.default_rng(seed).standard_normal, shape), dtype)
+
+
+def _drawn(draw, dtype):
+    return np.asarray(draw() + 1j * draw() if np.dtype(dtype).kind == "c" else draw()).astype(dtype)
 
 
 @contextmanager

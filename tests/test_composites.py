@@ -161,10 +161,7 @@ def compare(expression, data):
             pytest.fail(f"{context} should raise {error!r}")
         return
     a = la.asarray(data)
-    with counting() as counts:
-        results = run(expression, la, a)
-    if counts.host_steps and re.match(r"norm\(a, 2, ", expression):  # it falls back, and gives NumPy's scalar
-        results = list(map(la.asarray, results))
+    results = run(expression, la, a)
     for got, want in zip(results, wanted, strict=True):
         assert_same(got, want, 1e-6 if got.dtype == "float32" else 1e-13 if got.dtype.kind == "f" else 0, context)
         if not OWN_STRIDES.search(expression):
@@ -266,8 +263,8 @@ def test_views_share_writes_where_numpys_do(default_mode):
     "expression",
     [
         *("xp.pad(a, 1, 'mean')", "xp.pad(a, 1, lambda *_: None)", "xp.pad(a, 1, 'reflect', reflect_type='odd')"),
-        *("xp.repeat(a, [1, 2, 3], 0)", "xp.gradient(a, [0, 1, 3], axis=0)", "norm(a, 2)"),
-        *("norm(a, 'nuc')", "xp.cov(a, fweights=[1, 2, 3])", "xp.nan_to_num(np.ones(3), False)"),
+        *("xp.repeat(a, [1, 2, 3], 0)", "xp.gradient(a, [0, 1, 3], axis=0)"),
+        *("xp.cov(a, fweights=[1, 2, 3])", "xp.nan_to_num(np.ones(3), False)"),
     ],
 )
 def test_other_forms_are_left_to_numpy(expression):

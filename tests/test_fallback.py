@@ -17,7 +17,7 @@ def agree(mine, theirs):
         assert type(mine) is type(theirs)
         for pair in zip(mine, theirs, strict=True):
             agree(*pair)
-    elif (type(theirs) is np.ndarray and theirs.dtype.kind in "biuf") or isinstance(mine, la.Array):
+    elif (type(theirs) is np.ndarray and theirs.dtype.char in "?bBhHiIlLqQefdFD") or isinstance(mine, la.Array):
         assert_same(mine, theirs)
     else:
         assert type(mine) is type(theirs)
@@ -53,10 +53,10 @@ def test_every_public_name_and_attribute_exists():
     "program",
     [
         "r = np.sort(x, axis=0), np.median(x), np.unique(x, return_counts=True), np.histogram(x, bins=3)",
-        "r = np.linalg.solve(x[:, :4], v[:4]), np.linalg.eigh(x @ x.T), np.fft.irfft(np.fft.rfft(v))",
+        "r = np.linalg.lstsq(x.T, v)[:2], np.linalg.eigvals(x[:, :4]), np.histogram(x, 'auto'), np.bincount([1, 3])",
         "r = np.block([[x, x], [x, x]]), np.r_[v, 1:4], np.c_[v, v], np.interp(2.5, v, v), np.hanning(5)",
         "r = np.where(x > 2), x.nonzero(), x.cumsum(0), x.argsort(kind='stable'), v.searchsorted(2), x.tobytes()",
-        "r = np.mean(x, where=x > 0), np.add(x, 1, order='F')",
+        "r = np.nanmean(x, where=x > 0), np.add(x, 1, order='F')",
         "r = np.power(2, [-1, 2], out=np.zeros(2, int), where=[False, True])",
         "r = np.add.accumulate(v), np.subtract.reduce(x, 1), np.add.reduceat(v, [0, 4]), np.add.reduce(v, initial=1)",
         "r = np.apply_along_axis(lambda row: np.max(row) * 2, 1, x), np.emath.sqrt(x), v.view('int64')",
@@ -64,7 +64,7 @@ def test_every_public_name_and_attribute_exists():
         "r = np.array(['a', 'b']), np.zeros(2, object), x.astype(str)",
         "r = np.where(v > 2, 'y', 'n'), np.sum(np.ones(2, object))",
         "r = np.arange('2020-01', '2020-04', dtype='datetime64[M]'), np.concatenate([np.array(['a']), ['b']])",
-        "z = v * 1j + 1; r = z, np.abs(z), np.exp(1j * v), z.real + v, x @ z",
+        "z = v * np.clongdouble(1j) + 1; r = z, np.abs(z), z.real + v, x @ z",
         "m = np.ma.masked_less(v, 2); r = np.average(v, weights=m), np.add.outer(m, v), np.concatenate([m, m])",
         "r = np.ma.atleast_1d(v), np.ma.hsplit(x, 2)[0], np.linalg.diagonal(x)",
         "m = np.ma.masked_less(v, 2); r = np.mean(m), np.exp(m), np.sum(m), np.asarray(m)",
@@ -79,7 +79,7 @@ def test_results_are_numpys(program):
     [
         "np.fill_diagonal(x, 9); np.put(v, [0, 1], [7, 8]); np.copyto(x[1], v); np.putmask(x, x < 0, 0)",
         "np.place(v, v > 3, [0]); np.put_along_axis(x, np.array([[0]] * 4), 5, 1)",
-        "np.add.at(v, [0, 0, 1], 1); np.maximum.at(x[::2], (0, 1), 50); numpy.add.at(v, [2], 1)",
+        "np.add.at(v, [0, 0, 1], 1); np.maximum.at(x[::2], (0, 1), 50); np.negative.at(v, [2])",
         "x[1:].sort(0); v[::-1].sort(); x.put([3], 4); r = x.T.sort()",
         "r = np.nancumsum(v, out=x[0]); r += 1; np.nancumsum(v, 0, None, x[1]); numpy.nancumprod(v, out=x[2])",
         "r = np.median(x.copy(), overwrite_input=True)",
@@ -87,7 +87,7 @@ def test_results_are_numpys(program):
         "np.random.seed(1); np.random.shuffle(x); np.random.default_rng(0).shuffle(x.T); numpy.copyto(v, 3)",
         "x.T.flat[::5] = [1, 2]; v.flat[2] = 9; x.flat = 3 * x; r = x.flat[7], list(v.flat), x.T.flat[2:9]",
         "x.resize((5, 5), refcheck=False)",
-        "earlier = x + 1; x.sort(); r = earlier",
+        "earlier = x + 1; x.partition(0); x.sort(); r = earlier",
         "r = list(zip(x, v)); rng = np.random.default_rng(0); rng.shuffle(r); rng.shuffle(x=v)",
         "def f(row, log): row += len(log); log.append(0); return row\nr = np.apply_along_axis(f, 1, x, [v])",
         "np.trim_zeros(v[::2])[0] = 9; np.testing.assert_equal(x, x + 0); np.testing.assert_equal(v.sum(), 22)",
@@ -115,6 +115,7 @@ def test_writes_reach_the_argument(program):
         "r = np.allclose(x, x + 1e-9), np.allclose(v, 0, atol=4), np.allclose(np.nan, np.nan, equal_nan=True)",
         "r = np.isscalar(x.sum()), np.isscalar(x), np.can_cast(x.dtype, 'f4'), np.iscomplexobj(x), np.iterable(v[0])",
         "r = [np.shares_memory(*pair) for pair in [(x, x[1]), (x[0], x[1]), (x, x.copy()), (v[::2], v[::-2])]]",
+        "z = x * 1j; r = np.may_share_memory(x[:, 0], x[:, 1]), np.shares_memory(z, z.imag)",
         "y = x[1:]; y.shape = (2, 9); y[1, 0] = 50; x.real[0] = 1; x.view()[3, 3] = 2; r = y, x.imag, x.conj()",
         "r = [(a.flags.c_contiguous, a.flags['F'], a.flags.writeable, a.base is None) for a in (x, x.T + 1, x[:, 1])]",
         "r = np.add.reduce(x), np.maximum.reduce(x, 1, keepdims=True), np.multiply.outer(v, x), np.add.identity",
@@ -150,7 +151,7 @@ def test_a_sliding_window_fuses(any_kernels):
         "np.add(x, 1, out=x, where=v)",
         "np.add(v.astype(int), 0.5, out=v.astype(int), where=v > 0)",
         "v += 1j",
-        "np.linalg.inv(np.zeros((2, 2)))",
+        "np.linalg.eigvals(np.full((2, 2), np.nan))",
     ],
 )
 def test_errors_are_of_numpys_type(statement):
@@ -178,7 +179,11 @@ def test_a_result_does_not_change_with_numpy_data_that_it_came_from():
 def test_a_setting_turns_a_fallback_into_an_error(monkeypatch):
     monkeypatch.setenv("LAZYARR_FALLBACK", "error")
     x = la.arange(6.0) + 1
-    for call, name in [(lambda: la.median(x), "median"), (x.sort, "ndarray.sort"), (lambda: la.hanning(5), "hanning")]:
+    for call, name in [
+        (lambda: la.median(x), "median"),
+        (x.dumps, "ndarray.dumps"),
+        (lambda: la.hanning(5), "hanning"),
+    ]:
         with pytest.raises(RuntimeError, match=f"{name}: .*LAZYARR_FALLBACK"):
             call()
     assert not x.evaluated

@@ -7,15 +7,17 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from functools import reduce
 from pathlib import Path
 
 import imageio.v3 as iio
 import numpy as np
 import pytest
 from hardware import device_named
-from support import counting, output_of
+from support import counting, kinds, output_of
 
 import lazyarr as la
+from lazyarr.devices.codegen import complex_maths
 from lazyarr.devices.codegen.emit import EMITTERS
 from lazyarr.scheduler.operations import OPERATIONS
 
@@ -45,7 +47,7 @@ def test_imports_run_down_the_layers(layer):
 
 
 def test_kernels_have_every_operation():
-    assert {*EMITTERS, "cast"} == set(OPERATIONS)
+    assert {*EMITTERS, *complex_maths.emitters(EMITTERS), "cast"} == set(OPERATIONS)
 
 
 def test_numpys_dtype_names_and_constants_are_numpys():
@@ -59,14 +61,64 @@ def test_no_module_hides_one_of_numpys_names():
     assert modules & set(np.__all__) == {"fft", "linalg", "random"}
 
 
-def test_the_page_of_numpys_names_is_true():
-    """It is as the script writes it, but for the names that this release of NumPy has or lacks."""
+def listed_kinds():
     listed, sections = {}, (ROOT / "docs" / "numpy-names.md").read_text().split("\n## ")[1:]
     for kind, _, names in (section.strip().split("\n\n") for section in sections):
         listed |= dict.fromkeys(re.findall(r"`(.+?)`", names), kind)
-    kinds = runpy.run_path(ROOT / "tools" / "list_names.py")["kinds"]()
-    assert len(kinds.keys() ^ listed.keys()) < 20
-    assert {name: kinds[name] for name in kinds if listed.get(name, kinds[name]) != kinds[name]} == {}
+    return listed
+
+
+def test_the_page_of_numpys_names_is_as_the_script_writes_it():
+    """But for the names that this release of NumPy has or lacks."""
+    listed, fresh = listed_kinds(), runpy.run_path(ROOT / "tools" / "list_names.py")["kinds"]()
+    assert len(fresh.keys() ^ listed.keys()) < 20
+    assert {name: kind for name, kind in fresh.items() if listed.get(name, kind) != kind} == {}
+
+
+def called(function, args):
+    """From a function without a `try`, in which LAPACK would run at once."""
+    return function(*args)
+
+
+def observed_kind(function):
+    """Of the first of some usual calls that works, or None."""
+    x = la.arange(9.0).reshape(3, 3) + 1
+    for args in [
+        (x,),
+        (x, x),
+        (x, -1),
+        (x[0], x[1]),
+        (x * 1j,),
+        (x.astype(int),) * 2,
+        ([x, x, x],),
+        (x > 0, x, x),
+        (3,),
+    ]:
+        try:
+            result = called(function, args)
+        except RuntimeError as error:
+            if "LAZYARR_FALLBACK" not in str(error):
+                raise
+            continue
+        except (TypeError, ValueError, IndexError, AttributeError):
+            continue
+        results = [each for each in (result if isinstance(result, tuple) else [result]) if isinstance(each, la.Array)]
+        return "Library step" if "library" in kinds(x, *results) else "Fused"
+    return None
+
+
+def test_the_page_of_numpys_names_is_true(monkeypatch):
+    monkeypatch.setenv("LAZYARR_FALLBACK", "error")
+    seen = 0
+    for name, kind in listed_kinds().items():
+        function = reduce(lambda home, part: getattr(home, part, None), name.split("."), la)
+        if function and kind == "Fallback":
+            with pytest.raises(RuntimeError, match="LAZYARR_FALLBACK"):
+                function(la.ones(3), *[2] * (name == "ndarray.resize"))
+        elif function and (found := observed_kind(function)):
+            assert (name, found) == (name, kind)
+            seen += 1
+    assert seen > 280
 
 
 def test_the_wheel_runs_the_demo_outside_the_checkout(python, tmp_path):

@@ -40,9 +40,10 @@ def test_numpys_functions_stay_lazy(function, x):
 
 def test_other_functions_give_numpys_result_and_are_counted(x):
     with counting() as counts:
-        results = np.unique(x), np.linalg.svd(x).S, np.add.accumulate(x)
+        results = np.unique(x), np.linalg.lstsq(x, x)[0], np.add.reduceat(x, [0])
     assert counts.host_steps == 3
-    for got, want in zip(results, (np.unique(DATA), np.linalg.svd(DATA).S, np.add.accumulate(DATA)), strict=True):
+    wanted = np.unique(DATA), np.linalg.lstsq(DATA, DATA)[0], np.add.reduceat(DATA, [0])
+    for got, want in zip(results, wanted, strict=True):
         assert type(got) is np.ndarray
         np.testing.assert_array_equal(got, want)
 

@@ -1,4 +1,5 @@
 import os
+from random import Random
 
 import pytest
 from hardware import device_named
@@ -35,3 +36,8 @@ def test_random_programs_agree_with_numpy(device, examples, small_limits, monkey
     with la.use_device(device), counting() as counts:
         run()
     assert counts.host_steps > examples if device == "numpy" else counts.kernels_launched > examples
+
+
+def test_random_programs_with_hot_arrays_agree_with_numpy(default_mode):
+    for seed in range(int(os.environ.get("EXAMPLES", 400))):
+        Program(Random(seed), loops=True).run(40)

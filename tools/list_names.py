@@ -10,9 +10,12 @@ import numpy
 
 import lazyarr as la
 from lazyarr import attributes, shadows
-from lazyarr.devices.reference import LIBRARY
+from lazyarr.devices.libraries import LIBRARY
 
-THROUGH_MATMUL = {"dot", "inner", "vdot", "tensordot", "einsum", "cov"}
+# Those that are made of the library's routines.
+THROUGH_LIBRARY = {"dot", "inner", "tensordot", "einsum", "cov", "cumulative_sum", "cumulative_prod"}
+THROUGH_LIBRARY |= {f"linalg.{name}" for name in ("matmul", "tensordot", "matrix_power", "multi_dot")}
+THROUGH_LIBRARY |= {f"fft.{name}" for name in numpy.fft.__all__ if not name.endswith(("freq", "shift"))}
 KINDS = {
     "Fused": "Recorded lazily as maps, views, reductions, gathers and writes; or they need no value at all.",
     "Library step": "Recorded lazily. The work is a call of a routine, with a step of its own in the plan.",
@@ -27,8 +30,8 @@ dtype or an argument that it lacks. Classes and constants are NumPy's own. The f
 sub-packages fall back."""
 
 
-def kind_of(name, lazy):
-    if name in lazy and name in {*LIBRARY, *THROUGH_MATMUL}:
+def kind_of(prefix, name, lazy):
+    if name in lazy and prefix + name in {*LIBRARY, *THROUGH_LIBRARY}:
         return "Library step"
     is_shadowed = name in shadows.VIEWING | shadows.VIEWING_EACH | shadows.INSPECTING | {"as_strided"}
     return "Fused" if name in lazy or is_shadowed else "Fallback"
@@ -43,7 +46,7 @@ def kinds():
             thing = getattr(numpys, name)
             if (inspect.isroutine(thing) or isinstance(thing, numpy.ufunc)) and getattr(ours, name) is not thing:
                 is_plain = not prefix or name in lazy or ours is la.lib.stride_tricks
-                found[prefix + name] = kind_of(name, lazy) if is_plain else "Fallback"
+                found[prefix + name] = kind_of(prefix, name, lazy) if is_plain else "Fallback"
     for name in dir(numpy.ndarray):
         if not name.startswith("_") and callable(getattr(numpy.ndarray, name)):
             if name in (*attributes.FALLING_BACK, "resize"):

@@ -5,7 +5,7 @@ kernel a loop over chunks stands outside those.
 
 All else comes in words of 8 bytes: the address of the partial folds, the number of chunks, a chunk's extent;
 each loop's extent; each stride of class OTHER, access by access; each access's address (or offset, for a
-position or scratch); each scalar.
+position or scratch); each scalar, of which a complex128 takes two.
 """
 
 from __future__ import annotations
@@ -17,12 +17,12 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from lazyarr.devices.base import DataError, Frame
-from lazyarr.scheduler.kernel import Apply, Launch
-from lazyarr.scheduler.operations import OPERATIONS, NDArray
+from lazyarr.devices.base import DATA_ERRORS, DataError, Frame
+from lazyarr.scheduler.kernel import Apply, Fold, Kernel, Launch, Pass
+from lazyarr.scheduler.operations import NDArray
 
-FAILURE_BYTES = 64
-PARTIAL_BYTES = 16  # for each fold, chunk and outer point: a value and a position
+FAILURE_BYTES = 256
+WORD_BYTES = 8
 
 
 class Phase(IntEnum):
@@ -56,7 +56,13 @@ class Chunks(NamedTuple):
 
 
 def _bytes_per_chunk(launch: Launch) -> int:
-    return launch.points * len(launch.kernel.passes[0].folds) * PARTIAL_BYTES
+    return launch.points * state_words(launch.kernel, launch.kernel.passes[0]) * WORD_BYTES
+
+
+def state_words(kernel: Kernel, each: Pass) -> int:
+    """Of a pass's folds: one for each real number and each position."""
+    folds = (value for number in each.folds if isinstance(value := kernel.values[number], Fold))
+    return sum(len(fold.args) + (kernel.values[fold.args[0]].dtype.kind == "c") for fold in folds)
 
 
 def pack(words: Sequence[int]) -> bytes:
@@ -71,16 +77,18 @@ def words_of(launch: Launch, frame: Frame, chunks: Chunks, partials: int, addres
         if moved_by is not None:
             offset += frame.offsets[moved_by]
         words.append(offset * itemsize + (0 if value is None else address(frame.buffers[value])))
-    return b"".join([pack(words), *(frame.scalars[value].tobytes().ljust(8, b"\0") for value in launch.scalars)])
+    scalars = (frame.scalars[value].tobytes().ljust(WORD_BYTES, b"\0") for value in launch.scalars)
+    return b"".join([pack(words), *scalars])
 
 
 def failure(launch: Launch, number: int, reported: NDArray) -> Exception:
-    """NumPy's own error for the operands that a kernel reported, as int64."""
-    value = launch.kernel.values[number]
+    """The operation's own error for the operands that a kernel reported: a word for each real number."""
+    value, words = launch.kernel.values[number], (word.tobytes() for word in reported)
     assert isinstance(value, Apply)
-    operands = reported[: len(value.args)].reshape(-1, 1)
+    dtypes = [launch.kernel.values[arg].dtype for arg in value.args]
+    operands = [numpy.frombuffer(next(words) + (next(words) if each.kind == "c" else b""), each, 1) for each in dtypes]
     try:
-        OPERATIONS[value.name].reference(*operands, out=numpy.empty(1, numpy.int64))
-    except (IndexError, ValueError) as error:
+        value.operation.reference(*operands, out=numpy.empty(1, value.dtype))
+    except DATA_ERRORS as error:
         return DataError(launch.sources[number], error.with_traceback(None))
-    return AssertionError(f"the kernel refused {value.name}{operands.ravel().tolist()}, but NumPy does not")
+    return AssertionError(f"the kernel refused {value.name}{[each.item() for each in operands]}, but NumPy does not")

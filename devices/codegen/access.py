@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from lazyarr.devices.codegen.complexes import Complex
 from lazyarr.devices.codegen.values import Pointer, Value, Variable, on_stack
 
 
@@ -60,6 +61,40 @@ def store(pointer: Pointer, value: Value, lanes: Lanes, spacing: Spacing | None)
         staged = on_stack(value)
         with function.loop(0, _count(lanes)) as number:
             (raw + (spacing(number) if spacing else number)).store((staged + number).load())
+
+
+def load_complex(pointer: Pointer, lanes: Lanes, spacing: Spacing | None) -> Complex:
+    """The pointer is to a real part, and the spacing counts complex numbers."""
+    function, width = pointer.function, lanes.width
+    if lanes.may_be_full:
+        re, im = (Variable(function.constant(0, pointer.dtype, width)) for _ in range(2))
+        for case in _cases(lanes):
+            z = load_complex(pointer, case, spacing)
+            re.set(z.re)
+            im.set(z.im)
+        return Complex(re.get(), im.get())
+    if spacing or lanes.left is not None:
+        return Complex(*(load(pointer + part, lanes, _doubled(pointer, spacing)) for part in range(2)))
+    mixed = [half.lane(lane) for half in (pointer.load(width), (pointer + width).load(width)) for lane in range(width)]
+    return Complex(function.vector(mixed[0::2]), function.vector(mixed[1::2]))
+
+
+def store_complex(pointer: Pointer, z: Complex, lanes: Lanes, spacing: Spacing | None) -> None:
+    function, width = pointer.function, lanes.width
+    if lanes.may_be_full:
+        for case in _cases(lanes):
+            store_complex(pointer, z, case, spacing)
+    elif spacing or lanes.left is not None:
+        for part, value in enumerate((z.re, z.im)):
+            store(pointer + part, value, lanes, _doubled(pointer, spacing))
+    else:
+        mixed = [value.lane(lane) for lane in range(width) for value in (z.re, z.im)]
+        pointer.store(function.vector(mixed[:width]))
+        (pointer + width).store(function.vector(mixed[width:]))
+
+
+def _doubled(pointer: Pointer, spacing: Spacing | None) -> Spacing:
+    return lambda lane: (spacing or pointer.function.index)(lane) * 2
 
 
 def _cases(lanes: Lanes) -> Iterator[Lanes]:

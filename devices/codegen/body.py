@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 
-from lazyarr.devices.codegen import access, emit, halves
+from lazyarr.devices.codegen import access, complex_maths, complexes, emit, halves
 from lazyarr.devices.codegen.access import Lanes, Spacing
+from lazyarr.devices.codegen.complexes import Complex, Number, joined, parts
 from lazyarr.devices.codegen.folds import Accumulator, State, accumulator
 from lazyarr.devices.codegen.halves import F16
-from lazyarr.devices.codegen.values import F32, I64, U8, Function, Pointer, Value, Variable, integer, where
+from lazyarr.devices.codegen.values import F32, I64, U8, Function, Pointer, Value, Variable, integer, on_stack, where
 from lazyarr.scheduler.kernel import Apply, Argument, Fold, Kernel, Load, Pass, Position, Store, Stride, operands
-from lazyarr.scheduler.operations import BOOL, OPERATIONS, DType
+from lazyarr.scheduler.operations import BOOL, POSITIONAL, DType, part_dtype
 
 BLOCK = 16  # terms that a sum adds plainly
 
@@ -21,7 +22,7 @@ BLOCK = 16  # terms that a sum adds plainly
 class Scope:
     """What is known at one depth of the loops: values, and each access moved along the `bound` loops."""
 
-    values: dict[int, Value]
+    values: dict[int, Number]
     cursors: list[Pointer | Value]
     bound: frozenset[int] = frozenset()
     lanes: Lanes | None = None
@@ -29,6 +30,11 @@ class Scope:
     def inner(self) -> Scope:
         """For a block, whose values are not seen after it."""
         return Scope(dict(self.values), self.cursors, self.bound, self.lanes)
+
+    def real(self, number: int) -> Value:
+        value = self.values[number]
+        assert isinstance(value, Value)
+        return value
 
     @property
     def width(self) -> int:
@@ -56,7 +62,7 @@ class Body:
     def __init__(self, kernel: Kernel, function: Function, emitters: Mapping[str, emit.Emitter]) -> None:
         self.kernel = kernel
         self.function = function
-        self.emitters = emitters
+        self.emitters, self.complex_emitters = emitters, complex_maths.emitters(emitters)
         self.loops_of: list[frozenset[int]] = []
         for value in kernel.values:
             loops = frozenset[int]().union(*(self.loops_of[arg] for arg in operands(value)))
@@ -73,22 +79,28 @@ class Body:
         ]
         dtypes = {value.access: value.dtype for value in kernel.values if isinstance(value, Load)}
         dtypes |= {store.access: kernel.values[store.value].dtype for each in kernel.passes for store in each.stores}
-        dtypes = {number: halves.stored_as(dtype) for number, dtype in dtypes.items()}
+        self.complex_accesses = {number for number, dtype in dtypes.items() if dtype.kind == "c"}
+        dtypes = {number: halves.stored_as(part_dtype(dtype)) for number, dtype in dtypes.items()}
         cursors: list[Pointer | Value] = []
         for number, word in zip(range(len(kernel.accesses)), words, strict=False):
             if number in kernel.scratch:
                 cursors.append(function.scratch(word, dtypes[number]))
             else:
                 cursors.append(function.buffer(number, word, dtypes[number]) if number in dtypes else word)
-        self.scalars = [next(words) for _ in {value.scalar for value in kernel.values if isinstance(value, Argument)}]
+        scalars = {value.scalar: value.dtype for value in kernel.values if isinstance(value, Argument)}
+        self.scalars = [_scalar(words, scalars[number]) for number in range(len(scalars))]
         self.outside = Scope({}, cursors)
 
     def enter(self, scope: Scope, loop: int, index: Value, lanes: Lanes | None = None) -> Scope:
-        cursors = [
-            cursor + (index if kinds[loop] is Stride.ONE else index * strides[loop]) if kinds[loop] else cursor
-            for cursor, kinds, strides in zip(scope.cursors, self.kernel.accesses, self.strides, strict=True)
-        ]
+        cursors = list(scope.cursors)
+        for number, (kinds, strides) in enumerate(zip(self.kernel.accesses, self.strides, strict=True)):
+            if kinds[loop]:
+                cursors[number] += self._in_parts(number, index if kinds[loop] is Stride.ONE else index * strides[loop])
         return Scope(dict(scope.values), cursors, scope.bound | {loop}, lanes or scope.lanes)
+
+    def _in_parts(self, number: int, elements: Value) -> Value:
+        """An access to complex numbers points at their real parts."""
+        return elements * 2 if number in self.complex_accesses else elements
 
     def volume(self, loops: Iterable[int]) -> Value:
         volume = self.function.index(1)
@@ -112,7 +124,8 @@ class Body:
         return [accumulator(self.function, name, dtype, lanes) for name, dtype in terms]
 
     def finish(self, scope: Scope, each: Pass, states: Iterable[State]) -> None:
-        scope.values |= {fold: state[-1] for fold, state in zip(each.folds, states, strict=True)}
+        for number, state in zip(each.folds, states, strict=True):
+            scope.values[number] = state[-1] if self.fold(number).name in POSITIONAL else joined(state)
 
     def partial_folds(self, states: Iterable[State], points: Value) -> list[list[Pointer]]:
         """For each part of each state, an array with an element for each task."""
@@ -139,7 +152,7 @@ class Body:
         self.hoist(scope, [each])
         mask = scope.lanes.mask if scope.lanes and not self.kernel.across else None
         for number, running in zip(each.folds, accumulators, strict=True):
-            running.add(tuple(scope.values[arg] for arg in self.fold(number).args), mask)
+            running.add(tuple(part for arg in self.fold(number).args for part in parts(scope.values[arg])), mask)
         for store in each.stores:
             self.store(scope, store)
 
@@ -152,31 +165,51 @@ class Body:
                 if number in known or not self.loops_of[number] <= scope.bound or isinstance(value, Fold):
                     continue
                 if number in each.recalls:
-                    known[number] = _held(self._load(scope, each.recalls[number], None), value.dtype)
+                    known[number] = self._load(scope, each.recalls[number], None, value.dtype)
                 elif all(arg in known for arg in operands(value)):
                     known[number] = self._compute(scope, number, value)
 
-    def _compute(self, scope: Scope, number: int, value: Load | Position | Argument | Apply) -> Value:
+    def _compute(self, scope: Scope, number: int, value: Load | Position | Argument | Apply) -> Number:
         if isinstance(value, Argument):
-            return _held(from_word(self.scalars[value.scalar], halves.stored_as(value.dtype)), value.dtype)
+            return self.scalars[value.scalar]
         if isinstance(value, Load):
-            return _held(self._load(scope, value.access, value.moved_by), value.dtype)
+            return self._load(scope, value.access, value.moved_by, value.dtype)
         if isinstance(value, Position):
             first = scope.cursors[value.access]
             assert isinstance(first, Value)
             if not scope.lanes or not self.kernel.accesses[value.access][scope.lanes.loop]:
                 return first
             return self.function.lane_numbers(scope.width) * self.strides[value.access][scope.lanes.loop] + first
-        args = [scope.values[arg] for arg in value.args]
-        lanes = max(arg.lanes for arg in args)
-        args = [arg.spread(lanes) for arg in args]
+        lanes = max(scope.values[arg].lanes for arg in value.args)
+        numbers = [scope.values[arg].spread(lanes) for arg in value.args]
+        if value.users:
+            return self._call_users(scope, number, value.users.symbol, value.dtype, numbers)
+        if value.name == "cast" and value.dtype != F16:
+            return complexes.cast(numbers[0], value.dtype)
+        if value.name != "cast" and (value.dtype.kind == "c" or Complex in map(type, numbers)):
+            result: Number = self.complex_emitters[value.name](*numbers)
+            return result
+        return self._apply_real(scope, number, value, [parts(arg)[0] for arg in numbers])
+
+    def _call_users(self, scope: Scope, number: int, symbol: str, dtype: DType, args: list[Number]) -> Number:
+        """Lane by lane, and never for one that does not exist: the function might not return."""
+        function, lanes = self.function, args[0].lanes
+        zero = function.constant(0, part_dtype(dtype), lanes)
+        results = [on_stack(zero) for _ in range(1 + (dtype.kind == "c"))]
+        operands = [on_stack(part) for arg in args for part in parts(arg)]
+        left = scope.lanes.left if scope.lanes and lanes > 1 else None
+        with function.loop(0, lanes if left is None else left) as lane:
+            status = function.call(symbol, [pointer + lane for pointer in results + operands])
+            with function.when(status.ne(0), rarely=True):
+                function.report(number, [to_word((pointer + lane).load()) for pointer in operands])
+        return joined([pointer.load(lanes) for pointer in results])
+
+    def _apply_real(self, scope: Scope, number: int, value: Apply, args: list[Value]) -> Value:
         if value.dtype == F16:
             if value.name == "cast":
                 return halves.rounded(args[0] if args[0].is_float else args[0].to(F32))
             return halves.rounded((halves.EMITTERS.get(value.name) or self.emitters[value.name])(*args))
-        if value.name == "cast":
-            return emit.cast(args[0], value.dtype)
-        if not OPERATIONS[value.name].may_fail(value.dtype):
+        if not value.operation.may_fail(value.dtype):
             return self.emitters[value.name](*args)
         failed = emit.FAILURES[value.name](*args)
         self._report(scope, number, failed, args)
@@ -197,9 +230,9 @@ class Body:
         """An access's pointer, the spacing of its lanes, and whether they all are the same element."""
         pointer = scope.cursors[number]
         assert isinstance(pointer, Pointer)
-        moved = None if moved_by is None else scope.values[moved_by]
+        moved = None if moved_by is None else scope.real(moved_by)
         if moved is not None and moved.lanes == 1:
-            pointer, moved = pointer + moved, None
+            pointer, moved = pointer + self._in_parts(number, moved), None
         if not scope.lanes:
             return pointer, None, True
         kind, stride = self.kernel.accesses[number][scope.lanes.loop], self.strides[number][scope.lanes.loop]
@@ -207,18 +240,43 @@ class Body:
             return pointer, lambda lane: stride * lane + moved.lane(lane), False
         return pointer, None if kind is Stride.ONE else lambda lane: stride * lane, kind is Stride.ZERO
 
-    def _load(self, scope: Scope, number: int, moved_by: int | None) -> Value:
+    def _load(self, scope: Scope, number: int, moved_by: int | None, dtype: DType) -> Number:
         pointer, spacing, uniform = self._locate(scope, number, moved_by)
-        return pointer.load() if uniform else self._load_lanes(scope, pointer, spacing)
+        if uniform or not scope.lanes:
+            return Complex(pointer.load(), (pointer + 1).load()) if dtype.kind == "c" else _held(pointer.load(), dtype)
+        lanes = scope.lanes
+
+        def load(start: Pointer, spacing: Spacing | None) -> Number:
+            if dtype.kind == "c":
+                return access.load_complex(start, lanes, spacing)
+            return _held(access.load(start, lanes, spacing), dtype)
+
+        if moved_by is None or scope.values[moved_by].lanes == 1 or (lanes.left is not None and not lanes.may_be_full):
+            return load(pointer, spacing)
+        # Indices often come in runs, as those of `roll` and `pad` do.
+        function, moved = self.function, scope.real(moved_by)
+        drift = function.lane_numbers(lanes.width) * (self.strides[number][lanes.loop] - 1) + moved - moved.lane(0)
+        zero = function.constant(0, halves.held_as(part_dtype(dtype)), lanes.width)
+        loaded = Results([(zero,) * (1 + (dtype.kind == "c"))])
+        for is_scattered in function.branches(drift.ne(0).any()):
+            start = pointer if is_scattered else pointer + self._in_parts(number, moved.lane(0))
+            loaded.set([parts(load(start, spacing if is_scattered else None))])
+        return joined(loaded.get()[0])
 
     def store(self, scope: Scope, store: Store) -> None:
         pointer, spacing, _ = self._locate(scope, store.access, store.moved_by)
         value = scope.values[store.value]
-        is_half = self.kernel.values[store.value].dtype == F16
-        self._store_lanes(scope, pointer, halves.to_bits(value) if is_half else value, spacing)
+        if isinstance(value, Value):
+            is_half = self.kernel.values[store.value].dtype == F16
+            self._store_lanes(scope, pointer, halves.to_bits(value) if is_half else value, spacing)
+        elif scope.lanes:
+            access.store_complex(pointer, value, scope.lanes, spacing)
+        else:
+            pointer.store(value.re)
+            (pointer + 1).store(value.im)
 
-    def _load_lanes(self, scope: Scope, pointer: Pointer, spacing: Spacing | None = None) -> Value:
-        return access.load(pointer, scope.lanes, spacing) if scope.lanes else pointer.load()
+    def _load_lanes(self, scope: Scope, pointer: Pointer) -> Value:
+        return access.load(pointer, scope.lanes, None) if scope.lanes else pointer.load()
 
     def _store_lanes(self, scope: Scope, pointer: Pointer, value: Value, spacing: Spacing | None = None) -> None:
         if scope.lanes:
@@ -229,6 +287,13 @@ class Body:
 
 def _held(stored: Value, dtype: DType) -> Value:
     return halves.from_bits(stored) if dtype == F16 else stored
+
+
+def _scalar(words: Iterator[Value], dtype: DType) -> Number:
+    word, part = next(words), halves.stored_as(part_dtype(dtype))
+    if dtype.kind != "c":
+        return _held(from_word(word, part), dtype)
+    return Complex(from_word(word, part), from_word(word >> 32 if part == F32 else next(words), part))
 
 
 def from_word(word: Value, dtype: DType) -> Value:

@@ -6,36 +6,39 @@ import math
 
 import numpy
 
-from lazyarr.devices.codegen.emit import EMITTERS
+from lazyarr.devices.codegen import complexes, emit
+from lazyarr.devices.codegen.complexes import Complex, Number, joined, parts
 from lazyarr.devices.codegen.values import I64, Function, Value, Variable, where
-from lazyarr.scheduler.operations import BOOL, POSITIONAL, REDUCTIONS, DType
+from lazyarr.scheduler.operations import BOOL, POSITIONAL, REDUCTIONS, DType, part_dtype
 
-State = tuple[Value, ...]  # a value, and for `argmax` and `argmin` its position
+State = tuple[Value, ...]  # the parts of a number, and for `argmax` and `argmin` its position
 
 
 class Accumulator:
     """Folds with the reduction's operation. Terms come in blocks; `end_block` follows each."""
 
     def __init__(self, function: Function, name: str, dtype: DType, lanes: int) -> None:
-        self.name = name
-        self.identity = function.constant(_identity(REDUCTIONS[name], dtype), dtype, lanes)
+        self.name, self.lanes = name, lanes
+        self.emitters = complexes.EMITTERS if dtype.kind == "c" else emit.EMITTERS
+        neutral = _identity(REDUCTIONS[name], dtype)
+        self.identity = tuple(function.constant(part, part_dtype(dtype), lanes) for part in neutral)
         self.variables = [Variable(first) for first in self._start(function)]
 
     def _start(self, function: Function) -> State:
-        return (self.identity,)
+        return self.identity
 
     def _combine(self, earlier: State, later: State) -> State:
-        return (EMITTERS[REDUCTIONS[self.name]](earlier[0], later[0]),)
+        return parts(self.emitters[REDUCTIONS[self.name]](joined(earlier), joined(later)))
 
     def merge(self, one: State, other: State) -> State:
         """Of two states whose terms were interleaved."""
         return self._combine(one, other)
 
     def add(self, term: State, mask: Value | None = None) -> None:
-        value, *rest = (part.spread(self.identity.lanes) for part in term)
+        earlier = tuple(variable.get() for variable in self.variables)
+        combined = self._combine(earlier, tuple(part.spread(self.lanes) for part in term))
         if mask is not None:
-            value = where(mask, value, self.identity)
-        combined = self._combine(tuple(variable.get() for variable in self.variables), (value, *rest))
+            combined = _choose(mask, combined, earlier)
         for variable, part in zip(self.variables, combined, strict=True):
             variable.set(part)
 
@@ -58,41 +61,44 @@ class FloatSum(Accumulator):
 
     def __init__(self, function: Function, name: str, dtype: DType, lanes: int) -> None:
         super().__init__(function, name, dtype, lanes)
-        self.total, self.error = Variable(self.identity), Variable(self.identity)
+        self.sums = [(block, Variable(block.get()), Variable(block.get())) for block in self.variables]
 
     def end_block(self) -> None:
-        before, block = self.total.get(), self.variables[0].get()
-        total = before + block
-        block_part = total - before
-        self.error.set(self.error.get() + ((before - (total - block_part)) + (block - block_part)))
-        self.total.set(total)
-        self.variables[0].set(self.identity)
+        for block, total, error in self.sums:
+            before, added = total.get(), block.get()
+            after = before + added
+            taken = after - before
+            error.set(error.get() + ((before - (after - taken)) + (added - taken)))
+            total.set(after)
+            block.set(0.0)
 
     def each_lane(self) -> State:
-        total, error = self.total.get(), self.error.get()
-        return (total + where(error.eq(error), error, 0.0),)  # an infinite total has a NaN for its error
+        sums = ((total.get(), error.get()) for _, total, error in self.sums)
+        return tuple(total + where(error.eq(error), error, 0.0) for total, error in sums)  # infinity's error is NaN
 
 
 class Position(Accumulator):
     """The first extreme and where it is. A NaN beats every number."""
 
     def _start(self, function: Function) -> State:
-        return self.identity, function.constant(0, I64, self.identity.lanes)
+        return *self.identity, function.constant(0, I64, self.lanes)
 
-    def _beats(self, a: Value, b: Value) -> Value:
-        return ~(a <= b if self.name == "argmax" else a >= b) & b.eq(b)
+    def _beats(self, one: State, other: State) -> Value:
+        a, b = joined(one[:-1]), joined(other[:-1])
+        stays: Value = self.emitters["less_equal" if self.name == "argmax" else "greater_equal"](a, b)
+        return ~stays & ~_is_nan(b)
 
     def _combine(self, earlier: State, later: State) -> State:
-        return _choose(self._beats(later[0], earlier[0]), later, earlier)
+        return _choose(self._beats(later, earlier), later, earlier)
 
     def merge(self, one: State, other: State) -> State:
-        first_of_equals = ~self._beats(other[0], one[0]) & (one[1] < other[1])
-        return _choose(self._beats(one[0], other[0]) | first_of_equals, one, other)
+        first_of_equals = ~self._beats(other, one) & (one[-1] < other[-1])
+        return _choose(self._beats(one, other) | first_of_equals, one, other)
 
 
 def accumulator(function: Function, name: str, dtype: DType, lanes: int) -> Accumulator:
     """`dtype` is that of the terms."""
-    kind = Position if name in POSITIONAL else FloatSum if name == "sum" and dtype.kind == "f" else Accumulator
+    kind = Position if name in POSITIONAL else FloatSum if name == "sum" and dtype.kind in "fc" else Accumulator
     return kind(function, name, dtype, lanes)
 
 
@@ -100,11 +106,16 @@ def _choose(condition: Value, yes: State, no: State) -> State:
     return tuple(where(condition, a, b) for a, b in zip(yes, no, strict=True))
 
 
-def _identity(operation: str, dtype: DType) -> float:
+def _is_nan(x: Number) -> Value:
+    return x.is_nan() if isinstance(x, Complex) else x.ne(x)
+
+
+def _identity(operation: str, dtype: DType) -> list[float]:
+    """Its parts."""
     if operation in ("add", "multiply"):
-        return operation == "multiply"
-    if dtype.kind == "f":
+        return [operation == "multiply"] + [0.0] * (dtype.kind == "c")
+    if dtype.kind in "fc":
         low, high = -math.inf, math.inf
     else:
         low, high = (False, True) if dtype == BOOL else (numpy.iinfo(dtype).min, numpy.iinfo(dtype).max)
-    return low if operation == "maximum" else high
+    return [low if operation == "maximum" else high] * (2 if dtype.kind == "c" else 1)

@@ -267,6 +267,10 @@ class Function(ABC):
     @abstractmethod
     def library(self, name: str, args: Sequence[Value]) -> Value: ...
 
+    def call(self, symbol: str, pointers: Sequence[Pointer]) -> Value:
+        """A function of the user's, which gives a status."""
+        raise TypeError(f"{type(self).__name__} links no functions")
+
     # Vectors.
 
     def lane_numbers(self, lanes: int, dtype: DType = I64) -> Value:

@@ -17,7 +17,7 @@ from lazyarr.devices.codegen.folds import State
 from lazyarr.devices.codegen.halves import held_as
 from lazyarr.devices.codegen.values import I32, I64, Function, Value, Variable, intrinsic, where
 from lazyarr.scheduler.kernel import Apply, Kernel, Launch, Pass
-from lazyarr.scheduler.operations import OPERATIONS
+from lazyarr.scheduler.operations import part_dtype
 
 REGISTERS_PER_VALUE = 2  # independent chains of work, to hide the latency of each
 HEAVY_COST = 50
@@ -31,7 +31,7 @@ TASK_MULTIPLE = 64
 
 
 def write(kernel: Kernel, function: Function, emitters: Mapping[str, Emitter], register_bytes: int) -> None:
-    widest = max(held_as(value.dtype).itemsize for value in kernel.values)
+    widest = max(held_as(part_dtype(value.dtype)).itemsize for value in kernel.values)
     width = min(REGISTERS_PER_VALUE * register_bytes // widest, function.max_lanes)
     _Vectors(kernel, function, emitters, width).write()
 
@@ -59,7 +59,7 @@ class _Vectors(Body):
     def __init__(self, kernel: Kernel, function: Function, emitters: Mapping[str, Emitter], width: int) -> None:
         super().__init__(kernel, function, emitters)
         self.width = width
-        cost = sum(OPERATIONS[value.name].cost for value in kernel.values if isinstance(value, Apply))
+        cost = sum(value.operation.cost(value.dtype) for value in kernel.values if isinstance(value, Apply))
         self.is_heavy = cost >= HEAVY_COST and cost >= HEAVY_COST_PER_ACCESS * len(kernel.accesses)
 
     def write(self) -> None:

@@ -14,7 +14,7 @@ from lazyarr.scheduler.program import Capabilities
 
 
 class CPUDevice(NumPyDevice):
-    capabilities = Capabilities(dtypes=frozenset(map(numpy.dtype, "?bBhHiIlLqQefd")), max_scratch=maxsize)
+    capabilities = Capabilities(dtypes=frozenset(map(numpy.dtype, "?bBhHiIlLqQefdFD")), max_scratch=maxsize, links=True)
 
     def prepare(self, launch: Launch, frame: Frame) -> Callable[[], None]:
         from lazyarr.devices.cpu.launcher import prepare  # which imports LLVM

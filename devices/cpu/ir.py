@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from functools import cache
 
 from lazyarr.devices.codegen.abi import FAILURE_BYTES
-from lazyarr.devices.codegen.values import F32, I64, U8, Function, Pointer, Value, Variable
+from lazyarr.devices.codegen.values import F32, I32, I64, U8, Function, Pointer, Value, Variable
 from lazyarr.scheduler.operations import BOOL, DType
 
 _SIGNATURE = "i64 @kernel(ptr %words, ptr %workspace, i64 %start, i64 %stop, i64 %phase)"
@@ -156,6 +156,9 @@ class LLVMFunction(Function):
 
     def library(self, name: str, args: Sequence[Value]) -> Value:
         return self._call(name + ("f" if args[0].dtype == F32 else ""), args, args[0].dtype)
+
+    def call(self, symbol: str, pointers: Sequence[Pointer]) -> Value:
+        return self._call(symbol, [f"ptr {pointer.name}" for pointer in pointers], I32)
 
     # Vectors.
 

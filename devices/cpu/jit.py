@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -17,7 +17,8 @@ from lazyarr.devices.codegen.maths import EMITTERS
 from lazyarr.devices.counters import count
 from lazyarr.devices.cpu.ir import LLVMFunction
 from lazyarr.devices.locks import fork_safe_lock
-from lazyarr.scheduler.kernel import Kernel
+from lazyarr.scheduler.kernel import Apply, Kernel
+from lazyarr.scheduler.operations import UsersOperation
 
 MAX_LOADED = 1024
 
@@ -38,7 +39,7 @@ def entry(kernel: Kernel) -> Entry:
         if kernel.digest not in _loaded:
             if len(_loaded) >= MAX_LOADED:
                 _loaded.popitem(last=False)
-            _loaded[kernel.digest] = _link(machine_code(source(kernel)))
+            _loaded[kernel.digest] = _link(machine_code(source(kernel), _linked(kernel)))
         return _loaded[kernel.digest]
 
 
@@ -49,12 +50,19 @@ def source(kernel: Kernel) -> str:
     return function.text()
 
 
-def machine_code(ir: str) -> bytes:
+def _linked(kernel: Kernel) -> list[UsersOperation]:
+    operations = (value.users for value in kernel.values if isinstance(value, Apply) and value.users)
+    return list({each.symbol: each for each in operations}.values())
+
+
+def machine_code(ir: str, linked: Sequence[UsersOperation] = ()) -> bytes:
     """The IR is its own key, so no change to the code that writes it can meet a stale entry."""
     key = "\n".join((llvmlite.__version__, llvm.get_process_triple(), *_processor(), ir))
     code = disk_cache.load(key)
     if code is None:
         with llvm.create_context() as context, optimised(ir, context) as module:
+            if linked:
+                _take_in(module, linked, context)
             code = bytes(_compiler().emit_object(module))
         count("kernels_compiled")
         disk_cache.save(key, code)
@@ -73,6 +81,23 @@ def optimised(ir: str, context: Any) -> Any:
         with llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()) as builder:
             passes.run(module, builder)
     return module
+
+
+def _take_in(module: Any, linked: Sequence[UsersOperation], context: Any) -> None:
+    for each in linked:
+        module.link_in(llvm.parse_assembly(each.ir, context))
+        function = module.get_function(each.symbol)
+        function.linkage = "internal"
+        function.add_function_attribute("alwaysinline")
+    optimise_fully(module)
+
+
+def optimise_fully(module: Any) -> None:
+    """LLVM's own pipeline, which inlines, and vectorises scalar code where it can."""
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.slp_vectorization = True
+    with llvm.create_pass_builder(_compiler(), options) as builder:
+        builder.getModulePassManager().run(module, builder)
 
 
 def _link(code: bytes) -> Entry:

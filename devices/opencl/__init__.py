@@ -84,9 +84,9 @@ def _opened(hardware: cl.Device, number: int) -> OpenCLDevice:
 def _capabilities(limits: Limits) -> Capabilities:
     lacks = {(name, _HALF) for name in LIBRARY}
     if not limits.exact_division and not limits.float64:
-        lacks |= {(name, dtype) for name in _DIVIDING for dtype in (_HALF, numpy.dtype(numpy.float32))}
+        lacks |= {(name, dtype) for name in _DIVIDING for dtype in map(numpy.dtype, "efF")}
     shared = Capabilities(
-        dtypes=frozenset(map(numpy.dtype, "?bBhHiIlLqQef" + "d" * limits.float64)),
+        dtypes=frozenset(map(numpy.dtype, "?bBhHiIlLqQefF" + "dD" * limits.float64)),
         max_buffers=max_buffers(limits),
         lacks=frozenset(lacks),
         libraries=frozenset(LIBRARY),

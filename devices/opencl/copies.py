@@ -28,7 +28,11 @@ def run(queue: Queue, copy: Copy, frame: Frame) -> None:
         return
     axes = [axis for axis, extent in enumerate(shape) if extent > 1]
     places = tuple(Place(side.value, itemsize, side.window.offset, side.window.pick(axes).strides) for side in copy[:2])
-    kernel = _kernel(integer("u", dtype), tuple(tuple(map(Stride.of, place.strides)) for place in places))
+    bits = dtype if dtype.kind == "c" else integer("u", dtype)
+    kernel = _kernel(
+        bits,
+        tuple(tuple(map(Stride.of, place.strides)) for place in places),
+    )
     launch = Launch(kernel, source.window.pick(axes).shape, places, (), 0, 2 * source.window.size, (source.value,))
     launcher.prepare(queue, launch, frame)()
 

@@ -1,4 +1,4 @@
-"""Matrix products: by tiles in local memory, or, where one side is too thin for tiles, as a fused sum of products."""
+"""Matrix products: by tiles in local memory, or, if complex or too thin for tiles, as a fused sum of products."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ class _Tiling(NamedTuple):
 def run(queue: Queue, capabilities: Capabilities, call: Call, frame: Frame) -> None:
     product = _product(queue, call, frame)
     batch_axes, limits = len(product.left.shape) - 2, queue.limits
-    if min(product.left.shape[-2], product.right.shape[-1]) > SHORT_AXIS:
+    if min(product.left.shape[-2], product.right.shape[-1]) > SHORT_AXIS and product.dtype.kind != "c":
         for tiling in _tilings(product.dtype, limits):
             key = product.dtype, batch_axes, tiling
             built = queue.built(key, partial(_source, *key, limits))

@@ -14,10 +14,10 @@ global ELEMENT *const totals = (global ELEMENT *)workspace;
 const long column = task % width, run = task / width % runs, block = task / width / runs;
 const long first = run * run_length, stop = min(first + run_length, length);
 
-ELEMENT total = totalling || !run ? IDENTITY : totals[task - width];
+ELEMENT total = totalling || !run ? (ELEMENT)(IDENTITY) : totals[task - width];
 for (long index = first; index < stop; index++) {
     const long place = (block * length + index) * width + column;
-    total = COMBINE(total, in[place]);
+    total = index ? COMBINE(total, in[place]) : in[place];  // a complex 1 times infinity has a NaN
     if (!totalling)
         out[place] = total;
 }

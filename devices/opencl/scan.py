@@ -15,7 +15,7 @@ from lazyarr.devices.opencl.schedule import slices
 from lazyarr.devices.opencl.source import Source, c_type, fixed_source
 from lazyarr.scheduler.group import Operand
 from lazyarr.scheduler.memory import Copy
-from lazyarr.scheduler.operations import BOOL, DType
+from lazyarr.scheduler.operations import BOOL, DType, part_dtype
 from lazyarr.scheduler.plan import Call
 from lazyarr.scheduler.primitives import Library
 from lazyarr.scheduler.program import Capabilities
@@ -64,8 +64,13 @@ def _source(name: str, dtype: DType, limits: Limits) -> Source:
     wide = "(ulong)" if dtype.kind in "iu" else ""
     symbol = ("||" if adds else "&&") if dtype == BOOL else "+" if adds else "*"
     names = {
-        "ELEMENT": c_type(dtype if dtype.kind == "f" else integer("u", dtype)),
-        "IDENTITY": "1" if not adds else "-0.0f" if dtype.kind == "f" else "0",
+        "ELEMENT": c_type(part_dtype(dtype) if dtype.kind in "fc" else integer("u", dtype)),
+        "IDENTITY": "1" if not adds else "-0.0f" if dtype.kind in "fc" else "0",
         "COMBINE(a, b)": f"({wide}(a) {symbol} (b))",
     }
+    if dtype.kind == "c":
+        pair = names["ELEMENT"] = c_type(part_dtype(dtype), 2)
+        if not adds:
+            names["IDENTITY"] = f"({pair})(1, 0)"
+            names["COMBINE(a, b)"] = f"({pair})((a).x * (b).x - (a).y * (b).y, (a).x * (b).y + (a).y * (b).x)"
     return fixed_source("scan.cl", names, WORDS, 2, limits)

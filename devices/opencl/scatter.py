@@ -45,7 +45,7 @@ def write(kernel: Kernel, function: CFunction, limits: Limits) -> None:
         scope = body.enter_all(body.outside, indices)
         body.hoist(scope, [only])
         moves = (index * body.strides[store.access][loop] for loop, index in indices.items())
-        place, bid = sum(moves, scope.values[store.moved_by]) - low, number.to(U32)
+        place, bid = sum(moves, scope.real(store.moved_by)) - low, number.to(U32)
         with function.when((place >= 0) & (place < keys)), _highest_bid(function, table, bits, place) as highest:
             with function.when(phase.eq(Round.BID)):
                 function.atomic("max", highest, bid)

@@ -11,7 +11,7 @@ from itertools import chain, count
 from math import prod
 
 from lazyarr.devices.base import Frame
-from lazyarr.devices.codegen.abi import Chunks, Phase
+from lazyarr.devices.codegen.abi import WORD_BYTES, Chunks, Phase, state_words
 from lazyarr.devices.codegen.body import BLOCK, Results, Scope, from_word, to_word
 from lazyarr.devices.codegen.folds import Accumulator
 from lazyarr.devices.codegen.values import I64, Pointer, Value, Variable, intrinsic
@@ -20,7 +20,7 @@ from lazyarr.devices.opencl.c import CFunction
 from lazyarr.devices.opencl.hardware import Limits
 from lazyarr.devices.opencl.queue import Built
 from lazyarr.devices.opencl.schedule import Dispatch, Schedule, partials_allowance, slices
-from lazyarr.scheduler.kernel import Fold, Kernel, Launch, Pass
+from lazyarr.scheduler.kernel import Kernel, Launch, Pass
 
 NEIGHBOURS = 32  # work-items whose accesses a GPU joins into one
 WAVES = 4  # times that a divided reduction fills the device
@@ -34,7 +34,7 @@ def write(kernel: Kernel, function: CFunction, limits: Limits) -> None:
 
 def schedule(launch: Launch, frame: Frame, built: Built, limits: Limits) -> Schedule:
     kernel, resident = launch.kernel, limits.compute_units * flat.ITEMS_PER_UNIT
-    item_bytes = 8 * max(_state_words(kernel, each) for each in kernel.passes)
+    item_bytes = WORD_BYTES * max(state_words(kernel, each) for each in kernel.passes)
     group = flat.group_size(built, item_bytes)
     row = max(prod(launch.extents[loop] for loop in each.loops) for each in kernel.passes)
     team = _team_size(launch, row, group, resident)
@@ -60,10 +60,6 @@ def _team_size(launch: Launch, row: int, group: int, resident: int) -> int:
     if launch.points >= WAVES * resident:
         return 1
     return max(1, min(worthwhile, group // min(NEIGHBOURS, 1 << flat.bits_for(launch.points))))
-
-
-def _state_words(kernel: Kernel, each: Pass) -> int:
-    return sum(len(value.args) for number in each.folds if isinstance(value := kernel.values[number], Fold))
 
 
 class _Teams(flat.FlatBody):

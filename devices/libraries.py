@@ -1,0 +1,73 @@
+"""The routines that library steps call in the host's memory: `routine(*operands, out=..., **options)`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+from typing import Any
+
+import numpy
+
+from lazyarr.scheduler.operations import NDArray
+
+Routine = Callable[..., object]
+
+LAPACK = "cholesky cond det eig eigh eigvals eigvalsh inv matrix_rank pinv qr slogdet solve svd svdvals".split()  # noqa: SIM905
+
+
+def results_in(answer: Any) -> Iterator[NDArray]:
+    """The arrays of what a routine gives, which may be tuples and lists of them."""
+    for each in answer if isinstance(answer, tuple | list) else [answer]:
+        yield from results_in(each) if isinstance(each, list) else [numpy.asarray(each)]
+
+
+def call_numpy(name: str, *operands: NDArray, keywords: tuple[str, ...] = (), **options: Any) -> Any:
+    """The last operands go by the `keywords`."""
+    positional = len(operands) - len(keywords)
+    named = dict(zip(keywords, operands[positional:], strict=True))
+    return attrgetter(name)(numpy)(*operands[:positional], **named, **options)
+
+
+def _packing(name: str) -> Routine:
+    """Several results lie one after the other in a flat array."""
+
+    def write(*operands: NDArray, out: NDArray, **options: Any) -> None:
+        flat, start = out.reshape(-1), 0
+        for result in results_in(call_numpy(name, *operands, **options)):
+            flat[start : start + result.size].reshape(result.shape)[...] = result
+            start += result.size
+
+    return write
+
+
+def _writing(name: str) -> Routine:
+    return lambda *operands, **options: call_numpy(name, *operands, **options)
+
+
+def _apply(*operands: NDArray, function: Callable[..., Any], out: NDArray) -> None:
+    for operand in operands:
+        operand.flags.writeable = False
+    value = numpy.asarray(function(*operands))
+    if value.shape != out.shape or not numpy.can_cast(value.dtype, out.dtype, "same_kind"):
+        given, wanted = (f"{each.dtype} of shape {each.shape}" for each in (value, out))
+        raise ValueError(f"the function gave {given}, where {wanted} was declared")
+    out[...] = value
+
+
+def _sort(x: NDArray, out: NDArray, **options: Any) -> None:
+    out[...] = x
+    out.sort(**options)
+
+
+_PACKING = "argsort", "searchsorted", "histogram", "histogram2d", "histogramdd", *(f"linalg.{name}" for name in LAPACK)
+
+LIBRARY: dict[str, Routine] = {
+    **{name: _writing(name) for name in ("matmul", "fft.fft", "fft.ifft", "fft.rfft", "fft.irfft")},
+    **{name: _packing(name) for name in _PACKING},
+    "cumsum": lambda x, out, axis: numpy.add.accumulate(x, axis, out.dtype, out),
+    "cumprod": lambda x, out, axis: numpy.multiply.accumulate(x, axis, out.dtype, out),
+    "accumulate": lambda x, out, ufunc, axis: ufunc.accumulate(x, axis, out.dtype, out),
+    "reduce": lambda x, out, ufunc, axes: ufunc.reduce(x, axes, out.dtype, out),
+    "sort": _sort,
+    "apply": _apply,
+}

@@ -1,0 +1,154 @@
+"""Loops over elements and short rows run at once, and still behave as NumPy's do."""
+
+import threading
+import warnings
+
+import numpy as np
+import pytest
+from support import assert_same, check, counting, kinds, normal, sample
+
+import lazyarr as la
+
+pytestmark = pytest.mark.usefixtures("default_mode")
+
+
+def hot(data):
+    x = la.asarray(data)
+    for _ in range(20):
+        x[0]
+    return x
+
+
+def test_straight_line_code_on_small_arrays_stays_lazy():
+    x = la.asarray(sample((9, 9)))
+    y = x[0] * x[1, 1] + (x[1:-1, 2:] + x[2:, 1:-1] + x[:-2, 1:-1] + x[1:-1, :-2]).sum()
+    assert not y.evaluated
+    assert la.plan(y).steps
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "a[k + 1] = a[k] * 0.5 + b[k]",
+        "a[k + 1, 1:-1] = (a[k, 2:] + a[k, :-2]) / 2 - xp.sin(b[k, 1:-1])",
+        "a[:, k] += b.T[k] * a[k, k]; a[k][::2] -= 1",
+        "a[k] = xp.where(b[k] > 0, a[k - 1], -1) / xp.linalg.norm(b[k]) + xp.dot(a[k - 1], b[k]) / b[k].max() ** 9",
+        "t = b[k] * 2; t[1:] -= t[:-1]; t[0] = k; a[k] = t",
+        "a[[k, 0]] = a[[0, k]]; a[k, k] = b[k].argmax()",
+        "a[k] = xp.median(b[k]) + xp.concatenate([a[k - 1, 1:], b[k, :1]]) * xp.linspace(0, 1, 60)",
+        "row = a[k]; before = row + 0; a[k] = 7; b[k] = row + before",
+        "row = a[k]; a *= 0.5; row += 1; b[k] = row",
+        "old = a.copy(); a[k] += 1; b[k] = old[k]",
+        "a[k, b[k].argmin()] = a[k, -1] // 2; a[k].real[1] = 3",
+    ],
+)
+def test_a_loop_gives_numpys_result(step):
+    def program(xp, a, b):
+        for k in range(59):
+            exec(step, {"xp": xp, "a": a, "b": b, "k": k})
+        return a, b
+
+    with counting() as counts:
+        check(program, normal((60, 60)), normal((60, 60), seed=1), rtol=1e-12)
+    assert counts.kernels_compiled == 0
+
+
+def test_a_hot_loop_records_nothing():
+    a, b = la.zeros((300, 100)), la.asarray(sample((300, 100))) * 2
+    for k in range(299):
+        row = a[k] * 0.5 + b[k]
+        a[k + 1] = row
+        assert k < 40 or (row.evaluated and a.evaluated)
+
+
+@pytest.mark.parametrize("tests_each_step", [False, True])
+def test_a_long_loop_over_tiny_whole_arrays_gets_hot(tests_each_step):
+    def program(xp, x, v):
+        for _ in range(1500):
+            v = v - 0.01 * xp.sin(x)
+            x = x + 0.01 * v
+            if tests_each_step and abs(x).max() > 99:
+                break
+        assert xp is np or (x + v).evaluated
+        return x
+
+    check(program, normal(5), np.zeros(5))
+
+
+def test_large_work_in_a_hot_loop_is_still_fused():
+    x = hot(normal((200, 200)))
+    assert kinds(x * x[3, 3] + 1) == kinds(x[0][:, None] * x[1] + 1) == kinds(la.outer(x[0], x[1]) + 1) == ["kernel"]
+
+
+def test_what_was_exported_or_lent_is_never_written():
+    x = hot(np.zeros((4, 4)))
+    exported, data = x.numpy(), np.zeros((4, 4))
+    borrowed = la.asarray(data, copy=False)
+    for _ in range(20):
+        for each in (x, borrowed):
+            each[1] += 1
+            each[0, 0] = 5
+    assert not exported.any()
+    assert not data.any()
+    assert x.sum() == borrowed.sum() == 85
+    with pytest.raises(ValueError, match="read-only"):
+        la.broadcast_to(x, (4, 4))[0][1:] += 1
+
+
+def test_errors_are_raised_and_warnings_are_not():
+    x = hot(np.zeros((4, 4), "int8"))
+    with warnings.catch_warnings(action="error"):
+        assert np.isnan((x[0] / x[1]).numpy()).all()
+        assert (x[0, 0] + 100) * 2 == -56
+    for mistake, error in [("x[4]", IndexError), ("x[0] + x[0, :3]", ValueError), ("x[0] + 300", OverflowError)]:
+        with pytest.raises(error):
+            exec(mistake)
+    with pytest.raises(TypeError):
+        x[0] += 0.5
+    assert not x.any()
+
+
+def test_threads_write_their_own_rows():
+    x = hot(np.zeros((4, 1000)))
+
+    def work(row):
+        for step in range(1500):
+            x[row] += 1
+            if not step % 100:
+                x[row] = la.apply(np.copy, x[row])
+
+    threads = [threading.Thread(target=work, args=[row]) for row in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert_same(x, np.full((4, 1000), 1500.0))
+
+
+def lu(xp, a):
+    for k in range(len(a) - 1):
+        a[k + 1 :, k] /= a[k, k]
+        a[k + 1 :, k + 1 :] -= xp.outer(a[k + 1 :, k], a[k, k + 1 :])
+    return a
+
+
+def cholesky(xp, a):
+    for j in range(len(a)):
+        a[j, j] = xp.sqrt(a[j, j] - (a[j, :j] ** 2).sum())
+        a[j + 1 :, j] = (a[j + 1 :, j] - (a[j + 1 :, :j] * a[j, :j]).sum(1)) / a[j, j]
+    return xp.tril(a)
+
+
+@pytest.mark.parametrize("jit", ["auto", "always"])
+@pytest.mark.parametrize("program", [lu, cholesky])
+def test_shrinking_slices_compile_a_bounded_number_of_kernels(program, jit, monkeypatch, python):
+    monkeypatch.setenv("LAZYARR_JIT", jit)
+    compiled = []
+    for size in (150, 260):
+        with counting() as counts:
+            check(program, (m := normal((size, size))) @ m.T + size * np.eye(size), rtol=1e-10)
+        assert counts.kernels_launched > size // 3
+        assert not counts.host_steps
+        compiled.append(counts.kernels_compiled)
+    assert compiled[0] <= 40
+    assert compiled[1] <= 6

@@ -1,0 +1,197 @@
+"""`vectorize`, and `errstate` asking for errors."""
+
+import math
+import random
+import sys
+
+import numba
+import numpy
+import pytest
+from hardware import device_named
+from support import assert_same, check, counting, kinds, normal, sample
+
+import lazyarr as la
+import lazyarr as np
+from lazyarr.devices.cpu import jit
+
+GAIN = 2.0
+
+
+def soft_step(x, width=0.5):
+    if x < -width:
+        return 0.0
+    return 1.0 if x > width else 0.5 + math.sin(x) / (2 * math.sin(width))
+
+
+def collatz(n):
+    steps = 0
+    while n != 1:
+        n = 3 * n + 1 if n % 2 else n // 2
+        steps += 1
+    return steps
+
+
+@numba.njit
+def jitted(x, y):
+    return math.hypot(x, y) if x > y else math.gamma(abs(y) + 1)
+
+
+def with_a_helper(x):
+    return np.exp(-soft_step(x)) * np.pi * GAIN
+
+
+@pytest.mark.parametrize(
+    ("function", "operands"),
+    [
+        (soft_step, [normal((7, 11))]),
+        (soft_step, [normal((7, 11)).T, abs(normal(7)) + 0.1]),
+        (collatz, [numpy.arange(1, 38)]),
+        (jitted, [normal(50), sample(50, "int32")]),
+        (with_a_helper, [normal(50)]),
+        (math.erf, [normal(50)]),
+        (lambda z, flag: z * z + 1j if flag else 1 / z, [normal(21, "complex128"), normal(21) > 0]),
+        (lambda x: x > 0.5, [normal(50)]),
+        (lambda x: x * 2.0 + 1, [normal(50, "float32")]),
+        (lambda n: n * n // 100, [sample(50, "int16")]),
+    ],
+)
+def test_a_scalar_function_fuses_with_what_is_around_it(function, operands):
+    def program(xp, x, *others):
+        y = xp.vectorize(function)(x[::-1] * 1, *others)
+        return xp.ascontiguousarray(y) * 1, y.sum()
+
+    assert kinds(la.vectorize(function)(la.asarray(operands[0]) * 1, *operands[1:]) * 2) == ["kernel"]
+    with counting() as counts:
+        la.eval(program(la, *map(la.asarray, operands)))
+    assert counts.kernels_launched
+    assert not counts.host_steps
+    check(program, *operands, rtol=1e-6 if operands[0].dtype == "float32" else 1e-13)
+
+
+def test_it_is_inlined():
+    (step,) = la.plan(la.vectorize(lambda x: x * 12345.5 if x > 0 else 0.0)(la.arange(99.0))).steps
+    (users,) = [value.users for value in step.work.kernel.values if getattr(value, "users", None)]
+    assert users.symbol.encode() not in jit.machine_code(jit.source(step.work.kernel), [users])
+
+
+def test_numpys_options():
+    def program(xp, x):
+        @xp.vectorize(otypes=["float32"], excluded={"width"})
+        def stepped(x, width):
+            return soft_step(x, width)
+
+        return stepped(x, width=2), *xp.vectorize(lambda a, b=3: (a // b, a > b))(x), xp.vectorize(abs)(x[0])
+
+    with counting() as counts:
+        check(program, normal(40) * 9, rtol=1e-6)
+    assert not counts.host_steps
+
+
+def test_globals_and_closures_are_as_they_were_at_the_call(monkeypatch, any_mode):
+    x, results = la.asarray(sample(9)), []
+    for offset in range(6):
+        monkeypatch.setattr(sys.modules[__name__], "GAIN", offset * 10.0)
+        results.append(la.vectorize(lambda x: x * GAIN + offset)(x))  # noqa: B023
+    for offset, result in enumerate(results):
+        assert_same(result, sample(9) * offset * 10.0 + offset)
+
+
+def test_a_function_is_compiled_once():
+    x = la.asarray(normal(50))
+    for turn in range(8):
+        with counting() as counts:
+            la.vectorize(lambda x: x * GAIN - 17)(x).eval()
+        assert (counts.kernels_compiled, counts.host_steps) == (not turn, 0)
+
+
+def counter():
+    calls = 0
+
+    def count(x):
+        nonlocal calls
+        calls += 1
+        return calls
+
+    return count
+
+
+def seeded():
+    random.seed(0)
+    return lambda x: x + random.random()
+
+
+@pytest.mark.parametrize(
+    "made",
+    [counter, seeded, lambda: {-1.0: 5, 1.0: 6}.get, lambda: lambda x: f"{x}!", lambda: lambda x: len(repr([x]))],
+)
+def test_what_numba_cannot_compile_is_a_host_step(made):
+    data = numpy.sign(normal(9))
+    with counting() as counts:
+        got = la.vectorize(made())(la.asarray(data))
+    assert counts.host_steps == 1
+    numpy.testing.assert_array_equal(numpy.asarray(got), numpy.vectorize(made())(data), strict=True)
+
+
+def test_on_opencl_it_is_a_lazy_host_step():
+    y = la.vectorize(soft_step)(la.asarray(normal(50), device=device_named("opencl")) * 2) + 1
+    assert kinds(y).count("host") == 1
+    assert_same(y, numpy.vectorize(soft_step)(normal(50) * 2) + 1, 1e-15)
+
+
+def test_tiny_work_compiles_nothing(default_mode):
+    with counting() as counts:
+        check(lambda xp, x: xp.vectorize(soft_step)(x + 1), normal(9))
+    assert counts.kernels_compiled == counts.host_steps == 0
+
+
+def test_an_error_in_the_function_names_the_line(any_mode):
+    def checked(x):
+        if x > 7000:
+            raise ValueError("too large")
+        return 1 / x
+
+    x = la.arange(1.0, 9000)
+    with pytest.raises(ValueError, match=r"too large.*test_users_code.py"):
+        la.vectorize(checked)(x).eval()
+    with pytest.raises(ZeroDivisionError, match=r"test_users_code\.py"):
+        la.vectorize(checked)(x[:5000] - 77).sum().eval()
+    assert x.sum() == 8999 * 9000 / 2
+
+
+@pytest.mark.parametrize(
+    ("mode", "line"),
+    [
+        ("invalid", "np.sqrt(x - 2)"),
+        ("invalid", "x * np.inf"),
+        ("invalid", "x /= x"),
+        ("invalid", "np.full(3, np.nan).astype(int)"),
+        ("invalid", "x[:0].mean()"),
+        ("divide", "1 / x"),
+        ("divide", "np.log(x)"),
+        ("divide", "x[1] / x[0]"),
+        ("divide", "x.astype(int) // 0"),
+        ("over", "np.exp(x)"),
+        ("over", "x.prod(where=x > 0)"),
+        ("over", "(x + 1e300) @ (x + 1e300)"),
+        ("over", "(x * 1e300).astype('float32')"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Mean of empty")
+def test_errstate_raises_at_the_line_that_makes_the_first_bad_value(mode, line, default_mode):
+    code = compile(f"y = x + 1\n{line}\ny = y * 2", "job.py", "exec")
+    for xp in (numpy, la):
+        with xp.errstate(all="ignore", **{mode: "raise"}), pytest.raises(FloatingPointError) as caught:
+            exec(code, {"np": xp, "x": xp.arange(5000.0)})
+    assert "job.py:2" in str(caught.value)
+
+
+def test_errstate_reaches_nothing_else():
+    x = la.arange(5000.0)
+    earlier = 1 / x
+    with la.errstate(all="raise"):
+        inside = la.isclose(earlier, earlier).sum() + la.nanmax(earlier[1:] * la.nan + 1, initial=0) + x[::2].max()
+        with la.errstate(all="ignore"):
+            quiet = la.log(x)
+    assert inside.numpy() == 5000 + 4998
+    assert not quiet.evaluated
+    assert not (x / x).evaluated
