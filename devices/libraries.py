@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy
 
-from lazyarr.scheduler.operations import NDArray
+from lazyarr.scheduler.operations import NDArray, into
 
 Routine = Callable[..., object]
 
@@ -59,7 +59,7 @@ def _sort(x: NDArray, out: NDArray, **options: Any) -> None:
     out.sort(**options)
 
 
-_PACKING = "argsort", "searchsorted", "histogram", "histogram2d", "histogramdd", *(f"linalg.{name}" for name in LAPACK)
+_PACKING = "histogram", "histogram2d", "histogramdd", *(f"linalg.{name}" for name in LAPACK)
 
 LIBRARY: dict[str, Routine] = {
     **{name: _writing(name) for name in ("matmul", "fft.fft", "fft.ifft", "fft.rfft", "fft.irfft")},
@@ -69,5 +69,7 @@ LIBRARY: dict[str, Routine] = {
     "accumulate": lambda x, out, ufunc, axis: ufunc.accumulate(x, axis, out.dtype, out),
     "reduce": lambda x, out, ufunc, axes: ufunc.reduce(x, axes, out.dtype, out),
     "sort": _sort,
+    "argsort": into(numpy.argsort),
+    "searchsorted": into(numpy.searchsorted),
     "apply": _apply,
 }

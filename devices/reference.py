@@ -6,7 +6,7 @@ import numpy
 
 from lazyarr.devices import buffers
 from lazyarr.devices.base import DATA_ERRORS, DataError, Device, Frame
-from lazyarr.devices.libraries import LIBRARY
+from lazyarr.devices.libraries import LIBRARY, Routine
 from lazyarr.scheduler.group import Operand
 from lazyarr.scheduler.memory import Copy
 from lazyarr.scheduler.operations import POSITIONAL, REDUCTIONS, NDArray
@@ -27,12 +27,19 @@ class NumPyDevice(Device):
         source, target = (frame.buffers[side.value].view(copy.dtype, side.window) for side in copy[:2])
         target[...] = source
 
+    def routine(self, name: str) -> Routine:
+        return LIBRARY[name]
+
     def call(self, call: Call, frame: Frame) -> None:
         _, shape, dtype, _ = frame.instructions[call.output]
         out = frame.buffers[call.output].view(dtype, whole(shape))
         try:
             with numpy.errstate(all="ignore"):
-                _compute(call.op, [_array(operand, frame) for operand in call.operands], out, call, frame)
+                operands = [_array(operand, frame) for operand in call.operands]
+                if isinstance(call.op, Library):
+                    self.routine(call.op.name)(*operands, out=out, **dict(call.op.options))
+                else:
+                    _compute(call.op, operands, out, call, frame)
         except DATA_ERRORS as error:
             raise DataError(call.output, error) from None
 
@@ -52,8 +59,6 @@ def _compute(op: Primitive, operands: list[NDArray], out: NDArray, call: Call, f
     match op:
         case Map():
             op.operation.reference(*operands, out=out)
-        case Library(name, options):
-            LIBRARY[name](*operands, out=out, **dict(options))
         case Reduce(name, axes) if name in POSITIONAL:
             rows = numpy.moveaxis(operands[0], axes, range(-len(axes), 0)).reshape(*out.shape, -1)
             out[...] = getattr(rows, name)(axis=-1)
@@ -62,11 +67,11 @@ def _compute(op: Primitive, operands: list[NDArray], out: NDArray, call: Call, f
         case View(window, movable):
             out[...] = _array(Operand(call.operands[0].value, window, call.output if movable else None), frame)
         case Gather(window):
-            out[...] = operands[0].reshape(-1)[_positions(window) + operands[1]]
+            out[...] = operands[0].reshape(-1)[_positions(window, operands[1])]
         case Update(window, combine) if combine:
-            combine.at(out.reshape(-1), _positions(window) + operands[1], operands[0])
+            combine.at(out.reshape(-1), _positions(window, operands[1]), operands[0])
         case Update(window) if len(operands) == 2:
-            out.reshape(-1)[_positions(window) + operands[1]] = operands[0].copy()
+            out.reshape(-1)[_positions(window, operands[1])] = operands[0].copy()
         case Update(window):
             target = frame.buffers[call.output].view(out.dtype, window)
             target[...] = operands[0].copy() if numpy.may_share_memory(target, operands[0]) else operands[0]
@@ -74,7 +79,8 @@ def _compute(op: Primitive, operands: list[NDArray], out: NDArray, call: Call, f
             out[...] = numpy.arange(out.size).reshape(out.shape) if op is IOTA else 0
 
 
-def _positions(window: Window) -> NDArray:
-    grids = numpy.indices(window.shape, sparse=True)
+def _positions(window: Window, moved_by: NDArray) -> NDArray:
+    grids = numpy.indices(window.unbroadcast.shape, sparse=True)
     steps = (grid * stride for grid, stride in zip(grids, window.strides, strict=True))
-    return numpy.asarray(sum(steps, start=numpy.int64(window.offset)))
+    start = sum(steps, start=numpy.int64(window.offset))
+    return numpy.broadcast_to(start + moved_by if start.any() else moved_by, window.shape)

@@ -147,7 +147,9 @@ def arange(
     except OverflowError as error:
         raise arguments.renamed(error, "arange") from None
     difference = numpy.diff(ends)
-    values = _iota(count).astype(working, copy=False) * difference[0] + ends[0]
+    values = _iota(count).astype(working, copy=False)
+    if working.kind == "f" or ends.tolist() != [0, 1]:
+        values = values * difference[0] + ends[0]
     if (ends[:1] + difference)[0] != ends[1]:
         values = where(_iota(count) == 1, ends[1], values)
     return placed(asarray(values, dtype), device)

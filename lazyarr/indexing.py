@@ -11,6 +11,7 @@ from lazyarr import arguments, flush, regenerate, writing
 from lazyarr.arrays import Access, Array, ArrayLike
 from lazyarr.cell import empty_node, in_buffer
 from lazyarr.conversion import asarray
+from lazyarr.creation import arange
 from lazyarr.devices.counters import count
 from lazyarr.elements import element
 from lazyarr.elementwise import clip, where
@@ -115,6 +116,13 @@ def _gather(x: Array, selection: _Selection, origin: Origin, lookups_outermost: 
         moved_by.eval()  # nothing else would ever check the indices
         return result(empty_node(window.shape, x.dtype))
     return gathered(x, window, moved_by, order if lookups_outermost else tuple(range(len(order))), origin)
+
+
+def counter(x: Array, span: range, axis: int) -> Array:
+    """Positions along an axis, to find moves from. They are narrow where they can be, which halves that work."""
+    is_small = 4 * (x._cell.node.size + len(span)) < 1 << 31
+    line = arange(len(span), dtype="int32" if is_small else INDEX)
+    return (line + span.start if span.start else line)[(..., *[None] * (x.ndim - 1 - axis))]
 
 
 def gathered(x: Array, window: Window, moved_by: Array, order: Order, origin: Origin) -> Array:

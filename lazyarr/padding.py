@@ -10,9 +10,9 @@ import numpy
 from lazyarr import arguments
 from lazyarr.arrays import Array, ArrayLike
 from lazyarr.conversion import asarray
-from lazyarr.creation import arange, zeros
+from lazyarr.creation import zeros
 from lazyarr.elementwise import where
-from lazyarr.indexing import gathered
+from lazyarr.indexing import counter, gathered
 from lazyarr.layout import is_fortran
 from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.window import Window
@@ -41,11 +41,12 @@ def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any)
 
     # Positions count from the array's first element, so those of the leading border are negative.
     spans = [range(-before, extent + after) for extent, (before, after) in zip(x.shape, widths, strict=True)]
-    lines = [arange(span.start, span.stop)[(..., *[None] * (x.ndim - 1 - axis))] for axis, span in enumerate(spans)]
+    lines = [counter(x, span, axis) for axis, span in enumerate(spans)]
     shape, letter = tuple(map(len, spans)), "F" if is_fortran(x._layout) and not x._layout.is_contiguous else "C"
     if x.size and x.ndim:
         axes = zip(lines, spans, *x._layout[:2], strict=True)
-        first, *moves = (_source(line, span, extent, mode) * stride for line, span, extent, stride in axes)
+        places = ((_source(line, span, extent, mode), stride) for line, span, extent, stride in axes)
+        first, *moves = (place if stride == 1 else place * stride for place, stride in places)
         window, order = Window(shape, (0,) * x.ndim, x._layout.offset), tuple(range(x.ndim))
         padded = gathered(x, window, sum(moves, first), order[::-1] if letter == "F" else order, caller("pad", 1))
     else:
@@ -65,7 +66,7 @@ def _source(positions: Array, span: range, extent: int, mode: str) -> Array:
     if span.start < -period or span.stop > 2 * period:
         phase = positions % period
     else:  # which is far cheaper
-        phase = positions + where(positions < 0, period, where(positions < period, 0, -period))
+        phase = where(positions < 0, positions + period, where(positions < period, positions, positions - period))
     return phase if mirror is None else minimum(phase, mirror - phase)
 
 

@@ -10,10 +10,9 @@ from lazyarr import arguments
 from lazyarr.arguments import Axes, ShapeLike
 from lazyarr.arrays import Array, ArrayLike
 from lazyarr.conversion import array, asarray
-from lazyarr.creation import arange
 from lazyarr.elementwise import where
 from lazyarr.grids import indices as index_grids
-from lazyarr.indexing import gathered
+from lazyarr.indexing import counter, gathered
 from lazyarr.layout import order_like
 from lazyarr.scheduler.origin import caller
 from lazyarr.views import broadcast_to, expand_dims
@@ -33,8 +32,8 @@ def roll(a: ArrayLike, shift: int | Sequence[int], axis: Axes = None) -> Array:
     moves = []
     for along, (total, extent, stride) in enumerate(zip(totals, *x._layout[:2], strict=True)):
         if x.size and (cut := total % extent):
-            move = where(arange(extent) < cut, (extent - cut) * stride, -cut * stride)
-            moves.append(move[(..., *[None] * (x.ndim - 1 - along))])
+            line = counter(x, range(extent), along)
+            moves.append(where(line < cut, line.dtype.type((extent - cut) * stride), -cut * stride))
     if not moves:
         return x.copy("K")
     return gathered(x, x._layout, sum(moves[1:], moves[0]), order_like(x._layout, "K"), caller("roll", 1))

@@ -29,7 +29,7 @@ def gather(source: Node, window: Window, moved_by: Array, origin: Origin) -> Arr
     recipe = _recipe(source)
     if recipe is None:
         return None
-    positions = moved_by + window.offset
+    positions = moved_by.astype(INDEX, copy=False) + window.offset
     for axis, (extent, stride) in enumerate(zip(window.shape, window.strides, strict=True), 1):
         if stride:
             positions = positions + (arange(extent) * stride).reshape((extent,) + (1,) * (len(window.shape) - axis))

@@ -71,8 +71,8 @@ class Route:
 
     @property
     def devices(self) -> dict[str, Device]:
-        if self.tiny:
-            return {HOST: registry.get("numpy")}
+        if self.tiny:  # its plan has no kernel, but may have large library steps
+            return {HOST: registry.get("cpu")}
         return self._devices if HOST in self._devices else {**self._devices, HOST: registry.get("numpy")}
 
     @property

@@ -9,7 +9,7 @@ import warnings
 
 import numpy as np
 import pytest
-from support import assert_same, counting, kinds, normal, real_strides, sample
+from support import assert_same, check, counting, kinds, normal, real_strides, sample
 
 import lazyarr as la
 from lazyarr.linalg import norm
@@ -283,3 +283,15 @@ def test_errors_begin_with_the_functions_name(name, default_mode):
             except (TypeError, ValueError, IndexError, ZeroDivisionError) as error:
                 if data.ndim or "[::-1]" not in expression:  # else it is the case's own indexing that fails
                     assert str(error).startswith(f"{name}: "), expression
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "complex128"])
+def test_roll_and_pad_fuse_into_their_readers(dtype, any_kernels):
+    def program(xp, x):
+        shifted = xp.roll(x, 1, 0) + xp.roll(x, -1, 1) + xp.roll(x, (2, 35), (0, 1)) - x
+        return shifted, xp.pad(x, ((1, 2), (3, 40)), constant_values=(1, 2)) * 2, xp.pad(x.T, 2, "edge") + 1
+
+    data = sample((9, 131), dtype)
+    assert [kinds(each) for each in program(la, la.asarray(data).eval())] == [["kernel"]] * 3
+    check(program, data)
+    check(lambda xp, x: (xp.pad(x, 20, "reflect"), xp.pad(x, 5, "wrap")), data)

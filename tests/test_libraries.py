@@ -166,3 +166,10 @@ def test_mistakes_raise_at_the_call(mistake):
         eval(mistake, {"xp": np, "x": np.ones((2, 3))})
     with pytest.raises(numpys.type):
         eval(mistake, {"xp": la, "x": la.ones((2, 3))})
+
+
+def test_lines_are_shared_among_threads_with_the_same_result():
+    def program(xp, x):
+        return xp.fft.fft2(x), xp.fft.irfft(x.T, 50, 1), xp.sort(x, 1), xp.argsort(x, 0), xp.fft.rfft(x.ravel())
+
+    check(program, normal((3, 171, 150)))

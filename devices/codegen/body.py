@@ -232,12 +232,12 @@ class Body:
         assert isinstance(pointer, Pointer)
         moved = None if moved_by is None else scope.real(moved_by)
         if moved is not None and moved.lanes == 1:
-            pointer, moved = pointer + self._in_parts(number, moved), None
+            pointer, moved = pointer + self._in_parts(number, moved.to(I64)), None
         if not scope.lanes:
             return pointer, None, True
         kind, stride = self.kernel.accesses[number][scope.lanes.loop], self.strides[number][scope.lanes.loop]
         if moved is not None:
-            return pointer, lambda lane: stride * lane + moved.lane(lane), False
+            return pointer, lambda lane: stride * lane + moved.lane(lane).to(I64), False
         return pointer, None if kind is Stride.ONE else lambda lane: stride * lane, kind is Stride.ZERO
 
     def _load(self, scope: Scope, number: int, moved_by: int | None, dtype: DType) -> Number:
@@ -255,11 +255,12 @@ class Body:
             return load(pointer, spacing)
         # Indices often come in runs, as those of `roll` and `pad` do.
         function, moved = self.function, scope.real(moved_by)
-        drift = function.lane_numbers(lanes.width) * (self.strides[number][lanes.loop] - 1) + moved - moved.lane(0)
+        gap = (self.strides[number][lanes.loop] - 1).to(moved.dtype)
+        drift = function.lane_numbers(lanes.width, moved.dtype) * gap + moved - moved.lane(0)
         zero = function.constant(0, halves.held_as(part_dtype(dtype)), lanes.width)
         loaded = Results([(zero,) * (1 + (dtype.kind == "c"))])
         for is_scattered in function.branches(drift.ne(0).any()):
-            start = pointer if is_scattered else pointer + self._in_parts(number, moved.lane(0))
+            start = pointer if is_scattered else pointer + self._in_parts(number, moved.lane(0).to(I64))
             loaded.set([parts(load(start, spacing if is_scattered else None))])
         return joined(loaded.get()[0])
 

@@ -1,13 +1,16 @@
-"""The "cpu" device: kernels as vector code through Numba's LLVM layer, and BLAS through NumPy."""
+"""The "cpu" device: kernels as vector code through Numba's LLVM layer, and NumPy's own routines."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from sys import maxsize
 
 import numpy
 
 from lazyarr.devices.base import Frame
+from lazyarr.devices.cpu import lines
+from lazyarr.devices.libraries import LIBRARY, Routine
 from lazyarr.devices.reference import NumPyDevice
 from lazyarr.scheduler.kernel import Launch
 from lazyarr.scheduler.program import Capabilities
@@ -15,6 +18,9 @@ from lazyarr.scheduler.program import Capabilities
 
 class CPUDevice(NumPyDevice):
     capabilities = Capabilities(dtypes=frozenset(map(numpy.dtype, "?bBhHiIlLqQefdFD")), max_scratch=maxsize, links=True)
+
+    def routine(self, name: str) -> Routine:
+        return partial(lines.shared, LIBRARY[name]) if name in lines.LINEWISE else LIBRARY[name]
 
     def prepare(self, launch: Launch, frame: Frame) -> Callable[[], None]:
         from lazyarr.devices.cpu.launcher import prepare  # which imports LLVM

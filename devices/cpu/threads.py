@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import lru_cache
 from typing import TypeVar
@@ -46,5 +46,9 @@ def share(task: Callable[[int, Workspace], None], starts: range, workspaces: Seq
         for future in helping:
             if not future.cancel():
                 future.result()
+    except Exception:
+        stopped = True
+        wait(helping)
+        raise
     finally:
         stopped = True
