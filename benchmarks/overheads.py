@@ -3,6 +3,7 @@
 Each figure is a median, beside the nearest thing in NumPy from the same run.
 """
 
+import itertools
 import os
 import statistics
 import subprocess
@@ -15,17 +16,22 @@ import numpy as np
 
 import lazyarr as la
 
+COLLECTING = "import gc; gc.enable()"  # as it is for users
 RECORDED = ["x + y", "x * 2.5", "xp.exp(x)", "x + row", "x[1:]", "x.sum(1)"]
+# Each runs on new arrays, and so includes the steps that are recorded before it gets hot.
+ROWS = "a, b = xp.zeros((5000, 100)), xp.array(data)\nfor k in range(4999): {}\nfloat(a[-1, 0])"
 LOOPS = {
-    "single elements": "for k in range(99): a[1, 2] += b[1, k] * c[k, 2]",
-    "rows, with functions": "for k in range(99): a[k + 1, :] = xp.sqrt(a[k, :]) + xp.dot(b[k], c[k]) / b[k].sum()",
-    "rows of 100": "for k in range(99): a[k + 1] = a[k] * 0.5 + b[k]\nfloat(a[99, 0])",
+    "single elements": (
+        "a, b, c = xp.zeros((20, 20)), xp.array(data[:20, :20]), xp.array(data[:20, :20])\n"
+        "for i, j, k in itertools.product(range(20), repeat=3): a[i, j] += b[i, k] * c[k, j]\nfloat(a[-1, 0])"
+    ),
+    "rows of 100": ROWS.format("a[k + 1] = a[k] * 0.5 + b[k]"),
+    "rows of 100, with functions": ROWS.format("a[k + 1, :] = xp.sqrt(a[k, :]) + xp.dot(b[k], b[k]) / b[k].sum()"),
 }
 
 
 def microseconds(statement, names, number=2000):
-    # With the garbage collector on, as it is for users.
-    times = timeit.repeat(statement, "import gc; gc.enable()", globals=names, number=number, repeat=25)
+    times = timeit.repeat(statement, COLLECTING, globals=names, number=number, repeat=25)
     return statistics.median(times) / number * 1e6
 
 
@@ -65,19 +71,21 @@ def compile_milliseconds(functions):
 def main():
     numpy_import, lazyarr_import = import_seconds()
     print(f"import lazyarr: {lazyarr_import:.3f} s on top of NumPy's {numpy_import:.3f} s")
-    data = np.ones((4, 4))
+    data = np.ones((72, 72))  # too large for its work to run at once
     for statement in RECORDED:
         mine, theirs = (
-            microseconds(statement, {"xp": xp, "x": xp.array(data), "y": xp.array(data), "row": xp.ones(4)})
+            microseconds(statement, {"xp": xp, "x": xp.array(data), "y": xp.array(data), "row": xp.ones(72)})
             for xp in (la, np)
         )
-        print(f"recording {statement}: {mine:.2f} us (NumPy runs it on 16 elements in {theirs:.2f} us)")
+        print(f"recording {statement}: {mine:.2f} us (NumPy runs it on 5,184 elements in {theirs:.2f} us)")
     for title, statement in LOOPS.items():
-        mine, theirs = (
-            microseconds(statement, {name: xp.array(np.ones((100, 100))) for name in "abc"} | {"xp": xp}, 20) / 99
-            for xp in (la, np)
-        )
-        print(f"a loop over {title}: {mine:.1f} us a step (NumPy: {theirs:.2f} us)")
+        names = {"data": np.ones((5000, 100)), "itertools": itertools}
+        pairs = [
+            [timeit.timeit(statement, COLLECTING, globals=names | {"xp": xp}, number=1) for xp in (la, np)]
+            for _ in range(15)
+        ]
+        ratio, theirs = statistics.median(a / b for a, b in pairs), statistics.median(b for _, b in pairs)
+        print(f"a loop over {title}: {ratio:.1f} times NumPy's {theirs * 1e3:.1f} ms")
     with tempfile.TemporaryDirectory() as cache:
         os.environ["LAZYARR_CACHE_DIR"] = cache
         (la.ones(5000) + 1).eval()  # start the compiler

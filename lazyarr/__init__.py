@@ -60,7 +60,9 @@ from lazyarr.descriptive import average, count_nonzero, cov, ptp
 from lazyarr.differences import diff, gradient
 from lazyarr.einstein import einsum
 from lazyarr.grids import fromfunction, indices, meshgrid, mgrid, ogrid
-from lazyarr.nan_reductions import nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar
+from lazyarr.nan_reductions import (
+    nanargmax, nanargmin, nancumprod, nancumsum, nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar,
+)
 from lazyarr.padding import pad
 from lazyarr.rearranging import repeat, roll, take_along_axis, tile
 from lazyarr.stacking import append, column_stack, dstack, hstack, vstack
@@ -88,16 +90,17 @@ __all__ = [  # noqa: RUF022
     "ldexp", "left_shift", "less", "less_equal", "linspace", "log", "log10", "log1p", "log2", "logaddexp",
     "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "long", "longlong", "matmul",
     "matrix_transpose", "max", "maximum", "may_share_memory", "mean", "meshgrid", "mgrid", "min", "minimum", "mod",
-    "modf", "moveaxis", "multiply", "nan", "nan_to_num", "nanmax", "nanmean", "nanmin", "nanprod", "nanstd", "nansum",
-    "nanvar", "ndarray", "ndim", "negative", "newaxis", "nextafter", "not_equal", "number", "ogrid", "ones",
-    "ones_like", "outer", "pad", "permute_dims", "pi", "plan", "positive", "pow", "power", "prod", "promote_types",
-    "ptp", "rad2deg", "radians", "ravel", "real", "reciprocal", "remainder", "repeat", "require", "reshape",
-    "result_type", "right_shift", "rint", "roll", "round", "searchsorted", "select", "shape", "shares_memory",
-    "short", "sign", "signbit", "signedinteger", "sin", "single", "sinh", "size", "sort", "spacing", "sqrt", "square",
-    "squeeze", "stack", "stats", "std", "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh",
-    "tensordot", "tile", "trace", "transpose", "tri", "tril", "triu", "true_divide", "trunc", "ubyte", "uint",
-    "uint16", "uint32", "uint64", "uint8", "uintc", "uintp", "ulong", "ulonglong", "unsignedinteger", "use_device",
-    "ushort", "var", "vdot", "vecdot", "vectorize", "vstack", "where", "zeros", "zeros_like",
+    "modf", "moveaxis", "multiply", "nan", "nan_to_num", "nanargmax", "nanargmin", "nancumprod", "nancumsum",
+    "nanmax", "nanmean", "nanmin", "nanprod", "nanstd", "nansum", "nanvar", "ndarray", "ndim", "negative", "newaxis",
+    "nextafter", "not_equal", "number", "ogrid", "ones", "ones_like", "outer", "pad", "permute_dims", "pi", "plan",
+    "positive", "pow", "power", "prod", "promote_types", "ptp", "rad2deg", "radians", "ravel", "real", "reciprocal",
+    "remainder", "repeat", "require", "reshape", "result_type", "right_shift", "rint", "roll", "round",
+    "searchsorted", "select", "shape", "shares_memory", "short", "sign", "signbit", "signedinteger", "sin", "single",
+    "sinh", "size", "sort", "spacing", "sqrt", "square", "squeeze", "stack", "stats", "std", "subtract", "sum",
+    "swapaxes", "take", "take_along_axis", "tan", "tanh", "tensordot", "tile", "trace", "transpose", "tri", "tril",
+    "triu", "true_divide", "trunc", "ubyte", "uint", "uint16", "uint32", "uint64", "uint8", "uintc", "uintp", "ulong",
+    "ulonglong", "unsignedinteger", "use_device", "ushort", "var", "vdot", "vecdot", "vectorize", "vstack", "where",
+    "zeros", "zeros_like",
 ]
 # fmt: on
 

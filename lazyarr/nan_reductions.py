@@ -6,27 +6,35 @@ from collections.abc import Callable
 from math import inf, nan
 from typing import Any
 
-from lazyarr import arguments, reductions
+from lazyarr import arguments, elementwise, reductions, routines
 from lazyarr.arguments import Axes
 from lazyarr.arrays import Array, ArrayLike
 from lazyarr.complex_parts import real, squared_magnitude
 from lazyarr.conversion import asarray
-from lazyarr.elementwise import result_type, where
+from lazyarr.dispatch import as_mask
+from lazyarr.elementwise import result_type
+from lazyarr.recording import MAPS, record_map
+from lazyarr.scheduler.operations import INDEX
 from lazyarr.scheduler.origin import caller
 from lazyarr.ufuncs import isnan, sqrt
+from lazyarr.views import broadcast_to
 from lazyarr.writing import deliver
 
 
-def nansum(
-    a: ArrayLike, axis: Axes = None, dtype: Any = None, out: Array | None = None, keepdims: bool = False
-) -> Array:
-    return reductions.sum(_nan_as(0, asarray(a)), axis, dtype, out, keepdims)
+def nansum(a: ArrayLike, *args: Any, **options: Any) -> Array:
+    return reductions.sum(_nan_as(0, asarray(a)), *args, **options)
 
 
-def nanprod(
-    a: ArrayLike, axis: Axes = None, dtype: Any = None, out: Array | None = None, keepdims: bool = False
-) -> Array:
-    return reductions.prod(_nan_as(1, asarray(a)), axis, dtype, out, keepdims)
+def nanprod(a: ArrayLike, *args: Any, **options: Any) -> Array:
+    return reductions.prod(_nan_as(1, asarray(a)), *args, **options)
+
+
+def nancumsum(a: ArrayLike, axis: int | None = None, dtype: Any = None, out: Array | None = None) -> Array:
+    return routines.cumsum(_nan_as(0, asarray(a)), axis, dtype, out)
+
+
+def nancumprod(a: ArrayLike, axis: int | None = None, dtype: Any = None, out: Array | None = None) -> Array:
+    return routines.cumprod(_nan_as(1, asarray(a)), axis, dtype, out)
 
 
 def nanmin(a: ArrayLike, axis: Axes = None, out: Array | None = None, keepdims: bool = False) -> Array:
@@ -37,13 +45,28 @@ def nanmax(a: ArrayLike, axis: Axes = None, out: Array | None = None, keepdims: 
     return deliver(_extreme(reductions.max, -inf, asarray(a), axis, keepdims), out, caller("nanmax", 1))
 
 
+def nanargmin(a: ArrayLike, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False) -> Array:
+    return deliver(_extreme(reductions.argmin, inf, asarray(a), axis, keepdims), out, caller("nanargmin", 1))
+
+
+def nanargmax(a: ArrayLike, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False) -> Array:
+    return deliver(_extreme(reductions.argmax, -inf, asarray(a), axis, keepdims), out, caller("nanargmax", 1))
+
+
 def nanmean(
-    a: ArrayLike, axis: Axes = None, dtype: Any = None, out: Array | None = None, keepdims: bool = False
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: Any = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
 ) -> Array:
-    x = asarray(a)
+    x, origin = asarray(a), caller("nanmean", 1)
     if x.dtype.kind not in "fc":
-        return reductions.mean(x, axis, dtype, out, keepdims)
-    return deliver(_mean(x, axis, _total_dtype("nanmean", x, dtype, out), keepdims), out, caller("nanmean", 1))
+        return reductions.mean(x, axis, dtype, out, keepdims, where=where)
+    wanted = _total_dtype(origin[2], x, dtype, out)
+    return deliver(_mean(_picked(origin[2], x, where), axis, wanted, keepdims), out, origin)
 
 
 def nanvar(
@@ -54,45 +77,51 @@ def nanvar(
     ddof: float = 0,
     keepdims: bool = False,
     *,
+    where: ArrayLike = True,
     correction: float | None = None,
 ) -> Array:
     x, origin = asarray(a), caller("nanvar", 1)
     if x.dtype.kind not in "fc":
-        return reductions.var(x, axis, dtype, out, ddof, keepdims, correction=correction)
-    wanted = _total_dtype(origin[2], real(x), dtype, out)
+        return reductions.var(x, axis, dtype, out, ddof, keepdims, where=where, correction=correction)
+    x, wanted = _picked(origin[2], x, where), _total_dtype(origin[2], real(x), dtype, out)
     if correction is not None and ddof:
         raise ValueError(f"{origin[2]}: give ddof or correction, but not both")
     deviations = (x - _mean(x, axis, dtype, keepdims=True)).astype(x.dtype, copy=False)
-    total = reductions.sum(where(isnan(x), 0, squared_magnitude(deviations)), axis, wanted, keepdims=keepdims)
-    freedom = _count(x, axis, keepdims) - (correction or ddof)
-    return deliver(asarray(where(freedom > 0, total / freedom, nan), total.dtype)[()], out, origin)
+    squares = elementwise.where(isnan(x), 0, squared_magnitude(deviations))
+    total, freedom = reductions.sum(squares, axis, wanted, keepdims=keepdims), _count(x, axis, keepdims)
+    freedom = freedom - (correction or ddof)
+    return deliver(asarray(elementwise.where(freedom > 0, total / freedom, nan), total.dtype)[()], out, origin)
 
 
 def nanstd(
-    a: ArrayLike,
-    axis: Axes = None,
-    dtype: Any = None,
-    out: Array | None = None,
-    ddof: float = 0,
-    keepdims: bool = False,
-    *,
-    correction: float | None = None,
+    a: ArrayLike, axis: Axes = None, dtype: Any = None, out: Array | None = None, *args: Any, **options: Any
 ) -> Array:
+    if "mean" in options:
+        raise arguments.Unsupported("nanstd: a given mean is not lazy")
     x = asarray(a)
     if x.dtype.kind not in "fc":
-        return reductions.std(x, axis, dtype, out, ddof, keepdims, correction=correction)
-    return sqrt(nanvar(x, axis, dtype, out, ddof, keepdims, correction=correction), out=out)
+        return reductions.std(x, axis, dtype, out, *args, **options)
+    return sqrt(nanvar(x, axis, dtype, out, *args, **options), out=out)
 
 
 def _nan_as(neutral: float, x: Array) -> Array:
-    return where(isnan(x), neutral, x) if x.dtype.kind in "fc" else x
+    return elementwise.where(isnan(x), neutral, x) if x.dtype.kind in "fc" else x
+
+
+def _picked(name: str, x: Array, mask: ArrayLike) -> Array:
+    return x if mask is True else elementwise.where(broadcast_to(as_mask(name, mask), x.shape), x, nan)
 
 
 def _extreme(reduce: Callable[..., Array], neutral: float, x: Array, axis: Axes, keepdims: bool) -> Array:
     if x.dtype.kind == "c":
         raise arguments.Unsupported("no complex number is neutral to an extreme")
     found = reduce(_nan_as(neutral, x), axis, keepdims=keepdims)
-    return where(reductions.all(isnan(x), axis, keepdims=keepdims), nan, found)[()] if x.dtype.kind in "fc" else found
+    if x.dtype.kind != "f":
+        return found
+    is_empty = reductions.all(isnan(x), axis, keepdims=keepdims)
+    if found.dtype == INDEX:
+        return record_map(MAPS["checked_position"], [found, is_empty], [INDEX] * 3, caller("checked_position"))
+    return elementwise.where(is_empty, nan, found)[()]
 
 
 def _count(x: Array, axis: Axes, keepdims: bool) -> Array:

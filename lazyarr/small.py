@@ -26,7 +26,7 @@ from lazyarr.scheduler.program import HOST
 from lazyarr.scheduler.window import Shape, Window, whole
 
 # Integers index what a loop walks through, while one stencil has many slices.
-INDEX_HEAT = HOT // 16
+INDEX_HEAT = HOT // 8
 SLICE_HEAT = HOT // 128
 MAX_STORED_BYTES = 256 << 20  # of a pending array that is evaluated for being hot
 

@@ -35,7 +35,7 @@ ARRAYS_TAKEN = {
 _BASIC = frozenset({int, slice, type(None), type(...), numpy.int64})
 _SETTINGS = frozenset({int, bool, float, str, tuple, type(None)})
 _new, _ndarray, _quietly = object.__new__, numpy.ndarray, QUIET.run  # looked up once
-_SCALAR, _WRITABLE = Access.SCALAR, Access.WRITABLE
+_SCALAR, _WRITABLE, _are_basic = Access.SCALAR, Access.WRITABLE, _BASIC.issuperset
 
 
 def operator(function: Function, general: Operator, reflected: bool) -> Operator:
@@ -96,13 +96,13 @@ def call(function: Function, operands: tuple[Any, ...], *settings: Any, **option
 
 def update(function: Function, x: Array, other: ArrayLike) -> bool:
     """`x += other` and the like, for an array that is no scalar. Says whether it is done."""
-    if type(x) is not SmallArray and type(other) is not SmallArray and x._cell.node.heat < HOT:
+    if type(x) is SmallArray:
+        a = x._data  # `_written` refuses it if it is out of date
+    elif type(other) is SmallArray or x._cell.node.heat >= HOT:
+        a = at_hand(x, HOT if type(other) is SmallArray and other._data.ndim else SLICE_HEAT)
+    else:
         return False
-    is_loop = type(other) is SmallArray and other._data.ndim
-    if (a := at_hand(x, HOT if is_loop else SLICE_HEAT)) is None or type(a) is not _ndarray:
-        return False
-    b = at_hand(other, HOT)
-    return b is not None and _written(x, a, function, b)
+    return type(a) is _ndarray and (b := at_hand(other, HOT)) is not None and _written(x, a, function, b)
 
 
 def _are_settings(*values: Any) -> bool:
@@ -128,8 +128,6 @@ def _broadcast_size(*arrays: Any) -> int:
 def _basic(key: Any) -> Any:
     """The key in NumPy's terms if it has no index array, and otherwise `NotImplemented`."""
     if type(key) is tuple:
-        if _BASIC.issuperset(map(type, key)):
-            return key
         items = tuple([_basic(item) if type(item) is not tuple else NotImplemented for item in key])
         return NotImplemented if any(item is NotImplemented for item in items) else items
     if type(key) is SmallArray:
@@ -148,7 +146,7 @@ def _getitem(x: Array, key: Any) -> Array:
     data = node.data
     if data is None or x._window is not None:
         data = on_host(x)
-    basic = key if type(key) is int else _basic(key)
+    basic = key if type(key) is int or (type(key) is tuple and _are_basic(map(type, key))) else _basic(key)
     if basic is NotImplemented:
         return la.indexing.read(x, key)
     if data is not None:
@@ -172,7 +170,7 @@ def _getitem(x: Array, key: Any) -> Array:
 
 def _small_getitem(x: Array, key: Any) -> Array:
     data, source = x._data, x._source
-    basic = key if type(key) is int else _basic(key)
+    basic = key if type(key) is int or (type(key) is tuple and _are_basic(map(type, key))) else _basic(key)
     if basic is not NotImplemented and type(data) is _ndarray and (source is None or x._owner.node.data is source):
         try:
             value = data[basic]
@@ -188,7 +186,7 @@ def _small_getitem(x: Array, key: Any) -> Array:
 
 
 def _setitem(x: Array, key: Any, value: ArrayLike) -> None:
-    basic = key if type(key) is int else _basic(key)
+    basic = key if type(key) is int or (type(key) is tuple and _are_basic(map(type, key))) else _basic(key)
     if basic is not NotImplemented:
         kind = type(value)
         if kind is SmallArray and (value._source is None or value._owner.node.data is value._source):
@@ -196,7 +194,9 @@ def _setitem(x: Array, key: Any, value: ArrayLike) -> None:
         else:
             new = value if kind in NUMBERS else at_hand(value, HOT if _is_hot(x) else 0)
         if new is not None:
-            data = _destination(x, basic, new)
+            is_ready = type(x) is Array and x._window is None and x._cell.node.heat >= HOT
+            if not is_ready or (data := x._cell.node.data) is None:
+                data = _destination(x, basic, new)
             if data is not None and _written(x, data, setitem, basic, new):
                 return
     la.indexing.write(x, key, value)
@@ -212,12 +212,10 @@ def _destination(x: Array, key: Any, new: Any) -> Any:
         data = at_hand(x)
         return data if type(data) is _ndarray else None
     node = x._cell.node
-    if node.heat >= HOT and node.data is not None and x._window is None:
-        return node.data
     items = key if type(key) is tuple else (key,)
     if len(items) == x.ndim and slice not in map(type, items) and None not in items and ... not in items:
-        data = on_host(x)
-        if data is not None:
+        if node.shape and (data := on_host(x)) is not None:
+            warm(node, INDEX_HEAT)
             return data
     elif node.heat < HOT and type(new) is not _ndarray and node.size > TINY:
         return None  # a boundary's value, say, which is best fused with the rest of a step

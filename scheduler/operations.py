@@ -65,6 +65,12 @@ def _checked_index(index: NDArray, extent: NDArray, axis: NDArray) -> NDArray:
     return numpy.where(index < 0, index + extent, index)
 
 
+def _checked_position(position: NDArray, is_all_nan: NDArray) -> NDArray:
+    if is_all_nan.any():
+        raise ValueError("All-NaN slice encountered")
+    return position
+
+
 def _complex(re: NDArray, im: NDArray, out: NDArray) -> None:
     out.real, out.imag = re, im
 
@@ -94,6 +100,7 @@ OPERATIONS: dict[str, Operation] = {
     "real": Operation(into(numpy.real), 0),
     "imag": Operation(into(numpy.imag), 0),
     "checked_index": Operation(into(_checked_index), 4, may_fail=lambda dtype: True),
+    "checked_position": Operation(into(_checked_position), may_fail=lambda dtype: True),
 }
 
 # The operation that each reduction folds with. `argmax` and `argmin` also say where the extreme was.

@@ -292,6 +292,6 @@ def test_roll_and_pad_fuse_into_their_readers(dtype, any_kernels):
         return shifted, xp.pad(x, ((1, 2), (3, 40)), constant_values=(1, 2)) * 2, xp.pad(x.T, 2, "edge") + 1
 
     data = sample((9, 131), dtype)
-    assert [kinds(each) for each in program(la, la.asarray(data).eval())] == [["kernel"]] * 3
+    assert [kinds(each).count("kernel") for each in program(la, la.asarray(data))] == [1, 1, 1]
     check(program, data)
     check(lambda xp, x: (xp.pad(x, 20, "reflect"), xp.pad(x, 5, "wrap")), data)

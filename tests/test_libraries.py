@@ -89,6 +89,15 @@ def test_ufunc_methods_and_their_kin(expression, monkeypatch):
     check_lazily(expression, monkeypatch, 1e-14, x=sample((3, 4, 5), "int16"))
 
 
+def test_more_reductions_that_pass_over_nan(any_mode, monkeypatch):
+    x = np.where(sample((6, 40), seed=1) > 4, np.nan, sample((6, 40)))
+    expression = "xp.nanargmax(x), xp.nanargmin(x, 1, keepdims=True), xp.nancumsum(x, 0), xp.nansum(x, where=x > 0)"
+    check_lazily(expression + ", xp.nanmean(x, 1, where=x > 0), xp.nanstd(x, where=x < 5)", monkeypatch, 1e-14, x=x)
+    x[3] = np.nan
+    with pytest.raises(ValueError, match=r"nanargmax: All-NaN.*test_libraries"):
+        la.nanargmax(x, 1).eval()
+
+
 def test_at_counts_every_repeat(any_mode, monkeypatch):
     def program(xp, x, rows):
         before = x + 0

@@ -261,10 +261,12 @@ EMITTERS: dict[str, Emitter] = {
     "frexp_exponent": lambda x: _frexp(x)[1],
     "where": where,
     "checked_index": lambda index, extent, axis: where(index < 0, index + extent, index),
+    "checked_position": lambda position, is_all_nan: position,
 }
 
 # For the operations that `may_fail`: the lanes in which they do.
 FAILURES: dict[str, Emitter] = {
     "power": lambda base, exponent: exponent < 0,
     "checked_index": lambda index, extent, axis: (index < -extent) | (index >= extent),
+    "checked_position": lambda position, is_all_nan: is_all_nan.ne(0),
 }
