@@ -215,7 +215,8 @@ def eye(
     device: str | None = None,
 ) -> Array:
     rows, columns = arguments.shape("eye", (N, N if M is None else M))
-    diagonal = _iota(rows)[:, None] + arguments.integer("eye", "k", k) == _iota(columns)
+    shift = max(-rows, min(arguments.integer("eye", "k", k), columns))
+    diagonal = _iota(rows)[:, None] + shift == _iota(columns)
     return placed(asarray(diagonal, _or_float(dtype), arguments.order("eye", order, "CF")), device)
 
 

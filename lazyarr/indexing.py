@@ -239,7 +239,7 @@ def _lookups(index: Array, axis: int, extents: Shape, steps: tuple[int, ...]) ->
     if index.dtype.kind != "b":
         return [_Lookup(index, axis, extents[axis], steps[axis])]
     axes = slice(axis, axis + index.ndim)
-    if index.shape != extents[axes]:
+    if any(own not in (0, extent) for own, extent in zip(index.shape, extents[axes], strict=True)):
         raise IndexError(f"a mask of shape {index.shape} does not match the axes of shape {extents[axes]}")
     count("host_steps")  # the result's shape depends on the mask's values
     found = numpy.nonzero(numpy.atleast_1d(index.numpy()))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_same, sample
+from support import assert_same, check, sample
 
 import lazyarr as la
 
@@ -49,6 +49,10 @@ def test_from_dlpack_copies_unless_told_to_borrow():
     assert np.shares_memory(borrowed.numpy(), data)
     data[:] = 0
     assert copied.tolist() == [0, 1, 2]
+
+
+def test_corners_that_the_standards_suite_found():
+    check(lambda xp, x: (x[xp.zeros(0, bool)], xp.eye(2, k=2**63), xp.eye(2, 3, -2)), sample(3))
 
 
 def test_a_descending_sort_is_stable(any_mode):
