@@ -57,7 +57,7 @@ def twenty_operations(x, y, functions, variant):
 
 def compile_milliseconds(functions):
     """A first `eval`, planning included, on arrays small enough to take no time."""
-    x, y = la.asarray(np.ones(5000)), la.asarray(np.ones(5000))
+    x, y = la.asarray(np.ones(40_000)), la.asarray(np.ones(40_000))
     times, compiled = [], la.stats().kernels_compiled
     for variant in range(15):
         result = twenty_operations(x, y, functions, variant)
@@ -71,13 +71,10 @@ def compile_milliseconds(functions):
 def main():
     numpy_import, lazyarr_import = import_seconds()
     print(f"import lazyarr: {lazyarr_import:.3f} s on top of NumPy's {numpy_import:.3f} s")
-    data = np.ones((72, 72))  # too large for its work to run at once
+    data = np.ones((190, 190))  # too large for its work to run at once
     for statement in RECORDED:
-        mine, theirs = (
-            microseconds(statement, {"xp": xp, "x": xp.array(data), "y": xp.array(data), "row": xp.ones(72)})
-            for xp in (la, np)
-        )
-        print(f"recording {statement}: {mine:.2f} us (NumPy runs it on 5,184 elements in {theirs:.2f} us)")
+        mine = microseconds(statement, {"xp": la, "x": la.array(data), "y": la.array(data), "row": la.ones(190)})
+        print(f"recording {statement}: {mine:.2f} us ")
     for title, statement in LOOPS.items():
         names = {"data": np.ones((5000, 100)), "itertools": itertools}
         pairs = [
@@ -88,16 +85,16 @@ def main():
         print(f"a loop over {title}: {ratio:.1f} times NumPy's {theirs * 1e3:.1f} ms")
     with tempfile.TemporaryDirectory() as cache:
         os.environ["LAZYARR_CACHE_DIR"] = cache
-        (la.ones(5000) + 1).eval()  # start the compiler
+        (la.ones(40_000) + 1).eval()  # start the compiler
         for title, functions in {
             "plain arithmetic": [la.abs, la.sqrt, la.square, la.negative, la.floor],
             "five of them exp, log, sin, tanh and asin": [la.exp, la.log, la.sin, la.tanh, la.asin],
         }.items():
             print(f"compiling 20 operations, {title}: {compile_milliseconds(functions):.0f} ms")
         expression = "((x * x + x) * x - x) * (x + 1.0) / (x * x + 2.0)"
-        mine = microseconds(f"({expression}).eval()", {"x": la.asarray(np.ones(5000))}, 200)
-        theirs = microseconds(expression, {"x": np.ones(5000)}, 200)
-        print(f"recording and evaluating 9 operations on 5,000 elements: {mine:.0f} us (NumPy: {theirs:.0f} us)")
+        mine = microseconds(f"({expression}).eval()", {"x": la.asarray(np.ones(40_000))}, 200)
+        theirs = microseconds(expression, {"x": np.ones(40_000)}, 200)
+        print(f"recording and evaluating 9 operations on 40,000 elements: {mine:.0f} us (NumPy: {theirs:.0f} us)")
 
 
 if __name__ == "__main__":

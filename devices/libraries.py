@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -40,10 +41,6 @@ def _packing(name: str) -> Routine:
     return write
 
 
-def _writing(name: str) -> Routine:
-    return lambda *operands, **options: call_numpy(name, *operands, **options)
-
-
 def _apply(*operands: NDArray, function: Callable[..., Any], out: NDArray) -> None:
     for operand in operands:
         operand.flags.writeable = False
@@ -62,7 +59,7 @@ def _sort(x: NDArray, out: NDArray, **options: Any) -> None:
 _PACKING = "histogram", "histogram2d", "histogramdd", *(f"linalg.{name}" for name in LAPACK)
 
 LIBRARY: dict[str, Routine] = {
-    **{name: _writing(name) for name in ("matmul", "fft.fft", "fft.ifft", "fft.rfft", "fft.irfft")},
+    **{name: partial(call_numpy, name) for name in ("matmul", "fft.fft", "fft.ifft", "fft.rfft", "fft.irfft")},
     **{name: _packing(name) for name in _PACKING},
     "cumsum": lambda x, out, axis: numpy.add.accumulate(x, axis, out.dtype, out),
     "cumprod": lambda x, out, axis: numpy.multiply.accumulate(x, axis, out.dtype, out),

@@ -24,6 +24,13 @@ def refuse_fallbacks() -> bool:
     return mode == "error"
 
 
+def numpy_draws() -> bool:
+    mode = os.environ.get("LAZYARR_RANDOM") or "threefry"
+    if mode not in ("threefry", "numpy"):
+        raise ValueError(f"LAZYARR_RANDOM must be 'threefry' or 'numpy', not {mode!r}")
+    return mode == "numpy"
+
+
 def thread_count() -> int:
     text = os.environ.get("LAZYARR_NUM_THREADS")
     if not text:

@@ -18,10 +18,11 @@ from lazyarr import devices, operators as _operators, protocols as _protocols  #
 from lazyarr import namespaces as _namespaces, standard as _standard, ufunc_methods as _ufunc_methods  # noqa: F401
 from lazyarr.arrays import Array
 from lazyarr.attributes import ndarray
+from lazyarr.autodiff import checkpoint, custom_vjp, grad, stop_gradient, value_and_grad, vjp
 from lazyarr.complex_parts import angle, imag, iscomplex, isreal, real
 from lazyarr.conversion import array, asarray, ascontiguousarray, astype, copy, require
 from lazyarr.creation import (
-    arange, empty, empty_like, eye, full, full_like, linspace, ones, ones_like, zeros, zeros_like,
+    arange, empty, empty_like, eye, full, full_like, linspace, offsets, ones, ones_like, zeros, zeros_like,
 )
 from lazyarr.devices import use_device
 from lazyarr.devices.counters import stats
@@ -63,8 +64,15 @@ from lazyarr.grids import fromfunction, indices, meshgrid, mgrid, ogrid
 from lazyarr.nan_reductions import (
     nanargmax, nanargmin, nancumprod, nancumsum, nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar,
 )
+from lazyarr.ocannl import concat_sum, einmax, einsum_sizes, outer_sum, tropical
 from lazyarr.padding import pad
 from lazyarr.rearranging import repeat, roll, take_along_axis, tile
+from lazyarr.scatters import (
+    as_strided_scatter, deinterleave, diagonal_scatter, interleave, select_scatter, slice_scatter, split_sizes,
+)
+from lazyarr.special import (
+    atan2pi, atanpi, cospi, erf, erfc, exp10, fma, logb, round_away, rsqrt, sinc, sinpi, tanpi,
+)
 from lazyarr.stacking import append, column_stack, dstack, hstack, vstack
 from lazyarr.triangles import diag, identity, trace, tri, tril, triu
 
@@ -74,33 +82,36 @@ amax, amin, around, concat, permute_dims = max, min, round, concatenate, transpo
 __all__ = [  # noqa: RUF022
     "Array", "abs", "absolute", "acos", "acosh", "add", "all", "allclose", "amax", "amin", "angle", "any", "append",
     "apply", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin",
-    "argsort", "around", "array", "asarray", "ascontiguousarray", "asin", "asinh", "astype", "atan", "atan2", "atanh",
-    "average", "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or",
-    "bitwise_right_shift", "bitwise_xor", "bool", "bool_", "broadcast_arrays", "broadcast_shapes", "broadcast_to",
-    "byte", "cbrt", "cdouble", "ceil", "clip", "column_stack", "complex128", "complex64", "complexfloating", "concat",
-    "concatenate", "conj", "conjugate", "copy", "copysign", "cos", "cosh", "count_nonzero", "cov", "cross", "csingle",
-    "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "deg2rad", "degrees", "devices", "diag", "diff",
-    "divide", "divmod", "dot", "double", "dstack", "dtype", "e", "einsum", "empty", "empty_like", "equal",
-    "euler_gamma", "eval", "exp", "exp2", "expand_dims", "expm1", "eye", "fabs", "finfo", "flip", "float16",
-    "float32", "float64", "float_power", "floating", "floor", "floor_divide", "fmax", "fmin", "fmod", "frexp",
-    "from_dlpack", "fromfunction", "full", "full_like", "gcd", "generic", "gradient", "greater", "greater_equal",
-    "half", "heaviside", "histogram", "histogram2d", "histogramdd", "hstack", "hypot", "identity", "iinfo", "imag",
-    "indices", "inexact", "inf", "inner", "int16", "int32", "int64", "int8", "int_", "intc", "integer", "intp",
-    "invert", "isclose", "iscomplex", "isdtype", "isfinite", "isinf", "isnan", "isreal", "issubdtype", "kron", "lcm",
-    "ldexp", "left_shift", "less", "less_equal", "linspace", "log", "log10", "log1p", "log2", "logaddexp",
-    "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "long", "longlong", "matmul",
+    "argsort", "around", "array", "as_strided_scatter", "asarray", "ascontiguousarray", "asin", "asinh", "astype",
+    "atan", "atan2", "atan2pi", "atanh", "atanpi", "average", "bitwise_and", "bitwise_count", "bitwise_invert",
+    "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "bool_",
+    "broadcast_arrays", "broadcast_shapes", "broadcast_to", "byte", "cbrt", "cdouble", "ceil", "checkpoint", "clip",
+    "column_stack", "complex128", "complex64", "complexfloating", "concat", "concat_sum", "concatenate", "conj",
+    "conjugate", "copy", "copysign", "cos", "cosh", "cospi", "count_nonzero", "cov", "cross", "csingle", "cumprod",
+    "cumsum", "cumulative_prod", "cumulative_sum", "custom_vjp", "deg2rad", "degrees", "deinterleave", "devices",
+    "diag", "diagonal_scatter", "diff", "divide", "divmod", "dot", "double", "dstack", "dtype", "e", "einmax",
+    "einsum", "einsum_sizes", "empty", "empty_like", "equal", "erf", "erfc", "euler_gamma", "eval", "exp", "exp10",
+    "exp2", "expand_dims", "expm1", "eye", "fabs", "finfo", "flip", "float16", "float32", "float64", "float_power",
+    "floating", "floor", "floor_divide", "fma", "fmax", "fmin", "fmod", "frexp", "from_dlpack", "fromfunction",
+    "full", "full_like", "gcd", "generic", "grad", "gradient", "greater", "greater_equal", "half", "heaviside",
+    "histogram", "histogram2d", "histogramdd", "hstack", "hypot", "identity", "iinfo", "imag", "indices", "inexact",
+    "inf", "inner", "int16", "int32", "int64", "int8", "int_", "intc", "integer", "interleave", "intp", "invert",
+    "isclose", "iscomplex", "isdtype", "isfinite", "isinf", "isnan", "isreal", "issubdtype", "kron", "lcm", "ldexp",
+    "left_shift", "less", "less_equal", "linspace", "log", "log10", "log1p", "log2", "logaddexp", "logaddexp2",
+    "logb", "logical_and", "logical_not", "logical_or", "logical_xor", "long", "longlong", "matmul",
     "matrix_transpose", "max", "maximum", "may_share_memory", "mean", "meshgrid", "mgrid", "min", "minimum", "mod",
     "modf", "moveaxis", "multiply", "nan", "nan_to_num", "nanargmax", "nanargmin", "nancumprod", "nancumsum",
     "nanmax", "nanmean", "nanmin", "nanprod", "nanstd", "nansum", "nanvar", "ndarray", "ndim", "negative", "newaxis",
-    "nextafter", "not_equal", "number", "ogrid", "ones", "ones_like", "outer", "pad", "permute_dims", "pi", "plan",
-    "positive", "pow", "power", "prod", "promote_types", "ptp", "rad2deg", "radians", "ravel", "real", "reciprocal",
-    "remainder", "repeat", "require", "reshape", "result_type", "right_shift", "rint", "roll", "round",
-    "searchsorted", "select", "shape", "shares_memory", "short", "sign", "signbit", "signedinteger", "sin", "single",
-    "sinh", "size", "sort", "spacing", "sqrt", "square", "squeeze", "stack", "stats", "std", "subtract", "sum",
-    "swapaxes", "take", "take_along_axis", "tan", "tanh", "tensordot", "tile", "trace", "transpose", "tri", "tril",
-    "triu", "true_divide", "trunc", "ubyte", "uint", "uint16", "uint32", "uint64", "uint8", "uintc", "uintp", "ulong",
-    "ulonglong", "unsignedinteger", "use_device", "ushort", "var", "vdot", "vecdot", "vectorize", "vstack", "where",
-    "zeros", "zeros_like",
+    "nextafter", "not_equal", "number", "offsets", "ogrid", "ones", "ones_like", "outer", "outer_sum", "pad",
+    "permute_dims", "pi", "plan", "positive", "pow", "power", "prod", "promote_types", "ptp", "rad2deg", "radians",
+    "ravel", "real", "reciprocal", "remainder", "repeat", "require", "reshape", "result_type", "right_shift", "rint",
+    "roll", "round", "round_away", "rsqrt", "searchsorted", "select", "select_scatter", "shape", "shares_memory",
+    "short", "sign", "signbit", "signedinteger", "sin", "sinc", "single", "sinh", "sinpi", "size", "slice_scatter",
+    "sort", "spacing", "split_sizes", "sqrt", "square", "squeeze", "stack", "stats", "std", "stop_gradient",
+    "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh", "tanpi", "tensordot", "tile", "trace",
+    "transpose", "tri", "tril", "triu", "tropical", "true_divide", "trunc", "ubyte", "uint", "uint16", "uint32",
+    "uint64", "uint8", "uintc", "uintp", "ulong", "ulonglong", "unsignedinteger", "use_device", "ushort",
+    "value_and_grad", "var", "vdot", "vecdot", "vectorize", "vjp", "vstack", "where", "zeros", "zeros_like",
 ]
 # fmt: on
 

@@ -56,6 +56,11 @@ class Array:
         self._access = access
         self._source = None
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`isinstance` asks this too, so a 0-d result passes for the number that NumPy would have given."""
+        return self.dtype.type if self._access is Access.SCALAR else Array
+
     @property
     def _layout(self) -> Window:
         return self._window or whole(self._cell.node.shape)
@@ -153,7 +158,7 @@ class Array:
         return self.numpy().tolist()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
-        return numpy.array(self.numpy(), dtype, copy=copy)
+        return numpy.array(la.evaluation.to_foreign(self), dtype, copy=copy)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         return la.protocols.numpy_ufunc(ufunc, method, inputs, options)
@@ -228,7 +233,7 @@ class Array:
     def __contains__(self, value: ArrayLike) -> bool:
         return bool(la.any(self == value))
 
-    if TYPE_CHECKING:  # the module `small_work` fills these in
+    if TYPE_CHECKING:  # the module `small_indexing` fills these in
 
         def __getitem__(self, key: Any) -> Array: ...
 
@@ -244,7 +249,7 @@ class Array:
         __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = __add__
         __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = __add__
         __rand__ = __ror__ = __rxor__ = __rlshift__ = __rrshift__ = __add__
-        __lt__ = __le__ = __gt__ = __ge__ = __add__
+        __lt__ = __le__ = __gt__ = __ge__ = __matmul__ = __rmatmul__ = __add__
         __eq__ = __ne__ = __add__  # type: ignore[assignment]
 
     def __hash__(self) -> int:
@@ -257,12 +262,6 @@ class Array:
 
     def __rdivmod__(self, other: ArrayLike) -> tuple[Array, Array]:
         return la.floor_divide(other, self), la.remainder(other, self)
-
-    def __matmul__(self, other: ArrayLike) -> Array:
-        return la.matmul(self, other)
-
-    def __rmatmul__(self, other: ArrayLike) -> Array:
-        return la.matmul(other, self)
 
     def __imatmul__(self, other: ArrayLike) -> Array:
         return la.matmul(self, other, out=self)

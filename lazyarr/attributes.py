@@ -11,7 +11,7 @@ import lazyarr as la
 from lazyarr import arguments, fallback
 from lazyarr.arrays import Access, Array, ArrayLike
 from lazyarr.complex_parts import conjugated
-from lazyarr.layout import is_fortran
+from lazyarr.conversion import is_in_order
 from lazyarr.scheduler.window import whole
 
 # Methods that are the function of the same name, with the array as its first argument.
@@ -104,9 +104,9 @@ class Flags:
 
     def __init__(self, array: Array) -> None:
         self._array = array
-        layout = array._layout
-        self.c_contiguous = self.contiguous = layout.is_contiguous or not layout.size
-        self.f_contiguous = self.fortran = is_fortran(layout) or not layout.size
+
+        self.c_contiguous = self.contiguous = is_in_order(array, "C")
+        self.f_contiguous = self.fortran = is_in_order(array, "F")
         self.forc = self.c_contiguous or self.f_contiguous
         self.fnc = self.f_contiguous and not self.c_contiguous
         self.owndata = array._is_whole
@@ -195,7 +195,7 @@ def _base(self: Array) -> Array | None:
     return None if self._is_whole else self._view(whole(self._cell.node.shape))
 
 
-def _part(name: str) -> property:
+def _complex_part(name: str) -> property:
     def assign(self: Array, value: ArrayLike) -> None:
         if name == "imag" and self.dtype.kind != "c":
             raise TypeError(f"imag: an array of {self.dtype} has no imaginary part to set")
@@ -219,8 +219,8 @@ _ATTRIBUTES = {
     "sort": _sort,
     "setflags": _setflags,
     "shape": property(vars(Array)["shape"].fget, _set_shape),
-    "real": _part("real"),
-    "imag": _part("imag"),
+    "real": _complex_part("real"),
+    "imag": _complex_part("imag"),
     "flat": property(Flat, lambda self, value: Flat(self).__setitem__(slice(None), value)),
     "flags": property(Flags),
     "base": property(_base),

@@ -11,6 +11,7 @@ from lazyarr import arguments
 from lazyarr.arrays import Access, Array, ArrayLike
 from lazyarr.complex_parts import from_parts, imag, real
 from lazyarr.conversion import asarray
+from lazyarr.creation import arange
 from lazyarr.dispatch import operand
 from lazyarr.elementwise import result_type, where
 from lazyarr.scheduler.origin import caller
@@ -30,6 +31,15 @@ def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], defau
     for condition, value in zip(conditions[::-1], values[::-1], strict=True):  # the first true condition wins
         chosen = where(condition, value, chosen)
     return asarray(chosen, order="C")
+
+
+def side_by_side(slabs: Sequence[Array], axis: int = -1) -> Array:
+    """A few arrays of one element along an axis, joined there by a choice. Unlike `concatenate`, that fuses."""
+    place = arange(len(slabs))[(..., *[None] * (slabs[0].ndim - 1 - axis % slabs[0].ndim))]
+    joined = slabs[0]
+    for number, slab in enumerate(slabs[1:], 1):
+        joined = where(place == number, slab, joined)
+    return joined
 
 
 def nan_to_num(

@@ -17,14 +17,14 @@ from lazyarr.views import broadcast_to
 def real(val: ArrayLike) -> Array:
     """A view."""
     x = _as_it_is(val)
-    return _part(x, "real") if x.dtype.kind == "c" else x
+    return _view_of(x, "real") if x.dtype.kind == "c" else x
 
 
 def imag(val: ArrayLike) -> Array:
     """A view; of real numbers, a read-only one of zeros."""
     x = _as_it_is(val)
     if x.dtype.kind == "c":
-        return _part(x, "imag")
+        return _view_of(x, "imag")
     zeros = zeros_like(x, order="A")
     return zeros[()] if x._access is Access.SCALAR else broadcast_to(zeros, x.shape)
 
@@ -64,5 +64,5 @@ def _as_it_is(val: ArrayLike) -> Array:
     return x if x.ndim or hasattr(val, "__len__") else x[()]
 
 
-def _part(x: Array, name: str) -> Array:
+def _view_of(x: Array, name: str) -> Array:
     return Array(PartCell(x._cell, name, caller(name)), x._window, x._access)

@@ -10,10 +10,9 @@ import numpy
 
 from lazyarr import arguments, reductions
 from lazyarr.arrays import Array, ArrayLike
+from lazyarr.choices import side_by_side
 from lazyarr.complex_parts import conjugated
 from lazyarr.conversion import array, asarray
-from lazyarr.creation import arange
-from lazyarr.elementwise import where
 from lazyarr.products import matmul
 from lazyarr.scheduler.origin import caller
 from lazyarr.ufuncs import multiply
@@ -83,11 +82,9 @@ def cross(
     x, y = asarray(moveaxis(x, axisa, -1), dtype), asarray(moveaxis(y, axisb, -1), dtype)
     if (x.shape[-1], y.shape[-1]) != (3, 3):
         raise arguments.Unsupported("cross: only vectors of 3 elements are lazy")
-    first, second, third = (
-        (x[..., i, None] * y[..., j, None] - x[..., j, None] * y[..., i, None]) for i, j in ((1, 2), (2, 0), (0, 1))
-    )
-    place = arange(3)
-    return moveaxis(asarray(where(place == 0, first, where(place == 1, second, third)), order="C"), -1, axisc)
+    pairs = (1, 2), (2, 0), (0, 1)
+    parts = [x[..., i, None] * y[..., j, None] - x[..., j, None] * y[..., i, None] for i, j in pairs]
+    return moveaxis(asarray(side_by_side(parts), order="C"), -1, axisc)
 
 
 def sum_in_own_dtype(x: Array, axes: Sequence[int]) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy
@@ -18,6 +19,7 @@ from lazyarr.recording import as_array, cast_node, node_of, placed_node, result_
 from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.origin import Origin, caller
 from lazyarr.scheduler.window import Window, whole
+from lazyarr.strictness import is_strict
 
 
 def asarray(
@@ -40,12 +42,12 @@ def asarray(
     wanted = None if dtype is None else arguments.dtype(name, dtype)
     letter = arguments.order(name, order, "KACF")
     given = a
-    if isinstance(a, list | tuple) and any(issubclass(kind, Array) for kind in set(map(type, a))):
+    if isinstance(a, list | tuple) and _holds_arrays(a):
         a = la.stack([asarray(each, wanted) for each in a])
     if not isinstance(a, Array):
         a, copy = _from_data(name, a, wanted, letter, copy), None
     wanted = a.dtype if wanted is None else wanted
-    if copy or wanted != a.dtype or not _is_in_order(a._layout, letter):
+    if copy or wanted != a.dtype or not is_in_order(a, letter):
         if copy is False:
             raise ValueError(f"{name}: a copy is needed for dtype {wanted} and order {letter!r}, but copy=False")
         a = _converted(a, wanted, letter, origin)
@@ -88,8 +90,17 @@ def copy(a: ArrayLike, order: str = "K") -> Array:
     return asarray(a, order=order, copy=True)
 
 
-def _is_in_order(window: Window, letter: str) -> bool:
-    return letter in "KA" or not window.size or (window.is_contiguous if letter == "C" else is_fortran(window))
+def _holds_arrays(items: list[Any] | tuple[Any, ...]) -> bool:
+    kinds = set(map(type, items))
+    if any(issubclass(kind, Array) for kind in kinds):
+        return True
+    return not kinds.isdisjoint((list, tuple)) and any(_holds_arrays(x) for x in items if type(x) in (list, tuple))
+
+
+def is_in_order(x: Array, letter: str) -> bool:
+    if letter in "KA" or x.size <= 1:
+        return True
+    return type(x._cell) is Cell and (x._layout.is_contiguous if letter == "C" else is_fortran(x._layout))
 
 
 def _converted(x: Array, dtype: DType, letter: str, origin: Origin) -> Array:
@@ -109,7 +120,7 @@ def placed(x: Array, device: str | None) -> Array:
 
 
 def _from_data(name: str, source: Any, dtype: DType | None, letter: str, copy: bool | None) -> Array:
-    with numpy.errstate(all="ignore"):
+    with nullcontext() if is_strict() else numpy.errstate(all="ignore"):
         try:
             data = numpy.asarray(source, None if isinstance(source, numpy.ndarray) else dtype)
             dtype = arguments.dtype(name, data.dtype) if dtype is None else dtype

@@ -116,12 +116,21 @@ def _iota(count: int) -> Array:
 
 
 def _number(value: Any) -> Any:
+    if isinstance(value, Array) and value._cell.node.marks:
+        raise arguments.Unsupported("arange: its bounds have no derivative")
     return value.numpy()[()] if isinstance(value, Array) else value
 
 
 def arange(
-    start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None, *, device: str | None = None
+    start: Any = None,
+    stop: Any = None,
+    step: Any = None,
+    dtype: Any = None,
+    *,
+    device: str | None = None,
+    endpoint: bool = False,
 ) -> Array:
+    """With `endpoint`, the stop is included if a step lands on it."""
     if stop is None:
         start, stop = None, start
     if stop is None:
@@ -136,7 +145,9 @@ def arange(
     dtype = arguments.dtype("arange", dtype)
     if dtype.kind == "c":
         raise arguments.Unsupported("arange: a complex range is not lazy")
-    count = _steps(start, stop, step)
+    count = _steps(start, stop, step, endpoint)
+    if endpoint:
+        return placed(asarray(_iota(max(count, 0)) * step + start, dtype), device)
     if count <= 2:  # NumPy takes the first two as they are, and steps on by their difference
         return asarray(numpy.arange(start, stop, step, dtype=dtype), device=device)
     if dtype.kind == "b":
@@ -155,14 +166,14 @@ def arange(
     return placed(asarray(values, dtype), device)
 
 
-def _steps(start: Any, stop: Any, step: Any) -> int:
+def _steps(start: Any, stop: Any, step: Any, endpoint: bool) -> int:
     if step == 0:
         raise ZeroDivisionError("arange: the step is 0")
     with numpy.errstate(all="ignore"):
         steps = (stop - start) / step
     if not math.isfinite(steps):
         raise ValueError(f"arange: cannot count from {start} to {stop} by {step}")
-    return math.ceil(float(steps))
+    return math.floor(float(steps)) + 1 if endpoint else math.ceil(float(steps))
 
 
 def linspace(
@@ -218,6 +229,12 @@ def eye(
     shift = max(-rows, min(arguments.integer("eye", "k", k), columns))
     diagonal = _iota(rows)[:, None] + shift == _iota(columns)
     return placed(asarray(diagonal, _or_float(dtype), arguments.order("eye", order, "CF")), device)
+
+
+def offsets(shape: ShapeLike, dtype: Any = INDEX, *, device: str | None = None) -> Array:
+    """Each element's flat position."""
+    extents = arguments.shape("offsets", shape)
+    return placed(asarray(_iota(math.prod(extents)).reshape(extents), dtype), device)
 
 
 def _or_float(dtype: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy
 
 import lazyarr as la
-from lazyarr import arguments, fallback, small_work
+from lazyarr import arguments, fallback, small_calls
 from lazyarr.arrays import Access, Array, ArrayLike, Operator
 from lazyarr.conversion import asarray
 from lazyarr.recording import MAPS, constant, map_result, record_map
@@ -17,7 +17,7 @@ from lazyarr.scheduler.graph import HOT, Scalar
 from lazyarr.scheduler.operations import DType
 from lazyarr.scheduler.origin import Origin, caller
 from lazyarr.scheduler.primitives import Map
-from lazyarr.small import SmallArray
+from lazyarr.small import NUMBERS, SmallArray
 from lazyarr.strictness import USUAL, error_state, is_strict
 from lazyarr.views import broadcast_to
 from lazyarr.writing import deliver
@@ -44,11 +44,20 @@ def as_mask(name: str, where: ArrayLike) -> Array:
     return mask
 
 
-def _has_own_operators(x: object) -> bool:
+def has_own_operators(x: object) -> bool:
     """By NumPy's two conventions. A masked array, for one, must not lose its mask."""
     return type(x) not in _PLAIN and (
         getattr(x, "__array_ufunc__", 0) is None or getattr(x, "__array_priority__", 0) > 0
     )
+
+
+def foreign_operation(operator: Callable[..., Any], operands: tuple[Any, Any]) -> Array:
+    """With an operand that has its own operators. One that knows NumPy's protocols will come back to ours; any other,
+    such as a sparse matrix, knows only NumPy's arrays."""
+    overrides = [getattr(type(x), "__array_ufunc__", None) for x in operands if not isinstance(x, Array)]
+    if overrides[0] not in (None, numpy.ndarray.__array_ufunc__):
+        return NotImplemented  # type: ignore[no-any-return]
+    return fallback.call(operator, operands, {})  # type: ignore[no-any-return]
 
 
 def _repeats(count: Array, other: object) -> bool:
@@ -119,7 +128,10 @@ class Ufunc:
 
     def _apply(self, args: tuple[ArrayLike, ...], options: dict[str, Any]) -> Any:
         is_plain = len(args) == self.nin and not options and self.nout == 1
-        if is_plain and (small := small_work.call(self._numpy, args)) is not None:
+        if is_plain and NUMBERS.issuperset(map(type, args)) and not is_strict():
+            with numpy.errstate(all="ignore"):
+                return self._numpy(*args)  # with no array about, NumPy's own scalar is what a program expects
+        if is_plain and (small := small_calls.ufunc(self._numpy, args)) is not None:
             return small
         outs = args[self.nin :] or options.get("out")
         outs = (outs if isinstance(outs, tuple) else (outs,)) + (None,) * (self.nout - 1)
@@ -163,7 +175,8 @@ class Ufunc:
             return fallback.call(self._numpy.outer, (a, b), options)
         return self(la.asarray(a)[(..., *[None] * numpy.ndim(b))], la.asarray(b), **options)
 
-    def operator(self, reflected: bool = False) -> Operator:
+    def operator(self, on_numpy: Callable[..., Any] | None = None, reflected: bool = False) -> Operator:
+        """`on_numpy` is the same operator, for NumPy's arrays."""
         short_cuts = self._short_cuts
 
         def _operate(array: Array, other: ArrayLike) -> Array:
@@ -181,10 +194,12 @@ class Ufunc:
                         y = _new(Scalar)
                         y.value, y.dtype, y.label = convert(other), x.dtype, None
                         return map_result(op, y, x, shape, dtype) if reflected else map_result(op, x, y, shape, dtype)
-            if _has_own_operators(other) or (self.__name__ == "multiply" and _repeats(array, other)):
-                return NotImplemented  # type: ignore[no-any-return]
             args = (other, array) if reflected else (array, other)
-            if x.heat >= HOT and (small := small_work.call(self._numpy, args)) is not None:
+            if has_own_operators(other):
+                return foreign_operation(on_numpy or self._numpy, args)
+            if self.__name__ == "multiply" and _repeats(array, other):
+                return NotImplemented  # type: ignore[no-any-return]
+            if x.heat >= HOT and (small := small_calls.ufunc(self._numpy, args)) is not None:
                 return small
             try:
                 if not is_strict():
@@ -276,7 +291,7 @@ class Power(Ufunc):
         if not isinstance(exponent, Array):
             known: Any = scalar(exponent, dtypes[1], origin[2])
         else:
-            known = exponent.item() if not exponent.ndim and exponent.evaluated else None
+            known = exponent.item() if not exponent.ndim and exponent._cell.node.is_plain_data else None
         if known is not None and isinstance(base, Array):
             if dtypes[2].kind == "i" and known < 0 and base.size:
                 raise ValueError(f"{origin[2]}: integers cannot be raised to the negative power {known}")

@@ -5,11 +5,12 @@ from __future__ import annotations
 import operator
 import weakref
 from collections.abc import Iterable
+from sys import _getframe
 from typing import TYPE_CHECKING, Any
 
 import numpy
 
-from lazyarr import arguments
+from lazyarr import arguments, tape
 from lazyarr.arrays import Array
 from lazyarr.cell import Cell, view_node
 from lazyarr.devices import registry
@@ -18,7 +19,7 @@ from lazyarr.recording import placed_node
 from lazyarr.runner import evaluate, graph_lock, plan_nodes
 from lazyarr.scheduler.graph import Node
 from lazyarr.scheduler.operations import NDArray
-from lazyarr.scheduler.origin import caller
+from lazyarr.scheduler.origin import caller, is_users
 from lazyarr.scheduler.primitives import INPUT
 from lazyarr.scheduler.program import HOST
 from lazyarr.scheduler.window import Window, whole
@@ -68,6 +69,16 @@ def to_numpy(x: Array) -> NDArray:
     return export(*_stored(x))
 
 
+def to_foreign(x: Array) -> NDArray:
+    """For `__array__`. Another library would compute on with the value, and a derivative would silently lose that."""
+    if x._cell.node.marks and tape.tapes_of([x._cell.node]):
+        asker = _getframe(2)
+        package = asker.f_globals.get("__name__", "").partition(".")[0]
+        if not is_users(asker.f_code) and package not in ("numpy", "matplotlib", "lazyarr"):
+            raise TypeError(f"grad: a function of {package} has no derivative; use custom_vjp, or pass it x.numpy()")
+    return to_numpy(x)
+
+
 def to_scalar(x: Array) -> numpy.generic:
     node, window = _stored(x)
     return element(node, window.offset)
@@ -101,6 +112,8 @@ def _arrays(name: str, arguments: Iterable[Any]) -> list[Array]:
 
 
 def _stored(x: Array) -> tuple[Node, Window]:
+    if x._cell.node.marks:
+        tape.note_read(x._cell.node)
     node, window = _source(x)
     if not node.stored:
         evaluate([node])

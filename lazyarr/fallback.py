@@ -10,16 +10,19 @@ from typing import Any
 
 import numpy
 
-from lazyarr import evaluation, small_work
+from lazyarr import evaluation, small_calls, tape
 from lazyarr.arguments import DTYPES, Unsupported
 from lazyarr.arrays import Access, Array
+from lazyarr.cell import Cell
 from lazyarr.conversion import asarray
 from lazyarr.devices import settings
 from lazyarr.devices.counters import count
+from lazyarr.routing import SMALL
+from lazyarr.scheduler.graph import HOT, Node
 from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.window import Window
-from lazyarr.small import SmallArray, new_small
+from lazyarr.small import NUMBERS, SmallArray, new_small, warm
 from lazyarr.strictness import is_strict, located
 
 Function = Callable[..., Any]
@@ -27,8 +30,19 @@ Function = Callable[..., Any]
 # These write to their first argument without heeding that it is read-only. Others refuse, and are asked again.
 _WRITING_FIRST = frozenset({"at", "put"})
 _REFUSED_TO_WRITE = re.compile(r"read-only|writ(e)?able|output array is not acceptable", re.IGNORECASE)
-# Under a strict `errstate` the functions of these modules stay lazy.
-_NO_ARITHMETIC = {f"lazyarr.{name}" for name in ("conversion", "creation", "grids", "shadows", "standard", "views")}
+# Under a strict `errstate`, the functions of these modules fall back. Others compute nothing, or use ufuncs for it.
+_COMPUTING = {
+    f"lazyarr.{name}"
+    for names in (
+        "choices closeness contractions descriptive differences einstein fft histograms linalg nan_reductions",
+        "norms products reductions routines special triangles ufunc_methods",
+    )
+    for name in names.split()
+}
+# In a hot loop these still take the general way: they give views, may make large arrays of numbers, or write.
+_NEVER_AT_ONCE = {f"lazyarr.{name}" for name in ("creation", "grids", "shadows", "triangles", "ufunc_methods", "views")}
+PATIENCE = 32
+_streaks: dict[str, int] = {}
 _NUMBERS = frozenset({int, float, complex, bool})
 _PLAIN = _NUMBERS | {Array, SmallArray, numpy.ndarray, tuple, list, str, type(None)}
 
@@ -52,6 +66,7 @@ def call(
     targets = list(_leaves((options.get("out"), args[:1] if function.__name__ in _WRITING_FIRST else ())))
     if any(isinstance(x, Array | numpy.ndarray) and not x.flags.writeable for x in targets):  # type: ignore[union-attr]
         raise ValueError(f"{name}: the destination is read-only")
+    states = [x._cell.node for x in lazy] if tape.tapes_of([x._cell.node for x in lazy]) else []
     attempt = partial(_attempt, function, args, options, lazy, deep=not runs_once)
     writable = [x for x in lazy if x._access is Access.WRITABLE]
     try:
@@ -63,13 +78,40 @@ def call(
     if is_counted and not lazy and any(isinstance(x, numpy.ndarray) for x in _leaves(result)):
         _note_host_step(name)
     pairs += [(x, x) for x in _leaves(given) if isinstance(x, numpy.ndarray)]
-    return _mapped(partial(_taken_in, given=pairs, lazily=lazy_results), result)
+    result = _mapped(partial(_taken_in, given=pairs, lazily=lazy_results or bool(states)), result)
+    _pass_on_heat(name, lazy, [x for x in _leaves(result) if isinstance(x, Array)])
+    return _off_the_tape(result, lazy, states, name) if states else result
+
+
+def _pass_on_heat(name: str, given: list[Array], results: list[Array]) -> None:
+    """Small results are hot if an argument is, or if the function keeps giving them, as a draw in a loop does."""
+    is_small = bool(results) and all(x._cell.node.size <= SMALL for x in results)
+    _streaks[name] = streak = _streaks.get(name, 0) + 1 if is_small else 0
+    if is_small and (streak > PATIENCE or small_calls.heat_of(given) >= HOT):
+        for x in results:
+            warm(x._cell.node, HOT)
+
+
+def _off_the_tape(result: Any, lazy: list[Array], states: list[Node], name: str) -> Any:
+    """Mark what the call gave or wrote to as having no derivative. `states` are its arguments' nodes from before."""
+    for x, state in zip(lazy, states, strict=True):
+        if x._cell.node is not state:
+            x._cell.node = tape.without_derivative(x._cell.node, states, name)
+
+    def marked(value: Any) -> Any:
+        is_number = type(value) in NUMBERS and isinstance(value, numpy.inexact)
+        x = asarray(value)[()] if is_number else value
+        if not isinstance(x, Array) or any(x._cell is each._cell for each in lazy):
+            return x
+        return Array(Cell(tape.without_derivative(x._cell.node, states, name)), x._window, x._access)
+
+    return _mapped(marked, result)
 
 
 def instead(function: Function, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """`call`, for a function that is usually lazy, and so gives a 0-d array where NumPy has a scalar."""
     result = call(function, args, options)
-    is_scalar = isinstance(result, numpy.generic) and result.dtype in DTYPES
+    is_scalar = type(result) in NUMBERS and isinstance(result, numpy.generic)
     return new_small(result) if is_scalar and any(isinstance(x, Array) for x in args) else result
 
 
@@ -88,11 +130,11 @@ def backed(native: Function, numpys: Function, module: str = "lazyarr", converts
 
     One that `converts` takes any kind of array.
     """
-    taken = small_work.ARRAYS_TAKEN.get(native.__name__, 0) if native.__name__ == numpys.__name__ else 0
-    computes = native.__module__ not in _NO_ARITHMETIC
+    is_quick = native.__module__ not in _NEVER_AT_ONCE or native.__name__.endswith("_like")
+    computes = native.__module__ in _COMPUTING
 
     def function(*args: Any, **options: Any) -> Any:
-        if taken and (small := small_work.call(numpys, args[:taken], *args[taken:], **options)) is not None:
+        if is_quick and (small := small_calls.call(numpys, args, options)) is not None:
             return small
         is_foreign = not converts and (any(map(_has_foreign, args)) or any(map(_has_foreign, options.values())))
         if not is_foreign and not (computes and is_strict()):

@@ -25,7 +25,10 @@ from lazyarr.writing import deliver
 Norm = str | None
 Sizes = Sequence[int] | None
 
-_OPPOSITE = {None: "forward", "backward": "forward", "forward": "backward"}
+
+def opposite(norm: Norm) -> Norm:
+    """The scaling that the other direction needs, to be this one's transpose."""
+    return {None: "forward", "backward": "forward", "forward": "backward"}.get(norm, norm)
 
 
 def fft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: Norm = None, out: Array | None = None) -> Array:
@@ -45,11 +48,11 @@ def irfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: Norm = None,
 
 
 def hfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: Norm = None, out: Array | None = None) -> Array:
-    return irfft(conjugated(asarray(a)), n, axis, _OPPOSITE.get(norm, norm), out)
+    return irfft(conjugated(asarray(a)), n, axis, opposite(norm), out)
 
 
 def ihfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: Norm = None, out: Array | None = None) -> Array:
-    return deliver(conjugated(rfft(a, n, axis, _OPPOSITE.get(norm, norm))), out, caller("ihfft", 1), "same_kind")
+    return deliver(conjugated(rfft(a, n, axis, opposite(norm))), out, caller("ihfft", 1), "same_kind")
 
 
 def fftn(a: ArrayLike, s: Sizes = None, axes: Sizes = None, norm: Norm = None, out: Array | None = None) -> Array:
@@ -66,8 +69,9 @@ def rfftn(a: ArrayLike, s: Sizes = None, axes: Sizes = None, norm: Norm = None, 
 
 
 def irfftn(a: ArrayLike, s: Sizes = None, axes: Sizes = None, norm: Norm = None, out: Array | None = None) -> Array:
-    *others, last = _lengths(a, s, axes)
-    return _transformed(a, [*(("ifft", *each) for each in others), ("irfft", *last)], norm, out)
+    *others, (n, last) = _lengths(a, s, axes)
+    final = "irfft", 2 * (n - 1) if s is None and n else n, last
+    return _transformed(a, [*(("ifft", *each) for each in others), final], norm, out)
 
 
 def fft2(a: ArrayLike, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = None, out: Array | None = None) -> Array:
@@ -122,7 +126,7 @@ def _lengths(a: ArrayLike, s: Sizes, axes: Sizes) -> list[tuple[int | None, int]
     along = list(range(len(shape)) if axes is None else axes)
     if not along or (s is not None and len(s) != len(along)):
         raise arguments.Unsupported("a transform needs axes, and a size for each")
-    sizes = [None] * len(along) if s is None else s
+    sizes = [-1] * len(along) if s is None else s
     return [(shape[axis] if n == -1 else n, axis) for n, axis in zip(sizes, along, strict=True)]
 
 

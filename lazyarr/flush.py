@@ -88,9 +88,9 @@ def note_summary(node: Node) -> None:
         summaries.remember(node)
 
 
-def try_to_store(node: Node) -> None:
+def try_to_store(*nodes: Node) -> None:
     if not _state.suspended:
-        _try_to_evaluate([node])
+        _try_to_evaluate(list(nodes))
 
 
 def _flush_deep(newest: Node) -> None:

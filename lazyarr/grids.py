@@ -10,9 +10,9 @@ import numpy
 
 from lazyarr import arguments
 from lazyarr.arrays import Array, ArrayLike
+from lazyarr.choices import side_by_side
 from lazyarr.conversion import asarray
 from lazyarr.creation import arange, empty
-from lazyarr.elementwise import where
 from lazyarr.scheduler.operations import DType
 from lazyarr.views import broadcast_to
 
@@ -108,9 +108,4 @@ def _dense(lines: Sequence[Array], dtype: DType) -> Array:
     """A choice by the first index. `stack` would give the same values, but store them."""
     if not lines:
         return empty(0, dtype)
-    component = _along(arange(len(lines)), 0, len(lines) + 1)
-    first, *others = _open([asarray(line, dtype) for line in lines])
-    grid = first[None]
-    for axis, line in enumerate(others, 1):
-        grid = where(component == axis, line, grid)
-    return asarray(grid, order="C")
+    return asarray(side_by_side([line[None] for line in _open([asarray(line, dtype) for line in lines])], 0), order="C")

@@ -48,7 +48,7 @@ def read(x: Array, key: Any) -> Array:
         return _gather(x, selection, caller("getitem"), lookups_outermost=True)
     if not selection.is_element:
         return view(x, selection.window)
-    if x._cell.node.stored:
+    if x._cell.node.is_plain_data:
         return result(Scalar(element(x._cell.node, selection.window.offset)))
     return result(node_of(view(x, selection.window), caller("getitem")))
 
@@ -71,7 +71,7 @@ def combine(ufunc: numpy.ufunc, x: Array, key: Any, value: ArrayLike) -> None:
     """`ufunc.at(x, key, value)`."""
     origin, values, selection = caller(ufunc.__name__), asarray(value), _select(x, key)
     writing.check_writable(x, origin[2])
-    if not selection.lookups or values.dtype.kind == "c" != x.dtype.kind:
+    if not selection.lookups or (values.dtype.kind == "c" and x.dtype.kind != "c"):
         raise arguments.Unsupported("at: only index arrays are lazy")
     ufunc.at(numpy.empty(0, x.dtype), [], numpy.empty(0, values.dtype))  # which checks the dtypes
     _scatter(x, selection, values, origin, ufunc)

@@ -16,6 +16,7 @@ import numpy
 from lazyarr import arguments, evaluation, library
 from lazyarr.arrays import Array, ArrayLike
 from lazyarr.conversion import asarray
+from lazyarr.scheduler.origin import is_users
 
 
 def solve(a: ArrayLike, b: ArrayLike) -> Array:
@@ -44,8 +45,8 @@ def routine(name: str) -> Callable[..., Any]:
 
 
 def _on_stacks(name: str, stacks: list[Array], options: dict[str, Any]) -> Any:
-    if any(x.ndim < 2 or not x.size for x in stacks):
-        raise arguments.Unsupported(f"{name}: only matrices with elements are lazy")
+    if any(x.ndim < 2 or not x.size for x in stacks) or any(map(numpy.ndim, options.values())):
+        raise arguments.Unsupported(f"{name}: only matrices with elements, and options that are numbers, are lazy")
     ndim = max(x.ndim for x in stacks)
     stand_ins = [numpy.empty((0, *[1] * (ndim - x.ndim), *x.shape), x.dtype) for x in stacks]
     results = library.like_numpy(f"linalg.{name}", stacks, stand_ins, dropped=1, **options)
@@ -55,18 +56,17 @@ def _on_stacks(name: str, stacks: list[Array], options: dict[str, Any]) -> Any:
 
 
 def _error_is_awaited() -> bool:
-    """Whether the calling function has a `try`, or any on the stack names `LinAlgError`.
+    """Whether a function of the user's on the stack has a `try`, or any names `LinAlgError`.
 
     Programs find out whether a matrix is singular or definite by catching that error, and later would be too late.
     """
     frame: FrameType | None = _getframe()
-    while frame and frame.f_globals.get("__package__") == "lazyarr":
+    while frame:
+        code, package = frame.f_code, frame.f_globals.get("__package__")
+        if package != "lazyarr" and ("LinAlgError" in code.co_names or (is_users(code) and _has_try(code))):
+            return True
         frame = frame.f_back
-    if frame and _has_try(frame.f_code):
-        return True
-    while frame and "LinAlgError" not in frame.f_code.co_names:
-        frame = frame.f_back
-    return frame is not None
+    return False
 
 
 @lru_cache(maxsize=1024)

@@ -40,7 +40,8 @@ def like_numpy(
     with numpy.errstate(all="ignore"):
         answer = call_numpy(name, *stand_ins, **options)
     wanted = [(each.shape[dropped:], each.dtype) for each in results_in(answer)]
-    op, parents = Library(name, tuple(options.items()), is_dear=True), [node_of(x, origin) for x in operands]
+    op = Library(name, tuple(options.items()), is_dear=True, spelling=repr(options))
+    parents = [node_of(x, origin) for x in operands]
     if not isinstance(answer, tuple):
         return result(step(op, parents, *wanted[0], origin))
     return _shaped_like(answer, map(result, _unpacked(op, parents, wanted, origin)))

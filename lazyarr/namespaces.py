@@ -15,6 +15,7 @@ import numpy
 from lazyarr import fallback, shadows
 
 CONVERTING = ("array", "asarray", "ascontiguousarray", "ndim", "require", "shape", "size")
+OWN_MODULES = "nn", "signal", "sparse"  # that NumPy lacks
 UNCHANGED = ("numpy.ctypeslib", "numpy.f2py")  # their arrays must be NumPy's own
 
 
@@ -36,6 +37,8 @@ def mirror(source: ModuleType, names: dict[str, Any]) -> Callable[[str], Any]:
     def find(name: str) -> Any:
         if name.startswith("_") and name not in ("__all__", *getattr(source, "__all__", ())):
             raise AttributeError(f"module {home!r} has no attribute {name!r}")
+        if home == "lazyarr" and name in OWN_MODULES:
+            return import_module(f"lazyarr.{name}")
         thing = getattr(source, name)
         if isinstance(thing, ModuleType) and thing.__name__.startswith("numpy."):
             thing = import_module("lazyarr" + thing.__name__.removeprefix("numpy"))

@@ -6,10 +6,11 @@ import operator
 
 import numpy
 
-from lazyarr import small_work, ufuncs
+import lazyarr as la
+from lazyarr import small_calls, small_indexing, ufuncs  # noqa: F401
 from lazyarr.arrays import Access, Array, ArrayLike, Operator
 from lazyarr.creation import full_like
-from lazyarr.dispatch import Ufunc
+from lazyarr.dispatch import Ufunc, foreign_operation, has_own_operators
 from lazyarr.small import SmallArray
 
 ARITHMETIC = {
@@ -37,7 +38,7 @@ COMPARISONS = {
 
 
 def _in_place(name: str, ufunc: Ufunc) -> Operator:
-    plain, small, scalar = ufunc.operator(), getattr(SmallArray, f"__{name}__"), Access.SCALAR
+    plain, small, scalar = getattr(Array, f"__{name}__"), getattr(SmallArray, f"__{name}__"), Access.SCALAR
     at_once = None if name == "pow" else getattr(operator, f"__i{name}__")  # a power may fail half way
 
     def _operate(self: Array, other: ArrayLike) -> Array:
@@ -45,13 +46,13 @@ def _in_place(name: str, ufunc: Ufunc) -> Operator:
             if type(self._data) is not numpy.ndarray:
                 return small(self, other)  # type: ignore[no-any-return]
         elif self._access is scalar:
-            return plain(self, other)
-        return self if at_once and small_work.update(at_once, self, other) else ufunc(self, other, out=self)
+            return plain(self, other)  # type: ignore[no-any-return]
+        return self if at_once and small_calls.update(at_once, self, other) else ufunc(self, other, out=self)
 
     return _operate
 
 
-_power = ufuncs.power.operator()
+_power = ufuncs.power.operator(operator.pow)
 
 
 def _pow(self: Array, exponent: ArrayLike) -> Array:
@@ -60,24 +61,30 @@ def _pow(self: Array, exponent: ArrayLike) -> Array:
 
 
 def _equality(ufunc: Ufunc, with_none: bool) -> Operator:
-    compare = ufunc.operator()
+    compare = ufunc.operator(operator.ne if with_none else operator.eq)
 
     def _operate(self: Array, other: ArrayLike) -> Array:
-        return full_like(self, with_none, bool) if other is None else compare(self, other)
+        return full_like(self, with_none, bool) if isinstance(other, str | None) else compare(self, other)
 
     return _operate
+
+
+def _product(a: ArrayLike, b: ArrayLike) -> Array:
+    is_foreign = has_own_operators(a) or has_own_operators(b)
+    return foreign_operation(operator.matmul, (a, b)) if is_foreign else la.matmul(a, b)
 
 
 def _give(name: str, general: Operator, reflected: bool = False) -> None:
     method = f"__{'r' * reflected}{name}__"
     setattr(Array, method, general)
-    setattr(SmallArray, method, small_work.operator(getattr(operator, f"__{name}__"), general, reflected))
+    setattr(SmallArray, method, small_calls.operator(getattr(operator, f"__{name}__"), general, reflected))
 
 
 _SPECIAL = {"pow": _pow, "eq": _equality(ufuncs.equal, False), "ne": _equality(ufuncs.not_equal, True)}
 
 for _name, _ufunc in (ARITHMETIC | COMPARISONS).items():
-    _give(_name, _SPECIAL.get(_name) or _ufunc.operator())
+    _give(_name, _SPECIAL.get(_name) or _ufunc.operator(getattr(operator, f"__{_name}__")))
 for _name, _ufunc in ARITHMETIC.items():
-    _give(_name, _ufunc.operator(reflected=True), reflected=True)
+    _give(_name, _ufunc.operator(getattr(operator, f"__{_name}__"), reflected=True), reflected=True)
     setattr(Array, f"__i{_name}__", _in_place(_name, _ufunc))
+Array.__matmul__, Array.__rmatmul__ = _product, lambda self, other: _product(other, self)

@@ -33,7 +33,10 @@ def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any)
     x = asarray(array)
     widths = _widths(pad_width, x.ndim)
     if mode == "constant":
-        fills = asarray(kwargs.get("constant_values", 0))
+        fills = asarray(given := kwargs.get("constant_values", 0))
+        if not isinstance(given, Array) and x.dtype.kind in "iu" and any(map(any, widths)):
+            for each in numpy.ravel(given):
+                numpy.empty(1, x.dtype)[:] = each  # which refuses one that does not fit
         _check_pairs("constant_values", fills.shape, x.ndim)
         fills = broadcast_to(asarray(fills, x.dtype), (x.ndim, 2))
     elif any(not extent and any(pair) for extent, pair in zip(x.shape, widths, strict=True)):

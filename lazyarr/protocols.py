@@ -19,7 +19,7 @@ def numpy_ufunc(ufunc: numpy.ufunc, method: str, inputs: tuple[Any, ...], option
     lazy = _lazy_form(ufunc)
     if lazy is not None and method != "reduceat" and hasattr(lazy, method):
         return getattr(lazy, method)(*inputs, **options)
-    return fallback.call(getattr(ufunc, method), inputs, options, lazy_results=False)
+    return fallback.call(ufunc if method == "__call__" else getattr(ufunc, method), inputs, options, lazy_results=False)
 
 
 def numpy_function(function: Function, types: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:

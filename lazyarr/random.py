@@ -1,20 +1,33 @@
-"""`numpy.random` for lazy arrays: NumPy draws the numbers, so a seed gives NumPy's stream."""
+"""`numpy.random` for lazy arrays. Uniform, normal and integer arrays are drawn in kernels, and the rest by NumPy.
+
+`Generator(bit_generator)` and `RandomState(seed)` give NumPy's own streams.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial, update_wrapper
 from typing import Any, TypeVar
 
 import numpy.random
 
-from lazyarr import fallback
+from lazyarr import arguments, fallback
+from lazyarr.arrays import Array, ArrayLike
+from lazyarr.choices import side_by_side
+from lazyarr.conversion import asarray
+from lazyarr.distributions import Distributions, OneNumber
 from lazyarr.namespaces import mirror
+from lazyarr.scheduler import draws
 
 Kind = TypeVar("Kind")
+
+_AT = 0xA7 << 24  # sets the streams of `at` apart from those of `spawn`
 
 
 class _StandsForNumPys(type):
     def __instancecheck__(cls, x: object) -> bool:
-        return isinstance(x, cls.__base__) if cls.__module__ == __name__ else super().__instancecheck__(x)  # type: ignore[arg-type]
+        (base,) = cls.__bases__[-1:]
+        return isinstance(x, base) if cls.__module__ == __name__ != base.__module__ else super().__instancecheck__(x)
 
 
 def _with_lazy_results(kind: type[Kind]) -> type[Kind]:
@@ -29,7 +42,7 @@ def _with_lazy_results(kind: type[Kind]) -> type[Kind]:
 @_with_lazy_results
 class Generator(numpy.random.Generator, metaclass=_StandsForNumPys):
     def __reduce__(self) -> tuple[Any, ...]:
-        return Generator, (self.bit_generator,)
+        return type(self), (self.bit_generator,)
 
 
 @_with_lazy_results
@@ -38,13 +51,108 @@ class RandomState(numpy.random.RandomState, metaclass=_StandsForNumPys):
         return RandomState, (self._bit_generator,), self.get_state(legacy=False)
 
 
+def _drawn(lazy: Callable[..., Array], numpys: Callable[..., Any] | None, args: Any, options: Any) -> Any:
+    if numpys is None:
+        return lazy(*args, **options)
+    try:
+        return lazy(*args, **options)
+    except OneNumber:
+        return numpys(*args, **options)
+    except arguments.Unsupported:
+        return fallback.call(numpys, args, options)
+
+
+def _named(function: Any, name: str) -> Any:
+    function.__code__ = function.__code__.replace(co_name=name)  # plans and errors name a call by its frame
+    return update_wrapper(function, getattr(Distributions, name), ("__doc__",), ())
+
+
+def _method(name: str) -> Any:
+    def method(self: LazyGenerator, *args: Any, **options: Any) -> Any:
+        numpys = getattr(numpy.random.Generator, name, None)
+        legacy = numpys or getattr(numpy.random.RandomState, name, None)
+        owner = self if numpys else legacy and numpy.random.RandomState(self.bit_generator)
+        return _drawn(getattr(self._lazy, name), legacy and legacy.__get__(owner), args, options)
+
+    return _named(method, name)
+
+
+def _function(name: str, lazy_name: str) -> Any:
+    def function(*args: Any, **options: Any) -> Any:
+        return _drawn(getattr(_global, lazy_name), getattr(numpy.random, name, None), args, options)
+
+    function.__name__ = function.__qualname__ = name
+    return _named(function, lazy_name)
+
+
+class LazyGenerator(Generator):
+    """What `default_rng(seed)` gives."""
+
+    def __init__(self, bit_generator: numpy.random.BitGenerator) -> None:
+        super().__init__(bit_generator)
+        self._lazy = Distributions(lambda: bit_generator)
+
+    def at(self, counter: int) -> LazyGenerator:
+        """A generator that depends on this one's seed and the counter alone, whatever has been drawn."""
+        seed: Any = self.bit_generator.seed_seq
+        number = arguments.integer("at", "the counter", counter)
+        if not 0 <= number < 2**64:
+            raise ValueError(f"at: the counter must be from 0 up to 2**64, not {number}")
+        path = (*seed.spawn_key, _AT, number & 0xFFFFFFFF, number >> 32)
+        return LazyGenerator(numpy.random.PCG64(numpy.random.SeedSequence(seed.entropy, spawn_key=path)))
+
+
+_LIKE = "rand_like", "randn_like", "randint_like"
+_SHARED = "random", "standard_normal", "uniform", "normal", "permutation", "rand", "randn", "randint", *_LIKE
+_global = Distributions(numpy.random.mtrand.get_bit_generator)
+
+for _name in (*_SHARED, "integers"):
+    setattr(LazyGenerator, _name, _method(_name))
+globals().update({name: _function(name, name) for name in _SHARED})
+globals().update({name: _function(name, "random") for name in ("random_sample", "ranf", "sample")})
+
+
 def default_rng(seed: Any = None) -> Any:
-    if type(seed) is Generator:
+    """Given a bit generator or one of NumPy's generators, it goes on with NumPy's own stream."""
+    if isinstance(seed, Generator) and type(seed) is not numpy.random.Generator:
         return seed
-    return Generator(fallback.call(numpy.random.default_rng, (seed,), {}).bit_generator)
+    kind = Generator if isinstance(seed, Generator | RandomState | numpy.random.BitGenerator) else LazyGenerator
+    return kind(fallback.call(numpy.random.default_rng, (seed,), {}).bit_generator)
+
+
+def threefry4x32(key: ArrayLike, counter: ArrayLike) -> Array:
+    """Threefry-4x32-20 of uint32 words along the last axis. The other axes broadcast."""
+    words = draws.threefry(*(_words("threefry4x32", x) for x in (key, counter)))
+    return side_by_side(words)
+
+
+def bits_to_uniform(bits: ArrayLike, dtype: Any, packed: bool = True) -> Array:
+    """Floats from 0 up to 1, for blocks of four uint32 words along the last axis.
+
+    A block gives four float32 or two float64 along that axis, or if not `packed` just the first, without the axis.
+    """
+    words, wanted = _words("bits_to_uniform", bits), arguments.dtype("bits_to_uniform", dtype)
+    if wanted.char not in "fd":
+        raise TypeError(f"bits_to_uniform: gives float32 or float64, not {wanted}")
+    pairs = zip(words, words, strict=True) if wanted.char == "f" else (words[:2], words[2:])
+    floats = list(map(partial(_fraction, wanted), pairs))
+    return side_by_side(floats) if packed else floats[0][..., 0]
+
+
+def _fraction(dtype: Any, pair: Any) -> Any:
+    return draws.fraction(draws.NUMPY, pair[0], pair[1], dtype)
+
+
+def _words(name: str, given: ArrayLike) -> list[Array]:
+    x = asarray(given, None if hasattr(given, "dtype") else numpy.uint32)
+    if x.dtype != numpy.uint32:
+        raise TypeError(f"{name}: words must be uint32, not {x.dtype}")
+    if x.shape[-1:] != (4,):
+        raise ValueError(f"{name}: the last axis must have 4 words, but the shape is {x.shape}")
+    return [x[..., place, None] for place in range(4)]
 
 
 get_state = numpy.random.get_state  # a state is handed back to NumPy, not computed with
 
-__all__ = list(numpy.random.__all__)
+__all__ = [*numpy.random.__all__, *_LIKE, "bits_to_uniform", "threefry4x32"]
 __getattr__ = mirror(numpy.random, globals())

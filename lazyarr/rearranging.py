@@ -12,7 +12,7 @@ from lazyarr.arrays import Array, ArrayLike
 from lazyarr.conversion import array, asarray
 from lazyarr.elementwise import where
 from lazyarr.grids import indices as index_grids
-from lazyarr.indexing import counter, gathered
+from lazyarr.indexing import counter, gathered, take
 from lazyarr.layout import order_like
 from lazyarr.scheduler.origin import caller
 from lazyarr.views import broadcast_to, expand_dims
@@ -50,13 +50,18 @@ def tile(A: ArrayLike, reps: ShapeLike) -> Array:
 
 
 def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
-    if numpy.shape(repeats) not in ((), (1,)) or (counts := numpy.asarray(repeats)).dtype.kind not in "iu":
-        raise arguments.Unsupported("repeat: only one integer count is lazy")
-    (count,) = arguments.shape("repeat", counts)
-    x = asarray(a)
+    x, counts = asarray(a), numpy.asarray(repeats)
+    if counts.dtype.kind not in "iu" or counts.ndim > 1:
+        raise arguments.Unsupported("repeat: only a list of integer counts is lazy")
     if axis is None or not x.ndim:
         x = x.reshape(-1)
     axis = arguments.axis("repeat", 0 if axis is None else axis, x.ndim)
+    if counts.size != 1:
+        try:
+            return take(x, asarray(numpy.arange(x.shape[axis]).repeat(counts), copy=False), axis)
+        except ValueError as error:
+            raise arguments.renamed(error, "repeat") from None
+    (count,) = arguments.shape("repeat", counts)
     before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     runs = broadcast_to(expand_dims(x, axis + 1), (*before, extent, count, *after))
     return runs.copy().reshape((*before, extent * count, *after))

@@ -11,7 +11,7 @@ from numpy.exceptions import ComplexWarning
 
 from lazyarr import arguments, flush, summaries
 from lazyarr.arrays import Access, Array
-from lazyarr.cell import Cell, empty_node, in_buffer, part_node, view_node
+from lazyarr.cell import Cell, empty_node, part_node, view_node
 from lazyarr.devices import settings
 from lazyarr.elements import element, export
 from lazyarr.flush import SUSPECT_BYTES, WATCHED_DEPTH
@@ -23,6 +23,7 @@ from lazyarr.scheduler.origin import Origin, caller, warn_at
 from lazyarr.scheduler.primitives import INPUT, Map
 from lazyarr.scheduler.window import Shape, Window, whole
 from lazyarr.strictness import is_strict, located
+from lazyarr.tape import twin
 
 MAPS = {name: Map(name) for name in OPERATIONS}
 SUMMARISED_SIZE = 1 << 13  # elements; a smaller array costs little to keep or to copy
@@ -56,6 +57,7 @@ def map_result(op: Map, x: Node, y: Node | None, shape: Shape, dtype: DType) -> 
     node.computed = False
     node.data = None
     node.heat = 0
+    node.marks = ()
     if y is None:
         node.parents = (x,)
         node.depth = depth = x.depth + 1
@@ -66,6 +68,8 @@ def map_result(op: Map, x: Node, y: Node | None, shape: Shape, dtype: DType) -> 
         node.depth = depth = (x.depth if x.depth > y.depth else y.depth) + 1
         node.pinned = pinned = x.pinned + y.pinned
         node.device = x.device or y.device
+    if x.marks or (y is not None and y.marks):
+        node.inherit_marks(op, node.parents)
     array = _new(Array)
     array._cell = cell = _new(Cell)
     array._window = None
@@ -151,12 +155,7 @@ def placed_node(node: Node, device: str | None, origin: Origin) -> Node:
     """The node's value on a device, if one is named."""
     if device is None or device == node.device:
         return node
-    node = in_buffer(node)
-    if node.op is INPUT:
-        moved = Node(INPUT, (), node.shape, node.dtype, origin).store(dict(node.buffers))
-        moved.label = node.label
-    else:
-        moved = Node(MAPS["cast"], (node,), node.shape, node.dtype, origin)
+    moved = twin(node, origin)
     moved.device = device
     return moved
 
@@ -164,7 +163,7 @@ def placed_node(node: Node, device: str | None, origin: Origin) -> Node:
 def record_map(op: Map, operands: Sequence[Array], dtypes: Sequence[DType], origin: Origin) -> Array:
     """`dtypes` has what each operand is cast to, and then the result's."""
     shape, order, in_order = _alignment(origin[2], *[x._layout[:2] for x in operands])
-    if not shape and all(x._cell.node.stored for x in operands) and not settings.always_compile():
+    if not shape and all(x._cell.node.is_plain_data for x in operands) and not settings.always_compile():
         return _compute_now(op, operands, dtypes, origin)
     if 0 in shape:
         return result(empty_node(shape, dtypes[-1]))

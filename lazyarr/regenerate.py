@@ -26,7 +26,7 @@ def gather(source: Node, window: Window, moved_by: Array, origin: Origin) -> Arr
     """What `Gather(window)` would give, as an array that broadcasts to it; None if the source should be stored."""
     if not source.shape or source.nbytes < MIN_BYTES or source.size < window.size or source.depth > MAX_DEPTH:
         return None
-    recipe = _recipe(source)
+    recipe = None if source.marks else _recipe(source)
     if recipe is None:
         return None
     positions = moved_by.astype(INDEX, copy=False) + window.offset

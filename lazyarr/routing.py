@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from lazyarr.scheduler.plan import Plan
 
 TINY = 4096  # elements; up to here NumPy is done before a kernel would have started
+SMALL = 1 << 15  # and up to here, about as soon as an operation would have been recorded and planned
 
 
 class Request(NamedTuple):
@@ -67,7 +68,7 @@ class Route:
             self._held_in = {value: tuple(node.buffers) for value, node in enumerate(nodes) if node.op is INPUT}
             wanted = request.deliveries
             self._wanted_in = [(value, wanted[nodes[value]]) for value in program.results if nodes[value] in wanted]
-        self.tiny = request.device != "numpy" and self._is_tiny()
+        self.tiny = request.device != "numpy" and self.is_within(TINY)
 
     @property
     def devices(self) -> dict[str, Device]:
@@ -110,11 +111,12 @@ class Route:
                 memories[operand] = memories[value]
         return tuple(memories)
 
-    def _is_tiny(self) -> bool:
+    def is_within(self, elements: int) -> bool:
+        """Whether NumPy could do all of the work, and no operation is larger."""
         if settings.always_compile() or any(HOST not in memories for memories in self._held_in.values()):
             return False
         on_host = self._devices.keys() == {HOST}
-        return all(_work(each, self._program, on_host) <= TINY for each in self._program.instructions)
+        return all(_work(each, self._program, on_host) <= elements for each in self._program.instructions)
 
 
 def _is_cheaper_to_move_first(node: Node) -> bool:

@@ -23,7 +23,7 @@ from lazyarr.scheduler.trace import Trace, trace
 if TYPE_CHECKING:
     from lazyarr.scheduler.plan import Plan
 
-EVAL_HEAT = HOT // 64
+EVAL_HEAT = HOT // 16
 
 # Guards the graph while it is traced or results are stored, but not while steps run.
 graph_mutex = threading.RLock()  # the same lock, and quicker to take
@@ -99,7 +99,7 @@ def _attempt(request: Request, memory_limit: int | None) -> Exception | None:
         for node in nodes:
             if node.parents:
                 node.computed = True
-        if route.tiny:
+        if route.tiny or (request.device == "cpu" and route.is_within(routing.SMALL)):
             _heat(nodes)
     except DataError as failure:
         return _blamed(nodes[failure.value], failure.error)
@@ -153,8 +153,8 @@ def _check_limit(plan: Plan, limit: int) -> None:
 
 
 def _heat(nodes: list[Node]) -> None:
-    """A loop of tiny evaluations gets hot, even if each starts from the last one's results; a deep one at once."""
-    stored = [node for node in nodes if node.op is INPUT and node.device is None and node.size <= routing.TINY]
+    """A loop of small evaluations gets hot, even if each starts from the last one's results; a deep one at once."""
+    stored = [node for node in nodes if node.op is INPUT and node.device is None and node.size <= routing.SMALL]
     heat = HOT if len(nodes) >= HOT else EVAL_HEAT + max((node.heat for node in stored if node.heat < HOT), default=0)
     for node in stored:
         node.heat = max(node.heat, heat)

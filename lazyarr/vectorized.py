@@ -68,10 +68,11 @@ class vectorize(numpy.vectorize):
         return list(map(asarray, args))
 
     def _recorded(self, operands: list[Array], size: int) -> Any:
-        origin, given = caller("vectorize"), [x.dtype for x in operands]
-        wide = [dtype if dtype == numpy.uint64 else _WIDE[dtype.kind] for dtype in given]
+        if any(x.dtype == numpy.uint64 for x in operands):
+            raise arguments.Unsupported("vectorize: Numba makes floats of uint64")
+        origin, wide = caller("vectorize"), [_WIDE[x.dtype.kind] for x in operands]
         rows = _rows(self.pyfunc, tuple(wide), size) if size else []
-        wanted = [arguments.dtype("vectorize", each) for each in self.otypes or self._dtypes(rows, given, wide)]
+        wanted = [arguments.dtype("vectorize", each) for each in self.otypes or self._dtypes(rows, operands)]
         if not rows or len(wanted) != len(rows):
             raise arguments.Unsupported("vectorize: Numba cannot compile the function")
         results = [
@@ -80,15 +81,14 @@ class vectorize(numpy.vectorize):
         ]
         return results[0] if len(results) == 1 else tuple(results)
 
-    def _dtypes(self, rows: Rows, given: list[DType], wide: list[DType]) -> list[DType]:
-        """Numba's, narrowed as a call on NumPy's own scalars shows: a float32 times 2.0 is a float32."""
+    def _dtypes(self, rows: Rows, operands: list[Array]) -> list[DType]:
+        """Numba's for wide operands. For others, only NumPy's way tells: a call on the first elements."""
         found = [dtype for _, dtype in rows]
-        if rows and given != wide:
-            with suppress(Exception), numpy.errstate(all="ignore"):
-                answer = self.pyfunc(*(dtype.type(1) for dtype in given))
-                tried = [numpy.asarray(each).dtype for each in (answer if len(rows) > 1 else [answer])]
-                return [a if _WIDE[a.kind] == _WIDE[b.kind] else b for a, b in zip(tried, found, strict=True)]
-        return found
+        if not rows or all(x.itemsize == _WIDE[x.dtype.kind].itemsize > 1 for x in operands):
+            return found
+        answer = self.pyfunc(*(x[(0,) * x.ndim].numpy()[()] for x in operands))
+        tried = [numpy.asarray(each).dtype for each in (answer if len(rows) > 1 else [answer])]
+        return [b if a.kind in "biu" and b.kind in "fc" else a for a, b in zip(tried, found, strict=True)]
 
 
 def _rows(function: Any, dtypes: tuple[DType, ...], size: int) -> Rows:
@@ -105,7 +105,7 @@ def _rows(function: Any, dtypes: tuple[DType, ...], size: int) -> Rows:
                 _compiled.popitem(last=False)
                 _versions.clear()
             try:
-                operations = scalar_functions.operations(snapshot.function, dtypes)
+                operations = scalar_functions.operations(snapshot.function, dtypes, snapshot.copies.values())
             except scalar_functions.NotCompilable:
                 operations = []
             _versions[family] += 1

@@ -15,7 +15,7 @@ from lazyarr.conversion import asarray
 from lazyarr.elements import element, set_element
 from lazyarr.layout import common_order
 from lazyarr.recording import cast_node, node_of, placed_node, unborrowed, view
-from lazyarr.routing import TINY
+from lazyarr.routing import SMALL
 from lazyarr.runner import graph_lock
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import DType
@@ -48,7 +48,8 @@ def assign(cell: Cell, window: Window, value: ArrayLike, origin: Origin) -> None
     if (
         window.size == 1
         and type(cell) is Cell
-        and x._cell.node.stored
+        and x._cell.node.is_plain_data
+        and not cell.node.marks
         and _write_element(cell, window.offset, x, origin)
     ):
         return
@@ -66,7 +67,7 @@ def updated(base: Node, region: Window, value: Node, origin: Origin) -> Node:
     if region.size == base.size and region.is_contiguous:
         return placed_node(view_node(unborrowed(value, origin), whole(base.shape), origin), base.device, origin)
     node = Node(Update(region), (base, value), base.shape, base.dtype, origin)
-    if region.size <= TINY and base.shape:
+    if region.size <= SMALL and base.shape:
         node.heat = base.heat
     return node
 
@@ -78,7 +79,10 @@ def scatter(cell: Cell, op: Update, value: Node, moved_by: Node, origin: Origin)
 
 def _repoint(cell: Cell, change: Callable[[Node], Node]) -> None:
     with graph_lock:  # threads may write to separate parts of one array
+        heat = cell.node.heat if cell.node.shape and cell.node.size <= SMALL else 0
         cell.node = change(cell.node)
+        if heat > cell.node.heat and not cell.node.stored:
+            cell.node.heat = heat
     if cell.node.depth >= flush.WATCHED_DEPTH or cell.node.pinned > flush.SUSPECT_BYTES:
         flush.consider(cell)
 

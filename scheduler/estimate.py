@@ -16,6 +16,7 @@ LOAD = 1
 STRIDED_LOAD = 4
 CHEAP = 4  # may be recomputed any number of times
 STORE = 16  # writing an element to memory and reading it back
+GATHER = 40  # to compile, for it is written lane by lane
 DEAR = 1000
 
 SHORT_AXIS = 4

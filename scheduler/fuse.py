@@ -10,6 +10,8 @@ from collections import defaultdict
 from math import prod
 from typing import NamedTuple
 
+import numpy
+
 from lazyarr.scheduler import estimate as costs
 from lazyarr.scheduler.estimate import Estimate
 from lazyarr.scheduler.group import (
@@ -25,7 +27,7 @@ from lazyarr.scheduler.group import (
     offsets,
 )
 from lazyarr.scheduler.operations import POSITIONAL
-from lazyarr.scheduler.primitives import EMPTY, INPUT, SCALAR, Gather, Library, Map, Primitive, Reduce, Update, View
+from lazyarr.scheduler.primitives import EMPTY, INPUT, SCALAR, Gather, Library, Map, Reduce, Update, View
 from lazyarr.scheduler.program import HOST, Assignment, Instruction
 from lazyarr.scheduler.window import Shape, Window, coordinates, covers, whole
 
@@ -58,10 +60,6 @@ def fuse(
     instructions: dict[int, Instruction], estimates: dict[int, Estimate], results: set[int], assignment: Assignment
 ) -> list[Group]:
     return _Fuser(instructions, estimates, results, assignment).run()
-
-
-def _is_called(op: Primitive) -> bool:
-    return isinstance(op, Library) or (isinstance(op, Update) and op.combine is not None)
 
 
 class _Fuser:
@@ -198,13 +196,20 @@ class _Fuser:
         limits = self.limits[memory]
         if isinstance(op, Library) and (memory == HOST or op.name not in limits.libraries):
             return memory == HOST and not op.is_users
-        if isinstance(op, Update) and op.combine:
+        if isinstance(op, Update) and self._is_called(number):
             return memory == HOST
         if isinstance(op, Map) and op.users and not limits.links:
             return False
         if isinstance(op, Map | Library) and (op.name, dtype) in limits.lacks:
             return False
         return dtype in limits.dtypes and all(self.instructions[arg].dtype in limits.dtypes for arg in args)
+
+    def _is_called(self, number: int) -> bool:
+        op, _, dtype, args = self.instructions[number]
+        if not isinstance(op, Update) or op.combine is None:
+            return isinstance(op, Library)
+        is_plain_sum = op.combine is numpy.add and self.instructions[args[1]].dtype == dtype
+        return not (is_plain_sum and self.limits[self.assignment.memory(number)].accumulates)
 
     def _has_room(self, kernel: KernelGroup, number: int, stored: bool) -> bool:
         """Whether the kernel may compute the value, even if all of its operands end up in buffers."""
@@ -292,7 +297,7 @@ class _Fuser:
         """A step that computes the value from scratch: a new one, or a sibling over the same shape."""
         op, shape, _, _ = self.instructions[number]
         level = 1 + max((loader.level for loader in loaders), default=-1)
-        if _is_called(op) or not self._is_supported(number):
+        if self._is_called(number) or not self._is_supported(number):
             return self._start_call(number, level)
         if isinstance(op, Update):
             return self._start_update(number, op, level)
@@ -344,13 +349,14 @@ class _Fuser:
             assert target is not None
             terms = [self._demand(arg, kernel, point, 0) for arg in (value, *moved_by)]
             kernel.writes.append(Write(terms[0], number, target, 0, terms[1] if moved_by else None))
-        if moved_by and self.estimates[value].cost > costs.LOAD:
+        kernel.accumulates = op.combine is not None
+        if moved_by and not kernel.accumulates and self.estimates[value].cost > costs.LOAD:
             self.readers[value][kernel] = "written through indices"
         return kernel
 
     def _start_call(self, number: int, level: int) -> CallGroup:
         op, _, _, args = self.instructions[number]
-        is_library = _is_called(op) and self._is_supported(number)
+        is_library = self._is_called(number) and self._is_supported(number)
         call = CallGroup(level, self.assignment.memory(number) if is_library else HOST, is_library=is_library)
         self.groups.append(call)
         if isinstance(op, Update):
@@ -397,6 +403,7 @@ class _Fuser:
                 inner = index.through(op.window)
                 assert inner is not None
                 if isinstance(op, Gather):
+                    kernel.cost += costs.GATHER
                     self.readers[args[0]][kernel] = "read through indices"
                     kernel.buffers.add(args[0])
                     member = Member((self._demand(args[1], kernel, index, stage),), source=(args[0], inner))

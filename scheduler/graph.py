@@ -25,6 +25,7 @@ class Node:
     has been through this node without storing it. `device` is where the user placed it, if anywhere.
 
     `heat` grows with each small use, and from `HOT` on those run at once, on `data`: its memory as a NumPy array.
+    `marks` are its entries on the tapes from which derivatives are taken.
     """
 
     __slots__ = (
@@ -37,6 +38,7 @@ class Node:
         "dtype",
         "heat",
         "label",
+        "marks",
         "op",
         "origin",
         "parents",
@@ -63,6 +65,8 @@ class Node:
         self.computed = False
         self.data: Any = None
         self.heat = 0
+        self.marks: tuple[Any, ...] = ()
+        is_marked = False
         depth = pinned = 0
         device = None
         for parent in parents:
@@ -70,9 +74,18 @@ class Node:
                 depth = parent.depth
             pinned += parent.pinned
             device = device or parent.device
+            if parent.marks:
+                is_marked = True
         self.depth = depth + 1
         self.pinned = pinned
         self.device = device
+        if is_marked:
+            self.inherit_marks(op, parents)
+
+    def inherit_marks(self, op: Primitive, operands: Sequence[Node]) -> None:
+        if self.dtype.kind in "fc":
+            for tape in dict.fromkeys(mark.tape for each in operands for mark in each.marks if mark.tape.is_recording):
+                tape.note(self, op, operands)
 
     @property
     def size(self) -> int:
@@ -85,6 +98,11 @@ class Node:
     @property
     def stored(self) -> bool:
         return self.op is INPUT or self.op is SCALAR
+
+    @property
+    def is_plain_data(self) -> bool:
+        """Whether its elements may be taken as numbers, with no record of where they came from."""
+        return self.stored and not self.marks
 
     def store(self, buffers: dict[str, Any]) -> Node:
         """Give the node its value, and let go of everything that it was computed from."""
@@ -115,7 +133,7 @@ class Scalar(Node):
     __slots__ = ("value",)
 
     op, parents, shape, origin, depth, pinned, device, computed = SCALAR, (), (), None, 0, 0, None, False
-    data, heat = None, HOT
+    data, heat, marks = None, HOT, ()
 
     def __init__(self, value: numpy.generic) -> None:
         self.value = value

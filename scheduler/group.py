@@ -108,7 +108,7 @@ class KernelGroup(Group):
         self.outer: int | None = None
         self.spaces: dict[Shape, tuple[int, ...]] = {}
         self.passes: dict[tuple[int, Shape], bool] = {}  # by stage and extents: whether it works across rows
-        self.single_pass = False
+        self.single_pass = self.accumulates = False
         self.members: dict[Term, Member] = {}
         self.writes: list[Write] = []
         self.cost = self.arguments = self.temporaries = self.sources = 0

@@ -114,8 +114,8 @@ class Kernel:
     """Loops are numbered, the `outer` ones first; `accesses` has a `Stride` for each.
 
     In a kernel that works `across` rows, neighbouring points of the last outer loop are neighbours in
-    memory; otherwise those of each pass's last loop are. An `ordered` one must keep its stores in order.
-    Accesses in `scratch` are private to a row.
+    memory; otherwise those of each pass's last loop are. An `ordered` one must keep its stores in order,
+    and if it `accumulates`, they add to what is there. Accesses in `scratch` are private to a row.
     """
 
     loops: int
@@ -126,6 +126,7 @@ class Kernel:
     passes: tuple[Pass, ...]
     across: bool
     ordered: bool
+    accumulates: bool = False
 
     @property
     def divisible(self) -> bool:

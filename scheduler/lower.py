@@ -213,6 +213,7 @@ class _Lowering:
             ),
             across=len(passes) == 1 or any(self.group.passes.values()),
             ordered=any(write.moved_by for write in self.group.writes),
+            accumulates=self.group.accumulates,
         )
         return Launch(
             kernel,

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy
+
+from lazyarr.scheduler import draws, references
 
 DType = numpy.dtype[Any]
 NDArray = numpy.ndarray[Any, Any]
@@ -57,24 +61,6 @@ def into(function: Callable[..., Any]) -> Callable[..., None]:
     return write
 
 
-def _checked_index(index: NDArray, extent: NDArray, axis: NDArray) -> NDArray:
-    outside = numpy.asarray((index < -extent) | (index >= extent))
-    if outside.any():
-        index, extent, axis = (numpy.broadcast_to(x, outside.shape)[outside][0] for x in (index, extent, axis))
-        raise IndexError(f"index {index} is out of bounds for axis {axis} with size {extent}")
-    return numpy.where(index < 0, index + extent, index)
-
-
-def _checked_position(position: NDArray, is_all_nan: NDArray) -> NDArray:
-    if is_all_nan.any():
-        raise ValueError("All-NaN slice encountered")
-    return position
-
-
-def _complex(re: NDArray, im: NDArray, out: NDArray) -> None:
-    out.real, out.imag = re, im
-
-
 def _ufuncs(cost: int, names: str) -> dict[str, Operation]:
     return {name: Operation(getattr(numpy, name), cost) for name in names.split()}
 
@@ -90,17 +76,21 @@ OPERATIONS: dict[str, Operation] = {
     **_ufuncs(LIBRARY_CALL, "floor_divide remainder fmod gcd lcm float_power cbrt hypot logaddexp logaddexp2"),
     **_ufuncs(LIBRARY_CALL, "tan arctan arctan2 sinh cosh arcsinh arccosh arctanh nextafter spacing ldexp"),
     "power": Operation(numpy.power, LIBRARY_CALL, may_fail=lambda dtype: dtype.kind == "i"),
+    "erf": Operation(into(references.each(math.erf)), 40),
+    "erfc": Operation(into(references.each(math.erfc)), 40),
+    "fma": Operation(into(references.fma)),
+    **{name: Operation(into(partial(draw, draws.NUMPY)), 100) for name, draw in draws.DISTRIBUTIONS.items()},
     "cube": Operation(into(lambda x: x**3), 2),
     "modf_fraction": Operation(into(lambda x: numpy.modf(x)[0]), 4),
     "frexp_mantissa": Operation(into(lambda x: numpy.frexp(x)[0]), 8),
     "frexp_exponent": Operation(into(lambda x: numpy.frexp(x)[1]), 8),
     "where": Operation(into(numpy.where)),
     "cast": Operation(into(lambda x: x)),
-    "complex": Operation(_complex, 0),
+    "complex": Operation(references.from_parts, 0),
     "real": Operation(into(numpy.real), 0),
     "imag": Operation(into(numpy.imag), 0),
-    "checked_index": Operation(into(_checked_index), 4, may_fail=lambda dtype: True),
-    "checked_position": Operation(into(_checked_position), may_fail=lambda dtype: True),
+    "checked_index": Operation(into(references.checked_index), 4, may_fail=lambda dtype: True),
+    "checked_position": Operation(into(references.checked_position), may_fail=lambda dtype: True),
 }
 
 # The operation that each reduction folds with. `argmax` and `argmin` also say where the extreme was.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from sys import _getframe
 from types import CodeType
@@ -9,6 +10,9 @@ from typing import Any, NamedTuple
 
 # The user's code object, the instruction in it, and the public call. Lines are worked out only when shown.
 Origin = tuple[CodeType, int, str]
+
+
+_PYTHONS = os.path.dirname(os.__file__)
 
 
 def caller(name: str, skip: int = 2) -> Origin:
@@ -22,6 +26,11 @@ def caller(name: str, skip: int = 2) -> Origin:
         called = frame.f_code.co_name
         frame = frame.f_back
     return frame.f_code, frame.f_lasti, name if called[0] == "_" else called
+
+
+def is_users(code: CodeType) -> bool:
+    """Whether it is neither Python's own nor that of an installed package."""
+    return "-packages" not in code.co_filename and not code.co_filename.startswith((_PYTHONS, "<frozen"))
 
 
 class Site(NamedTuple):

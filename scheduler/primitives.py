@@ -66,7 +66,7 @@ class Update:
     """The first parent, with the second written to a window of it.
 
     A third parent moves each element's place, as in `Gather`; where places repeat, the last write stays.
-    With a ufunc to `combine` them, every write counts, as in `numpy.add.at`; that is a library's work.
+    With a ufunc to `combine` them, every write counts, as in `numpy.add.at`. Only adding runs in a kernel.
     """
 
     window: Window
@@ -84,6 +84,7 @@ class Library:
     options: tuple[tuple[str, Any], ...] = ()
     is_users: bool = False
     is_dear: bool = False
+    spelling: str = ""  # of options that may be equal and yet differ, as 1 and float32(1) do
 
 
 Primitive = Source | Map | View | Reduce | Gather | Update | Library

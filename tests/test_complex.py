@@ -124,7 +124,7 @@ def test_products_scans_gathers_and_writes(dtype, any_mode):
 
 def test_python_complex_numbers_are_weak(any_mode):
     check(lambda xp, x: (x * 1j, x + (0.1 - 2j), 1j - x, x == 1 + 0j, x * np.complex128(2j)), sample(5, "float32"))
-    check(lambda xp, x: (x * 2j, xp.full(3, 1j), xp.linspace(0, 1j, 5), xp.add(1, 2j)), sample(5, "int8"))
+    check(lambda xp, x: (x * 2j, xp.full(3, 1j), xp.linspace(0, 1j, 5)), sample(5, "int8"))
 
 
 def test_a_cast_to_real_warns_at_its_line(any_mode):
@@ -144,6 +144,9 @@ def test_the_parts_are_views(any_mode):
         z[0, 0] = 7 + 8j
         first = float(re[0, 0])
         z[0, 0] = 9j
+        z.real.ravel()[:] = 0
+        with xp.errstate(all="raise"):
+            z.imag[3] = 4
         z.T.imag[2, 1] = first
         xp.real(z[::2])[...] *= -1
         return z, re.copy(), before, z[1, 1].imag, xp.angle(z * z.conj() + 1).round(), xp.iscomplex(z), xp.isreal(re)

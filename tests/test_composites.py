@@ -263,7 +263,7 @@ def test_views_share_writes_where_numpys_do(default_mode):
     "expression",
     [
         *("xp.pad(a, 1, 'mean')", "xp.pad(a, 1, lambda *_: None)", "xp.pad(a, 1, 'reflect', reflect_type='odd')"),
-        *("xp.repeat(a, [1, 2, 3], 0)", "xp.gradient(a, [0, 1, 3], axis=0)"),
+        *("xp.repeat(a, [True], 0)", "xp.gradient(a, [0, 1, 3], axis=0)"),
         *("xp.cov(a, fweights=[1, 2, 3])", "xp.nan_to_num(np.ones(3), False)"),
     ],
 )

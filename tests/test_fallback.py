@@ -192,13 +192,13 @@ def test_a_setting_turns_a_fallback_into_an_error(monkeypatch):
         la.median(x)
 
 
-def test_a_seed_gives_numpys_numbers_as_lazy_arrays():
+def test_other_distributions_give_numpys_numbers_as_lazy_arrays():
     def draws(xp):
         xp.random.seed(3)
         rng = xp.random.default_rng(3)
         again = pickle.loads(pickle.dumps(rng))
-        legacy = xp.random.rand(3), xp.random.RandomState(1).randint(9, size=4)
-        return *legacy, rng.normal(xp.arange(3), 1), rng.choice(xp.arange(9), 4), again.random(2), rng.random()
+        legacy = xp.random.exponential(1, 3), xp.random.RandomState(1).randint(9, size=4)
+        return *legacy, rng.poisson(xp.arange(3)), rng.choice(xp.arange(9), 4), again.beta(1, 2, 2), rng.random()
 
     agree(draws(la), draws(np))
     assert isinstance(la.random.default_rng(), np.random.Generator)

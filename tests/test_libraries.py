@@ -65,6 +65,7 @@ def test_linear_algebra(expression, dtype, monkeypatch):
     "expression",
     [
         "xp.histogram(x), xp.histogram(x, 4, (-3, 3), True), xp.histogram(x, [-9, 0, 2, 9], weights=x * 0.5)",
+        "xp.histogram(x, 7, (xp.float32(0), xp.float32(1))), xp.histogram(x, 7, (0, 1))",
         "xp.histogram(x[:, 0], xp.linspace(x.min(), x.max(), 5))",
         "[each + 0 for each in xp.histogram2d(x[:, 0], x[:, 1], (3, 4))]",
         "[(h := xp.histogramdd(x, 2, [(-5, 5)] * 3, weights=abs(x[:, 0]) / 2))[0] + 0, h[1]]",
@@ -113,7 +114,7 @@ def test_at_counts_every_repeat(any_mode, monkeypatch):
 
 def test_at_is_a_library_step_in_place():
     x = la.asarray(np.zeros(10_000))
-    la.add.at(x, [1, 1], 2.0)
+    la.subtract.at(x, [1, 1], -2.0)
     assert (kinds(x), la.plan(x).peak_bytes) == (["library"], 0)
     with pytest.raises(IndexError):
         la.add.at(x, [0, 10_000], 1)
@@ -141,7 +142,7 @@ def test_a_factorisation_runs_once_for_all_of_its_results(monkeypatch):
 def test_a_singular_matrix_raises_where_the_program_waits_for_it():
     def is_definite(a):
         try:
-            la.linalg.cholesky(a)
+            (lambda: la.linalg.cholesky(a))()
         except Exception:
             return False
         return True

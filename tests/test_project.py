@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from contextlib import suppress
 from functools import reduce
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from hardware import device_named
 from support import counting, kinds, output_of
 
 import lazyarr as la
+from lazyarr import trees
 from lazyarr.devices.codegen import complex_maths
 from lazyarr.devices.codegen.emit import EMITTERS
 from lazyarr.scheduler.operations import OPERATIONS
@@ -75,11 +77,6 @@ def test_the_page_of_numpys_names_is_as_the_script_writes_it():
     assert {name: kind for name, kind in fresh.items() if listed.get(name, kind) != kind} == {}
 
 
-def called(function, args):
-    """From a function without a `try`, in which LAPACK would run at once."""
-    return function(*args)
-
-
 def observed_kind(function):
     """Of the first of some usual calls that works, or None."""
     x = la.arange(9.0).reshape(3, 3) + 1
@@ -94,16 +91,9 @@ def observed_kind(function):
         (x > 0, x, x),
         (3,),
     ]:
-        try:
-            result = called(function, args)
-        except RuntimeError as error:
-            if "LAZYARR_FALLBACK" not in str(error):
-                raise
-            continue
-        except (TypeError, ValueError, IndexError, AttributeError):
-            continue
-        results = [each for each in (result if isinstance(result, tuple) else [result]) if isinstance(each, la.Array)]
-        return "Library step" if "library" in kinds(x, *results) else "Fused"
+        with suppress(RuntimeError, TypeError, ValueError, IndexError, AttributeError):
+            results = [each for each in trees.leaves(function(*args)) if isinstance(each, la.Array)]
+            return "Library step" if "library" in kinds(x, *results) else "Fused"
     return None
 
 

@@ -1,5 +1,8 @@
 """Lazy arrays in NumPy's own functions, and in the libraries that are built on them."""
 
+import json
+import numbers
+
 import numpy as np
 import pytest
 from support import assert_same, counting, normal
@@ -75,7 +78,7 @@ def test_scipy_takes_them(x):
             signal.convolve(x[:, 0], x[0]),
             special.erf(x),
             stats.zscore(x),
-            stats.norm.rvs(size=3, random_state=xp.random.default_rng(0)),
+            stats.norm.rvs(size=3, random_state=xp.random.default_rng(np.random.PCG64(0))),
             optimize.minimize(lambda p: xp.sum((p - x[0]) ** 2), xp.zeros(4)).x,
             integrate.solve_ivp(lambda t, y: -xp.sin(y), (0, 1), x[0]).y,
         )
@@ -122,3 +125,22 @@ def test_matplotlib_draws_the_same_picture(x):
         return np.array(canvas.buffer_rgba())
 
     np.testing.assert_array_equal(picture(x), picture(DATA))
+
+
+def test_a_scalar_passes_for_the_number_that_numpy_would_give(x):
+    for mine, theirs in [(x.mean(), DATA.mean()), (x[0, 0], DATA[0, 0]), (x.argmax(), DATA.argmax()), (x, DATA)]:
+        for kind in (float, int, numbers.Real, numbers.Integral, np.floating, np.generic):
+            assert isinstance(mine, kind) == isinstance(theirs, kind)
+        assert isinstance(mine, la.Array)
+    assert json.dumps(la.sqrt(4.0)) == "2.0"
+
+
+def test_sparse_matrices_mix_with_them(x):
+    from scipy import sparse
+
+    def program(xp, x):
+        m, step = sparse.csr_array(DATA[:4]), x[1, 0] - x[0, 0]
+        return (m / step**2).toarray(), (m * step).toarray(), x @ m, m @ x.T, m + x[:4], x[:4] - m
+
+    for got, want in zip(program(la, x), program(np, DATA), strict=True):
+        np.testing.assert_allclose(got, want)

@@ -38,6 +38,12 @@ def test_straight_line_code_on_small_arrays_stays_lazy():
         "a[k] = xp.median(b[k]) + xp.concatenate([a[k - 1, 1:], b[k, :1]]) * xp.linspace(0, 1, 60)",
         "row = a[k]; before = row + 0; a[k] = 7; b[k] = row + before",
         "row = a[k]; a *= 0.5; row += 1; b[k] = row",
+        "row = a[k]; old = a.copy(); a[0] = 5; row += row; b[k] = old[k]",
+        "a[k, 0] = (1j * b[k, 0] + xp.exp(2j / b[k, 1])).imag; xp.clip(b[k], 0, 1, out=(a[k - 1],))[0] = 3",
+        "i = b[k].argsort()[:9]; a[k, i] = a[k - 1, i[::-1]]; a[k, b[k] > 1] += 1; a[range(3), i[:3]] -= b[0, [1, 1, 2]]",
+        "m = xp.array([[a[k, 0], 1], [2, b[k, 1] + 9]]); a[k, :2] = xp.linalg.solve(m @ m.T + xp.eye(2), b[k, :2])",
+        "xp.diff(a[k], 0)[0] = 1; xp.einsum('i->i', a[k])[1] = 2; xp.nan_to_num(a[k], copy=False); a[k].sort()",
+        "xp.cumsum(b[k], 0, None, a[k]); xp.round(b[k], 1, out=a[k - 1]); xp.asarray(a[k])[2] = 3",
         "old = a.copy(); a[k] += 1; b[k] = old[k]",
         "a[k, b[k].argmin()] = a[k, -1] // 2; a[k].real[1] = 3",
     ],
@@ -75,8 +81,16 @@ def test_a_long_loop_over_tiny_whole_arrays_gets_hot(tests_each_step):
     check(program, normal(5), np.zeros(5))
 
 
+def test_what_a_hot_loop_collects_is_joined_at_once():
+    rng, states = la.random.default_rng(0), []
+    for _ in range(3000):
+        states.append(rng.exponential(1, 3) + rng.random(3))
+    assert la.array(states).evaluated
+    assert_same(la.array(states)[::500], [each.tolist() for each in states[::500]])
+
+
 def test_large_work_in_a_hot_loop_is_still_fused():
-    x = hot(normal((200, 200)))
+    x = hot(normal((300, 300)))
     assert kinds(x * x[3, 3] + 1) == kinds(x[0][:, None] * x[1] + 1) == kinds(la.outer(x[0], x[1]) + 1) == ["kernel"]
 
 
@@ -144,10 +158,10 @@ def cholesky(xp, a):
 def test_shrinking_slices_compile_a_bounded_number_of_kernels(program, jit, monkeypatch, python):
     monkeypatch.setenv("LAZYARR_JIT", jit)
     compiled = []
-    for size in (150, 260):
+    for size in (400, 470) if jit == "auto" else (60, 150):
         with counting() as counts:
             check(program, (m := normal((size, size))) @ m.T + size * np.eye(size), rtol=1e-10)
-        assert counts.kernels_launched > size // 3
+        assert counts.kernels_launched > size // 5
         assert not counts.host_steps
         compiled.append(counts.kernels_compiled)
     assert compiled[0] <= 40

@@ -165,8 +165,7 @@ def test_exponents_that_numpy_treats_specially(exponent, any_mode):
 def test_python_scalars_are_weak(any_mode):
     check(lambda xp, x: (x + 1, x * 0.1, x + np.int64(1), x + True, x * 1e300), sample(5, "uint8"))
     check(lambda xp, x: (x + 2**70, x * 0.1, x * 1e300, x + np.float64(1)), sample(5, "float32"))
-    assert_same(la.add(1, 2.5), np.add(1, 2.5))
-    assert_same(la.less(1, 2), np.less(1, 2))
+    assert (repr(la.add(1, 2.5)), la.less(1, 2)) == (repr(np.add(1, 2.5)), np.True_)
     with pytest.raises(OverflowError, match=r"add.*300.*uint8"):
         la.ones(3, "uint8") + 300
 

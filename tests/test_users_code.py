@@ -1,5 +1,7 @@
 """`vectorize`, and `errstate` asking for errors."""
 
+import collections
+import enum
 import math
 import random
 import sys
@@ -14,7 +16,8 @@ import lazyarr as la
 import lazyarr as np
 from lazyarr.devices.cpu import jit
 
-GAIN = 2.0
+Mode, Table = enum.Enum("Mode", "ON OFF"), collections.namedtuple("Table", "row")
+GAIN, MODE, TABLE = 2.0, Mode.ON, Table(numpy.zeros(3000))
 
 
 def soft_step(x, width=0.5):
@@ -104,6 +107,47 @@ def test_a_function_is_compiled_once():
         assert (counts.kernels_compiled, counts.host_steps) == (not turn, 0)
 
 
+def test_other_kinds_of_global_are_watched_too(monkeypatch):
+    def check_all():
+        for function in (lambda v: v + TABLE.row[1500], lambda v: v if MODE == Mode.ON else -v, lambda v: math.exp2(v)):
+            check(lambda xp, x, f=function: xp.vectorize(f)(x), sample(9), rtol=1e-14)
+
+    check_all()
+    monkeypatch.setitem(globals(), "TABLE", Table(numpy.eye(1, 3000, 1500)[0]))
+    monkeypatch.setitem(globals(), "MODE", Mode.OFF)
+    monkeypatch.setattr(math, "exp2", math.cos)
+    check_all()
+
+
+def factorial(n):
+    return 1.0 if n < 1 else n * factorial(n - 1)
+
+
+def guarded_root(x):
+    try:
+        return math.sqrt(x)
+    except Exception:
+        return -1.0
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [
+        *[
+            (factorial, float),
+            (guarded_root, float),
+            (lambda v: round(v / 200, 2), float),
+            (lambda v: 2 ** -int(v), int),
+        ],
+        *[(lambda v: v if v < 5 else 100_000, "int16"), (lambda v: v + v, bool), (lambda v: v + 1, "uint64")],
+    ],
+)
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_where_numba_would_differ_the_answer_is_pythons(function, dtype):
+    data = numpy.arange(9, -3 if dtype is float else 0, -1).astype(dtype)
+    check(lambda xp, x: xp.vectorize(function, otypes=[float] if dtype is int else None)(x), data)
+
+
 def counter():
     calls = 0
 
@@ -171,6 +215,7 @@ def test_an_error_in_the_function_names_the_line(any_mode):
         ("divide", "x[1] / x[0]"),
         ("divide", "x.astype(int) // 0"),
         ("over", "np.exp(x)"),
+        ("over", "x.astype('int8')[100] * 2"),
         ("over", "x.prod(where=x > 0)"),
         ("over", "(x + 1e300) @ (x + 1e300)"),
         ("over", "(x * 1e300).astype('float32')"),

@@ -17,6 +17,11 @@ def series(term):
     return lambda x: mp.fsum(c * x**k for k, c in enumerate(coefficients))
 
 
+def scaled_erfc(t):
+    x = 2 * (1 + t) / (1 - t)
+    return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x) - 1
+
+
 HALF_LN2 = mp.log(2) / 2 * 1.001
 LOG_RANGE = (0, ((mp.sqrt(2) - 1) / (mp.sqrt(2) + 1)) ** 2 * 1.001)
 QUARTER_TURN = (0, (mp.pi / 4 * 1.01) ** 2)
@@ -35,6 +40,10 @@ POLYNOMIALS = {
     "cos": (series(lambda k: (-1) ** (k + 1) / mp.factorial(2 * k + 2)), QUARTER_TURN, 4, 7),
     # asin(s) = s + s**3 P(s**2)
     "asin": (series(lambda k: mp.binomial(2 * k + 2, k + 1) / 4 ** (k + 1) / (2 * k + 3)), (0, 0.25), 5, 12),
+    # erf(x) = x + x P(x**2)
+    "erf": (lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1, (0, 1), 7, 13),
+    # erfc(x) = exp(-x**2) (1 + P(t)) / (1 + 2 x), with t = (x - 2) / (x + 2)
+    "erfc": (scaled_erfc, (-1, 0.87), 12, 26),
 }
 
 # name: (value, floats that it is the sum of)

@@ -137,13 +137,13 @@ class Body:
         self, scope: Scope, accumulators: list[Accumulator], partials: list[list[Pointer]], task: Value
     ) -> None:
         for running, pointers in zip(accumulators, partials, strict=True):
-            running.add(tuple(self._load_lanes(scope, pointer + task) for pointer in pointers))
+            running.add(tuple(parts(_read(each + task, each.dtype, scope.lanes, None))[0] for each in pointers))
             running.end_block()
 
     def store_partials(self, scope: Scope, states: list[State], partials: list[list[Pointer]], task: Value) -> None:
         for state, pointers in zip(states, partials, strict=True):
             for part, pointer in zip(state, pointers, strict=True):
-                self._store_lanes(scope, pointer + task, part)
+                _write(pointer + task, part, part.dtype, scope.lanes, None)
 
     # Values.
 
@@ -242,17 +242,11 @@ class Body:
 
     def _load(self, scope: Scope, number: int, moved_by: int | None, dtype: DType) -> Number:
         pointer, spacing, uniform = self._locate(scope, number, moved_by)
-        if uniform or not scope.lanes:
-            return Complex(pointer.load(), (pointer + 1).load()) if dtype.kind == "c" else _held(pointer.load(), dtype)
         lanes = scope.lanes
-
-        def load(start: Pointer, spacing: Spacing | None) -> Number:
-            if dtype.kind == "c":
-                return access.load_complex(start, lanes, spacing)
-            return _held(access.load(start, lanes, spacing), dtype)
-
+        if uniform or not lanes:
+            return _read(pointer, dtype, None, None)
         if moved_by is None or scope.values[moved_by].lanes == 1 or (lanes.left is not None and not lanes.may_be_full):
-            return load(pointer, spacing)
+            return _read(pointer, dtype, lanes, spacing)
         # Indices often come in runs, as those of `roll` and `pad` do.
         function, moved = self.function, scope.real(moved_by)
         gap = (self.strides[number][lanes.loop] - 1).to(moved.dtype)
@@ -261,29 +255,43 @@ class Body:
         loaded = Results([(zero,) * (1 + (dtype.kind == "c"))])
         for is_scattered in function.branches(drift.ne(0).any()):
             start = pointer if is_scattered else pointer + self._in_parts(number, moved.lane(0).to(I64))
-            loaded.set([parts(load(start, spacing if is_scattered else None))])
+            loaded.set([parts(_read(start, dtype, lanes, spacing if is_scattered else None))])
         return joined(loaded.get()[0])
 
     def store(self, scope: Scope, store: Store) -> None:
         pointer, spacing, _ = self._locate(scope, store.access, store.moved_by)
-        value = scope.values[store.value]
-        if isinstance(value, Value):
-            is_half = self.kernel.values[store.value].dtype == F16
-            self._store_lanes(scope, pointer, halves.to_bits(value) if is_half else value, spacing)
-        elif scope.lanes:
-            access.store_complex(pointer, value, scope.lanes, spacing)
-        else:
-            pointer.store(value.re)
-            (pointer + 1).store(value.im)
+        value, dtype, lanes = scope.values[store.value], self.kernel.values[store.value].dtype, scope.lanes
+        if not self.kernel.accumulates:
+            _write(pointer, value, dtype, lanes, spacing)
+        elif lanes is None or spacing is None:
+            self._add_to(pointer, value, dtype, lanes)
+        else:  # one by one, since places may repeat
+            with self.function.loop(0, lanes.width if lanes.left is None else lanes.left) as lane:
+                place = pointer + self._in_parts(store.access, spacing(lane))
+                self._add_to(place, joined([part.lane(lane) for part in parts(value)]), dtype, None)
 
-    def _load_lanes(self, scope: Scope, pointer: Pointer) -> Value:
-        return access.load(pointer, scope.lanes, None) if scope.lanes else pointer.load()
+    def _add_to(self, pointer: Pointer, value: Number, dtype: DType, lanes: Lanes | None) -> None:
+        before = _read(pointer, dtype, lanes, None)
+        pairs = zip(parts(before), parts(value), strict=True)
+        sums = [emit.EMITTERS["add"](old, new.spread(old.lanes)) for old, new in pairs]
+        _write(pointer, halves.rounded(sums[0]) if dtype == F16 else joined(sums), dtype, lanes, None)
 
-    def _store_lanes(self, scope: Scope, pointer: Pointer, value: Value, spacing: Spacing | None = None) -> None:
-        if scope.lanes:
-            access.store(pointer, value, scope.lanes, spacing)
-        else:
-            pointer.store(value)
+
+def _read(pointer: Pointer, dtype: DType, lanes: Lanes | None, spacing: Spacing | None) -> Number:
+    if dtype.kind == "c":
+        return access.load_complex(pointer, lanes, spacing) if lanes else Complex(pointer.load(), (pointer + 1).load())
+    return _held(access.load(pointer, lanes, spacing) if lanes else pointer.load(), dtype)
+
+
+def _write(pointer: Pointer, value: Number, dtype: DType, lanes: Lanes | None, spacing: Spacing | None) -> None:
+    if isinstance(value, Value):
+        value = halves.to_bits(value) if dtype == F16 else value
+        access.store(pointer, value, lanes, spacing) if lanes else pointer.store(value)
+    elif lanes:
+        access.store_complex(pointer, value.spread(lanes.width), lanes, spacing)
+    else:
+        pointer.store(value.re)
+        (pointer + 1).store(value.im)
 
 
 def _held(stored: Value, dtype: DType) -> Value:

@@ -24,6 +24,7 @@ from lazyarr.devices.codegen.values import (
     libm,
     where,
 )
+from lazyarr.scheduler import draws
 from lazyarr.scheduler.operations import BOOL, DType
 
 Emitter = Callable[..., Value]
@@ -195,6 +196,8 @@ def _angle(numerator: float, denominator: float) -> Emitter:
     return lambda x: x * (x.dtype.type(numerator) / x.dtype.type(denominator))
 
 
+_TOOLS = draws.Tools(Value.to, partial(intrinsic, "sqrt"), _frexp, where)
+
 EMITTERS: dict[str, Emitter] = {
     "add": by_kind(operator.add, operator.add, operator.or_),
     "subtract": operator.sub,
@@ -249,7 +252,9 @@ EMITTERS: dict[str, Emitter] = {
     **{name: partial(libm, name) for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p")},
     **{name: partial(libm, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{f"arc{name}": partial(libm, f"a{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
-    **{name: partial(libm, name) for name in ("cbrt", "hypot", "nextafter")},
+    **{name: partial(libm, name) for name in ("cbrt", "hypot", "nextafter", "erf", "erfc")},
+    "fma": partial(intrinsic, "fma"),
+    **{name: partial(draw, _TOOLS) for name, draw in draws.DISTRIBUTIONS.items()},
     "logaddexp": partial(_log_add_exp, exp="exp", log_of_two=math.log(2)),
     "logaddexp2": partial(_log_add_exp, exp="exp2", log_of_two=1.0),
     **dict.fromkeys(("degrees", "rad2deg"), _angle(180, math.pi)),

@@ -8,7 +8,7 @@ import numpy
 
 from lazyarr.devices.codegen import complexes, emit
 from lazyarr.devices.codegen.complexes import Complex, Number, joined, parts
-from lazyarr.devices.codegen.values import I64, Function, Value, Variable, where
+from lazyarr.devices.codegen.values import I64, Function, Value, Variable, integer, where
 from lazyarr.scheduler.operations import BOOL, POSITIONAL, REDUCTIONS, DType, part_dtype
 
 State = tuple[Value, ...]  # the parts of a number, and for `argmax` and `argmin` its position
@@ -77,6 +77,15 @@ class FloatSum(Accumulator):
         return tuple(total + where(error.eq(error), error, 0.0) for total, error in sums)  # infinity's error is NaN
 
 
+class FloatExtreme(Accumulator):
+    """An earlier NaN stays by setting every bit, which processors do faster than they choose between two values."""
+
+    def _combine(self, earlier: State, later: State) -> State:
+        (a,), (b,) = earlier, later
+        bits = where(a > b if self.name == "max" else a < b, a, b).bits_as(integer("i", a.dtype))
+        return ((bits | where(a.ne(a), bits.like(-1), 0)).bits_as(a.dtype),)
+
+
 class Position(Accumulator):
     """The first extreme and where it is. A NaN beats every number."""
 
@@ -98,7 +107,9 @@ class Position(Accumulator):
 
 def accumulator(function: Function, name: str, dtype: DType, lanes: int) -> Accumulator:
     """`dtype` is that of the terms."""
-    kind = Position if name in POSITIONAL else FloatSum if name == "sum" and dtype.kind in "fc" else Accumulator
+    if name == "sum" and dtype.kind in "fc":
+        return FloatSum(function, name, dtype, lanes)
+    kind = Position if name in POSITIONAL else FloatExtreme if name != "prod" and dtype.kind == "f" else Accumulator
     return kind(function, name, dtype, lanes)
 
 

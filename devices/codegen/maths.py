@@ -219,6 +219,30 @@ def arccos(x: Value) -> Value:
     return where(large, far, (low - intrinsic("copysign", angle, x)) + high)
 
 
+def _upper_tail(size: Value) -> Value:
+    """erfc of a magnitude. Each quotient is corrected by its residual."""
+    limit = 10.5 if size.dtype == F32 else 28.0
+    x = where(size > limit, limit, size)
+    inverse = x.like(1.0) / (x + 2.0)
+    t = (x - 2.0) * inverse
+    t = _fma(_fma(t, -x, _fma(t + 1.0, -2.0, x)), inverse, t)
+    p, inverse = _polynomial("erfc", t), x.like(1.0) / _fma(x, 2.0, 1.0)
+    q = _fma(p, inverse, inverse)
+    q = _fma(_fma(q * -2.0, x, 1.0) + (p - q), inverse, q)
+    square, square_low = _product(x, x)
+    return q * exp(-square, -square_low)
+
+
+def erf(x: Value) -> Value:
+    near = _fma(_polynomial("erf", x * x), x, x)
+    return where(abs(x) < 1.0, near, intrinsic("copysign", 1.0 - _upper_tail(abs(x)), x))
+
+
+def erfc(x: Value) -> Value:
+    tail = _upper_tail(abs(x))
+    return where(x < 0, 2.0 - tail, tail)
+
+
 def _ordered_sum(large: Value, small: Value) -> tuple[Value, Value]:
     """A sum and its rounding error."""
     total = large + small
@@ -272,7 +296,7 @@ def power(x: Value, y: Value) -> Value:
     return where((x < 0) & (x > -math.inf) & ~whole, math.nan, result)
 
 
-_INLINED = exp, exp2, expm1, log, log2, log10, log1p, sin, cos, tanh, arcsin, arccos
+_INLINED = exp, exp2, expm1, log, log2, log10, log1p, sin, cos, tanh, arcsin, arccos, erf, erfc
 
 EMITTERS: dict[str, emit.Emitter] = {
     **emit.EMITTERS,

@@ -26,6 +26,7 @@ HEAVY_COST_PER_ACCESS = 8
 CHUNK_ELEMENTS = 1 << 15
 CHUNK_ROWS = 32  # in a kernel that works across rows: few enough for the processor to prefetch each
 PARTIALS_BYTES = 16 << 20
+MAX_STRETCH = 4
 
 TASK_MULTIPLE = 64
 
@@ -46,7 +47,10 @@ def chunks(launch: Launch, partials_bytes: int = PARTIALS_BYTES) -> Chunks:
         least = max(CHUNK_ROWS, CHUNK_ELEMENTS // 8 // launch.extents[kernel.outer - 1])
     else:
         least = CHUNK_ELEMENTS
-    return Chunks.cutting(launch, extent, -(-least // prod(inner)), partials_bytes)
+    least = -(-least // prod(inner))
+    cut = Chunks.cutting(launch, extent, least, partials_bytes)
+    # If the partial folds are too large for chunks to be short, there are points enough for every thread without them.
+    return cut if cut.extent <= MAX_STRETCH * least or launch.points < CHUNK_ELEMENTS else Chunks(1, extent)
 
 
 def share_size(tasks: int, shares: int) -> int:

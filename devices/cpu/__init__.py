@@ -17,7 +17,9 @@ from lazyarr.scheduler.program import Capabilities
 
 
 class CPUDevice(NumPyDevice):
-    capabilities = Capabilities(dtypes=frozenset(map(numpy.dtype, "?bBhHiIlLqQefdFD")), max_scratch=maxsize, links=True)
+    capabilities = Capabilities(
+        dtypes=frozenset(map(numpy.dtype, "?bBhHiIlLqQefdFD")), max_scratch=maxsize, accumulates=True, links=True
+    )
 
     def routine(self, name: str) -> Routine:
         return partial(lines.shared, LIBRARY[name]) if name in lines.LINEWISE else LIBRARY[name]

@@ -8,9 +8,10 @@ A part is a real number. It returns 1 if the function raised, and otherwise 0.
 from __future__ import annotations
 
 import hashlib
+import operator
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import count
 from typing import Any
@@ -34,8 +35,11 @@ class NotCompilable(Exception):
     pass
 
 
-def operations(function: Any, dtypes: Sequence[DType]) -> list[tuple[UsersOperation, DType]]:
-    """An operation for each result, with its dtype. Numba must know the function, as it does `math.erf` or its own."""
+def operations(function: Any, dtypes: Sequence[DType], inner: Iterable[Any]) -> list[tuple[UsersOperation, DType]]:
+    """An operation for each result, with its dtype. Numba must know the function, as it does `math.erf` or its own.
+
+    `inner` are the dispatchers that it calls which stand for plain Python.
+    """
     if sum(max(dtype.itemsize, WORD_BYTES) for dtype in dtypes) > FAILURE_BYTES:
         raise NotCompilable("there are too many operands")
     names = ", ".join(f"x{number}" for number in range(len(dtypes)))
@@ -43,11 +47,24 @@ def operations(function: Any, dtypes: Sequence[DType]) -> list[tuple[UsersOperat
     try:
         with warnings.catch_warnings(action="ignore"):
             called.compile(tuple(map(numba.from_dtype, dtypes)))
+            for compiled in (each for dispatcher in (called, *inner) for each in dispatcher.overloads.values()):
+                _check_calls(compiled.type_annotation.calltypes)
             returned = called.nopython_signatures[0].return_type
             results = dict(enumerate(returned)) if isinstance(returned, numba.types.BaseTuple) else {None: returned}
             return [_operation(called, dtypes, place, as_dtype(result)) for place, result in results.items()]
     except Exception as error:  # Numba's errors have no common class
         raise NotCompilable(str(error)) from None
+
+
+def _check_calls(signatures: dict[Any, Any]) -> None:
+    """Refuse what Numba answers otherwise than Python: there, an integer's negative power is 0."""
+    for call, signature in signatures.items():
+        if not isinstance(call, numba.core.ir.Expr):
+            continue
+        function = call.fn if call.op in ("binop", "inplace_binop") else None
+        is_power = function in (operator.pow, operator.ipow) and isinstance(signature.return_type, numba.types.Integer)
+        if is_power and getattr(signature.args[1], "literal_value", -1) < 0:
+            raise NotCompilable("an integer's power may be a fraction")
 
 
 def _defined(source: str, **names: Any) -> Any:

@@ -90,6 +90,7 @@ def _capabilities(limits: Limits) -> Capabilities:
         max_buffers=max_buffers(limits),
         lacks=frozenset(lacks),
         libraries=frozenset(LIBRARY),
+        accumulates=True,
     )
     if limits.is_processor:
         return shared._replace(max_scratch=min(PROCESSOR_SCRATCH, limits.allocation_bytes // 4))

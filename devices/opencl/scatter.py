@@ -11,13 +11,14 @@ from contextlib import contextmanager
 from enum import IntEnum
 
 from lazyarr.devices.base import Frame
+from lazyarr.devices.codegen.body import Scope
 from lazyarr.devices.codegen.values import I64, U32, Pointer, Value, Variable
 from lazyarr.devices.opencl import flat
 from lazyarr.devices.opencl.c import CFunction
 from lazyarr.devices.opencl.hardware import Limits
 from lazyarr.devices.opencl.queue import Built
 from lazyarr.devices.opencl.schedule import Dispatch, Schedule, partials_allowance, slices
-from lazyarr.scheduler.kernel import Kernel, Launch
+from lazyarr.scheduler.kernel import Kernel, Launch, Store
 
 ENTRY_BYTES = 8
 KEYS = (1 << 32) - 1  # a larger array is written one part at a time
@@ -33,7 +34,6 @@ class Round(IntEnum):
 def write(kernel: Kernel, function: CFunction, limits: Limits) -> None:
     body, (only,) = flat.FlatBody(kernel, function), kernel.passes
     (store,) = only.stores
-    assert store.moved_by is not None
     table, (low, keys, bits), phase = function.buffer(None, body.partials, U32), function.settings, function.phase
     number = function.work_item("global_id")
     task = function.start + number
@@ -41,16 +41,23 @@ def write(kernel: Kernel, function: CFunction, limits: Limits) -> None:
         for half in range(2):
             (table + task * 2 + half).store(function.constant(0, U32))
     with function.when(phase.ne(Round.CLEAR) & (task < function.stop)):
-        indices = body.indices(range(kernel.outer), task)
-        scope = body.enter_all(body.outside, indices)
-        body.hoist(scope, [only])
-        moves = (index * body.strides[store.access][loop] for loop, index in indices.items())
-        place, bid = sum(moves, scope.real(store.moved_by)) - low, number.to(U32)
+        scope, place = place_of(body, store, task)
+        place, bid = place - low, number.to(U32)
         with function.when((place >= 0) & (place < keys)), _highest_bid(function, table, bits, place) as highest:
             with function.when(phase.eq(Round.BID)):
                 function.atomic("max", highest, bid)
             with function.when(phase.eq(Round.WRITE)), function.when(highest.load().eq(bid)):
                 body.store(scope, store)
+
+
+def place_of(body: flat.FlatBody, store: Store, task: Value) -> tuple[Scope, Value]:
+    """A task's values, and its element, counted from the start of the store's access."""
+    assert store.moved_by is not None
+    indices = body.indices(range(body.kernel.outer), task)
+    scope = body.enter_all(body.outside, indices)
+    body.hoist(scope, body.kernel.passes)
+    moves = (index * body.strides[store.access][loop] for loop, index in indices.items())
+    return scope, sum(moves, scope.real(store.moved_by).to(I64))
 
 
 @contextmanager

@@ -1,0 +1,217 @@
+"""libtorch's operations, and their derivatives, against PyTorch. `make test` runs these once it is installed."""
+
+import os
+
+import numpy as np
+import pytest
+import scipy.sparse
+from support import FLOATS, assert_same, counting, kinds, normal
+
+import lazyarr as la
+
+torch = __import__("torch") if os.environ.get("CI") else pytest.importorskip("torch")
+F = torch.nn.functional
+
+
+def compare(mine, theirs, *arrays, rtol=1e-12):
+    """Values, and cotangents for a random one of the result."""
+    tensors = [torch.tensor(x, requires_grad=True) for x in arrays]
+    wanted, (got, pull) = theirs(*tensors), la.vjp(mine, *arrays)
+    g = normal(got.shape, got.dtype, seed=7)
+    assert_same(got, wanted.detach().resolve_conj().numpy(), rtol)
+    for found, want in zip(pull(g), torch.autograd.grad(wanted, tensors, torch.tensor(g)), strict=True):
+        assert_same(found, want.resolve_conj().numpy(), rtol)
+
+
+ACTIVATIONS = {
+    **{name: (getattr(la.nn, name), getattr(F, name)) for name in "relu relu6 rrelu gelu hardshrink selu celu".split()},  # noqa: SIM905
+    **{name: (getattr(la.nn, name), getattr(F, name)) for name in ("silu", "mish", "sigmoid", "softsign")},
+    "softplus": (la.nn.softplus, lambda x: F.softplus(x, threshold=50)),
+    "gelu tanh": (lambda x: la.nn.gelu(x, "tanh"), lambda x: F.gelu(x, approximate="tanh")),
+    "options": (lambda x: la.nn.celu(x, 2.0) + la.nn.hardshrink(x, 1), lambda x: F.celu(x, 2.0) + F.hardshrink(x, 1)),
+    "logit": (lambda x: la.nn.logit(x / 9, eps=0.01), lambda x: torch.logit(x / 9, 0.01)),
+    "softmax": (lambda x: la.nn.softmax(x) + la.nn.softmax(x, 0), lambda x: x.softmax(-1) + x.softmax(0)),
+    "log_softmax": (lambda x: la.nn.log_softmax(x, axis=1), lambda x: x.log_softmax(1)),
+    "prelu": (
+        lambda x: la.nn.prelu(x, x[0, :, 0]) + la.nn.prelu(x, x[0, :1, 1]),
+        lambda x: F.prelu(x, x[0, :, 0]) + F.prelu(x, x[0, :1, 1]),
+    ),
+    "sat01": (la.nn.sat01, lambda x: F.hardtanh(x, 0.0, 1.0)),
+    "special": (
+        lambda x: la.sinc(x) + la.erf(x) * la.erfc(x) + la.rsqrt(x * x + 1) + la.fma(x, x, x) / 99,
+        lambda x: x.sinc() + x.erf() * x.erfc() + (x * x + 1).rsqrt() + (x * x + x) / 99,
+    ),
+    "turns": (lambda x: la.sinpi(x / 99) + la.cospi(x / 99), lambda x: (x * np.pi / 99).sin() + (x * np.pi / 99).cos()),
+    "corners": (
+        lambda x: abs(x) + la.maximum(x, 1) + x.max(-1, keepdims=True) + la.hypot(x, 3) + la.std(x, correction=1),
+        lambda x: abs(x) + x.maximum(x.new_ones(())) + x.amax(-1, True) + x.hypot(x.new_tensor(3)) + x.std(),
+    ),
+}
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_activations_and_their_derivatives(name, dtype, any_kernels):
+    x = normal((2, 3, 20), dtype) * 3
+    x[1, 1, :9] = 0, 0.5, -0.5, 1, 6, 30, 30, -30, -0.0
+    with counting() as counts:
+        compare(*ACTIVATIONS[name], x, rtol=2e-5 if dtype == "float32" else 1e-12)
+    assert not counts.host_steps
+
+
+@pytest.mark.parametrize("name", ["sigmoid", "softplus", "silu", "mish", "gelu", "gelu tanh", "softmax", "turns"])
+def test_second_derivatives(name, default_mode):
+    mine, theirs = ACTIVATIONS[name]
+
+    def slope(x):
+        return torch.autograd.grad((theirs(x) ** 2).sum(), x, create_graph=True)[0]
+
+    compare(la.grad(lambda x: (mine(x) ** 2).sum()), slope, np.array([[0, 1, -2.5], [-0.0, 0.1, 9]]), rtol=1e-10)
+
+
+@pytest.mark.parametrize("dtype", ["float16", *FLOATS])
+@pytest.mark.parametrize(
+    "name", ["sigmoid", "softplus", "softsign", "silu", "mish", "gelu", "gelu tanh", "celu", "relu"]
+)
+def test_nothing_overflows_and_nan_stays(name, dtype):
+    function, top = ACTIVATIONS[name][0], np.finfo(dtype).max
+    x = np.array([top, -top, 1000, -1000, np.nan], dtype)
+    value, slope = function(x).numpy(), la.grad(lambda x: function(x).astype(float).sum())(x).numpy()
+    assert value.dtype == dtype
+    assert np.isfinite([value[:4], slope[:4]]).all()
+    assert np.isnan(value[4])
+
+
+def test_an_activation_and_its_derivative_are_one_kernel():
+    x, g = la.asarray(normal((50, 60))), la.asarray(normal((50, 60), seed=1))
+    for name in ("gelu", "silu", "mish", "hardshrink", "softmax", "log_softmax"):
+        value, pull = la.vjp(getattr(la.nn, name), x)
+        assert kinds(value) == kinds(*pull(g)) == ["kernel"]
+
+
+def test_random_slopes_and_weights():
+    slopes = la.nn.rrelu(-la.ones(9000, "float32"), training=True, rng=la.random.default_rng(0)).numpy()
+    assert (slopes.dtype, slopes.min(), slopes.max()) == (
+        "float32",
+        pytest.approx(-1 / 3, 1e-2),
+        pytest.approx(-1 / 8, 1e-2),
+    )
+    weights = la.nn.init_uniform((4, 25, 90), la.random.default_rng(0)).numpy()
+    assert (weights.dtype, weights.min(), weights.max()) == (
+        "float32",
+        pytest.approx(-0.1, 1e-2),
+        pytest.approx(0.1, 1e-2),
+    )
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "xp.slice_scatter(x, y[:, :2], 1, 1, 5, 2)",
+        "xp.slice_scatter(x, y[:1], start=-1)",
+        "xp.select_scatter(x, y[:, 0], 1, -2)",
+        "xp.diagonal_scatter(x, y[0, :3], 2)",
+        "xp.diagonal_scatter(x, y[0, :3], 1, 1, 0)",
+    ],
+)
+def test_scatters(call, any_mode):
+    compare(*(eval(f"lambda x, y: {call}", {"xp": xp}) for xp in (la, torch)), normal((4, 5)), normal((4, 5), seed=1))
+
+
+def test_a_strided_scatter(any_mode):
+    """PyTorch's own derivative of this keeps the part of `x` that is overwritten, and drops the rest."""
+
+    def by_assignment(x, y):
+        copy = x.clone()
+        copy.as_strided((3, 2), (2, 3), 4).copy_(y)
+        assert copy.equal(torch.as_strided_scatter(x, y, (3, 2), (2, 3), 4))
+        return copy
+
+    compare(lambda x, y: la.as_strided_scatter(x, y, (3, 2), (2, 3), 4), by_assignment, normal((4, 5)), normal((3, 2)))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("la.as_strided_scatter(x, x[:2, :2], (2, 2), (1, 1))", "twice"),
+        ("la.as_strided_scatter(x, x[:2, :2], (2, 2), (5, 1), 14)", "20 elements"),
+        ("la.slice_scatter(x, x[:1], 0, 0, 2)", r"\(1, 5\).*\(2, 5\)"),
+        ("la.split_sizes(x, [1, 2])", "add up to 3, not to 4"),
+        ("la.interleave(x, x.T)", "differ"),
+        ("la.nn.prelu(x, [1, 2])", "axis 1"),
+        ("la.nn.gelu(x, 'fast')", "'fast'"),
+        ("la.signal.stft(x, 16)", "too short"),
+        ("la.signal.istft(la.ones((9, 5), complex), 16, 16, window=np.hanning(16))", "cannot be inverted"),
+        ("la.signal.istft(la.ones((9, 50), complex), 16, 9, 8)", "cannot be inverted"),
+        ("la.sparse.smm(scipy.sparse.eye(3), x)", "not aligned"),
+    ],
+)
+def test_mistakes_raise_at_the_call(call, message):
+    with pytest.raises(ValueError, match=message):
+        eval(call, globals(), {"x": la.ones((4, 5))})
+
+
+def test_cutting_weaving_and_ranges(any_mode):
+    x = normal((7, 4))
+    for sizes, axis in ((3, 0), ([1, 0, 3], 1), (9, -1)):
+        for got, want in zip(la.split_sizes(x, sizes, axis), torch.tensor(x).split(sizes, axis), strict=True):
+            assert_same(got, want.numpy())
+    assert_same(la.interleave(*la.deinterleave(x)), x)
+    assert_same(la.interleave(x, -x, 0)[1::2], -x)
+    assert_same(la.offsets((2, 3)), np.arange(6).reshape(2, 3))
+    assert [la.arange(*args, endpoint=True).tolist() for args in [(1, 4), (0, 1, 0.5), (5, 0, -2), (0,)]] == [
+        [1, 2, 3, 4], [0, 0.5, 1], [5, 3, 1], [0]
+    ]  # fmt: skip
+
+
+@pytest.mark.filterwarnings("ignore:A window was not provided", "ignore:The length of signal")
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"hop_length": 5, "win_length": 11, "normalized": True},
+        {"hop_length": 3, "center": False, "onesided": False},
+        {"pad_mode": "constant", "length": 70},
+        {"pad_mode": "circular", "length": 50, "n_fft": 15},
+    ],
+    ids=str,
+)
+def test_stft_and_back(options, dtype, default_mode):
+    options = {"n_fft": 16} | options
+    forward = {key: options[key] for key in options.keys() - {"length"}} | {"return_complex": True}
+    back = {key: options[key] for key in options.keys() - {"pad_mode"}} | {"return_complex": dtype == "complex128"}
+    x, window = normal((2, 61), dtype), np.hamming(options.get("win_length", options["n_fft"]))
+    compare(*(lambda x, w, f=f: f(x, window=w, **forward) for f in (la.signal.stft, torch.stft)), x, window, rtol=1e-10)
+    spectrum = normal(la.signal.stft(x, **forward).shape, "complex128")
+    compare(
+        *(lambda z, w, f=f: f(z, window=w, **back) for f in (la.signal.istft, torch.istft)),
+        spectrum,
+        window,
+        rtol=1e-10,
+    )
+
+
+def test_stft_on_each_device(any_mode):
+    x, window = normal((2, 3, 200), "float32"), np.hanning(33)[:-1].astype("float32")
+    spectrum = la.signal.stft(x, 32, window=window)
+    assert (spectrum.shape, spectrum.dtype, spectrum.evaluated) == ((2, 3, 17, 26), "complex64", False)
+    assert_same(la.signal.istft(spectrum, 32, window=window), x, 1e-5)
+
+
+@pytest.mark.parametrize("form", ["csr", "coo", "csc"])
+def test_sparse_products(form, any_mode):
+    s, t = (scipy.sparse.random_array(shape, density=0.2, format=form, rng=0) for shape in ((9, 40), (9, 37)))
+    dense, tensors = normal((37, 40)).T, [torch.tensor(each.toarray()) for each in (t, s)]
+    with counting() as counts:
+        compare(lambda x: la.sparse.smm(s, x), lambda x: tensors[1] @ x, dense[:, 0])
+        compare(
+            lambda x: la.sparse.sspaddmm(t, s, x, 2, -3), lambda x: torch.addmm(*tensors, x, beta=2, alpha=-3), dense
+        )
+    assert any_mode not in ("compiled", "opencl") or not counts.host_steps
+
+
+def test_a_sparse_matrix_is_never_made_dense():
+    product = la.sparse.smm(scipy.sparse.eye(10**6) * 2, la.asarray(np.ones((10**6, 3))))
+    assert la.plan(product).peak_bytes <= product.nbytes
+    assert product.sum() == 6e6

@@ -1,0 +1,27 @@
+"""The examples of what lazyarr has beyond NumPy."""
+
+import digits
+import option_price
+import pytest
+import shortest_paths
+from scipy.sparse.csgraph import shortest_path
+from support import assert_same
+
+pytestmark = pytest.mark.usefixtures("default_mode")
+
+
+def test_the_classifier_learns_the_digits():
+    assert digits.main() >= 0.95
+
+
+def test_shortest_paths():
+    lengths = shortest_paths.roads(190, reach=0.12)
+    assert_same(shortest_paths.shortest_paths(lengths), shortest_path(lengths.numpy().copy()), 1e-12)
+
+
+def test_an_options_price_and_sensitivities():
+    found, peak = option_price.figures(option_price.simulated, 2_000_000)
+    wanted, _ = option_price.figures(option_price.exact)
+    assert float(wanted["price"]) == pytest.approx(9.5676, abs=1e-3)
+    assert list(map(float, found.values())) == pytest.approx(list(map(float, wanted.values())), rel=0.01)
+    assert peak < 1000
