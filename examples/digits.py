@@ -22,12 +22,13 @@ def train(images, labels, rng, steps=150, rate=0.01):
     layers = [{"weights": la.nn.init_uniform(shape, rng), "bias": la.zeros(shape[1], "float32")} for shape in shapes]
     moments = [dict.fromkeys(layer, (0.0, 0.0)) for layer in layers]
     for step in range(1, steps + 1):
-        value, slopes = la.value_and_grad(loss)(layers, images, labels)
+        noisy = images + 0.2 * rng.standard_normal(images.shape, "float32")  # so that it does not learn them by heart
+        value, slopes = la.value_and_grad(loss)(layers, noisy, labels)
         for layer, slope, moment in zip(layers, slopes, moments, strict=True):
             for name, (mean, square) in moment.items():
                 moment[name] = mean, square = 0.9 * mean + 0.1 * slope[name], 0.99 * square + 0.01 * slope[name] ** 2
                 layer[name] -= rate * mean / (1 - 0.9**step) / (la.sqrt(square / (1 - 0.99**step)) + 1e-8)
-        la.eval(value, [[*layer.values(), *moment.values()] for layer, moment in zip(layers, moments, strict=True)])
+        la.eval(value, layers, moments)
     return layers, float(value)
 
 

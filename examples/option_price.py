@@ -29,8 +29,8 @@ def exact(market):
 def figures(price, *args):
     value, slopes = la.value_and_grad(price)(MARKET, *args)
     found = {"price": value} | {f"per {name}": slope for name, slope in slopes.items()}
-    peak = la.plan(*found.values()).peak_bytes
-    la.eval(*found.values())
+    peak = la.plan(found).peak_bytes
+    la.eval(found)
     return found, peak
 
 

@@ -206,7 +206,7 @@ class Ufunc:
                     return self._record(*self._resolve(args, None, "same_kind"), caller(self.__name__))
             except arguments.Unsupported:
                 pass
-            return fallback.instead(self._numpy, args, {})  # type: ignore[no-any-return]
+            return fallback.instead(on_numpy or self._numpy, args, {})  # type: ignore[no-any-return]
 
         return _operate
 

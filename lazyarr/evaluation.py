@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy
 
-from lazyarr import arguments, tape
+from lazyarr import arguments, tape, trees
 from lazyarr.arrays import Array
 from lazyarr.cell import Cell, view_node
 from lazyarr.devices import registry
@@ -104,10 +104,10 @@ def _arrays(name: str, arguments: Iterable[Any]) -> list[Array]:
     for x in arguments:
         if isinstance(x, Array):
             found += [x] if x.size else []
-        elif isinstance(x, list | tuple):
-            found += _arrays(name, x)
+        elif isinstance(x, list | tuple | dict):
+            found += _arrays(name, trees.leaves(x))
         elif not isinstance(x, numpy.ndarray | numpy.generic | int | float | complex):
-            raise TypeError(f"{name}: takes arrays, or lists and tuples of them, not {type(x).__name__}")
+            raise TypeError(f"{name}: takes arrays, or lists, tuples and dicts of them, not {type(x).__name__}")
     return found
 
 

@@ -69,12 +69,20 @@ def _named(function: Any, name: str) -> Any:
 
 def _method(name: str) -> Any:
     def method(self: LazyGenerator, *args: Any, **options: Any) -> Any:
-        numpys = getattr(numpy.random.Generator, name, None)
-        legacy = numpys or getattr(numpy.random.RandomState, name, None)
-        owner = self if numpys else legacy and numpy.random.RandomState(self.bit_generator)
-        return _drawn(getattr(self._lazy, name), legacy and legacy.__get__(owner), args, options)
+        is_legacy = name in ("rand", "randn", "randint")
+        numpys = getattr(numpy.random.RandomState(self.bit_generator) if is_legacy else self._numpys, name, None)
+        return _drawn(getattr(self._lazy, name), numpys, args, options)
 
     return _named(method, name)
+
+
+def _by_numpy(name: str) -> Any:
+    """NumPy's methods call each other, and must not meet the lazy ones."""
+
+    def method(self: LazyGenerator, *args: Any, **options: Any) -> Any:
+        return fallback.call(getattr(self._numpys, name), args, options)
+
+    return update_wrapper(method, getattr(numpy.random.Generator, name), ("__name__", "__doc__"), ())
 
 
 def _function(name: str, lazy_name: str) -> Any:
@@ -91,6 +99,7 @@ class LazyGenerator(Generator):
     def __init__(self, bit_generator: numpy.random.BitGenerator) -> None:
         super().__init__(bit_generator)
         self._lazy = Distributions(lambda: bit_generator)
+        self._numpys = numpy.random.Generator(bit_generator)
 
     def at(self, counter: int) -> LazyGenerator:
         """A generator that depends on this one's seed and the counter alone, whatever has been drawn."""
@@ -106,6 +115,9 @@ _LIKE = "rand_like", "randn_like", "randint_like"
 _SHARED = "random", "standard_normal", "uniform", "normal", "permutation", "rand", "randn", "randint", *_LIKE
 _global = Distributions(numpy.random.mtrand.get_bit_generator)
 
+for _name in vars(Generator).keys() - {"spawn"}:
+    if not _name.startswith("_"):
+        setattr(LazyGenerator, _name, _by_numpy(_name))
 for _name in (*_SHARED, "integers"):
     setattr(LazyGenerator, _name, _method(_name))
 globals().update({name: _function(name, name) for name in _SHARED})

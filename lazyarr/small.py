@@ -134,7 +134,7 @@ def on_host(x: Array) -> Any:
 
 def warm(node: Node, heat: int) -> bool:
     """Add heat, and say whether the node is hot. Then it is stored, unless that has failed."""
-    if node.marks:
+    if node.marks or type(node) is Scalar:
         return False
     if node.heat < HOT:
         if node.device is not None or settings.always_compile():

@@ -163,6 +163,7 @@ def compare(expression, data):
     a = la.asarray(data)
     results = run(expression, la, a)
     for got, want in zip(results, wanted, strict=True):
+        got = la.asarray(got) if type(got) is np.bool else got  # of Python's numbers alone
         assert_same(got, want, 1e-6 if got.dtype == "float32" else 1e-13 if got.dtype.kind == "f" else 0, context)
         if not OWN_STRIDES.search(expression):
             assert real_strides(got) == real_strides(np.asarray(want)), context

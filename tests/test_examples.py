@@ -1,8 +1,11 @@
 """The examples of what lazyarr has beyond NumPy."""
 
+import math
+
 import digits
 import option_price
 import pytest
+import scipy.stats
 import shortest_paths
 from scipy.sparse.csgraph import shortest_path
 from support import assert_same
@@ -22,6 +25,7 @@ def test_shortest_paths():
 def test_an_options_price_and_sensitivities():
     found, peak = option_price.figures(option_price.simulated, 2_000_000)
     wanted, _ = option_price.figures(option_price.exact)
-    assert float(wanted["price"]) == pytest.approx(9.5676, abs=1e-3)
+    final = scipy.stats.lognorm(0.2 * 1.5**0.5, scale=100 * math.exp((0.03 - 0.2**2 / 2) * 1.5))
+    assert float(wanted["price"]) == pytest.approx(math.exp(-0.03 * 1.5) * final.expect(lambda s: s - 105, lb=105))
     assert list(map(float, found.values())) == pytest.approx(list(map(float, wanted.values())), rel=0.01)
     assert peak < 1000

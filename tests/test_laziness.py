@@ -235,13 +235,13 @@ def test_several_accumulators_share_one_budget():
 
 
 def test_a_loop_that_branches_at_random_stops_compiling(default_mode):
-    x, want = la.asarray(np.ones(5000)), 1.0
+    x, want = la.asarray(np.ones(40_000)), 1.0
     choices = np.random.default_rng(1).integers(0, 2, 40_000)
     with counting() as counts, ThreadPoolExecutor(1) as fresh_thread:
         x = fresh_thread.submit(reduce, lambda x, add: x + 1 if add else x * 0.5, choices, x).result()
     for add in choices:
         want = want + 1 if add else want * 0.5
-    assert_same(x, np.full(5000, want))
+    assert_same(x, np.full(40_000, want))
     assert counts.kernels_compiled < 50
     assert counts.host_steps > 0
 

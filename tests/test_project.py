@@ -111,6 +111,16 @@ def test_the_page_of_numpys_names_is_true(monkeypatch):
     assert seen > 280
 
 
+def test_every_operation_of_the_sources_has_its_name_here():
+    rows = re.findall(r"^\|(.*?)\|(.*?)\|", (ROOT / "docs" / "beyond-numpy.md").read_text(), re.MULTILINE)
+    names = [name for _, here in rows for name in re.findall(r"`([\w.]+)[^`]*`", here)]
+    homes = {"x": la.ones(3), "rng": la.random.default_rng()}
+    for name in names:
+        first, *rest = name.split(".")
+        assert reduce(getattr, rest, homes[first] if first in homes else getattr(la, first)) is not None
+    assert len(names) > 150
+
+
 def test_the_wheel_runs_the_demo_outside_the_checkout(python, tmp_path):
     source = shutil.copytree(ROOT, tmp_path / "source", symlinks=True, ignore=shutil.ignore_patterns(".*", "build"))
     subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, source], check=True, capture_output=True)

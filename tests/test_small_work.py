@@ -40,7 +40,7 @@ def test_straight_line_code_on_small_arrays_stays_lazy():
         "row = a[k]; a *= 0.5; row += 1; b[k] = row",
         "row = a[k]; old = a.copy(); a[0] = 5; row += row; b[k] = old[k]",
         "a[k, 0] = (1j * b[k, 0] + xp.exp(2j / b[k, 1])).imag; xp.clip(b[k], 0, 1, out=(a[k - 1],))[0] = 3",
-        "i = b[k].argsort()[:9]; a[k, i] = a[k - 1, i[::-1]]; a[k, b[k] > 1] += 1; a[range(3), i[:3]] -= b[0, [1, 1, 2]]",
+        "i = b[k].argsort(); a[k, i] = a[k - 1, i[::-1]]; a[k, b[k] > 1] += 1; a[range(3), i[:3]] -= b[0, [1, 1, 2]]",
         "m = xp.array([[a[k, 0], 1], [2, b[k, 1] + 9]]); a[k, :2] = xp.linalg.solve(m @ m.T + xp.eye(2), b[k, :2])",
         "xp.diff(a[k], 0)[0] = 1; xp.einsum('i->i', a[k])[1] = 2; xp.nan_to_num(a[k], copy=False); a[k].sort()",
         "xp.cumsum(b[k], 0, None, a[k]); xp.round(b[k], 1, out=a[k - 1]); xp.asarray(a[k])[2] = 3",

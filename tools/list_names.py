@@ -27,8 +27,8 @@ HEAD = """# NumPy's names in lazyarr
 <!-- Written by tools/list_names.py. -->
 
 Every public function and method of NumPy's works. A lazy one also [falls back](operations.md#the-fallback) for a
-dtype or an argument that it lacks. Classes and constants are NumPy's own. The functions of `random` and the other
-sub-packages fall back."""
+dtype or an argument that it lacks. Classes and constants are NumPy's own. [`random`](random.md) has its own page, and
+the other sub-packages fall back."""
 
 
 def kind_of(prefix, name, lazy):
