@@ -134,7 +134,7 @@ def default_rng(seed: Any = None) -> Any:
 
 def threefry4x32(key: ArrayLike, counter: ArrayLike) -> Array:
     """Threefry-4x32-20 of uint32 words along the last axis. The other axes broadcast."""
-    words = draws.threefry(*(_words("threefry4x32", x) for x in (key, counter)))
+    words = draws.threefry(draws.NUMPY, *(_words("threefry4x32", x) for x in (key, counter)))
     return side_by_side(words)
 
 

@@ -28,19 +28,20 @@ class Tools(NamedTuple):
     sqrt: Callable[[Any], Any]
     frexp: Callable[[Any], Any]
     where: Callable[[Any, Any, Any], Any]
+    rotate: Callable[[Any, int], Any] = lambda word, turn: word << turn | word >> 32 - turn
 
 
 NUMPY = Tools(lambda x, dtype: x.astype(dtype), numpy.sqrt, numpy.frexp, numpy.where)
 
 
-def threefry(key: Sequence[Any], counter: Sequence[Any]) -> list[Any]:
+def threefry(tools: Tools, key: Sequence[Any], counter: Sequence[Any]) -> list[Any]:
     """Each is four words of uint32."""
     keys = [*key, key[0] ^ key[1] ^ key[2] ^ key[3] ^ PARITY]
     words = [word + each for word, each in zip(counter, key, strict=True)]
     for number in range(ROUNDS):
         for a, b, turn in zip((0, 2), (3, 1) if number % 2 else (1, 3), ROTATIONS[number % 8], strict=True):
             words[a] = words[a] + words[b]
-            words[b] = (words[b] << turn | words[b] >> 32 - turn) ^ words[a]
+            words[b] = tools.rotate(words[b], turn) ^ words[a]
         if number % 4 == 3:
             injection = number // 4 + 1
             words = [word + keys[(injection + place) % 5] for place, word in enumerate(words)]
@@ -95,7 +96,7 @@ def integer(tools: Tools, position: Any, key_low: Any, key_high: Any, largest: A
 
 def _block(tools: Tools, position: Any, key_low: Any, key_high: Any) -> list[Any]:
     *key, low, high = (tools.cast(x >> shift, _U32) for x in (key_low, key_high, position) for shift in (0, 32))
-    return threefry(key, [low, high, low & 0, low & 0])
+    return threefry(tools, key, [low, high, low & 0, low & 0])
 
 
 def _odd_series(x: Any, coefficients: list[float]) -> Any:

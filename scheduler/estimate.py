@@ -28,7 +28,7 @@ class Estimate(NamedTuple):
 
     A `flat` value is a function of its flat position alone, so any reshape of it fuses.
     `sources` is a small hash set of the arrays that it starts from, and `height` the longest chain to them.
-    A `generated` value reads no stored array.
+    A `generated` value reads no stored array, and one that `reduces` has a reduction behind it.
     """
 
     cost: int
@@ -36,6 +36,7 @@ class Estimate(NamedTuple):
     sources: int
     height: int
     generated: bool
+    reduces: bool
 
 
 def short_tail(shape: Shape) -> int:
@@ -86,6 +87,7 @@ def estimate(instructions: dict[int, Instruction]) -> dict[int, Estimate]:
             sources |= parent.sources
         height = 1 + max((parent.height for parent in parents), default=0)
         generated = op is not INPUT and all(parent.generated for parent in parents)
-        estimates[number] = Estimate(min(cost, DEAR), flat, sources, height, generated)
+        reduces = isinstance(op, Reduce) or any(parent.reduces for parent in parents)
+        estimates[number] = Estimate(min(cost, DEAR), flat, sources, height, generated, reduces)
         use[number] = LOAD if (views[number] - 1) * cost > STORE else min(cost, DEAR)
     return estimates

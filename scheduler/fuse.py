@@ -94,13 +94,16 @@ class _Fuser:
     def _readers_first(self) -> list[int]:
         """An order in which a full kernel is cut where few values cross.
 
-        Short expressions come right after their readers; the chains of a loop advance side by side.
+        Short expressions come right after their readers; the chains of a loop advance side by side. A short
+        expression that ends in a reduction goes early, so that other results can join its pass.
         """
         time: dict[int, int] = {}
         for number in reversed(self.instructions):
             height = self.estimates[number].height
-            if height > TALL or number not in time:
+            if height > TALL:
                 time[number] = height
+            elif number not in time:
+                time[number] = height + TALL * self.estimates[number].reduces
             for arg in self.instructions[number].args:
                 time[arg] = min(time.get(arg, time[number]), time[number] - 1)
         return sorted(self.instructions, key=lambda number: (-time[number], -number))
@@ -302,6 +305,8 @@ class _Fuser:
         if isinstance(op, Update):
             return self._start_update(number, op, level)
         kernel = self._sibling(number, level, loaders)
+        if kernel is None and (kernel := self._join_pass(number, level)):
+            return kernel
         if kernel is None:
             kernel = self._new_kernel(number, level, shape, self.estimates[number].flat)
             self.by_shape[shape].append(kernel)
@@ -313,22 +318,41 @@ class _Fuser:
 
     def _sibling(self, number: int, level: int, loaders: set[Group]) -> KernelGroup | None:
         """A kernel with inputs in common, if joining it keeps nothing large alive for longer."""
-        instruction, estimate = self.instructions[number], self.estimates[number]
+        instruction = self.instructions[number]
         costs_no_memory = number in self.results or isinstance(instruction.op, Reduce)
         for kernel in self.by_shape[instruction.shape][: -SIBLINGS_TRIED - 1 : -1]:
             if (
-                kernel.level >= level
-                and kernel.runs_in == self.assignment.memory(number)
-                and kernel.limits.fuses
-                and kernel.sources & estimate.sources
-                and (costs_no_memory or instruction.nbytes < LARGE_BYTES or kernel.readers & loaders)
-                and not self._fullness(kernel)
-                and self._has_room(kernel, number, stored=True)
+                (costs_no_memory or instruction.nbytes < LARGE_BYTES or kernel.readers & loaders)
+                and self._may_join(kernel, number, level)
                 and not any(self._refusal(number, kernel, point, 0) for point in kernel.points)
-                and not self._outlives_a_write(number, None)
             ):
                 return kernel
         return None
+
+    def _join_pass(self, number: int, level: int) -> KernelGroup | None:
+        """Store a costly result from the pass of a reduction over its shape, as a gradient is beside its loss."""
+        (op, shape, _, _), estimate = self.instructions[number], self.estimates[number]
+        if number not in self.results or not isinstance(op, Map) or estimate.reduces or estimate.cost <= costs.STORE:
+            return None
+        for kernel in self.groups[: -SIBLINGS_TRIED - 1 : -1]:
+            place = kernel.only_pass(shape) if isinstance(kernel, KernelGroup) else None
+            if place and isinstance(kernel, KernelGroup) and self._may_join(kernel, number, level):
+                index, stage = place
+                kernel.writes.append(Write((number, index), number, index, stage))
+                self._inline(number, {(kernel, index): stage})
+                return kernel
+        return None
+
+    def _may_join(self, kernel: KernelGroup, number: int, level: int) -> bool:
+        return (
+            kernel.level >= level
+            and kernel.runs_in == self.assignment.memory(number)
+            and kernel.limits.fuses
+            and bool(kernel.sources & self.estimates[number].sources)
+            and not self._fullness(kernel)
+            and self._has_room(kernel, number, stored=True)
+            and not self._outlives_a_write(number, None)
+        )
 
     def _new_kernel(self, number: int, level: int, shape: Shape, flat: bool) -> KernelGroup:
         short = costs.short_tail(shape)

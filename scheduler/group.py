@@ -158,6 +158,16 @@ class KernelGroup(Group):
         self.single_pass |= across or not outer or prod(extents) > self.limits.max_row
         return self.spaces[extents]
 
+    def only_pass(self, shape: Shape) -> tuple[Index, int] | None:
+        """The index and stage of its one pass, if that and the outer loops walk this shape in order."""
+        if len(self.passes) != 1 or self.outer != self.rank or len(self.points) > 1:
+            return None
+        (((stage, extents), across),) = self.passes.items()
+        axes = whole(shape).pick([axis for axis, extent in enumerate(shape) if extent > 1])
+        if across or axes.shape != (*self.extents[: self.rank], *extents):
+            return None
+        return Index((*range(self.rank), *self.spaces[extents]), axes), stage
+
     def is_storable(self, index: Index) -> bool:
         """Whether a store at this index runs once for each element, in a pass or after the last."""
         if index.loops == tuple(range(self.rank)):

@@ -179,9 +179,12 @@ def test_the_backward_pass_is_lazy_and_fuses_with_the_forward_one(any_kernels):
     with counting() as counts:
         value, gradient = la.value_and_grad(lambda x: la.sum(la.tanh(x) * x))(x)
     assert not counts.kernels_launched
-    assert kinds(gradient) == ["kernel"]
-    assert la.plan(gradient).peak_bytes == x.nbytes
-    assert la.plan(value, gradient).peak_bytes <= la.plan(value, gradient).eager_peak_bytes / 1.9
+    assert kinds(value, gradient) == ["kernel"]
+    assert la.plan(value, gradient).peak_bytes == x.nbytes + 8
+    la.eval(value, gradient)
+    x = x.numpy()
+    assert_same(value, np.sum(np.tanh(x) * x), 1e-13)
+    assert_same(gradient, np.tanh(x) + x / np.cosh(x) ** 2, 1e-13)
 
 
 @pytest.mark.parametrize("jit", ["auto", "always"])

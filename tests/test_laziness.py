@@ -174,8 +174,8 @@ def test_writes_to_a_part_do_not_copy_the_whole(any_mode):
 
 
 def test_a_loop_of_100000_steps_is_bounded(default_mode):
-    x, velocity = la.asarray(sample(5000)), la.zeros(5000)
-    want, want_velocity = sample(5000), np.zeros(5000)
+    x, velocity = la.asarray(sample(33_000)), la.zeros(33_000)
+    want, want_velocity = sample(33_000), np.zeros(33_000)
     with counting() as counts:
         for _ in range(100_000):
             velocity = velocity - 0.001 * x

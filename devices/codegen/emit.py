@@ -196,7 +196,7 @@ def _angle(numerator: float, denominator: float) -> Emitter:
     return lambda x: x * (x.dtype.type(numerator) / x.dtype.type(denominator))
 
 
-_TOOLS = draws.Tools(Value.to, partial(intrinsic, "sqrt"), _frexp, where)
+_TOOLS = draws.Tools(Value.to, partial(intrinsic, "sqrt"), _frexp, where, lambda x, turn: intrinsic("fshl", x, x, turn))
 
 EMITTERS: dict[str, Emitter] = {
     "add": by_kind(operator.add, operator.add, operator.or_),

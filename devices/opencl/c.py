@@ -160,6 +160,8 @@ class CFunction(Function):
     def intrinsic(self, name: str, args: Sequence[Value]) -> Value:
         if name == "sqrt" and self._rounds_badly(args[0]):
             return self.library(name, [args[0].to(F64)]).to(F32)
+        if name == "fshl":  # of a word with itself
+            return self.library("rotate", args[1:])
         if name == "abs":  # whose result is unsigned
             return self._compute(f"abs({args[0]})", integer("u", args[0].dtype), args[0].lanes).bits_as(args[0].dtype)
         return self.library(_BUILT_INS.get(name, name), args)
