@@ -18,7 +18,8 @@ from lazyarr import devices, operators as _operators, protocols as _protocols  #
 from lazyarr import namespaces as _namespaces, standard as _standard, ufunc_methods as _ufunc_methods  # noqa: F401
 from lazyarr.arrays import Array
 from lazyarr.attributes import ndarray
-from lazyarr.autodiff import checkpoint, custom_vjp, grad, stop_gradient, value_and_grad, vjp
+from lazyarr.autodiff import custom_vjp, grad, stop_gradient, value_and_grad, vjp
+from lazyarr.checkpoints import checkpoint
 from lazyarr.complex_parts import angle, imag, iscomplex, isreal, real
 from lazyarr.conversion import array, asarray, ascontiguousarray, astype, copy, require
 from lazyarr.creation import (

@@ -196,13 +196,13 @@ class Array:
         return la.evaluation.to_scalar(self)
 
     def __str__(self) -> str:
-        return str(self.numpy())
+        return str(la.evaluation.to_show(self))
 
     def __repr__(self) -> str:
-        return "A" + repr(self.numpy())[1:]
+        return "A" + repr(la.evaluation.to_show(self))[1:]
 
     def __format__(self, spec: str) -> str:
-        return format(self.numpy(), spec)
+        return format(la.evaluation.to_show(self), spec)
 
     def __copy__(self) -> Array:
         return self.copy("K")

@@ -5,13 +5,12 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import partial, update_wrapper, wraps
+from functools import partial, update_wrapper
 from typing import Any
 
 import numpy
 
-from lazyarr import arguments, backward, flush, streams, trees
+from lazyarr import arguments, backward, trees
 from lazyarr.arrays import Array, ArrayLike
 from lazyarr.backward import Sums
 from lazyarr.conversion import asarray
@@ -19,14 +18,10 @@ from lazyarr.creation import ones_like, zeros, zeros_like
 from lazyarr.layout import Order, common_order
 from lazyarr.recording import as_array, node_of, result_in_order
 from lazyarr.scheduler.origin import caller, site
-from lazyarr.tape import Mark, Tape, tapes_of, twin
+from lazyarr.tape import Mark, Tape, in_use, tapes_of, twin
 from lazyarr.views import transpose
 
 Function = Callable[..., Any]
-
-WORTH_STORING = 1 << 18  # bytes that a checkpoint's values take together
-
-_open: ContextVar[tuple[Tape, ...]] = ContextVar("lazyarr_tapes", default=())
 
 
 class _Port:
@@ -93,7 +88,7 @@ def value_and_grad(f: Function, argnums: int | Sequence[int] = 0, has_aux: bool 
         try:
             (gradients,) = recording.pull_back(ones_like(_loss(recording.result)), is_last=True)
         finally:
-            recording.tape.cut()
+            recording.tape.clear()
         value = (recording.result, recording.aux) if has_aux else recording.result
         return value, tuple([gradients[place] for place in places]) if numpy.ndim(argnums) else gradients[places[0]]
 
@@ -107,7 +102,7 @@ def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
     def vjp(cotangent: Any) -> Any:
         return recording.pull_back(cotangent, is_last=False)
 
-    weakref.finalize(vjp, recording.tape.cut)
+    weakref.finalize(vjp, recording.tape.clear)
     return recording.result, vjp
 
 
@@ -120,15 +115,16 @@ def stop_gradient(x: Any) -> Any:
 def _loss(result: Any) -> Array:
     if not isinstance(result, Array) or result.size != 1 or result.dtype.kind != "f":
         found = f"{result.dtype} of shape {result.shape}" if isinstance(result, Array) else type(result).__name__
-        raise TypeError(f"grad: the function must give one real number, not {found}; for other results use vjp")
+        raise TypeError(f"grad: the function must give one real number, not {found}; see has_aux, or vjp")
     return result
 
 
 def _inexact(leaf: Any) -> Array:
-    x = asarray(leaf)
-    if x.dtype.kind not in "fc":
-        raise TypeError(f"grad: derivatives are with respect to floats or complex numbers, not {x.dtype}")
-    return x
+    dtype = leaf.dtype if isinstance(leaf, Array) else numpy.asarray(leaf).dtype
+    if dtype.kind not in "fc":
+        found = f"a {type(leaf).__name__} of {dtype} and shape {numpy.shape(leaf)}"
+        raise TypeError(f"grad: takes floats and complex numbers, in arrays, lists, tuples and dicts, not {found}")
+    return asarray(leaf)
 
 
 def _is_inexact(leaf: Any) -> bool:
@@ -136,13 +132,13 @@ def _is_inexact(leaf: Any) -> bool:
 
 
 @contextmanager
-def _recording(tape: Tape) -> Iterator[None]:
-    token, before, tape.is_recording = _open.set((*_open.get(), tape)), tape.is_recording, True
+def _using(tape: Tape, is_recording: bool) -> Iterator[None]:
+    token, tape.is_recording = in_use.set((*in_use.get(), tape)), is_recording
     try:
         yield
     finally:
-        tape.is_recording = before
-        _open.reset(token)
+        tape.is_recording = False
+        in_use.reset(token)
 
 
 class _Recording:
@@ -154,8 +150,11 @@ class _Recording:
         entered = [_entering(_inexact(leaf), tape, None) for leaf in trees.leaves(primals)]
         self._inputs = [port for _, port in entered]
         try:
-            with _recording(tape):
-                answer = f(*trees.rebuilt(primals, [as_array(x) for x, _ in entered]))
+            with _using(tape, is_recording=True):
+                pairs = zip(entered, trees.leaves(primals), strict=True)
+                answer = f(
+                    *trees.rebuilt(primals, [x if numpy.isscalar(leaf) else as_array(x) for (x, _), leaf in pairs])
+                )
                 if has_aux and (not isinstance(answer, tuple | list) or len(answer) != 2):
                     raise TypeError(f"grad: with has_aux the function must give a pair, not {type(answer).__name__}")
                 result, aux = answer if has_aux else (answer, None)
@@ -165,7 +164,7 @@ class _Recording:
                 location = site(tape.read_at, None).location
                 raise TypeError(f"grad: the result depends on the arguments only through a value read at {location}")
         except BaseException:
-            tape.cut()
+            tape.clear()
             raise
         self.result = trees.rebuilt(result, map(_twin, outputs))
         self.aux = trees.rebuilt(aux, [_twin(x) if isinstance(x, Array) else x for x in trees.leaves(aux)])
@@ -174,8 +173,8 @@ class _Recording:
         sums = Sums()
         for port, g in zip(self._outputs, trees.matched(self.result, cotangent, "vjp"), strict=True):
             port.add(g, sums, "vjp")
-        with numpy.errstate(all="ignore"):
-            backward.propagate(self.tape.marks.copy(), sums, forgets=is_last)
+        with _using(self.tape, is_recording=False), numpy.errstate(all="ignore"):
+            backward.propagate(self.tape.marks, sums, forgets=is_last)
         return trees.rebuilt(self._primals, [port.outward(sums.pop(port.mark)) for port in self._inputs])
 
 
@@ -204,63 +203,6 @@ def _copies(tree: Any) -> Any:
     return trees.rebuilt(tree, [x.copy("K") if isinstance(x, Array | numpy.ndarray) else x for x in trees.leaves(tree)])
 
 
-def checkpoint(f: Function) -> Function:
-    """`f`, whose inner values are not kept for the backward pass, but computed again there.
-
-    It must do the same when it is called again. lazyarr's random draws are repeated for it.
-    """
-
-    def run(args: tuple[Any, ...], options: dict[str, Any]) -> tuple[Any, list[Any]]:
-        """Its result, and the leaves of that and of each argument, if it wrote to it."""
-        given = trees.leaves((args, options))
-        before = [x._cell.node if isinstance(x, Array) else None for x in given]
-        result = f(*args, **options)
-        written = [x if node and x._cell.node is not node else 0 for x, node in zip(given, before, strict=True)]
-        return result, [*trees.leaves(result), *written]
-
-    @wraps(f)
-    def checkpointed(*args: Any, **options: Any) -> Any:
-        if not _open.get():
-            return f(*args, **options)
-        tape, saved = _open.get()[-1], _copies((args, options))
-        start = len(tape.marks)
-        with streams.logged() as draws:
-            result, leaves = run(*_copies(saved))
-        is_large = sum(x.nbytes for x in trees.leaves(saved) + leaves if isinstance(x, Array)) >= WORTH_STORING
-        plain = [_twin(x, [tape]) if _is_inexact(x) else x for x in leaves]
-        del leaves
-        tape.cut(start)
-
-        def pull(cotangents: list[Any], sums: Sums) -> None:
-            start = len(tape.marks)
-            with _recording(tape), streams.replayed(draws):
-                again = zip(run(*_copies(saved))[1], cotangents, strict=True)
-                seeds = [(_Port(x, tape), g) for x, g in again if g is not None]
-            del again
-            for port, g in seeds:
-                port.add(g, sums, "checkpoint")
-            backward.propagate(tape.marks[start:], sums, forgets=True)
-            tape.cut(start)
-            if is_large:
-                _store(sums.pending())
-
-        count = len(trees.leaves(result))
-        result = trees.rebuilt(result, plain)
-        if is_large:  # or the two runs would be one plan, which would share their values
-            _store(trees.leaves(saved) + plain)
-        joined = _joined(tape, plain, pull)
-        for x, new in zip(trees.leaves((args, options)), joined[count:], strict=True):
-            if isinstance(new, Array):
-                x[...] = new
-        return trees.rebuilt(result, joined)
-
-    return checkpointed
-
-
-def _store(leaves: list[Any]) -> None:
-    flush.try_to_store(*(x._cell.node for x in leaves if isinstance(x, Array)))
-
-
 class custom_vjp:
     """A function with a derivative of its own, which `defvjp` gives it. Its arguments go by position."""
 
@@ -284,7 +226,11 @@ class custom_vjp:
         tape, (forward, back) = max(tapes, key=lambda each: each.number), self._rules
         ports = [_Port(x, tape) if _is_inexact(x) else None for x in given]
         plain = [_twin(x, [tape]) if _is_inexact(x) else x for x in given]
-        result, residuals = forward(*trees.rebuilt(args, plain))
+        before = [(x, x._cell.node) for x in plain if _is_inexact(x)]
+        answer = forward(*trees.rebuilt(args, plain))
+        if not isinstance(answer, tuple) or len(answer) != 2 or any(x._cell.node is not node for x, node in before):
+            raise TypeError(f"grad: the forward rule of {name} must give a pair, and write to no argument")
+        result, residuals = answer
         leaves = [asarray(leaf) for leaf in trees.leaves(result)]
         if any(tape.mark_of(x._cell.node) for x in leaves):
             raise TypeError(f"grad: {name} closes over a value that is being differentiated; make that an argument")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy
 
 import lazyarr as la
-from lazyarr import library_derivatives, map_derivatives
+from lazyarr import flush, library_derivatives, map_derivatives
 from lazyarr.arrays import Array
 from lazyarr.cell import Cell
 from lazyarr.complex_parts import conjugated
@@ -24,6 +24,8 @@ from lazyarr.scheduler.primitives import Gather, Library, Map, Primitive, Reduce
 from lazyarr.scheduler.window import Window, covers
 from lazyarr.tape import Mark
 from lazyarr.writing import scatter
+
+PAUSE = object()  # the `op` of a mark at which the cotangents so far are evaluated, which frees what they needed
 
 
 class Sums:
@@ -48,14 +50,16 @@ class Sums:
     def pop(self, mark: Mark | None) -> Array | None:
         return self._sums.pop(mark, None) if mark else None
 
-    def pending(self) -> list[Array]:
-        return list(self._sums.values())
+    def store(self) -> None:
+        flush.try_to_store(*(g._cell.node for g in self._sums.values()))
 
 
 def propagate(marks: list[Mark], sums: Sums, forgets: bool) -> None:
     """The cotangents of the arguments, whose marks have no `op`, stay in `sums`."""
     for mark in reversed(marks):
-        if mark.op is not None and (g := sums.pop(mark)) is not None:
+        if mark.op is PAUSE:
+            sums.store()
+        elif mark.op is not None and (g := sums.pop(mark)) is not None:
             if callable(mark.op):
                 mark.op(g, sums)
             else:

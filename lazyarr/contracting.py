@@ -18,6 +18,7 @@ from lazyarr.products import matmul
 from lazyarr.scheduler.window import Shape
 
 SEARCHED_FULLY = 5  # terms
+MAX_SEARCHED = 64
 
 Labels = tuple[Any, ...]
 Path = Sequence[Sequence[int]]  # each step takes these terms off the list, and appends their contraction
@@ -58,6 +59,8 @@ def contracted(terms: list[Term], output: Labels, optimize: Any) -> Term:
 
 def _path(terms: Sequence[Term], output: Labels, optimize: Any) -> Path:
     if len(terms) <= 2:
+        return [range(len(terms))]
+    if len(terms) > MAX_SEARCHED:
         return [range(len(terms))]
     if isinstance(optimize, list | tuple) and optimize and optimize[0] == "einsum_path":
         search: Any = ("einsum_path", *map(tuple, optimize[1:]))

@@ -9,7 +9,7 @@ import numpy
 from numpy.lib.stride_tricks import as_strided
 
 import lazyarr as la
-from lazyarr import arguments
+from lazyarr import arguments, tape
 from lazyarr.arrays import Access, Array, ArrayLike
 from lazyarr.cell import Cell, copied_node, input_node
 from lazyarr.devices import registry
@@ -124,6 +124,8 @@ def _from_data(name: str, source: Any, dtype: DType | None, letter: str, copy: b
         try:
             data = numpy.asarray(source, None if isinstance(source, numpy.ndarray) else dtype)
             dtype = arguments.dtype(name, data.dtype) if dtype is None else dtype
+            if data.dtype.kind in "fc" and type(source) not in (float, complex):
+                tape.check_intake()
             window = _window_of(data)
             if copy is False and window and data.dtype == dtype and data.flags.aligned:
                 return _borrowed(data, window)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy
 
-from lazyarr import arguments, streams
+from lazyarr import arguments
 from lazyarr.arguments import ShapeLike, Unsupported
 from lazyarr.arrays import Array, ArrayLike
 from lazyarr.conversion import asarray
@@ -123,7 +123,7 @@ def _shape(size: Size, *parameters: ArrayLike) -> Shape:
     name, given = caller("random")[2], [numpy.shape(x) for x in parameters if type(x) not in (int, float)]
     if size is None:
         shape = arguments.broadcast(name, given)
-        if not shape and not streams.is_logged() and not any(isinstance(x, Array) for x in parameters):
+        if not shape and not any(isinstance(x, Array) for x in parameters):
             raise OneNumber
         return shape
     shape = arguments.shape(name, size)

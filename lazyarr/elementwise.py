@@ -14,7 +14,7 @@ from lazyarr.dispatch import Operand, operand, overflows
 from lazyarr.recording import MAPS, as_array, constant, record_map
 from lazyarr.scheduler.operations import BOOL, DType
 from lazyarr.scheduler.origin import caller
-from lazyarr.ufuncs import maximum, minimum, rint
+from lazyarr.ufuncs import maximum, minimum, rint, sqrt
 from lazyarr.writing import deliver
 
 
@@ -35,6 +35,13 @@ def _as_choice(choice: Operand, dtype: DType) -> Array:
         return choice
     with numpy.errstate(all="ignore"):
         return constant(numpy.asarray(choice).astype(dtype).flat[0])
+
+
+def root(squares: Array) -> Array:
+    """Of a sum of squares. Its derivative at zero is zero, as that of `abs` is, and not NaN."""
+    if not squares._cell.node.marks:
+        return sqrt(squares)
+    return where(squares == 0, 0, sqrt(where(squares == 0, 1, squares)))[()]
 
 
 def clip(

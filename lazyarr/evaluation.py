@@ -75,8 +75,16 @@ def to_foreign(x: Array) -> NDArray:
         asker = _getframe(2)
         package = asker.f_globals.get("__name__", "").partition(".")[0]
         if not is_users(asker.f_code) and package not in ("numpy", "matplotlib", "lazyarr"):
-            raise TypeError(f"grad: a function of {package} has no derivative; use custom_vjp, or pass it x.numpy()")
+            call = f"{package}'s {asker.f_code.co_name}"
+            raise TypeError(f"grad: {call} has no derivative; use custom_vjp, or pass it x.numpy() as a constant")
+        if package != "matplotlib":
+            tape.note_escape([x._cell.node])
     return to_numpy(x)
+
+
+def to_show(x: Array) -> NDArray:
+    """For text, which no program computes on with."""
+    return export(*_stored(x, is_read=False))
 
 
 def to_scalar(x: Array) -> numpy.generic:
@@ -111,8 +119,8 @@ def _arrays(name: str, arguments: Iterable[Any]) -> list[Array]:
     return found
 
 
-def _stored(x: Array) -> tuple[Node, Window]:
-    if x._cell.node.marks:
+def _stored(x: Array, is_read: bool = True) -> tuple[Node, Window]:
+    if is_read and x._cell.node.marks:
         tape.note_read(x._cell.node)
     node, window = _source(x)
     if not node.stored:

@@ -80,7 +80,12 @@ def call(
     pairs += [(x, x) for x in _leaves(given) if isinstance(x, numpy.ndarray)]
     result = _mapped(partial(_taken_in, given=pairs, lazily=lazy_results or bool(states)), result)
     _pass_on_heat(name, lazy, [x for x in _leaves(result) if isinstance(x, Array)])
-    return _off_the_tape(result, lazy, states, name) if states else result
+    if not states:
+        return result
+    result = _off_the_tape(result, lazy, states, name)
+    if any(type(x) is numpy.ndarray for x in (targets if result is not None else given[:1])):
+        tape.note_escape(states)  # they were written to NumPy's array
+    return result
 
 
 def _pass_on_heat(name: str, given: list[Array], results: list[Array]) -> None:
@@ -99,7 +104,7 @@ def _off_the_tape(result: Any, lazy: list[Array], states: list[Node], name: str)
             x._cell.node = tape.without_derivative(x._cell.node, states, name)
 
     def marked(value: Any) -> Any:
-        is_number = type(value) in NUMBERS and isinstance(value, numpy.inexact)
+        is_number = type(value) in NUMBERS and isinstance(value, float | complex | numpy.inexact)
         x = asarray(value)[()] if is_number else value
         if not isinstance(x, Array) or any(x._cell is each._cell for each in lazy):
             return x

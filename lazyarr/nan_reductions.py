@@ -87,7 +87,7 @@ def nanvar(
     if correction is not None and ddof:
         raise ValueError(f"{origin[2]}: give ddof or correction, but not both")
     deviations = (x - _mean(x, axis, dtype, keepdims=True)).astype(x.dtype, copy=False)
-    squares = elementwise.where(isnan(x), 0, squared_magnitude(deviations))
+    squares = squared_magnitude(elementwise.where(isnan(x), 0, deviations))
     total, freedom = reductions.sum(squares, axis, wanted, keepdims=keepdims), _count(x, axis, keepdims)
     freedom = freedom - (correction or ddof)
     return deliver(asarray(elementwise.where(freedom > 0, total / freedom, nan), total.dtype)[()], out, origin)

@@ -101,10 +101,12 @@ def sigmoid(x: Array) -> Array:
 
 
 @on_floats()
-def softplus(x: Array, beta: float = 1.0) -> Array:
+def softplus(x: Array, beta: float = 1.0, threshold: float | None = None) -> Array:
+    """It needs no `threshold`, above which x * beta gives x itself, to stay finite."""
     scaled = x if beta == 1 else x * beta
-    value = where(scaled >= 0, scaled, 0) + log1p(_decay(scaled))
-    return value if beta == 1 else value / beta
+    excess = log1p(_decay(scaled))
+    value = where(scaled >= 0, x, 0) + (excess if beta == 1 else excess / beta)
+    return value if threshold is None else where(scaled > threshold, x, value)
 
 
 @on_floats()

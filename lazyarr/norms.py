@@ -10,7 +10,7 @@ from lazyarr.arguments import Axes
 from lazyarr.arrays import Array, ArrayLike
 from lazyarr.complex_parts import real, squared_magnitude
 from lazyarr.conversion import asarray
-from lazyarr.ufuncs import sqrt
+from lazyarr.elementwise import root
 from lazyarr.views import expand_dims, moveaxis
 
 
@@ -54,7 +54,7 @@ def _vector_norm(x: Array, ord: Any, axes: tuple[int, ...], keepdims: bool) -> A
         raise ValueError(f"norm: vectors have no norm of order {ord!r}")
     power = float(ord)
     if power == 2:
-        return sqrt(reductions.sum(squared_magnitude(x), axes, keepdims=keepdims))
+        return root(reductions.sum(squared_magnitude(x), axes, keepdims=keepdims))
     if abs(power) == inf:
         return _extreme(abs(x), power, axes, keepdims)
     if power == 0:

@@ -67,8 +67,8 @@ def tropical(spec: str, a: ArrayLike, b: ArrayLike, sizes: Sizes = None) -> Arra
 
 def concat_sum(spec: str, arrays: Sequence[ArrayLike], negated: bool = False, sizes: Sizes = None) -> Array:
     """Zeros, with each array added at its place; or subtracted, if `negated`."""
-    operands = [-asarray(x) if negated else x for x in arrays]
-    return _lowered("concat_sum", spec, operands, sizes, _Algebra(_sum_of_sums, is_each_apart=True))
+    total = _lowered("concat_sum", spec, arrays, sizes, _Algebra(_sum_of_sums, is_each_apart=True))
+    return 0 - total if negated else total
 
 
 def einsum_sizes(spec: str, *operands: ArrayLike, sizes: Sizes = None) -> dict[str, Any]:

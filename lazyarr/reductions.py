@@ -23,7 +23,6 @@ from lazyarr.scheduler.operations import BOOL, INDEX, POSITIONAL, REDUCTIONS, DT
 from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import Reduce
 from lazyarr.scheduler.window import Shape, Window, whole
-from lazyarr.ufuncs import sqrt
 from lazyarr.views import broadcast_to
 from lazyarr.writing import deliver
 
@@ -130,7 +129,8 @@ def var(
         raise ValueError(f"{origin[2]}: give ddof or correction, but not both")
     wanted = _mean_dtype(origin[2], x, dtype)
     centre = _divided(sum(x, axis, wanted, None, True, where=where), _count(origin[2], x, axis, True, where), wanted)
-    squares = squared_magnitude(x - centre)
+    # What is left out becomes zero before it is squared, or its NaN would reach a derivative.
+    squares = squared_magnitude(x - centre if where is True else elementwise.where(where, x - centre, 0))
     total = sum(squares, axis, part_dtype(wanted) if dtype is None else wanted, None, keepdims, where=where)
     freedom = _count(origin[2], x, axis, keepdims, where) - float(correction or ddof)
     freedom = ufuncs.maximum(freedom, 0) if isinstance(freedom, Array) else builtins.max(freedom, 0)
@@ -149,7 +149,7 @@ def std(
     correction: float | None = None,
 ) -> Array:
     variance = var(a, axis, dtype, None, ddof, keepdims, where=where, correction=correction)
-    return deliver(sqrt(variance), out, caller("std", 1))
+    return deliver(elementwise.root(variance), out, caller("std", 1))
 
 
 def total_dtype(name: str, x: Array, dtype: Any, out: Array | None) -> DType:

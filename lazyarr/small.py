@@ -13,7 +13,7 @@ from typing import Any
 import numpy
 
 import lazyarr as la
-from lazyarr import flush
+from lazyarr import flush, tape
 from lazyarr.arguments import DTYPES
 from lazyarr.arrays import Access, Array
 from lazyarr.cell import Cell, copied_node, input_node
@@ -134,7 +134,7 @@ def on_host(x: Array) -> Any:
 
 def warm(node: Node, heat: int) -> bool:
     """Add heat, and say whether the node is hot. Then it is stored, unless that has failed."""
-    if node.marks or type(node) is Scalar:
+    if node.marks or type(node) is Scalar or tape.in_use.get():  # beside marked values, it would evaluate at each step
         return False
     if node.heat < HOT:
         if node.device is not None or settings.always_compile():

@@ -46,7 +46,8 @@ def extent(axis: Position | Join, sizes: Mapping[str, int]) -> int:
 
 def solved(name: str, spec: Spec, shapes: Sequence[Shape], given: Mapping[str, Any] | None) -> Solution:
     if len(spec.operands) != len(shapes):
-        raise ValueError(f"{name}: the spec has {len(spec.operands)} operands, but {len(shapes)} were given")
+        counts = f"{len(spec.operands)} operands, but {len(shapes)} were given"
+        raise ValueError(f"{name}: the spec has {counts}; a ';' stands between two")
     if not isinstance(given, Mapping | None):
         raise TypeError(f"{name}: sizes must be a dict of labels, not {type(given).__name__}")
     run_names = {axis.name for part in (*spec.operands, spec.result) for axis in part if isinstance(axis, Run)}

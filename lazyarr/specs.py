@@ -6,7 +6,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple, NoReturn
 
-MAX_LENGTH = 10_000
+MAX_LENGTH = 2_000
 ROWS = "batch", "output", "input"  # in the order that an array has them
 
 _SIGNS = r"=>|->|=\+|<\+|\.\.\.|\.\.\s*\w+\s*\.\.|[|;,*+^]"

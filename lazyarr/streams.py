@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
 from math import prod
 from typing import Any
 
@@ -26,9 +23,6 @@ Key = tuple[numpy.uint64, numpy.uint64]
 SMALL_DRAW = 256  # elements
 PATIENCE = 8  # small draws in a row that are recorded, before the next ones are taken for a loop's
 
-_logs: ContextVar[tuple[list[Key], ...]] = ContextVar("lazyarr_draws", default=())
-_replay: ContextVar[Iterator[Key] | None] = ContextVar("lazyarr_replayed_draws", default=None)
-
 
 class Stream:
     """Keys come from one of NumPy's bit generators, so its state, seeding and locking serve lazy draws too."""
@@ -49,35 +43,5 @@ class Stream:
         return record_map(MAPS[name], operands, [*(x.dtype for x in operands), parameter.dtype], caller(name))
 
     def _key(self) -> Key:
-        key = next(replay, None) if (replay := _replay.get()) else None
-        if key is None:
-            words = [word & 0xFFFFFFFF for word in self._source().random_raw(4).tolist()]  # some give only 32 bits
-            key = numpy.uint64(words[0] | words[1] << 32), numpy.uint64(words[2] | words[3] << 32)
-        for log in _logs.get():
-            log.append(key)
-        return key
-
-
-def is_logged() -> bool:
-    """Whether draws may have to be made again, and so must all have keys."""
-    return bool(_logs.get() or _replay.get())
-
-
-@contextmanager
-def _set(variable: ContextVar[Any], value: Any, yielded: Any = None) -> Iterator[Any]:
-    token = variable.set(value)
-    try:
-        yield yielded
-    finally:
-        variable.reset(token)
-
-
-def logged() -> AbstractContextManager[list[Key]]:
-    """Collect the keys of the block's draws."""
-    log: list[Key] = []
-    return _set(_logs, (*_logs.get(), log), log)
-
-
-def replayed(keys: list[Key]) -> AbstractContextManager[None]:
-    """Give the block's draws these keys, and leave their generators as they are."""
-    return _set(_replay, iter(keys))
+        words = [word & 0xFFFFFFFF for word in self._source().random_raw(4).tolist()]  # some give only 32 bits
+        return numpy.uint64(words[0] | words[1] << 32), numpy.uint64(words[2] | words[3] << 32)

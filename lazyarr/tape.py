@@ -7,6 +7,7 @@ that their derivatives need, so they outlast evaluation and pin little.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -14,7 +15,7 @@ from typing import Any
 from lazyarr.cell import in_buffer
 from lazyarr.scheduler.graph import Node
 from lazyarr.scheduler.operations import DType
-from lazyarr.scheduler.origin import Origin, caller
+from lazyarr.scheduler.origin import Origin, caller, site
 from lazyarr.scheduler.primitives import INPUT, Map, Primitive
 from lazyarr.scheduler.window import Shape
 
@@ -42,7 +43,7 @@ class Mark:
 
     def forget(self) -> None:
         """A mark that is reached even so has escaped from where it was valid."""
-        self.op, self.parents, self.values = "a value that leaked from a checkpoint or an earlier derivative", (), ()
+        self.op, self.parents, self.values = "a value that leaked from an earlier derivative", (), ()
 
 
 class Tape:
@@ -52,6 +53,7 @@ class Tape:
         self.number = next(_numbers)  # a later tape is inside an earlier one
         self.is_recording = False
         self.read_at: Origin | None = None  # where a marked value first became a plain number or array
+        self.escaped_at: Origin | None = None  # and where NumPy first took one without the user's asking
 
     def mark_of(self, node: Node) -> Mark | None:
         return next((mark for mark in node.marks if mark.tape is self), None)
@@ -71,11 +73,14 @@ class Tape:
         self.marks.append(mark)
         return mark
 
-    def cut(self, start: int = 0) -> None:
-        """Forget the marks from this one on."""
-        for mark in self.marks[start:]:
+    def clear(self) -> None:
+        for mark in self.marks:
             mark.forget()
-        del self.marks[start:]
+        self.marks.clear()
+
+
+# The tapes that are being written or walked in this thread, the innermost last.
+in_use: ContextVar[tuple[Tape, ...]] = ContextVar("lazyarr_tapes", default=())
 
 
 def tapes_of(nodes: Sequence[Node]) -> list[Tape]:
@@ -108,3 +113,18 @@ def without_derivative(node: Node, sources: Sequence[Node], name: str) -> Node:
 def note_read(node: Node) -> None:
     for tape in tapes_of([node]):
         tape.read_at = tape.read_at or caller("read")
+
+
+def note_escape(nodes: Sequence[Node]) -> None:
+    for tape in tapes_of(nodes):
+        tape.escaped_at = tape.escaped_at or caller("read")
+
+
+def check_intake() -> None:
+    """Call this when NumPy's floats come in. If a marked value has gone out, they may have been made from it."""
+    for tape in in_use.get():
+        if tape.escaped_at and tape.is_recording:
+            raise TypeError(
+                f"grad: a value became part of a NumPy array at {site(tape.escaped_at, None).location}, and has no "
+                "derivative from there on. Make that array with lazyarr; or, to read a constant, use x.numpy()"
+            )

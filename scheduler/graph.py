@@ -104,6 +104,13 @@ class Node:
         """Whether its elements may be taken as numbers, with no record of where they came from."""
         return self.stored and not self.marks
 
+    def again(self, parents: tuple[Node, ...]) -> Node:
+        """Another pending node for the same value, with the same marks, from equal parents."""
+        node = Node(self.op, (), self.shape, self.dtype, self.origin)
+        node.parents, node.depth, node.pinned = parents, self.depth, self.pinned
+        node.device, node.marks = self.device, self.marks
+        return node
+
     def store(self, buffers: dict[str, Any]) -> Node:
         """Give the node its value, and let go of everything that it was computed from."""
         self.buffers = buffers

@@ -225,6 +225,10 @@ def test_a_hot_array_keeps_its_derivative(default_mode):
         ("y = x * 1; la.maximum.at(y, [0], 9.0); r = y.sum()", "at"),
         ("r = scipy.linalg.toeplitz(x).sum() + x.sum()", "scipy"),
         ("r = float(x[0]) ** 2", "<string>:1"),
+        ("r = np.array([x[0] * x[1], x[2]]).sum() + x[0]", "NumPy array at <string>:1"),
+        ("a = np.zeros(3); a += x; r = a @ x", "NumPy array"),
+        ("r = x[0] * la.float32(x[1])", "NumPy array"),
+        ("r = x[0] + la.random.exponential(x[1])", "exponential"),
     ],
 )
 def test_a_step_with_no_derivative_is_named(source, named):
@@ -294,7 +298,40 @@ def simulation(wrap, size, segments, steps):
     return loss
 
 
-def test_a_checkpoint_changes_no_derivative(default_mode):
+def test_a_checkpoint_may_read_write_and_draw_anything(monkeypatch, default_mode):
+    def loss(u, weights, wrap):
+        rng, state = la.random.default_rng(0), {"u": u}
+
+        def step(a, b):
+            a *= weight
+            state["u"] = la.sin(state["u"]) * rng.exponential(size=4) + rng.normal() * b.sum()
+
+        for weight in weights:  # noqa: B007
+            wrap(step)(state["u"][:3], state["u"][1:])
+        return state["u"].sum()
+
+    monkeypatch.setattr("lazyarr.checkpoints.WORTH_DROPPING", 0)
+    found = [la.grad(loss, (0, 1))(normal(4), normal(3), wrap) for wrap in (la.checkpoint, lambda f: f)]
+    for mine, theirs in zip(*found, strict=True):
+        assert_same(mine, theirs.numpy(), 1e-13)
+
+
+def test_a_number_stays_one_and_corners_have_no_nan():
+    def growth(start):
+        value = start
+        value *= 1.5
+        return value - start
+
+    assert list(map(float, la.value_and_grad(growth)(2.0))) == [1, 0.5]
+    assert la.grad(lambda x: la.linalg.norm(x) + x.std())(la.zeros(2)).tolist() == [0, 0]
+    holed = np.array([1, np.nan, 3])
+    assert la.grad(lambda x: la.nanvar(x) + x.var(where=x == x))(holed).tolist() == [-2, 0, 2]
+    assert la.grad(lambda x: print(x) or la.floor(x).sum())(holed).tolist() == [0, 0, 0]
+
+
+def test_a_checkpoint_changes_no_derivative(monkeypatch, default_mode):
+    monkeypatch.setattr("lazyarr.checkpoints.WORTH_DROPPING", 0)
+
     def first(wrap, u):
         return la.grad(simulation(wrap, 9, 3, 2), (0, 1))(u, 0.3)
 
