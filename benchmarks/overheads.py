@@ -74,7 +74,7 @@ def main():
     data = np.ones((190, 190))  # too large for its work to run at once
     for statement in RECORDED:
         mine = microseconds(statement, {"xp": la, "x": la.array(data), "y": la.array(data), "row": la.ones(190)})
-        print(f"recording {statement}: {mine:.2f} us ")
+        print(f"recording {statement}: {mine:.2f} us")
     for title, statement in LOOPS.items():
         names = {"data": np.ones((5000, 100)), "itertools": itertools}
         pairs = [
