@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any, Generic, Protocol, TypeVar
 from weakref import WeakSet
 
@@ -22,6 +23,7 @@ class _Sized(Protocol):
 Block = TypeVar("Block", bound=_Sized)
 
 _lock = fork_safe_lock()
+_size = itemgetter(0)
 
 
 class Pool(Generic[Block]):
@@ -35,7 +37,7 @@ class Pool(Generic[Block]):
 
     @property
     def nbytes(self) -> int:
-        return sum(size for size, _ in self._blocks.copy())
+        return sum(map(_size, self._blocks.copy()))
 
     def take(self, nbytes: int) -> Block:
         """A block of at least `nbytes`, and at most an eighth more."""
@@ -44,7 +46,7 @@ class Pool(Generic[Block]):
             blocks, self._blocks = self._blocks, deque()
             blocks.reverse()  # the newest is the likeliest to be in cache
             fitting = [each for each in blocks if nbytes <= each[0] <= nbytes + nbytes // 8]
-            best = min(fitting, key=lambda each: each[0], default=None)
+            best = min(fitting, key=_size, default=None)
             self._blocks.extendleft([each for each in blocks if each is not best])
             if best is not None:
                 return best[1]

@@ -11,9 +11,9 @@ from lazyarr.scheduler.group import Operand
 from lazyarr.scheduler.memory import Copy
 from lazyarr.scheduler.operations import POSITIONAL, REDUCTIONS, NDArray
 from lazyarr.scheduler.plan import Call
-from lazyarr.scheduler.primitives import IOTA, Gather, Library, Map, Primitive, Reduce, Update, View
+from lazyarr.scheduler.primitives import IOTA, Gather, Library, Map, Primitive, Reduce, Slide, Update, View
 from lazyarr.scheduler.program import HOST, Capabilities
-from lazyarr.scheduler.window import Window, whole
+from lazyarr.scheduler.window import Window, located, whole
 
 
 class NumPyDevice(Device):
@@ -59,11 +59,10 @@ def _compute(op: Primitive, operands: list[NDArray], out: NDArray, call: Call, f
     match op:
         case Map():
             op.operation.reference(*operands, out=out)
-        case Reduce(name, axes) if name in POSITIONAL:
-            rows = numpy.moveaxis(operands[0], axes, range(-len(axes), 0)).reshape(*out.shape, -1)
-            out[...] = getattr(rows, name)(axis=-1)
         case Reduce(name, axes):
-            getattr(numpy, REDUCTIONS[name]).reduce(operands[0], axes, out.dtype, out)
+            _reduce(name, operands[0], axes, out)
+        case Slide():
+            _slide(op, operands, out)
         case View(window, movable):
             out[...] = _array(Operand(call.operands[0].value, window, call.output if movable else None), frame)
         case Gather(window):
@@ -77,6 +76,33 @@ def _compute(op: Primitive, operands: list[NDArray], out: NDArray, call: Call, f
             target[...] = operands[0].copy() if numpy.may_share_memory(target, operands[0]) else operands[0]
         case _:
             out[...] = numpy.arange(out.size).reshape(out.shape) if op is IOTA else 0
+
+
+def _reduce(name: str, terms: NDArray, axes: tuple[int, ...], out: NDArray) -> None:
+    if name in POSITIONAL:
+        rows = numpy.moveaxis(terms, axes, range(-len(axes), 0)).reshape(*out.shape, -1)
+        out[...] = getattr(rows, name)(axis=-1)
+    else:
+        getattr(numpy, REDUCTIONS[name]).reduce(terms, axes, out.dtype, out)
+
+
+def _slide(op: Slide, operands: list[NDArray], out: NDArray) -> None:
+    factors = [_windows(x, along, op.padding(x.dtype)) for x, along in zip(operands, op.indices, strict=True)]
+    if len(factors) == 2:
+        loops = list(range(factors[0].ndim))
+        numpy.einsum(factors[0], loops, factors[1], loops, loops[: out.ndim], out=out)
+    elif op.folded:
+        _reduce(op.name, factors[0], tuple(range(out.ndim, factors[0].ndim)), out)
+    else:
+        out[...] = factors[0]
+
+
+def _windows(x: NDArray, along: tuple[Window, ...], padding: complex) -> NDArray:
+    """A view of a padded copy."""
+    widths = [(max(-each.span.start, 0), max(each.span.stop - n, 0)) for each, n in zip(along, x.shape, strict=True)]
+    padded = numpy.ascontiguousarray(numpy.pad(x, widths, constant_values=x.dtype.type(padding)))
+    moved = [each._replace(offset=each.offset + before) for each, (before, _) in zip(along, widths, strict=True)]
+    return buffers.HostBuffer(padded).view(x.dtype, located(whole(padded.shape), moved))
 
 
 def _positions(window: Window, moved_by: NDArray) -> NDArray:

@@ -35,8 +35,8 @@ def eval(*arrays: Array | Iterable[Array], device: str | None = None, memory_lim
 
     A plan that needs more than `memory_limit` (bytes, or text such as "256MiB") is refused before it runs.
     """
-    limit = None if memory_limit is None else arguments.byte_count("eval: memory_limit", memory_limit)
-    given, name = _arrays("eval", arrays), None if device is None else registry.checked(device, "eval")
+    name, limit = _options("eval", device, memory_limit)
+    given = _arrays("eval", arrays)
     evaluate(_roots(given), name, limit, deliver=True)
     if name is not None and registry.get(name).memory != HOST:
         with graph_lock:
@@ -45,9 +45,14 @@ def eval(*arrays: Array | Iterable[Array], device: str | None = None, memory_lim
                     cell.node = placed_node(cell.node, name, caller("eval"))
 
 
-def plan(*arrays: Array | Iterable[Array], device: str | None = None) -> Plan:
-    """What `eval` would do. It runs and compiles nothing; print it for a table."""
-    return plan_nodes(_roots(_arrays("plan", arrays)), None if device is None else registry.checked(device, "plan"))
+def plan(*arrays: Array | Iterable[Array], device: str | None = None, memory_limit: int | str | None = None) -> Plan:
+    """What `eval` would do, or refuse. It runs and compiles nothing; print it for a table."""
+    return plan_nodes(_roots(_arrays("plan", arrays)), *_options("plan", device, memory_limit))
+
+
+def _options(name: str, device: str | None, limit: int | str | None) -> tuple[str | None, int | None]:
+    nbytes = None if limit is None else arguments.byte_count(f"{name}: memory_limit", limit)
+    return None if device is None else registry.checked(device, name), nbytes
 
 
 def compute(arrays: list[Array]) -> None:

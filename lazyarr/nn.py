@@ -1,4 +1,6 @@
-"""Activations, with PyTorch's arguments and defaults. None overflows for a finite input, and each takes `out=`.
+"""Convolution and pooling, and activations with PyTorch's arguments and defaults.
+
+No activation overflows for a finite input, and each takes `out=`.
 
 A branch is chosen with `where` on both sides of zero alike, so that derivatives of every order are right there.
 """
@@ -15,9 +17,15 @@ from lazyarr.arguments import Axes, ShapeLike
 from lazyarr.arrays import Array, ArrayLike
 from lazyarr.autodiff import stop_gradient
 from lazyarr.conversion import asarray
+from lazyarr.convolutions import conv as conv
+from lazyarr.convolutions import conv_backward_input as conv_backward_input
+from lazyarr.convolutions import conv_backward_kernel as conv_backward_kernel
 from lazyarr.dispatch import Operand, operand
 from lazyarr.elementwise import where
 from lazyarr.floats import on_floats
+from lazyarr.pooling import avg_pool as avg_pool
+from lazyarr.pooling import max_pool as max_pool
+from lazyarr.recording import constant
 from lazyarr.scheduler.origin import caller
 from lazyarr.special import erfc
 from lazyarr.ufuncs import exp, expm1, log, log1p
@@ -32,7 +40,8 @@ def _clamped(x: ArrayLike, high: int | None, out: Array | None) -> Array:
     values = asarray(x)
     if values.dtype.kind not in "iuf":
         raise TypeError(f"{caller('relu')[2]}: takes real numbers, not {values.dtype}")
-    clamped = where(values <= 0, 0, values if high is None else where(values >= high, high, values))
+    low = constant(values.dtype.type(0))
+    clamped = where(values <= 0, low, values if high is None else where(values >= high, high, values))
     return deliver(clamped if clamped.ndim else clamped[()], out, caller("relu"), "same_kind")
 
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import prod
+from math import inf, prod
 from typing import TYPE_CHECKING, NamedTuple
 
 from lazyarr.devices import registry, settings
 from lazyarr.devices.base import Device
 from lazyarr.scheduler.graph import Node
-from lazyarr.scheduler.primitives import EMPTY, INPUT, Library, Map, Reduce, Update, View
+from lazyarr.scheduler.primitives import EMPTY, INPUT, Library, Map, Reduce, Slide, Update, View
 from lazyarr.scheduler.program import HOST, Assignment, Instruction, Program
 from lazyarr.scheduler.trace import Trace
 
@@ -68,7 +68,8 @@ class Route:
             self._held_in = {value: tuple(node.buffers) for value, node in enumerate(nodes) if node.op is INPUT}
             wanted = request.deliveries
             self._wanted_in = [(value, wanted[nodes[value]]) for value in program.results if nodes[value] in wanted]
-        self.tiny = request.device != "numpy" and self.is_within(TINY)
+        largest = self._largest_work()
+        self.tiny, self.small = request.device != "numpy" and largest <= TINY, largest <= SMALL
 
     @property
     def devices(self) -> dict[str, Device]:
@@ -85,7 +86,7 @@ class Route:
         reading = {} if self.tiny else dict(enumerate(self._memories))
         return [value for value, memories in self._held_in.items() if reading.get(value, first) not in memories]
 
-    def plan(self, to_run: bool) -> Plan:
+    def plan(self, to_run: bool, memory_limit: int | None) -> Plan:
         """Tiny work runs unfused, but is shown and measured as its device would fuse it."""
         from lazyarr.scheduler import planner, transfers  # the stages take as long to import as all the rest
 
@@ -93,7 +94,7 @@ class Route:
         assignment = Assignment(devices, self._memories)
         if self.tiny:
             assignment = Assignment(((HOST, registry.get("numpy").capabilities if to_run else devices[0][1]),))
-        plan = planner.plan(self._program, assignment)
+        plan = planner.plan(self._program, assignment, memory_limit)
         return plan if self._only_host else transfers.with_transfers(plan, self._held_in, self._wanted_in)
 
     def _assign(self, nodes: list[Node], first: Device) -> tuple[str, ...]:
@@ -111,12 +112,15 @@ class Route:
                 memories[operand] = memories[value]
         return tuple(memories)
 
-    def is_within(self, elements: int) -> bool:
-        """Whether NumPy could do all of the work, and no operation is larger."""
+    def _largest_work(self) -> float:
+        """Of one operation, or some number over `SMALL` if that is so or NumPy could not do all of the work."""
         if settings.always_compile() or any(HOST not in memories for memories in self._held_in.values()):
-            return False
-        on_host = self._devices.keys() == {HOST}
-        return all(_work(each, self._program, on_host) <= elements for each in self._program.instructions)
+            return inf
+        on_host, largest = self._devices.keys() == {HOST}, 0
+        for each in self._program.instructions:
+            if (largest := max(largest, _work(each, self._program, on_host))) > SMALL:
+                break
+        return largest
 
 
 def _is_cheaper_to_move_first(node: Node) -> bool:
@@ -131,6 +135,8 @@ def _work(instruction: Instruction, program: Program, on_host: bool) -> int:
     op, shape, _, args = instruction
     if op is INPUT or op is EMPTY or (on_host and isinstance(op, Library)):
         return 0
+    if isinstance(op, Slide):
+        return prod(shape) * prod(op.folded)
     if isinstance(op, Reduce | Library):
         return max(prod(shape), *(program.instructions[arg].size for arg in args))
     return op.window.size if on_host and isinstance(op, Update) else prod(shape)

@@ -41,14 +41,15 @@ def _before_fork() -> None:
 at_fork(before=_before_fork, after_in_parent=graph_lock.release, after_in_child=graph_lock.release)
 
 
-def plan_nodes(roots: Sequence[Node], device: str | None) -> Plan:
+def plan_nodes(roots: Sequence[Node], device: str | None, memory_limit: int | None) -> Plan:
     request = routing.request(roots, device, deliver=True)
     with graph_lock:
         traced = _trace(request)
         route = Route(request, traced)
     sites = {value: site(node.origin, node.label) for value, node in enumerate(traced.nodes) if node.origin}
     memory = HOST if route.tiny else registry.get(request.device).memory
-    return replace(route.plan(to_run=False), device=request.device, runs_in=memory, tiny=route.tiny, sites=sites)
+    plan = route.plan(to_run=False, memory_limit=memory_limit)
+    return replace(plan, device=request.device, runs_in=memory, tiny=route.tiny, sites=sites)
 
 
 def evaluate(
@@ -84,8 +85,8 @@ def _attempt(request: Request, memory_limit: int | None) -> Exception | None:
             claim = [nodes[value] for value in (*overwriting, *route.moving_inputs)]
             _claimed.update(claim)
         if memory_limit is not None:
-            _check_limit(route.plan(to_run=False), memory_limit)
-        plan = route.plan(to_run=True)
+            _check_limit(route.plan(to_run=False, memory_limit=memory_limit), memory_limit)
+        plan = route.plan(to_run=True, memory_limit=memory_limit)
         try:
             execute(plan, route.devices, slots, count_host_steps=not route.tiny)
             _commit(plan, nodes, slots, program.results)
@@ -99,7 +100,7 @@ def _attempt(request: Request, memory_limit: int | None) -> Exception | None:
         for node in nodes:
             if node.parents:
                 node.computed = True
-        if route.tiny or (request.device == "cpu" and route.is_within(routing.SMALL)):
+        if route.tiny or (request.device == "cpu" and route.small):
             _heat(nodes)
     except DataError as failure:
         return _blamed(nodes[failure.value], failure.error)

@@ -7,7 +7,7 @@ from math import prod
 from typing import NamedTuple
 
 from lazyarr.scheduler.operations import POSITIONAL
-from lazyarr.scheduler.primitives import INPUT, SCALAR, Gather, Map, Reduce, View
+from lazyarr.scheduler.primitives import INPUT, SCALAR, Gather, Map, Reduce, Slide, View
 from lazyarr.scheduler.program import Instruction
 from lazyarr.scheduler.window import Shape, merged
 
@@ -81,13 +81,15 @@ def estimate(instructions: dict[int, Instruction]) -> dict[int, Estimate]:
             unrolled = unrolled_axes(op, shape, parents[0].flat)
             cost = prod(shape[axis] for axis in unrolled) * (use[args[0]] + 1) if unrolled == op.axes else DEAR
             flat = False
+        elif isinstance(op, Slide):
+            cost, flat = DEAR, False
         is_source = bool(instructions[number].shape) and not any(instructions[arg].shape for arg in args)
         sources = 1 << number % 256 if is_source else 0
         for parent in parents:
             sources |= parent.sources
         height = 1 + max((parent.height for parent in parents), default=0)
         generated = op is not INPUT and all(parent.generated for parent in parents)
-        reduces = isinstance(op, Reduce) or any(parent.reduces for parent in parents)
+        reduces = isinstance(op, Reduce | Slide) or any(parent.reduces for parent in parents)
         estimates[number] = Estimate(min(cost, DEAR), flat, sources, height, generated, reduces)
         use[number] = LOAD if (views[number] - 1) * cost > STORE else min(cost, DEAR)
     return estimates

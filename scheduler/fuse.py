@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy
 
 from lazyarr.scheduler import estimate as costs
+from lazyarr.scheduler import slides
 from lazyarr.scheduler.estimate import Estimate
 from lazyarr.scheduler.group import (
     FIRST,
@@ -22,12 +23,13 @@ from lazyarr.scheduler.group import (
     KernelGroup,
     Member,
     Operand,
+    Read,
     Term,
     Write,
     offsets,
 )
 from lazyarr.scheduler.operations import POSITIONAL
-from lazyarr.scheduler.primitives import EMPTY, INPUT, SCALAR, Gather, Library, Map, Reduce, Update, View
+from lazyarr.scheduler.primitives import EMPTY, INPUT, SCALAR, Gather, Library, Map, Reduce, Slide, Update, View
 from lazyarr.scheduler.program import HOST, Assignment, Instruction
 from lazyarr.scheduler.window import Shape, Window, coordinates, covers, whole
 
@@ -145,13 +147,15 @@ class _Fuser:
             return "the device has no kernel for it"
         if self._outlives_a_write(number, demands):
             return "read before its array is written to"
+        if isinstance(op, Slide) and demands and not self._is_read_once_in_order(number, demands):
+            return "a window's result that is not read once, in order"
         may_fail = isinstance(op, Map) and op.operation.may_fail(instruction.dtype)
         if may_fail and not any(covers(index.window, instruction.size) for _, index in demands):
             return "read in part, but checked as a whole"
         for (kernel, index), stage in demands.items():
             if kernel.runs_in != self.assignment.memory(number) and not self._is_made_anywhere(number, kernel):
                 return "read on another device"
-            if not kernel.limits.fuses and isinstance(op, Map | Reduce | Gather):
+            if not kernel.limits.fuses and isinstance(op, Map | Reduce | Slide | Gather):
                 return "the device does not fuse"
             if not self._has_room(kernel, number, stored=False):
                 return "its reader has reached the device's limit of buffers"
@@ -188,6 +192,11 @@ class _Fuser:
         times = -(-shares // tail)
         return f"read {times} times, and costly to recompute" if (times - 1) * cost > costs.STORE else None
 
+    def _is_read_once_in_order(self, number: int, demands: Demands) -> bool:
+        kernel, _ = next(iter(demands))
+        is_whole = prod(kernel.shape) == self.instructions[number].size
+        return is_whole and set(demands.items()) == {((kernel, point), 0) for point in kernel.points}
+
     def _is_made_anywhere(self, number: int, kernel: KernelGroup) -> bool:
         """Whether this is a value such as `arange`'s, which is cheaper to make again than to move."""
         estimate = self.estimates[number]
@@ -201,6 +210,8 @@ class _Fuser:
             return memory == HOST and not op.is_users
         if isinstance(op, Update) and self._is_called(number):
             return memory == HOST
+        if isinstance(op, Slide) and not limits.slides:
+            return False
         if isinstance(op, Map) and op.users and not limits.links:
             return False
         if isinstance(op, Map | Library) and (op.name, dtype) in limits.lacks:
@@ -254,13 +265,16 @@ class _Fuser:
         return None
 
     def _refusal(self, number: int, kernel: KernelGroup, index: Index, stage: int) -> str | None:
-        if not isinstance(self.instructions[number].op, Reduce):
+        op = self.instructions[number].op
+        if not isinstance(op, Reduce | Slide):
             return None
-        reduction = self._reduction(number, index)
-        if not reduction.looped.shape:
+        reduction = self._reduction(number, index) if isinstance(op, Reduce) else None
+        if reduction and not reduction.looped.shape:
             return None
         if any(write.moved_by for write in kernel.writes):
             return "read by a write through indices"
+        if reduction is None:
+            return "its reader has a pass already" if kernel.passes else None
         return kernel.refusal(index, stage + 1, reduction.looped.shape, reduction.across)
 
     def _reduction(self, number: int, index: Index) -> _Reduction:
@@ -388,13 +402,23 @@ class _Fuser:
             args = args[1:]
         reason = "read by " + (op.name if isinstance(op, Library) else "at" if is_library else "a host step")
         for position, arg in enumerate(args):
-            operand, view = Operand(arg, whole(self.instructions[arg].shape)), self.instructions[arg]
             needs_whole = isinstance(op, View | Gather) and not position
-            if isinstance(view.op, View) and not needs_whole and not self._outlives_a_write(arg, None):
-                operand = Operand(view.args[0], view.op.window, arg if view.op.movable else None)
-            call.operands.append(operand)
-            self.readers[operand.value][call] = reason
+            call.operands.append(self._operand(arg, call, reason, needs_whole))
         return call
+
+    def _operand(self, number: int, reader: Group, reason: str, needs_whole: bool = False) -> Operand:
+        """A value that is read from memory. A view is read where it lies, though a kernel cannot so read a scalar."""
+        op, shape, _, args = self.instructions[number]
+        operand = Operand(number, whole(shape))
+        if (
+            isinstance(op, View)
+            and not needs_whole
+            and not self._outlives_a_write(number, None)
+            and (isinstance(reader, CallGroup) or self.instructions[args[0]].op is not SCALAR)
+        ):
+            operand = Operand(args[0], op.window, number if op.movable else None)
+        self.readers[operand.value][reader] = reason
+        return operand
 
     def _keep_base(self, base: int, group: Group) -> None:
         if self.instructions[base].op is not EMPTY:
@@ -423,6 +447,10 @@ class _Fuser:
                 member = Member(tuple([self._demand(arg, kernel, index, stage) for arg in args]))
             elif isinstance(op, Reduce):
                 member = self._inline_reduction(number, op, kernel, index, stage)
+            elif isinstance(op, Slide):
+                operands = [self._operand(arg, kernel, "read through a window") for arg in args]
+                kernel.buffers.update(operand.value for operand in operands)
+                member = slides.inline(op, self.instructions[number].dtype, operands, kernel, index)
             elif isinstance(op, View | Gather):
                 inner = index.through(op.window)
                 assert inner is not None
@@ -430,7 +458,7 @@ class _Fuser:
                     kernel.cost += costs.GATHER
                     self.readers[args[0]][kernel] = "read through indices"
                     kernel.buffers.add(args[0])
-                    member = Member((self._demand(args[1], kernel, index, stage),), source=(args[0], inner))
+                    member = Member((self._demand(args[1], kernel, index, stage),), reads=(Read(args[0], inner),))
                 else:
                     inner = inner._replace(moved_by=number) if op.movable else inner
                     member = Member((self._demand(args[0], kernel, inner, stage),))

@@ -39,16 +39,24 @@ FIRST = Index((), Window((), ()))
 Term = tuple[int, Index]  # a value at an index
 
 
+class Read(NamedTuple):
+    """A load that is no term of its own. Where one of its `guards` is negative, it gives padding instead."""
+
+    value: int
+    at: Index
+    guards: tuple[Index, ...] = ()
+
+
 class Member(NamedTuple):
     """How a kernel gets a term.
 
-    With no `operands` a stored value is loaded. A gather has its `source`; a fold has the `loops` of
-    its pass, and the `position` in them if it reports one.
+    With no `operands` or `reads` a stored value is loaded. A fold has the `loops` of its pass, and the `position`
+    in them if it reports one.
     """
 
     operands: tuple[Term, ...] = ()
     stage: int = 0
-    source: Term | None = None
+    reads: tuple[Read, ...] = ()
     loops: tuple[int, ...] = ()
     position: Index | None = None
 
@@ -61,6 +69,14 @@ class Write(NamedTuple):
     at: Index
     stage: int = 0
     moved_by: Term | None = None
+
+
+class Sliding(NamedTuple):
+    """How the pass of a `Slide` runs, which shares its kernel with no other. See `Kernel`."""
+
+    across: bool
+    brief: bool
+    tiled: bool
 
 
 class Operand(NamedTuple):
@@ -109,6 +125,7 @@ class KernelGroup(Group):
         self.spaces: dict[Shape, tuple[int, ...]] = {}
         self.passes: dict[tuple[int, Shape], bool] = {}  # by stage and extents: whether it works across rows
         self.single_pass = self.accumulates = False
+        self.slide: Sliding | None = None
         self.members: dict[Term, Member] = {}
         self.writes: list[Write] = []
         self.cost = self.arguments = self.temporaries = self.sources = 0
@@ -125,6 +142,8 @@ class KernelGroup(Group):
     def refusal(self, index: Index, stage: int, extents: Shape, across: bool) -> str | None:
         """Why a fold at this index cannot be a pass of this kernel, if it cannot."""
         outer = len(index.loops)
+        if self.slide:
+            return "its reader has a window's pass"
         if any(loop >= self.rank for loop in index.loops):
             return "a reduction inside another"
         if index.loops != tuple(range(outer)):
@@ -160,7 +179,7 @@ class KernelGroup(Group):
 
     def only_pass(self, shape: Shape) -> tuple[Index, int] | None:
         """The index and stage of its one pass, if that and the outer loops walk this shape in order."""
-        if len(self.passes) != 1 or self.outer != self.rank or len(self.points) > 1:
+        if self.slide or len(self.passes) != 1 or self.outer != self.rank or len(self.points) > 1:
             return None
         (((stage, extents), across),) = self.passes.items()
         axes = whole(shape).pick([axis for axis, extent in enumerate(shape) if extent > 1])

@@ -35,11 +35,16 @@ class Stride(IntEnum):
 
 @dataclass(frozen=True)
 class Load:
-    """An element of an access; `moved_by` names a value to add to its position."""
+    """An element of an access; `moved_by` names a value to add to its position.
+
+    Where the position of one of the accesses in `guards` is negative, nothing is read, and the value is `padding`.
+    """
 
     dtype: DType
     access: int
     moved_by: int | None = None
+    guards: tuple[int, ...] = ()
+    padding: complex = 0
 
 
 @dataclass(frozen=True)
@@ -89,6 +94,13 @@ def operands(value: Value) -> tuple[int, ...]:
     return value.args if isinstance(value, Apply) else ()
 
 
+def accesses(value: Value) -> tuple[int, ...]:
+    """Those that move the value along their loops."""
+    if isinstance(value, Load):
+        return value.access, *value.guards
+    return (value.access,) if isinstance(value, Position) else ()
+
+
 class Store(NamedTuple):
     value: int
     access: int
@@ -116,6 +128,9 @@ class Kernel:
     In a kernel that works `across` rows, neighbouring points of the last outer loop are neighbours in
     memory; otherwise those of each pass's last loop are. An `ordered` one must keep its stores in order,
     and if it `accumulates`, they add to what is there. Accesses in `scratch` are private to a row.
+
+    A `brief` pass is too short to cut or to lose accuracy in. A `tiled` one sums the product of two loads: the first
+    stays put along the last outer loop, and the second, which has no guards, along some other.
     """
 
     loops: int
@@ -127,11 +142,13 @@ class Kernel:
     across: bool
     ordered: bool
     accumulates: bool = False
+    brief: bool = False
+    tiled: bool = False
 
     @property
     def divisible(self) -> bool:
         """Whether the one pass may be cut into chunks, each folded apart and then combined."""
-        return len(self.passes) == 2 and bool(self.passes[0].folds)
+        return len(self.passes) == 2 and bool(self.passes[0].folds) and not self.brief
 
     @cached_property
     def may_fail(self) -> bool:
@@ -155,7 +172,7 @@ class Place(NamedTuple):
     moved_by: int | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Launch:
     """A kernel with its sizes and slots. Scratch places count from the start of `scratch_bytes`.
 
@@ -171,7 +188,12 @@ class Launch:
     cost: int
     sources: tuple[int, ...]
 
-    @property
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        """The extents, and then each stride of class OTHER."""
+        return *self.extents, *(stride for place in self.places for stride in place.strides if stride not in (0, 1))
+
+    @cached_property
     def points(self) -> int:
         """Of the outer loops."""
         return prod(self.extents[: self.kernel.outer])

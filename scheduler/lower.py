@@ -7,7 +7,7 @@ from functools import reduce
 from math import prod
 
 from lazyarr.scheduler.estimate import CHEAP, LOAD
-from lazyarr.scheduler.group import FIRST, Index, KernelGroup, Member, Term
+from lazyarr.scheduler.group import FIRST, Index, KernelGroup, Member, Read, Term
 from lazyarr.scheduler.kernel import (
     Apply,
     Argument,
@@ -21,14 +21,16 @@ from lazyarr.scheduler.kernel import (
     Store,
     Stride,
     Value,
+    accesses,
     operands,
 )
 from lazyarr.scheduler.operations import BOOL, INDEX, REDUCTIONS
-from lazyarr.scheduler.primitives import EMPTY, SCALAR, Gather, Map, Reduce, View
+from lazyarr.scheduler.primitives import EMPTY, SCALAR, Gather, Map, Reduce, Slide, View
 from lazyarr.scheduler.program import Instruction
 from lazyarr.scheduler.window import whole
 
 SCRATCH_ALIGNMENT = 64
+TILED_SPEEDUP = 32  # of a product and its sum in registers, over loading both factors for each
 
 PassKey = tuple[int, tuple[int, ...]]  # stage and loops
 LAST: PassKey = (-1, ())
@@ -47,6 +49,7 @@ class _Lowering:
         self.sources: list[int] = []
         self.loops_of: list[frozenset[int]] = []  # the loops that each value varies with
         self.numbers: dict[Term, int] = {}
+        self.guarded: dict[Read, int] = {}
         self.places: list[Place] = []
         self.scalars: list[int] = []
         self.scratch: set[int] = set()
@@ -73,6 +76,11 @@ class _Lowering:
             if source not in self.scalars:
                 self.scalars.append(source)
             return self._add(Argument(dtype, self.scalars.index(source)), source)
+        if isinstance(op, Slide):
+            factors = tuple([self._read(source, op, each) for each in member.reads])
+            term_dtype = self.values[factors[0]].dtype
+            args = (self._add(Apply(term_dtype, "multiply", factors), source),) if len(factors) == 2 else factors
+            return self._reduction(source, op, member, args) if op.folded else args[0]
         if not args:
             if member.position is None:
                 return self._add(Load(dtype, self._access(source, dtype.itemsize, index)), source)
@@ -83,13 +91,22 @@ class _Lowering:
             return args[0]
         if isinstance(op, Map):
             return self._add(Apply(dtype, op.name, args, op.users), source)
-        if isinstance(op, Gather) and member.source:
-            access = self._access(member.source[0], dtype.itemsize, member.source[1])
-            return self._add(Load(dtype, access, args[0]), source)
+        if isinstance(op, Gather):
+            ((value, at, _),) = member.reads
+            return self._add(Load(dtype, self._access(value, dtype.itemsize, at), args[0]), source)
         assert isinstance(op, Reduce)
         return self._reduction(source, op, member, args)
 
-    def _reduction(self, source: int, op: Reduce, member: Member, args: tuple[int, ...]) -> int:
+    def _read(self, source: int, op: Slide, read: Read) -> int:
+        """Unrolled points share it."""
+        if read not in self.guarded:
+            dtype = self.instructions[read.value].dtype
+            access, guards = self._access(read.value, dtype.itemsize, read.at), read.guards
+            load = Load(dtype, access, None, tuple([self._access(None, 1, each) for each in guards]), op.padding(dtype))
+            self.guarded[read] = self._add(load, source)
+        return self.guarded[read]
+
+    def _reduction(self, source: int, op: Reduce | Slide, member: Member, args: tuple[int, ...]) -> int:
         dtype = self.instructions[source].dtype
         if not member.loops:
             if member.position is not None:
@@ -115,8 +132,8 @@ class _Lowering:
 
     def _add(self, value: Value, source: int) -> int:
         loops = frozenset[int]().union(*(self.loops_of[arg] for arg in operands(value)))
-        if isinstance(value, Load | Position):
-            loops |= {loop for loop, stride in enumerate(self.places[value.access].strides) if stride}
+        for access in accesses(value):
+            loops |= {loop for loop, stride in enumerate(self.places[access].strides) if stride}
         self.values.append(value)
         self.sources.append(source)
         self.loops_of.append(loops)
@@ -202,6 +219,7 @@ class _Lowering:
             * (sum(_cost(self.values[value]) for value in each.values) + len(each.folds) + len(each.stores))
             for each in passes
         )
+        _, brief, tiled = self.group.slide or (False, False, False)
         kernel = Kernel(
             loops=len(kept),
             outer=sum(loop < self.outer for loop in kept),
@@ -214,6 +232,8 @@ class _Lowering:
             across=len(passes) == 1 or any(self.group.passes.values()),
             ordered=any(write.moved_by for write in self.group.writes),
             accumulates=self.group.accumulates,
+            brief=brief,
+            tiled=tiled,
         )
         return Launch(
             kernel,
@@ -221,7 +241,7 @@ class _Lowering:
             tuple(places),
             tuple(self.scalars),
             self.scratch_bytes,
-            cost,
+            cost // TILED_SPEEDUP if tiled else cost,
             tuple(self.sources),
         )
 

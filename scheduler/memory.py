@@ -182,7 +182,7 @@ class _Planner:
                 read = index.window.span
                 if read.start < span.stop and span.start < read.stop:
                     return False
-            if member.source and member.source[0] == old:
+            if any(each.value == old for each in member.reads):
                 return False
             if member.operands and isinstance(op, Map) and op.operation.may_fail(dtype):
                 return False

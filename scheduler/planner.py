@@ -12,18 +12,22 @@ from lazyarr.scheduler.memory import Memory, eager_peak, plan_memory
 from lazyarr.scheduler.order import order
 from lazyarr.scheduler.plan import Call, Plan, Step
 from lazyarr.scheduler.program import Assignment, Instruction, Program
-from lazyarr.scheduler.simplify import simplify
+from lazyarr.scheduler.simplify import choose, simplify
 
 SMALL_PROGRAM = 100
 
 
-def plan(program: Program, assignment: Assignment) -> Plan:
+def plan(program: Program, assignment: Assignment, memory_limit: int | None = None) -> Plan:
     """The plan of a program, made once. Large ones have a smaller cache, which bounds its memory."""
     cached = _small_plans if len(program.instructions) <= SMALL_PROGRAM else _large_plans
-    return cached(program, assignment)
+    quickest = cached(program, assignment, False)
+    if memory_limit is None or quickest.peak_bytes <= memory_limit:
+        return quickest
+    return cached(program, assignment, True)
 
 
-def _schedule(program: Program, assignment: Assignment) -> Plan:
+def _schedule(program: Program, assignment: Assignment, frugal: bool) -> Plan:
+    program = choose(program, frugal)
     instructions, stands_for = simplify(program)
     results = {stands_for[result] for result in program.results}
     estimates = estimate(instructions)
@@ -37,7 +41,7 @@ def _schedule(program: Program, assignment: Assignment) -> Plan:
 def _step(group: Group, memory: Memory, instructions: dict[int, Instruction]) -> Step:
     inputs = tuple(group.inputs)
     if isinstance(group, KernelGroup):
-        computed = {value for (value, _), member in group.members.items() if member.operands}
+        computed = {value for (value, _), member in group.members.items() if member.operands or member.reads}
         values = tuple(sorted(computed | set(group.outputs)))
         return Step("kernel", lower(group, instructions), inputs, group.outputs, values, memory, group.runs_in)
     assert isinstance(group, CallGroup)

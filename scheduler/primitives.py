@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
 import numpy
 
-from lazyarr.scheduler.operations import OPERATIONS, Operation, UsersOperation
-from lazyarr.scheduler.window import Window
+from lazyarr.scheduler.operations import OPERATIONS, DType, Operation, UsersOperation
+from lazyarr.scheduler.window import Shape, Window
 
 
 class Source(Enum):
@@ -55,6 +56,29 @@ class Reduce:
 
 
 @dataclass(frozen=True, slots=True)
+class Slide:
+    """A reduction of the product of its one or two parents, each read at affine indices: a convolution, or pooling.
+
+    Its loops are the node's axes, and then the `folded` ones. `indices` has, for each axis of each parent, a window
+    over those loops. Outside its bounds a parent is `padding`. As in BLAS, a product may be fused with its sum.
+    """
+
+    name: str
+    folded: Shape
+    indices: tuple[tuple[Window, ...], ...]
+
+    def padding(self, dtype: DType) -> complex:
+        if self.name == "sum" or dtype.kind in "bu":
+            return 0
+        return {"f": -math.inf, "c": complex(-math.inf, -math.inf)}.get(dtype.kind) or int(numpy.iinfo(dtype).min)
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """Its two parents are equal. The first is quicker to compute, and the second takes less memory."""
+
+
+@dataclass(frozen=True, slots=True)
 class Gather:
     """A window onto the first parent, each element of it moved on by the second parent's."""
 
@@ -87,4 +111,4 @@ class Library:
     spelling: str = ""  # of options that may be equal and yet differ, as 1 and float32(1) do
 
 
-Primitive = Source | Map | View | Reduce | Gather | Update | Library
+Primitive = Source | Map | View | Reduce | Slide | Choice | Gather | Update | Library

@@ -61,6 +61,7 @@ class Capabilities(NamedTuple):
     libraries: frozenset[str] = frozenset()  # routines that run in the device's own memory; the host has them all
     fuses: bool = True  # if not, each operation is a kernel
     accumulates: bool = False  # whether a kernel's stores through indices may add; if not, a host step does
+    slides: bool = False  # whether kernels take guarded loads; if not, convolution and pooling are host steps
     links: bool = False  # whether kernels take in LLVM IR; if not, a vectorized function is a host step
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from lazyarr.scheduler.primitives import INPUT, SCALAR, Map, Update, View
+from lazyarr.scheduler.primitives import EMPTY, INPUT, SCALAR, Choice, Map, Update, View
 from lazyarr.scheduler.program import Instruction, Program
 from lazyarr.scheduler.window import compose, whole
 
@@ -14,6 +14,19 @@ class Simplified(NamedTuple):
 
     instructions: dict[int, Instruction]
     stands_for: list[int]
+
+
+def choose(program: Program, frugal: bool) -> Program:
+    """Each `Choice` becomes a view of one of its operands, and what only the other needed becomes nothing."""
+    instructions, needed = list(program.instructions), set(program.results)
+    for number in reversed(range(len(instructions))):
+        op, shape, dtype, args = instructions[number]
+        if number not in needed and args:
+            instructions[number] = Instruction(EMPTY, (0,), dtype, ())
+        elif isinstance(op, Choice):
+            instructions[number] = Instruction(View(whole(shape)), shape, dtype, (args[frugal],))
+        needed.update(instructions[number].args)
+    return program._replace(instructions=tuple(instructions))
 
 
 def simplify(program: Program) -> Simplified:

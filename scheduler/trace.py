@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from lazyarr.scheduler.graph import Node, ancestry, held, numbered
-from lazyarr.scheduler.primitives import EMPTY, INPUT, IOTA, Library, Update, View
+from lazyarr.scheduler.primitives import EMPTY, INPUT, IOTA, Choice, Library, Slide, Update, View
 from lazyarr.scheduler.program import Instruction, Program
 from lazyarr.scheduler.window import Window
 
@@ -58,7 +58,7 @@ def worth_storing(candidates: Iterable[Node]) -> list[Node]:
     run: dict[Node, int] = {}  # operations since the array was last much smaller
     for node in nodes:
         least = node.size // EXPANSION_FACTOR
-        if node.op is INPUT or isinstance(node.op, Library | Update):
+        if node.op is INPUT or isinstance(node.op, Library | Update | Slide | Choice):
             run[node] = EXPANSION_DEPTH
         else:
             run[node] = 1 + max((run[p] for p in node.parents if p.size > least), default=0)

@@ -123,11 +123,26 @@ def compose(window: Window, beneath: Window) -> Window | None:
         scaled = tuple([stride * step for stride in window.strides])
         return Window(window.shape, scaled, beneath.offset + window.offset * step)
     along = coordinates(window, beneath.shape)
-    if along is None:
-        return None
+    return None if along is None else located(beneath, along)
+
+
+def located(beneath: Window, along: Sequence[Window]) -> Window:
+    """The positions in what lies under `beneath`, given the index along each of its axes."""
     axes = list(zip(along, beneath.strides, strict=True))
-    strides = tuple(sum(index.strides[k] * step for index, step in axes) for k in range(len(window.shape)))
-    return Window(window.shape, strides, beneath.offset + sum(index.offset * step for index, step in axes))
+    shape = along[0].shape
+    strides = tuple(sum(index.strides[k] * step for index, step in axes) for k in range(len(shape)))
+    return Window(shape, strides, beneath.offset + sum(index.offset * step for index, step in axes))
+
+
+def guards(shape: Shape, along: Sequence[Window]) -> list[Window]:
+    """Positions of which none is negative where these indices are inside the shape."""
+    found = []
+    for extent, index in zip(shape, along, strict=True):
+        if index.span.start < 0:
+            found.append(index)
+        if index.span.stop > extent:
+            found.append(Window(index.shape, tuple([-stride for stride in index.strides]), extent - 1 - index.offset))
+    return found
 
 
 def covers(window: Window, size: int) -> bool:

@@ -71,8 +71,7 @@ def pack(words: Sequence[int]) -> bytes:
 
 def words_of(launch: Launch, frame: Frame, chunks: Chunks, partials: int, address: Callable[[Any], int]) -> bytes:
     """`address` says where a buffer starts."""
-    words = [partials, *chunks, *launch.extents]
-    words += [stride for place in launch.places for stride in place.strides if stride not in (0, 1)]
+    words = [partials, *chunks, *launch.sizes]
     for value, itemsize, offset, _, moved_by in launch.places:
         if moved_by is not None:
             offset += frame.offsets[moved_by]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import count
 
 from lazyarr.devices.codegen import access, complex_maths, complexes, emit, halves
@@ -12,7 +14,19 @@ from lazyarr.devices.codegen.complexes import Complex, Number, joined, parts
 from lazyarr.devices.codegen.folds import Accumulator, State, accumulator
 from lazyarr.devices.codegen.halves import F16
 from lazyarr.devices.codegen.values import F32, I64, U8, Function, Pointer, Value, Variable, integer, on_stack, where
-from lazyarr.scheduler.kernel import Apply, Argument, Fold, Kernel, Load, Pass, Position, Store, Stride, operands
+from lazyarr.scheduler.kernel import (
+    Apply,
+    Argument,
+    Fold,
+    Kernel,
+    Load,
+    Pass,
+    Position,
+    Store,
+    Stride,
+    accesses,
+    operands,
+)
 from lazyarr.scheduler.operations import BOOL, POSITIONAL, DType, part_dtype
 
 BLOCK = 16  # terms that a sum adds plainly
@@ -66,8 +80,8 @@ class Body:
         self.loops_of: list[frozenset[int]] = []
         for value in kernel.values:
             loops = frozenset[int]().union(*(self.loops_of[arg] for arg in operands(value)))
-            if isinstance(value, Load | Position):
-                loops |= {loop for loop, stride in enumerate(kernel.accesses[value.access]) if stride}
+            for number in accesses(value):
+                loops |= {loop for loop, stride in enumerate(kernel.accesses[number]) if stride}
             self.loops_of.append(frozenset(range(kernel.outer)) if isinstance(value, Fold) else loops)
 
         self.words = words = map(function.word, count())
@@ -98,6 +112,11 @@ class Body:
                 cursors[number] += self._in_parts(number, index if kinds[loop] is Stride.ONE else index * strides[loop])
         return Scope(dict(scope.values), cursors, scope.bound | {loop}, lanes or scope.lanes)
 
+    def enter_all(self, scope: Scope, indices: dict[int, Value]) -> Scope:
+        for loop, index in indices.items():
+            scope = self.enter(scope, loop, index)
+        return scope.inner()
+
     def _in_parts(self, number: int, elements: Value) -> Value:
         """An access to complex numbers points at their real parts."""
         return elements * 2 if number in self.complex_accesses else elements
@@ -116,12 +135,12 @@ class Body:
         return fold
 
     def has_sums(self, each: Pass) -> bool:
-        return any(self.fold(number).name == "sum" for number in each.folds)
+        return not self.kernel.brief and any(self.fold(number).name == "sum" for number in each.folds)
 
     def accumulators(self, each: Pass, lanes: int) -> list[Accumulator]:
         folds = map(self.fold, each.folds)
         terms = ((fold.name, halves.held_as(self.kernel.values[fold.args[0]].dtype)) for fold in folds)
-        return [accumulator(self.function, name, dtype, lanes) for name, dtype in terms]
+        return [accumulator(self.function, name, dtype, lanes, self.kernel.brief) for name, dtype in terms]
 
     def finish(self, scope: Scope, each: Pass, states: Iterable[State]) -> None:
         for number, state in zip(each.folds, states, strict=True):
@@ -173,7 +192,7 @@ class Body:
         if isinstance(value, Argument):
             return self.scalars[value.scalar]
         if isinstance(value, Load):
-            return self._load(scope, value.access, value.moved_by, value.dtype)
+            return self.load(scope, value)
         if isinstance(value, Position):
             first = scope.cursors[value.access]
             assert isinstance(first, Value)
@@ -239,6 +258,44 @@ class Body:
         if moved is not None:
             return pointer, lambda lane: stride * lane + moved.lane(lane).to(I64), False
         return pointer, None if kind is Stride.ONE else lambda lane: stride * lane, kind is Stride.ZERO
+
+    def clearance(self, scope: Scope, load: Load, lane: Value | int | None = None) -> Value:
+        """A number that is negative if one of the load's guards is, here or in a lane."""
+        positions = []
+        for guard in load.guards:
+            position = scope.cursors[guard]
+            assert isinstance(position, Value)
+            if lane is not None and scope.lanes:
+                position += self.strides[guard][scope.lanes.loop] * lane
+            positions.append(position)
+        return reduce(operator.or_, positions)
+
+    def load(self, scope: Scope, load: Load) -> Number:
+        if not load.guards:
+            return self._load(scope, load.access, load.moved_by, load.dtype)
+        function, lanes, dtype = self.function, scope.lanes, load.dtype
+        pointer, spacing, uniform = self._locate(scope, load.access, None)
+        differs = lanes and any(self.kernel.accesses[guard][lanes.loop] for guard in load.guards)
+        fills = (load.padding.real, load.padding.imag)[: 1 + (dtype.kind == "c")]
+        width = 1 if uniform and not differs else scope.width
+        loaded = Results([tuple(function.constant(fill, halves.held_as(part_dtype(dtype)), width) for fill in fills)])
+        if not lanes or not differs:
+            with function.when(self.clearance(scope, load) >= 0):
+                loaded.set([parts(_read(pointer, dtype, None if uniform else lanes, spacing))])
+            return joined(loaded.get()[0])
+        count = function.index(lanes.width) if lanes.left is None else lanes.left
+        at_both_ends = self.clearance(scope, load) | self.clearance(scope, load, count - 1)
+        for is_at_an_edge in function.branches(at_both_ends < 0):
+            if not is_at_an_edge:
+                loaded.set([parts(_read(pointer, dtype, lanes, spacing))])
+                continue
+            staged = list(map(on_stack, loaded.get()[0]))
+            with function.loop(0, count) as lane, function.when(self.clearance(scope, load, lane) >= 0):
+                place = pointer + self._in_parts(load.access, self.strides[load.access][lanes.loop] * lane)
+                for home, part in zip(staged, parts(_read(place, dtype, None, None)), strict=True):
+                    (home + lane).store(part)
+            loaded.set([tuple(home.load(width) for home in staged)])
+        return joined(loaded.get()[0])
 
     def _load(self, scope: Scope, number: int, moved_by: int | None, dtype: DType) -> Number:
         pointer, spacing, uniform = self._locate(scope, number, moved_by)

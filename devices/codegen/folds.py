@@ -105,11 +105,12 @@ class Position(Accumulator):
         return _choose(self._beats(one, other) | first_of_equals, one, other)
 
 
-def accumulator(function: Function, name: str, dtype: DType, lanes: int) -> Accumulator:
+def accumulator(function: Function, name: str, dtype: DType, lanes: int, brief: bool) -> Accumulator:
     """`dtype` is that of the terms."""
-    if name == "sum" and dtype.kind in "fc":
+    if name == "sum" and dtype.kind in "fc" and not brief:
         return FloatSum(function, name, dtype, lanes)
-    kind = Position if name in POSITIONAL else FloatExtreme if name != "prod" and dtype.kind == "f" else Accumulator
+    is_float_extreme = name in ("max", "min") and dtype.kind == "f"
+    kind = Position if name in POSITIONAL else FloatExtreme if is_float_extreme else Accumulator
     return kind(function, name, dtype, lanes)
 
 

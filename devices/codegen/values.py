@@ -301,6 +301,9 @@ class Function(ABC):
     def advance(self, pointer: Pointer, elements: Value) -> str: ...
 
     @abstractmethod
+    def either(self, condition: Value, yes: Pointer, no: Pointer) -> str: ...
+
+    @abstractmethod
     def retype(self, pointer: Pointer, dtype: DType) -> str: ...
 
     @abstractmethod

@@ -34,10 +34,10 @@ TASK_MULTIPLE = 64
 def write(kernel: Kernel, function: Function, emitters: Mapping[str, Emitter], register_bytes: int) -> None:
     widest = max(held_as(part_dtype(value.dtype)).itemsize for value in kernel.values)
     width = min(REGISTERS_PER_VALUE * register_bytes // widest, function.max_lanes)
-    _Vectors(kernel, function, emitters, width).write()
+    Vectors(kernel, function, emitters, width).write()
 
 
-def chunks(launch: Launch, partials_bytes: int = PARTIALS_BYTES) -> Chunks:
+def chunks(launch: Launch, partials_bytes: int) -> Chunks:
     """The pass's first loop is the one that is cut."""
     kernel = launch.kernel
     if not kernel.divisible:
@@ -59,7 +59,7 @@ def share_size(tasks: int, shares: int) -> int:
     return size + -size % TASK_MULTIPLE if size > TASK_MULTIPLE else size
 
 
-class _Vectors(Body):
+class Vectors(Body):
     def __init__(self, kernel: Kernel, function: Function, emitters: Mapping[str, Emitter], width: int) -> None:
         super().__init__(kernel, function, emitters)
         self.width = width
@@ -92,7 +92,7 @@ class _Vectors(Body):
             if not kernel.outer:
                 row(scope.inner(), low)
             else:
-                self._loop(scope, kernel.outer - 1, low, high, kernel.across, row)
+                self.loop(scope, kernel.outer - 1, low, high, kernel.across, row)
             carry = function.index(1)
             for counter, extent in zip(counters, reversed(leading), strict=True):
                 following = counter.get() + carry
@@ -102,7 +102,7 @@ class _Vectors(Body):
             done.set(origin + high)
             again.set(origin + high < stop)
 
-    def _loop(
+    def loop(
         self, scope: Scope, loop: int, low: Value, high: Value, vectors: bool, body: Callable[[Scope, Value], None]
     ) -> None:
         function, width = self.function, self.width
@@ -161,7 +161,7 @@ class _Vectors(Body):
         accumulators = self.accumulators(each, self.width if along else scope.width)
 
         def innermost(outside: Scope, low: Value, high: Value) -> None:
-            self._loop(outside, each.loops[-1], low, high, along, lambda inner, _: self.step(inner, each, accumulators))
+            self.loop(outside, each.loops[-1], low, high, along, lambda inner, _: self.step(inner, each, accumulators))
 
         def nest(outside: Scope, depth: int, low: Value, high: Value) -> None:
             if depth + 1 < len(each.loops):

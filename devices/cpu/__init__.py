@@ -18,7 +18,11 @@ from lazyarr.scheduler.program import Capabilities
 
 class CPUDevice(NumPyDevice):
     capabilities = Capabilities(
-        dtypes=frozenset(map(numpy.dtype, "?bBhHiIlLqQefdFD")), max_scratch=maxsize, accumulates=True, links=True
+        dtypes=frozenset(map(numpy.dtype, "?bBhHiIlLqQefdFD")),
+        max_scratch=maxsize,
+        accumulates=True,
+        slides=True,
+        links=True,
     )
 
     def routine(self, name: str) -> Routine:

@@ -202,6 +202,9 @@ class LLVMFunction(Function):
     def advance(self, pointer: Pointer, elements: Value) -> str:
         return self._register(f"getelementptr {_type(pointer.stored_as)}, ptr {pointer.name}, {_typed(elements)}")
 
+    def either(self, condition: Value, yes: Pointer, no: Pointer) -> str:
+        return self._register(f"select {_typed(condition)}, ptr {yes.name}, ptr {no.name}")
+
     def retype(self, pointer: Pointer, dtype: DType) -> str:
         return pointer.name
 

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite
 import llvmlite.binding as llvm
 
 from lazyarr.devices import disk_cache
-from lazyarr.devices.codegen import vectors
+from lazyarr.devices.codegen import processors
 from lazyarr.devices.codegen.maths import EMITTERS
 from lazyarr.devices.counters import count
 from lazyarr.devices.cpu.ir import LLVMFunction
@@ -22,10 +21,23 @@ from lazyarr.scheduler.operations import UsersOperation
 
 MAX_LOADED = 1024
 
-Entry = Callable[[bytes, int, int, int, int], int]
 
-# ctypes lets go of the GIL for the call.
-_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_void_p, *[ctypes.c_int64] * 3)
+class Code:
+    """Loaded machine code, which lives as long as this does."""
+
+    def __init__(self, code: bytes) -> None:
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine())
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+
+    def address(self, name: str) -> int:
+        return int(self._engine.get_function_address(name))
+
+
+class Entry(NamedTuple):
+    address: int
+    code: Code
+
 
 _loaded: OrderedDict[str, Entry] = OrderedDict()
 _lock = fork_safe_lock()
@@ -39,14 +51,21 @@ def entry(kernel: Kernel) -> Entry:
         if kernel.digest not in _loaded:
             if len(_loaded) >= MAX_LOADED:
                 _loaded.popitem(last=False)
-            _loaded[kernel.digest] = _link(machine_code(source(kernel), _linked(kernel)))
+            code = Code(machine_code(source(kernel), _linked(kernel)))
+            _loaded[kernel.digest] = Entry(code.address("kernel"), code)
         return _loaded[kernel.digest]
+
+
+def routines(ir: str) -> Code:
+    """Fixed code, which is no kernel."""
+    with _lock:
+        return Code(machine_code(ir, is_kernel=False))
 
 
 def source(kernel: Kernel) -> str:
     _, features = _processor()
     function = LLVMFunction()
-    vectors.write(kernel, function, EMITTERS, 32 if "+avx2" in features else 16)
+    processors.write(kernel, function, EMITTERS, 32 if "+avx2" in features else 16)
     return function.text()
 
 
@@ -55,7 +74,7 @@ def _linked(kernel: Kernel) -> list[UsersOperation]:
     return list({each.symbol: each for each in operations}.values())
 
 
-def machine_code(ir: str, linked: Sequence[UsersOperation] = ()) -> bytes:
+def machine_code(ir: str, linked: Sequence[UsersOperation] = (), is_kernel: bool = True) -> bytes:
     """The IR is its own key, so no change to the code that writes it can meet a stale entry."""
     key = "\n".join((llvmlite.__version__, llvm.get_process_triple(), *_processor(), ir))
     code = disk_cache.load(key)
@@ -64,7 +83,7 @@ def machine_code(ir: str, linked: Sequence[UsersOperation] = ()) -> bytes:
             if linked:
                 _take_in(module, linked, context)
             code = bytes(_compiler().emit_object(module))
-        count("kernels_compiled")
+        count("kernels_compiled", is_kernel)
         disk_cache.save(key, code)
     return code
 
@@ -98,16 +117,6 @@ def optimise_fully(module: Any) -> None:
     options.slp_vectorization = True
     with llvm.create_pass_builder(_compiler(), options) as builder:
         builder.getModulePassManager().run(module, builder)
-
-
-def _link(code: bytes) -> Entry:
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine())
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-    engine.finalize_object()
-    function: Any = _ENTRY(engine.get_function_address("kernel"))
-    function.engine = engine  # the code lives as long as anything can call it
-    linked: Entry = function
-    return linked
 
 
 @cache

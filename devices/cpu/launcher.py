@@ -9,46 +9,41 @@ import numpy
 
 from lazyarr.devices import settings
 from lazyarr.devices.base import Frame
-from lazyarr.devices.buffers import HostBuffer, allocate
-from lazyarr.devices.codegen import abi, vectors
-from lazyarr.devices.codegen.abi import Phase
-from lazyarr.devices.cpu import jit
-from lazyarr.devices.cpu.threads import share
+from lazyarr.devices.buffers import allocate
+from lazyarr.devices.codegen import abi, processors, vectors
+from lazyarr.devices.cpu import crew, jit
 from lazyarr.scheduler.kernel import Launch
 
 # Costs are in additions, of which a core does several in a nanosecond.
-THREAD_COST = 600_000  # what it takes to repay waking another thread
-CALL_COST = 100_000_000  # the most in one call, so that Ctrl-C is seen soon
-CALLS_PER_THREAD = 4
+THREAD_COST = 300_000  # what it takes to repay another thread
+CALL_COST = 100_000_000  # the most for a thread in one call, so that Ctrl-C is seen soon
+SHARES_PER_THREAD = 8
 
 _address = attrgetter("address")
 
 
 def prepare(launch: Launch, frame: Frame) -> Callable[[], None]:
     entry = jit.entry(launch.kernel)
-    chunks = vectors.chunks(launch)
-    partials = allocate(chunks.partial_bytes(launch))
-    words = abi.words_of(launch, frame, chunks, partials.address, _address)
-    threads = min(settings.thread_count(), 1 + launch.cost // THREAD_COST, chunks.number * launch.points)
-    threads = 1 if launch.kernel.ordered else threads
-    workspaces = [allocate(abi.FAILURE_BYTES + launch.scratch_bytes) for _ in range(threads)]
-
-    alive = [frame, partials]
-
-    def run_phase(phase: Phase, tasks: int, cost: int) -> None:
-        calls = max(threads * CALLS_PER_THREAD if threads > 1 and cost >= THREAD_COST else 1, cost // CALL_COST)
-        step = vectors.share_size(tasks, calls)
-
-        # A helper may still be in a call when Ctrl-C has unwound the caller; `alive` keeps its memory.
-        def call(start: int, workspace: HostBuffer, alive: object = alive) -> None:
-            if failed := entry(words, workspace.address, start, min(start + step, tasks), phase):
-                raise abi.failure(launch, failed - 1, workspace.block[: abi.FAILURE_BYTES].view(numpy.int64))
-
-        share(call, range(0, tasks, step), workspaces)
+    threads = 1 if launch.kernel.ordered else min(settings.thread_count(), 1 + launch.cost // THREAD_COST)
+    chunks, phases, scratch_bytes, further_words = processors.work(launch, threads)
+    threads, pitch = min(threads, phases[0][1]), abi.FAILURE_BYTES + scratch_bytes
+    memory = allocate(threads * pitch + chunks.partial_bytes(launch))
+    words = abi.words_of(launch, frame, chunks, memory.address + threads * pitch, _address) + abi.pack(further_words)
+    run_job = crew.ready(threads)
 
     def run() -> None:
-        for phase in chunks.phases(launch):
-            run_phase(*phase)
-        alive.clear()  # or a helper that is slow to let go of its call would make the buffers look shared
+        for phase, tasks, cost in phases:
+            working = threads if cost >= THREAD_COST else 1
+            calls = 1 + cost // (CALL_COST * working)
+            step = vectors.share_size(tasks, calls * (working * SHARES_PER_THREAD if working > 1 else 1))
+            span = step * working * -(-tasks // (step * working * calls))
+            for start in range(0, tasks, span):
+                job = crew.Job(
+                    entry.address, words, phase, start, min(start + span, tasks), step, memory.address, pitch
+                )
+                run_job(job, working - 1)
+                if job.failure:
+                    report = memory.block[job.report - memory.address :][: abi.FAILURE_BYTES]
+                    raise abi.failure(launch, job.failure - 1, report.view(numpy.int64))
 
     return run

@@ -91,6 +91,7 @@ def _capabilities(limits: Limits) -> Capabilities:
         lacks=frozenset(lacks),
         libraries=frozenset(LIBRARY),
         accumulates=True,
+        slides=True,
     )
     if limits.is_processor:
         return shared._replace(max_scratch=min(PROCESSOR_SCRATCH, limits.allocation_bytes // 4))

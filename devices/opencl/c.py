@@ -195,6 +195,9 @@ class CFunction(Function):
     def advance(self, pointer: Pointer, elements: Value) -> str:
         return self._point(f"{pointer.name} + {elements}", pointer.dtype, pointer.space)
 
+    def either(self, condition: Value, yes: Pointer, no: Pointer) -> str:
+        return self._point(f"{condition} ? {yes.name} : {no.name}", yes.dtype, yes.space)
+
     def retype(self, pointer: Pointer, dtype: DType) -> str:
         if dtype.itemsize == pointer.dtype.itemsize:
             return pointer.name

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from lazyarr.devices.codegen.body import Body, Scope
+from lazyarr.devices.codegen.body import Body
 from lazyarr.devices.codegen.emit import EMITTERS
 from lazyarr.devices.codegen.values import I64, U64, Value, libm
 from lazyarr.devices.opencl.c import CFunction
@@ -60,8 +60,3 @@ class FlatBody(Body):
             quotient = libm("mul_hi", position.bits_as(U64), factor.bits_as(U64)).bits_as(I64) >> shift
             indices[loop], position = position - quotient * extent, quotient
         return indices | dict.fromkeys(loops[:1], position)
-
-    def enter_all(self, scope: Scope, indices: dict[int, Value]) -> Scope:
-        for loop, index in indices.items():
-            scope = self.enter(scope, loop, index)
-        return scope.inner()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from lazyarr.devices.base import Frame
-from lazyarr.devices.codegen import abi, emit, maths, vectors
+from lazyarr.devices.codegen import abi, emit, maths, processors, vectors
 from lazyarr.devices.codegen.values import intrinsic
 from lazyarr.devices.opencl.c import CFunction
 from lazyarr.devices.opencl.hardware import Limits
@@ -25,21 +25,22 @@ def write(kernel: Kernel, function: CFunction, limits: Limits) -> None:
     function.stop = intrinsic("smin", function.start + share, function.stop)
     function.scratch_start = scratch_start + item * scratch_bytes
     emitters = maths.EMITTERS if limits.float64 else emit.EMITTERS  # the inlined `power` works in float64
-    vectors.write(kernel, function, emitters, limits.register_bytes)
+    processors.write(kernel, function, emitters, limits.register_bytes)
 
 
 def schedule(launch: Launch, frame: Frame, built: Built, limits: Limits) -> Schedule:
-    chunks = vectors.chunks(launch, partials_allowance(limits))
     items = 1 if launch.kernel.ordered else min(limits.compute_units * ITEMS_PER_UNIT, 1 + launch.cost // ITEM_COST)
-    if launch.scratch_bytes:
-        affordable = max(limits.compute_units, SCRATCH_BYTES // launch.scratch_bytes)
-        items = max(1, min(items, launch.points, affordable, limits.allocation_bytes // 2 // launch.scratch_bytes))
-    scratch = abi.FAILURE_BYTES + chunks.partial_bytes(launch), launch.scratch_bytes
+    workers = min(items, limits.compute_units)
+    chunks, phases, scratch_bytes, further_words = processors.work(launch, workers, partials_allowance(limits))
+    if scratch_bytes:
+        affordable = max(limits.compute_units, SCRATCH_BYTES // scratch_bytes)
+        items = max(1, min(items, phases[0][1], affordable, limits.allocation_bytes // 2 // scratch_bytes))
+    scratch = abi.FAILURE_BYTES + chunks.partial_bytes(launch), scratch_bytes
 
     def dispatches() -> Iterator[Dispatch]:
-        for phase, tasks, cost in chunks.phases(launch):
+        for phase, tasks, cost in phases:
             for part in slices(tasks, cost, limits, limits.compute_units, tasks):
                 share = vectors.share_size(len(part), items)
                 yield Dispatch(part, phase, (share, *scratch), -(-len(part) // share), 1)
 
-    return Schedule(dispatches(), chunks, items * launch.scratch_bytes)
+    return Schedule(dispatches(), chunks, items * scratch_bytes, further_words=further_words)

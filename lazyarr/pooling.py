@@ -1,0 +1,105 @@
+"""Max and average pooling in one to three dimensions, channels last. Padding takes no part in either."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import numpy
+
+import lazyarr as la
+from lazyarr.arrays import Array, ArrayLike
+from lazyarr.cell import empty_node
+from lazyarr.conversion import asarray
+from lazyarr.recording import node_of, result
+from lazyarr.scheduler.operations import DType, part_dtype
+from lazyarr.scheduler.origin import caller
+from lazyarr.scheduler.primitives import Library
+from lazyarr.scheduler.window import Shape, whole
+from lazyarr.sliding import (
+    MAX_RANK,
+    Axis,
+    Formula,
+    Loop,
+    Padding,
+    PerAxis,
+    collected,
+    formula,
+    geometry,
+    per_axis,
+    picked,
+    remembered,
+)
+
+
+def max_pool(x: ArrayLike, window: PerAxis, stride: PerAxis | None = None, padding: Padding = "valid") -> Array:
+    """The greatest element of each window of `x`, which is `[batch, *space, channels]`, or its NaN.
+
+    The stride is by default the window's size, and `padding` is as for `conv`.
+    """
+    x = asarray(x)
+    return _pooled("max", x, _geometry("max_pool", x.shape, window, stride, padding))
+
+
+def avg_pool(x: ArrayLike, window: PerAxis, stride: PerAxis | None = None, padding: Padding = "valid") -> Array:
+    """The mean of the elements of each window, of which one at the edge has fewer. See `max_pool`."""
+    x = asarray(x)
+    axes, dtype = _geometry("avg_pool", x.shape, window, stride, padding), numpy.result_type(x.dtype, 1.0)
+    sums = _pooled("sum", asarray(x, numpy.result_type(dtype, numpy.float32)), axes)
+    counts: Array | int = 1
+    for number, axis in enumerate(axes):
+        counts = counts * _counts(axis, len(axes) - number, part_dtype(sums.dtype))
+    return asarray(sums / counts, dtype)
+
+
+def of_sums(g: Array, *, shape: Shape, axes: tuple[Axis, ...]) -> Array:
+    return collected(axes, 1, 1, lambda outputs, _: picked(g, 1, outputs, caller("avg_pool")))
+
+
+def of_maxima(g: Array, x: Array, *, shape: Shape, axes: tuple[Axis, ...]) -> Array:
+    """Of equal maxima, the first gets it all."""
+    origin, steps = caller("max_pool"), whole(tuple([axis.taps for axis in axes])).strides
+    winners = _pooled("argmax", x, axes)
+
+    def share(outputs: list[Array], taps: list[Array]) -> Array:
+        tap = sum(each * step for each, step in zip(taps, steps, strict=True))
+        return la.where(picked(winners, 1, outputs, origin) == tap, picked(g, 1, outputs, origin), 0)
+
+    return collected(axes, 1, 1, share)
+
+
+def _pooled(name: str, x: Array, axes: tuple[Axis, ...]) -> Array:
+    origin, pooling = caller("pool"), _formula(name, x.shape[0], axes, x.shape[-1])
+    if not x.size:
+        return result(empty_node(pooling.shape, x.dtype))
+    operand = node_of(x, origin)
+    node = pooling.of(origin, operand)
+    node.marks = ()
+    node.inherit_marks(Library(f"pool.{name}", (("axes", axes),)), [operand])
+    return result(node)
+
+
+@lru_cache(maxsize=1024)
+def _formula(name: str, batch: int, axes: tuple[Axis, ...], channels: int) -> Formula:
+    n, c, o, k = Loop(batch), Loop(channels), [Loop(axis.outputs) for axis in axes], [Loop(axis.taps) for axis in axes]
+    places = [o[j] * axis.stride + k[j] + -axis.before for j, axis in enumerate(axes)]
+    return formula([n, *o, c], k, [n, *places, c], name=name)
+
+
+def _counts(axis: Axis, trailing: int, dtype: DType) -> Array | int:
+    """Of the taps that are inside the input, for each output."""
+    if not axis.is_padded:
+        return axis.taps
+    first = la.arange(axis.outputs)[(..., *[None] * trailing)] * axis.stride - axis.before
+    return asarray(la.minimum(first + axis.taps, axis.inputs) - la.maximum(first, 0), dtype)
+
+
+@remembered
+def _geometry(name: str, shape: Shape, window: PerAxis, stride: PerAxis | None, padding: Padding) -> tuple[Axis, ...]:
+    if not 1 <= len(shape) - 2 <= MAX_RANK:
+        raise ValueError(f"{name}: takes [batch, *space, channels], with 1 to {MAX_RANK} axes of space, not {shape}")
+    taps = per_axis(name, f"input {shape}", "window", window, len(shape) - 2)
+    shapes = f"input {shape}, window {taps}"
+    axes = geometry(name, shapes, shape[1:-1], taps, taps if stride is None else stride, padding, 1)
+    if any(each.before >= each.taps or each.reach - each.taps >= each.before + each.inputs for each in axes):
+        raise ValueError(f"{name}: with padding {padding!r}, a window would hold nothing but padding ({shapes})")
+    return axes

@@ -1,0 +1,57 @@
+"""A `Slide` inside a kernel: where it reads, and which shape of loops suits it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+
+from lazyarr.scheduler.group import Index, KernelGroup, Member, Operand, Read, Sliding
+from lazyarr.scheduler.operations import POSITIONAL, DType
+from lazyarr.scheduler.primitives import Slide
+from lazyarr.scheduler.window import Window, compose, guards, located, whole
+
+BRIEF_TERMS = 512
+VECTOR = 8  # elements in a loop that fills a vector
+
+
+def inline(op: Slide, dtype: DType, operands: Sequence[Operand], kernel: KernelGroup, index: Index) -> Member:
+    """`index` is one of the kernel's points."""
+    rank = len(op.indices[0][0].shape) - len(op.folded)
+    looped = [rank + axis for axis, extent in enumerate(op.folded) if extent > 1]
+    extents = tuple([extent for extent in op.folded if extent > 1])
+
+    def over_loops(window: Window) -> Window:
+        start = compose(index.window, window.pick(range(rank)))
+        assert start is not None
+        return Window(start.shape + extents, start.strides + window.pick(looped).strides, start.offset)
+
+    sides = list(zip([each.window for each in operands], op.indices, strict=True))
+    places = [over_loops(located(window, along)) for window, along in sides]
+    bounds = [list(map(over_loops, guards(window.shape, along))) for window, along in sides]
+    loops: tuple[int, ...] = ()
+    if extents:
+        may_tile = dtype.kind in "fc" and len(kernel.points) == 1 and len(places) == 2 and not bounds[1]
+        kernel.slide = _sliding(places, bounds[0], kernel.rank, may_tile)
+        loops = kernel.add_pass(index, 1, extents, kernel.slide.across)
+    nest = index.loops + loops
+    reads = tuple(
+        Read(each.value, Index.of(nest, place)._replace(moved_by=each.moved_by), tuple(Index.of(nest, b) for b in own))
+        for each, place, own in zip(operands, places, bounds, strict=True)
+    )
+    return Member((), 1, reads, loops, Index(loops, whole(extents)) if op.name in POSITIONAL else None)
+
+
+def _sliding(places: list[Window], bounds: list[Window], rank: int, may_tile: bool) -> Sliding:
+    shape, column = places[0].shape, rank - 1
+    brief = prod(shape[rank:]) <= BRIEF_TERMS
+    if not rank:
+        return Sliding(False, brief, False)
+    has_rows = 0 in places[-1].strides[:column]
+    if may_tile and has_rows and not any(each.strides[column] for each in (places[0], *bounds)):
+        return Sliding(True, brief, True)
+
+    def merit(loop: int) -> tuple[bool, int]:
+        is_dense = shape[loop] >= VECTOR and all(each.strides[loop] in (0, 1) for each in places)
+        return is_dense, 0 if is_dense else shape[loop]
+
+    return Sliding(merit(column) >= merit(-1), brief, False)
