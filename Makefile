@@ -3,10 +3,13 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 POCL := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),.venv/installed-pocl)
 
-.PHONY: demo test lint bench gpu
+.PHONY: demo resnet test lint bench gpu
 
 demo: .venv/installed-demo $(if $(filter opencl%,$(DEVICE)),$(POCL))
 	$(BIN)/python examples/photograph.py $(if $(IMAGE),"$(IMAGE)") $(if $(DEVICE),--device "$(DEVICE)")
+
+resnet: .venv/installed-resnet
+	$(BIN)/python examples/resnet.py $(if $(IMAGE),"$(IMAGE)")
 
 test: .venv/installed-dev
 	$(PYTEST) $(ARGS)
@@ -19,6 +22,7 @@ lint: .venv/installed-dev
 bench: .venv/installed-bench $(POCL)
 	$(BIN)/python benchmarks/overheads.py
 	$(BIN)/python benchmarks/beyond_numpy.py
+	$(BIN)/python benchmarks/convolutions.py
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
 # Tests and times the device "opencl". The times come even if a test fails. With CI set, a missing device fails.

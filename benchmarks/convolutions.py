@@ -32,7 +32,8 @@ class Layer:
         self.options = {"stride": stride, "padding": taps // 2, "groups": groups}
         out = (side + taps // 2 * 2 - taps) // stride + 1
         shapes = (batch, side, side, channels), (taps, taps, channels // groups, filters), (batch, out, out, filters)
-        x, w, dy, bias = (np.random.default_rng(0).standard_normal(each, "float32") for each in (*shapes, filters))
+        rng = np.random.default_rng(0)
+        x, w, dy, bias = (rng.standard_normal(each, "float32") for each in (*shapes, filters))
         self.arrays = list(map(la.asarray, (x, w, dy, bias)))
         kernel = torch.tensor(w).permute(3, 2, 0, 1).contiguous(memory_format=torch.channels_last)
         self.tensors = (

@@ -318,7 +318,7 @@ class _Fuser:
             return self._start_call(number, level)
         if isinstance(op, Update):
             return self._start_update(number, op, level)
-        kernel = self._sibling(number, level, loaders)
+        kernel = None if isinstance(op, Slide) else self._sibling(number, level, loaders)
         if kernel is None and (kernel := self._join_pass(number, level)):
             return kernel
         if kernel is None:

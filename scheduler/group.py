@@ -7,6 +7,7 @@ from itertools import product
 from math import prod
 from typing import NamedTuple
 
+from lazyarr.scheduler.kernel import Sliding
 from lazyarr.scheduler.program import Capabilities
 from lazyarr.scheduler.window import Shape, Window, compose, whole
 
@@ -71,14 +72,6 @@ class Write(NamedTuple):
     moved_by: Term | None = None
 
 
-class Sliding(NamedTuple):
-    """How the pass of a `Slide` runs, which shares its kernel with no other. See `Kernel`."""
-
-    across: bool
-    brief: bool
-    tiled: bool
-
-
 class Operand(NamedTuple):
     """What a called routine reads or writes: a window onto a stored value or a scalar."""
 
@@ -125,7 +118,7 @@ class KernelGroup(Group):
         self.spaces: dict[Shape, tuple[int, ...]] = {}
         self.passes: dict[tuple[int, Shape], bool] = {}  # by stage and extents: whether it works across rows
         self.single_pass = self.accumulates = False
-        self.slide: Sliding | None = None
+        self.sliding: Sliding | None = None
         self.members: dict[Term, Member] = {}
         self.writes: list[Write] = []
         self.cost = self.arguments = self.temporaries = self.sources = 0
@@ -142,7 +135,7 @@ class KernelGroup(Group):
     def refusal(self, index: Index, stage: int, extents: Shape, across: bool) -> str | None:
         """Why a fold at this index cannot be a pass of this kernel, if it cannot."""
         outer = len(index.loops)
-        if self.slide:
+        if self.sliding:
             return "its reader has a window's pass"
         if any(loop >= self.rank for loop in index.loops):
             return "a reduction inside another"
@@ -179,7 +172,7 @@ class KernelGroup(Group):
 
     def only_pass(self, shape: Shape) -> tuple[Index, int] | None:
         """The index and stage of its one pass, if that and the outer loops walk this shape in order."""
-        if self.slide or len(self.passes) != 1 or self.outer != self.rank or len(self.points) > 1:
+        if self.sliding or len(self.passes) != 1 or self.outer != self.rank or len(self.points) > 1:
             return None
         (((stage, extents), across),) = self.passes.items()
         axes = whole(shape).pick([axis for axis, extent in enumerate(shape) if extent > 1])

@@ -121,6 +121,22 @@ class Pass(NamedTuple):
     stores: tuple[Store, ...]
 
 
+class Sliding(NamedTuple):
+    """Hints about the pass of a convolution or of pooling, which shares its kernel with no other.
+
+    A `brief` one is too short to cut, or to lose accuracy in. In a `wide` one, rows lie side by side in long runs.
+    A `tiled` one sums the product of two loads: the first stays put along the last outer loop, and the second, which
+    has no guards, along some other.
+    """
+
+    brief: bool = False
+    wide: bool = False
+    tiled: bool = False
+
+
+PLAIN = Sliding()
+
+
 @dataclass(frozen=True)
 class Kernel:
     """Loops are numbered, the `outer` ones first; `accesses` has a `Stride` for each.
@@ -128,9 +144,6 @@ class Kernel:
     In a kernel that works `across` rows, neighbouring points of the last outer loop are neighbours in
     memory; otherwise those of each pass's last loop are. An `ordered` one must keep its stores in order,
     and if it `accumulates`, they add to what is there. Accesses in `scratch` are private to a row.
-
-    A `brief` pass is too short to cut or to lose accuracy in. A `tiled` one sums the product of two loads: the first
-    stays put along the last outer loop, and the second, which has no guards, along some other.
     """
 
     loops: int
@@ -142,13 +155,12 @@ class Kernel:
     across: bool
     ordered: bool
     accumulates: bool = False
-    brief: bool = False
-    tiled: bool = False
+    sliding: Sliding = PLAIN
 
     @property
     def divisible(self) -> bool:
         """Whether the one pass may be cut into chunks, each folded apart and then combined."""
-        return len(self.passes) == 2 and bool(self.passes[0].folds) and not self.brief
+        return len(self.passes) == 2 and bool(self.passes[0].folds) and not self.sliding.brief
 
     @cached_property
     def may_fail(self) -> bool:

@@ -9,6 +9,7 @@ from math import prod
 from lazyarr.scheduler.estimate import CHEAP, LOAD
 from lazyarr.scheduler.group import FIRST, Index, KernelGroup, Member, Read, Term
 from lazyarr.scheduler.kernel import (
+    PLAIN,
     Apply,
     Argument,
     Fold,
@@ -76,7 +77,7 @@ class _Lowering:
             if source not in self.scalars:
                 self.scalars.append(source)
             return self._add(Argument(dtype, self.scalars.index(source)), source)
-        if isinstance(op, Slide):
+        if isinstance(op, Slide) and member.reads:
             factors = tuple([self._read(source, op, each) for each in member.reads])
             term_dtype = self.values[factors[0]].dtype
             args = (self._add(Apply(term_dtype, "multiply", factors), source),) if len(factors) == 2 else factors
@@ -219,7 +220,7 @@ class _Lowering:
             * (sum(_cost(self.values[value]) for value in each.values) + len(each.folds) + len(each.stores))
             for each in passes
         )
-        _, brief, tiled = self.group.slide or (False, False, False)
+        sliding = self.group.sliding or PLAIN
         kernel = Kernel(
             loops=len(kept),
             outer=sum(loop < self.outer for loop in kept),
@@ -232,8 +233,7 @@ class _Lowering:
             across=len(passes) == 1 or any(self.group.passes.values()),
             ordered=any(write.moved_by for write in self.group.writes),
             accumulates=self.group.accumulates,
-            brief=brief,
-            tiled=tiled,
+            sliding=sliding,
         )
         return Launch(
             kernel,
@@ -241,7 +241,7 @@ class _Lowering:
             tuple(places),
             tuple(self.scalars),
             self.scratch_bytes,
-            cost // TILED_SPEEDUP if tiled else cost,
+            cost // TILED_SPEEDUP if sliding.tiled else cost,
             tuple(self.sources),
         )
 

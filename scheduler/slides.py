@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import prod
 
-from lazyarr.scheduler.group import Index, KernelGroup, Member, Operand, Read, Sliding
+from lazyarr.scheduler.group import Index, KernelGroup, Member, Operand, Read
+from lazyarr.scheduler.kernel import Sliding
 from lazyarr.scheduler.operations import POSITIONAL, DType
 from lazyarr.scheduler.primitives import Slide
 from lazyarr.scheduler.window import Window, compose, guards, located, whole
 
 BRIEF_TERMS = 512
+WIDE = 32
 VECTOR = 8  # elements in a loop that fills a vector
 
 
@@ -31,8 +33,8 @@ def inline(op: Slide, dtype: DType, operands: Sequence[Operand], kernel: KernelG
     loops: tuple[int, ...] = ()
     if extents:
         may_tile = dtype.kind in "fc" and len(kernel.points) == 1 and len(places) == 2 and not bounds[1]
-        kernel.slide = _sliding(places, bounds[0], kernel.rank, may_tile)
-        loops = kernel.add_pass(index, 1, extents, kernel.slide.across)
+        across, kernel.sliding = _sliding(places, bounds[0], kernel.rank, may_tile)
+        loops = kernel.add_pass(index, 1, extents, across)
     nest = index.loops + loops
     reads = tuple(
         Read(each.value, Index.of(nest, place)._replace(moved_by=each.moved_by), tuple(Index.of(nest, b) for b in own))
@@ -41,17 +43,19 @@ def inline(op: Slide, dtype: DType, operands: Sequence[Operand], kernel: KernelG
     return Member((), 1, reads, loops, Index(loops, whole(extents)) if op.name in POSITIONAL else None)
 
 
-def _sliding(places: list[Window], bounds: list[Window], rank: int, may_tile: bool) -> Sliding:
+def _sliding(places: list[Window], bounds: list[Window], rank: int, may_tile: bool) -> tuple[bool, Sliding]:
+    """Also gives whether the kernel works across rows."""
     shape, column = places[0].shape, rank - 1
     brief = prod(shape[rank:]) <= BRIEF_TERMS
     if not rank:
-        return Sliding(False, brief, False)
+        return False, Sliding(brief)
     has_rows = 0 in places[-1].strides[:column]
     if may_tile and has_rows and not any(each.strides[column] for each in (places[0], *bounds)):
-        return Sliding(True, brief, True)
+        return True, Sliding(tiled=True)
 
-    def merit(loop: int) -> tuple[bool, int]:
-        is_dense = shape[loop] >= VECTOR and all(each.strides[loop] in (0, 1) for each in places)
-        return is_dense, 0 if is_dense else shape[loop]
+    def is_dense(loop: int) -> bool:
+        return shape[loop] >= VECTOR and all(each.strides[loop] in (0, 1) for each in places)
 
-    return Sliding(merit(column) >= merit(-1), brief, False)
+    if is_dense(column):
+        return True, Sliding(brief, wide=not shape[column] % WIDE or shape[column] > 4 * WIDE)
+    return not is_dense(-1) and shape[column] >= shape[-1], Sliding(brief)

@@ -1,11 +1,15 @@
 """libtorch's operations, and their derivatives, against PyTorch. `make test` runs these once it is installed."""
 
 import os
+from functools import partial
 
 import numpy as np
 import pytest
+import resnet
 import scipy.sparse
-from support import FLOATS, assert_same, counting, kinds, normal
+import skimage.data
+from PIL import Image
+from support import FLOATS, assert_same, counting, kinds, normal, sample
 
 import lazyarr as la
 
@@ -215,3 +219,69 @@ def test_a_sparse_matrix_is_never_made_dense():
     product = la.sparse.smm(scipy.sparse.eye(10**6) * 2, la.asarray(np.ones((10**6, 3))))
     assert la.plan(product).peak_bytes <= product.nbytes
     assert product.sum() == 6e6
+
+
+def channels_first(function):
+    return lambda x, *others: function(x.movedim(-1, 1), *others).movedim(1, -1)
+
+
+def torch_conv(x, w, **options):
+    return channels_first(lambda x: getattr(F, f"conv{w.ndim - 2}d")(x, w.movedim((-1, -2), (0, 1)), **options))(x)
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "direct", "im2col", "mec"])
+@pytest.mark.parametrize(
+    ("x", "w", "dtype", "options"),
+    [
+        ((2, 17, 6), (4, 3, 10), "complex128", {"stride": 3, "padding": 2, "groups": 2}),
+        ((2, 9, 8, 5), (3, 2, 5, 7), "float64", {"stride": (2, 1), "padding": (1, 2), "dilation": (1, 3)}),
+        ((1, 5, 6, 7, 4), (2, 3, 3, 1, 4), "float64", {"stride": 2, "padding": 1, "groups": 4}),
+    ],
+)
+def test_convolutions_and_their_derivatives_to_second_order(x, w, dtype, options, algorithm):
+    mine, theirs = partial(la.nn.conv, **options, algorithm=algorithm), partial(torch_conv, **options)
+    compare(mine, theirs, normal(x, dtype), normal(w, dtype, 1))
+
+    def my_slopes(x, w):
+        return la.concatenate(la.grad(lambda x, w: (abs(mine(x, w)) ** 2).sum(), (0, 1))(x, w), axis=None)
+
+    def their_slopes(x, w):
+        found = torch.autograd.grad((abs(theirs(x, w)) ** 2).sum(), (x, w), create_graph=True)
+        return torch.cat([each.ravel() for each in found])
+
+    compare(my_slopes, their_slopes, normal(x, dtype), normal(w, dtype, 1), rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("shape", "window", "stride", "padding"),
+    [((2, 11, 3), 2, 3, 0), ((2, 9, 8, 20), (3, 2), (2, 1), 1), ((1, 5, 6, 7, 2), 3, 2, 1), ((2, 6, 6, 9), 6, 6, 0)],
+)
+def test_pooling_and_its_derivatives(shape, window, stride, padding):
+    x, rank = sample(shape), len(shape) - 2  # with many ties
+    for name, options in ("max_pool", {}), ("avg_pool", {"count_include_pad": False}):
+        theirs = partial(getattr(F, f"{name}{rank}d"), kernel_size=window, stride=stride, padding=padding, **options)
+        mine = partial(getattr(la.nn, name), window=window, stride=stride, padding=padding)
+        compare(mine, channels_first(theirs), x)
+
+
+def test_resnet_with_its_published_weights(default_mode, capsys):
+    published = resnet.published_weights()
+    network, images = resnet.ResNet18(published), resnet.prepared(Image.fromarray(skimage.data.chelsea()))
+    weights = {name: torch.tensor(value) for name, value in published.items()}
+
+    def layer(x, conv, norm, stride, padding):
+        statistics = (weights[f"{norm}.{each}"] for each in ("running_mean", "running_var", "weight", "bias"))
+        return F.batch_norm(F.conv2d(x, weights[f"{conv}.weight"], None, stride, padding), *statistics)
+
+    x = F.max_pool2d(layer(torch.tensor(images.numpy()).movedim(-1, 1), "conv1", "bn1", 2, 3).relu(), 3, 2, 1)
+    for name in (f"layer{stage}.{block}." for stage in "1234" for block in "01"):
+        narrows = f"{name}downsample.0.weight" in weights
+        y = layer(layer(x, f"{name}conv1", f"{name}bn1", 1 + narrows, 1).relu(), f"{name}conv2", f"{name}bn2", 1, 1)
+        x = (y + (layer(x, f"{name}downsample.0", f"{name}downsample.1", 2, 0) if narrows else x)).relu()
+    wanted = F.linear(x.mean((2, 3)), weights["fc.weight"], weights["fc.bias"]).numpy()
+
+    logits = network(images)
+    assert set(kinds(logits)) == {"kernel"} and 5 * la.plan(logits).peak_bytes <= network.intermediate_bytes
+    np.testing.assert_allclose(logits.numpy(), wanted, rtol=0, atol=1e-3)
+    resnet.main([])
+    assert "Egyptian cat" in capsys.readouterr().out

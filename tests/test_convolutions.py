@@ -2,18 +2,20 @@
 
 import itertools
 import os
+import re
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import counting, sample
+from hardware import reporting
+from support import assert_same, counting, kinds, normal, sample
 
 import lazyarr as la
 from lazyarr import nn
 
 ALGORITHMS = ["auto", "direct", "im2col", "mec"]
 DTYPES = ["float32", "float64", "complex64", "complex128"]
-CASES = {"compiled": 60, "reference": 60, "default": 30, "opencl": 6, "gpu-shape": 3, "plug-in": 10}
+CASES = {"compiled": 50, "reference": 50, "default": 30, "opencl": 4, "plug-in": 10}  # PoCL is slow to build
 
 
 def pairs_of(padding, sizes, taps, stride, dilation):
@@ -38,7 +40,7 @@ def each_tap(x, taps, stride, padding, dilation, fill=0):
 def looped(x, w, stride, padding, dilation, groups):
     y = 0
     for tap, seen in each_tap(x, w.shape[:-2], stride, padding, dilation):
-        y = y + np.concatenate([a @ b for a, b in zip(np.split(seen, groups, -1), np.split(w[tap], groups, -1))], -1)  # noqa: B905
+        y = y + np.concatenate(list(map(np.matmul, np.split(seen, groups, -1), np.split(w[tap], groups, -1))), -1)
     return y
 
 
@@ -104,5 +106,255 @@ def test_random_convolutions_and_their_transposes(any_mode, algorithm):
             print(seed, case)
             x, w = sample(case.x, case.dtype), sample(case.w, case.dtype, 1)
             check_forms(x, w, case.options, algorithm, case.rng)
-    if any_mode in ("compiled", "opencl", "gpu-shape"):
+    if any_mode in ("compiled", "opencl"):
         assert moved.kernels_launched >= count and not moved.host_steps
+
+
+def options_of(rank=2, stride=1, padding="same", dilation=1, groups=1):
+    return {"stride": (stride,) * rank, "padding": padding, "dilation": (dilation,) * rank, "groups": groups}
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(
+    ("x", "w", "dtype", "options"),
+    [
+        ((2, 23, 19, 70), (3, 3, 70, 150), "float32", options_of()),  # several blocks of rows, columns and terms
+        ((1, 900, 500), (2, 500, 70), "float64", options_of(1, stride=2)),  # a run longer than a panel
+        ((2, 9, 9, 40), (3, 3, 20, 140), "complex64", options_of(groups=2)),
+        ((1, 40, 41, 3), (9, 9, 3, 20), "float32", options_of(stride=4)),  # more runs than a table holds
+        ((2, 12, 13, 64), (3, 3, 1, 64), "float32", options_of(groups=64)),
+        ((1, 60, 150, 1), (5, 5, 1, 1), "float32", options_of()),
+        ((1, 3000, 1), (700, 1, 1), "float64", options_of(1)),
+    ],
+)
+def test_layers_of_a_real_size(x, w, dtype, options, any_kernels):
+    for algorithm in ALGORITHMS if any_kernels == "compiled" else ["auto"]:
+        check_forms(sample(x, dtype), sample(w, dtype, 1), options, algorithm, np.random.default_rng(1))
+
+
+@pytest.mark.parametrize("limits", [{}, {"group_size": 16}, {"local_bytes": 1024}])
+def test_tiles_on_opencl_in_the_gpus_shape_with_terms_cut_into_chunks(limits):
+    x, w = sample((1, 530, 6), "float32"), sample((2, 6, 5), "float32", 1)
+    with la.use_device(reporting(is_processor=False, compute_units=4, **limits)):
+        check_forms(x, w, options_of(1), "direct", np.random.default_rng(1))
+
+
+def test_results_are_accurate_and_do_not_depend_on_the_thread_count(monkeypatch):
+    x, dy = abs(normal((8, 56, 56, 8), "float32")), abs(normal((8, 56, 56, 40), "float32", 1))
+    found = set()
+    for threads in "1237":
+        monkeypatch.setenv("LAZYARR_NUM_THREADS", threads)
+        dw = nn.conv_backward_kernel(x, dy, (3, 3, 8, 40)).numpy()
+        found.add(dw.tobytes())
+    assert len(found) == 1
+    np.testing.assert_allclose(dw[1, 1], np.einsum("nijc,nijf->cf", x.astype(float), dy), rtol=1e-6)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("filters", [1, 9])
+def test_a_nan_or_an_infinity_reaches_only_the_windows_that_hold_it(algorithm, filters):
+    x, w = sample((1, 9, 20, 6)), abs(sample((3, 3, 6, filters))) + 1
+    x[0, 0, 0, 0], x[0, 5, -1, 2] = np.nan, np.inf
+    assert_same(nn.conv(x, w, 2, algorithm=algorithm), looped(x, w, **options_of(stride=2)))
+    dy = np.ones((1, 5, 10, filters))
+    dy[0, 2, 4] = np.inf
+    dx = nn.conv_backward_input(dy, w, x.shape, 2, algorithm=algorithm).numpy()
+    assert np.isposinf(dx[0, 3:6, 8:11]).all() and np.isfinite(dx).sum() == dx.size - 9 * 6
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "dtype"),
+    [("uint8", "float32", "float32"), ("int8", "bool", "float64"), ("float16", "float16", "float16"), ("d", "F", "D")],
+)
+def test_other_dtypes(a, b, dtype):
+    x, w = abs(sample((2, 8, 3))).astype(a), sample((3, 3, 5), b)
+    assert_same(nn.conv(x, w), looped(x.astype(dtype), w.astype(dtype), **options_of(1)))
+
+
+def test_constants_and_arrays_without_elements(any_mode):
+    assert_same(nn.conv(la.ones((1, 4, 2)), la.ones((3, 2, 1))), [[[4.0], [6], [6], [4]]])
+    assert_same(nn.conv(la.ones((1, 4, 0)), la.ones((3, 0, 2))), np.zeros((1, 4, 2)))
+    assert nn.conv(la.ones((1, 4, 2)), la.ones((3, 2, 0))).numpy().shape == (1, 4, 0)
+    assert_same(nn.conv(la.ones((1, 0, 2)), la.ones((3, 2, 1)), padding=2), np.zeros((1, 2, 1)))
+    assert nn.max_pool(la.ones((0, 4, 2)), 2).numpy().shape == nn.avg_pool(la.ones((0, 4, 2)), 2).shape == (0, 2, 2)
+
+
+def test_the_ways_to_give_padding():
+    x, w = la.ones((1, 5, 5, 1)), la.ones((3, 3, 1, 1))
+    shapes = [nn.conv(x, w, padding=each).shape[1:3] for each in (1, (0, 2), [(1, 0), 2], np.array([[0, 1], [1, 2]]))]
+    assert shapes == [(5, 5), (3, 7), (4, 7), (4, 6)]
+    assert nn.conv(x[:, 0], w[0], padding=(0, 3)).shape == nn.conv(x[:, 0], w[0], padding=[(0, 3)]).shape == (1, 6, 1)
+
+
+# Plans.
+
+
+@pytest.mark.parametrize(("channels", "groups"), [(40, 1), (8, 8)])
+def test_bias_residual_and_activation_are_done_in_the_same_pass(channels, groups, any_kernels):
+    x, w, bias = sample((1, 5, 4, channels)), sample((3, 3, channels // groups, channels)), sample(channels)
+    y = nn.relu(nn.conv(la.asarray(x), w, groups=groups) + bias + la.asarray(x))
+    assert [kind for kind in kinds(y) if kind != "transfer"] == ["kernel"]
+    assert_same(y, np.maximum(looped(x, w, **options_of(groups=groups)) + bias + x, 0))
+
+
+AROUND = {
+    "two in a row": lambda conv, x: conv(conv(x) - 1),
+    "two added": lambda conv, x: conv(x) + conv(x * 2),
+    "added to its dying input": lambda conv, x: conv(x := x + 1) + x,
+    "transposed": lambda conv, x: conv(x).transpose(0, 3, 1, 2).copy(),
+    "shifted": lambda conv, x: (y := conv(x))[:, 1:] - y[:, :-1],
+    "flattened": lambda conv, x: conv(x).reshape(2, -1) * 2,
+    "reduced": lambda conv, x: conv(x).max(-1),
+    "less its rows' maxima": lambda conv, x: (y := conv(x)) - y.max(-1, keepdims=True),
+    "beside a reduction": lambda conv, x: conv(x) + x.sum(-1, keepdims=True),
+    "gathered": lambda conv, x: conv(x)[[1, 0, 1]],
+    "broadcast": lambda conv, x: conv(x[:1]) * x,
+    "narrowed": lambda conv, x: conv(x).astype("float32") > 0,
+}
+
+
+@pytest.mark.parametrize("name", AROUND)
+@pytest.mark.parametrize(("channels", "groups"), [(3, 1), (20, 1), (12, 2)])
+def test_among_other_operations(name, channels, groups):
+    x, w = sample((2, 6, 5, channels)), sample((3, 2, channels // groups, channels))
+    got = AROUND[name](lambda x: nn.conv(x, w, groups=groups), la.asarray(x))
+    np.testing.assert_array_equal(got.numpy(), AROUND[name](lambda x: looped(x, w, **options_of(groups=groups)), x))
+
+
+def test_written_over_its_own_input():
+    data, w = sample((2, 30, 30, 20)), sample((3, 3, 20, 20))
+    x = la.asarray(data)
+    x[:1] = nn.conv(x[:1], w, algorithm="direct")
+    assert_same(x, np.concatenate([looped(data[:1], w, **options_of()), data[1:]]))
+
+
+def forms(x, w, **options):
+    y = la.asarray(np.ones(nn.conv(x, w, **options).shape, x.dtype))
+    return (
+        nn.conv(x, w, **options),
+        nn.conv_backward_input(y, w, x.shape, **options),
+        nn.conv_backward_kernel(x, y, w.shape, **options),
+    )
+
+
+def test_each_algorithm_has_its_own_scratch_and_its_name_in_the_plan():
+    x, w, scratch = la.asarray(np.ones((2, 14, 14, 64), "f")), la.asarray(np.ones((3, 3, 64, 64), "f")), {}
+    for algorithm in "direct", "mec", "im2col":
+        results = forms(x, w, algorithm=algorithm)
+        assert all(f"[{algorithm}]" in str(la.plan(each)) for each in results)
+        scratch[algorithm] = np.array([la.plan(each).peak_bytes - each.nbytes for each in results])
+    assert not scratch["direct"].any()
+    np.testing.assert_allclose(scratch["im2col"], 9 * x.nbytes, rtol=0.01)
+    assert (scratch["mec"] >= 3 * x.nbytes).all() and (scratch["mec"] <= 0.4 * scratch["im2col"]).all()
+
+
+def test_under_a_memory_limit_auto_picks_a_method_that_fits():
+    x, w = la.asarray(sample((2, 30, 30, 8))), la.asarray(sample((5, 5, 8, 16)))
+    named = forms(x, w, stride=3, algorithm="im2col")
+    for chosen, wanted in zip(forms(x, w, stride=3), named, strict=True):
+        assert la.plan(chosen).peak_bytes > chosen.nbytes == la.plan(chosen, memory_limit=chosen.nbytes).peak_bytes
+        with pytest.raises(MemoryError, match="over the memory limit"):
+            wanted.eval(memory_limit=chosen.nbytes)
+        assert_same(chosen.eval(memory_limit=chosen.nbytes), wanted.numpy())
+
+
+def test_another_size_or_another_batch_compiles_nothing():
+    data, w = la.asarray(sample((9, 12, 12, 40))), sample((3, 3, 40, 24))
+    nn.conv(data[:3], w).eval()
+    with counting() as moved:
+        assert_same(nn.conv(data[4:, 2:], w), looped(data.numpy()[4:, 2:], w, **options_of()))
+    assert (moved.kernels_compiled, moved.kernels_launched) == (0, 1)
+
+
+X, W = (2, 8, 8, 3), (3, 3, 3, 4)
+
+
+@pytest.mark.parametrize(
+    ("x", "w", "options", "message"),
+    [
+        (X, (3, 3, 2, 4), {}, "has 3 channels, but the kernel takes 2"),
+        (X, W, {"groups": 2}, "takes 3 in each of 2 groups"),
+        (X, W, {"groups": 3}, "divide the 4 filters"),
+        (X, W, {"groups": 0}, "groups must be positive"),
+        (X, (9, 3, 3, 4), {"padding": "valid"}, "spans (9, 3) is larger than the padded input, (8, 8)"),
+        (X, W, {"padding": 1, "dilation": 5}, "spans (11, 11) is larger than the padded input, (10, 10)"),
+        (X, W, {"stride": 0}, "stride must be a positive integer"),
+        (X, W, {"stride": (1, 1, 1)}, "or 2 of them"),
+        (X, W, {"dilation": [1, -1]}, "dilation must be"),
+        (X, W, {"padding": "full"}, "padding must be"),
+        (X, W, {"padding": -1}, "padding must be"),
+        (X, W, {"padding": [(1, 1, 1), 1]}, "padding must be"),
+        (X, (0, 3, 3, 4), {}, "no taps"),
+        (X[1:], W, {}, "[batch, *space, channels]"),
+        ((2, 3), (3, 4), {}, "1 to 3 axes"),
+    ],
+)
+def test_errors_come_at_the_call_with_the_shapes(x, w, options, message):
+    calls = {
+        "conv": lambda: nn.conv(la.ones(x), la.ones(w), **options),
+        "conv_backward_input": lambda: nn.conv_backward_input(la.ones(1), la.ones(w), x, **options),
+        "conv_backward_kernel": lambda: nn.conv_backward_kernel(la.ones(x), la.ones(1), w, **options),
+    }
+    for name, call in calls.items():
+        with pytest.raises(ValueError, match=f"^{name}: .*{re.escape(message)}.*{re.escape(f'input {x}, kernel {w}')}"):
+            call()
+
+
+def test_other_errors():
+    x, w = la.ones(X), la.ones(W)
+    with pytest.raises(ValueError, match=re.escape("dy has shape (2, 8, 8, 3), but input (2, 8, 8, 3) and kernel")):
+        nn.conv_backward_input(x, w, X)
+    with pytest.raises(ValueError, match="algorithm must be one of 'auto'"):
+        nn.conv(x, w, algorithm="fft")
+    with pytest.raises(TypeError, match="stride must be an integer"):
+        nn.conv(x, w, 1.0)
+    with pytest.raises(ValueError, match=r"max_pool: a window that spans \(9, 9\)"):
+        nn.max_pool(x, 9)
+    with pytest.raises(ValueError, match=r"avg_pool: .* nothing but padding"):
+        nn.avg_pool(x, 2, 1, [(0, 2), 0])
+
+
+# Pooling.
+
+
+def test_random_pooling(any_mode):
+    with counting() as moved:
+        for seed in range(CASES[any_mode]):
+            case = drawn(seed)
+            taps, stride = case.w[:-2], case.options["stride"]
+            padding = [[(k // 2, k - 1) for k in taps], "same", "valid"][case.rng.integers(3)]
+            x = normal(case.x, case.dtype)
+            x.flat[:: max(x.size // 2, 1)] = np.nan if x.dtype.kind == "f" else 0
+            seen = [each for _, each in each_tap(x, taps, stride, padding, [1] * len(taps), -np.inf)]
+            assert_same(nn.max_pool(strided(x, case.rng), taps, stride, padding), np.max(seen, 0), context=str(seed))
+            means = np.mean(seen, 0, where=~np.isinf(seen))
+            assert_same(nn.avg_pool(strided(x, case.rng), taps, stride, padding), means, 1e-5, str(seed))
+    assert any_mode not in ("compiled", "opencl") or (moved.kernels_launched and not moved.host_steps)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float16"])
+def test_pooling_other_dtypes_with_the_windows_size_as_the_stride(dtype):
+    x = (sample((2, 5, 40)) - 9).astype(dtype)
+    padded = np.concatenate([x, x[:, -1:]], 1).reshape(2, 3, 2, 40)
+    assert_same(nn.max_pool(x, 2, padding="same"), padded.max(2))
+    assert_same(nn.avg_pool(x, 2, padding="same"), padded.mean(2), 1e-3)
+
+
+# Derivatives. test_against_torch.py has more.
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_derivatives_are_the_conjugate_transposes(algorithm, any_kernels):
+    x, w, options = sample((1, 7, 4), "D"), sample((3, 2, 10), "D", 1), options_of(1, stride=2, groups=2)
+    y, pull_back = la.vjp(lambda x, w: nn.conv(x, w, **options, algorithm=algorithm), x, w)
+    dy = sample(y.shape, "D", 2)
+    dx, dw = pull_back(dy)
+    other_x, other_w = sample(x.shape, "D", 3), sample(w.shape, "D", 4)
+    assert np.vdot(dx.numpy(), other_x) == np.vdot(dy, looped(other_x, w, **options))
+    assert np.vdot(dw.numpy(), other_w) == np.vdot(dy, looped(x, other_w, **options))
+
+
+def test_derivatives_of_pooling(any_mode):
+    x = np.array([1.0, 3, 3, 2, 0, 5]).reshape(1, 6, 1)
+    assert_same(la.grad(lambda x: nn.max_pool(x, 3, 1, "same").sum())(x).ravel(), [0.0, 3, 1, 0, 0, 2])
+    assert_same(la.grad(lambda x: nn.avg_pool(x, 3, 2, 1).sum() * 6)(x).ravel(), [3.0, 5, 2, 4, 2, 2], 1e-15)

@@ -3,6 +3,7 @@
 import math
 
 import digits
+import digits_cnn
 import option_price
 import pytest
 import scipy.stats
@@ -13,8 +14,9 @@ from support import assert_same
 pytestmark = pytest.mark.usefixtures("default_mode")
 
 
-def test_the_classifier_learns_the_digits():
-    assert digits.main() >= 0.95
+@pytest.mark.parametrize(("example", "accuracy"), [(digits, 0.95), (digits_cnn, 0.97)])
+def test_the_classifiers_learn_the_digits(example, accuracy):
+    assert example.main() >= accuracy
 
 
 def test_shortest_paths():

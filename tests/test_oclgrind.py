@@ -17,6 +17,7 @@ SELECTIONS = {
     "test_arrays.py test_routines.py": "opencl",
     "test_pitfalls.py test_errors.py test_laziness.py test_plans.py": "opencl",
     "test_random_programs.py": "opencl",
+    "test_convolutions.py": "opencl",
     "test_autodiff.py test_specs.py test_random.py test_special.py": "opencl",
     "test_opencl.py test_transfers.py": "not processor and not several_devices",
 }

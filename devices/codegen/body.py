@@ -40,10 +40,11 @@ class Scope:
     cursors: list[Pointer | Value]
     bound: frozenset[int] = frozenset()
     lanes: Lanes | None = None
+    is_guarded: bool = True  # if not, every guard is known to hold
 
     def inner(self) -> Scope:
         """For a block, whose values are not seen after it."""
-        return Scope(dict(self.values), self.cursors, self.bound, self.lanes)
+        return Scope(dict(self.values), self.cursors, self.bound, self.lanes, self.is_guarded)
 
     def real(self, number: int) -> Value:
         value = self.values[number]
@@ -110,7 +111,7 @@ class Body:
         for number, (kinds, strides) in enumerate(zip(self.kernel.accesses, self.strides, strict=True)):
             if kinds[loop]:
                 cursors[number] += self._in_parts(number, index if kinds[loop] is Stride.ONE else index * strides[loop])
-        return Scope(dict(scope.values), cursors, scope.bound | {loop}, lanes or scope.lanes)
+        return Scope(dict(scope.values), cursors, scope.bound | {loop}, lanes or scope.lanes, scope.is_guarded)
 
     def enter_all(self, scope: Scope, indices: dict[int, Value]) -> Scope:
         for loop, index in indices.items():
@@ -135,12 +136,12 @@ class Body:
         return fold
 
     def has_sums(self, each: Pass) -> bool:
-        return not self.kernel.brief and any(self.fold(number).name == "sum" for number in each.folds)
+        return not self.kernel.sliding.brief and any(self.fold(number).name == "sum" for number in each.folds)
 
     def accumulators(self, each: Pass, lanes: int) -> list[Accumulator]:
         folds = map(self.fold, each.folds)
         terms = ((fold.name, halves.held_as(self.kernel.values[fold.args[0]].dtype)) for fold in folds)
-        return [accumulator(self.function, name, dtype, lanes, self.kernel.brief) for name, dtype in terms]
+        return [accumulator(self.function, name, dtype, lanes, self.kernel.sliding.brief) for name, dtype in terms]
 
     def finish(self, scope: Scope, each: Pass, states: Iterable[State]) -> None:
         for number, state in zip(each.folds, states, strict=True):
@@ -271,7 +272,7 @@ class Body:
         return reduce(operator.or_, positions)
 
     def load(self, scope: Scope, load: Load) -> Number:
-        if not load.guards:
+        if not load.guards or not scope.is_guarded:
             return self._load(scope, load.access, load.moved_by, load.dtype)
         function, lanes, dtype = self.function, scope.lanes, load.dtype
         pointer, spacing, uniform = self._locate(scope, load.access, None)

@@ -23,12 +23,12 @@ class Work(NamedTuple):
 
 
 def write(kernel: Kernel, function: Function, emitters: Mapping[str, Emitter], register_bytes: int) -> None:
-    (tiles if kernel.tiled else vectors).write(kernel, function, emitters, register_bytes)
+    (tiles if kernel.sliding.tiled else vectors).write(kernel, function, emitters, register_bytes)
 
 
 @lru_cache(maxsize=1024)
 def work(launch: Launch, workers: int, partials_bytes: int = vectors.PARTIALS_BYTES) -> Work:
-    if launch.kernel.tiled:
+    if launch.kernel.sliding.tiled:
         tasks, scratch_bytes, words = tiles.blocks(launch, workers)
         return Work(Chunks(), [(Phase.WHOLE, tasks, launch.cost)], scratch_bytes, words)
     chunks = vectors.chunks(launch, partials_bytes)

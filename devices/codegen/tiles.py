@@ -1,8 +1,7 @@
 """The shape of loops for a `tiled` kernel on a processor: a matrix product whose left factor is never copied.
 
-The last outer loop gives the columns. Those along which the right factor stays put give the rows, taken as one
-flat range, and any others a batch. A task is a block of rows and columns. It packs `DEPTH` terms of the right
-factor at a time into panels, one vector wide, and multiplies each by a few rows at once, with the sums in registers.
+A task is a block of rows and columns. It packs `DEPTH` terms of the right factor at a time into panels, one vector
+wide, and multiplies each by a few rows at once, with the sums in registers.
 
 Terms come in runs along the pass's last loop. For each run a row has a pointer, which points at zeros where its
 guards fail. When all terms are in, the kernel's last pass runs over the block, while that is still in cache.
@@ -14,16 +13,16 @@ import operator
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from itertools import accumulate
-from math import prod
 from typing import NamedTuple
 
 from lazyarr.devices.codegen.body import Results, Scope
 from lazyarr.devices.codegen.complexes import joined, parts
 from lazyarr.devices.codegen.emit import Emitter
 from lazyarr.devices.codegen.folds import State
+from lazyarr.devices.codegen.products import Product, added, multiply_add
 from lazyarr.devices.codegen.values import I64, Function, Pointer, Value, Variable, intrinsic, where
 from lazyarr.devices.codegen.vectors import REGISTERS_PER_VALUE, Vectors
-from lazyarr.scheduler.kernel import Apply, Fold, Kernel, Launch, Load, Stride
+from lazyarr.scheduler.kernel import Kernel, Launch, Stride
 from lazyarr.scheduler.operations import part_dtype
 
 DEPTH = 384  # a panel then fits in a first-level cache
@@ -37,33 +36,6 @@ BLOCK_ROWS = 384
 BLOCK_ROW_BYTES = 512
 TASKS_PER_WORKER = 8  # with fewer, they must come out even
 LINE_BYTES = 64
-
-
-class Product(NamedTuple):
-    """The parts of a `tiled` kernel."""
-
-    left: Load
-    right: Load
-    batch: tuple[int, ...]
-    rows: tuple[int, ...]
-    column: int
-
-    @staticmethod
-    def of(kernel: Kernel) -> Product:
-        fold = kernel.values[kernel.passes[0].folds[0]]
-        assert isinstance(fold, Fold)
-        term = kernel.values[fold.args[0]]
-        assert isinstance(term, Apply)
-        left, right = (kernel.values[arg] for arg in term.args)
-        assert isinstance(left, Load) and isinstance(right, Load)
-        moves, column = kernel.accesses[right.access], kernel.outer - 1
-        batch, rows = (tuple(loop for loop in range(column) if bool(moves[loop]) == kind) for kind in (True, False))
-        return Product(left, right, batch, rows, column)
-
-    def sizes(self, launch: Launch) -> tuple[int, int, int]:
-        """Of the batch, the rows and the columns."""
-        batch, rows = (prod(launch.extents[loop] for loop in loops) for loops in (self.batch, self.rows))
-        return batch, rows, launch.extents[self.column]
 
 
 class Blocks(NamedTuple):
@@ -102,17 +74,6 @@ def write(kernel: Kernel, function: Function, emitters: Mapping[str, Emitter], r
     itemsize = part_dtype(Product.of(kernel).left.dtype).itemsize
     width = min(REGISTERS_PER_VALUE * register_bytes // itemsize, function.max_lanes, MAX_WIDTH)
     _Tiles(kernel, function, emitters, width).write()
-
-
-def multiply_add(sums: State, a: Sequence[Value], b: Sequence[Value]) -> State:
-    """Of the parts of real or complex numbers."""
-
-    def add(total: Value, x: Value, y: Value) -> Value:
-        return intrinsic("fmuladd", x.spread(y.lanes), y, total)
-
-    if len(sums) == 1:
-        return (add(sums[0], a[0], b[0]),)
-    return add(add(sums[0], a[0], b[0]), -a[1], b[1]), add(add(sums[1], a[0], b[1]), a[1], b[0])
 
 
 class _Tiles(Vectors):
@@ -204,7 +165,7 @@ class _Tiles(Vectors):
             places = [self._sum(top + row, column) for row in range(self.tile_rows)]
             for is_overwritten in function.branches(is_first):
                 for place, state in zip(places, sums.get(), strict=True):
-                    self._put(place, state if is_overwritten else tuple(map(operator.add, self._get(place), state)))
+                    self._put(place, state if is_overwritten else added(self._get(place), state))
 
     def _note_starts(self, scope: Scope, run: Value, moves: list[Value]) -> None:
         with self.function.loop(0, self.pitch, INDEX_LANES) as row:

@@ -6,7 +6,8 @@ once, and branches at each access instead, which halves its time to compile.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from math import prod
 
 from lazyarr.devices.codegen.abi import Chunks, Phase
@@ -16,7 +17,7 @@ from lazyarr.devices.codegen.emit import Emitter
 from lazyarr.devices.codegen.folds import State
 from lazyarr.devices.codegen.halves import held_as
 from lazyarr.devices.codegen.values import I32, I64, Function, Value, Variable, intrinsic, where
-from lazyarr.scheduler.kernel import Apply, Kernel, Launch, Pass
+from lazyarr.scheduler.kernel import Apply, Kernel, Launch, Load, Pass
 from lazyarr.scheduler.operations import part_dtype
 
 REGISTERS_PER_VALUE = 2  # independent chains of work, to hide the latency of each
@@ -33,7 +34,7 @@ TASK_MULTIPLE = 64
 
 def write(kernel: Kernel, function: Function, emitters: Mapping[str, Emitter], register_bytes: int) -> None:
     widest = max(held_as(part_dtype(value.dtype)).itemsize for value in kernel.values)
-    width = min(REGISTERS_PER_VALUE * register_bytes // widest, function.max_lanes)
+    width = min(REGISTERS_PER_VALUE * (1 + kernel.sliding.wide) * register_bytes // widest, function.max_lanes)
     Vectors(kernel, function, emitters, width).write()
 
 
@@ -63,6 +64,15 @@ class Vectors(Body):
     def __init__(self, kernel: Kernel, function: Function, emitters: Mapping[str, Emitter], width: int) -> None:
         super().__init__(kernel, function, emitters)
         self.width = width
+        self.falls = {  # the most by which a guard falls during the first pass
+            guard: sum(
+                (intrinsic("smin", self.strides[guard][j] * (self.extents[j] - 1), 0) for j in kernel.passes[0].loops),
+                function.index(0),
+            )
+            for value in kernel.values
+            if isinstance(value, Load)
+            for guard in value.guards
+        }
         cost = sum(value.operation.cost(value.dtype) for value in kernel.values if isinstance(value, Apply))
         self.is_heavy = cost >= HEAVY_COST and cost >= HEAVY_COST_PER_ACCESS * len(kernel.accesses)
 
@@ -178,5 +188,23 @@ class Vectors(Body):
             else:
                 innermost(outside, low, high)
 
-        nest(scope, 0, low, high)
+        for inner in self._by_guards(scope, each):
+            nest(inner, 0, low, high)
         return [running.all_lanes() if along else running.each_lane() for running in accumulators]
+
+    def _by_guards(self, scope: Scope, each: Pass) -> Iterator[Scope]:
+        """Most windows are wholly inside, so their pass is written a second time, with no guards."""
+        loads = (self.kernel.values[number] for number in each.values)
+        guards = [guard for load in loads if isinstance(load, Load) for guard in load.guards]
+        if not guards or not self.kernel.sliding.brief:
+            yield scope
+            return
+        clearance = self.function.index(0)
+        for guard in guards:
+            position = scope.cursors[guard]
+            assert isinstance(position, Value)
+            if scope.lanes:
+                position += intrinsic("smin", self.strides[guard][scope.lanes.loop] * (scope.width - 1), 0)
+            clearance |= position + self.falls[guard]
+        for is_at_an_edge in self.function.branches(clearance < 0):
+            yield replace(scope.inner(), is_guarded=is_at_an_edge)

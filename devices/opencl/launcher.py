@@ -9,7 +9,7 @@ import numpy
 
 from lazyarr.devices.base import Frame
 from lazyarr.devices.codegen import abi
-from lazyarr.devices.opencl import accumulate, maps, ranges, scatter, teams
+from lazyarr.devices.opencl import accumulate, maps, ranges, scatter, teams, tiles
 from lazyarr.devices.opencl.c import CFunction
 from lazyarr.devices.opencl.hardware import Limits
 from lazyarr.devices.opencl.pocl import PoCLFunction
@@ -58,6 +58,8 @@ def prepare(queue: Queue, launch: Launch, frame: Frame) -> Callable[[], None]:
 def _shape(kernel: Kernel, limits: Limits) -> Shape:
     if limits.is_processor:
         return ranges
+    if kernel.sliding.tiled:
+        return tiles
     if kernel.ordered:
         return accumulate if kernel.accumulates else scatter
     return teams if len(kernel.passes) > 1 else maps
