@@ -47,13 +47,16 @@ class Layer:
         (x, w, _, _), (tx, tw, _, _) = self.arrays, self.tensors
         return lambda: la.nn.conv(x, w, **self.options), lambda: functional.conv2d(tx, tw, **self.options), (0, 2, 3, 1)
 
-    def fused(self):
+    def fused(self, in_place=False):
         (x, w, _, bias), (tx, tw, _, tb) = self.arrays, self.tensors
         return (
             lambda: la.nn.relu(la.nn.conv(x, w, **self.options) + bias),
-            lambda: functional.conv2d(tx, tw, tb, **self.options).relu_(),
+            lambda: functional.relu(functional.conv2d(tx, tw, tb, **self.options), in_place),
             (0, 2, 3, 1),
         )
+
+    def fused_in_place(self):
+        return self.fused(in_place=True)
 
     def backward_input(self):
         x, w, dy, _ = self.arrays
@@ -134,7 +137,7 @@ def scratch():
 PARTS = {
     "forward": lambda: resnet("forward"),
     "backward": lambda: resnet("backward_input", "backward_kernel"),
-    "fused": lambda: resnet("fused"),
+    "fused": lambda: resnet("fused", "fused_in_place"),
     "others": others,
     "scratch": scratch,
 }

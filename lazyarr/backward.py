@@ -10,7 +10,7 @@ from typing import Any
 import numpy
 
 import lazyarr as la
-from lazyarr import flush, library_derivatives, map_derivatives
+from lazyarr import flush, library_derivatives, map_derivatives, sliding_derivatives
 from lazyarr.arrays import Array
 from lazyarr.cell import Cell
 from lazyarr.complex_parts import conjugated
@@ -81,7 +81,9 @@ def needs(op: Primitive, marked: tuple[bool, ...]) -> Collection[int] | None:
 
 
 def _rules_of(op: Map | Library) -> tuple[Any, ...]:
-    return (map_derivatives.RULES if isinstance(op, Map) else library_derivatives.RULES).get(op.name, ())
+    if isinstance(op, Map):
+        return map_derivatives.RULES.get(op.name, ())
+    return library_derivatives.RULES.get(op.name) or sliding_derivatives.RULES.get(op.name, ())
 
 
 def _own(x: Array) -> Array:

@@ -11,10 +11,9 @@ from functools import partial
 from typing import Any
 
 import lazyarr as la
-from lazyarr import convolutions, fft, linalg, pooling
+from lazyarr import fft, linalg
 from lazyarr.arrays import Array
 from lazyarr.complex_parts import conjugated
-from lazyarr.convolution_methods import Problem
 from lazyarr.scheduler.window import Shape
 
 
@@ -120,24 +119,8 @@ def _of_cholesky(g: Array, out: Array, *, shape: Shape, upper: bool = False) -> 
     return solved(_adjoint(solved(inner)))
 
 
-def _of_convolution(made: str, first: str, second: str) -> tuple[Callable[..., Array], ...]:
-    """Each of x, w and y has a form that makes it from the other two, and so is its cotangent."""
-
-    def rule(wanted: str, given: str, g: Array, other: Array, problem: Problem, algorithm: str) -> Array:
-        known = {made: g.reshape(problem.shapes[made]), given: conjugated(other)}
-        return convolutions.record(wanted, known, problem, algorithm)
-
-    return (
-        lambda g, y, *, shape, **how: rule(first, second, g, y, **how),
-        lambda g, x, *, shape, **how: rule(second, first, g, x, **how),
-    )
-
-
 RULES: dict[str, tuple[Callable[..., Array], ...]] = {
     "matmul": (_of_left, _of_right),
-    **{form.name: _of_convolution(made, *form.operands) for made, form in convolutions.FORMS.items()},
-    "pool.sum": (pooling.of_sums,),
-    "pool.max": (pooling.of_maxima,),
     "cumsum": (_of_cumsum,),
     "cumprod": (_of_cumprod,),
     "sort": (_of_sort,),

@@ -14,7 +14,7 @@ from lazyarr.recording import node_of, result
 from lazyarr.scheduler.operations import DType, part_dtype
 from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import Library
-from lazyarr.scheduler.window import Shape, whole
+from lazyarr.scheduler.window import Shape
 from lazyarr.sliding import (
     MAX_RANK,
     Axis,
@@ -22,11 +22,9 @@ from lazyarr.sliding import (
     Loop,
     Padding,
     PerAxis,
-    collected,
     formula,
     geometry,
     per_axis,
-    picked,
     remembered,
 )
 
@@ -37,37 +35,21 @@ def max_pool(x: ArrayLike, window: PerAxis, stride: PerAxis | None = None, paddi
     The stride is by default the window's size, and `padding` is as for `conv`.
     """
     x = asarray(x)
-    return _pooled("max", x, _geometry("max_pool", x.shape, window, stride, padding))
+    return pooled("max", x, _geometry("max_pool", x.shape, window, stride, padding))
 
 
 def avg_pool(x: ArrayLike, window: PerAxis, stride: PerAxis | None = None, padding: Padding = "valid") -> Array:
     """The mean of the elements of each window, of which one at the edge has fewer. See `max_pool`."""
     x = asarray(x)
     axes, dtype = _geometry("avg_pool", x.shape, window, stride, padding), numpy.result_type(x.dtype, 1.0)
-    sums = _pooled("sum", asarray(x, numpy.result_type(dtype, numpy.float32)), axes)
+    sums = pooled("sum", asarray(x, numpy.result_type(dtype, numpy.float32)), axes)
     counts: Array | int = 1
     for number, axis in enumerate(axes):
         counts = counts * _counts(axis, len(axes) - number, part_dtype(sums.dtype))
     return asarray(sums / counts, dtype)
 
 
-def of_sums(g: Array, *, shape: Shape, axes: tuple[Axis, ...]) -> Array:
-    return collected(axes, 1, 1, lambda outputs, _: picked(g, 1, outputs, caller("avg_pool")))
-
-
-def of_maxima(g: Array, x: Array, *, shape: Shape, axes: tuple[Axis, ...]) -> Array:
-    """Of equal maxima, the first gets it all."""
-    origin, steps = caller("max_pool"), whole(tuple([axis.taps for axis in axes])).strides
-    winners = _pooled("argmax", x, axes)
-
-    def share(outputs: list[Array], taps: list[Array]) -> Array:
-        tap = sum(each * step for each, step in zip(taps, steps, strict=True))
-        return la.where(picked(winners, 1, outputs, origin) == tap, picked(g, 1, outputs, origin), 0)
-
-    return collected(axes, 1, 1, share)
-
-
-def _pooled(name: str, x: Array, axes: tuple[Axis, ...]) -> Array:
+def pooled(name: str, x: Array, axes: tuple[Axis, ...]) -> Array:
     origin, pooling = caller("pool"), _formula(name, x.shape[0], axes, x.shape[-1])
     if not x.size:
         return result(empty_node(pooling.shape, x.dtype))

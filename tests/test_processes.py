@@ -13,7 +13,7 @@ from support import assert_same, counting, kinds, normal, output_of, sample
 
 import lazyarr as la
 from lazyarr.devices import disk_cache
-from lazyarr.devices.cpu import jit
+from lazyarr.devices.cpu import crew, jit
 
 TWELVE = "print(int((la.arange(4) * 2).sum()), la.stats().kernels_compiled)"
 
@@ -85,6 +85,21 @@ def test_kernels_use_the_threads_that_are_asked_for(python):
     """
     assert output_of(python(script, LAZYARR_NUM_THREADS="1")) == ["1"]
     assert output_of(python(script, LAZYARR_NUM_THREADS="3")) == ["3"]
+
+
+def test_helpers_work_then_sleep_then_wake(python):
+    script = """
+        import threading, time
+        def work():
+            la.sin(la.arange(3e7)).sum().eval()
+        work()
+        clock = time.pthread_getcpuclockid(threading.enumerate()[1].ident)
+        for task in (lambda: time.sleep(0.5), lambda: time.sleep(0.2), work):
+            before = time.clock_gettime(clock)
+            task()
+            print(time.clock_gettime(clock) > before)
+    """
+    assert output_of(python(script))[1:] == ["False", "True"]
 
 
 @pytest.mark.parametrize("axis", [None, 0, 1])
@@ -210,13 +225,13 @@ def test_ctrl_c_stops_a_long_eval(endless, python):  # numba#6011
 def test_a_step_that_overwrites_its_input_finishes_under_ctrl_c(monkeypatch):
     x = la.asarray(sample(4_000_000))
     x += 1
-    entry = jit.entry
+    ready = crew.ready
 
-    def interrupting(kernel):
-        return lambda *arguments: os.kill(os.getpid(), signal.SIGINT) or entry(kernel)(*arguments)
+    def interrupting(threads):
+        return lambda *arguments: os.kill(os.getpid(), signal.SIGINT) or ready(threads)(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(jit, "entry", interrupting)
+        patch.setattr(crew, "ready", interrupting)
         x.eval()
     assert x.evaluated
     assert_same(x, sample(4_000_000) + 1)

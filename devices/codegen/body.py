@@ -51,6 +51,11 @@ class Scope:
         assert isinstance(value, Value)
         return value
 
+    def position(self, access: int) -> Value:
+        cursor = self.cursors[access]
+        assert isinstance(cursor, Value)
+        return cursor
+
     @property
     def width(self) -> int:
         return self.lanes.width if self.lanes else 1
@@ -195,8 +200,7 @@ class Body:
         if isinstance(value, Load):
             return self.load(scope, value)
         if isinstance(value, Position):
-            first = scope.cursors[value.access]
-            assert isinstance(first, Value)
+            first = scope.position(value.access)
             if not scope.lanes or not self.kernel.accesses[value.access][scope.lanes.loop]:
                 return first
             return self.function.lane_numbers(scope.width) * self.strides[value.access][scope.lanes.loop] + first
@@ -264,8 +268,7 @@ class Body:
         """A number that is negative if one of the load's guards is, here or in a lane."""
         positions = []
         for guard in load.guards:
-            position = scope.cursors[guard]
-            assert isinstance(position, Value)
+            position = scope.position(guard)
             if lane is not None and scope.lanes:
                 position += self.strides[guard][scope.lanes.loop] * lane
             positions.append(position)

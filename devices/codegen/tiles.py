@@ -20,7 +20,7 @@ from lazyarr.devices.codegen.complexes import joined, parts
 from lazyarr.devices.codegen.emit import Emitter
 from lazyarr.devices.codegen.folds import State
 from lazyarr.devices.codegen.products import Product, added, multiply_add
-from lazyarr.devices.codegen.values import I64, Function, Pointer, Value, Variable, intrinsic, where
+from lazyarr.devices.codegen.values import I64, Function, Pointer, Value, Variable, integer, intrinsic, where
 from lazyarr.devices.codegen.vectors import REGISTERS_PER_VALUE, Vectors
 from lazyarr.scheduler.kernel import Kernel, Launch, Stride
 from lazyarr.scheduler.operations import part_dtype
@@ -33,7 +33,7 @@ TILE_ROWS = 6  # twelve sums, and four registers for the factors
 COMPLEX_TILE_ROWS = 2
 MAX_WIDTH = 32
 BLOCK_ROWS = 384
-BLOCK_ROW_BYTES = 512
+BLOCK_ROW_BYTES = 1024
 TASKS_PER_WORKER = 8  # with fewer, they must come out even
 LINE_BYTES = 64
 
@@ -60,8 +60,8 @@ def blocks(launch: Launch, workers: int) -> Blocks:
         else:
             down += 1
     table = I64.itemsize * _piece(height, 1, INDEX_LANES)
-    sizes = [DEPTH * itemsize, MAX_RUNS * I64.itemsize, (1 + len(product.left.guards)) * table, MAX_RUNS * table]
-    sizes += [(DEPTH + 1) * width * itemsize, height * width * itemsize]
+    sizes = [DEPTH * itemsize, MAX_RUNS * I64.itemsize, 2 * table, (1 + len(product.left.guards)) * table]
+    sizes += [MAX_RUNS * table, (DEPTH + 1) * width * itemsize, height * width * itemsize]
     *starts, end = accumulate((size + -size % LINE_BYTES for size in sizes), initial=0)
     return Blocks(tasks, end, [height, width, *starts])
 
@@ -87,8 +87,8 @@ class _Tiles(Vectors):
         self.tile_rows = TILE_ROWS if self.parts == 1 else COMPLEX_TILE_ROWS
         self.real = real = part_dtype(product.left.dtype)
         self.block_rows, self.block_columns = next(self.words), next(self.words)
-        self.zeros, self.lengths, self.row_moves, self.starts, self.panels, self.sums = (
-            function.scratch(next(self.words), dtype) for dtype in (real, I64, I64, I64, real, real)
+        self.zeros, self.lengths, self.order, self.row_moves, self.starts, self.panels, self.sums = (
+            function.scratch(next(self.words), dtype) for dtype in (real, I64, I64, I64, I64, real, real)
         )
         self.pitch = self.block_rows + (-self.block_rows & INDEX_LANES - 1)
         *self.between_runs, last = kernel.passes[0].loops
@@ -108,22 +108,42 @@ class _Tiles(Vectors):
             self.top, self.low = task / across % down * self.block_rows, task % across * self.block_columns
             self.height = intrinsic("smin", self.block_rows, rows - self.top)
             self.high = intrinsic("smin", self.low + self.block_columns, columns)
-            with function.loop(0, self.pitch) as row:  # spare rows repeat the last
-                indices = self._indices(product.rows, self.top + intrinsic("smin", row, self.height - 1))
-                for table, move in enumerate(self._moves(indices)):
-                    (self.row_moves + self.pitch * table + row).store(move)
+            self._order_rows(scope)
             run, done, is_first = (Variable(function.index(n)) for n in (0, 0, 1))
             with function.repeat() as again:
-                self._multiply(scope, self._pack(scope, run, done), is_first.get().ne(0))
+                self._multiply(scope, *self._pack(scope, run, done), is_first.get().ne(0))
                 is_first.set(0)
                 again.set(run.get() < self.volume(self.between_runs))
             self._finish(scope)
 
-    def _pack(self, scope: Scope, run: Variable, done: Variable) -> Value:
-        """Fill the panels and the table of runs, going on from `done` terms into a run. Gives the number of runs."""
+    def _order_rows(self, scope: Scope) -> None:
+        """Rows at the same edges go side by side, so that whole tiles can skip a run of padding."""
+        function, edges, count = self.function, self.order + self.pitch, Variable(self.function.index(0))
+        guards = self.product.left.guards
+        with function.loop(0, self.height) as row:
+            _, *moves = self._moves(self._indices(self.product.rows, self.top + row))
+            fails = (move + self.falls[n] + scope.position(n) < 0 for n, move in zip(guards, moves, strict=True))
+            (edges + row).store(sum((each.to(I64) << bit for bit, each in enumerate(fails)), function.index(0)))
+        with (
+            function.loop(0, 1 << len(guards)) as kind,
+            function.loop(0, self.height) as row,
+            function.when((edges + row).load().eq(kind)),
+        ):
+            (self.order + count.get()).store(self.top + row)
+            count.set(count.get() + 1)
+        with function.loop(0, self.pitch) as row:  # spare rows repeat the last
+            for table, move in enumerate(self._moves(self._row_at(intrinsic("smin", row, self.height - 1)))):
+                (self.row_moves + self.pitch * table + row).store(move)
+
+    def _pack(self, scope: Scope, run: Variable, done: Variable) -> tuple[Value, Value]:
+        """Fill the panels and the tables of runs, going on from `done` terms into a run.
+
+        Gives the number of runs, and whether all that was packed is finite, so that zero times it is zero.
+        """
         function, loop = self.function, self.run_loop
         extent = function.index(1) if loop is None else self.extents[loop]
         count, depth = Variable(function.index(0)), Variable(function.index(0))
+        nans = Variable(function.constant(0, integer("i", self.real), self.width))
         with function.repeat() as again:
             indices, first, filled = self._indices(self.between_runs, run.get()), done.get(), depth.get()
             length = intrinsic("smin", extent - first, DEPTH - filled)
@@ -134,7 +154,10 @@ class _Tiles(Vectors):
 
                 def pack(inner: Scope, column: Value) -> None:
                     place = self._panel(column) + (filled + term) * (self.width * self.parts)
-                    self._put(place, parts(self.load(inner, self.product.right).spread(self.width)))
+                    factor = parts(self.load(inner, self.product.right).spread(self.width))
+                    self._put(place, factor)
+                    for part in factor if self.product.left.guards else ():
+                        nans.set(nans.get() | (part - part).bits_as(integer("i", self.real)))
 
                 inner = start if loop is None else self.enter(start, loop, first + term)
                 self.loop(inner, self.product.column, self.low, self.high, True, pack)
@@ -145,9 +168,9 @@ class _Tiles(Vectors):
             depth.set(filled + length)
             has_room = (depth.get() < DEPTH) & (count.get() < MAX_RUNS)
             again.set(has_room & (run.get() < self.volume(self.between_runs)))
-        return count.get()
+        return count.get(), ~nans.get().ne(0).any()
 
-    def _multiply(self, scope: Scope, runs: Value, is_first: Value) -> None:
+    def _multiply(self, scope: Scope, runs: Value, is_finite: Value, is_first: Value) -> None:
         function, width, left = self.function, self.width, self.product.left
         zero = function.constant(0, self.real, width)
         step = function.index(0) if self.run_loop is None else self.strides[left.access][self.run_loop] * self.parts
@@ -155,16 +178,20 @@ class _Tiles(Vectors):
             sums, depth = Results([(zero,) * self.parts] * self.tile_rows), Variable(function.index(0))
             with function.loop(0, runs) as run:
                 length, table = (self.lengths + run).load(), self.starts + (self.pitch * run + top)
-                starts = [self._start(scope, (table + row).load()) for row in range(self.tile_rows)]
+                places = [(table + row).load() for row in range(self.tile_rows)]
+                starts, terms = [self._start(scope, place) for place in places], length
+                if left.guards:
+                    is_padding = reduce(operator.or_, (each ^ OUTSIDE for each in places)).eq(0)
+                    terms = where(is_padding & is_finite, 0, length)
                 panel = self._panel(column) + depth.get() * (width * self.parts)
-                with function.loop(0, length) as term:
+                with function.loop(0, terms) as term:
                     right = self._get(panel + term * (width * self.parts))
                     lefts = ([(start + term * step + part).load() for part in range(self.parts)] for start in starts)
                     sums.set(multiply_add(state, each, right) for state, each in zip(sums.get(), lefts, strict=True))
                 depth.set(depth.get() + length)
-            places = [self._sum(top + row, column) for row in range(self.tile_rows)]
+            homes = [self._sum(top + row, column) for row in range(self.tile_rows)]
             for is_overwritten in function.branches(is_first):
-                for place, state in zip(places, sums.get(), strict=True):
+                for place, state in zip(homes, sums.get(), strict=True):
                     self._put(place, state if is_overwritten else added(self._get(place), state))
 
     def _note_starts(self, scope: Scope, run: Value, moves: list[Value]) -> None:
@@ -172,7 +199,7 @@ class _Tiles(Vectors):
             tables = (self.row_moves + (self.pitch * table + row) for table in range(len(moves)))
             start, *gaps = (table.load(INDEX_LANES) + move for table, move in zip(tables, moves, strict=True))
             if gaps:
-                clearance = reduce(operator.or_, map(operator.add, gaps, (scope.cursors[n] for n in self.moving[1:])))
+                clearance = reduce(operator.or_, map(operator.add, gaps, map(scope.position, self.moving[1:])))
                 start = where(clearance < 0, OUTSIDE, start)
             (self.starts + (self.pitch * run + row)).store(start)
 
@@ -192,7 +219,7 @@ class _Tiles(Vectors):
                 inner.values[only.folds[0]] = joined(self._get(self._sum(row, column)))
                 self.step(inner, last)
 
-            inner = self.enter_all(scope, self._indices(self.product.rows, self.top + row))
+            inner = self.enter_all(scope, self._row_at(row))
             self.hoist(inner, [last])
             self.loop(inner, self.product.column, self.low, self.high, True, finish)
 
@@ -203,6 +230,9 @@ class _Tiles(Vectors):
         for loop in loops[:0:-1]:
             indices[loop], position = position % self.extents[loop], position / self.extents[loop]
         return indices | dict.fromkeys(loops[:1], position)
+
+    def _row_at(self, row: Value) -> dict[int, Value]:
+        return self._indices(self.product.rows, (self.order + row).load())
 
     def _moves(self, indices: dict[int, Value]) -> list[Value]:
         zero = self.function.index(0)

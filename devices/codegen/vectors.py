@@ -201,8 +201,7 @@ class Vectors(Body):
             return
         clearance = self.function.index(0)
         for guard in guards:
-            position = scope.cursors[guard]
-            assert isinstance(position, Value)
+            position = scope.position(guard)
             if scope.lanes:
                 position += intrinsic("smin", self.strides[guard][scope.lanes.loop] * (scope.width - 1), 0)
             clearance |= position + self.falls[guard]

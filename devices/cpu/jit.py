@@ -58,8 +58,8 @@ def entry(kernel: Kernel) -> Entry:
 
 def routines(ir: str) -> Code:
     """Fixed code, which is no kernel."""
-    with _lock:
-        return Code(machine_code(ir, is_kernel=False))
+    with _lock, llvm.create_context() as context, optimised(ir, context) as module:
+        return Code(bytes(_compiler().emit_object(module)))
 
 
 def source(kernel: Kernel) -> str:
@@ -74,7 +74,7 @@ def _linked(kernel: Kernel) -> list[UsersOperation]:
     return list({each.symbol: each for each in operations}.values())
 
 
-def machine_code(ir: str, linked: Sequence[UsersOperation] = (), is_kernel: bool = True) -> bytes:
+def machine_code(ir: str, linked: Sequence[UsersOperation] = ()) -> bytes:
     """The IR is its own key, so no change to the code that writes it can meet a stale entry."""
     key = "\n".join((llvmlite.__version__, llvm.get_process_triple(), *_processor(), ir))
     code = disk_cache.load(key)
@@ -83,7 +83,7 @@ def machine_code(ir: str, linked: Sequence[UsersOperation] = (), is_kernel: bool
             if linked:
                 _take_in(module, linked, context)
             code = bytes(_compiler().emit_object(module))
-        count("kernels_compiled", is_kernel)
+        count("kernels_compiled")
         disk_cache.save(key, code)
     return code
 

@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy
 
 from lazyarr.devices import settings
-from lazyarr.devices.cpu.threads import share
 from lazyarr.devices.libraries import Routine
-from lazyarr.devices.locks import uninterrupted
+from lazyarr.devices.locks import at_fork, uninterrupted
 from lazyarr.scheduler.operations import NDArray
 
 LINEWISE = frozenset({"fft.fft", "fft.ifft", "fft.rfft", "fft.irfft", "sort", "argsort"})
 THREAD_ELEMENTS = 1 << 15  # what it takes to repay waking another thread
+
+
+@cache
+def _helpers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="lazyarr_lines")  # started only as needed
+
+
+at_fork(after_in_child=_helpers.cache_clear)
 
 
 def shared(routine: Routine, x: NDArray, *, out: NDArray, axis: int, **options: Any) -> None:
@@ -26,10 +36,22 @@ def shared(routine: Routine, x: NDArray, *, out: NDArray, axis: int, **options: 
     cut = max(others, key=lambda each: min(out.shape[each], 8 * threads))
     step = -(-out.shape[cut] // threads)
 
-    def run(start: int, workspace: None) -> None:
+    def run(start: int) -> None:
         part = (slice(None),) * cut + (slice(start, start + step),)
         with numpy.errstate(all="ignore"):
             routine(x[part], out=out[part], axis=axis, **options)
 
+    mine = list(range(0, out.shape[cut], step))
+    helping: list[Future[None]] = []
     with uninterrupted():  # the buffers must outlive every thread's part
-        share(run, range(0, out.shape[cut], step), [None] * threads)
+        try:
+            with suppress(RuntimeError):  # no thread starts once the interpreter is shutting down
+                while len(mine) > 1:
+                    helping.append(_helpers().submit(run, mine[-1]))
+                    mine.pop()
+            for start in mine:
+                run(start)
+        finally:
+            wait(helping)
+    for future in helping:
+        future.result()
