@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import operator
+from functools import lru_cache, reduce
+from math import prod
+
 import numpy
 
 from lazyarr.devices import buffers
@@ -13,7 +17,7 @@ from lazyarr.scheduler.operations import POSITIONAL, REDUCTIONS, NDArray
 from lazyarr.scheduler.plan import Call
 from lazyarr.scheduler.primitives import IOTA, Gather, Library, Map, Primitive, Reduce, Slide, Update, View
 from lazyarr.scheduler.program import HOST, Capabilities
-from lazyarr.scheduler.window import Window, located, whole
+from lazyarr.scheduler.window import Shape, Window, located, whole
 
 
 class NumPyDevice(Device):
@@ -98,11 +102,26 @@ def _slide(op: Slide, operands: list[NDArray], out: NDArray) -> None:
 
 
 def _windows(x: NDArray, along: tuple[Window, ...], padding: complex) -> NDArray:
-    """A view of a padded copy."""
-    widths = [(max(-each.span.start, 0), max(each.span.stop - n, 0)) for each, n in zip(along, x.shape, strict=True)]
-    padded = numpy.ascontiguousarray(numpy.pad(x, widths, constant_values=x.dtype.type(padding)))
-    moved = [each._replace(offset=each.offset + before) for each, (before, _) in zip(along, widths, strict=True)]
-    return buffers.HostBuffer(padded).view(x.dtype, located(whole(padded.shape), moved))
+    """A view of a padded copy; or if the windows lie far apart, their elements."""
+    shape, inside, window = _padding(x.shape, along)
+    if prod(shape) > x.size + window.unbroadcast.size:
+        grids = numpy.indices(window.shape, sparse=True)
+        places = [sum(g * s for g, s in zip(grids, each.strides, strict=True) if s) + each.offset for each in along]
+        clipped = tuple([numpy.clip(place, 0, extent - 1) for place, extent in zip(places, x.shape, strict=True)])
+        exists = reduce(operator.and_, map(numpy.equal, places, clipped))
+        return numpy.broadcast_to(numpy.where(exists, x[clipped], x.dtype.type(padding)), window.shape)
+    padded = numpy.full(shape, padding, x.dtype)
+    padded[inside] = x
+    return buffers.HostBuffer(padded).view(x.dtype, window)
+
+
+@lru_cache(maxsize=256)
+def _padding(shape: Shape, along: tuple[Window, ...]) -> tuple[Shape, tuple[slice, ...], Window]:
+    """The padded shape, the array's place in it, and the window onto it."""
+    inside = [slice(start := max(-each.span.start, 0), start + n) for each, n in zip(along, shape, strict=True)]
+    moved = [each._replace(offset=each.offset + place.start) for each, place in zip(along, inside, strict=True)]
+    padded = tuple([max(each.span.stop, place.stop) for each, place in zip(moved, inside, strict=True)])
+    return padded, tuple(inside), located(whole(padded), moved)
 
 
 def _positions(window: Window, moved_by: NDArray) -> NDArray:

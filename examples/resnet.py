@@ -12,6 +12,7 @@ from pathlib import Path
 
 import skimage.data
 from huggingface_hub import hf_hub_download
+from photograph import read
 from PIL import Image, ImageOps
 from safetensors.numpy import load_file
 
@@ -72,7 +73,7 @@ class ResNet18:
 def prepared(photograph):
     """The middle of a photograph, as a batch of one."""
     outer = int(SIDE / CROP)
-    square = ImageOps.fit(ImageOps.exif_transpose(photograph).convert("RGB"), (outer, outer), Image.Resampling.BICUBIC)
+    square = ImageOps.fit(Image.fromarray(photograph), (outer, outer), Image.Resampling.BICUBIC)
     middle = slice((outer - SIDE) // 2, (outer + SIDE) // 2)
     pixels = la.asarray(square)[None, middle, middle] / 255
     return ((pixels - MEAN) / DEVIATION).astype("float32").eval()
@@ -82,10 +83,7 @@ def main(arguments):
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("image", nargs="?")
     path = parser.parse_args(arguments).image
-    try:
-        images = prepared(Image.open(path) if path else Image.fromarray(skimage.data.chelsea()))
-    except OSError as error:
-        sys.exit(f"cannot read {path}: {error}")
+    images = prepared(read(path) if path else skimage.data.chelsea())
     network = ResNet18(published_weights())
     names = json.loads(Path(hf_hub_download(CLASS_NAMES, "config.json")).read_text("utf-8"))["id2label"]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
+import reprlib
 import sys
 from collections.abc import Iterable, Sequence
 from math import prod
@@ -54,7 +55,7 @@ def integer(name: str, what: str, given: Any) -> int:
     try:
         return operator.index(given)
     except TypeError:
-        raise TypeError(f"{name}: {what} must be an integer, not {given!r}") from None
+        raise TypeError(f"{name}: {what} must be an integer, not {reprlib.repr(given)}") from None
 
 
 def integers(name: str, what: str, given: Any) -> tuple[int, ...]:

@@ -1,13 +1,14 @@
 """How each algorithm records each form of a convolution, for any rank and dtype.
 
 They differ in what they store before the product. `im2col` *unfolds* every axis: it has a copy of the input for each
-tap. `mec` unfolds all but the first, along which the rows of its matrix overlap. `direct` stores nothing.
+tap. `mec` unfolds all but the first, along which the rows of its matrix overlap. `direct` stores nothing, and
+`padded`, which only `auto` picks, a copy with its padding.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import product
 from math import gcd, prod
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from typing import NamedTuple
 from lazyarr.arrays import Array
 from lazyarr.cell import Cell, view_node
 from lazyarr.recording import node_of
+from lazyarr.scheduler.estimate import SHORT_AXIS
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import EMPTY, Choice, Update
@@ -24,7 +26,9 @@ from lazyarr.sliding import Axis, Formula, Line, Loop, collected, formula, picke
 ALGORITHMS = "auto", "direct", "im2col", "mec"
 
 SHORT_RUN = 32  # channels; with fewer, checking each tap's bounds takes longer than copying the input
-MANY_PHASES = 8
+MAX_GROWTH = 3
+MANY_PHASES = 8  # each is a step
+MAX_PHASES = 256  # that are recorded just in case
 
 
 class Problem(NamedTuple):
@@ -46,8 +50,11 @@ class Problem(NamedTuple):
         }
 
     @property
-    def is_tiled(self) -> bool:
-        return self.channels * self.filters > 1 and self.filters > 4
+    def is_worth_padding(self) -> bool:
+        """Whether tiles would run it, and a padded copy is about as small as what they read."""
+        padded = prod(axis.reach for axis in self.axes)
+        read = prod(min(axis.inputs, axis.outputs * axis.taps) for axis in self.axes)
+        return self.filters > SHORT_AXIS and any(axis.is_padded for axis in self.axes) and padded <= MAX_GROWTH * read
 
 
 def forward(problem: Problem, algorithm: str, x: Node, w: Node, origin: Origin) -> Node:
@@ -60,10 +67,11 @@ def backward_kernel(problem: Problem, algorithm: str, x: Node, dy: Node, origin:
 
 def backward_input(problem: Problem, algorithm: str, dy: Node, w: Node, origin: Origin) -> Node:
     if algorithm == "auto":
-        direct = backward_input(problem, "direct", dy, w, origin)
-        if len(_phases(problem, len(problem.axes))) <= MANY_PHASES:
-            return direct
-        return _choice(backward_input(problem, "im2col", dy, w, origin), direct)
+        by, phases = partial(backward_input, problem, dy=dy, w=w, origin=origin), prod(map(_phase_count, problem.axes))
+        is_mostly_padding = prod(axis.inputs / (axis.outputs * axis.stride) for axis in problem.axes) > MAX_GROWTH
+        if phases <= MANY_PHASES and not is_mostly_padding:
+            return by("direct")
+        return by("im2col") if phases > MAX_PHASES else _choice(by("im2col"), by("direct"))
     sliding, origin = _sliding_axes(problem, algorithm), _named(origin, algorithm)
     unfolded, kernel_shape = problem.axes[sliding:], problem.shapes["w"]
     w = view_node(w, whole((*kernel_shape[:sliding], prod(kernel_shape[sliding:-1]), kernel_shape[-1])), origin)
@@ -88,7 +96,9 @@ def _choice(quick: Node, lean: Node) -> Node:
 
 def _sliding_axes(problem: Problem, method: str) -> int:
     """How many axes, from the first, are not unfolded."""
-    return {"im2col": 0, "mec": 1}.get(method, len(problem.axes))
+    first, rank = problem.axes[0], len(problem.axes)
+    overlaps = first.reach <= first.outputs * first.taps
+    return {"direct": rank, "padded": rank, "mec": int(overlaps), "im2col": 0}[method]
 
 
 def _in_groups(group: Loop, member: Loop) -> list[Loop]:
@@ -102,7 +112,7 @@ def _over_windows(problem: Problem, method: str, is_backward: bool, x: Node, oth
     if method == "auto":
         direct = _over_windows(problem, "direct", is_backward, x, other, origin)
         has_short_runs = is_backward or problem.channels < SHORT_RUN
-        if not (problem.is_tiled and has_short_runs and any(axis.is_padded for axis in problem.axes)):
+        if not (has_short_runs and problem.is_worth_padding):
             return direct
         return _choice(_over_windows(problem, "padded", is_backward, x, other, origin), direct)
     (lowering, multiplying), origin = _formulas(problem, method, is_backward), _named(origin, method)
@@ -146,9 +156,13 @@ class _Phase(NamedTuple):
     tap: Line
 
 
+def _phase_count(axis: Axis) -> int:
+    return min(axis.stride // gcd(axis.stride, axis.dilation), axis.taps)
+
+
 def _phases_along(axis: Axis) -> Iterator[_Phase]:
     period = axis.stride // gcd(axis.stride, axis.dilation)
-    for tap in range(min(period, axis.taps)):
+    for tap in range(_phase_count(axis)):
         output, first = divmod(tap * axis.dilation - axis.before, axis.stride)
         q, t = Loop(len(range(first, axis.inputs, axis.stride))), Loop(len(range(tap, axis.taps, period)))
         if q.extent:
@@ -156,7 +170,7 @@ def _phases_along(axis: Axis) -> Iterator[_Phase]:
             yield _Phase(first, axis.stride, q, t, q + t * -back + -output, t * period + tap)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=128)
 def _phases(problem: Problem, sliding: int) -> list[tuple[Formula, Window]]:
     """With a stride, each set of taps makes its own part of the result, so no product is with a zero between outputs.
 

@@ -131,7 +131,10 @@ def _problem(
         raise ValueError(f"{name}: groups must be positive and divide the {w[-1]} filters, not {groups} ({shapes})")
     if x[-1] != groups * w[-2]:
         each = f" in each of {groups} groups" * (groups > 1)
-        raise ValueError(f"{name}: the input has {x[-1]} channels, but the kernel takes {w[-2]}{each} ({shapes})")
+        raise ValueError(
+            f"{name}: the input has {x[-1]} channels, but the kernel takes {w[-2]}{each} ({shapes}); the input is "
+            "[batch, *space, channels], and the kernel [*taps, channels / groups, filters]"
+        )
     if 0 in w[:-2]:
         raise ValueError(f"{name}: the kernel has no taps ({shapes})")
     axes = geometry(name, shapes, x[1:-1], w[:-2], stride, padding, dilation)

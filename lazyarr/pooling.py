@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from math import prod
 
 import numpy
 
@@ -11,7 +12,7 @@ from lazyarr.arrays import Array, ArrayLike
 from lazyarr.cell import empty_node
 from lazyarr.conversion import asarray
 from lazyarr.recording import node_of, result
-from lazyarr.scheduler.operations import DType, part_dtype
+from lazyarr.scheduler.operations import POSITIONAL, DType, part_dtype
 from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import Library
 from lazyarr.scheduler.window import Shape
@@ -27,6 +28,8 @@ from lazyarr.sliding import (
     per_axis,
     remembered,
 )
+
+SEPARATE_FROM = 25  # windows that hold each element
 
 
 def max_pool(x: ArrayLike, window: PerAxis, stride: PerAxis | None = None, padding: Padding = "valid") -> Array:
@@ -44,34 +47,51 @@ def avg_pool(x: ArrayLike, window: PerAxis, stride: PerAxis | None = None, paddi
     axes, dtype = _geometry("avg_pool", x.shape, window, stride, padding), numpy.result_type(x.dtype, 1.0)
     sums = pooled("sum", asarray(x, numpy.result_type(dtype, numpy.float32)), axes)
     counts: Array | int = 1
-    for number, axis in enumerate(axes):
-        counts = counts * _counts(axis, len(axes) - number, part_dtype(sums.dtype))
+    for number in range(len(axes)):
+        counts = counts * _counts(axes, number, part_dtype(sums.dtype))
     return asarray(sums / counts, dtype)
 
 
 def pooled(name: str, x: Array, axes: tuple[Axis, ...]) -> Array:
-    origin, pooling = caller("pool"), _formula(name, x.shape[0], axes, x.shape[-1])
+    origin, passes = caller("pool"), _formulas(name, x.shape[0], axes, x.shape[-1])
     if not x.size:
-        return result(empty_node(pooling.shape, x.dtype))
-    operand = node_of(x, origin)
-    node = pooling.of(origin, operand)
+        return result(empty_node(passes[-1].shape, x.dtype))
+    node = operand = node_of(x, origin)
+    for each in passes:
+        node = each.of(origin, node)
     node.marks = ()
     node.inherit_marks(Library(f"pool.{name}", (("axes", axes),)), [operand])
     return result(node)
 
 
 @lru_cache(maxsize=1024)
+def _formulas(name: str, batch: int, axes: tuple[Axis, ...], channels: int) -> list[Formula]:
+    """Windows that overlap much are taken one axis at a time."""
+    if name in POSITIONAL or prod(axis.taps / axis.stride for axis in axes) < SEPARATE_FROM:
+        return [_formula(name, batch, axes, channels)]
+    before = [Axis(axis.inputs, 1, 1, 1, 0, axis.inputs) for axis in axes]
+    after = [Axis(axis.outputs, 1, 1, 1, 0, axis.outputs) for axis in axes]
+    return [_formula(name, batch, (*after[:j], axis, *before[j + 1 :]), channels) for j, axis in enumerate(axes)]
+
+
 def _formula(name: str, batch: int, axes: tuple[Axis, ...], channels: int) -> Formula:
     n, c, o, k = Loop(batch), Loop(channels), [Loop(axis.outputs) for axis in axes], [Loop(axis.taps) for axis in axes]
     places = [o[j] * axis.stride + k[j] + -axis.before for j, axis in enumerate(axes)]
     return formula([n, *o, c], k, [n, *places, c], name=name)
 
 
-def _counts(axis: Axis, trailing: int, dtype: DType) -> Array | int:
+def starts(axes: tuple[Axis, ...], number: int) -> Array:
+    """Of the windows along an axis. It broadcasts to the result."""
+    axis = axes[number]
+    return la.arange(axis.outputs)[(..., *[None] * (len(axes) - number))] * axis.stride - axis.before
+
+
+def _counts(axes: tuple[Axis, ...], number: int, dtype: DType) -> Array | int:
     """Of the taps that are inside the input, for each output."""
+    axis = axes[number]
     if not axis.is_padded:
         return axis.taps
-    first = la.arange(axis.outputs)[(..., *[None] * trailing)] * axis.stride - axis.before
+    first = starts(axes, number)
     return asarray(la.minimum(first + axis.taps, axis.inputs) - la.maximum(first, 0), dtype)
 
 

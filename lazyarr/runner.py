@@ -15,7 +15,7 @@ from lazyarr.devices.locks import at_fork, uninterrupted
 from lazyarr.routing import Request, Route
 from lazyarr.scheduler.graph import HOT, Node, Scalar
 from lazyarr.scheduler.origin import site
-from lazyarr.scheduler.primitives import INPUT, View
+from lazyarr.scheduler.primitives import INPUT, Choice, View
 from lazyarr.scheduler.program import HOST
 from lazyarr.scheduler.table import format_bytes
 from lazyarr.scheduler.trace import Trace, trace
@@ -96,6 +96,8 @@ def _attempt(request: Request, memory_limit: int | None) -> Exception | None:
             finished = program.results if route.devices.keys() == {HOST} else ()
             with uninterrupted():
                 _commit(plan, nodes, slots, range(len(nodes)) if overwriting else finished)
+                if overwriting:
+                    _settle_choices(plan, nodes)
             raise
         for node in nodes:
             if node.parents:
@@ -144,6 +146,14 @@ def _commit(plan: Plan, nodes: list[Node], slots: Slots, values: Iterable[int]) 
         for value, buffers in slots.stored.items():
             if len(buffers) > 1 and instructions[value].op is INPUT:
                 nodes[value].add_buffers(buffers)
+
+
+def _settle_choices(plan: Plan, nodes: list[Node]) -> None:
+    """A way that the plan did not take may start from an input that has been overwritten."""
+    with graph_lock:
+        for node, instruction in zip(nodes, plan.program.instructions, strict=True):
+            if isinstance(node.op, Choice) and instruction.args:
+                node.parents = (nodes[instruction.args[0]],) * 2
 
 
 def _check_limit(plan: Plan, limit: int) -> None:

@@ -51,8 +51,9 @@ def remembered(check: Callable[P, T]) -> Callable[P, T]:
     cached: Any = lru_cache(maxsize=1024, typed=True)(check)
 
     def recall(*args: P.args, **options: P.kwargs) -> T:
-        with suppress(TypeError):  # as from a list, which is no key
-            return cast(T, cached(*args, **options))
+        if all(type(n) is int for each in args if type(each) is tuple for n in each):  # since 2.0 == 2
+            with suppress(TypeError):  # as from a list, which is no key
+                return cast(T, cached(*args, **options))
         return check(*args, **options)
 
     return recall
@@ -74,6 +75,8 @@ def geometry(
     if any(span > n for span, n in zip(spans, padded, strict=True)):
         raise ValueError(f"{name}: a window that spans {spans} is larger than the padded input, {padded} ({shapes})")
     arguments.shape(name, padded)
+    strides = tuple(map(min, strides, padded))  # a step that is never taken must not overflow
+    dilations = tuple(map(min, dilations, padded))
     return tuple(
         Axis(inputs[j], taps[j], strides[j], dilations[j], pairs[j][0], (padded[j] - spans[j]) // strides[j] + 1)
         for j in range(len(taps))
@@ -93,7 +96,7 @@ def _pairs(name: str, shapes: str, padding: Any, rank: int) -> list[tuple[int, i
         entries = [0] * rank if padding == "valid" else []
     elif isinstance(padding, tuple | list) or getattr(padding, "ndim", None):
         entries = [padding] if (rank, len(padding)) == (1, 2) else list(padding)
-    given = [arguments.integers(name, "padding", entry) for entry in entries]
+    given = [arguments.integers(name, "a count of padding", entry) for entry in entries]
     if len(given) != rank or any(len(each) not in (1, 2) or min(each) < 0 for each in given):
         raise ValueError(
             f"{name}: padding must be 'same', 'valid', a count of zeros, or for each of {rank} axes a count or a "
@@ -111,7 +114,8 @@ class Line:
 
     def __add__(self, other: Line | int) -> Line:
         other = other if isinstance(other, Line) else Line({}, other)
-        return Line(self.steps | other.steps, self.offset + other.offset)  # no index here has a loop twice
+        steps = {loop: self.steps.get(loop, 0) + other.steps.get(loop, 0) for loop in self.steps | other.steps}
+        return Line(steps, self.offset + other.offset)
 
     def __mul__(self, factor: int) -> Line:
         return Line({loop: step * factor for loop, step in self.steps.items()}, self.offset * factor)
@@ -152,9 +156,13 @@ def collected(axes: Sequence[Axis], lead: int, trail: int, term: Callable[[list[
     for number, axis in enumerate(axes):
         step, after = axis.stride if axis.dilation == 1 else 1, rank - 1 - number + trail
         places = la.arange(axis.before, axis.before + axis.inputs)[(..., *[None] * (rank + after))]
-        tap = places % step + la.arange(0, axis.taps, step)[(..., *[None] * after)]
-        output, rest = divmod(places - tap * axis.dilation, axis.stride)
-        exists = (tap < axis.taps) & (rest == 0) & (output >= 0) & (output < axis.outputs)
+        if axis.outputs * step < axis.taps:  # whichever are fewer are tried
+            output = la.arange(axis.outputs)[(..., *[None] * after)]
+            tap, rest = divmod(places - output * axis.stride, axis.dilation)
+        else:
+            tap = places % step + la.arange(0, axis.taps, step)[(..., *[None] * after)]
+            output, rest = divmod(places - tap * axis.dilation, axis.stride)
+        exists = (rest == 0) & (tap >= 0) & (tap < axis.taps) & (output >= 0) & (output < axis.outputs)
         outputs.append(la.where(exists, output, 0))
         taps.append(la.where(exists, tap, 0))
         is_real = is_real & exists if number else exists

@@ -9,7 +9,7 @@ from lazyarr import convolutions
 from lazyarr.arrays import Array
 from lazyarr.complex_parts import conjugated
 from lazyarr.convolution_methods import Problem
-from lazyarr.pooling import pooled
+from lazyarr.pooling import pooled, starts
 from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.window import Shape, whole
 from lazyarr.sliding import Axis, collected, picked
@@ -36,6 +36,9 @@ def _of_maxima(g: Array, x: Array, *, shape: Shape, axes: tuple[Axis, ...]) -> A
     """Of equal maxima, the first gets it all."""
     origin, steps = caller("max_pool"), whole(tuple([axis.taps for axis in axes])).strides
     winners = pooled("argmax", x, axes)
+    if any(axis.before for axis in axes):  # padding ties with -inf
+        firsts = (la.maximum(-starts(axes, number), 0) * step for number, step in enumerate(steps))
+        winners = la.maximum(winners, sum(firsts))
 
     def share(outputs: list[Array], taps: list[Array]) -> Array:
         tap = sum(each * step for each, step in zip(taps, steps, strict=True))

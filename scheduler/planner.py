@@ -11,6 +11,7 @@ from lazyarr.scheduler.lower import lower
 from lazyarr.scheduler.memory import Memory, eager_peak, plan_memory
 from lazyarr.scheduler.order import order
 from lazyarr.scheduler.plan import Call, Plan, Step
+from lazyarr.scheduler.primitives import Choice
 from lazyarr.scheduler.program import Assignment, Instruction, Program
 from lazyarr.scheduler.simplify import choose, simplify
 
@@ -23,7 +24,7 @@ def plan(program: Program, assignment: Assignment, memory_limit: int | None = No
     quickest = cached(program, assignment, False)
     if memory_limit is None or quickest.peak_bytes <= memory_limit:
         return quickest
-    return cached(program, assignment, True)
+    return cached(program, assignment, any(isinstance(each.op, Choice) for each in program.instructions))
 
 
 def _schedule(program: Program, assignment: Assignment, frugal: bool) -> Plan:

@@ -51,11 +51,11 @@ def _sliding(places: list[Window], bounds: list[Window], rank: int, may_tile: bo
         return False, Sliding(brief)
     has_rows = 0 in places[-1].strides[:column]
     if may_tile and has_rows and not any(each.strides[column] for each in (places[0], *bounds)):
-        return True, Sliding(tiled=True)
+        return True, Sliding(wide=shape[column] > VECTOR, tiled=True)
 
-    def is_dense(loop: int) -> bool:
-        return shape[loop] >= VECTOR and all(each.strides[loop] in (0, 1) for each in places)
+    def merit(loop: int) -> tuple[int, int]:
+        """Of a loop as the one that fills vectors."""
+        return min(shape[loop], VECTOR), -max(1, *(abs(each.strides[loop]) for each in places))
 
-    if is_dense(column):
-        return True, Sliding(brief, wide=not shape[column] % WIDE or shape[column] > 4 * WIDE)
-    return not is_dense(-1) and shape[column] >= shape[-1], Sliding(brief)
+    is_wide = merit(column) == (VECTOR, -1) and (not shape[column] % WIDE or shape[column] > 4 * WIDE)
+    return merit(column) >= merit(-1), Sliding(brief, is_wide)

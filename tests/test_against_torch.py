@@ -8,7 +8,6 @@ import pytest
 import resnet
 import scipy.sparse
 import skimage.data
-from PIL import Image
 from support import FLOATS, assert_same, counting, kinds, normal, sample
 
 import lazyarr as la
@@ -266,7 +265,7 @@ def test_pooling_and_its_derivatives(shape, window, stride, padding):
 
 def test_resnet_with_its_published_weights(default_mode, capsys):
     published = resnet.published_weights()
-    network, images = resnet.ResNet18(published), resnet.prepared(Image.fromarray(skimage.data.chelsea()))
+    network, images = resnet.ResNet18(published), resnet.prepared(skimage.data.chelsea())
     weights = {name: torch.tensor(value) for name, value in published.items()}
 
     def layer(x, conv, norm, stride, padding):

@@ -123,6 +123,8 @@ def options_of(rank=2, stride=1, padding="same", dilation=1, groups=1):
         ((2, 9, 9, 40), (3, 3, 20, 140), "complex64", options_of(groups=2)),
         ((1, 40, 41, 3), (9, 9, 3, 20), "float32", options_of(stride=4)),  # more runs than a table holds
         ((2, 12, 13, 64), (3, 3, 1, 64), "float32", options_of(groups=64)),
+        ((2, 20, 21, 12), (3, 3, 4, 9), "float32", options_of(groups=3)),  # few filters
+        ((3, 150, 160, 4), (2, 2, 2, 42), "complex64", options_of(groups=2)),  # the kernel's terms are cut into chunks
         ((1, 60, 150, 1), (5, 5, 1, 1), "float32", options_of()),
         ((1, 3000, 1), (700, 1, 1), "float64", options_of(1)),
     ],
@@ -139,8 +141,38 @@ def test_tiles_on_opencl_in_the_gpus_shape_with_terms_cut_into_chunks(limits):
         check_forms(x, w, options_of(1), "direct", np.random.default_rng(1))
 
 
+@pytest.mark.large
+def test_tiles_on_opencl_shrink_to_fit_the_largest_allocation():
+    x, w = sample((1, 24, 24, 40), "float32"), sample((3, 3, 40, 64), "float32")
+    with la.use_device(reporting(allocation_bytes=160_000)):
+        assert_same(nn.conv(x, w), looped(x, w, **options_of()))
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("mode", ["always", "auto"])
+def test_a_huge_dilation_or_stride_costs_no_memory(algorithm, mode, monkeypatch):
+    monkeypatch.setenv("LAZYARR_JIT", mode)
+    x, w = sample((1, 4, 4, 2)), sample((3, 3, 2, 8))
+    y = nn.conv(x, w, dilation=10**6, algorithm=algorithm)
+    assert la.plan(y).peak_bytes < 10_000
+    assert_same(y, x @ w[1, 1])
+    assert_same(nn.conv(x, w[:1, :1], 2**63, algorithm=algorithm), x[:, :1, :1] @ w[0, 0])
+    assert nn.conv_backward_input(y[:, :1, :1], w, x.shape, 2**63, algorithm=algorithm).numpy()[0, 3].sum() == 0
+
+
+def test_a_window_as_large_as_the_input_takes_linear_work():
+    x = la.ones((1, 200_000, 2))
+    slopes = (
+        la.grad(lambda x: nn.avg_pool(x, 200_000, 1).sum())(x),
+        nn.conv_backward_input(x[:, :1, :1], x[0, :, :, None], x.shape, padding="valid"),
+    )
+    assert sum(step.work.cost for step in la.plan(slopes).steps) < 1000 * x.size
+    assert_same(slopes[0] * 200_000, x, 1e-12)
+    assert_same(slopes[1], x)
+
+
 def test_results_are_accurate_and_do_not_depend_on_the_thread_count(monkeypatch):
-    x, dy = abs(normal((8, 56, 56, 8), "float32")), abs(normal((8, 56, 56, 40), "float32", 1))
+    x, dy = abs(normal((24, 56, 56, 8), "float32")), abs(normal((24, 56, 56, 40), "float32", 1))
     found = set()
     for threads in "1237":
         monkeypatch.setenv("LAZYARR_NUM_THREADS", threads)
@@ -258,6 +290,19 @@ def test_under_a_memory_limit_auto_picks_a_method_that_fits():
         assert_same(chosen.eval(memory_limit=chosen.nbytes), wanted.numpy())
 
 
+def test_a_memory_limit_after_a_failure_does_not_bring_back_an_overwritten_input():
+    data, w = sample((1, 40, 40, 8)), sample((3, 3, 8, 8))
+    x, large = la.asarray(data), la.asarray(sample((1, 60, 60, 8)))
+    u, y = x + nn.conv(x, w), nn.conv(x, w + 1)
+    bad = y + la.take(u.reshape(-1), la.asarray([99_999]))
+    del x
+    with pytest.raises(IndexError):
+        la.eval(u, y, bad)
+    other = nn.conv(large, w)
+    la.eval(y, other, memory_limit=y.nbytes + other.nbytes)
+    assert_same(y, looped(data, w + 1, **options_of()))
+
+
 def test_another_size_or_another_batch_compiles_nothing():
     data, w = la.asarray(sample((9, 12, 12, 40))), sample((3, 3, 40, 24))
     nn.conv(data[:3], w).eval()
@@ -306,8 +351,9 @@ def test_other_errors():
         nn.conv_backward_input(x, w, X)
     with pytest.raises(ValueError, match="algorithm must be one of 'auto'"):
         nn.conv(x, w, algorithm="fft")
+    nn.conv(x, w, (2, 2))
     with pytest.raises(TypeError, match="stride must be an integer"):
-        nn.conv(x, w, 1.0)
+        nn.conv(x, w, (2.0, 2.0))
     with pytest.raises(ValueError, match=r"max_pool: a window that spans \(9, 9\)"):
         nn.max_pool(x, 9)
     with pytest.raises(ValueError, match=r"avg_pool: .* nothing but padding"):
@@ -340,6 +386,14 @@ def test_pooling_other_dtypes_with_the_windows_size_as_the_stride(dtype):
     assert_same(nn.avg_pool(x, 2, padding="same"), padded.mean(2), 1e-3)
 
 
+def test_large_windows_are_pooled_one_axis_at_a_time():
+    x = sample((2, 30, 41, 3))
+    seen = [each for _, each in each_tap(x, (9, 12), (1, 2), "same", (1, 1), -np.inf)]
+    assert kinds(nn.max_pool(x, (9, 12), (1, 2), "same")) == ["kernel"] * 2
+    assert_same(nn.max_pool(x, (9, 12), (1, 2), "same"), np.max(seen, 0))
+    assert_same(nn.avg_pool(x, (9, 12), (1, 2), "same"), np.mean(seen, 0, where=~np.isinf(seen)))
+
+
 # Derivatives. test_against_torch.py has more.
 
 
@@ -358,3 +412,4 @@ def test_derivatives_of_pooling(any_mode):
     x = np.array([1.0, 3, 3, 2, 0, 5]).reshape(1, 6, 1)
     assert_same(la.grad(lambda x: nn.max_pool(x, 3, 1, "same").sum())(x).ravel(), [0.0, 3, 1, 0, 0, 2])
     assert_same(la.grad(lambda x: nn.avg_pool(x, 3, 2, 1).sum() * 6)(x).ravel(), [3.0, 5, 2, 4, 2, 2], 1e-15)
+    assert_same(la.grad(lambda x: nn.max_pool(x, 3, 1, 1).sum())(x - np.inf).ravel(), [2.0, 1, 1, 1, 1, 0])

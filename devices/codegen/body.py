@@ -165,6 +165,15 @@ class Body:
             running.add(tuple(parts(_read(each + task, each.dtype, scope.lanes, None))[0] for each in pointers))
             running.end_block()
 
+    def combined(
+        self, scope: Scope, each: Pass, partials: list[list[Pointer]], points: Value, task: Value
+    ) -> list[State]:
+        """Of all of a task's chunks."""
+        accumulators = self.accumulators(each, scope.width)
+        with self.function.loop(0, self.chunks) as number:
+            self.add_partials(scope, accumulators, partials, number * points + task)
+        return [running.each_lane() for running in accumulators]
+
     def store_partials(self, scope: Scope, states: list[State], partials: list[list[Pointer]], task: Value) -> None:
         for state, pointers in zip(states, partials, strict=True):
             for part, pointer in zip(state, pointers, strict=True):

@@ -27,9 +27,12 @@ def write(kernel: Kernel, function: Function, emitters: Mapping[str, Emitter], r
 
 
 @lru_cache(maxsize=1024)
-def work(launch: Launch, workers: int, partials_bytes: int = vectors.PARTIALS_BYTES) -> Work:
-    if launch.kernel.sliding.tiled:
-        tasks, scratch_bytes, words = tiles.blocks(launch, workers)
-        return Work(Chunks(), [(Phase.WHOLE, tasks, launch.cost)], scratch_bytes, words)
-    chunks = vectors.chunks(launch, partials_bytes)
-    return Work(chunks, chunks.phases(launch), launch.scratch_bytes)
+def work(launch: Launch, workers: int, most_bytes: int = vectors.PARTIALS_BYTES) -> Work:
+    """`most_bytes` bounds the partial folds, and as far as it can, each worker's tiles."""
+    if not launch.kernel.sliding.tiled:
+        chunks = vectors.chunks(launch, most_bytes)
+        return Work(chunks, chunks.phases(launch), launch.scratch_bytes)
+    chunks = tiles.chunks(launch, most_bytes)
+    blocks = tiles.blocks(launch, workers, chunks.number, most_bytes)
+    phases = [(phase, tasks // launch.points * blocks.number, cost) for phase, tasks, cost in chunks.phases(launch)]
+    return Work(chunks, phases, blocks.scratch_bytes, blocks.words)

@@ -33,6 +33,10 @@ class Product(NamedTuple):
         batch, rows = (tuple(loop for loop in range(column) if bool(moves[loop]) == kind) for kind in (True, False))
         return Product(left, right, batch, rows, column)
 
+    @staticmethod
+    def terms(launch: Launch) -> int:
+        return prod(launch.extents[loop] for loop in launch.kernel.passes[0].loops)
+
     def sizes(self, launch: Launch) -> tuple[int, int, int]:
         """Of the batch, the rows and the columns."""
         batch, rows = (prod(launch.extents[loop] for loop in loops) for loops in (self.batch, self.rows))

@@ -15,13 +15,14 @@ from functools import reduce
 from itertools import accumulate
 from typing import NamedTuple
 
+from lazyarr.devices.codegen.abi import Chunks, Phase
 from lazyarr.devices.codegen.body import Results, Scope
-from lazyarr.devices.codegen.complexes import joined, parts
+from lazyarr.devices.codegen.complexes import parts
 from lazyarr.devices.codegen.emit import Emitter
 from lazyarr.devices.codegen.folds import State
 from lazyarr.devices.codegen.products import Product, added, multiply_add
 from lazyarr.devices.codegen.values import I64, Function, Pointer, Value, Variable, integer, intrinsic, where
-from lazyarr.devices.codegen.vectors import REGISTERS_PER_VALUE, Vectors
+from lazyarr.devices.codegen.vectors import Vectors
 from lazyarr.scheduler.kernel import Kernel, Launch, Stride
 from lazyarr.scheduler.operations import part_dtype
 
@@ -29,41 +30,52 @@ DEPTH = 384  # a panel then fits in a first-level cache
 MAX_RUNS = 48
 INDEX_LANES = 8
 OUTSIDE = -(1 << 63)
-TILE_ROWS = 6  # twelve sums, and four registers for the factors
-COMPLEX_TILE_ROWS = 2
+SUM_REGISTERS = 12  # and four for the factors
 MAX_WIDTH = 32
 BLOCK_ROWS = 384
 BLOCK_ROW_BYTES = 1024
 TASKS_PER_WORKER = 8  # with fewer, they must come out even
+CHUNK_TERMS = 1 << 15
 LINE_BYTES = 64
 
 
 class Blocks(NamedTuple):
     """`words` has a block's rows and columns, and where each part of the scratch starts. They change no result."""
 
-    tasks: int
+    number: int
     scratch_bytes: int
     words: list[int]
 
 
-def blocks(launch: Launch, workers: int) -> Blocks:
+def chunks(launch: Launch, partials_bytes: int) -> Chunks:
+    """Of the terms, so that no task is long, and a small result still has tasks for every thread."""
+    return Chunks.cutting(launch, Product.terms(launch), CHUNK_TERMS, partials_bytes)
+
+
+def blocks(launch: Launch, workers: int, chunks: int, most_bytes: int) -> Blocks:
     product = Product.of(launch.kernel)
     (batch, rows, columns), itemsize = product.sizes(launch), product.left.dtype.itemsize
-    down, across = -(-rows // BLOCK_ROWS), -(-columns * itemsize // BLOCK_ROW_BYTES)
+    down, across, least = -(-rows // BLOCK_ROWS), -(-columns * itemsize // BLOCK_ROW_BYTES), _tile(launch.kernel)[0]
     while True:
-        height, width = _piece(rows, down, TILE_ROWS), _piece(columns, across, MAX_WIDTH)
-        tasks = batch * -(-rows // height) * -(-columns // width)
-        if tasks >= TASKS_PER_WORKER * workers or not tasks % workers or (height, width) == (TILE_ROWS, MAX_WIDTH):
-            break
-        if width > max(height, MAX_WIDTH) or height == TILE_ROWS:
+        height, width = _piece(rows, down, least), _piece(columns, across, MAX_WIDTH)
+        count = batch * -(-rows // height) * -(-columns // width)
+        table = I64.itemsize * _piece(height, 1, INDEX_LANES)
+        sizes = [DEPTH * itemsize, MAX_RUNS * I64.itemsize, 2 * table, (1 + len(product.left.guards)) * table]
+        sizes += [MAX_RUNS * table, (DEPTH + 1) * width * itemsize, height * width * itemsize]
+        *starts, end = accumulate((size + -size % LINE_BYTES for size in sizes), initial=0)
+        is_even = count * chunks >= TASKS_PER_WORKER * workers or not count * chunks % workers
+        if (is_even and end <= most_bytes) or (height, width) == (least, MAX_WIDTH):
+            return Blocks(count, end, [height, width, *starts])
+        if width > max(height, MAX_WIDTH) or height == least:
             across += 1
         else:
             down += 1
-    table = I64.itemsize * _piece(height, 1, INDEX_LANES)
-    sizes = [DEPTH * itemsize, MAX_RUNS * I64.itemsize, 2 * table, (1 + len(product.left.guards)) * table]
-    sizes += [MAX_RUNS * table, (DEPTH + 1) * width * itemsize, height * width * itemsize]
-    *starts, end = accumulate((size + -size % LINE_BYTES for size in sizes), initial=0)
-    return Blocks(tasks, end, [height, width, *starts])
+
+
+def _tile(kernel: Kernel) -> tuple[int, int]:
+    """Its rows, and the registers in each."""
+    registers = 1 + kernel.sliding.wide
+    return SUM_REGISTERS // registers // (3 if Product.of(kernel).left.dtype.kind == "c" else 1), registers
 
 
 def _piece(extent: int, count: int, multiple: int) -> int:
@@ -72,7 +84,7 @@ def _piece(extent: int, count: int, multiple: int) -> int:
 
 def write(kernel: Kernel, function: Function, emitters: Mapping[str, Emitter], register_bytes: int) -> None:
     itemsize = part_dtype(Product.of(kernel).left.dtype).itemsize
-    width = min(REGISTERS_PER_VALUE * register_bytes // itemsize, function.max_lanes, MAX_WIDTH)
+    width = min(_tile(kernel)[1] * register_bytes // itemsize, function.max_lanes, MAX_WIDTH)
     _Tiles(kernel, function, emitters, width).write()
 
 
@@ -84,7 +96,7 @@ class _Tiles(Vectors):
         self.product = product = Product.of(kernel)
         self.moving = (product.left.access, *product.left.guards)
         self.parts = 1 + (product.left.dtype.kind == "c")
-        self.tile_rows = TILE_ROWS if self.parts == 1 else COMPLEX_TILE_ROWS
+        self.tile_rows = _tile(kernel)[0]
         self.real = real = part_dtype(product.left.dtype)
         self.block_rows, self.block_columns = next(self.words), next(self.words)
         self.zeros, self.lengths, self.order, self.row_moves, self.starts, self.panels, self.sums = (
@@ -98,23 +110,26 @@ class _Tiles(Vectors):
             self.between_runs, self.run_loop = [*self.between_runs, last], None
 
     def write(self) -> None:
-        function, product = self.function, self.product
+        function, product, only = self.function, self.product, self.kernel.passes[0]
         rows, columns = self.volume(product.rows), self.extents[product.column]
+        batches = self.volume(product.batch)
         down, across = (rows - 1) / self.block_rows + 1, (columns - 1) / self.block_columns + 1
         with function.loop(0, DEPTH * self.parts, self.width) as place:
             (self.zeros + place).store(function.constant(0, self.real, self.width))
         with function.loop(function.start, function.stop) as task:
-            scope = self.enter_all(self.outside, self._indices(product.batch, task / across / down))
+            batch, chunk = task / across / down % batches, task / across / down / batches
+            scope = self.enter_all(self.outside, self._indices(product.batch, batch))
             self.top, self.low = task / across % down * self.block_rows, task % across * self.block_columns
             self.height = intrinsic("smin", self.block_rows, rows - self.top)
             self.high = intrinsic("smin", self.low + self.block_columns, columns)
             self._order_rows(scope)
-            run, done, is_first = (Variable(function.index(n)) for n in (0, 0, 1))
-            with function.repeat() as again:
-                self._multiply(scope, *self._pack(scope, run, done), is_first.get().ne(0))
-                is_first.set(0)
-                again.set(run.get() < self.volume(self.between_runs))
-            self._finish(scope)
+            first = chunk * self.chunk_extent
+            done, end = Variable(first), intrinsic("smin", first + self.chunk_extent, self.volume(only.loops))
+            with function.when(function.phase.ne(Phase.COMBINE)), function.repeat() as again:
+                is_first = done.get().eq(first)
+                self._multiply(scope, *self._pack(scope, done, end), is_first)
+                again.set(done.get() < end)
+            self._finish(scope, batch * rows, batches * rows * columns, chunk)
 
     def _order_rows(self, scope: Scope) -> None:
         """Rows at the same edges go side by side, so that whole tiles can skip a run of padding."""
@@ -135,8 +150,8 @@ class _Tiles(Vectors):
             for table, move in enumerate(self._moves(self._row_at(intrinsic("smin", row, self.height - 1)))):
                 (self.row_moves + self.pitch * table + row).store(move)
 
-    def _pack(self, scope: Scope, run: Variable, done: Variable) -> tuple[Value, Value]:
-        """Fill the panels and the tables of runs, going on from `done` terms into a run.
+    def _pack(self, scope: Scope, done: Variable, end: Value) -> tuple[Value, Value]:
+        """Fill the panels and the tables of runs, going on from `done` terms.
 
         Gives the number of runs, and whether all that was packed is finite, so that zero times it is zero.
         """
@@ -145,8 +160,12 @@ class _Tiles(Vectors):
         count, depth = Variable(function.index(0)), Variable(function.index(0))
         nans = Variable(function.constant(0, integer("i", self.real), self.width))
         with function.repeat() as again:
-            indices, first, filled = self._indices(self.between_runs, run.get()), done.get(), depth.get()
-            length = intrinsic("smin", extent - first, DEPTH - filled)
+            indices, first, filled = (
+                self._indices(self.between_runs, done.get() / extent),
+                done.get() % extent,
+                depth.get(),
+            )
+            length = intrinsic("smin", intrinsic("smin", extent - first, DEPTH - filled), end - done.get())
             (self.lengths + count.get()).store(length)
             self._note_starts(scope, count.get(), self._moves(indices if loop is None else indices | {loop: first}))
             start = self.enter_all(scope, indices)
@@ -161,13 +180,10 @@ class _Tiles(Vectors):
 
                 inner = start if loop is None else self.enter(start, loop, first + term)
                 self.loop(inner, self.product.column, self.low, self.high, True, pack)
-            is_finished = (first + length).eq(extent)
-            run.set(run.get() + is_finished.to(I64))
-            done.set(where(is_finished, 0, first + length))
+            done.set(done.get() + length)
             count.set(count.get() + 1)
             depth.set(filled + length)
-            has_room = (depth.get() < DEPTH) & (count.get() < MAX_RUNS)
-            again.set(has_room & (run.get() < self.volume(self.between_runs)))
+            again.set((depth.get() < DEPTH) & (count.get() < MAX_RUNS) & (done.get() < end))
         return count.get(), ~nans.get().ne(0).any()
 
     def _multiply(self, scope: Scope, runs: Value, is_finite: Value, is_first: Value) -> None:
@@ -211,13 +227,21 @@ class _Tiles(Vectors):
             return start
         return Pointer(self.function, self.function.either(place.eq(OUTSIDE), self.zeros, start), self.real)
 
-    def _finish(self, scope: Scope) -> None:
-        only, last = self.kernel.passes
-        with self.function.loop(0, self.height) as row:
+    def _finish(self, scope: Scope, rows_before: Value, points: Value, chunk: Value) -> None:
+        function, phase, (only, last) = self.function, self.function.phase, self.kernel.passes
+        with function.loop(0, self.height) as row:
+            first = (rows_before + (self.order + row).load()) * self.extents[self.product.column]
 
             def finish(inner: Scope, column: Value) -> None:
-                inner.values[only.folds[0]] = joined(self._get(self._sum(row, column)))
-                self.step(inner, last)
+                total = Results([self._get(self._sum(row, column))])
+                partials = self.partial_folds(total.get(), points)
+                with function.when(phase.eq(Phase.PART), rarely=True):
+                    self.store_partials(inner, total.get(), partials, chunk * points + first + column)
+                with function.when(phase.eq(Phase.COMBINE), rarely=True):
+                    total.set(self.combined(inner, only, partials, points, first + column))
+                with function.when(phase.ne(Phase.PART)):
+                    self.finish(inner, only, total.get())
+                    self.step(inner, last)
 
             inner = self.enter_all(scope, self._row_at(row))
             self.hoist(inner, [last])

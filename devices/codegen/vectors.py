@@ -155,10 +155,7 @@ class Vectors(Body):
             high = intrinsic("smin", low + self.chunk_extent, self.extents[only.loops[0]])
             results.set(self._pass(scope, only, low, high))
         with function.when(phase.eq(Phase.COMBINE), rarely=True):
-            accumulators = self.accumulators(only, scope.width)
-            with function.loop(0, self.chunks) as number:
-                self.add_partials(scope, accumulators, partials, number * points + task)
-            results.set(each.each_lane() for each in accumulators)
+            results.set(self.combined(scope, only, partials, points, task))
         with function.when(phase.eq(Phase.PART)):
             self.store_partials(scope, results.get(), partials, task)
         with function.when(phase.ne(Phase.PART)):

@@ -8,12 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import product
-from math import prod
 
 from lazyarr.devices.base import Frame
 from lazyarr.devices.codegen.abi import Chunks, Phase
 from lazyarr.devices.codegen.body import Results, Scope
-from lazyarr.devices.codegen.complexes import joined, parts
+from lazyarr.devices.codegen.complexes import parts
 from lazyarr.devices.codegen.folds import State
 from lazyarr.devices.codegen.products import Product, added, multiply_add
 from lazyarr.devices.codegen.values import I64, Pointer, Value, intrinsic, where
@@ -46,7 +45,7 @@ def schedule(launch: Launch, frame: Frame, built: Built, limits: Limits) -> Sche
     batch, rows, columns = factors.sizes(launch)
     tiles = batch * -(-rows // (SHARE * side)) * -(-columns // (SHARE * side))
     filling = GROUPS_PER_UNIT * limits.compute_units
-    terms, group = prod(launch.extents[loop] for loop in launch.kernel.passes[0].loops), side * side
+    terms, group = Product.terms(launch), side * side
     least = max(MIN_CHUNK_TERMS, -(-terms // max(1, filling // tiles)))
     chunks = Chunks.cutting(launch, terms, least, partials_allowance(limits))
     dispatches = (
@@ -100,11 +99,11 @@ class _Tiles(flat.FlatBody):
                 total = Results([tuple((home + mine).load() for home in kept)])
                 with function.when(function.phase.eq(Phase.PART)):
                     self.store_partials(scope, total.get(), partials, chunk * points + point)
-                with function.when(function.phase.eq(Phase.COMBINE)), function.loop(0, self.chunks) as each:
-                    total.set([added(total.get()[0], tuple((p + each * points + point).load() for p in partials[0]))])
+                with function.when(function.phase.eq(Phase.COMBINE)):
+                    total.set(self.combined(scope, only, partials, points, point))
                 with function.when(function.phase.ne(Phase.PART)):
                     inner = self.enter_all(scope, self.indices(factors.rows, row) | {factors.column: column})
-                    inner.values[only.folds[0]] = joined(total.get()[0])
+                    self.finish(inner, only, total.get())
                     self.step(inner, last)
 
     def _filler(
