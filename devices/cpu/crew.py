@@ -15,7 +15,7 @@ from lazyarr.devices.locks import at_fork, fork_safe_lock
 
 MAX_HELPERS = 1024
 MAILBOX_WORDS = 16
-PATIENCE = 3000  # looks, which take about a millisecond in all, before a helper sleeps
+PATIENCE = 1000  # looks, which take about a millisecond in all, before a helper sleeps
 
 _WORD, _ADDRESS = ctypes.c_int64, ctypes.c_void_p
 
