@@ -47,6 +47,7 @@ class Device(ABC):
 
     memory: str  # devices that name the same memory share buffers
     capabilities: Capabilities
+    description = ""  # for `lazyarr devices`
 
     @abstractmethod
     def allocate(self, nbytes: int) -> Any: ...

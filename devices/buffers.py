@@ -40,6 +40,10 @@ class HostBuffer:
         """A read-only array for the user. While it lives, the buffer is neither overwritten nor pooled."""
         return numpy.asarray(_Export(self, self.view(dtype, window).__array_interface__))
 
+    def release(self, dtype: DType, window: Window) -> NDArray:
+        """A writable array for the user, of a buffer that the engine has done with."""
+        return self.view(dtype, window)
+
 
 def _new_block(nbytes: int) -> NDArray:
     try:
@@ -59,11 +63,14 @@ class _PooledBuffer(HostBuffer):
     def __del__(self, give: Any = POOL.give) -> None:  # bound early: globals may be gone at exit
         give(self.block)
 
+    def release(self, dtype: DType, window: Window) -> NDArray:
+        return numpy.asarray(_Export(self, self.view(dtype, window).__array_interface__, read_only=False))
+
 
 class _Export:
-    def __init__(self, buffer: HostBuffer, interface: dict[str, Any]) -> None:
+    def __init__(self, buffer: HostBuffer, interface: dict[str, Any], read_only: bool = True) -> None:
         self.buffer = buffer
-        self.__array_interface__ = interface | {"data": (interface["data"][0], True)}
+        self.__array_interface__ = interface | {"data": (interface["data"][0], read_only)}
 
 
 def allocate(nbytes: int) -> HostBuffer:

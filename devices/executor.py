@@ -50,6 +50,31 @@ def execute(plan: Plan, devices: Mapping[str, Device], slots: Slots, count_host_
         device.finish()
 
 
+def execute_at_once(plan: Plan, device: Device, frame: Frame) -> None:
+    """`execute` with less to do: the plan is in one memory, and overwrites no input. A failure leaves nothing."""
+    buffers, launched = frame.buffers, 0
+    for step in plan.steps:
+        memory = step.memory
+        for value, nbytes, replaces in memory.placements:
+            buffers[value] = device.allocate(nbytes) if replaces is None else buffers[replaces]
+        for copy in memory.copies_before:
+            device.copy(copy, frame)
+        if step.kind == "kernel":
+            device.prepare(step.work, frame)()  # type: ignore[arg-type]
+            launched += 1
+        else:
+            device.call(step.work, frame)  # type: ignore[arg-type]
+            count("host_steps", step.kind == "host")
+        for copy in memory.copies_after:
+            device.copy(copy, frame)
+        for _, _, replaces in memory.placements:
+            if replaces is not None:
+                buffers.pop(replaces, None)
+        for value in memory.releases:
+            del buffers[value]
+    count("kernels_launched", launched)
+
+
 def _transfer(transfer: Transfer, plan: Plan, slots: Slots) -> None:
     value, source, target = transfer
     copies = slots.stored[value]

@@ -68,5 +68,7 @@ LIBRARY: dict[str, Routine] = {
     "sort": _sort,
     "argsort": into(numpy.argsort),
     "searchsorted": into(numpy.searchsorted),
+    "statistic": lambda x, out, name, axes, **options: numpy.copyto(out, getattr(numpy, name)(x, axis=axes, **options)),
     "apply": _apply,
+    "read": lambda part, out: part.item().read(out),
 }

@@ -22,6 +22,7 @@ from lazyarr.scheduler.window import Shape, Window, located, whole
 
 class NumPyDevice(Device):
     memory = HOST
+    description = "one NumPy call for each operation: the reference"
     capabilities = Capabilities(dtypes=frozenset())
 
     def allocate(self, nbytes: int) -> buffers.HostBuffer:

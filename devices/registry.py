@@ -44,15 +44,19 @@ def register(name: str, factory: Factory) -> None:
 def checked(name: object, source: str) -> str:
     """The name, if it is that of a device that opens. `source` tells the error where it came from."""
     if not isinstance(name, str) or (name not in _opened and not _open(name)):
-        known = ", ".join(map(repr, {**_factories, **_plug_ins()}))
+        known = ", ".join(map(repr, names()))
         raise ValueError(f"{source}: no device is named {name!r}; there are {known}")
     return name
+
+
+def names() -> list[str]:
+    return list({**_factories, **_plug_ins()})
 
 
 def available() -> list[str]:
     """The names of the devices that open."""
     found = []
-    for name in {**_factories, **_plug_ins()}:
+    for name in names():
         with suppress(RuntimeError):
             found.append(checked(name, "devices"))
     return found

@@ -3,7 +3,13 @@
 from __future__ import annotations
 
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+
+_most_threads = ContextVar("lazyarr_threads", default=sys.maxsize)
 
 
 def device_name() -> str:
@@ -31,13 +37,26 @@ def numpy_draws() -> bool:
     return mode == "numpy"
 
 
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def thread_count() -> int:
+    """For one kernel."""
     text = os.environ.get("LAZYARR_NUM_THREADS")
-    if not text:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if not text.strip().isdecimal() or not int(text):
+    if text and (not text.strip().isdecimal() or not int(text)):
         raise ValueError(f"LAZYARR_NUM_THREADS must be a positive integer, not {text!r}")
-    return int(text)
+    return min(int(text) if text else core_count(), _most_threads.get())
+
+
+@contextmanager
+def threads_at_most(count: int) -> Iterator[None]:
+    """For work that shares the cores with other work."""
+    token = _most_threads.set(min(count, _most_threads.get()))
+    try:
+        yield
+    finally:
+        _most_threads.reset(token)
 
 
 def cache_directory() -> Path:

@@ -58,9 +58,9 @@ def read(path):
                 image = Image.fromarray(grey)
             photograph = numpy.asarray(image.convert("RGB"))
     except (OSError, Image.DecompressionBombError) as error:
-        sys.exit(f"cannot read {path} as an image: {error}")
+        raise ValueError(f"cannot read {path} as an image: {error}") from None
     if min(photograph.shape[:2]) <= 2 * MARGIN:
-        sys.exit(f"{path} is too small: it needs more than {2 * MARGIN} pixels each way")
+        raise ValueError(f"{path} is too small: it needs more than {2 * MARGIN} pixels each way")
     return photograph
 
 
@@ -87,11 +87,11 @@ def main(arguments):
     parser.add_argument("-d", "--device", help="such as cpu or opencl")
     options = parser.parse_args(arguments)
 
-    photograph = read(options.image) if options.image else skimage.data.retina()
     try:
+        photograph = read(options.image) if options.image else skimage.data.retina()
         lazy_photograph = lazyarr.asarray(photograph, device=options.device)
         plan = lazyarr.plan(develop(lazyarr, lazy_photograph))
-    except (ValueError, RuntimeError) as error:  # no such device
+    except (ValueError, RuntimeError) as error:  # no such image or device
         sys.exit(str(error))
     jobs = {
         "NumPy": lambda: develop(numpy, photograph),

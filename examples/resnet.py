@@ -83,7 +83,10 @@ def main(arguments):
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("image", nargs="?")
     path = parser.parse_args(arguments).image
-    images = prepared(read(path) if path else skimage.data.chelsea())
+    try:
+        images = prepared(read(path) if path else skimage.data.chelsea())
+    except ValueError as error:
+        parser.error(str(error))
     network = ResNet18(published_weights())
     names = json.loads(Path(hf_hub_download(CLASS_NAMES, "config.json")).read_text("utf-8"))["id2label"]
 

@@ -33,6 +33,7 @@ from lazyarr.histograms import histogram, histogram2d, histogramdd
 from lazyarr.indexing import take
 from lazyarr.joining import concatenate, stack
 from lazyarr.products import dot, matmul
+from lazyarr.quantiles import median, percentile, quantile
 from lazyarr.reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
 from lazyarr.routines import apply, argsort, cumprod, cumsum, cumulative_prod, cumulative_sum, searchsorted, sort
 from lazyarr.shadows import broadcast_arrays, may_share_memory, shares_memory
@@ -77,6 +78,12 @@ from lazyarr.special import (
 from lazyarr.stacking import append, column_stack, dstack, hstack, vstack
 from lazyarr.triangles import diag, identity, trace, tri, tril, triu
 
+# Files, and whole functions.
+from lazyarr.batch.pipeline import Pipeline
+from lazyarr.compiler.function import compile
+from lazyarr.loading import from_array, load
+from lazyarr.saving import save
+
 __array_api_version__, __array_namespace_info__ = _standard.VERSIONS[-1], _standard.Info
 amax, amin, around, concat, permute_dims = max, min, round, concatenate, transpose
 
@@ -113,10 +120,12 @@ __all__ = [  # noqa: RUF022
     "transpose", "tri", "tril", "triu", "tropical", "true_divide", "trunc", "ubyte", "uint", "uint16", "uint32",
     "uint64", "uint8", "uintc", "uintp", "ulong", "ulonglong", "unsignedinteger", "use_device", "ushort",
     "value_and_grad", "var", "vdot", "vecdot", "vectorize", "vjp", "vstack", "where", "zeros", "zeros_like",
+    "median", "percentile", "quantile",
 ]
 # fmt: on
 
-LAZY = _namespaces.back_with(_numpy, globals(), __all__)
+LAZY = _namespaces.back_with(_numpy, globals(), __all__) | {"load", "save"}  # which fall back by themselves
+__all__ += ["Pipeline", "compile", "from_array", "load", "save"]
 if not _TYPE_CHECKING:  # it would let any misspelt name through
     __all__ += [name for name in _numpy.__all__ if name not in __all__ and name != "test"]
     __getattr__ = _namespaces.mirror(_numpy, globals())

@@ -196,10 +196,10 @@ class Array:
         return la.evaluation.to_scalar(self)
 
     def __str__(self) -> str:
-        return str(la.evaluation.to_show(self))
+        return la.evaluation.to_text(self, str)
 
     def __repr__(self) -> str:
-        return "A" + repr(la.evaluation.to_show(self))[1:]
+        return "A" + la.evaluation.to_text(self, repr)[1:]
 
     def __format__(self, spec: str) -> str:
         return format(la.evaluation.to_show(self), spec)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
+from functools import partial
 from typing import Any
 
 import numpy
@@ -13,6 +14,7 @@ from lazyarr import arguments, fallback, small_calls
 from lazyarr.arrays import Access, Array, ArrayLike, Operator
 from lazyarr.conversion import asarray
 from lazyarr.recording import MAPS, constant, map_result, record_map
+from lazyarr.run_time import Number, pinned, value_of
 from lazyarr.scheduler.graph import HOT, Scalar
 from lazyarr.scheduler.operations import DType
 from lazyarr.scheduler.origin import Origin, caller
@@ -32,8 +34,8 @@ _new = object.__new__
 
 
 def operand(x: ArrayLike) -> Operand:
-    weak: Operand = x
-    return weak if type(x) in _PLAIN and type(x) is not SmallArray else asarray(x)
+    weak: Operand = x.pin() if type(x) is Number else x
+    return weak if type(weak) in _PLAIN and type(weak) is not SmallArray else asarray(weak)
 
 
 def as_mask(name: str, where: ArrayLike) -> Array:
@@ -127,6 +129,8 @@ class Ufunc:
         return value
 
     def _apply(self, args: tuple[ArrayLike, ...], options: dict[str, Any]) -> Any:
+        if Number in map(type, args) and not any(isinstance(x, Array) for x in args[: self.nin]):
+            args = pinned(args)
         is_plain = len(args) == self.nin and not options and self.nout == 1
         if is_plain and NUMBERS.issuperset(map(type, args)) and not is_strict():
             with numpy.errstate(all="ignore"):
@@ -149,7 +153,7 @@ class Ufunc:
             len(args) <= self.nin + self.nout * ("out" not in options)
             and options.keys() <= _OPTIONS
             and all(out is None or isinstance(out, Array) for out in outs)
-            and not any(map(fallback.is_foreign, args))
+            and not any(fallback.is_foreign(x) and type(x) is not Number for x in args)
             and not is_strict()
         )
 
@@ -224,6 +228,8 @@ class Ufunc:
     def _resolve(self, args: tuple[ArrayLike, ...], dtype: Any, casting: Any) -> tuple[list[Operand], Signature]:
         if len(args) != self.nin:
             raise TypeError(f"{self.__name__}: takes {self.nin} operands, but {len(args)} were given")
+        if Number in map(type, args):
+            return self._resolve_run_time(args, dtype, casting)
         operands = list(map(operand, args))
         if Array not in map(type, operands):
             operands = [asarray(x, None if type(x) is not int else float if abs(x) >= 2**63 else dtype) for x in args]
@@ -236,6 +242,18 @@ class Ufunc:
             return operands, self._signatures[kinds]
         wanted = (None,) * self.nin + (None if dtype is None else arguments.dtype(self.__name__, dtype),) * self.nout
         return operands, self._numpy.resolve_dtypes(kinds + (None,) * self.nout, signature=wanted, casting=casting)
+
+    def _resolve_run_time(
+        self, args: tuple[ArrayLike, ...], dtype: Any, casting: Any
+    ) -> tuple[list[Operand], Signature]:
+        """An exponent chooses the operation, and so does an integer that does not fit."""
+        operands, dtypes = self._resolve(tuple(map(value_of, args)), dtype, casting)
+        for place, x in enumerate(args):
+            if type(x) is Number and ((isinstance(self, Power) and place) or overflows(x.value, dtypes[place])):
+                x.pin()
+            elif type(x) is Number:
+                operands[place] = x.as_array(partial(scalar, dtype=dtypes[place], name=self.__name__))
+        return operands, dtypes
 
     def _record(self, operands: list[Operand], dtypes: Signature, origin: Origin, row: str | None = None) -> Array:
         arrays = [

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import operator
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from sys import _getframe
 from typing import TYPE_CHECKING, Any
 
 import numpy
 
+import lazyarr as la
 from lazyarr import arguments, tape, trees
-from lazyarr.arrays import Array
+from lazyarr.arrays import Access, Array
 from lazyarr.cell import Cell, view_node
 from lazyarr.devices import registry
 from lazyarr.elements import element, export
@@ -23,6 +24,7 @@ from lazyarr.scheduler.origin import caller, is_users
 from lazyarr.scheduler.primitives import INPUT
 from lazyarr.scheduler.program import HOST
 from lazyarr.scheduler.window import Window, whole
+from lazyarr.sources import is_streamed
 
 if TYPE_CHECKING:
     from lazyarr.scheduler.plan import Plan
@@ -33,7 +35,8 @@ WHOLE_BYTES = 64 << 20
 def eval(*arrays: Array | Iterable[Array], device: str | None = None, memory_limit: int | str | None = None) -> None:
     """Compute the arrays and wait. Several at once share their work.
 
-    A plan that needs more than `memory_limit` (bytes, or text such as "256MiB") is refused before it runs.
+    Work that needs more than `memory_limit` (bytes, or text such as "256MiB") is cut into pieces, or else refused
+    before it runs. The results count towards that limit.
     """
     name, limit = _options("eval", device, memory_limit)
     given = _arrays("eval", arrays)
@@ -74,6 +77,11 @@ def to_numpy(x: Array) -> NDArray:
     return export(*_stored(x))
 
 
+def to_own(x: Array) -> Any:
+    """What NumPy would have given: a scalar, or an array that may be written to."""
+    return x.numpy()[()] if x._access is Access.SCALAR else x.numpy().copy("K")
+
+
 def to_foreign(x: Array) -> NDArray:
     """For `__array__`. Another library would compute on with the value, and a derivative would silently lose that."""
     if x._cell.node.marks and tape.tapes_of([x._cell.node]):
@@ -90,6 +98,22 @@ def to_foreign(x: Array) -> NDArray:
 def to_show(x: Array) -> NDArray:
     """For text, which no program computes on with."""
     return export(*_stored(x, is_read=False))
+
+
+def to_text(x: Array, show: Callable[[NDArray], str]) -> str:
+    """Of a large array from a file, only the edges that NumPy would show are read."""
+    options = numpy.get_printoptions()
+    if x.nbytes <= WHOLE_BYTES or x.size <= options["threshold"] or not is_streamed(x._cell.node):
+        return show(to_show(x))
+    edges, count = x, options["edgeitems"]
+    for axis, extent in enumerate(x.shape):
+        if extent > 2 * count + 1:
+            before = (slice(None),) * axis
+            edges = la.concatenate(
+                [edges[(*before, slice(count + 1))], edges[(*before, slice(extent - count, None))]], axis
+            )
+    with numpy.printoptions(threshold=0):
+        return show(to_show(edges)).replace(f"shape={edges.shape}", f"shape={x.shape}")
 
 
 def to_scalar(x: Array) -> numpy.generic:
@@ -136,7 +160,9 @@ def _stored(x: Array, is_read: bool = True) -> tuple[Node, Window]:
 def _source(x: Array) -> tuple[Node, Window]:
     """The node that holds the array's value once evaluated, and the array's window onto it."""
     base, window = x._cell.node, x._layout
-    if base.stored or 2 * window.size > base.size or window.repeats:
+    if base.stored or window.size >= base.size or window.repeats:
+        return base, window
+    if 2 * window.size > base.size and not is_streamed(base):
         return base, window
     part = getattr(x, "_part", None)
     if part is None or part[0]() is not base:

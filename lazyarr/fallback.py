@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy
 
-from lazyarr import evaluation, small_calls, tape
+from lazyarr import capture, evaluation, small_calls, tape
 from lazyarr.arguments import DTYPES, Unsupported
 from lazyarr.arrays import Access, Array
 from lazyarr.cell import Cell
@@ -18,6 +18,7 @@ from lazyarr.conversion import asarray
 from lazyarr.devices import settings
 from lazyarr.devices.counters import count
 from lazyarr.routing import SMALL
+from lazyarr.run_time import pinned
 from lazyarr.scheduler.graph import HOT, Node
 from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.origin import caller
@@ -35,7 +36,7 @@ _COMPUTING = {
     f"lazyarr.{name}"
     for names in (
         "choices closeness contractions descriptive differences einstein fft histograms linalg nan_reductions",
-        "norms products reductions routines special triangles ufunc_methods",
+        "norms products quantiles reductions routines special triangles ufunc_methods",
     )
     for name in names.split()
 }
@@ -55,6 +56,9 @@ def call(
     is_counted: bool = True,
 ) -> Any:
     """A call that neither takes a lazy array nor gives an array, such as `set_printoptions`, is no host step."""
+    if capture.current.get():
+        args, options = pinned(args), pinned(options)
+        _note_draw(function, args)
     name, given = getattr(function, "__qualname__", None) or function.__name__, (*args, *options.values())
     # A list that is shuffled, or handed to the user's function, must stay the user's own.
     runs_once = function.__name__ == "shuffle" or any(callable(x) and not isinstance(x, type) for x in given)
@@ -86,6 +90,13 @@ def call(
     if any(type(x) is numpy.ndarray for x in (targets if result is not None else given[:1])):
         tape.note_escape(states)  # they were written to NumPy's array
     return result
+
+
+def _note_draw(function: Function, args: tuple[Any, ...]) -> None:
+    owners, kinds = (getattr(function, "__self__", None), *args[:1]), (numpy.random.Generator, numpy.random.RandomState)
+    is_draw = function.__name__ == "seed" or any(isinstance(x, kinds) for x in owners)
+    if is_draw and (noted := capture.active()):
+        noted.spoil(capture.DRAWN_ELSEWHERE)
 
 
 def _pass_on_heat(name: str, given: list[Array], results: list[Array]) -> None:
@@ -139,6 +150,8 @@ def backed(native: Function, numpys: Function, module: str = "lazyarr", converts
     computes = native.__module__ in _COMPUTING
 
     def function(*args: Any, **options: Any) -> Any:
+        if capture.current.get():
+            args, options = pinned(args), pinned(options)
         if is_quick and (small := small_calls.call(numpys, args, options)) is not None:
             return small
         is_foreign = not converts and (any(map(_has_foreign, args)) or any(map(_has_foreign, options.values())))

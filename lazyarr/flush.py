@@ -5,10 +5,8 @@ from __future__ import annotations
 import threading
 import weakref
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-from lazyarr import summaries
+from lazyarr import capture, summaries
 from lazyarr.cell import Cell
 from lazyarr.devices.base import DATA_ERRORS
 from lazyarr.devices.counters import stats
@@ -16,6 +14,7 @@ from lazyarr.runner import evaluate, graph_lock
 from lazyarr.scheduler.graph import Node, ancestry, held, numbered
 from lazyarr.scheduler.primitives import INPUT, View
 from lazyarr.scheduler.trace import EXPANSION_BYTES, descendants, worth_storing
+from lazyarr.sources import is_streamed
 
 # Arrays from this depth on are flushed together, since a loop's variables share their work.
 WATCHED_DEPTH = 256
@@ -29,13 +28,13 @@ SUSPECT_BYTES = 16 << 20
 REMEASURE_BYTES = 8 << 20
 MAX_PINNED_BYTES = 64 << 20
 MIN_PINNED_INPUTS = 5  # fewer are one expression's operands, not a loop's leavings
+MAX_STREAMED_BYTES = 64 << 20
 
 PATIENCE = 6  # flushes in a row that may compile, before the loop is taken not to repeat itself
 
 
 class _State(threading.local):
     def __init__(self) -> None:
-        self.suspended = False
         self.deep: deque[weakref.ref[Cell]] = deque(maxlen=16 * MAX_DEPTH)
         self.suspects: deque[weakref.ref[Cell]] = deque(maxlen=4 * MAX_DEPTH)
         self.sites: set[tuple[int, int]] = set()
@@ -47,20 +46,18 @@ class _State(threading.local):
 _state = _State()
 
 
-@contextmanager
-def suspended() -> Iterator[None]:
-    """Record without flushing in this thread."""
-    before, _state.suspended = _state.suspended, True
-    try:
-        yield
-    finally:
-        _state.suspended = before
+def _waits(node: Node) -> bool:
+    """A recording stays whole as long as it can."""
+    return bool(capture.active()) and node.depth < capture.MAX_DEPTH
 
 
 def consider(cell: Cell) -> None:
     """Call this when a cell's new node is `WATCHED_DEPTH` deep or may pin over `SUSPECT_BYTES`."""
     state, node = _state, cell.node
-    if state.suspended or node.origin is None or node.stored:
+    if node.origin is None or node.stored:
+        return
+    if _waits(node):
+        node.pinned = min(node.pinned, SUSPECT_BYTES)
         return
     if node.pinned > SUSPECT_BYTES:
         node.pinned = SUSPECT_BYTES + 1  # it would double at each shared operand
@@ -81,7 +78,7 @@ def consider(cell: Cell) -> None:
 def note_summary(node: Node) -> None:
     """Call this on a new node that may be far smaller than what it is made from."""
     size = node.size
-    if _state.suspended or not any(summaries.is_summary(size, parent) for parent in node.parents):
+    if _waits(node) or not any(summaries.is_summary(size, parent) for parent in node.parents):
         return
     _release_pinned_inputs()
     if node.nbytes <= EXPANSION_BYTES or isinstance(node.op, View):
@@ -89,7 +86,7 @@ def note_summary(node: Node) -> None:
 
 
 def try_to_store(*nodes: Node) -> None:
-    if not _state.suspended:
+    if not capture.active():
         _try_to_evaluate(list(nodes))
 
 
@@ -98,11 +95,19 @@ def _flush_deep(newest: Node) -> None:
         roots = _with_summaries(worth_storing([*_pending(_state.deep), newest]))
     _state.deep.clear()
     if not _try_to_evaluate(roots):
-        evaluate(worth_storing([newest]))
+        evaluate(_held_easily(worth_storing([newest])))
+    if not _held_easily([newest]):
+        newest.depth = 0  # or each further operation would look at the whole graph
+        return
     with graph_lock:
         for node in ancestry([newest]):  # what stays pending is no longer as deep as it was
             if node.parents:
                 node.depth = 1 + max(parent.depth for parent in node.parents)
+
+
+def _held_easily(nodes: list[Node]) -> list[Node]:
+    """A large value that comes from a file may be on its way to another, under a memory limit."""
+    return [node for node in nodes if node.nbytes <= MAX_STREAMED_BYTES or not is_streamed(node)]
 
 
 def _with_summaries(roots: list[Node]) -> list[Node]:
@@ -150,7 +155,7 @@ def _try_to_evaluate(nodes: list[Node]) -> bool:
     """
     state, compiled = _state, stats().kernels_compiled
     try:
-        evaluate(nodes, "numpy" if state.unfused_left else None)
+        evaluate(_held_easily(nodes), "numpy" if state.unfused_left else None)
     except DATA_ERRORS:
         summaries.forget()
         state.suspects.clear()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from lazyarr import arguments, flush, regenerate, writing
+from lazyarr import arguments, capture, flush, moving_views, regenerate, writing
 from lazyarr.arrays import Access, Array, ArrayLike
 from lazyarr.cell import empty_node, in_buffer
 from lazyarr.conversion import asarray
@@ -43,7 +43,11 @@ class _Selection(NamedTuple):
 
 
 def read(x: Array, key: Any) -> Array:
+    key, moves = moving_views.split(x, key) if capture.active() else (key, None)
     selection = _select(x, key)
+    if moves is not None:
+        part = moving_views.moved(x, selection.window, moves, caller("getitem"))
+        return result(part._cell.node) if selection.is_element else part
     if selection.lookups:
         return _gather(x, selection, caller("getitem"), lookups_outermost=True)
     if not selection.is_element:
@@ -60,7 +64,12 @@ def write(x: Array, key: Any, value: ArrayLike) -> None:
         mask = asarray(key, device=x._cell.node.device)[(..., *[None] * (x.ndim - key.ndim))]
         writing.assign(x._cell, x._layout, where(mask, asarray(value, x.dtype), x), origin)
         return
+    key, moves = moving_views.split(x, key) if capture.active() else (key, None)
     selection = _select(x, key)
+    if moves is not None:
+        part = moving_views.moved(x, selection.window, moves, origin)
+        writing.assign(part._cell, part._layout, value, origin)
+        return
     if not selection.lookups:
         writing.assign(x._cell, selection.window, value, origin)
         return
@@ -82,7 +91,8 @@ def _scatter(
 ) -> None:
     window, moved_by, order = _locate(selection, origin)
     source = writing.fitted(value, window.shape, x.dtype, origin[2])
-    moved_by.eval()  # so that a bad index is found here, and nothing is written
+    if not capture.active():  # a compiled function writes to its arguments only once it has succeeded
+        moved_by.eval()  # so that a bad index is found here, and nothing is written
     if window.size:
         parents = [node_of(each, origin, window.shape, order) for each in (source, moved_by)]
         writing.scatter(x._cell, Update(window.pick(order), ufunc), parents[0], parents[1], origin)

@@ -11,6 +11,7 @@ from lazyarr import small_calls, small_indexing, ufuncs  # noqa: F401
 from lazyarr.arrays import Access, Array, ArrayLike, Operator
 from lazyarr.creation import full_like
 from lazyarr.dispatch import Ufunc, foreign_operation, has_own_operators
+from lazyarr.run_time import Number
 from lazyarr.small import SmallArray
 
 ARITHMETIC = {
@@ -57,6 +58,7 @@ _power = ufuncs.power.operator(operator.pow)
 
 def _pow(self: Array, exponent: ArrayLike) -> Array:
     """NumPy's `** 2` is `square`, which shows in the dtype that booleans get."""
+    exponent = exponent.pin() if type(exponent) is Number else exponent
     return ufuncs.square(self) if type(exponent) is int and exponent == 2 else _power(self, exponent)
 
 

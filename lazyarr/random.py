@@ -11,12 +11,13 @@ from typing import Any, TypeVar
 
 import numpy.random
 
-from lazyarr import arguments, fallback
+from lazyarr import arguments, capture, fallback
 from lazyarr.arrays import Array, ArrayLike
 from lazyarr.choices import side_by_side
 from lazyarr.conversion import asarray
 from lazyarr.distributions import Distributions, OneNumber
 from lazyarr.namespaces import mirror
+from lazyarr.run_time import pinned
 from lazyarr.scheduler import draws
 
 Kind = TypeVar("Kind")
@@ -52,11 +53,14 @@ class RandomState(numpy.random.RandomState, metaclass=_StandsForNumPys):
 
 
 def _drawn(lazy: Callable[..., Array], numpys: Callable[..., Any] | None, args: Any, options: Any) -> Any:
+    args, options = pinned((args, options)) if capture.current.get() else (args, options)
     if numpys is None:
         return lazy(*args, **options)
     try:
         return lazy(*args, **options)
     except OneNumber:
+        if noted := capture.active():
+            noted.spoil(capture.DRAWN_ELSEWHERE)
         return numpys(*args, **options)
     except arguments.Unsupported:
         return fallback.call(numpys, args, options)
@@ -108,7 +112,7 @@ class LazyGenerator(Generator):
         if not 0 <= number < 2**64:
             raise ValueError(f"at: the counter must be from 0 up to 2**64, not {number}")
         path = (*seed.spawn_key, _AT, number & 0xFFFFFFFF, number >> 32)
-        return LazyGenerator(numpy.random.PCG64(numpy.random.SeedSequence(seed.entropy, spawn_key=path)))
+        return LazyGenerator(_seeded(numpy.random.PCG64(numpy.random.SeedSequence(seed.entropy, spawn_key=path))))
 
 
 _LIKE = "rand_like", "randn_like", "randint_like"
@@ -129,7 +133,15 @@ def default_rng(seed: Any = None) -> Any:
     if isinstance(seed, Generator) and type(seed) is not numpy.random.Generator:
         return seed
     kind = Generator if isinstance(seed, Generator | RandomState | numpy.random.BitGenerator) else LazyGenerator
-    return kind(fallback.call(numpy.random.default_rng, (seed,), {}).bit_generator)
+    bit_generator = fallback.call(numpy.random.default_rng, (pinned(seed),), {}).bit_generator
+    return kind(bit_generator if seed is None else _seeded(bit_generator))
+
+
+def _seeded(bit_generator: Any) -> Any:
+    """Inside a compiled function, it gives the same numbers at each call."""
+    if noted := capture.active():
+        noted.seeded.append(bit_generator)
+    return bit_generator
 
 
 def threefry4x32(key: ArrayLike, counter: ArrayLike) -> Array:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from lazyarr import routing, summaries
+from lazyarr import capture, routing, summaries
 from lazyarr.devices import registry
 from lazyarr.devices.base import DataError
 from lazyarr.devices.executor import Slots, execute
@@ -19,11 +19,13 @@ from lazyarr.scheduler.primitives import INPUT, Choice, View
 from lazyarr.scheduler.program import HOST
 from lazyarr.scheduler.table import format_bytes
 from lazyarr.scheduler.trace import Trace, trace
+from lazyarr.sources import has_reads, is_streamed
 
 if TYPE_CHECKING:
     from lazyarr.scheduler.plan import Plan
 
 EVAL_HEAT = HOT // 16
+SURELY_FITS = 128 << 20  # bytes; asking how much memory there is takes longer than a small plan does
 
 # Guards the graph while it is traced or results are stored, but not while steps run.
 graph_mutex = threading.RLock()  # the same lock, and quicker to take
@@ -41,7 +43,24 @@ def _before_fork() -> None:
 at_fork(before=_before_fork, after_in_parent=graph_lock.release, after_in_child=graph_lock.release)
 
 
+class OverLimit(MemoryError):
+    """Work was refused before it began."""
+
+
+class _NeedsPieces(Exception):
+    pass
+
+
 def plan_nodes(roots: Sequence[Node], device: str | None, memory_limit: int | None) -> Plan:
+    plan = plan_whole(roots, device, memory_limit)
+    if _may_need_pieces(plan, memory_limit) or any(map(is_streamed, roots)):
+        from lazyarr.pieces import running
+
+        return replace(plan, passes=running.describe(roots, device, memory_limit, plan.peak_bytes))
+    return plan
+
+
+def plan_whole(roots: Sequence[Node], device: str | None, memory_limit: int | None) -> Plan:
     request = routing.request(roots, device, deliver=True)
     with graph_lock:
         traced = _trace(request)
@@ -55,14 +74,40 @@ def plan_nodes(roots: Sequence[Node], device: str | None, memory_limit: int | No
 def evaluate(
     roots: Sequence[Node], device: str | None = None, memory_limit: int | None = None, deliver: bool = False
 ) -> None:
-    request = routing.request(roots, device, deliver)
-    error = _attempt(request, memory_limit)
+    """Work that reads from a source, or that is too large, is cut into pieces."""
+    if noted := capture.active():
+        noted.note_evaluation(roots)
+    try:
+        return _evaluate(routing.request(roots, device, deliver), memory_limit, may_cut=True)
+    except _NeedsPieces:
+        from lazyarr.pieces import running
+    running.evaluate(roots, device, memory_limit)
+    return _evaluate(routing.request(roots, device, deliver), None, may_cut=False)
+
+
+def evaluate_whole(roots: Sequence[Node], device: str | None, memory_limit: int | None) -> None:
+    """In one plan, or not at all."""
+    _evaluate(routing.request(roots, device, deliver=False), memory_limit, may_cut=False)
+
+
+def _evaluate(request: Request, memory_limit: int | None, may_cut: bool) -> None:
+    error = _attempt(request, memory_limit, may_cut)
     if error and summaries.forget():  # the fault may lie in a value that was only taken along
-        error = _attempt(request, memory_limit)
+        error = _attempt(request, memory_limit, may_cut)
     if error:
         raise error
     for node in request.deliveries:
         drop_stray_copies(node, node.device)
+
+
+def _may_need_pieces(plan: Plan, memory_limit: int | None) -> bool:
+    if memory_limit is not None:
+        return plan.peak_bytes > memory_limit
+    if plan.peak_bytes <= SURELY_FITS or any(step.runs_in != HOST for step in plan.steps):
+        return False
+    from lazyarr.pieces import limits
+
+    return plan.peak_bytes > limits.usual_limits()[0]
 
 
 def drop_stray_copies(node: Node, home: str | None) -> None:
@@ -72,7 +117,7 @@ def drop_stray_copies(node: Node, home: str | None) -> None:
             node.buffers = {each: buffer for each, buffer in node.buffers.items() if each in (memory, HOST)}
 
 
-def _attempt(request: Request, memory_limit: int | None) -> Exception | None:
+def _attempt(request: Request, memory_limit: int | None, may_cut: bool) -> Exception | None:
     """Evaluate, or give the error that the data caused."""
     claim: list[Node] = []
     try:
@@ -80,13 +125,18 @@ def _attempt(request: Request, memory_limit: int | None) -> Exception | None:
             program, nodes = traced = _trace(request)
             if not nodes:
                 return None
+            if may_cut and has_reads(nodes):
+                raise _NeedsPieces
             route, slots = Route(request, traced), _bind(nodes)
             overwriting = (*program.results, *program.spendable) if program.spendable else ()
             claim = [nodes[value] for value in (*overwriting, *route.moving_inputs)]
             _claimed.update(claim)
-        if memory_limit is not None:
-            _check_limit(route.plan(to_run=False, memory_limit=memory_limit), memory_limit)
         plan = route.plan(to_run=True, memory_limit=memory_limit)
+        measured = plan if memory_limit is None else route.plan(to_run=False, memory_limit=memory_limit)
+        if may_cut and _may_need_pieces(measured, memory_limit):
+            raise _NeedsPieces
+        if memory_limit is not None:
+            _check_limit(measured, memory_limit)
         try:
             execute(plan, route.devices, slots, count_host_steps=not route.tiny)
             _commit(plan, nodes, slots, program.results)
@@ -105,7 +155,7 @@ def _attempt(request: Request, memory_limit: int | None) -> Exception | None:
         if route.tiny or (request.device == "cpu" and route.small):
             _heat(nodes)
     except DataError as failure:
-        return _blamed(nodes[failure.value], failure.error)
+        return blamed(nodes[failure.value], failure.error)
     finally:
         if claim:
             with graph_lock:
@@ -160,7 +210,7 @@ def _check_limit(plan: Plan, limit: int) -> None:
     for number, step in enumerate(plan.steps, 1):
         if step.memory.live_bytes > limit:
             needs = f"step {number} needs {format_bytes(step.memory.live_bytes)}"
-            raise DataError(max(step.outputs), MemoryError(f"{needs}, over the memory limit of {format_bytes(limit)}"))
+            raise DataError(max(step.outputs), OverLimit(f"{needs}, over the memory limit of {format_bytes(limit)}"))
 
 
 def _heat(nodes: list[Node]) -> None:
@@ -171,7 +221,7 @@ def _heat(nodes: list[Node]) -> None:
         node.heat = max(node.heat, heat)
 
 
-def _blamed(node: Node, error: Exception) -> Exception:
+def blamed(node: Node, error: Exception) -> Exception:
     if node.origin is None:
         return error.with_traceback(None)
     label, call, location = site(node.origin, node.label)

@@ -16,6 +16,7 @@ from lazyarr.elements import element, set_element
 from lazyarr.layout import common_order
 from lazyarr.recording import cast_node, node_of, placed_node, unborrowed, view
 from lazyarr.routing import SMALL
+from lazyarr.run_time import Number
 from lazyarr.runner import graph_lock
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import DType
@@ -33,6 +34,8 @@ def check_writable(target: Array, name: str) -> None:
 
 def fitted(value: ArrayLike, shape: Shape, dtype: DType, name: str) -> Array:
     """What is assigned, as an array that broadcasts to the destination."""
+    if type(value) is Number:
+        return value.as_array(lambda number: numpy.asarray(number, dtype).flat[0])
     x = value if isinstance(value, Array) else asarray(value, dtype)
     extra = max(0, x.ndim - len(shape))
     if any(extent != 1 for extent in x.shape[:extra]) or not arguments.broadcasts_to(x.shape[extra:], shape):

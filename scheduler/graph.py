@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from math import prod
 from sys import getrefcount
 from typing import Any, ClassVar
@@ -148,15 +148,15 @@ class Scalar(Node):
         self.label = None
 
 
-def ancestry(roots: Iterable[Node]) -> list[Node]:
-    """The roots and all that they are computed from, parents first."""
+def ancestry(roots: Iterable[Node], ends: Container[Node] = ()) -> list[Node]:
+    """The roots and all that they are computed from, parents first. It looks no further than the `ends`."""
     ordered: list[Node] = []
     placed: dict[Node, bool] = {}
     stack = list(roots)[::-1]
     while stack:
         node = stack.pop()
         state = placed.get(node)
-        if state is None and node.parents:
+        if state is None and node.parents and node not in ends:
             placed[node] = False
             stack.append(node)
             stack += node.parents[::-1]

@@ -29,8 +29,12 @@ def caller(name: str, skip: int = 2) -> Origin:
 
 
 def is_users(code: CodeType) -> bool:
+    return is_users_file(code.co_filename)
+
+
+def is_users_file(name: str) -> bool:
     """Whether it is neither Python's own nor that of an installed package."""
-    return "-packages" not in code.co_filename and not code.co_filename.startswith((_PYTHONS, "<frozen"))
+    return "-packages" not in name and not name.startswith((_PYTHONS, "<frozen"))
 
 
 class Site(NamedTuple):

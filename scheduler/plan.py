@@ -50,6 +50,7 @@ class Plan:
     `peak_bytes` counts results and temporaries but not inputs; `eager_peak_bytes` is the same for one
     operation at a time. `stands_for` gives the value that the steps compute for each of the program's.
     `device`, its memory `runs_in`, `tiny` and `sites` describe one use of the plan, and only its table shows them.
+    So do `passes`, if the work would be cut into pieces: the steps are then those of the whole.
     """
 
     program: Program
@@ -61,6 +62,7 @@ class Plan:
     runs_in: str = ""
     tiny: bool = False
     sites: dict[int, Site] = field(default_factory=dict)
+    passes: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return table(self)

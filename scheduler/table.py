@@ -33,6 +33,7 @@ def table(plan: Plan) -> str:
         f"Plan on {plan.device}: {_count(operations, 'operation')} in {_count(len(plan.steps), 'step')} ({kinds})",
         f"Peak memory {format_bytes(plan.peak_bytes)}; one operation at a time, {format_bytes(plan.eager_peak_bytes)}",
     ]
+    lines += plan.passes
     if plan.tiny:
         lines.append("This work is tiny: it will run through NumPy, and nothing will be compiled.")
     rows = [HEADINGS] + [row for n, step in enumerate(plan.steps[:MAX_ROWS], 1) for row in _rows(plan, n, step)]

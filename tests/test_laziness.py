@@ -304,8 +304,9 @@ def test_reading_a_scalar_each_step_does_constant_work(read):
         float(read(x))
 
 
-def test_a_very_deep_graph_needs_no_recursion():
-    with flush.suspended():
+def test_a_very_deep_graph_needs_no_recursion(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(flush, "consider", lambda cell: None)
         x = la.zeros(3)
         for _ in range(30_000):
             x = x + 1

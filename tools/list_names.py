@@ -14,7 +14,7 @@ from lazyarr.devices.libraries import LIBRARY
 
 # Those that are made of the library's routines.
 THROUGH_LIBRARY = {"dot", "inner", "tensordot", "einsum", "cov", "cumulative_sum", "cumulative_prod"}
-THROUGH_LIBRARY |= {"nancumsum", "nancumprod"}
+THROUGH_LIBRARY |= {"nancumsum", "nancumprod", "median", "percentile", "quantile", "load", "save"}
 THROUGH_LIBRARY |= {f"linalg.{name}" for name in ("matmul", "tensordot", "matrix_power", "multi_dot")}
 THROUGH_LIBRARY |= {f"fft.{name}" for name in numpy.fft.__all__ if not name.endswith(("freq", "shift"))}
 KINDS = {

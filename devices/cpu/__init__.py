@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from sys import maxsize
 
 import numpy
@@ -17,6 +17,7 @@ from lazyarr.scheduler.program import Capabilities
 
 
 class CPUDevice(NumPyDevice):
+    description = "fused kernels on this processor"
     capabilities = Capabilities(
         dtypes=frozenset(map(numpy.dtype, "?bBhHiIlLqQefdFD")),
         max_scratch=maxsize,
@@ -29,6 +30,11 @@ class CPUDevice(NumPyDevice):
         return partial(lines.shared, LIBRARY[name]) if name in lines.LINEWISE else LIBRARY[name]
 
     def prepare(self, launch: Launch, frame: Frame) -> Callable[[], None]:
-        from lazyarr.devices.cpu.launcher import prepare  # which imports LLVM
+        return _launcher()(launch, frame)
 
-        return prepare(launch, frame)
+
+@cache
+def _launcher() -> Callable[[Launch, Frame], Callable[[], None]]:
+    from lazyarr.devices.cpu.launcher import prepare  # which imports LLVM
+
+    return prepare

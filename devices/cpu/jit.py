@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -37,6 +38,10 @@ class Code:
 class Entry(NamedTuple):
     address: int
     code: Code
+    call: Callable[..., int]
+
+
+_KERNEL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_char_p, *[ctypes.c_int64] * 3)
 
 
 _loaded: OrderedDict[str, Entry] = OrderedDict()
@@ -52,7 +57,7 @@ def entry(kernel: Kernel) -> Entry:
             if len(_loaded) >= MAX_LOADED:
                 _loaded.popitem(last=False)
             code = Code(machine_code(source(kernel), _linked(kernel)))
-            _loaded[kernel.digest] = Entry(code.address("kernel"), code)
+            _loaded[kernel.digest] = Entry(address := code.address("kernel"), code, _KERNEL(address))
         return _loaded[kernel.digest]
 
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Callable
+from functools import lru_cache, partial
 from operator import attrgetter
+from typing import Any
 
 import numpy
 
@@ -18,12 +21,15 @@ from lazyarr.scheduler.kernel import Launch
 THREAD_COST = 300_000  # what it takes to repay another thread
 CALL_COST = 100_000_000  # the most for a thread in one call, so that Ctrl-C is seen soon
 SHARES_PER_THREAD = 8
+BRIEF_SCRATCH = 1 << 14  # bytes; more would take too long to clear
 
 _address = attrgetter("address")
 
 
 def prepare(launch: Launch, frame: Frame) -> Callable[[], None]:
     entry = jit.entry(launch.kernel)
+    if launch.cost < THREAD_COST and (brief := _brief(launch)):
+        return partial(_run_briefly, entry, launch, frame, *brief)
     threads = 1 if launch.kernel.ordered else min(settings.thread_count(), 1 + launch.cost // THREAD_COST)
     chunks, phases, scratch_bytes, further_words = processors.work(launch, threads)
     threads, pitch = min(threads, phases[0][1]), abi.FAILURE_BYTES + scratch_bytes
@@ -47,3 +53,22 @@ def prepare(launch: Launch, frame: Frame) -> Callable[[], None]:
                     raise abi.failure(launch, job.failure - 1, report.view(numpy.int64))
 
     return run
+
+
+@lru_cache(maxsize=1024)
+def _brief(launch: Launch) -> tuple[abi.Chunks, int, Any, bytes] | None:
+    """For a launch of one phase: its chunks, its tasks, the type of its workspace, and its last words."""
+    chunks, phases, scratch_bytes, further_words = processors.work(launch, 1)
+    if len(phases) > 1 or scratch_bytes > BRIEF_SCRATCH:
+        return None
+    return chunks, phases[0][1], ctypes.c_char * (abi.FAILURE_BYTES + scratch_bytes), abi.pack(further_words)
+
+
+def _run_briefly(
+    entry: jit.Entry, launch: Launch, frame: Frame, chunks: abi.Chunks, tasks: int, workspace: Any, further: bytes
+) -> None:
+    """In this thread, with one call."""
+    memory = workspace()
+    failure = entry.call(abi.words_of(launch, frame, chunks, 0, _address) + further, memory, 0, tasks, 0)
+    if failure:
+        raise abi.failure(launch, failure - 1, numpy.frombuffer(memory, numpy.int64, abi.FAILURE_BYTES // 8))

@@ -42,6 +42,7 @@ class OpenCLDevice(Device):
         self.hardware = hardware
         self.memory = memory
         self.limits = limits or limits_of(hardware)
+        self.description = f"{hardware.name.strip()}, through {hardware.platform.name.strip()}"
         self.capabilities = _capabilities(self.limits)
         self.queue = Queue(hardware, self.limits)
 

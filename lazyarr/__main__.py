@@ -1,0 +1,5 @@
+import sys
+
+from lazyarr.cli import main
+
+sys.exit(main())

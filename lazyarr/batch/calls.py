@@ -1,0 +1,128 @@
+"""Calls the user's function on an item, and says what it computes: from its graph, or else from its code."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy
+
+from lazyarr import capture, trees
+from lazyarr.arrays import Array
+from lazyarr.batch.items import Item
+from lazyarr.capture import Capture, NeedsData
+from lazyarr.compiler import fingerprints
+from lazyarr.layout import common_order
+from lazyarr.recipes import recipe_of
+from lazyarr.recording import MAPS, as_array, node_of, result_in_order
+from lazyarr.scheduler.graph import Node
+from lazyarr.scheduler.origin import caller
+from lazyarr.scheduler.primitives import EMPTY
+
+NAME = "name"  # the parameter that gets the item's
+
+# Of each input: its shape, its dtype and the order of its axes in memory. None unless all are arrays with elements.
+Signature = list[list[Any]] | None
+
+
+class Called(NamedTuple):
+    """`graph` is None if the function looked at values, so that its graph is not the whole of it."""
+
+    result: Any
+    signature: Signature
+    graph: str | None
+
+
+class _Capture(Capture):
+    def spoil(self, why: str) -> None:
+        """What NumPy draws ends up in the graph, as a constant."""
+        if why is not capture.DRAWN_ELSEWHERE:
+            super().spoil(why)
+
+
+class Caller:
+    def __init__(self, f: Callable[..., Any], params: dict[str, Any]) -> None:
+        self.f, self.params = f, params
+        self._known: dict[Any, object] = {}
+        self._graphs: dict[str, str | None] = {}  # by signature
+        self._takes_name = False
+        with suppress(TypeError, ValueError):  # it may have no signature
+            self._takes_name = NAME in inspect.signature(f).parameters and NAME not in params
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Caller, (self.f, self.params)
+
+    def check(self, item: Item) -> None:
+        """Raise now what would fail for every item."""
+        try:
+            parameters = inspect.signature(self.f)
+        except (TypeError, ValueError):
+            return
+        args, options = self._arguments(item, [None] * len(item.paths))
+        try:
+            parameters.bind(*args, **options)
+        except TypeError as error:
+            raise TypeError(f"Pipeline: the function does not fit its inputs and params: {error}") from None
+
+    def __call__(self, item: Item, inputs: Sequence[Any]) -> Called:
+        if not all(isinstance(x, Array) and x.size for x in inputs):
+            args, options = self._arguments(item, inputs)
+            return Called(self.f(*args, **options), None, None)
+        signature = [[list(x.shape), x.dtype.str, list(common_order([x._layout]))] for x in inputs]
+        nodes = [node_of(x, caller("read"), order=tuple(each[2])) for x, each in zip(inputs, signature, strict=True)]
+        result, graph = self._recorded(item, signature, nodes, _Capture(has_data=True))
+        return Called(result, signature, graph)
+
+    def graph(self, item: Item, signature: Signature) -> str | None:
+        """What a call would give as its `graph`, without reading the item."""
+        if signature is None:
+            return None
+        if (key := repr(signature)) in self._graphs:
+            return self._graphs[key]
+        nodes = [
+            Node(EMPTY, (), tuple([shape[axis] for axis in order]), numpy.dtype(dtype), None)
+            for shape, dtype, order in signature
+        ]
+        noted, graph = _Capture(has_data=False), None
+        with suppress(NeedsData):
+            _, graph = self._recorded(item, signature, nodes, noted)
+        if not self._takes_name and not noted.draws:
+            self._graphs[key] = graph
+        return graph
+
+    def _arguments(self, item: Item, inputs: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:
+        """Each call has its own copies of the params' arrays, which cost nothing unless it writes to them."""
+        leaves = trees.leaves(self.params)
+        options = trees.rebuilt(self.params, [x.copy("K") if isinstance(x, Array) else x for x in leaves])
+        options |= {NAME: item.name} if self._takes_name else {}
+        return ((), options | dict(zip(item.keywords, inputs, strict=True))) if item.keywords else (inputs, options)
+
+    def _recorded(
+        self, item: Item, signature: list[list[Any]], data: list[Node], noted: Capture
+    ) -> tuple[Any, str | None]:
+        origin = caller("read")
+        noted.arguments = [Node(MAPS["cast"], (node,), node.shape, node.dtype, origin) for node in data]
+        inputs = [
+            as_array(result_in_order(node, tuple(shape), tuple(order)))
+            for node, (shape, _, order) in zip(noted.arguments, signature, strict=True)
+        ]
+        args, options = self._arguments(item, inputs)
+        token = capture.current.set(noted)
+        try:
+            result = self.f(*args, **options)
+        finally:
+            capture.current.reset(token)
+        leaves = trees.leaves(result)
+        is_plain = all(
+            isinstance(x, Array | numpy.ndarray | numpy.generic | int | float | complex | str) for x in leaves
+        )
+        if noted.spoiled or not is_plain or any(node.computed or node.stored for node in noted.arguments):
+            return result, None
+        arrays = [x for x in leaves if isinstance(x, Array)]
+        recipe, numbers = recipe_of([*noted.arguments, *(x._cell.node for x in arrays)], set(noted.arguments))
+        outline = [
+            (numbers[x._cell.node], x._layout) if isinstance(x, Array) else fingerprints.of_code([x]) for x in leaves
+        ]
+        return result, fingerprints.digest(fingerprints.of_graph(recipe, self._known), trees.rebuilt(result, outline))

@@ -1,0 +1,90 @@
+"""Reads an item's files and writes its results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy
+
+from lazyarr import evaluation, extras, trees
+from lazyarr.arguments import DTYPES
+from lazyarr.arrays import Array
+from lazyarr.conversion import asarray
+from lazyarr.files import replacing
+from lazyarr.loading import load, naming
+from lazyarr.saving import save
+
+EAGER_BYTES = 64 << 20  # a larger file is read in pieces, as it is computed with
+OWN_SUFFIXES = ".npy", ".zarr"
+
+
+def read(path: Path, is_limited: bool) -> Any:
+    """Under a memory limit, whatever can be is read in pieces."""
+    if path.is_dir() or path.suffix.lower() in OWN_SUFFIXES:
+        x = load(path)
+        return x.eval() if isinstance(x, Array) and x.nbytes <= EAGER_BYTES and not is_limited else x
+    if path.suffix.lower() == ".npz":
+        with naming(path), numpy.load(path) as archive:
+            return lazily(dict(archive), copy=False)
+    images = extras.needed("imageio.v3", "images", f"Pipeline: {path.name}, with no reader,")
+    try:
+        return lazily(numpy.asarray(images.imread(path)), copy=False)
+    except Exception as error:  # each of its plug-ins has its own
+        raise ValueError(f"{path} cannot be read as an image: {str(error).splitlines()[0]}") from None
+
+
+def lazily(tree: Any, copy: bool | None = None) -> Any:
+    """With lazy arrays for NumPy's, which it copies unless told not to."""
+
+    def converted(leaf: Any) -> Any:
+        if isinstance(leaf, Array):
+            return leaf.copy("K")
+        if type(leaf) not in (numpy.ndarray, numpy.memmap):
+            return leaf
+        is_held = leaf.dtype.kind in "biufc" and leaf.dtype.newbyteorder("=") in DTYPES
+        return asarray(leaf, copy=copy) if is_held else leaf.copy()
+
+    return trees.rebuilt(tree, map(converted, trees.leaves(tree)))
+
+
+def eagerly(tree: Any, memory_limit: int | None) -> Any:
+    """With NumPy's arrays, which are the caller's own, for lazy ones."""
+    leaves = trees.leaves(tree)
+    evaluation.eval([x for x in leaves if isinstance(x, Array)], memory_limit=memory_limit)
+    return trees.rebuilt(tree, [evaluation.to_own(x) if isinstance(x, Array) else x for x in leaves])
+
+
+def outputs_of(result: Any, name: str, suffix: str) -> dict[str, Any]:
+    """Each value by its path in the output folder. Those of a dict or a tuple go to a folder each."""
+    if result is None:
+        raise TypeError("the function returned nothing")
+    if not isinstance(result, dict | tuple):
+        return {name + suffix: result}
+    by_key = {str(key): value for key, value in (result.items() if isinstance(result, dict) else enumerate(result))}
+    for key in by_key:
+        if Path(key).name != key or key[:1] in ("", ".") or len(by_key) < len(result):
+            raise ValueError(f"the result's key {key!r} cannot be the name of a folder of its own")
+    return {f"{key}/{name}{suffix}": value for key, value in by_key.items()}
+
+
+def write(values: dict[Path, Any], writer: Callable[..., Any] | None, memory_limit: int | None) -> list[Path]:
+    """Gives the paths that were written, which a writer may choose within each folder."""
+    for path in values:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    if writer is None and all(path.suffix in OWN_SUFFIXES for path in values):
+        save(values, memory_limit=memory_limit, allow_pickle=False)
+        return list(values)
+    writer = writer or extras.needed("imageio.v3", "images", "Pipeline: writing images").imwrite
+    written = []
+    for path, value in zip(values, eagerly(list(values.values()), memory_limit), strict=True):
+        with replacing.drafts(path.parent) as folder:
+            writer(folder / path.name, value)
+            drafts = sorted(folder.iterdir())
+            if not drafts:
+                raise ValueError(f"the writer wrote nothing at the path that it was given for {path}")
+            for draft in drafts:
+                replacing.publish(draft, path.parent / draft.name)
+                written.append(path.parent / draft.name)
+    return written

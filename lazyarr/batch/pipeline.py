@@ -1,0 +1,166 @@
+"""`Pipeline`: one function over many batches or files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lazyarr import arguments, trees
+from lazyarr.arrays import Array
+from lazyarr.batch.summary import Summary, tallied
+from lazyarr.devices import registry, settings
+
+if TYPE_CHECKING:
+    from lazyarr.batch.items import Item
+    from lazyarr.batch.work import Work
+    from lazyarr.cluster import Cluster
+
+QUEUED = 2  # batches that wait between two stages
+
+Params = Mapping[str, Any] | None
+_NOT_GIVEN: Any = object()
+
+
+class Pipeline:
+    """`f` gets lazy arrays, and the `params` by keyword. `summary` is that of the latest `run` or `reduce`."""
+
+    def __init__(
+        self,
+        f: Callable[..., Any],
+        params: Params = None,
+        *,
+        device: str | None = None,
+        memory_limit: int | str | None = None,
+    ) -> None:
+        if not callable(f):
+            raise TypeError(f"Pipeline: takes a function, not {type(f).__name__}")
+        self.f, self.params, self.summary = f, _checked(params), Summary()
+        self.device = None if device is None else registry.checked(device, "Pipeline")
+        self.memory_limit = (
+            None if memory_limit is None else arguments.byte_count("Pipeline: memory_limit", memory_limit)
+        )
+
+    def map(self, batches: Iterable[Any], params: Params = None) -> Iterator[Any]:
+        """The result for each batch, in order, and lazy if the batch is. A tuple is several arguments.
+
+        One thread takes batches and copies them, and another computes, while the caller uses earlier results.
+        """
+        from lazyarr import ahead, evaluation
+        from lazyarr.batch import formats
+
+        shared, device, batches = self._params(params), self.device or registry.current(), iter(batches)
+
+        def computed(batch: Any, is_lazy: bool) -> Any:
+            with registry.use_device(device):
+                result = self.f(*(batch if type(batch) is tuple else (batch,)), **formats.lazily(shared))
+                if not is_lazy:
+                    return formats.eagerly(result, self.memory_limit)
+                result = formats.lazily(result)
+                evaluation.eval(
+                    [x for x in trees.leaves(result) if isinstance(x, Array)], memory_limit=self.memory_limit
+                )
+                return result
+
+        def results() -> Iterator[Any]:
+            copies = ((formats.lazily(each), any(isinstance(x, Array) for x in trees.leaves(each))) for each in batches)
+            with closing(ahead.prefetched(copies, QUEUED)) as taken:
+                yield from (computed(*pair) for pair in taken)
+
+        return ahead.prefetched(results(), QUEUED)
+
+    def run(
+        self,
+        inputs: Any,
+        output: str | os.PathLike[str],
+        client: Any = None,
+        *,
+        params: Params = None,
+        reader: Callable[[Path], Any] | None = None,
+        writer: Callable[[Path, Any], Any] | None = None,
+        suffix: str = ".npy",
+        resume: bool = True,
+        on_error: str = "continue",
+    ) -> Summary:
+        """Write `output/<name><suffix>` for each input, unless an earlier run's result still holds.
+
+        `inputs` is a pattern, a folder or a list of paths; a tuple or a dict of those pairs them. A bad item is
+        reported and the others go on, unless `on_error` is "stop". `client` is a `distributed.Client`.
+        """
+        from lazyarr.batch import runs
+
+        if not isinstance(suffix, str) or "/" in suffix or os.sep in suffix:
+            raise ValueError(f"Pipeline: suffix must be the end of a file's name, such as '.png', not {suffix!r}")
+        folder = Path(output).expanduser().absolute()
+        work, items, cluster = self._begin(inputs, folder, client, params, reader, on_error)
+        work.output, work.writer, work.suffix = folder, writer, f".{suffix}" if suffix.isalnum() else suffix
+        with registry.use_device(work.device), tallied(self.summary, len(items), on_error == "stop") as tally:
+            runs.to_files(work, items, cluster, resume, tally)
+        return self.summary
+
+    def reduce(
+        self,
+        inputs: Any,
+        combine: Callable[[Any, Any], Any],
+        client: Any = None,
+        *,
+        initial: Any = _NOT_GIVEN,
+        params: Params = None,
+        reader: Callable[[Path], Any] | None = None,
+        state: str | os.PathLike[str] | None = None,
+        resume: bool = True,
+        on_error: str = "continue",
+    ) -> Any:
+        """Fold the items' results in order, by `combine(so_far, result)`, which gets NumPy's arrays.
+
+        The value so far is kept in the file `state`; by default in the cache folder, until the reduction ends.
+        """
+        from lazyarr.batch import runs
+        from lazyarr.batch.folding import Fold
+        from lazyarr.compiler.fingerprints import digest
+
+        if not callable(combine):
+            raise TypeError(f"Pipeline: combine must be a function, not {type(combine).__name__}")
+        work, items, cluster = self._begin(inputs, None, client, params, reader, on_error)
+        own_name = digest(str(items[0].paths[0]), getattr(self.f, "__qualname__", None)) + ".npz"
+        path = settings.cache_directory() / "reductions" / own_name if state is None else Path(state).expanduser()
+        first = [] if initial is _NOT_GIVEN else [initial]
+        fold = Fold(path.absolute(), combine, first)
+        if resume:
+            fold.restore()
+        with registry.use_device(work.device), tallied(self.summary, len(items), on_error == "stop") as tally:
+            values = runs.reduced(work, items, cluster, fold, [combine, first], tally)
+        if state is None and not self.summary.failed:
+            path.unlink(missing_ok=True)
+        if not values:
+            raise ValueError(f"Pipeline: every item failed, so there is nothing to combine: {self.summary}")
+        return values[0]
+
+    def _params(self, params: Params) -> dict[str, Any]:
+        from lazyarr.batch import formats
+
+        shared: dict[str, Any] = formats.lazily(self.params | _checked(params))
+        return shared
+
+    def _begin(
+        self, inputs: Any, output: Path | None, client: Any, params: Params, reader: Any, on_error: str
+    ) -> tuple[Work, list[Item], Cluster | None]:
+        from lazyarr.batch import calls, items, work
+        from lazyarr.cluster import Cluster
+
+        if on_error not in ("continue", "stop"):
+            raise ValueError(f"Pipeline: on_error must be 'continue' or 'stop', not {on_error!r}")
+        found, caller = items.find(inputs, output), calls.Caller(self.f, self._params(params))
+        caller.check(next(item for item in found if not item.fault))
+        cluster = None if client is None else Cluster("Pipeline", client)
+        limit = cluster.memory_limit if cluster and self.memory_limit is None else self.memory_limit
+        self.summary = Summary()
+        return work.Work(caller, self.device or registry.current(), limit, reader), found, cluster
+
+
+def _checked(params: Params) -> dict[str, Any]:
+    if not isinstance(params, Mapping | None):
+        raise TypeError(f"Pipeline: params must be a dict of keyword arguments, not {type(params).__name__}")
+    return dict(params or {})

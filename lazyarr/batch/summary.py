@@ -1,0 +1,60 @@
+"""What became of a run's items, and how that is shown as it goes."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+_log = logging.getLogger("lazyarr")
+
+
+@dataclass(repr=False)
+class Summary:
+    """The names of the items that were `done` and `skipped`; and of those that `failed`, with the cause."""
+
+    done: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    failed: dict[str, str] = field(default_factory=dict)
+    seconds: float = 0.0
+
+    def __repr__(self) -> str:
+        head = f"{len(self.done)} done, {len(self.skipped)} skipped, {len(self.failed)} failed, in {self.seconds:.1f} s"
+        return "\n".join([head, *(f"  {name}: {cause}" for name, cause in self.failed.items())])
+
+
+class Tally:
+    def __init__(self, summary: Summary, bar: Any, stops: bool) -> None:
+        self.summary, self._bar, self._stops = summary, bar, stops
+
+    def skip(self, name: str) -> None:
+        self.summary.skipped.append(name)
+        self._bar.update()
+
+    def end(self, name: str, error: Exception | None) -> None:
+        self._bar.update()
+        if error is None:
+            self.summary.done.append(name)
+            return
+        self.summary.failed[name] = cause = f"{type(error).__name__}: {error}"
+        if self._stops:
+            error.add_note(f"in the pipeline's item {name!r}")
+            raise error
+        with self._bar.external_write_mode():
+            _log.warning("%s failed: %s", name, cause)
+
+
+@contextmanager
+def tallied(summary: Summary, total: int, stops: bool) -> Iterator[Tally]:
+    """With a progress bar, if the error stream is a terminal."""
+    from tqdm import tqdm
+
+    began = time.monotonic()
+    try:
+        with tqdm(total=total, unit="item", disable=None) as bar:
+            yield Tally(summary, bar, stops)
+    finally:
+        summary.seconds = time.monotonic() - began

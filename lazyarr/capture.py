@@ -1,0 +1,93 @@
+"""What is noted while a function is recorded to stand for its later calls."""
+
+from __future__ import annotations
+
+import pickle
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from sys import _getframe
+from typing import Any, NamedTuple
+
+from lazyarr.scheduler.graph import Node, Scalar, ancestry
+from lazyarr.scheduler.origin import Origin, is_users, site
+from lazyarr.scheduler.primitives import Map
+
+MAX_DEPTH = 20_000  # of a recording, which nothing flushes
+DRAWN_ELSEWHERE = "draws random numbers outside kernels, or sets a seed"
+
+
+class NeedsData(BaseException):
+    """Ends a recording that has no data. No handler of the user's should take it for an error."""
+
+
+class Draw(NamedTuple):
+    """`nodes` are the words of its key, and `source` gives the bit generator of its stream."""
+
+    stream: weakref.ref[Any]
+    source: Callable[[], Any]
+    nodes: list[Node]
+
+
+class Capture:
+    """It is `spoiled`, with the reason, once the graph alone no longer says what the function does.
+
+    `numbers` has the run-time number behind some 0-d nodes, and `pinned` those that must not change.
+    """
+
+    def __init__(self, has_data: bool) -> None:
+        self.arguments: list[Node] = []
+        self.numbers: dict[Node, Any] = {}
+        self.pinned: dict[int, Any] = {}
+        self.draws: list[Draw] = []
+        self.seeded: list[Any] = []  # bit generators that the function made from a seed
+        self.spoiled: str | None = None
+        self._has_data = has_data
+        self._states: dict[int, tuple[Any, bytes]] = {}
+
+    def spoil(self, why: str) -> None:
+        frame = _getframe()
+        while frame.f_back and (_is_ours(frame.f_globals) or not is_users(frame.f_code)):
+            frame = frame.f_back
+        self.spoiled = self.spoiled or f"{why} (at {site((frame.f_code, frame.f_lasti, ''), None).location})"
+        if not self._has_data:
+            raise NeedsData
+
+    def note_evaluation(self, roots: Sequence[Node]) -> None:
+        nodes = set(ancestry(roots))
+        if not nodes.isdisjoint(self.varying):
+            self.spoil("needs a value of its arguments or draws: for a branch, a mask, a print or a fallback")
+        for node in nodes & self.numbers.keys():
+            self.numbers[node].pin()
+
+    @property
+    def varying(self) -> list[Node]:
+        return self.arguments + [node for draw in self.draws for node in draw.nodes]
+
+    def expect(self, generators: Iterable[Any]) -> None:
+        """From now on, these should change only by recorded draws."""
+        self._states |= {id(each): (each, _state(each)) for each in generators}
+
+    def has_drawn_elsewhere(self) -> bool:
+        return any(_state(generator) != state for generator, state in self._states.values())
+
+
+current: ContextVar[Capture | None] = ContextVar("lazyarr_capture", default=None)
+
+
+def active() -> Capture | None:
+    capture = current.get()
+    return capture if capture and not capture.spoiled else None
+
+
+def slot_node(value: Any, origin: Origin) -> Node:
+    """A number that is pending, so that nothing is computed from it at once."""
+    return Node(Map("cast"), (Scalar(value),), (), value.dtype, origin)
+
+
+def _is_ours(names: dict[str, Any]) -> bool:
+    return str(names.get("__package__")).partition(".")[0] == "lazyarr"
+
+
+def _state(generator: Any) -> bytes:
+    return pickle.dumps(generator.getstate() if hasattr(generator, "getstate") else generator.state)

@@ -1,0 +1,152 @@
+"""The command `lazyarr`."""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import logging
+import runpy
+import shutil
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from lazyarr import extras
+from lazyarr.batch.pipeline import Pipeline
+from lazyarr.devices import registry, settings
+from lazyarr.loading import load
+from lazyarr.scheduler.table import format_bytes
+from lazyarr.scripts import swap_imports
+
+CACHED = "kernels", "reductions"  # the folders in the cache
+FAILED, REFUSED, INTERRUPTED = 1, 2, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    status: int = options.command(options)
+    return status
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("lazyarr", description="Write NumPy, get fused kernels.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(function: Any) -> argparse.ArgumentParser:
+        own = commands.add_parser(function.__name__[1:], help=function.__doc__, description=function.__doc__)
+        own.set_defaults(command=function, parser=own)
+        return own
+
+    add = command(_run).add_argument
+    add("function", metavar="FILE.py:FUNCTION")
+    add("inputs", nargs="+", metavar="INPUT", help="a quoted pattern, a folder, or several files")
+    add("-o", "--output", required=True, metavar="FOLDER")
+    add("--with", dest="partners", action="append", default=[], metavar="PATTERN", help="inputs for a further argument")
+    add(
+        "-p",
+        "--param",
+        action="append",
+        default=[],
+        type=_param,
+        metavar="NAME=VALUE",
+        help="a Python literal, @FILE.npy, or text",
+    )
+    add("--suffix", default=".npy", help="of the outputs: .npy, .zarr, or that of an image")
+    add("--device", help="see `lazyarr devices`")
+    add("--memory-limit", metavar="BYTES", help="for each item, such as 256MiB")
+    add("--scheduler", metavar="ADDRESS", help="of a Dask cluster to run on")
+    add("--no-resume", dest="resume", action="store_false", help="do every item again")
+    add("--stop-on-error", action="store_true", help="stop at the first bad item, and show where it failed")
+    add = command(_script).add_argument
+    add("file", metavar="FILE.py", type=Path)
+    add("arguments", nargs=argparse.REMAINDER, metavar="ARGS")
+    command(_devices)
+    command(_cache).add_argument("--clear", action="store_true", help="delete its contents")
+    return parser
+
+
+def _param(text: str) -> tuple[str, Any]:
+    name, has_value, value = text.partition("=")
+    if not has_value or not name.isidentifier():
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    try:
+        return name, load(value[1:]) if value.startswith("@") else ast.literal_eval(value)
+    except (OSError, ValueError, EOFError, SyntaxError) as error:
+        if value.startswith("@"):
+            raise argparse.ArgumentTypeError(str(error)) from None
+        return name, value
+
+
+def _run(options: argparse.Namespace) -> int:
+    """Apply a function to many files. The status is 1 if any of them failed."""
+    file, _, name = options.function.rpartition(":")
+    if not Path(file).is_file():
+        options.parser.error(f"{options.function!r} is not FILE.py:FUNCTION, with a file that exists")
+    swap_imports(Path(file))
+    names = runpy.run_path(file, run_name="__lazyarr_job__")  # no worker could import it, so it travels whole
+    first, *rest = name.split(".")
+    if first not in names:
+        options.parser.error(f"{file} does not define {first!r}")
+    inputs = options.inputs[0] if len(options.inputs) == 1 else options.inputs
+    logging.getLogger("lazyarr").addHandler(logging.NullHandler())  # the summary names the failures
+    pipeline = None
+    try:
+        with ExitStack() as stack:
+            f, client = reduce(getattr, rest, names[first]), None
+            pipeline = Pipeline(f, dict(options.param), device=options.device, memory_limit=options.memory_limit)
+            if options.scheduler:
+                client = stack.enter_context(
+                    extras.needed("distributed", "dask", "--scheduler").Client(options.scheduler)
+                )
+            on_error = "stop" if options.stop_on_error else "continue"
+            given = (inputs, *options.partners)
+            pipeline.run(given, options.output, client, suffix=options.suffix, resume=options.resume, on_error=on_error)
+    except KeyboardInterrupt:
+        print("lazyarr run: interrupted; the same command goes on from here", file=sys.stderr)
+        return INTERRUPTED
+    except (OSError, ValueError, TypeError, ImportError, RuntimeError, AttributeError) as error:
+        if options.stop_on_error and pipeline and pipeline.summary.failed:
+            raise
+        print(f"lazyarr run: {error}", file=sys.stderr)
+        return REFUSED
+    print(pipeline.summary, file=sys.stderr if pipeline.summary.failed else sys.stdout)
+    return FAILED if pipeline.summary.failed else 0
+
+
+def _script(options: argparse.Namespace) -> int:
+    """Run a Python script unchanged, with its own `import numpy` giving lazyarr."""
+    if not options.file.is_file():
+        options.parser.error(f"there is no file {options.file}")
+    swap_imports(options.file)
+    sys.argv = [str(options.file), *options.arguments]
+    runpy.run_path(str(options.file), run_name="__main__")
+    return 0
+
+
+def _devices(options: argparse.Namespace) -> int:
+    """List the devices, and say why any cannot be used."""
+    for family in registry.names():
+        for number in range(sys.maxsize):
+            name = f"{family}:{number}" if number else family
+            try:
+                print(f"{name:10}{registry.get(name).description}")
+            except (RuntimeError, ValueError, ImportError) as error:
+                if not number:
+                    print(f"{name:10}not available: {error}")
+                break
+    return 0
+
+
+def _cache(options: argparse.Namespace) -> int:
+    """Show the cache of compiled kernels and unfinished reductions."""
+    print(settings.cache_directory())
+    for name in CACHED:
+        folder = settings.cache_directory() / name
+        if options.clear and folder.exists():
+            shutil.rmtree(folder)
+        sizes = [file.stat().st_size for file in folder.glob("*") if file.is_file()]
+        print(f"  {name}: {len(sizes)} files, {format_bytes(sum(sizes))}")
+    return 0

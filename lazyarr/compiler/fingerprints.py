@@ -1,0 +1,126 @@
+"""Text that changes with what a graph, or a Python function, computes; and that is the same in any process."""
+
+from __future__ import annotations
+
+import hashlib
+import pickle
+import sys
+import uuid
+from collections.abc import Iterable
+from functools import lru_cache, partial
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy
+
+from lazyarr.arrays import Array
+from lazyarr.compiler.surroundings import Surroundings, is_users_function, is_users_own
+from lazyarr.elements import export
+from lazyarr.recipes import Recipe, recipe_of
+from lazyarr.scheduler.graph import Node, Scalar
+from lazyarr.scheduler.primitives import Library
+from lazyarr.scheduler.program import Instruction
+from lazyarr.scheduler.window import whole
+from lazyarr.sources import Part, is_streamed
+
+# The objects of these modules hold nothing that a result is computed from.
+_INERT = {"_thread", "threading", "queue", "_queue", "logging", "tqdm"}
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
+
+
+def of_graph(recipe: Recipe, known: dict[Any, object]) -> str:
+    """`known` has what the last graph's functions and arrays came to, and gets this one's.
+
+    A node that it holds cannot be written to.
+    """
+    functions = [
+        dict(each.op.options)["function"]
+        for each in recipe.instructions
+        if isinstance(each.op, Library) and each.op.is_users
+    ]
+    found = {each: known.get(each) or of_code([each.function]) for each in functions}
+    found |= {node: known.get(node) or _of_leaf(node) for node in recipe.leaves.values()}
+    known.clear()
+    known |= found
+    parts = [found[each] for each in (*functions, *recipe.leaves.values())]
+    return digest(_of_structure(tuple(recipe.instructions)), parts)
+
+
+def of_code(roots: Iterable[Any]) -> str:
+    """Of the user's functions, with all that they can reach; a library's count by their names and its version."""
+    return digest(*map(_of_thing, Surroundings(roots, thorough=True).things))
+
+
+@lru_cache(maxsize=16)
+def _of_structure(instructions: tuple[Instruction, ...]) -> str:
+    ops = ["apply" if isinstance(each.op, Library) and each.op.is_users else each.op for each in instructions]
+    return digest(ops, [(each.shape, each.dtype.str, each.args) for each in instructions])
+
+
+def _of_leaf(node: Node) -> object:
+    if not isinstance(node, Scalar):
+        return _of_data(export(node, whole(node.shape)))
+    value: Any = node.value
+    if isinstance(value, Part):
+        return value.source.stamp() or _unknown(), value.boxes
+    return value.tobytes()
+
+
+def _of_data(data: Any) -> object:
+    contents = numpy.ascontiguousarray(data).reshape(-1).view(numpy.uint8).data
+    return data.shape, data.dtype.descr, hashlib.sha256(contents).digest()
+
+
+def _of_thing(thing: Any) -> object:
+    """Without what is inside it, where `Surroundings` goes on to that."""
+    kind = type(thing)
+    if isinstance(thing, Array):
+        node = thing._cell.node
+        return (of_graph(recipe_of([node])[0], {}), thing._layout) if is_streamed(node) else _of_data(thing.numpy())
+    if kind is numpy.ndarray and not thing.dtype.hasobject:
+        return _of_data(thing)
+    if isinstance(thing, int | float | complex | str | bytes | None):
+        return repr(thing)
+    if isinstance(thing, list | tuple | dict):
+        return kind.__name__, len(thing)
+    if isinstance(thing, set | frozenset):
+        return sorted(of_code([each]) for each in thing)
+    if isinstance(thing, FunctionType) and is_users_function(thing):
+        return _of_bytecode(thing.__code__)
+    if isinstance(thing, FunctionType | ModuleType | type):
+        return _name_and_version(thing)
+    is_wrapper = isinstance(thing, MethodType | partial | property | staticmethod | classmethod)
+    is_inert = kind.__module__.partition(".")[0] in _INERT or thing is sys.stdout or thing is sys.stderr
+    if is_wrapper or is_inert or "__wrapped__" in getattr(thing, "__dict__", ()):
+        return None
+    if is_users_own(kind) and all(base is object or is_users_own(base) for base in kind.__mro__):
+        return None
+    try:
+        return hashlib.sha256(pickle.dumps(thing)).digest()
+    except Exception:
+        return _unknown()
+
+
+def _name_and_version(thing: Any) -> object:
+    is_users = not isinstance(thing, FunctionType) and is_users_own(thing)
+    module = thing.__name__ if isinstance(thing, ModuleType) else str(thing.__module__)
+    version = getattr(sys.modules.get(module.partition(".")[0]), "__dict__", {}).get("__version__")
+    return None if is_users else (module, getattr(thing, "__qualname__", None), str(version))
+
+
+def _of_bytecode(code: Any) -> object:
+    """Without its lines, so that a comment changes nothing."""
+    if isinstance(code, frozenset):
+        return sorted(map(repr, code))
+    if not isinstance(code, CodeType):
+        return code
+    arguments = code.co_argcount, code.co_kwonlyargcount, code.co_varnames
+    return code.co_code, code.co_exceptiontable, code.co_names, arguments, list(map(_of_bytecode, code.co_consts))
+
+
+def _unknown() -> str:
+    """It equals nothing, so the work is done again."""
+    return uuid.uuid4().hex

@@ -1,0 +1,1 @@
+"""Arrays in files: `.npy` and Zarr, read and written by parts."""

@@ -1,0 +1,159 @@
+"""`.npy` files. NumPy reads and writes the header; boxes go by plain reads and writes, so no page stays mapped."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy
+from numpy.lib import format
+
+from lazyarr.files import replacing, stamps
+from lazyarr.scheduler.boxes import Box, volume, within
+from lazyarr.scheduler.operations import DType, NDArray
+from lazyarr.scheduler.window import Shape, Window, merged, whole
+from lazyarr.sources import Sink, Source
+
+CALL_BYTES = 1 << 14  # that could be copied in the time of a system call
+BLOCK_BYTES = 1 << 20  # that are read at once, to pick scattered elements from
+MAX_OPEN = 128  # further files are opened for each read, to stay far from the system's limit
+
+_open: weakref.WeakSet[NpySource] = weakref.WeakSet()
+
+
+def _runs(window: Window) -> tuple[Window, int]:
+    """The window as runs of elements that are side by side: where they start, and their length."""
+    shape, strides, offset = window = merged(window)
+    return (Window(shape[:-1], strides[:-1], offset), shape[-1]) if strides[-1:] == (1,) else (window, 1)
+
+
+def _starts(window: Window) -> Iterator[int]:
+    shape, strides, offset = window if window.shape else Window((1,), (1,), window.offset)
+    for index in numpy.ndindex(shape[:-1]):
+        first = offset + sum(at * stride for at, stride in zip(index, strides, strict=False))
+        yield from range(first, first + shape[-1] * strides[-1], strides[-1])
+
+
+def _identity(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class NpySource(Source):
+    """The data in the order of the file. While the file is held open, renaming or deleting it does no harm."""
+
+    def __init__(self, path: Path, status: os.stat_result, mapped: numpy.memmap[Any, Any]) -> None:
+        """`status` is from before the header was read."""
+        self.shape = mapped.shape if mapped.flags.c_contiguous else mapped.shape[::-1]
+        self.dtype, self._is_swapped = mapped.dtype.newbyteorder("="), not mapped.dtype.isnative
+        self._path, self._start, self._identity = path, mapped.offset, _identity(status)
+        self._descriptor: int | None = None
+        stamps.settle(status.st_mtime_ns)
+        if len(_open) < MAX_OPEN:
+            self.outlive(path, None)
+        else:
+            replacing.follow(self, path)
+
+    def outlive(self, old: Path, keepsake: object) -> None:
+        self._descriptor = os.open(old, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._descriptor)
+        _open.add(self)
+
+    def stamp(self) -> object:
+        return str(self._path), self._identity
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_descriptor": None}
+
+    def cost(self, box: Box) -> int:
+        window, itemsize = within(whole(self.shape), box), self.dtype.itemsize
+        return min(
+            window.size * itemsize + _runs(window)[0].size * CALL_BYTES, len(window.span) * itemsize + CALL_BYTES
+        )
+
+    def workspace(self, box: Box) -> int:
+        return 0
+
+    def read(self, box: Box, out: NDArray) -> None:
+        with self._opened() as descriptor:
+            self._read(descriptor, merged(within(whole(self.shape), box)), out.reshape(-1))
+            self._check(descriptor)
+        if self._is_swapped:
+            out.byteswap(inplace=True)
+
+    def _read(self, descriptor: int, window: Window, out: NDArray) -> None:
+        (starts, length), itemsize = _runs(window), self.dtype.itemsize
+        spanned = len(window.span) * itemsize
+        if spanned >= out.nbytes + (starts.size - 1) * CALL_BYTES:
+            for start, run in zip(_starts(starts), out.reshape(-1, length), strict=True):
+                self._fill(descriptor, start, run)
+        elif spanned <= BLOCK_BYTES:
+            block = numpy.empty(len(window.span), self.dtype)
+            self._fill(descriptor, window.offset, block)
+            strides = [stride * itemsize for stride in window.strides]
+            out.reshape(window.shape)[...] = numpy.ndarray(window.shape, self.dtype, block, 0, strides)
+        else:
+            rows, step = out.reshape(window.shape[0], -1), max(1, BLOCK_BYTES // (window.strides[0] * itemsize))
+            for first in range(0, len(rows), step):
+                part = rows[first : first + step]
+                inner = Window(
+                    (len(part), *window.shape[1:]), window.strides, window.offset + first * window.strides[0]
+                )
+                self._read(descriptor, merged(inner), part.reshape(-1))
+
+    def _fill(self, descriptor: int, start: int, out: NDArray) -> None:
+        left, position = out.view(numpy.uint8).data, self._start + start * out.itemsize
+        while left:
+            count = os.preadv(descriptor, [left[: 1 << 30]], position)
+            if not count:
+                raise self._changed()
+            left, position = left[count:], position + count
+
+    @contextmanager
+    def _opened(self) -> Iterator[int]:
+        with replacing.lock:
+            try:
+                descriptor = os.open(self._path, os.O_RDONLY) if self._descriptor is None else os.dup(self._descriptor)
+            except FileNotFoundError:
+                raise ValueError(f"{self._path} has gone since it was loaded") from None
+        try:
+            self._check(descriptor)
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    def _check(self, descriptor: int) -> None:
+        if _identity(os.fstat(descriptor)) != self._identity:
+            raise self._changed()
+
+    def _changed(self) -> ValueError:
+        return ValueError(f"{self._path} has been rewritten since it was loaded; load it again")
+
+
+class NpySink(Sink):
+    """`shape` is in the order of the file."""
+
+    def __init__(self, path: Path, shape: Shape, dtype: DType, is_fortran: bool) -> None:
+        self._path, self.shape, self.dtype = path, shape, dtype
+        header = {"descr": format.dtype_to_descr(dtype), "fortran_order": is_fortran}
+        with path.open("wb") as file:
+            format.write_array_header_1_0(file, header | {"shape": shape[::-1] if is_fortran else shape})
+            self._start = file.tell()
+            file.truncate(self._start + prod(shape) * dtype.itemsize)
+
+    def cost(self, box: Box) -> int:
+        return volume(box) * self.dtype.itemsize + _runs(within(whole(self.shape), box))[0].size * CALL_BYTES
+
+    def workspace(self, box: Box) -> int:
+        return 0
+
+    def write(self, box: Box, data: NDArray) -> None:
+        starts, length = _runs(within(whole(self.shape), box))
+        with self._path.open("rb+") as file:
+            for start, run in zip(_starts(starts), data.reshape(-1, length), strict=True):
+                file.seek(self._start + start * data.itemsize)
+                file.write(run.view(numpy.uint8).data)

@@ -1,0 +1,134 @@
+"""Outputs that appear whole or not at all: each is written in a hidden folder beside its place, and then renamed."""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import os
+import re
+import shutil
+import socket
+import stat
+import tempfile
+import weakref
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+import psutil
+
+from lazyarr.devices.locks import fork_safe_lock, uninterrupted
+
+_HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
+_DRAFTS = re.compile(rf"\.lazyarr-{_HOST}-(\d+)-\w+\.partial")
+_AT_CWD, _EXCHANGE = -100, 2  # for Linux's renameat2
+
+
+class Reader(Protocol):
+    def outlive(self, old: Path, keepsake: object) -> None:
+        """Its file is about to be at `old`, for as long as anything holds the keepsake."""
+
+
+_readers: dict[Path, weakref.WeakSet[Reader]] = {}
+lock = fork_safe_lock()  # held while an output takes its place
+
+
+def follow(reader: Reader, path: Path) -> None:
+    """Keep what the reader reads, if `publish` replaces it. The path has no links."""
+    with lock:
+        _readers.setdefault(path, weakref.WeakSet()).add(reader)
+    weakref.finalize(reader, _forget, path)
+
+
+def _forget(path: Path) -> None:
+    with lock:
+        if not list(_readers.get(path, ())):
+            _readers.pop(path, None)
+
+
+def _hidden_folder(home: Path) -> Path:
+    try:
+        return Path(tempfile.mkdtemp(".partial", f".lazyarr-{_HOST}-{os.getpid()}-", home))
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(home)) from None
+
+
+@contextmanager
+def drafts(home: Path) -> Iterator[Path]:
+    """A folder for what is to be published in `home`. Whatever is left in it is deleted."""
+    folder = _hidden_folder(home)
+    try:
+        yield folder
+    finally:
+        with uninterrupted():
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def sweep(home: Path) -> None:
+    """Delete the drafts that killed processes of this machine have left in a folder."""
+    for name in os.listdir(home):
+        if (match := _DRAFTS.fullmatch(name)) and not psutil.pid_exists(int(match[1])):
+            shutil.rmtree(home / name, ignore_errors=True)
+
+
+def check_replaceable(path: Path, by_folder: bool) -> None:
+    if path.exists() and path.is_dir() != by_folder:
+        raise FileExistsError(errno.EEXIST, f"a {'file' if by_folder else 'folder'} is in the way", str(path))
+    if path.is_dir() and any(path.iterdir()) and not is_zarr_array(path):
+        raise FileExistsError(errno.EEXIST, "this folder is not a Zarr array, and so is not replaced", str(path))
+    if path.exists() and not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
+
+
+def is_zarr_array(path: Path) -> bool:
+    metadata = path / "zarr.json"
+    is_third = metadata.is_file() and re.search(rb'"node_type"\s*:\s*"array"', metadata.read_bytes())
+    return bool(is_third) or (path / ".zarray").is_file()
+
+
+def publish(draft: Path, path: Path) -> None:
+    """Put a file or a Zarr folder in its place. Arrays that were loaded from there keep their values."""
+    check_replaceable(path, draft.is_dir())
+    if not path.exists():
+        os.replace(draft, path)
+        return
+    if draft.is_file():  # so that a power cut cannot take both the old and the new
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+    draft.chmod(stat.S_IMODE(path.stat().st_mode))
+    with lock, uninterrupted():
+        readers = list(_readers.pop(path, ()))
+        if draft.is_file():
+            for reader in readers:
+                reader.outlive(path, None)
+            os.replace(draft, path)
+            return
+        keepsake = _Keepsake(path)
+        _exchange(draft, path, keepsake.path)
+        for reader in readers:
+            reader.outlive(keepsake.path, keepsake)
+
+
+class _Keepsake:
+    def __init__(self, replaced: Path) -> None:
+        self.path = _hidden_folder(replaced.parent) / replaced.name
+        weakref.finalize(self, _discard, self.path.parent, os.getpid())
+
+
+def _discard(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # and not a forked child
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _exchange(new: Path, path: Path, old: Path) -> None:
+    """A folder cannot be renamed over another. Where they cannot be swapped either, the path is empty for a moment."""
+    swap = getattr(ctypes.CDLL(None), "renameat2", None) if os.name == "posix" else None
+    if swap and swap(_AT_CWD, os.fsencode(new), _AT_CWD, os.fsencode(path), _EXCHANGE) == 0:
+        os.replace(new, old)
+        return
+    aside = path.with_name(f"{path.name}.old-{os.getpid()}")  # in sight, and never swept, if this is killed
+    os.replace(path, aside)
+    os.replace(new, path)
+    os.replace(aside, old)

@@ -1,0 +1,36 @@
+"""Runs the user's files as they are, but with their own `import numpy` giving lazyarr."""
+
+from __future__ import annotations
+
+import builtins
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from lazyarr.scheduler.origin import is_users_file
+
+_plain_import = builtins.__import__
+
+
+def swap_imports(script: Path) -> None:
+    """For the script and the modules in its folder. Installed packages keep NumPy, even if they lie there."""
+    home = script.resolve().parent
+
+    def is_own(names: Mapping[str, Any]) -> bool:
+        file = names.get("__file__")
+        if not isinstance(file, str) or str(names.get("__name__")).partition(".")[0] == "lazyarr":
+            return False
+        path = Path(file).resolve()
+        return path == script.resolve() or (is_users_file(file) and path.is_relative_to(home))
+
+    def swapping(
+        name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] | None = (), level: int = 0
+    ) -> ModuleType:
+        if not level and name.partition(".")[0] == "numpy" and "._" not in name and is_own(globals or {}):
+            name = "lazyarr" + name.removeprefix("numpy")
+        return _plain_import(name, globals, locals, fromlist, level)
+
+    builtins.__import__ = swapping
+    sys.path.insert(0, str(home))

@@ -1,0 +1,100 @@
+"""Arrays that lie outside memory. In a graph, such a value is a library step that reads a part of its source."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from math import prod
+from typing import Any, ClassVar, cast
+
+import numpy
+
+from lazyarr.scheduler.boxes import Box, all_of, extents, leading_axis
+from lazyarr.scheduler.graph import Node, Scalar, ancestry
+from lazyarr.scheduler.operations import DType, NDArray
+from lazyarr.scheduler.origin import Origin
+from lazyarr.scheduler.primitives import Library
+from lazyarr.scheduler.window import Shape
+
+READ = Library("read")
+
+
+class Store(ABC):
+    """An array that is read or written by boxes. Several threads may use one at once, and a copy from pickle too."""
+
+    shape: Shape
+    dtype: DType
+    chunks: Shape | None = None  # if it is kept in blocks, each of which is read or written whole
+
+    def cost(self, box: Box) -> int:
+        """Of moving a box, in bytes."""
+        grain = self.chunks or (1,) * len(box)
+        touched = (min(len(each), each[-1] // n - each[0] // n + 1) * n for each, n in zip(box, grain, strict=True))
+        return prod(touched) * self.dtype.itemsize
+
+    def workspace(self, box: Box) -> int:
+        """The bytes that moving a box takes, beside the box itself."""
+        return 2 * self.cost(box)
+
+
+class Source(Store):
+    def stamp(self) -> object:
+        """What changes whenever its contents do, if there is such a thing."""
+        return None
+
+    @abstractmethod
+    def read(self, box: Box, out: NDArray) -> None:
+        """Raises a `ValueError` that names the source, if that has changed or is damaged."""
+
+
+class Sink(Store):
+    @abstractmethod
+    def write(self, box: Box, data: NDArray) -> None:
+        """The box has no steps. Writing it again changes nothing."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """Boxes of a source, joined along its leading axis. It is a plan's scalar, so plans serve any part of any file."""
+
+    source: Source
+    boxes: tuple[Box, ...]
+
+    dtype: ClassVar[DType] = numpy.dtype(object)
+    any_made: ClassVar[bool] = False  # until then, no graph is searched for one
+
+    def __post_init__(self) -> None:
+        Part.any_made = True
+
+    @property
+    def shape(self) -> Shape:
+        shape, axis = extents(self.boxes[0]), leading_axis(self.source.shape)
+        return shape and (*shape[:axis], sum(len(box[axis]) for box in self.boxes), *shape[axis + 1 :])
+
+    def read(self, out: NDArray) -> None:
+        axis, start = leading_axis(self.source.shape), 0
+        for box in self.boxes:
+            self.source.read(box, out[(slice(None),) * axis + (slice(start, start := start + len(box[axis])),)])
+
+
+def source_node(source: Source, origin: Origin) -> Node:
+    """The source has axes and elements."""
+    return Node(READ, (slot(Part(source, (all_of(source.shape),))),), source.shape, source.dtype, origin)
+
+
+def slot(part: Part) -> Scalar:
+    return Scalar(cast(Any, part))
+
+
+def part_of(node: Node) -> Part:
+    """What a `READ` node reads."""
+    return cast(Part, cast(Scalar, node.parents[0]).value)
+
+
+def has_reads(nodes: list[Node]) -> bool:
+    return Part.any_made and any(node.op is READ for node in nodes)
+
+
+def is_streamed(node: Node) -> bool:
+    """Whether the value is still to be computed from a source."""
+    return Part.any_made and has_reads(ancestry([node]))

@@ -1,0 +1,422 @@
+"""`Pipeline`, alone and on a cluster, and the command line."""
+
+import json
+import os
+import runpy
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import imageio.v3 as iio
+import numpy as np
+import psutil
+import pytest
+import zarr
+from support import counting, output_of, sample
+
+import lazyarr as la
+
+GAIN = 2
+JOURNAL = ".lazyarr-record.jsonl"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def inputs(*names, shape=(6, 5)):
+    arrays = {name: sample(shape, seed=seed) for seed, name in enumerate(names)}
+    for name, data in arrays.items():
+        Path("in", name).parent.mkdir(parents=True, exist_ok=True)
+        np.save(f"in/{name}.npy", data)
+    return arrays
+
+
+def outputs(home="out"):
+    return {path.relative_to(home).with_suffix("").as_posix(): np.load(path) for path in Path(home).rglob("*.npy")}
+
+
+def assert_outputs(want, home="out"):
+    np.testing.assert_equal(outputs(home), want)
+
+
+def gained(x):
+    return x * GAIN
+
+
+# Batches.
+
+
+def test_map_keeps_order_over_a_refilled_buffer_of_changing_size():
+    buffer, children = np.empty((9, 4)), psutil.Process().children()
+
+    def batches():
+        for count in range(30):
+            buffer[...] = count
+            yield buffer[: 1 + count % 9]
+
+    for count, result in enumerate(la.Pipeline(lambda x, add: x.sum(1) + add, {"add": 1}).map(batches())):
+        assert type(result) is np.ndarray
+        assert result.tolist() == [4 * count + 1] * (1 + count % 9)
+    assert count == 29
+    assert psutil.Process().children() == children
+
+
+def test_map_works_ahead_by_a_bounded_amount_and_stops_when_closed():
+    taken, threads = [], threading.active_count()
+    results = la.Pipeline(lambda x, y: {"s": x + y}).map((la.ones(2), taken.append(k) or k) for k in range(10**9))
+    assert next(results)["s"].evaluated
+    deadline = time.monotonic() + 30
+    while len(taken) < 3 and time.monotonic() < deadline:
+        time.sleep(0.01)
+    time.sleep(0.2)
+    assert 3 <= len(taken) <= 6
+    results.close()
+    while any("prefetch" in each.name for each in threading.enumerate()) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert threading.active_count() <= threads + 2
+    assert len(taken) <= 8
+
+
+def test_map_raises_at_the_bad_batch():
+    results = la.Pipeline(lambda x: x.reshape(2)).map([np.ones(2), np.ones(3)])
+    assert next(results).tolist() == [1, 1]
+    with pytest.raises(ValueError, match="reshape"):
+        next(results)
+
+
+# Files.
+
+
+def test_run_mirrors_subfolders_and_reads_npy_zarr_and_images(any_kernels):
+    want = inputs("a", "é [1] b.c", "deep/er/a")
+    want["z"], want["deep/i"] = sample((6, 5)), sample((6, 5)).astype("uint8")
+    zarr.create_array("in/z.zarr", data=want["z"])
+    iio.imwrite("in/deep/i.png", want["deep/i"])
+    with counting() as counts:
+        summary = la.Pipeline(gained).run("in", "out")
+    assert (sorted(summary.done), summary.skipped, summary.failed) == (sorted(want), [], {})
+    assert_outputs({name: data * 2 for name, data in want.items()})
+    assert counts.kernels_launched == 5
+    assert la.Pipeline(gained).run("in/**/*.npy", "out").skipped == ["a", "deep/er/a", "é [1] b.c"]
+
+
+def test_a_folder_may_have_brackets_and_hold_the_output():
+    want = inputs("[2024]/a", "[2024]/b")
+    for _ in range(2):
+        la.Pipeline(gained).run("in/[2024]/**/*.npy", "in/[2024]/out")
+        assert_outputs({name[-1]: data * 2 for name, data in want.items()}, "in/[2024]/out")
+
+
+@pytest.mark.parametrize(
+    "paired",
+    [
+        ("in/img_*.npy", "in/masks/*_m.npy"),
+        {"mask": "in/masks/*_m.npy", "x": "in/img_*.npy"},
+        [(f"in/img_{k}.npy", f"in/masks/{k}_m.npy") for k in (1, 10)],
+    ],
+)
+def test_pairs_a_dict_result_the_name_and_params(paired):
+    data = inputs("img_1", "img_10", "masks/1_m", "masks/10_m")
+
+    def f(x, mask, name, flat):
+        flat += 1
+        return {"masked": x * mask + flat, "length": len(name)}
+
+    la.Pipeline(f).run(paired, "out", params={"flat": np.ones(5)})
+    names = {k: f"{k}_m" if isinstance(paired, dict) else f"img_{k}" for k in (1, 10)}
+    want = {f"masked/{name}": data[f"img_{k}"] * data[f"masks/{k}_m"] + 2 for k, name in names.items()}
+    assert_outputs(want | {f"length/{name}": len(name) for name in names.values()})
+
+
+def test_a_reader_a_writer_and_other_suffixes():
+    Path("in").mkdir()
+    np.savetxt("in/a.txt", data := abs(sample((6, 5))))
+    read = []
+
+    def reader(path):
+        read.append(path)
+        return np.loadtxt(path)
+
+    def run(**options):
+        return la.Pipeline(lambda x: x.astype("uint8")).run("in/*.txt", "out", reader=reader, **options)
+
+    for _ in range(3):
+        run(writer=lambda path, x: np.savetxt(path.with_suffix(".csv"), x))
+    assert len(read) == 1
+    assert run(suffix=".png").done == run(suffix=".zarr").done == ["a"]
+    for got in (np.loadtxt("out/a.csv"), iio.imread("out/a.png"), zarr.open_array("out/a.zarr")[...]):
+        np.testing.assert_array_equal(got, data)
+
+
+def test_an_item_larger_than_the_limit_is_cut():
+    data = inputs("a", shape=(2000, 50))["a"]
+    with counting() as counts:
+        la.Pipeline(lambda x: x - x.max(0), memory_limit="100KiB").run("in/*.npy", "out")
+    assert_outputs({"a": data - data.max(0)})
+    assert counts.kernels_launched > 16
+
+
+@pytest.mark.parametrize("looks", [False, True], ids=["graph", "code"])
+def test_an_item_is_redone_when_anything_that_it_depends_on_has_changed(looks, monkeypatch):
+    data, table, params = inputs("a", "b", "c"), np.zeros(5), {"shift": 0, "flat": np.zeros(5)}
+
+    def f(x, shift, flat):
+        sign = 1 if not looks or x.max() > 0 else -1
+        return la.apply(helper, gained(x)) * sign + table + shift + flat
+
+    def helper(x):
+        return x
+
+    def redone():
+        summary = la.Pipeline(f).run("in/*.npy", "out", params=params)
+        assert_outputs({name: helper(x * GAIN) + table + params["shift"] + params["flat"] for name, x in data.items()})
+        return "".join(summary.done)
+
+    assert [redone(), redone()] == ["abc", ""]
+    np.save("in/b.npy", data["b"].__iadd__(1))
+    assert redone() == "b"
+    os.remove("out/c.npy")
+    np.save("out/a.npy", data["a"])
+    assert redone() == "ac"
+    for change in (
+        lambda: monkeypatch.setitem(globals(), "GAIN", 3),
+        lambda: table.__setitem__(2, 1),
+        lambda: params.update(shift=1),
+        lambda: params["flat"].__iadd__(1),
+        lambda: setattr(helper, "__code__", (lambda x: -x).__code__),
+    ):
+        change()
+        assert [redone(), redone()] == ["abc", ""]
+    assert la.Pipeline(f).run("in/*.npy", "out", params=params, resume=False).skipped == []
+
+
+def test_a_file_that_the_function_loads_counts_too():
+    data = inputs("a")["a"]
+    for flat, done in [(1, ["a"]), (None, []), (2, ["a"])]:
+        flat and np.save("flat.npy", np.full(5, flat))
+        assert la.Pipeline(lambda x: x + la.load("flat.npy")).run("in", "out").done == done
+    assert_outputs({"a": data + 2})
+
+
+def test_a_bad_item_is_named_and_the_others_go_on(caplog):
+    want = inputs("a", "d")
+    Path("in/b.npy").write_bytes(Path("in/a.npy").read_bytes()[:-9])
+    np.save("in/c.npy", np.array([{}]))
+    Path("in/e.png").write_text("no image")
+    np.save("in/f.npy", np.ones(3))
+    pipeline = la.Pipeline(lambda x: x + la.zeros(5))
+    summary = pipeline.run("in/*", "out")
+    assert list(summary.failed) == ["b", "c", "e", "f"]
+    for name, cause in zip("bcef", ["b.npy: it is truncated", "c.npy", "e.png", "broadcast"], strict=True):
+        assert cause in summary.failed[name]
+        assert f"{name} failed" in caplog.text
+    assert_outputs(want)
+    with pytest.raises(ValueError, match="item 'b'"):
+        pipeline.run("in/*", "out", on_error="stop")
+
+
+def test_what_is_refused_up_front():
+    inputs("a", "b")
+    iio.imwrite("in/a.png", np.zeros((3, 3), "uint8"))
+    for given, output, options, error, text in [
+        ("in/*", "out", {}, ValueError, r"a\.npy and .*a\.png would share"),
+        ("in/*.tif", "out", {}, FileNotFoundError, r"no file matches in/\*\.tif"),
+        ("in/*.npy", "in", {}, ValueError, "would replace an input"),
+        ("in/*.npy", "out", {"params": {"gian": 1}}, TypeError, "gian"),
+        ("in/*.npy", "out", {"client": "localhost"}, TypeError, "distributed.Client"),
+        ((["in/a.npy"], ["in/a.npy", "in/b.npy"]), "out", {}, ValueError, "one length"),
+    ]:
+        with pytest.raises(error, match=text):
+            la.Pipeline(gained).run(given, output, **options)
+    assert not Path("out").exists()
+    assert "no partner" in la.Pipeline(la.add).run(("in/*.npy", "in/*.png"), "out").failed["b"]
+
+
+def test_the_record_has_a_version_and_survives_a_torn_line():
+    inputs("a", "b")
+    la.Pipeline(gained).run("in", "out")
+    lines = Path("out", JOURNAL).read_text().splitlines()
+    assert json.loads(lines[0])["format"] == 1
+    Path("out", JOURNAL).write_text("\n".join([*lines[:2], lines[2][:30]]))
+    assert [len(la.Pipeline(gained).run("in", "out").done) for _ in range(2)] == [1, 0]
+    Path("out", JOURNAL).write_text('{"format": 2}\n')
+    with pytest.raises(ValueError, match="format 2"):
+        la.Pipeline(gained).run("in", "out")
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("call", ["run('in', 'out')", "reduce('in', np.add).sum()"])
+def test_a_killed_run_resumes_in_another_process(number, call, python):
+    want = inputs(*(f"{k:02}" for k in range(30)))
+    script = f"""
+        import os, time
+        def reader(path):
+            if path.stem == "20" and "STOP" in os.environ:
+                time.sleep(1)
+                os.kill(os.getpid(), {int(number)})
+                time.sleep(5)
+            return np.load(path)
+        pipeline = la.Pipeline(lambda x: x * 2)
+        result = pipeline.{call.replace(")", ", reader=reader)", 1)}
+        print(len(pipeline.summary.skipped), len(pipeline.summary.done), result)
+    """
+    first = python(script, STOP="1")
+    first.communicate(timeout=120)
+    assert first.returncode == -number
+    skipped, done, result, *_ = output_of(python(script))
+    assert 0 < int(skipped) <= 20 == int(skipped) + int(done) - 10
+    if "run" in call:
+        assert_outputs({name: data * 2 for name, data in want.items()})
+        assert [path.name for path in Path("out").glob(".*")] == [JOURNAL]
+    else:
+        assert float(result) == 2 * sum(want.values()).sum()
+
+
+def test_reduce_folds_in_order_and_starts_again_when_a_part_changes():
+    data = inputs("a", "b", "d")
+    Path("in/c.npy").write_text("not yet")
+    pipeline = la.Pipeline(lambda x, name: {name: (x.sum(), x.max(0))})
+
+    def check(skipped):
+        table = pipeline.reduce("in", lambda so_far, row: so_far | row, initial={}, state="table.npz")
+        assert list(table) == sorted(data)
+        np.testing.assert_equal(table, {name: (x.sum(), x.max(0)) for name, x in data.items()})
+        assert "".join(pipeline.summary.skipped) == skipped
+
+    check("")
+    check("abd")
+    assert list(pipeline.summary.failed) == ["c"]
+    for name, skipped in [("c", ""), ("e", "abcd"), ("a", "")]:
+        np.save(f"in/{name}.npy", data.setdefault(name, sample((6, 5), seed=9)).__iadd__(1))
+        check(skipped)
+
+
+# A cluster.
+
+
+@pytest.fixture
+def client(settings):
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None, "silence_logs": 50}
+    with distributed.LocalCluster(2, threads_per_worker=1, **options) as cluster, distributed.Client(cluster) as client:
+        yield client
+
+
+def test_a_cluster_saves_runs_and_reduces_though_workers_are_killed(client, tmp_path):
+    def kill_once(name):
+        mark, home = tmp_path / name, os.getpid()
+
+        def kill(x):
+            if os.getpid() != home and not mark.exists():
+                mark.touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return x
+
+        return kill
+
+    class Dying:
+        shape, dtype, kill = (4000, 1), np.dtype(float), staticmethod(kill_once("save"))
+
+        def __getitem__(self, key):
+            return (self.kill if key[0].start > 2000 else np.asarray)(np.ones(self.shape)[key])
+
+    np.save("x.npy", data := sample((4000, 50)))
+    x = la.load("x.npy")
+    y = (x - x.mean(0)) / x.std(0) * la.from_array(Dying())[:, :1]
+    with counting() as counts:
+        la.save(["y.npy", "y.zarr"], [y, y], "250KB", client, chunks=(30, 25), shards=(90, 50))
+    assert not counts.kernels_launched
+    for got in (np.load("y.npy"), zarr.open_array("y.zarr")[...]):
+        np.testing.assert_allclose(got, (data - data.mean(0)) / data.std(0), atol=1e-12)
+
+    want, kill = inputs(*"abcdefgh"), kill_once("run")
+    Path("in/bad.npy").write_text("bad")
+    pipeline = la.Pipeline(lambda x, name: (kill(x) if name == "e" else x) * 2)
+    summary = pipeline.run("in", "out", client)
+    assert (summary.done, list(summary.failed)) == (list(want), ["bad"])
+    assert_outputs({name: x * 2 for name, x in want.items()})
+    assert pipeline.run("in", "out").skipped == list(want)
+    assert (tmp_path / "save").exists() and (tmp_path / "run").exists()
+    np.testing.assert_array_equal(pipeline.reduce("in/?.npy", np.add, client), 2 * sum(want.values()))
+
+    threads = la.Pipeline(lambda x: la.devices.settings.thread_count()).reduce("in/?.npy", max, client)
+    assert threads == max(1, min(2, la.devices.settings.core_count() // 2))
+    Path("job.py").write_text("import numpy as np\ndef f(x): return np.negative(x)\n")
+    command("run", "job.py:f", "in/?.npy", "-o", "cli", "--scheduler", client.scheduler.address)
+    assert_outputs({name: -x for name, x in want.items()}, "cli")
+
+
+# The command line.
+
+
+def command(*arguments, status=0):
+    program = Path(sys.executable).with_name("lazyarr")
+    done = subprocess.run([program, *arguments], capture_output=True, text=True, timeout=120)
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done.stdout + done.stderr
+
+
+def test_the_command_runs_a_job_and_resumes_until_its_helper_changes():
+    want = inputs("a", "b")
+    np.save("flat.npy", np.ones(5))
+    Path("job.py").write_text(
+        "def f(x, gain, flat, mode):\n import helper\n return helper.g(x) * gain + flat + len(mode)"
+    )
+    arguments = (
+        "run job.py:f in/*.npy -o out -p gain=0.5 -p flat=@flat.npy -p mode=on --device numpy --memory-limit 1MiB"
+    )
+    for comment, add, said in [("", 0, "2 done"), ("# comment", 0, "2 skipped"), ("", 10, "2 done")]:
+        Path("helper.py").write_text(f"{comment}\nimport numpy\ndef g(x): return numpy.unique(x) [:5] + {add}")
+        assert said in command(*arguments.split())
+        assert_outputs({name: (np.unique(x)[:5] + add) * 0.5 + 3 for name, x in want.items()})
+    Path("in/c.npy").write_text("bad")
+    assert "c: ValueError" in command(*arguments.split(), status=1)
+    assert "no file matches" in command("run", "job.py:f", "none/*", "-o", "out", status=2)
+    assert "does not define 'g'" in command("run", "job.py:g", "in", "-o", "out", status=2)
+
+
+def test_a_script_and_its_modules_get_lazyarr_and_libraries_keep_numpy():
+    Path("own.py").write_text("import numpy.linalg\nfrom numpy.fft import fft")
+    script = """
+import sys, numpy as np, own, scipy.special
+from numpy import ones
+print(type(ones(3)).__name__, np.__name__, own.numpy.__name__, own.fft.__module__, sys.modules["numpy"].__name__)
+print(scipy.special.gamma(np.arange(3.0, 5.0)).tolist(), __name__, *sys.argv)
+sys.exit(3)
+"""
+    Path("old.py").write_text(script)
+    said = command("script", "old.py", "-o", "x", "--help", status=3)
+    assert said == "Array lazyarr lazyarr lazyarr.fft numpy\n[2.0, 6.0] __main__ old.py -o x --help\n"
+
+
+def test_the_commands_for_devices_and_the_cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("LAZYARR_CACHE_DIR", str(tmp_path))
+    (tmp_path / "kernels").mkdir()
+    (tmp_path / "kernels" / "a.kernel").write_text("code")
+    assert [line.split()[0] for line in command("devices").splitlines()][:3] == ["cpu", "numpy", "opencl"]
+    assert "kernels: 1 files, 4 B" in command("cache")
+    assert "kernels: 0 files" in command("cache", "--clear")
+
+
+def test_a_terminal_gets_a_progress_bar():
+    inputs("a", "b")
+    script = "import pty, sys; pty.spawn([sys.executable, '-c', sys.argv[1]])"
+    run = "import termios, lazyarr as la; termios.tcsetwinsize(2, (24, 80)); la.Pipeline(abs).run('in', 'out')"
+    shown = subprocess.run(
+        [sys.executable, "-c", script, run], stdin=subprocess.DEVNULL, capture_output=True, timeout=120
+    )
+    assert b"2/2" in shown.stdout
+
+
+def test_the_examples(default_mode, capsys):
+    examples = Path(__file__).parents[1] / "examples"
+    runpy.run_path(examples / "album.py")["main"](["--output", "album"])
+    assert len(list(Path("album").glob("*.png"))) > 2
+    runpy.run_path(examples / "standardise.py")["main"](["--rows", "20000", "--memory-limit", "16MiB"])
+    assert "0 failed" in capsys.readouterr().out
