@@ -66,6 +66,10 @@ class Device(ABC):
         """
         raise TypeError(f"{type(self).__name__} runs no kernels")
 
+    def runner(self, launch: Launch) -> Callable[[Frame], None]:
+        """For a launch that is to run many times. A device may work out ahead what does not depend on the frame."""
+        return lambda frame: self.prepare(launch, frame)()
+
     # For a device with memory of its own. `data` and `out` are arrays of bytes, and not empty.
 
     def upload(self, buffer: Any, offset: int, data: NDArray) -> None:

@@ -2,33 +2,31 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any
 
 import numpy
 
 from lazyarr.devices.pool import Pool
 from lazyarr.scheduler.operations import DType, NDArray
-from lazyarr.scheduler.window import Window
+from lazyarr.scheduler.window import Shape, Window
 
 SMALLEST = 1 << 16  # below this, malloc reuses memory well enough
 ALIGNMENT = 64
+
+# In NumPy's C interface, an array's first field is the address of its data. `ctypes.data` takes ten times as long.
+_DATA_FIELD, _word_at = object.__basicsize__, ctypes.c_size_t.from_address
 
 
 class HostBuffer:
     """Bytes in host memory. A `borrowed` buffer is the user's, and is never written or pooled."""
 
-    __slots__ = ("_address", "block", "borrowed")
+    __slots__ = ("address", "block", "borrowed")
 
     def __init__(self, block: NDArray, borrowed: bool = False) -> None:
         self.block = block
         self.borrowed = borrowed
-        self._address = 0
-
-    @property
-    def address(self) -> int:
-        if not self._address:
-            self._address = self.block.ctypes.data
-        return self._address
+        self.address = _word_at(id(block) + _DATA_FIELD).value
 
     def view(self, dtype: DType, window: Window) -> NDArray:
         """A writable array for the engine's own use. It does not keep the memory out of the pool."""
@@ -38,11 +36,12 @@ class HostBuffer:
 
     def export(self, dtype: DType, window: Window) -> NDArray:
         """A read-only array for the user. While it lives, the buffer is neither overwritten nor pooled."""
-        return numpy.asarray(_Export(self, self.view(dtype, window).__array_interface__))
+        interface = self.view(dtype, window).__array_interface__
+        return numpy.asarray(_Export(self, interface | {"data": (interface["data"][0], True)}))
 
-    def release(self, dtype: DType, window: Window) -> NDArray:
+    def release(self, dtype: DType, shape: Shape) -> NDArray:
         """A writable array for the user, of a buffer that the engine has done with."""
-        return self.view(dtype, window)
+        return numpy.ndarray(shape, dtype, self.block)
 
 
 def _new_block(nbytes: int) -> NDArray:
@@ -63,14 +62,15 @@ class _PooledBuffer(HostBuffer):
     def __del__(self, give: Any = POOL.give) -> None:  # bound early: globals may be gone at exit
         give(self.block)
 
-    def release(self, dtype: DType, window: Window) -> NDArray:
-        return numpy.asarray(_Export(self, self.view(dtype, window).__array_interface__, read_only=False))
+    def release(self, dtype: DType, shape: Shape) -> NDArray:
+        interface = {"version": 3, "shape": shape, "typestr": dtype.str, "data": (self.address, False)}
+        return numpy.asarray(_Export(self, interface))
 
 
 class _Export:
-    def __init__(self, buffer: HostBuffer, interface: dict[str, Any], read_only: bool = True) -> None:
+    def __init__(self, buffer: HostBuffer, interface: dict[str, Any]) -> None:
         self.buffer = buffer
-        self.__array_interface__ = interface | {"data": (interface["data"][0], read_only)}
+        self.__array_interface__ = interface
 
 
 def allocate(nbytes: int) -> HostBuffer:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from functools import partial
@@ -50,29 +51,47 @@ def execute(plan: Plan, devices: Mapping[str, Device], slots: Slots, count_host_
         device.finish()
 
 
-def execute_at_once(plan: Plan, device: Device, frame: Frame) -> None:
-    """`execute` with less to do: the plan is in one memory, and overwrites no input. A failure leaves nothing."""
-    buffers, launched = frame.buffers, 0
-    for step in plan.steps:
-        memory = step.memory
-        for value, nbytes, replaces in memory.placements:
-            buffers[value] = device.allocate(nbytes) if replaces is None else buffers[replaces]
-        for copy in memory.copies_before:
-            device.copy(copy, frame)
-        if step.kind == "kernel":
-            device.prepare(step.work, frame)()  # type: ignore[arg-type]
-            launched += 1
-        else:
-            device.call(step.work, frame)  # type: ignore[arg-type]
-            count("host_steps", step.kind == "host")
-        for copy in memory.copies_after:
-            device.copy(copy, frame)
-        for _, _, replaces in memory.placements:
-            if replaces is not None:
-                buffers.pop(replaces, None)
-        for value in memory.releases:
-            del buffers[value]
-    count("kernels_launched", launched)
+def repeated(plan: Plan, device: Device) -> Callable[[Frame], None]:
+    """`execute` with less to do each time, for a plan in one memory that overwrites no input and has no movable view.
+
+    It leaves the results in the frame; and after a failure, nothing of use.
+    """
+    steps = [(step.memory.placements, _work(step, device), _freed(step)) for step in plan.steps]
+    kinds, allocate = Counter[str](step.kind for step in plan.steps), device.allocate
+    counts = [
+        (name, kinds[kind]) for kind, name in (("kernel", "kernels_launched"), ("host", "host_steps")) if kinds[kind]
+    ]
+
+    def run(frame: Frame) -> None:
+        buffers = frame.buffers
+        for placements, work, freed in steps:
+            for value, nbytes, replaces in placements:
+                buffers[value] = allocate(nbytes) if replaces is None else buffers[replaces]
+            work(frame)
+            for value in freed:
+                del buffers[value]
+        for name, amount in counts:
+            count(name, amount)
+
+    return run
+
+
+def _work(step: Step, device: Device) -> Callable[[Frame], None]:
+    memory, is_kernel = step.memory, step.kind == "kernel"
+    work = device.runner(cast("Launch", step.work)) if is_kernel else partial(device.call, cast("Call", step.work))
+    before, after = (
+        [partial(device.copy, copy) for copy in each] for each in (memory.copies_before, memory.copies_after)
+    )
+
+    def with_copies(frame: Frame) -> None:
+        for part in (*before, work, *after):
+            part(frame)
+
+    return with_copies if before or after else work
+
+
+def _freed(step: Step) -> list[int]:
+    return [each.replaces for each in step.memory.placements if each.replaces is not None] + step.memory.releases
 
 
 def _transfer(transfer: Transfer, plan: Plan, slots: Slots) -> None:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
-from functools import partial
+from contextlib import suppress
 from typing import Any
 
 import numpy
@@ -69,13 +68,20 @@ def _repeats(count: Array, other: object) -> bool:
 
 def scalar(number: complex, dtype: DType, name: str) -> numpy.generic:
     """A Python number in a dtype. A float may round to infinity; an integer must fit."""
+    value: numpy.generic
     try:
-        fits = type(number) is not complex and abs(number) <= _FITS_EVERY_FLOAT
-        with nullcontext() if fits else numpy.errstate(all="ignore"):
-            value: numpy.generic = dtype.type(number)
+        if type(number) is not complex and abs(number) <= _FITS_EVERY_FLOAT:
+            value = dtype.type(number)
+        else:
+            with numpy.errstate(all="ignore"):
+                value = dtype.type(number)
     except OverflowError as error:
         raise arguments.renamed(error, name) from None
     return value
+
+
+def _converter(dtype: DType, name: str) -> Callable[[Any], numpy.generic]:
+    return numpy.float64 if dtype == numpy.float64 else lambda number: scalar(number, dtype, name)
 
 
 # For operands that need no cast: the primitive, the result's dtype, and the type and range of a number beside them.
@@ -252,7 +258,7 @@ class Ufunc:
             if type(x) is Number and ((isinstance(self, Power) and place) or overflows(x.value, dtypes[place])):
                 x.pin()
             elif type(x) is Number:
-                operands[place] = x.as_array(partial(scalar, dtype=dtypes[place], name=self.__name__))
+                operands[place] = x.as_array(_converter(dtypes[place], self.__name__))
         return operands, dtypes
 
     def _record(self, operands: list[Operand], dtypes: Signature, origin: Origin, row: str | None = None) -> Array:

@@ -14,7 +14,7 @@ from lazyarr.devices.executor import Slots, execute
 from lazyarr.devices.locks import at_fork, uninterrupted
 from lazyarr.routing import Request, Route
 from lazyarr.scheduler.graph import HOT, Node, Scalar
-from lazyarr.scheduler.origin import site
+from lazyarr.scheduler.origin import Origin, site
 from lazyarr.scheduler.primitives import INPUT, Choice, View
 from lazyarr.scheduler.program import HOST
 from lazyarr.scheduler.table import format_bytes
@@ -155,7 +155,7 @@ def _attempt(request: Request, memory_limit: int | None, may_cut: bool) -> Excep
         if route.tiny or (request.device == "cpu" and route.small):
             _heat(nodes)
     except DataError as failure:
-        return blamed(nodes[failure.value], failure.error)
+        return blamed(nodes[failure.value].origin, nodes[failure.value].label, failure.error)
     finally:
         if claim:
             with graph_lock:
@@ -221,10 +221,10 @@ def _heat(nodes: list[Node]) -> None:
         node.heat = max(node.heat, heat)
 
 
-def blamed(node: Node, error: Exception) -> Exception:
-    if node.origin is None:
+def blamed(origin: Origin | None, label: str | None, error: Exception) -> Exception:
+    if origin is None:
         return error.with_traceback(None)
-    label, call, location = site(node.origin, node.label)
+    _, call, location = site(origin, label)
     recorded = f"recorded{'' if label is None else f' for {label!r}'} at {location}"
     if error.args != (str(error),):  # its class may not take a message
         error.add_note(f"in {call}, {recorded}")

@@ -80,6 +80,23 @@ def words_of(launch: Launch, frame: Frame, chunks: Chunks, partials: int, addres
     return b"".join([pack(words), *scalars])
 
 
+def words_ahead(launch: Launch, chunks: Chunks, further: Sequence[int]) -> Callable[[Frame], bytes]:
+    """`words_of` and some further words, at a third of its cost: for host buffers, no partials and no movable view."""
+    first, last = pack([0, *chunks, *launch.sizes]), pack(further)
+    places = [(place.value, place.offset * place.itemsize) for place in launch.places]
+    scalars = launch.scalars
+    packed = struct.Struct(f"{len(first)}s{len(places)}q").pack
+
+    def words(frame: Frame) -> bytes:
+        buffers = frame.buffers
+        found = packed(first, *[at if value is None else at + buffers[value].address for value, at in places])
+        for value in scalars:
+            found += (b"" + frame.scalars[value].data).ljust(WORD_BYTES, b"\0")
+        return found + last
+
+    return words
+
+
 def failure(launch: Launch, number: int, reported: NDArray) -> Exception:
     """The operation's own error for the operands that a kernel reported: a word for each real number."""
     value, words = launch.kernel.values[number], (word.tobytes() for word in reported)

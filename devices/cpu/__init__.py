@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from sys import maxsize
 
 import numpy
@@ -30,11 +30,11 @@ class CPUDevice(NumPyDevice):
         return partial(lines.shared, LIBRARY[name]) if name in lines.LINEWISE else LIBRARY[name]
 
     def prepare(self, launch: Launch, frame: Frame) -> Callable[[], None]:
-        return _launcher()(launch, frame)
+        from lazyarr.devices.cpu.launcher import prepare  # which imports LLVM
 
+        return prepare(launch, frame)
 
-@cache
-def _launcher() -> Callable[[Launch, Frame], Callable[[], None]]:
-    from lazyarr.devices.cpu.launcher import prepare  # which imports LLVM
+    def runner(self, launch: Launch) -> Callable[[Frame], None]:
+        from lazyarr.devices.cpu.launcher import runner
 
-    return prepare
+        return runner(launch)

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
-from functools import lru_cache, partial
 from operator import attrgetter
-from typing import Any
 
 import numpy
 
@@ -28,8 +26,6 @@ _address = attrgetter("address")
 
 def prepare(launch: Launch, frame: Frame) -> Callable[[], None]:
     entry = jit.entry(launch.kernel)
-    if launch.cost < THREAD_COST and (brief := _brief(launch)):
-        return partial(_run_briefly, entry, launch, frame, *brief)
     threads = 1 if launch.kernel.ordered else min(settings.thread_count(), 1 + launch.cost // THREAD_COST)
     chunks, phases, scratch_bytes, further_words = processors.work(launch, threads)
     threads, pitch = min(threads, phases[0][1]), abi.FAILURE_BYTES + scratch_bytes
@@ -55,20 +51,21 @@ def prepare(launch: Launch, frame: Frame) -> Callable[[], None]:
     return run
 
 
-@lru_cache(maxsize=1024)
-def _brief(launch: Launch) -> tuple[abi.Chunks, int, Any, bytes] | None:
-    """For a launch of one phase: its chunks, its tasks, the type of its workspace, and its last words."""
+def runner(launch: Launch) -> Callable[[Frame], None]:
+    """A launch that one call in one thread is enough for has all else worked out ahead."""
     chunks, phases, scratch_bytes, further_words = processors.work(launch, 1)
-    if len(phases) > 1 or scratch_bytes > BRIEF_SCRATCH:
-        return None
-    return chunks, phases[0][1], ctypes.c_char * (abi.FAILURE_BYTES + scratch_bytes), abi.pack(further_words)
+    if launch.cost >= THREAD_COST or len(phases) > 1 or scratch_bytes > BRIEF_SCRATCH:
+        return lambda frame: prepare(launch, frame)()
+    entry, tasks, workspace = (
+        jit.entry(launch.kernel),
+        phases[0][1],
+        ctypes.c_char * (abi.FAILURE_BYTES + scratch_bytes),
+    )
+    words_of = abi.words_ahead(launch, chunks, further_words)
 
+    def run(frame: Frame) -> None:
+        memory = workspace()
+        if failure := entry.call(words_of(frame), memory, 0, tasks, 0):
+            raise abi.failure(launch, failure - 1, numpy.frombuffer(memory.raw[: abi.FAILURE_BYTES], numpy.int64))
 
-def _run_briefly(
-    entry: jit.Entry, launch: Launch, frame: Frame, chunks: abi.Chunks, tasks: int, workspace: Any, further: bytes
-) -> None:
-    """In this thread, with one call."""
-    memory = workspace()
-    failure = entry.call(abi.words_of(launch, frame, chunks, 0, _address) + further, memory, 0, tasks, 0)
-    if failure:
-        raise abi.failure(launch, failure - 1, numpy.frombuffer(memory, numpy.int64, abi.FAILURE_BYTES // 8))
+    return run

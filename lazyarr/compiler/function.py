@@ -211,11 +211,12 @@ def _share(a: Any, b: Any) -> bool:
 def _overlap(leaves: list[Any], replay: Replay) -> bool:
     """Whether an argument that is written to can be seen under another name."""
     watch = replay.recording.watch
-    return any(
-        _share(leaves[place], other)
-        for place, _ in replay.recording.writes
-        for other in (*leaves[:place], *leaves[place + 1 :], *watch.lazy, *watch.eager)
-    )
+    others = [*leaves, *watch.lazy, *watch.eager]
+    for place, _ in replay.recording.writes:
+        for other in others[:place] + others[place + 1 :]:
+            if _share(leaves[place], other):
+                return True
+    return False
 
 
 def _any_overlap(leaves: list[Any]) -> bool:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, cast
 
 import numpy
 
@@ -15,19 +16,21 @@ from lazyarr.conversion import asarray
 from lazyarr.devices import registry
 from lazyarr.devices.base import DataError, Frame
 from lazyarr.devices.buffers import HostBuffer
-from lazyarr.devices.executor import execute_at_once
+from lazyarr.devices.executor import repeated
 from lazyarr.evaluation import to_own
 from lazyarr.run_time import Number
 from lazyarr.runner import SURELY_FITS, blamed, evaluate
 from lazyarr.scheduler import planner
 from lazyarr.scheduler.graph import Node, Scalar
+from lazyarr.scheduler.plan import Plan
 from lazyarr.scheduler.primitives import INPUT
 from lazyarr.scheduler.program import HOST, Assignment, Program
 from lazyarr.scheduler.window import whole
 from lazyarr.sources import READ
 from lazyarr.streams import next_key
 
-_ndarray = numpy.ndarray  # looked up once
+_ndarray, _new_tuple = numpy.ndarray, tuple.__new__  # looked up once
+_NO_OFFSETS: dict[int, int] = {}
 
 
 class Replay:
@@ -37,19 +40,25 @@ class Replay:
         self.recording, self._gives_numpy, self._device = recording, gives_numpy, registry.get(device)
         recipe, leaves = recording.recipe, recording.leaves
         self._outputs = [each for each in leaves if type(each) is Output] + [each for _, each in recording.writes]
-        self._is_one_array = not recording.writes and recording.result == 0 and len(self._outputs) == 1
+        is_all_arrays = not recording.writes and len(self._outputs) == len(leaves)
+        self._is_one_array = is_all_arrays and recording.result == 0
+        self._is_one_tuple = (
+            is_all_arrays and type(recording.result) is tuple and recording.result == (0,) * len(leaves)
+        )
         self._scalars = {value: node.value for value, node in recipe.leaves.items() if isinstance(node, Scalar)}
         self._has_slots = bool(recording.numbers or recording.draws)
         self._has_drawn = False  # the first call uses the keys that were drawn as it was recorded
         inputs = {value: node for value, node in recipe.leaves.items() if node.op is INPUT}
         self._buffers: dict[int, Any] = {value: node.buffers.get(HOST) for value, node in inputs.items()}
-        self._plan = None
+        self._run: Callable[[Frame], None] | None = None
         is_placed = any(place for _, _, place in recipe.details) or None in self._buffers.values()
         is_read = any(each.op is READ for each in recipe.instructions)
         if on_host and self._device.memory == HOST and not is_placed and not is_read:
             program = Program(tuple(recipe.instructions), tuple(sorted({o.value for o in self._outputs})), frozenset())
             plan = planner.plan(program, Assignment(((HOST, self._device.capabilities),)))
-            self._plan = plan if plan.peak_bytes <= SURELY_FITS else None
+            if plan.peak_bytes <= SURELY_FITS:
+                self._run, self._instructions = repeated(plan, self._device), plan.program.instructions
+                self._makers = _makers(self._outputs, plan, gives_numpy)
 
     def scalars(self, leaves: Sequence[Any]) -> dict[int, Any] | None:
         """The run-time numbers for a call that this recording serves, and otherwise None."""
@@ -71,9 +80,11 @@ class Replay:
             for values, source in recording.draws if self._has_drawn else ():
                 scalars.update(zip(values, next_key(source), strict=True))
             self._has_drawn = True
-        arrays = self._by_graph(leaves, scalars) if self._plan is None else self._by_plan(leaves, scalars)
+        arrays = self._by_plan(self._run, leaves, scalars) if self._run else self._by_graph(leaves, scalars)
         if self._is_one_array:
             return arrays[0]
+        if self._is_one_tuple:
+            return tuple(arrays)
         found = iter(arrays)
         new = [
             next(found) if type(leaf) is Output else leaf.formula(leaves) if type(leaf) is Number else self._fixed(leaf)
@@ -86,34 +97,18 @@ class Replay:
     def _fixed(self, leaf: Any) -> Any:
         return in_kind(leaf, self._gives_numpy) if isinstance(leaf, Array) else leaf
 
-    def _by_plan(self, leaves: Sequence[Any], scalars: dict[int, Any]) -> list[Any]:
-        plan, buffers = self._plan, self._buffers.copy()
-        assert plan is not None
+    def _by_plan(self, run: Callable[[Frame], None], leaves: Sequence[Any], scalars: dict[int, Any]) -> list[Any]:
+        buffers = self._buffers.copy()
         for place, value in self.recording.inputs:
             leaf = leaves[place]
             is_plain = type(leaf) is _ndarray and leaf.flags.carray and leaf.dtype.isnative
             buffers[value] = HostBuffer(leaf, True) if is_plain else _buffer_of(leaf)
-        instructions = plan.program.instructions
         try:
-            execute_at_once(plan, self._device, Frame(instructions, buffers, scalars, {}))
+            run(_new_tuple(Frame, (self._instructions, buffers, scalars, _NO_OFFSETS)))
         except DataError as failure:
             origin, label, _ = self.recording.recipe.details[failure.value]
-            node = Node(INPUT, (), (), instructions[failure.value].dtype, origin)
-            node.label = label
-            raise blamed(node, failure.error) from None
-        arrays, taken = [], set()
-        for value, window, access in self._outputs:
-            computed = plan.stands_for[value]
-            _, shape, dtype, _ = instructions[value]
-            if self._gives_numpy:
-                array: Any = buffers[computed].release(dtype, window)
-                array = array[()] if access is Access.SCALAR else array.copy("K") if computed in taken else array
-                taken.add(computed)
-            else:
-                cell = Cell(input_node(buffers[computed], shape, dtype))
-                array = Array(cell, None if window == whole(shape) else window, access)
-            arrays.append(array)
-        return arrays
+            raise blamed(origin, label, failure.error) from None
+        return [make(buffers[value]) for value, make in self._makers]
 
     def _by_graph(self, leaves: Sequence[Any], scalars: dict[int, Any]) -> list[Any]:
         given: dict[int, Node] = {value: Scalar(number) for value, number in scalars.items()}
@@ -123,6 +118,28 @@ class Replay:
         del nodes, given  # so that only the results are kept
         evaluate([x._cell.node for x in arrays])
         return [in_kind(x, self._gives_numpy) for x in arrays]
+
+
+def _makers(outputs: list[Output], plan: Plan, gives_numpy: bool) -> list[tuple[int, Callable[[HostBuffer], Any]]]:
+    """For each output, the value that the plan computes for it, and a function from that buffer to the array."""
+    values = [plan.stands_for[each.value] for each in outputs]
+
+    def maker(output: Output, is_shared: bool) -> Callable[[HostBuffer], Any]:
+        _, shape, dtype, _ = plan.program.instructions[output.value]
+        window, access = None if output.window == whole(shape) else output.window, output.access
+        if not gives_numpy:
+            return lambda buffer: Array(Cell(input_node(buffer, shape, dtype)), window, access)
+        if access is Access.SCALAR:
+            return lambda buffer: buffer.release(dtype, ())[()]
+        if window or is_shared:
+            strides = [stride * dtype.itemsize for stride in output.window.strides]
+            turned: Any = partial(cast(Any, _ndarray), output.window.shape, dtype, offset=0, strides=strides)
+            return lambda buffer: turned(
+                buffer.release(dtype, shape).copy() if is_shared else buffer.release(dtype, shape)
+            )
+        return lambda buffer: buffer.release(dtype, shape)
+
+    return [(value, maker(outputs[place], value in values[:place])) for place, value in enumerate(values)]
 
 
 def lent(leaf: Any) -> Array:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
+import sys
+import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +27,7 @@ BLOCK_BYTES = 1 << 20  # that are read at once, to pick scattered elements from
 MAX_OPEN = 128  # further files are opened for each read, to stay far from the system's limit
 
 _open: weakref.WeakSet[NpySource] = weakref.WeakSet()
+_writing = threading.Lock()  # a file system takes one write to a file at a time, and the others would spin
 
 
 def _runs(window: Window) -> tuple[Window, int]:
@@ -143,7 +147,10 @@ class NpySink(Sink):
         with path.open("wb") as file:
             format.write_array_header_1_0(file, header | {"shape": shape[::-1] if is_fortran else shape})
             self._start = file.tell()
-            file.truncate(self._start + prod(shape) * dtype.itemsize)
+            file.truncate(end := self._start + prod(shape) * dtype.itemsize)
+            # Blocks that are reserved take a third less time to write. Unlike posix_fallocate, this never fills them.
+            if sys.platform == "linux":
+                ctypes.CDLL(None).fallocate(file.fileno(), 0, ctypes.c_int64(0), ctypes.c_int64(end))
 
     def cost(self, box: Box) -> int:
         return volume(box) * self.dtype.itemsize + _runs(within(whole(self.shape), box))[0].size * CALL_BYTES
@@ -153,7 +160,7 @@ class NpySink(Sink):
 
     def write(self, box: Box, data: NDArray) -> None:
         starts, length = _runs(within(whole(self.shape), box))
-        with self._path.open("rb+") as file:
+        with _writing, self._path.open("rb+") as file:
             for start, run in zip(_starts(starts), data.reshape(-1, length), strict=True):
                 file.seek(self._start + start * data.itemsize)
                 file.write(run.view(numpy.uint8).data)

@@ -231,7 +231,9 @@ class Schedule:
 
     def _refusal(self, node: Node, needed: int, why: str) -> Exception:
         text = f"this step needs {format_bytes(needed)} ({needed:,} bytes) {why}"
-        return blamed(node, OverLimit(f"{text}, over the memory limit of {format_bytes(self._limit)}"))
+        return blamed(
+            node.origin, node.label, OverLimit(f"{text}, over the memory limit of {format_bytes(self._limit)}")
+        )
 
 
 _NOTHING = numpy.empty(0, numpy.uint8)
