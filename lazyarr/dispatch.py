@@ -68,16 +68,14 @@ def _repeats(count: Array, other: object) -> bool:
 
 def scalar(number: complex, dtype: DType, name: str) -> numpy.generic:
     """A Python number in a dtype. A float may round to infinity; an integer must fit."""
-    value: numpy.generic
+    convert: Callable[[complex], numpy.generic] = dtype.type
     try:
         if type(number) is not complex and abs(number) <= _FITS_EVERY_FLOAT:
-            value = dtype.type(number)
-        else:
-            with numpy.errstate(all="ignore"):
-                value = dtype.type(number)
+            return convert(number)
+        with numpy.errstate(all="ignore"):
+            return convert(number)
     except OverflowError as error:
         raise arguments.renamed(error, name) from None
-    return value
 
 
 def _converter(dtype: DType, name: str) -> Callable[[Any], numpy.generic]:

@@ -47,6 +47,8 @@ class MovedCell(Cell):
 def split(x: Array, key: Any) -> tuple[Any, Array | None]:
     """A key of plain numbers, and how far its elements are moved at run time, if they are."""
     items = list(key) if isinstance(key, tuple) else [key]
+    if not any(isinstance(item.start if type(item) is slice else item, Number | Array) for item in items):
+        return key, None
     places = [place for place, item in enumerate(items) if item is not None and item is not ...]
     if not x.size or len(places) > x.ndim or not all(map(_is_basic, (items[place] for place in places))):
         return key, None

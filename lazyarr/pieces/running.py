@@ -17,7 +17,7 @@ from lazyarr.pieces.passes import PIECE_BYTES, Pass, Schedule
 from lazyarr.pieces.regions import Piece, as_it_is
 from lazyarr.pieces.targets import Result
 from lazyarr.recipes import recipe_of
-from lazyarr.runner import OverLimit, evaluate_whole, graph_lock
+from lazyarr.runner import SURELY_FITS, OverLimit, evaluate_whole, graph_lock
 from lazyarr.scheduler.boxes import Box, all_of, tiles, volume
 from lazyarr.scheduler.graph import Node, ancestry
 from lazyarr.scheduler.program import HOST
@@ -32,6 +32,8 @@ MAX_PIECES_AT_ONCE = 8  # more would wait for the interpreter
 
 def evaluate(roots: Sequence[Node], device: str | None, limit: int | None) -> None:
     """Store the roots, in the host's memory if they have to be cut."""
+    if limit is None and all(root.op is READ for root in roots) and sum(root.nbytes for root in roots) <= SURELY_FITS:
+        return evaluate_whole(roots, None, None)
     usual, most = limits.usual_limits() if limit is None else (limit, limit)
     read = _small_reads(roots, usual)
     evaluate_whole(read, None, None)
