@@ -4,6 +4,7 @@ import gc
 import io
 import os
 import signal
+import sys
 import time
 
 import h5py
@@ -136,6 +137,19 @@ def test_any_slice_of_a_file(seed, tmp_path, monkeypatch):
         for _ in range(40):
             key = tuple(slice(*sorted(rng.integers(0, n, 2)), rng.choice([1, 1, 2, 7])) for n in data.shape)
             assert_same(la.load(tmp_path / "x.npy")[key][::-1], data[key][::-1])
+
+
+@pytest.mark.skipif(not sys.platform.startswith("linux"), reason="only Linux maps")
+def test_a_thread_that_would_wait_to_write_goes_through_a_map(tmp_path, monkeypatch):
+    monkeypatch.setattr(npy, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(npy, "MAPPED_BYTES", 5000)
+    sink = npy.NpySink(tmp_path / "x.npy", DATA.shape, DATA.dtype, False)
+    if not sink._may_map:
+        pytest.skip("this file system reserves no blocks")
+    with npy._writing:
+        sink.write((range(101, 300), range(40)), DATA[101:])
+    sink.write((range(101), range(40)), DATA[:101])
+    np.testing.assert_array_equal(np.load(tmp_path / "x.npy"), DATA)
 
 
 def test_from_array_reads_hdf5_in_pieces(tmp_path):

@@ -185,7 +185,8 @@ def test_the_demo_names_a_file_that_is_no_image(tmp_path):
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda path: path.name
 )
-def test_links_and_examples_in_the_docs_work(page, default_mode):
+def test_links_and_examples_in_the_docs_work(page, default_mode, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     text, names = page.read_text(), {}
     if 'device="opencl"' in text:
         device_named("opencl")

@@ -1,17 +1,19 @@
-"""`.npy` files. NumPy reads and writes the header; boxes go by plain reads and writes, so no page stays mapped."""
+"""`.npy` files. NumPy reads and writes the header; no page of the data stays mapped."""
 
 from __future__ import annotations
 
 import ctypes
+import mmap
 import os
 import sys
 import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy
 from numpy.lib import format
@@ -24,10 +26,12 @@ from lazyarr.sources import Sink, Source
 
 CALL_BYTES = 1 << 14  # that could be copied in the time of a system call
 BLOCK_BYTES = 1 << 20  # that are read at once, to pick scattered elements from
+MAPPED_BYTES = 8 << 20  # that a thread writes at once
 MAX_OPEN = 128  # further files are opened for each read, to stay far from the system's limit
 
 _open: weakref.WeakSet[NpySource] = weakref.WeakSet()
 _writing = threading.Lock()  # a file system takes one write to a file at a time, and the others would spin
+_POPULATE_WRITE = 23  # for Linux's madvise
 
 
 def _runs(window: Window) -> tuple[Window, int]:
@@ -149,8 +153,11 @@ class NpySink(Sink):
             self._start = file.tell()
             file.truncate(end := self._start + prod(shape) * dtype.itemsize)
             # Blocks that are reserved take a third less time to write. Unlike posix_fallocate, this never fills them.
-            if sys.platform == "linux":
-                ctypes.CDLL(None).fallocate(file.fileno(), 0, ctypes.c_int64(0), ctypes.c_int64(end))
+            whole_file = ctypes.c_int64(0), ctypes.c_int64(end)
+            self._may_map = sys.platform == "linux" and not _libc().fallocate(file.fileno(), 0, *whole_file)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_may_map": False}  # two hosts would each write back a page that they share
 
     def cost(self, box: Box) -> int:
         return volume(box) * self.dtype.itemsize + _runs(within(whole(self.shape), box))[0].size * CALL_BYTES
@@ -160,7 +167,33 @@ class NpySink(Sink):
 
     def write(self, box: Box, data: NDArray) -> None:
         starts, length = _runs(within(whole(self.shape), box))
-        with _writing, self._path.open("rb+") as file:
-            for start, run in zip(_starts(starts), data.reshape(-1, length), strict=True):
-                file.seek(self._start + start * data.itemsize)
-                file.write(run.view(numpy.uint8).data)
+        with self._path.open("rb+") as file:
+            for start, run in zip(_starts(starts), data.reshape(-1, length).view(numpy.uint8), strict=True):
+                for done in range(0, len(run), MAPPED_BYTES):
+                    self._put(file, self._start + start * data.itemsize + done, run[done : done + MAPPED_BYTES])
+
+    def _put(self, file: BinaryIO, position: int, block: NDArray) -> None:
+        """A map is slower than a plain write, but need not wait for one."""
+        if self._may_map and len(block) >= BLOCK_BYTES and _writing.locked() and _through_map(file, position, block):
+            return
+        with _writing:
+            file.seek(position)
+            file.write(block.data)
+
+
+def _through_map(file: BinaryIO, position: int, block: NDArray) -> bool:
+    """Says whether it could. The pages are made ready first, since a failure while copying would be a signal."""
+    before = position % mmap.ALLOCATIONGRANULARITY
+    try:
+        pages = numpy.frombuffer(mmap.mmap(file.fileno(), before + len(block), offset=position - before), numpy.uint8)
+    except OSError:
+        return False
+    if _libc().madvise(ctypes.c_void_p(pages.ctypes.data), ctypes.c_size_t(len(pages)), _POPULATE_WRITE):
+        return False
+    pages[before:] = block
+    return True
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)

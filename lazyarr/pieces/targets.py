@@ -82,7 +82,8 @@ class Result:
         self._target, node = target, target.node
         self._buffer = allocate(node.nbytes)
         self._value = self._buffer.view(node.dtype, whole(node.shape))
-        self._total = self._value if target.working_dtype == node.dtype else self._value.astype(target.working_dtype)
+        is_wider = target.working_dtype != node.dtype
+        self._total = numpy.empty(node.shape, target.working_dtype) if is_wider else self._value
         self._extremes = numpy.empty(node.shape, node.parents[0].dtype) if self._is_positional else self._value
 
     @property
