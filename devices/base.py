@@ -70,6 +70,10 @@ class Device(ABC):
         """For a launch that is to run many times. A device may work out ahead what does not depend on the frame."""
         return lambda frame: self.prepare(launch, frame)()
 
+    def source(self, launch: Launch) -> tuple[str, str] | None:
+        """For reports: the name of a language, and the kernel in it."""
+        return None
+
     # For a device with memory of its own. `data` and `out` are arrays of bytes, and not empty.
 
     def upload(self, buffer: Any, offset: int, data: NDArray) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy
 
-from lazyarr.devices import transfers
+from lazyarr.devices import timing, transfers
 from lazyarr.devices.base import DataError, Device, Frame
 from lazyarr.devices.counters import count
 from lazyarr.devices.locks import uninterrupted
@@ -36,16 +36,21 @@ def execute(plan: Plan, devices: Mapping[str, Device], slots: Slots, count_host_
     value, and they are enough to go on from. Otherwise that holds for the results among them.
     """
     for step in plan.steps:
+        is_fallback = step.kind == "host" and (count_host_steps or isinstance(cast("Call", step.work).op, Library))
+        kind: timing.Kind = "fallback" if is_fallback else "transfer" if step.kind == "transfer" else "run"
         try:
-            if step.kind == "transfer":
-                _transfer(cast("Transfer", step.work), plan, slots)
-            else:
-                _run(step, plan, devices[step.runs_in], slots)
+            with timing.span(kind, step.kind, (plan, step)) as span:
+                if step.kind == "transfer":
+                    _transfer(cast("Transfer", step.work), plan, slots)
+                else:
+                    _run(step, plan, devices[step.runs_in], slots)
+                    if span:  # or queued work would count for a later step
+                        devices[step.runs_in].finish()
         except MemoryError as error:
             raise DataError(max(step.outputs), MemoryError(str(error) or "out of memory")) from None
         if step.kind == "kernel":
             count("kernels_launched")
-        elif step.kind == "host" and (count_host_steps or isinstance(cast("Call", step.work).op, Library)):
+        elif is_fallback:
             count("host_steps")
     for device in devices.values():
         device.finish()
@@ -109,7 +114,8 @@ def _run(step: Step, plan: Plan, device: Device, slots: Slots) -> None:
     buffers = {value: stored[value][here] for value in step.inputs} | placed
     frame = Frame(plan.program.instructions, buffers, slots.scalars, slots.offsets)
     if step.kind == "kernel":
-        work: Callable[[], None] = device.prepare(cast("Launch", step.work), frame)
+        with timing.span("plan", "prepare"):
+            work: Callable[[], None] = device.prepare(cast("Launch", step.work), frame)
     else:
         work = partial(device.call, cast("Call", step.work), frame)
     replaced = [placement.replaces for placement in memory.placements if placement.replaces is not None]

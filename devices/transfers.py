@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from lazyarr.devices import buffers, registry
+from lazyarr.devices import buffers, registry, timing
 from lazyarr.devices.base import Frame
 from lazyarr.devices.buffers import HostBuffer
 from lazyarr.devices.counters import count
@@ -15,14 +15,16 @@ from lazyarr.scheduler.window import Window, whole
 
 def upload(memory: str, buffer: Any, offset: int, data: NDArray) -> None:
     if data.size:
-        registry.owner(memory).upload(buffer, offset, data)
+        with timing.span("transfer", f"to {memory}"):
+            registry.owner(memory).upload(buffer, offset, data)
         count("bytes_transferred", data.nbytes)
 
 
 def download(memory: str, buffer: Any, offset: int, nbytes: int) -> HostBuffer:
     copy = buffers.allocate(nbytes)
     if nbytes:
-        registry.owner(memory).download(buffer, offset, copy.block[:nbytes])
+        with timing.span("transfer", f"from {memory}"):
+            registry.owner(memory).download(buffer, offset, copy.block[:nbytes])
         count("bytes_transferred", nbytes)
     return copy
 

@@ -28,7 +28,7 @@ from lazyarr.creation import (
 from lazyarr.devices import use_device
 from lazyarr.devices.counters import stats
 from lazyarr.elementwise import clip, result_type, round, where
-from lazyarr.evaluation import eval, plan
+from lazyarr.evaluation import eval, plan, profile
 from lazyarr.histograms import histogram, histogram2d, histogramdd
 from lazyarr.indexing import take
 from lazyarr.joining import concatenate, stack
@@ -125,7 +125,7 @@ __all__ = [  # noqa: RUF022
 # fmt: on
 
 LAZY = _namespaces.back_with(_numpy, globals(), __all__) | {"load", "save"}  # which fall back by themselves
-__all__ += ["Pipeline", "compile", "from_array", "load", "save"]
+__all__ += ["Pipeline", "compile", "from_array", "load", "profile", "save"]
 if not _TYPE_CHECKING:  # it would let any misspelt name through
     __all__ += [name for name in _numpy.__all__ if name not in __all__ and name != "test"]
     __getattr__ = _namespaces.mirror(_numpy, globals())

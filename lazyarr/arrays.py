@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import lazyarr.indexing
     import lazyarr.protocols
     from lazyarr.arguments import Axes
+    from lazyarr.viz.engine import Engine
 
 ArrayLike = Any  # an `Array`, or whatever `numpy.asarray` takes
 Operator = Callable[["Array", ArrayLike], "Array"]
@@ -200,6 +201,21 @@ class Array:
 
     def __repr__(self) -> str:
         return "A" + la.evaluation.to_text(self, repr)[1:]
+
+    def _repr_html_(self) -> str:
+        from lazyarr.viz import notebooks
+
+        return notebooks.card(self)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        from lazyarr.viz import notebooks
+
+        return notebooks.bundle(self)
+
+    @property
+    def _engine(self) -> Engine:
+        """How `viz`, which lies below, gets at graphs and plans."""
+        return la.evaluation
 
     def __format__(self, spec: str) -> str:
         return format(la.evaluation.to_show(self), spec)

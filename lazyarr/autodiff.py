@@ -161,7 +161,7 @@ class _Recording:
                 outputs = [asarray(leaf) for leaf in trees.leaves(result)]
                 self._outputs = [_Port(x, tape) for x in outputs]
             if tape.read_at and not any(port.mark for port in self._outputs):
-                location = site(tape.read_at, None).location
+                location = site(tape.read_at).location
                 raise TypeError(f"grad: the result depends on the arguments only through a value read at {location}")
         except BaseException:
             tape.clear()

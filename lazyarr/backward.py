@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import lru_cache
 from math import prod
@@ -19,7 +20,7 @@ from lazyarr.library_derivatives import others_product
 from lazyarr.map_derivatives import needed
 from lazyarr.placing import add_into
 from lazyarr.recording import node_of, view
-from lazyarr.scheduler.origin import caller, site
+from lazyarr.scheduler.origin import caller, current_call, next_call, site
 from lazyarr.scheduler.primitives import Gather, Library, Map, Primitive, Reduce, Update, View
 from lazyarr.scheduler.window import Window, covers
 from lazyarr.tape import Mark
@@ -56,16 +57,24 @@ class Sums:
 
 def propagate(marks: list[Mark], sums: Sums, forgets: bool) -> None:
     """The cotangents of the arguments, whose marks have no `op`, stay in `sums`."""
-    for mark in reversed(marks):
-        if mark.op is PAUSE:
-            sums.store()
-        elif mark.op is not None and (g := sums.pop(mark)) is not None:
-            if callable(mark.op):
-                mark.op(g, sums)
-            else:
-                _RULES.get(type(mark.op), _refuse)(mark, g, sums)
-        if forgets and mark.op is not None:
-            mark.forget()
+    call, numbers = current_call(), defaultdict[int, int](next_call)
+    usual = call.instead
+    try:
+        for mark in reversed(marks):
+            if mark.op is PAUSE:
+                sums.store()
+            elif mark.op is not None and (g := sums.pop(mark)) is not None:
+                if mark.origin:  # a derivative goes by the line of its operation
+                    code, instruction, name, number = mark.origin
+                    call.instead = code, instruction, f"grad({name})", numbers[number]
+                if callable(mark.op):
+                    mark.op(g, sums)
+                else:
+                    _RULES.get(type(mark.op), _refuse)(mark, g, sums)
+            if forgets and mark.op is not None:
+                mark.forget()
+    finally:
+        call.instead = usual
 
 
 @lru_cache(maxsize=4096)
@@ -98,8 +107,8 @@ def _value(mark: Mark, place: int) -> Array:
 
 
 def _refuse(mark: Mark, g: Array, sums: Sums) -> None:
-    _, call, location = site(mark.origin, None) if mark.origin else (None, "a step", "")
-    what = mark.op if isinstance(mark.op, str) else call
+    found = site(mark.origin)
+    what, location = mark.op if isinstance(mark.op, str) else found.call or "a step", found.location
     raise TypeError(f"grad: {what} has no derivative (recorded at {location}); use custom_vjp or stop_gradient")
 
 

@@ -6,11 +6,10 @@ import pickle
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from sys import _getframe
 from typing import Any, NamedTuple
 
 from lazyarr.scheduler.graph import Node, Scalar, ancestry
-from lazyarr.scheduler.origin import Origin, is_users, site
+from lazyarr.scheduler.origin import Origin, site, users_line
 from lazyarr.scheduler.primitives import Map
 
 MAX_DEPTH = 20_000  # of a recording, which nothing flushes
@@ -46,10 +45,8 @@ class Capture:
         self._states: dict[int, tuple[Any, bytes]] = {}
 
     def spoil(self, why: str) -> None:
-        frame = _getframe()
-        while frame.f_back and (_is_ours(frame.f_globals) or not is_users(frame.f_code)):
-            frame = frame.f_back
-        self.spoiled = self.spoiled or f"{why} (at {site((frame.f_code, frame.f_lasti, ''), None).location})"
+        line = users_line()
+        self.spoiled = self.spoiled or (f"{why} (at {site(line).location})" if line else why)
         if not self._has_data:
             raise NeedsData
 
@@ -66,10 +63,10 @@ class Capture:
 
     def expect(self, generators: Iterable[Any]) -> None:
         """From now on, these should change only by recorded draws."""
-        self._states |= {id(each): (each, _state(each)) for each in generators}
+        self._states |= {id(each): (each, state_of(each)) for each in generators}
 
     def has_drawn_elsewhere(self) -> bool:
-        return any(_state(generator) != state for generator, state in self._states.values())
+        return any(state_of(generator) != state for generator, state in self._states.values())
 
 
 current: ContextVar[Capture | None] = ContextVar("lazyarr_capture", default=None)
@@ -85,9 +82,12 @@ def slot_node(value: Any, origin: Origin) -> Node:
     return Node(Map("cast"), (Scalar(value),), (), value.dtype, origin)
 
 
-def _is_ours(names: dict[str, Any]) -> bool:
-    return str(names.get("__package__")).partition(".")[0] == "lazyarr"
-
-
-def _state(generator: Any) -> bytes:
+def state_of(generator: Any) -> bytes:
     return pickle.dumps(generator.getstate() if hasattr(generator, "getstate") else generator.state)
+
+
+def restore(generator: Any, state: bytes) -> None:
+    if hasattr(generator, "setstate"):
+        generator.setstate(pickle.loads(state))
+    else:
+        generator.state = pickle.loads(state)

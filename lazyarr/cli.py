@@ -8,15 +8,18 @@ import logging
 import runpy
 import shutil
 import sys
-from collections.abc import Sequence
-from contextlib import ExitStack
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import reduce
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from lazyarr import extras
 from lazyarr.batch.pipeline import Pipeline
 from lazyarr.devices import registry, settings
+from lazyarr.evaluation import profile
 from lazyarr.loading import load
 from lazyarr.scheduler.table import format_bytes
 from lazyarr.scripts import swap_imports
@@ -61,6 +64,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--no-resume", dest="resume", action="store_false", help="do every item again")
     add("--stop-on-error", action="store_true", help="stop at the first bad item, and show where it failed")
     add = command(_script).add_argument
+    add("--profile", action="store_true", help="at its end, print the time of each line to the error stream")
+    add("--trace", metavar="FILE.json", help="write a Chrome trace")
     add("file", metavar="FILE.py", type=Path)
     add("arguments", nargs=argparse.REMAINDER, metavar="ARGS")
     command(_devices)
@@ -86,7 +91,11 @@ def _run(options: argparse.Namespace) -> int:
     if not Path(file).is_file():
         options.parser.error(f"{options.function!r} is not FILE.py:FUNCTION, with a file that exists")
     swap_imports(Path(file))
-    names = runpy.run_path(file, run_name="__lazyarr_job__")  # no worker could import it, so it travels whole
+    try:
+        names = _job(file)
+    except Exception:
+        traceback.print_exc()
+        return REFUSED
     first, *rest = name.split(".")
     if first not in names:
         options.parser.error(f"{file} does not define {first!r}")
@@ -105,7 +114,8 @@ def _run(options: argparse.Namespace) -> int:
             given = (inputs, *options.partners)
             pipeline.run(given, options.output, client, suffix=options.suffix, resume=options.resume, on_error=on_error)
     except KeyboardInterrupt:
-        print("lazyarr run: interrupted; the same command goes on from here", file=sys.stderr)
+        again = "the same command" if options.resume else "the same command without --no-resume"
+        print(f"lazyarr run: interrupted; {again} goes on from here", file=sys.stderr)
         return INTERRUPTED
     except (OSError, ValueError, TypeError, ImportError, RuntimeError, AttributeError) as error:
         if options.stop_on_error and pipeline and pipeline.summary.failed:
@@ -116,14 +126,39 @@ def _run(options: argparse.Namespace) -> int:
     return FAILED if pipeline.summary.failed else 0
 
 
+def _job(file: str) -> dict[str, Any]:
+    """Its module stays, so that its classes can be pickled."""
+    module = sys.modules["__lazyarr_job__"] = ModuleType("__lazyarr_job__")
+    module.__file__ = file
+    exec(compile(Path(file).read_bytes(), file, "exec"), vars(module))
+    return vars(module)
+
+
 def _script(options: argparse.Namespace) -> int:
     """Run a Python script unchanged, with its own `import numpy` giving lazyarr."""
     if not options.file.is_file():
         options.parser.error(f"there is no file {options.file}")
     swap_imports(options.file)
     sys.argv = [str(options.file), *options.arguments]
-    runpy.run_path(str(options.file), run_name="__main__")
+    with _profiled(options) if options.profile or options.trace else nullcontext():
+        runpy.run_path(str(options.file), run_name="__main__")
     return 0
+
+
+@contextmanager
+def _profiled(options: argparse.Namespace) -> Iterator[None]:
+    """A script may end by `sys.exit`, and may change its folder."""
+    trace, recorded = options.trace and Path(options.trace).absolute(), profile()
+    if trace and not trace.parent.is_dir():
+        options.parser.error(f"there is no folder {trace.parent}")
+    try:
+        with recorded:
+            yield
+    finally:
+        if options.profile:
+            print(recorded, file=sys.stderr)
+        if trace:
+            recorded.trace(trace)
 
 
 def _devices(options: argparse.Namespace) -> int:

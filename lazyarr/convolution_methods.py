@@ -86,7 +86,7 @@ def backward_input(problem: Problem, algorithm: str, dy: Node, w: Node, origin: 
 
 
 def _named(origin: Origin, method: str) -> Origin:
-    return origin[0], origin[1], f"{origin[2]}[{method}]"
+    return origin[0], origin[1], f"{origin[2]}[{method}]", origin[3]
 
 
 def _choice(quick: Node, lean: Node) -> Node:

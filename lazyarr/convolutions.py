@@ -95,7 +95,9 @@ def record(made: str, known: dict[str, Array], problem: Problem, algorithm: str)
     """To a derivative it is one step, whatever the method records."""
     (name, sides, method), shape = FORMS[made], problem.shapes[made]
     a, b = (known[side] for side in sides)
-    origin, (dtype, working) = (*caller(name)[:2], name), _dtypes(a.dtype, b.dtype)
+    code, instruction, called, number = caller(name)
+    origin = code, instruction, called if called.startswith("grad(") else name, number
+    dtype, working = _dtypes(a.dtype, b.dtype)
     operands = [cast_node(node_of(each, origin), working, origin) for each in (a, b)]
     if not (a.size and b.size) or 0 in shape:
         zeros = view_node(Scalar(dtype.type(0)), Window(shape, (0,) * len(shape)), origin)

@@ -23,11 +23,12 @@ from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.origin import caller, is_users
 from lazyarr.scheduler.primitives import INPUT
 from lazyarr.scheduler.program import HOST
-from lazyarr.scheduler.window import Window, whole
+from lazyarr.scheduler.window import Shape, Window, whole
 from lazyarr.sources import is_streamed
 
 if TYPE_CHECKING:
     from lazyarr.scheduler.plan import Plan
+    from lazyarr.viz.profiles import Profile
 
 WHOLE_BYTES = 64 << 20
 
@@ -51,6 +52,18 @@ def eval(*arrays: Array | Iterable[Array], device: str | None = None, memory_lim
 def plan(*arrays: Array | Iterable[Array], device: str | None = None, memory_limit: int | str | None = None) -> Plan:
     """What `eval` would do, or refuse. It runs and compiles nothing; print it for a table."""
     return plan_nodes(_roots(_arrays("plan", arrays)), *_options("plan", device, memory_limit))
+
+
+def profile() -> Profile:
+    """`with profile() as p:` times every evaluation and fallback in the block. Print `p`, or call `p.trace(path)`."""
+    from lazyarr.viz.profiles import Profile
+
+    return Profile()
+
+
+def outputs(name: str, arrays: Iterable[Any]) -> list[tuple[Node, Shape]]:
+    """For pictures: the node that `eval` would store for each array, and the array's shape."""
+    return [(_source(x)[0], x.shape) for x in _arrays(name, arrays)]
 
 
 def _options(name: str, device: str | None, limit: int | str | None) -> tuple[str | None, int | None]:

@@ -15,7 +15,7 @@ from lazyarr.arguments import DTYPES, Unsupported
 from lazyarr.arrays import Access, Array
 from lazyarr.cell import Cell
 from lazyarr.conversion import asarray
-from lazyarr.devices import settings
+from lazyarr.devices import settings, timing
 from lazyarr.devices.counters import count
 from lazyarr.routing import SMALL
 from lazyarr.run_time import pinned
@@ -212,7 +212,8 @@ def _attempt(
 
     convert = partial(_mapped, on_host) if deep else on_host
     try:
-        result = function(*map(convert, args), **{key: convert(x) for key, x in options.items()})
+        with timing.span("fallback", function.__name__):
+            result = function(*map(convert, args), **{key: convert(x) for key, x in options.items()})
     except FloatingPointError as error:
         _write_back(written, passed, originals)  # NumPy raises once it has written
         raise located(error, caller("")) from None

@@ -12,6 +12,7 @@ from lazyarr.arrays import Access, Array, ArrayLike
 from lazyarr.cell import empty_node, in_buffer
 from lazyarr.conversion import asarray
 from lazyarr.creation import arange
+from lazyarr.devices import timing
 from lazyarr.devices.counters import count
 from lazyarr.elements import element
 from lazyarr.elementwise import clip, where
@@ -252,7 +253,8 @@ def _lookups(index: Array, axis: int, extents: Shape, steps: tuple[int, ...]) ->
     if any(own not in (0, extent) for own, extent in zip(index.shape, extents[axes], strict=True)):
         raise IndexError(f"a mask of shape {index.shape} does not match the axes of shape {extents[axes]}")
     count("host_steps")  # the result's shape depends on the mask's values
-    found = numpy.nonzero(numpy.atleast_1d(index.numpy()))
+    with timing.span("fallback", "nonzero"):
+        found = numpy.nonzero(numpy.atleast_1d(index.numpy()))
     return [
         _Lookup(asarray(positions, copy=False), axis, extent, stride)
         for positions, extent, stride in zip(found, extents[axes] or (1,), steps[axes] or (0,), strict=True)

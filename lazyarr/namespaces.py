@@ -15,7 +15,7 @@ import numpy
 from lazyarr import fallback, shadows
 
 CONVERTING = ("array", "asarray", "ascontiguousarray", "ndim", "require", "shape", "size")
-OWN_MODULES = "nn", "signal", "sparse"  # that NumPy lacks
+OWN_MODULES = "nn", "signal", "sparse", "viz"  # that NumPy lacks
 UNCHANGED = ("numpy.ctypeslib", "numpy.f2py")  # their arrays must be NumPy's own
 
 

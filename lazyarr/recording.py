@@ -19,7 +19,7 @@ from lazyarr.layout import Order, common_order, laid_out
 from lazyarr.runner import evaluate
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import OPERATIONS, DType
-from lazyarr.scheduler.origin import Origin, caller, warn_at
+from lazyarr.scheduler.origin import Origin, caller, next_call, warn_at
 from lazyarr.scheduler.primitives import INPUT, Map
 from lazyarr.scheduler.window import Shape, Window, whole
 from lazyarr.strictness import is_strict, located
@@ -49,7 +49,7 @@ def map_result(op: Map, x: Node, y: Node | None, shape: Shape, dtype: DType) -> 
     if frame.f_globals.get("__package__") == "lazyarr":
         node.origin = caller(op.name, 3)
     else:
-        node.origin = frame.f_code, frame.f_lasti, op.name
+        node.origin = frame.f_code, frame.f_lasti, op.name, next_call()
     node.op = op
     node.shape = shape
     node.dtype = dtype

@@ -8,12 +8,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from lazyarr import capture, routing, summaries
-from lazyarr.devices import registry
+from lazyarr.devices import registry, timing
 from lazyarr.devices.base import DataError
 from lazyarr.devices.executor import Slots, execute
 from lazyarr.devices.locks import at_fork, uninterrupted
 from lazyarr.routing import Request, Route
-from lazyarr.scheduler.graph import HOT, Node, Scalar
+from lazyarr.scheduler.graph import HOT, Node, Scalar, sites_of
 from lazyarr.scheduler.origin import Origin, site
 from lazyarr.scheduler.primitives import INPUT, Choice, View
 from lazyarr.scheduler.program import HOST
@@ -65,10 +65,11 @@ def plan_whole(roots: Sequence[Node], device: str | None, memory_limit: int | No
     with graph_lock:
         traced = _trace(request)
         route = Route(request, traced)
-    sites = {value: site(node.origin, node.label) for value, node in enumerate(traced.nodes) if node.origin}
     memory = HOST if route.tiny else registry.get(request.device).memory
-    plan = route.plan(to_run=False, memory_limit=memory_limit)
-    return replace(plan, device=request.device, runs_in=memory, tiny=route.tiny, sites=sites)
+    plan, slots = route.plan(to_run=False, memory_limit=memory_limit), _bind(traced.nodes)
+    scalars = {value: str(number) for value, number in slots.scalars.items() if number.dtype.kind != "O"}
+    plan = replace(plan, sites=sites_of(traced.nodes), scalars=scalars, offsets=slots.offsets)
+    return replace(plan, device=request.device, runs_in=memory, tiny=route.tiny)
 
 
 def evaluate(
@@ -91,9 +92,10 @@ def evaluate_whole(roots: Sequence[Node], device: str | None, memory_limit: int 
 
 
 def _evaluate(request: Request, memory_limit: int | None, may_cut: bool) -> None:
-    error = _attempt(request, memory_limit, may_cut)
-    if error and summaries.forget():  # the fault may lie in a value that was only taken along
-        error = _attempt(request, memory_limit, may_cut)
+    with timing.span("plan", "eval") as span:
+        error = _attempt(request, memory_limit, may_cut, span)
+        if error and summaries.forget():  # the fault may lie in a value that was only taken along
+            error = _attempt(request, memory_limit, may_cut, span)
     if error:
         raise error
     for node in request.deliveries:
@@ -117,7 +119,7 @@ def drop_stray_copies(node: Node, home: str | None) -> None:
             node.buffers = {each: buffer for each, buffer in node.buffers.items() if each in (memory, HOST)}
 
 
-def _attempt(request: Request, memory_limit: int | None, may_cut: bool) -> Exception | None:
+def _attempt(request: Request, memory_limit: int | None, may_cut: bool, span: timing.Span | None) -> Exception | None:
     """Evaluate, or give the error that the data caused."""
     claim: list[Node] = []
     try:
@@ -137,6 +139,8 @@ def _attempt(request: Request, memory_limit: int | None, may_cut: bool) -> Excep
             raise _NeedsPieces
         if memory_limit is not None:
             _check_limit(measured, memory_limit)
+        if span:
+            span.origins = [node.origin for node in nodes]
         try:
             execute(plan, route.devices, slots, count_host_steps=not route.tiny)
             _commit(plan, nodes, slots, program.results)
@@ -224,7 +228,7 @@ def _heat(nodes: list[Node]) -> None:
 def blamed(origin: Origin | None, label: str | None, error: Exception) -> Exception:
     if origin is None:
         return error.with_traceback(None)
-    _, call, location = site(origin, label)
+    call, location = origin[2], site(origin).location
     recorded = f"recorded{'' if label is None else f' for {label!r}'} at {location}"
     if error.args != (str(error),):  # its class may not take a message
         error.add_note(f"in {call}, {recorded}")

@@ -29,4 +29,4 @@ def _asks_for_errors(state: object) -> bool:
 
 
 def located(error: FloatingPointError, origin: Origin) -> FloatingPointError:
-    return FloatingPointError(f"{error} (at {site(origin, None).location})")
+    return FloatingPointError(f"{error} (at {site(origin).location})")

@@ -91,7 +91,7 @@ def twin(node: Node, origin: Origin, off: Collection[Tape] = ()) -> Node:
     """A new node of the same value, at no cost, which the tapes in `off` do not see."""
     node = in_buffer(node)
     if node.op is INPUT:
-        new = Node(INPUT, (), node.shape, node.dtype, origin).store(dict(node.buffers))
+        new = Node(INPUT, (), node.shape, node.dtype, node.origin).store(dict(node.buffers))
         new.device, new.label = node.device, node.label
         new.inherit_marks(SAME, [node])
     else:
@@ -104,7 +104,8 @@ def without_derivative(node: Node, sources: Sequence[Node], name: str) -> Node:
     """A result that NumPy made from these nodes. A cotangent that reaches it raises an error."""
     tapes = tapes_of(sources) if node.dtype.kind in "fc" else []
     if tapes:
-        node = twin(node, caller(name), tapes)
+        node = twin(node, origin := caller(name), tapes)
+        node.origin = origin
         for tape in tapes:
             tape.add(node, f"{name}, which falls back to NumPy,")
     return node
@@ -125,6 +126,6 @@ def check_intake() -> None:
     for tape in in_use.get():
         if tape.escaped_at and tape.is_recording:
             raise TypeError(
-                f"grad: a value became part of a NumPy array at {site(tape.escaped_at, None).location}, and has no "
+                f"grad: a value became part of a NumPy array at {site(tape.escaped_at).location}, and has no "
                 "derivative from there on. Make that array with lazyarr; or, to read a constant, use x.numpy()"
             )

@@ -14,7 +14,7 @@ import numpy
 from lazyarr import arguments, fallback
 from lazyarr.arrays import Array
 from lazyarr.conversion import asarray
-from lazyarr.devices import settings
+from lazyarr.devices import settings, timing
 from lazyarr.devices.locks import fork_safe_lock
 from lazyarr.recording import as_array, record_map
 from lazyarr.routing import TINY
@@ -105,7 +105,8 @@ def _rows(function: Any, dtypes: tuple[DType, ...], size: int) -> Rows:
                 _compiled.popitem(last=False)
                 _versions.clear()
             try:
-                operations = scalar_functions.operations(snapshot.function, dtypes, snapshot.copies.values())
+                with timing.span("compile", "Numba"):
+                    operations = scalar_functions.operations(snapshot.function, dtypes, snapshot.copies.values())
             except scalar_functions.NotCompilable:
                 operations = []
             _versions[family] += 1

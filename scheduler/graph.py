@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy
 
 from lazyarr.scheduler.operations import DType
-from lazyarr.scheduler.origin import Origin
+from lazyarr.scheduler.origin import Origin, Site, site
 from lazyarr.scheduler.primitives import INPUT, SCALAR, Primitive
 from lazyarr.scheduler.window import Shape
 
@@ -170,6 +170,12 @@ def numbered(nodes: list[Node], roots: Iterable[Node]) -> tuple[list[tuple[int, 
     """The positions, in an `ancestry`, of each node's parents and of the roots."""
     position = {node: i for i, node in enumerate(nodes)}.__getitem__
     return [tuple(map(position, node.parents)) for node in nodes], set(map(position, roots))
+
+
+def sites_of(nodes: list[Node]) -> dict[int, Site]:
+    """By position, for those that have a line or a label."""
+    named = ((place, node) for place, node in enumerate(nodes) if node.origin or node.label is not None)
+    return {place: site(node.origin, node.label) for place, node in named}
 
 
 def held(nodes: list[Node], parents: Iterable[Sequence[int]]) -> list[bool]:

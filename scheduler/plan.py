@@ -11,7 +11,7 @@ from lazyarr.scheduler.memory import Memory
 from lazyarr.scheduler.origin import Site
 from lazyarr.scheduler.primitives import Primitive
 from lazyarr.scheduler.program import Program
-from lazyarr.scheduler.table import table
+from lazyarr.scheduler.table import html_table, table
 
 
 class Call(NamedTuple):
@@ -49,8 +49,8 @@ class Plan:
 
     `peak_bytes` counts results and temporaries but not inputs; `eager_peak_bytes` is the same for one
     operation at a time. `stands_for` gives the value that the steps compute for each of the program's.
-    `device`, its memory `runs_in`, `tiny` and `sites` describe one use of the plan, and only its table shows them.
-    So do `passes`, if the work would be cut into pieces: the steps are then those of the whole.
+    `device`, its memory `runs_in`, `tiny`, `sites`, `scalars` and `offsets` describe one use of the plan, and are
+    only shown. So are `passes`, if the work would be cut into pieces: the steps are then those of the whole.
     """
 
     program: Program
@@ -62,7 +62,12 @@ class Plan:
     runs_in: str = ""
     tiny: bool = False
     sites: dict[int, Site] = field(default_factory=dict)
+    scalars: dict[int, str] = field(default_factory=dict)
+    offsets: dict[int, int] = field(default_factory=dict)
     passes: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return table(self)
+
+    def _repr_html_(self) -> str:
+        return html_table(self)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 from collections import Counter
+from collections.abc import Container, Sequence
+from html import escape
 from typing import TYPE_CHECKING, cast
 
 from lazyarr.scheduler.primitives import Source, View
@@ -14,6 +16,9 @@ if TYPE_CHECKING:
 HEADINGS = ("step", "kind", "operations", "reads", "stores", "bytes", "live", "line", "ends here because")
 CALLS_SHOWN = 5
 MAX_ROWS = 200
+NO_FORMULAS = "tex2jax_ignore mathjax_ignore"  # classes that keep a notebook from reading "$" as TeX
+
+Row = tuple[str, ...]
 
 
 def format_bytes(count: float) -> str:
@@ -25,45 +30,86 @@ def format_bytes(count: float) -> str:
 
 
 def table(plan: Plan) -> str:
-    if not plan.steps:
-        return "Plan: nothing to compute"
-    kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(step.kind for step in plan.steps).items())
-    operations = sum(_is_operation(plan, value) for value in range(len(plan.program.instructions)))
-    lines = [
-        f"Plan on {plan.device}: {_count(operations, 'operation')} in {_count(len(plan.steps), 'step')} ({kinds})",
-        f"Peak memory {format_bytes(plan.peak_bytes)}; one operation at a time, {format_bytes(plan.eager_peak_bytes)}",
-    ]
-    lines += plan.passes
-    if plan.tiny:
-        lines.append("This work is tiny: it will run through NumPy, and nothing will be compiled.")
-    rows = [HEADINGS] + [row for n, step in enumerate(plan.steps[:MAX_ROWS], 1) for row in _rows(plan, n, step)]
+    rows = _all_rows(plan)
+    return "\n".join([*headlines(plan), *(["", *padded([HEADINGS, *rows])] if rows else []), *_left_out(plan)])
+
+
+def html_table(plan: Plan) -> str:
+    head, tail = ("<br>".join(map(escape, lines)) for lines in (headlines(plan), _left_out(plan)))
+    rows = html_rows(HEADINGS, _all_rows(plan)) if plan.steps else ""
+    return f'<div class="{NO_FORMULAS}"><p>{head}</p>{rows}{tail}</div>'
+
+
+def padded(rows: Sequence[Row], right: Container[int] = ()) -> list[str]:
+    """`right` has the columns that are aligned so."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines += ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
-    if len(plan.steps) > MAX_ROWS:
-        lines.append(f"... and {len(plan.steps) - MAX_ROWS} more in `.steps`")
-    return "\n".join(lines)
+    formats = [f"{'>' if place in right else '<'}{width}" for place, width in enumerate(widths)]
+    return ["  ".join(map(format, row, formats)).rstrip() for row in rows]
 
 
-def _rows(plan: Plan, number: int, step: Step) -> list[tuple[str, ...]]:
+def html_rows(headings: Row, rows: Sequence[Row], right: Container[int] = ()) -> str:
+    def line(tag: str, cells: Row) -> str:
+        sides = ("right" if place in right else "left" for place in range(len(cells)))
+        pairs = zip(sides, map(escape, cells), strict=True)
+        return "<tr>" + "".join(f'<{tag} style="text-align:{side}">{text}</{tag}>' for side, text in pairs) + "</tr>"
+
+    return (
+        f"<table><thead>{line('th', headings)}</thead><tbody>{''.join(line('td', row) for row in rows)}</tbody></table>"
+    )
+
+
+def headlines(plan: Plan) -> list[str]:
+    if not plan.steps:
+        return ["Plan: nothing to compute"]
+    kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(step.kind for step in plan.steps).items())
+    operations, steps = counted(operation_count(plan), "operation"), counted(len(plan.steps), "step")
+    return [
+        f"Plan on {plan.device}: {operations} in {steps} ({kinds})",
+        f"Peak memory {format_bytes(plan.peak_bytes)}; one operation at a time, {format_bytes(plan.eager_peak_bytes)}",
+        *plan.passes,
+        *["This work is tiny: it will run through NumPy, and nothing will be compiled."] * plan.tiny,
+    ]
+
+
+def operation_count(plan: Plan) -> int:
+    return sum(is_operation(plan, value) for value in range(len(plan.program.instructions)))
+
+
+def kind_of(plan: Plan, step: Step) -> str:
+    is_elsewhere = step.kind in ("kernel", "library") and step.runs_in != plan.runs_in
+    return f"{step.kind} on {step.runs_in}" if is_elsewhere else step.kind
+
+
+def _placement(step: Step, value: int) -> str:
+    """How a stored value gets its memory, unless that is simply new."""
+    replaced = next((each.replaces for each in step.memory.placements if each.value == value), None)
+    if replaced is not None:
+        return "in place" if replaced in step.inputs else "reusing a buffer"
+    return "in a copy" if step.memory.copies_before else ""
+
+
+def _all_rows(plan: Plan) -> list[Row]:
+    return [row for number, step in enumerate(plan.steps[:MAX_ROWS], 1) for row in _rows(plan, number, step)]
+
+
+def _left_out(plan: Plan) -> list[str]:
+    return [f"... and {len(plan.steps) - MAX_ROWS} more in `.steps`"] if len(plan.steps) > MAX_ROWS else []
+
+
+def _rows(plan: Plan, number: int, step: Step) -> list[Row]:
     """A row for each value that the step stores."""
     instructions = plan.program.instructions
     reads = format_bytes(sum(instructions[value].nbytes for value in step.inputs))
-    is_elsewhere = step.kind in ("kernel", "library") and step.runs_in != plan.runs_in
-    kind = f"{step.kind} on {step.runs_in}" if is_elsewhere else step.kind
-    head: tuple[str, ...] = (str(number), kind, _operations(plan, step), reads)
+    head: Row = (str(number), kind_of(plan, step), _operations(plan, step), reads)
     live = format_bytes(step.memory.live_bytes)
-    replaced = {placement.value: placement.replaces for placement in step.memory.placements}
-    rows: list[tuple[str, ...]] = []
+    rows: list[Row] = []
     for value, reason in sorted(step.outputs.items()):
         output, site = instructions[value], plan.sites.get(value)
         stores = f"{output.dtype}{list(output.shape)}"
         if site and site.label is not None:
             stores = f"{site.label!r} {stores}"
-        if replaced.get(value) is not None:
-            stores += " in place" if replaced[value] in step.inputs else " reusing a buffer"
-        elif step.memory.copies_before:
-            stores += " in a copy"
-        line = os.path.basename(site.location) if site else ""
+        stores = f"{stores} {_placement(step, value)}".rstrip()
+        line = os.path.basename(site.location) if site and site.file else ""
         rows.append((*head, stores, format_bytes(output.nbytes), live, line, reason))
         head, live = ("",) * len(head), ""
     return rows
@@ -73,7 +119,7 @@ def _operations(plan: Plan, step: Step) -> str:
     if step.kind == "transfer":
         transfer = cast("Transfer", step.work)
         return f"{transfer.source} -> {transfer.target}"
-    values = [value for value in step.values if _is_operation(plan, value)] or list(step.outputs)
+    values = [value for value in step.values if is_operation(plan, value)] or list(step.outputs)
     calls = Counter(plan.sites[value].call for value in values if value in plan.sites)
     names = list(calls)
     if len(names) > CALLS_SHOWN:
@@ -81,9 +127,9 @@ def _operations(plan: Plan, step: Step) -> str:
     return f"{len(values)}: {' '.join(names)}" if len(values) > 1 else " ".join(names)
 
 
-def _is_operation(plan: Plan, value: int) -> bool:
+def is_operation(plan: Plan, value: int) -> bool:
     return not isinstance(plan.program.instructions[value].op, Source | View)
 
 
-def _count(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"

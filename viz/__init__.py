@@ -1,1 +1,6 @@
-"""The layer for pictures of graphs and plans. It may import `devices` and `scheduler`, and nothing above."""
+"""Pictures of graphs and plans. Drawing evaluates nothing, unless a profile is asked for."""
+
+from lazyarr.viz.page import report
+from lazyarr.viz.pictures import graph, plan, to_networkx
+
+__all__ = ["graph", "plan", "report", "to_networkx"]

@@ -34,6 +34,14 @@ class CPUDevice(NumPyDevice):
 
         return prepare(launch, frame)
 
+    def source(self, launch: Launch) -> tuple[str, str] | None:
+        """OpenCL gives a processor the same loops, in a language that is easier to read than LLVM's."""
+        from lazyarr.devices.opencl import hardware, launcher
+
+        if any(getattr(value, "users", None) for value in launch.kernel.values):
+            return None
+        return "OpenCL C, as a processor would get it", launcher.source(launch, hardware.A_PROCESSOR).text
+
     def runner(self, launch: Launch) -> Callable[[Frame], None]:
         from lazyarr.devices.cpu.launcher import runner
 

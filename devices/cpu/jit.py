@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import llvmlite
 import llvmlite.binding as llvm
 
-from lazyarr.devices import disk_cache
+from lazyarr.devices import disk_cache, timing
 from lazyarr.devices.codegen import processors
 from lazyarr.devices.codegen.maths import EMITTERS
 from lazyarr.devices.counters import count
@@ -52,7 +52,7 @@ def entry(kernel: Kernel) -> Entry:
     found = _loaded.get(kernel.digest)
     if found is not None:
         return found
-    with _lock:
+    with timing.span("compile", "LLVM"), _lock:
         if kernel.digest not in _loaded:
             if len(_loaded) >= MAX_LOADED:
                 _loaded.popitem(last=False)
@@ -63,7 +63,7 @@ def entry(kernel: Kernel) -> Entry:
 
 def routines(ir: str) -> Code:
     """Fixed code, which is no kernel."""
-    with _lock, llvm.create_context() as context, optimised(ir, context) as module:
+    with timing.span("compile", "LLVM"), _lock, llvm.create_context() as context, optimised(ir, context) as module:
         return Code(bytes(_compiler().emit_object(module)))
 
 

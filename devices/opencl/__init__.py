@@ -65,6 +65,9 @@ class OpenCLDevice(Device):
     def prepare(self, launch: Launch, frame: Frame) -> Callable[[], None]:
         return launcher.prepare(self.queue, launch, frame)
 
+    def source(self, launch: Launch) -> tuple[str, str]:
+        return "OpenCL C", launcher.source(launch, self.limits).text
+
     def finish(self) -> None:
         self.queue.finish()
 

@@ -35,6 +35,11 @@ class Limits(NamedTuple):
     register_bytes: int
 
 
+A_PROCESSOR = Limits(
+    1024, 1024, 1 << 16, 1 << 32, 1 << 34, 8, True, True, is_processor=True, is_pocl=False, register_bytes=32
+)
+
+
 def limits_of(hardware: cl.Device) -> Limits:
     return Limits(
         argument_bytes=hardware.max_parameter_size,

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, cast
 import pyopencl as cl
 from pyopencl.tools import ImmediateAllocator
 
-from lazyarr.devices import pool
+from lazyarr.devices import pool, timing
 from lazyarr.devices.counters import count
 from lazyarr.devices.locks import at_fork, inherited
 from lazyarr.devices.opencl.hardware import Limits, refuse_if_forked
@@ -126,7 +126,7 @@ class Queue:
         if found is not None:
             return found
         refuse_if_forked()
-        with self._building:
+        with timing.span("compile", "OpenCL"), self._building:
             if key not in self._built:
                 if len(self._built) >= MAX_BUILT:
                     self._built.popitem(last=False)

@@ -17,6 +17,7 @@ from lazyarr.devices import registry
 from lazyarr.devices.base import DataError, Frame
 from lazyarr.devices.buffers import HostBuffer
 from lazyarr.devices.executor import repeated
+from lazyarr.devices.timing import listeners
 from lazyarr.evaluation import to_own
 from lazyarr.run_time import Number
 from lazyarr.runner import SURELY_FITS, blamed, evaluate
@@ -80,7 +81,8 @@ class Replay:
             for values, source in recording.draws if self._has_drawn else ():
                 scalars.update(zip(values, next_key(source), strict=True))
             self._has_drawn = True
-        arrays = self._by_plan(self._run, leaves, scalars) if self._run else self._by_graph(leaves, scalars)
+        run = None if listeners else self._run  # a profile sees only evaluations
+        arrays = self._by_plan(run, leaves, scalars) if run else self._by_graph(leaves, scalars)
         if self._is_one_array:
             return arrays[0]
         if self._is_one_tuple:

@@ -1,0 +1,68 @@
+"""Spans of time, for profiles. While nothing listens, none is made."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from time import perf_counter
+from typing import TYPE_CHECKING, Literal
+
+from lazyarr.scheduler.origin import Origin
+
+if TYPE_CHECKING:
+    from lazyarr.scheduler.plan import Plan, Step
+
+Kind = Literal["plan", "compile", "run", "fallback", "transfer"]
+
+listeners: list[Callable[[Span], None]] = []  # each is called as a span ends, in its thread
+
+
+class _Open(threading.local):
+    innermost: Span | None = None
+
+
+_open, _NO_SPAN = _Open(), nullcontext()
+
+
+class Span:
+    """`own_seconds` leave out the spans inside it.
+
+    That of an evaluation has the `origins` of its program's values; and that of a step, the `step` and its plan.
+    """
+
+    began: float
+    seconds: float
+    own_seconds: float
+    parent: Span | None
+
+    def __init__(self, kind: Kind, name: str, step: tuple[Plan, Step] | None) -> None:
+        self.kind, self.name, self.step = kind, name, step
+        self.origins: Sequence[Origin | None] = ()
+        self._inner_seconds = 0.0
+
+    def __enter__(self) -> Span:
+        self.parent, _open.innermost = _open.innermost, self
+        self.began = perf_counter()
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self.seconds = perf_counter() - self.began
+        self.own_seconds, _open.innermost = self.seconds - self._inner_seconds, self.parent
+        for listener in tuple(listeners):
+            listener(self)
+        if self.parent:
+            self.parent._inner_seconds += perf_counter() - self.began
+
+
+def span(kind: Kind, name: str, step: tuple[Plan, Step] | None = None) -> AbstractContextManager[Span | None]:
+    return Span(kind, name, step) if listeners else _NO_SPAN
+
+
+@contextmanager
+def listening(listener: Callable[[Span], None]) -> Iterator[None]:
+    listeners.append(listener)
+    try:
+        yield
+    finally:
+        listeners.remove(listener)

@@ -1,0 +1,174 @@
+"""The parts of a report that are text: its totals, its list of steps, and the details of each."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from html import escape
+from itertools import groupby
+
+from lazyarr.devices import registry
+from lazyarr.scheduler.kernel import Launch
+from lazyarr.scheduler.program import HOST
+from lazyarr.scheduler.table import counted, format_bytes, html_rows, kind_of, operation_count
+from lazyarr.viz import costs, loops, words
+from lazyarr.viz.outline import Outline
+from lazyarr.viz.plan_picture import heading
+
+MAX_SOURCE_LINES = 60
+MAX_CODE_LINES = 1500
+MAX_VALUES = 12
+
+KINDS = {
+    "library": "A routine that is called, and never fused.",
+    "host": "One operation run by NumPy, since the device has no kernel for it.",
+    "transfer": "A copy between memories.",
+}
+
+
+def shown(text: str) -> str:
+    return escape(words.printable(text, 400))
+
+
+def totals(outline: Outline) -> str:
+    plan = outline.plan
+    moved = outline.moved(outline.steps)
+    kinds = Counter(step.kind for step in plan.steps)
+    others = ", ".join(f"{count} {kind}" for kind, count in kinds.items() if kind != "kernel")
+    fused = f"{counted(operation_count(plan), 'operation')} → {counted(kinds['kernel'], 'kernel')}"
+    tiles = [
+        ("Fusion", fused, f"and {others}" if others else f"on {plan.device}", None),
+        _against_eager("Bytes moved", moved, costs.eager_traffic(plan.program.instructions)),
+        _against_eager("Peak memory", plan.peak_bytes, plan.eager_peak_bytes),
+    ]
+    if seconds := sum(outline.seconds.values()):
+        compiling = sum(outline.compile_seconds.values())
+        note = f"and {words.duration(compiling)} to compile" if compiling else "with nothing to compile"
+        tiles.append(("Time", "{} · {} GB/s".format(*_timed(moved, seconds)), note, None))
+    return "".join(
+        f"<div><dt>{name}</dt><dd><b>{shown(figure)}</b><span>{_bar(share)}{shown(note)}</span></dd></div>"
+        for name, figure, note, share in tiles
+    )
+
+
+def _against_eager(name: str, planned: int, eager: int) -> tuple[str, str, str, float | None]:
+    share = f"{planned / eager:.0%}" if planned * 100 >= eager > 0 else "under 1%"
+    note = f"{share} of eager's {format_bytes(eager)}" if eager else "as eager"
+    return name, format_bytes(planned), note, planned / eager if eager else None
+
+
+def _bar(share: float | None) -> str:
+    return "" if share is None else f'<span class="bar"><i style="width:{min(share, 1):.1%}"></i></span>'
+
+
+def weights(outline: Outline) -> dict[int, float]:
+    """Of each group: its time if that was measured, and otherwise the bytes that it moves."""
+    return {
+        first: outline.time(members) if outline.seconds else outline.moved(members)
+        for first, members in outline.groups.members.items()
+    }
+
+
+def step_list(outline: Outline) -> str:
+    weighed, rows = weights(outline), []
+    for first, members in outline.groups.members.items():
+        moved, bar = outline.moved(members), _bar(weighed[first] / (max(weighed.values()) or 1))
+        seconds, kind = outline.time(members), kind_of(outline.plan, outline.steps[first])
+        cells = [
+            f"<td><button>{first}</button></td>",
+            f"<td>{shown(kind + words.times(len(members)))}</td>",
+            f'<td class="calls">{shown(words.listed(outline.calls(first)))}</td>',
+            f'<td class="number">{format_bytes(moved)}</td>',
+        ]
+        if outline.seconds:
+            cells += [f'<td class="number">{text}</td>' for text in _timed(moved, seconds)]
+        rows.append(f'<tr data-step="{first}">{"".join(cells)}<td>{bar}</td></tr>')
+    figures = "".join(f'<th class="number">{x}</th>' for x in ("Moves", *("Time", "GB/s") * bool(outline.seconds)))
+    head = f"<th>Step</th><th>Kind</th><th>Calls</th>{figures}<th>Share</th>"
+    return f"<table><thead><tr>{head}</tr></thead><tbody>{''.join(rows)}</tbody></table>"
+
+
+def _timed(nbytes: int, seconds: float) -> tuple[str, str]:
+    return (words.duration(seconds), f"{nbytes / seconds / 1e9:.1f}") if seconds else ("", "")
+
+
+def details(outline: Outline) -> str:
+    return "".join(
+        f'<section id="step-{first}" hidden>{"".join(_details(outline, members))}</section>'
+        for first, members in outline.groups.members.items()
+    )
+
+
+def _details(outline: Outline, members: list[int]) -> Iterator[str]:
+    first, step, traffic = members[0], outline.steps[members[0]], outline.traffic[members[0]]
+    yield f'<div class="searched"><h2>Step{"s" * (len(members) > 1)} {shown(heading(outline, members))}</h2>'
+    notes = [KINDS.get(step.kind), len(members) > 1 and "The lines are those of all; the rest is that of the first."]
+    if compiling := sum(outline.compile_seconds.get(number, 0) for number in members):
+        notes.append(f"Compiling took {words.duration(compiling)} more.")
+    yield f'<p class="soft">{" ".join(note for note in notes if note)}</p>'
+    yield from _source(outline, members)
+    yield "<h3>Why it ends here</h3><ul>"
+    for value, reason in list(step.outputs.items())[:MAX_VALUES]:
+        facts = f"{outline.type(value)}, {format_bytes(traffic.writes.get(value, traffic.total))}"
+        place = words.places([words.line_of(outline.site(value))])
+        yield f"<li><b>{shown(outline.title(value))}</b> is {shown(reason)}{shown(f' ({place})') * bool(place)}."
+        yield f'<br><span class="soft">{shown(facts)}; {shown(outline.placement(first, value))}</span></li>'
+    yield "</ul>" + _more(len(step.outputs) - MAX_VALUES, "value")
+    if step.inputs:
+        reads = [
+            (outline.title(v), outline.type(v), format_bytes(traffic.reads[v]), _maker(outline, first, v))
+            for v in step.inputs[:MAX_VALUES]
+        ]
+        yield "<h3>Reads</h3>" + html_rows(
+            ("Value", "Type", "Bytes", "From"), [tuple(map(words.printable, row)) for row in reads]
+        )
+        yield _more(len(step.inputs) - MAX_VALUES, "value")
+    yield f"<span hidden>{shown(' '.join({name: 0 for n in members for name in outline.calls(n)}))}</span></div>"
+    if isinstance(step.work, Launch):
+        yield _code("As loops", loops.as_python(outline, step.work), is_open=True)
+        device = registry.owner(step.runs_in) if step.runs_in != HOST else registry.get(_host_device(outline))
+        if source := device.source(step.work):
+            yield _code(*source, is_open=False)
+
+
+def _host_device(outline: Outline) -> str:
+    return outline.plan.device if registry.get(outline.plan.device).memory == HOST else "cpu"
+
+
+def _maker(outline: Outline, number: int, value: int) -> str:
+    return f"step {outline.makers[number, value]}" if (number, value) in outline.makers else "an input"
+
+
+def _source(outline: Outline, members: list[int]) -> Iterator[str]:
+    """Each line, with its share of the estimated work."""
+    work = Counter[words.Line]()
+    for value in (value for number in members for value in outline.operations(number)):
+        if (site := outline.site(value)).file:
+            work[words.line_of(site)] += costs.work(outline.plan.program.instructions, value)
+    total, lines = work.total() or 1, sorted(line for line, _ in work.most_common(MAX_SOURCE_LINES))
+    for file, own in groupby(lines, lambda line: line[0]):
+        yield f'<h3 title="{shown(file)}">Source: {shown(os.path.basename(file))}</h3><table class="source">'
+        for line in own:
+            text = shown(words.source_of(line).strip()) or '<span class="soft">Python has kept no source here.</span>'
+            share = f'<td class="number soft" title="of the estimated work">{work[line] / total:.0%}</td>'
+            yield f"<tr><th>{line[1]}</th><td><code>{text}</code></td>{share * (len(lines) > 1)}</tr>"
+        yield "</table>"
+    yield _more(len(work) - len(lines), "line")
+
+
+def _code(title: str, text: str, is_open: bool) -> str:
+    lines = text.splitlines()
+    body = escape("\n".join(lines[:MAX_CODE_LINES]))
+    return (
+        f"<details{' open' * is_open}><summary>{shown(title)}</summary>"
+        f'<pre tabindex="0">{body}</pre>{_more(len(lines) - MAX_CODE_LINES, "line")}</details>'
+    )
+
+
+def _more(count: int, noun: str) -> str:
+    return f'<p class="soft">And {counted(count, f"more {noun}")}.</p>' if count > 0 else ""
+
+
+def notes(lines: Iterable[str]) -> str:
+    return "".join(f"<li>{shown(line)}</li>" for line in lines)

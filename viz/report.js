@@ -1,0 +1,160 @@
+"use strict";
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+const byId = (id) => document.getElementById(id);
+
+const READABLE = 0.8; // the least scale at which a picture opens
+const PAN = 60;
+const DRAG = 4; // pixels that make a press a drag, and not a click
+
+class Canvas {
+  constructor(element) {
+    this.element = element;
+    this.svg = element.querySelector("svg");
+    this.scale = 0; // until it is first shown
+    element.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
+    element.addEventListener("pointerdown", (event) => this.drag(event));
+    element.addEventListener("keydown", (event) => {
+      if (!event.ctrlKey && !event.metaKey && this.key(event.key)) event.preventDefault();
+    });
+    element.addEventListener("focusin", (event) => {
+      if (event.target !== element && event.target.matches(":focus-visible")) this.reveal(event.target);
+    });
+  }
+
+  place(x, y, scale = this.scale) {
+    Object.assign(this, { x, y, scale });
+    this.svg.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
+  }
+
+  fit(least = 0) {
+    const { clientWidth: width, clientHeight: height } = this.element;
+    const [w, h] = [this.svg.width.baseVal.value, this.svg.height.baseVal.value];
+    const whole = Math.min(width / w, height / h, 1.1);
+    const scale = whole > least * 0.7 ? whole : Math.min(least, Math.max(width / w, least * 0.7));
+    this.place((width - w * scale) / 2, Math.max(0, (height - h * scale) / 2), scale);
+  }
+
+  zoom(factor, x = this.element.clientWidth / 2, y = this.element.clientHeight / 2) {
+    const ratio = Math.min(Math.max(this.scale * factor, 0.01), 8) / this.scale;
+    this.place(x - (x - this.x) * ratio, y - (y - this.y) * ratio, this.scale * ratio);
+  }
+
+  reveal(target) {
+    const [box, frame] = [target.getBoundingClientRect(), this.element.getBoundingClientRect()];
+    const shift = (low, high) =>
+      box[low] >= frame[low] && box[high] <= frame[high]
+        ? 0
+        : Math.max((frame[low] + frame[high] - box[low] - box[high]) / 2, frame[low] - box[low]);
+    this.place(this.x + shift("left", "right"), this.y + shift("top", "bottom"));
+  }
+
+  key(key) {
+    const way = { ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] }[key];
+    const factor = { "+": 1.25, "=": 1.25, "-": 0.8 }[key];
+    if (way) this.place(this.x + way[0] * PAN, this.y + way[1] * PAN);
+    else if (factor) this.zoom(factor);
+    else if (key === "0") this.fit();
+    else return false;
+    return true;
+  }
+
+  wheel(event) {
+    event.preventDefault();
+    const frame = this.element.getBoundingClientRect();
+    this.zoom(Math.exp(-event.deltaY / (event.deltaMode ? 15 : 500)), event.clientX - frame.left, event.clientY - frame.top);
+  }
+
+  drag(start) {
+    const [x, y, ended] = [this.x, this.y, new AbortController()];
+    const move = (event) => {
+      const [dx, dy] = [event.clientX - start.clientX, event.clientY - start.clientY];
+      if (Math.hypot(dx, dy) > DRAG) this.element.setPointerCapture(event.pointerId); // which also takes the click
+      if (this.element.hasPointerCapture(event.pointerId)) this.place(x + dx, y + dy);
+    };
+    addEventListener("pointermove", move, { signal: ended.signal });
+    for (const name of ["pointerup", "pointercancel"]) addEventListener(name, () => ended.abort(), { signal: ended.signal });
+  }
+}
+
+const canvases = new Map(all(".canvas").map((element) => [element.id, new Canvas(element)]));
+const sections = new Map(all("#details > section").map((section) => [section.id.replace("step-", ""), section]));
+let canvas, chosen, matches = [];
+
+function showView(id) {
+  for (const view of all(".view")) view.hidden = view.id !== id;
+  for (const button of all("[data-view]")) button.setAttribute("aria-pressed", button.dataset.view === id);
+  canvas = canvases.get(id);
+  if (canvas && !canvas.scale) canvas.fit(READABLE);
+  revealChosen();
+}
+
+function choose(step) {
+  chosen = step;
+  for (const [number, section] of sections) section.hidden = number !== step;
+  for (const element of all("[data-step]")) element.classList.toggle("chosen", element.dataset.step === step);
+  for (const button of all("#list button")) button.setAttribute("aria-pressed", button.closest("tr").dataset.step === step);
+  byId("details").scrollTop = 0;
+  const [list, row] = [byId("list"), byId("list").querySelector(".chosen")];
+  const [top, bottom] = [row.offsetTop - 2 * row.offsetHeight, row.offsetTop + 2 * row.offsetHeight - list.clientHeight];
+  list.scrollTop = Math.max(Math.min(list.scrollTop, top), bottom);
+}
+
+function revealChosen() {
+  const target = canvas?.svg.querySelector(".chosen");
+  if (target) canvas.reveal(target);
+}
+
+function search() {
+  const wanted = byId("search").value.trim().toLowerCase();
+  const has = (section) => section.querySelector(".searched").textContent.toLowerCase().includes(wanted);
+  matches = [...sections.keys()].filter((step) => has(sections.get(step)));
+  for (const element of all("[data-step]")) element.classList.toggle("missed", !matches.includes(element.dataset.step));
+  byId("found").value = wanted && `${matches.length} of ${sections.size}`;
+}
+
+function chooseNext(steps, by) {
+  if (!steps.length) return;
+  const place = steps.indexOf(chosen);
+  choose(steps.at(place < 0 ? 0 : (place + by) % steps.length));
+  revealChosen();
+}
+
+// Graphviz can give an element a class, and nothing more.
+for (const element of all(".canvas [class*='step-']")) {
+  element.dataset.step = element.getAttribute("class").match(/step-(\d+)/)[1];
+  if (element.matches("#operations .node")) continue;
+  element.setAttribute("tabindex", 0);
+  element.setAttribute("role", "button");
+  element.setAttribute("aria-label", all("text", element).map((text) => text.textContent).join(", "));
+}
+for (const title of all(".canvas title")) title.remove(); // Graphviz's own names
+
+document.addEventListener("click", ({ target }) => {
+  const { step, view, key } = target.closest("[data-step], [data-view], [data-key]")?.dataset ?? {};
+  if (view) showView(view);
+  if (key) canvas?.key(key);
+  if (step) choose(step);
+  if (step && !target.closest(".canvas")) revealChosen();
+});
+
+document.addEventListener("keydown", (event) => {
+  const { key, target } = event;
+  const by = { ArrowDown: 1, ArrowUp: -1 }[key];
+  if (target === byId("search")) {
+    if (key === "Enter") chooseNext(matches, event.shiftKey ? -1 : 1);
+    return;
+  }
+  if (key === "/") byId("search").focus();
+  else if ((key === "Enter" || key === " ") && target.matches("g[data-step]")) choose(target.dataset.step);
+  else if (by && target.matches("#list button")) {
+    chosen = target.closest("tr").dataset.step;
+    chooseNext([...sections.keys()], by);
+    byId("list").querySelector(".chosen button").focus();
+  } else return;
+  event.preventDefault();
+});
+
+byId("search").addEventListener("input", search);
+if (sections.size) choose(document.body.dataset.heaviest);
+search();
+showView("steps");
