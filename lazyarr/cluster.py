@@ -2,15 +2,28 @@
 
 from __future__ import annotations
 
+import io
+import pickle
+import sys
+import threading
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable
-from contextlib import closing
+from contextlib import ExitStack, closing
+from types import ModuleType
 from typing import Any
 
 from lazyarr import ahead, extras
+from lazyarr.arrays import Access, Array
+from lazyarr.cell import Cell
+from lazyarr.compiler.surroundings import is_users_own
 from lazyarr.devices import settings
+from lazyarr.recipes import Recipe, recipe_of
+from lazyarr.scheduler.window import Window
+from lazyarr.sources import is_streamed
 
 TASKS_PER_THREAD = 4  # that are submitted at one time
+
+_registering = threading.Lock()  # cloudpickle has one registry for all threads
 
 
 class Cluster:
@@ -29,14 +42,12 @@ class Cluster:
 
     def futures(self, work: Callable[[Any], Any], items: Iterable[Any]) -> Generator[Any, None, None]:
         """A future for `work` on each item, in order. `work` is sent once, and may run twice for an item."""
-        import cloudpickle
-
         try:
-            pickled = cloudpickle.dumps(work)
+            pickled = _pickled(work)
         except Exception as error:
             raise TypeError(f"{self._name}: the work cannot be sent to a cluster: {error}") from error
         # Unlike scattered data, a task's result is made again if its worker dies.
-        shared = self._client.submit(cloudpickle.loads, pickled, pure=False)
+        shared = self._client.submit(pickle.loads, pickled, pure=False)
 
         def submit(item: Any) -> Any:
             return self._client.submit(_on_worker, shared, _Whole(item), self._threads, pure=False)
@@ -47,6 +58,40 @@ class Cluster:
         with closing(self.futures(work, items)) as futures:
             for future in futures:
                 yield future.result()
+
+
+def _pickled(work: Any) -> bytes:
+    """With the user's own modules in it if they can be, since a worker may lack them, or have imported older ones."""
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, thing: Any) -> Any:
+            if type(thing) is Array and is_streamed(thing._cell.node):
+                return _unpickled, (recipe_of([thing._cell.node])[0], thing._window, thing._access)
+            return super().reducer_override(thing)
+
+    def dumps(by_value: list[ModuleType]) -> bytes:
+        with _registering, ExitStack() as stack, io.BytesIO() as file:
+            for module in by_value:
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+            Pickler(file).dump(work)
+            return file.getvalue()
+
+    modules = {
+        name: each for name, each in list(sys.modules.items()) if type(each) is ModuleType and name == each.__name__
+    }
+    own = modules.keys() - cloudpickle.list_registry_pickle_by_value() - {"__main__"}
+    try:
+        return dumps(
+            [modules[name] for name in own if "__file__" in vars(modules[name]) and is_users_own(modules[name])]
+        )
+    except Exception:  # one of them holds a lock, or the like
+        return dumps([])
+
+
+def _unpickled(recipe: Recipe, window: Window | None, access: Access) -> Array:
+    return Array(Cell(recipe.nodes({})[-1]), window, access)
 
 
 class _Whole:

@@ -16,7 +16,8 @@ from lazyarr.arrays import Access, Array
 from lazyarr.cell import Cell
 from lazyarr.conversion import asarray
 from lazyarr.creation import empty
-from lazyarr.files.sliced import SlicedSource
+from lazyarr.files import stamps
+from lazyarr.files.sliced import source_of
 from lazyarr.scheduler.origin import caller
 from lazyarr.sources import Source, source_node
 
@@ -32,6 +33,8 @@ def load(file: Any = None, mmap_mode: Any = None, *args: Any, path: Any = None, 
     if not isinstance(file, str | bytes | os.PathLike) or mmap_mode not in _LAZY_MODES:
         return fallback.call(numpy.load, (file, mmap_mode, *args), options)
     place = Path(os.path.realpath(os.fsdecode(file)))
+    if (noted := stamps.loaded.get()) is not None and place.exists():
+        noted[str(place)] = stamps.stamp(place)
     x = _from_zarr(place) if place.is_dir() else _from_npy(file, place, args, options)
     if x is None:
         with naming(file):
@@ -55,7 +58,7 @@ def from_array(source: Any) -> Array:
     shape, dtype = arguments.shape("from_array", source.shape), arguments.dtype("from_array", source.dtype)
     if 0 in shape:
         return empty(shape, dtype)
-    return _lazy(SlicedSource(source, dtype)) if shape else asarray(numpy.asarray(source[()]), dtype)
+    return _lazy(source_of(source, dtype)) if shape else asarray(numpy.asarray(source[()]), dtype)
 
 
 @contextmanager
@@ -66,6 +69,8 @@ def naming(file: Any) -> Iterator[None]:
     except (ValueError, EOFError, OverflowError, BadZipFile) as error:
         is_short = isinstance(error, OverflowError) or any(text in str(error) for text in ("mmap length", "too big"))
         cause = "it is truncated: its header claims more data than it holds" if is_short else error
+        if "pickled (object) data" in str(error):  # which NumPy says of any file that it does not know
+            cause = "it is no .npy or .npz file, or is truncated; if it is a pickle, that needs allow_pickle=True"
         raise (EOFError if isinstance(error, EOFError) else ValueError)(f"load: {os.fsdecode(file)}: {cause}") from None
 
 

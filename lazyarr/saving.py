@@ -122,7 +122,7 @@ def _write(
                 if isinstance(value, Array) and value.size and not is_whole:
                     roots.append(_begun(output, draft, options))
                 elif output.is_zarr:
-                    sink = zarrs.ZarrSink(zarrs.created(draft, value.shape, value.dtype, options))
+                    sink = zarrs.ZarrSink(zarrs.created(draft, output.path, value.shape, value.dtype, options))
                     sink.write(all_of(value.shape), numpy.asarray(value))
                 else:
                     with draft.open("wb") as file:
@@ -156,7 +156,7 @@ def _begun(output: _Output, draft: Path, options: dict[str, Any]) -> tuple[Node,
     if x.nbytes > WHOLE_BYTES:
         replacing.sweep(output.path.parent)
     if output.is_zarr:
-        return node_of(x, origin), zarrs.ZarrSink(zarrs.created(draft, x.shape, x.dtype, options))
+        return node_of(x, origin), zarrs.ZarrSink(zarrs.created(draft, output.path, x.shape, x.dtype, options))
     if x.nbytes > (free := shutil.disk_usage(draft.parent).free):
         raise OSError(errno.ENOSPC, f"{format_bytes(x.nbytes)} will not fit, with {format_bytes(free)} free")
     is_turned = is_fortran(x._layout) and not x._layout.is_contiguous

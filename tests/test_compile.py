@@ -4,9 +4,13 @@ import pickle
 import random
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import numpy as np
+import pandas
 import pytest
+import scipy.sparse
 from support import assert_same, counting, normal, sample
 
 import lazyarr as la
@@ -196,6 +200,7 @@ RNG = np.random.default_rng(0)
         np.random.rand,
         la.random.rand,
         lambda: RNG.random(),
+        lambda: np.random.default_rng().random(),
         lambda: la.random.default_rng().gamma(2, size=1),
     ],
 )
@@ -270,6 +275,83 @@ def test_state_outside_the_arguments_is_kept_right():
     assert [float(each[0]) for each in history] == [2, 4, 6]
 
 
+@pytest.mark.parametrize("looks", [False, True])
+def test_what_is_done_to_a_list_or_dict_argument_happens(lazy, looks):
+    def f(xp, params, pair, x):
+        params["w"] = params["w"] - (x if not looks or x.max() < 99 else 0)
+        params["t"] += 1
+        del params["inner"]["old"]
+        pair[0], pair[1] = pair[1], pair[0]
+        pair.append(x * 2)
+        params["inner"]["list"].pop()
+
+    inner = lambda: {"old": 1, "list": [1.5, "a"]}  # noqa: E731
+    calls = [({"w": sample(3), "t": t, "inner": inner()}, [sample(2), sample(4)], sample(3, seed=t)) for t in range(3)]
+    with pytest.warns(RuntimeWarning) if looks else nullcontext():
+        agree(f, *calls, lazy=lazy, recordings=3 if looks else 1)
+
+
+def test_state_that_it_reads_and_changes_is_never_frozen():
+    def step(s, x):
+        s.t += 1
+        return x / s.t
+
+    def decay(x):
+        rates["lr"] *= 0.5
+        return x * rates["lr"]
+
+    def use(s, x, sets):
+        if sets:
+            s.t = 5
+        return x * s.t
+
+    state, rates, numbers, x = SimpleNamespace(t=0), {"lr": 1.0}, iter(range(9)), np.ones(1)
+    for f, args, want in [
+        (step, (state, x), [1 / t for t in range(1, 6)]),
+        (decay, (x,), [0.5**t for t in range(1, 6)]),
+        (lambda x: x * next(numbers), (x,), [0, 1, 2, 3, 4]),
+    ]:
+        compiled = la.compile(f)
+        with pytest.warns(RuntimeWarning, match="keeps changing|iterator"):
+            assert [compiled(*args)[0] for _ in want] == want
+    compiled, state = la.compile(use), SimpleNamespace(t=1)
+    assert [compiled(state, x, sets)[0] for sets in (False, True, False)] == [1, 5, 5]
+
+
+def test_a_counter_and_a_cache_do_not_stop_it():
+    def f(x):
+        nonlocal count
+        count += 1
+        tally["calls"] += 1
+        if "table" not in cache:
+            cache["table"] = la.arange(2.0)
+        return x + cache["table"]
+
+    count, tally, cache, compiled = 0, {"calls": 0}, {}, la.compile(f)
+    assert [compiled(np.ones(2)).tolist() for _ in range(9)] == [[1, 2]] * 9
+    assert count == tally["calls"] == 2
+
+
+def test_changes_that_take_a_longer_way_are_seen():
+    class Model:
+        scale = 1
+
+    model, options, chosen, w = Model(), SimpleNamespace(gain=1), {"a"}, np.ones(2)
+    frame, matrix, wide = pandas.DataFrame({"a": [1.0]}), scipy.sparse.csr_array(np.eye(2)), np.broadcast_to(w, (3, 2))
+    for read, change in [
+        (lambda: model.scale, lambda: setattr(model, "scale", 2)),
+        (lambda: sum(vars(options).values()), lambda: setattr(options, "gain", 2)),
+        (lambda: len(chosen), lambda: chosen.add("b")),
+        (lambda: wide[0, 0], lambda: w.fill(2)),
+        (lambda: frame["a"].sum(), lambda: frame.__setitem__("a", 2.0)),
+        (lambda: matrix.max(), lambda: matrix.data.fill(2)),
+    ]:
+        f = la.compile(lambda x, read=read: x * read())
+        assert [f(np.ones(1))[0], change(), f(np.ones(1))[0]] == [1, None, 2]
+    f = la.compile(lambda x, n: (x, SimpleNamespace(n=n)))
+    assert [f(w, n)[1].n for n in (1, 2)] == [1, 2]
+
+
 def test_it_composes_with_grad_either_way():
     def loss(w, x, i):
         return la.sum(la.tanh(x[i] * w) ** 2)
@@ -304,3 +386,6 @@ def test_threads_share_one_compiled_function():
 def test_it_pickles_and_takes_a_file_too_large_to_hold():
     f = pickle.loads(pickle.dumps(la.compile(helper)))
     assert_same(f(la.from_array(np.broadcast_to(1.0, (10**6, 10**5))))[5, :3], np.full(3, 2.0))
+    huge = la.from_array(np.broadcast_to(1.0, (10**6, 10**5)))
+    with pytest.warns(RuntimeWarning, match="too large to hold"):
+        assert not la.compile(lambda s: huge * s)(2.0).evaluated

@@ -9,6 +9,7 @@ import time
 
 import h5py
 import numpy as np
+import psutil
 import pytest
 import zarr
 from support import assert_same, counting, normal, output_of, sample
@@ -150,6 +151,30 @@ def test_a_thread_that_would_wait_to_write_goes_through_a_map(tmp_path, monkeypa
         sink.write((range(101, 300), range(40)), DATA[101:])
     sink.write((range(101), range(40)), DATA[:101])
     np.testing.assert_array_equal(np.load(tmp_path / "x.npy"), DATA)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_memory_map_is_read_without_staying_resident(order, tmp_path):
+    np.save(tmp_path / "x", data := np.arange(8e6).reshape(4000, 2000).copy(order))
+    mapped = np.load(tmp_path / "x.npy", "r")
+    assert_same(la.from_array(mapped)[5::2, 3:].max(0).eval(memory_limit="16MiB"), data[5::2, 3:].max(0))
+    assert sum(each.rss for each in psutil.Process().memory_maps() if each.path.endswith("x.npy")) < 1 << 20
+
+
+def test_masked_values_are_not_taken_for_data():
+    assert_same(la.from_array(np.ma.array([1.0, 2.0])), np.array([1.0, 2.0]))
+    with pytest.raises(ValueError, match="masked values"):
+        la.from_array(np.ma.array([1.0, -9999], mask=[0, 1])).mean().eval()
+
+
+def test_zarr_keeps_the_version_attributes_and_chunks_of_what_it_replaces(tmp_path):
+    group = zarr.open_group(tmp_path / "g.zarr", zarr_format=2)
+    la.save(path := tmp_path / "g.zarr" / "a", DATA, chunks=(7, 9))
+    x = la.load(path)
+    group["a"].attrs["unit"] = "m"
+    la.save(path, x * 2)
+    assert (dict(group["a"].attrs), group["a"].chunks) == ({"unit": "m"}, (7, 9))
+    np.testing.assert_array_equal(group["a"][...], DATA * 2)
 
 
 def test_from_array_reads_hdf5_in_pieces(tmp_path):

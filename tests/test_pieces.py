@@ -7,7 +7,11 @@ import pytest
 from support import assert_same, counting, normal, output_of, sample
 
 import lazyarr as la
+from lazyarr.files.npy import NpySink
 from lazyarr.pieces import limits
+from lazyarr.pieces.passes import PIECE_BYTES, Schedule
+from lazyarr.recording import node_of
+from lazyarr.scheduler.origin import caller
 
 LIMIT = 40_000
 
@@ -84,6 +88,20 @@ def test_a_program_is_saved_in_pieces_that_fit(name, mode, tmp_path, monkeypatch
     np.testing.assert_allclose(got, want, rtol=1e-12, atol=1e-12)
     assert max(source.reads) <= LIMIT < source.data.nbytes
     assert not counts.host_steps
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize("limit", [64 << 20, 1 << 30])
+def test_a_source_of_gigabytes_is_cut_into_about_as_many_pieces_as_it_needs(name, limit):
+    x = la.from_array(np.broadcast_to(1.0, (600_000, 40) if limit < 1 << 30 else (12_000_000, 40)))
+    y = PROGRAMS[name](la, x)
+    node = node_of(y, caller("save"))
+    sink = object.__new__(NpySink)  # with no file
+    sink.shape, sink.dtype = node.shape, node.dtype
+    for each in Schedule([(node, sink)], limit, None).passes:
+        assert each.piece_bytes <= limit
+        assert each.pieces <= 16 * x.nbytes // min(PIECE_BYTES, limit // 8)
+        assert name != "sort down" or each.tile[0] == len(x)
 
 
 @pytest.mark.parametrize("name", ["standardise", "writes", "gram", "roll"])

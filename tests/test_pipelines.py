@@ -195,11 +195,111 @@ def test_an_item_is_redone_when_anything_that_it_depends_on_has_changed(looks, m
     assert la.Pipeline(f).run("in/*.npy", "out", params=params, resume=False).skipped == []
 
 
-def test_a_file_that_the_function_loads_counts_too():
+def test_no_output_replaces_an_input_or_that_of_another_item():
+    want = inputs("image/a", "s.1", "s.2")
+    summary = la.Pipeline(lambda x: {"image": x * 10}).run("in/image/*.npy", "in")
+    assert "would replace an input" in summary.failed["a"]
+    assert_outputs(want, "in")
+    for _ in range(2):
+        writer = lambda path, x: np.savetxt(path.with_suffix(".csv"), x)  # noqa: E731
+        summary = la.Pipeline(gained).run("in/*.npy", "out", suffix="", writer=writer)
+        assert ["that of the item" in cause for cause in summary.failed.values()] == [True]
+
+
+def test_a_writer_may_make_a_folder_and_replaces_only_its_own():
+    def writer(path, x):
+        path.mkdir()
+        np.save(path / "x", x)
+
+    data = inputs("a", "b")
+    Path("out/b").mkdir(parents=True)
+    Path("out/b/notes").touch()
+    for gain in (1, 2):
+        summary = la.Pipeline(lambda x, gain=gain: x * gain).run("in", "out", suffix="", writer=writer)
+        assert list(summary.failed) == ["b"]
+        assert_outputs({"a/x": data["a"] * gain})
+
+
+def test_patterns_pair_by_all_of_their_wildcards():
+    data = inputs("u/img_1", "u/mask_1", "v/w/img_1", "v/w/mask_1")
+    la.Pipeline(la.subtract).run(("in/**/img_*.npy", "in/**/mask_?.npy"), "out")
+    assert_outputs({f"{home}/img_1": data[f"{home}/img_1"] - data[f"{home}/mask_1"] for home in ("u", "v/w")})
+
+
+def test_map_copies_masked_arrays_too():
+    def source(buffer):
+        for number in range(9):
+            buffer[:] = number
+            yield buffer
+
+    assert list(la.Pipeline(lambda x: time.sleep(0.01) or x.sum()).map(source(np.ma.zeros(1)))) == list(range(9))
+
+
+JOB = """
+import collections, enum, functools
+import ops as table
+class Mode(enum.Enum): A = 1
+class Options(collections.namedtuple("Options", "a")):
+    def gain(self): return {method}
+class Lazy:
+    @functools.cached_property
+    def one(self): return 1
+@functools.singledispatch
+def same(x): return x
+def inc(x): return x + 1
+def double(x): return x * 2
+STEPS, OPTIONS = [inc, double, {step}], Options(1)
+def f(x, which):
+    from pkg import inner
+    if x.max() > 100: return x
+    for step in STEPS: x = step(x)
+    x = getattr(table, which)(inner.g(x)) * OPTIONS.gain() * Lazy().one * Mode.A.value
+    return same(x)
+"""
+
+
+def test_a_function_that_looks_at_values_is_redone_after_any_edit_and_only_then(monkeypatch):
+    home, data = Path("my-packages"), inputs("a")["a"]
+    (home / "pkg").mkdir(parents=True)
+    (home / "pkg" / "inner.py").write_text("def g(x):\n from .deep import h\n return h(x)")
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    now = {"method": 1, "step": "inc", "op": 1, "deep": 1}
+    for edit in [{"op": 1}, {}, {"method": 2}, {"step": "double"}, {"op": 3}, {"deep": 5}]:
+        now |= edit
+        (home / "job.py").write_text(JOB.format(**now))
+        (home / "ops.py").write_text(f"def scale(x): return x * {now['op']}")
+        (home / "pkg" / "deep.py").write_text(f"def h(x): return x * {now['deep']}")
+        assert f"{len(edit)} done" in command("run", "my-packages/job.py:f", "in", "-o", "out", "-p", "which=scale")
+    assert_outputs({"a": (data + 1) * 4 * 30})
+
+
+def test_shared_lazy_arrays_do_not_spoil_resuming():
+    def run():
+        flat, table = la.load("flat.npy"), la.exp(la.arange(5.0))
+        return la.Pipeline(lambda x: x * flat + table).run("in", "out").done
+
+    np.save("flat.npy", np.ones(5))
+    want = inputs(*"abcdefghijklmnop")
+    assert [run(), run()] == [list(want), []]
+
+
+def test_the_check_for_resuming_takes_back_its_draws():
+    def run(gain):
+        rng = la.random.default_rng(0)
+        return la.Pipeline(lambda x: x * gain + rng.random(x.shape)).run("in", "out").done
+
+    data, rng = inputs("a", "b"), la.random.default_rng(0)
+    assert [run(2), run(3), run(3)] == [["a", "b"], ["a", "b"], []]
+    assert_outputs({name: x * 3 + rng.random(x.shape).numpy() for name, x in data.items()})
+
+
+@pytest.mark.parametrize("looks", [False, True])
+def test_a_file_that_the_function_loads_counts_too(looks):
     data = inputs("a")["a"]
     for flat, done in [(1, ["a"]), (None, []), (2, ["a"])]:
         flat and np.save("flat.npy", np.full(5, flat))
-        assert la.Pipeline(lambda x: x + la.load("flat.npy")).run("in", "out").done == done
+        f = lambda x: la.load("flat.npy") + (x if not looks or x.max() < 99 else 0)  # noqa: E731
+        assert la.Pipeline(f).run("in", "out").done == done
     assert_outputs({"a": data + 2})
 
 
@@ -228,6 +328,8 @@ def test_what_is_refused_up_front():
         ("in/*.tif", "out", {}, FileNotFoundError, r"no file matches in/\*\.tif"),
         ("in/*.npy", "in", {}, ValueError, "would replace an input"),
         ("in/*.npy", "out", {"params": {"gian": 1}}, TypeError, "gian"),
+        ("in/*.npy", "out", {"suffix": ".csv"}, ValueError, "give a writer"),
+        (["in", "in/a.npy"], "out", {}, ValueError, "a folder or a pattern"),
         ("in/*.npy", "out", {"client": "localhost"}, TypeError, "distributed.Client"),
         ((["in/a.npy"], ["in/a.npy", "in/b.npy"]), "out", {}, ValueError, "one length"),
     ]:
@@ -349,6 +451,32 @@ def test_a_cluster_saves_runs_and_reduces_though_workers_are_killed(client, tmp_
     Path("job.py").write_text("import numpy as np\ndef f(x): return np.negative(x)\n")
     command("run", "job.py:f", "in/?.npy", "-o", "cli", "--scheduler", client.scheduler.address)
     assert_outputs({name: -x for name, x in want.items()}, "cli")
+
+
+def test_workers_get_the_helpers_as_they_are_now(client, monkeypatch):
+    want, address = inputs("a", "b"), client.scheduler.address
+    np.save("flat.npy", np.ones(5))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    Path("job.py").write_text("import helper\ndef f(x, flat): return helper.g(x) + flat")
+    for gain, said in [(2, "2 done"), (2, "2 skipped"), (30, "2 done")]:
+        Path("helper.py").write_text(f"def g(x): return x * {gain}")
+        assert said in command("run", "job.py:f", "in", "-o", "out", "-p", "flat=@flat.npy", "--scheduler", address)
+        assert_outputs({name: x * gain + 1 for name, x in want.items()})
+
+    with open("huge.npy", "wb") as file:  # which is sparse, and could not be sent
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": (10**10,)})
+        file.truncate(file.tell() + 8 * 10**10)
+    pipeline = la.Pipeline(lambda x, huge: x + huge[-5:], {"huge": la.load("huge.npy")})
+    assert [len(pipeline.run("in", "out", client).done) for _ in range(2)] == [2, 0]
+
+    class Awkward(Exception):
+        def __init__(self, a, b):
+            super().__init__(f"{a} {b}")
+
+    def f(x):
+        raise Awkward(1, 2)
+
+    assert "Awkward: 1 2" in la.Pipeline(f).run("in", "out", client).failed["a"]
 
 
 # The command line.

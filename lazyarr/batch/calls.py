@@ -5,15 +5,17 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy
 
-from lazyarr import capture, trees
+from lazyarr import capture, flush, trees
 from lazyarr.arrays import Array
 from lazyarr.batch.items import Item
 from lazyarr.capture import Capture, NeedsData
 from lazyarr.compiler import fingerprints
+from lazyarr.compiler.watch import Watch
 from lazyarr.layout import common_order
 from lazyarr.recipes import recipe_of
 from lazyarr.recording import MAPS, as_array, node_of, result_in_order
@@ -47,12 +49,18 @@ class Caller:
         self.f, self.params = f, params
         self._known: dict[Any, object] = {}
         self._graphs: dict[str, str | None] = {}  # by signature
+        self._states: list[tuple[Any, bytes]] = []
         self._takes_name = False
         with suppress(TypeError, ValueError):  # it may have no signature
             self._takes_name = NAME in inspect.signature(f).parameters and NAME not in params
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Caller, (self.f, self.params)
+
+    def store_shared(self, most_bytes: int) -> None:
+        """Now, since an array that was stored midway would change the graph of later items."""
+        nodes = [x._cell.node for x in Watch([self.f, self.params]).lazy]
+        flush.try_to_store(*(node for node in nodes if node.nbytes <= most_bytes))
 
     def check(self, item: Item) -> None:
         """Raise now what would fail for every item."""
@@ -77,6 +85,7 @@ class Caller:
 
     def graph(self, item: Item, signature: Signature) -> str | None:
         """What a call would give as its `graph`, without reading the item."""
+        self._states = []
         if signature is None:
             return None
         if (key := repr(signature)) in self._graphs:
@@ -86,11 +95,22 @@ class Caller:
             for shape, dtype, order in signature
         ]
         noted, graph = _Capture(has_data=False), None
+        self._states = [(each, capture.state_of(each)) for each in self._generators]
         with suppress(NeedsData):
             _, graph = self._recorded(item, signature, nodes, noted)
-        if not self._takes_name and not noted.draws:
+        self._states = [(each, old) for each, old in self._states if capture.state_of(each) != old]
+        if not self._takes_name and not noted.draws and not self._states:
             self._graphs[key] = graph
         return graph
+
+    def take_back_draws(self) -> None:
+        """Those of the latest call of `graph`."""
+        for generator, state in self._states:
+            capture.restore(generator, state)
+
+    @cached_property
+    def _generators(self) -> list[Any]:
+        return Watch([self.f, self.params]).generators
 
     def _arguments(self, item: Item, inputs: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:
         """Each call has its own copies of the params' arrays, which cost nothing unless it writes to them."""

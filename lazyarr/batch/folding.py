@@ -36,7 +36,9 @@ class Fold:
 
     def restore(self) -> None:
         if self._path.exists():
-            with naming(self._path), numpy.load(self._path) as archive:
+            with naming(self._path), self._path.open("rb") as file, numpy.lib.npyio.NpzFile(file) as archive:
+                if "header" not in archive:
+                    raise ValueError("it is not the state of a reduction")
                 check_format(header := json.loads(archive["header"].tobytes()), self._path)
                 self.entries, self.aliases = header["entries"], header["aliases"]
                 self.values = _decoded(header["values"], archive)

@@ -42,7 +42,8 @@ def lazily(tree: Any, copy: bool | None = None) -> Any:
         if isinstance(leaf, Array):
             return leaf.copy("K")
         if type(leaf) not in (numpy.ndarray, numpy.memmap):
-            return leaf
+            is_data = hasattr(leaf, "__array__") or isinstance(leaf, bytearray)  # a masked array, a series
+            return leaf.copy() if is_data and copy is None and hasattr(leaf, "copy") else leaf
         is_held = leaf.dtype.kind in "biufc" and leaf.dtype.newbyteorder("=") in DTYPES
         return asarray(leaf, copy=copy) if is_held else leaf.copy()
 
@@ -58,7 +59,7 @@ def eagerly(tree: Any, memory_limit: int | None) -> Any:
 
 def outputs_of(result: Any, name: str, suffix: str) -> dict[str, Any]:
     """Each value by its path in the output folder. Those of a dict or a tuple go to a folder each."""
-    if result is None:
+    if result is None or (isinstance(result, dict | tuple) and not result):
         raise TypeError("the function returned nothing")
     if not isinstance(result, dict | tuple):
         return {name + suffix: result}
@@ -69,11 +70,28 @@ def outputs_of(result: Any, name: str, suffix: str) -> dict[str, Any]:
     return {f"{key}/{name}{suffix}": value for key, value in by_key.items()}
 
 
-def write(values: dict[Path, Any], writer: Callable[..., Any] | None, memory_limit: int | None) -> list[Path]:
-    """Gives the paths that were written, which a writer may choose within each folder."""
-    for path in values:
+def check_suffix(suffix: str) -> None:
+    """For a run without a writer."""
+    if suffix not in OWN_SUFFIXES:
+        known = extras.needed("imageio.config", "images", f"Pipeline: the suffix {suffix!r}, with no writer,")
+        if suffix.lower() not in known.known_extensions:
+            raise ValueError(f"Pipeline: the suffix {suffix!r} is not .npy, .zarr or that of an image; give a writer")
+
+
+def write(
+    values: dict[Path, Any], writer: Callable[..., Any] | None, memory_limit: int | None, claim: Callable[[Path], bool]
+) -> list[Path]:
+    """Gives the paths that were written, which a writer may choose within each folder.
+
+    `claim` raises for a path that must not be written, and says whether an earlier run wrote it.
+    """
+    for path, value in values.items():
+        if writer is None and isinstance(value, dict):
+            raise TypeError(f"a dict inside the result cannot be written to {path.name}; give a writer")
         path.parent.mkdir(parents=True, exist_ok=True)
     if writer is None and all(path.suffix in OWN_SUFFIXES for path in values):
+        for path in values:
+            claim(path)
         save(values, memory_limit=memory_limit, allow_pickle=False)
         return list(values)
     writer = writer or extras.needed("imageio.v3", "images", "Pipeline: writing images").imwrite
@@ -81,10 +99,10 @@ def write(values: dict[Path, Any], writer: Callable[..., Any] | None, memory_lim
     for path, value in zip(values, eagerly(list(values.values()), memory_limit), strict=True):
         with replacing.drafts(path.parent) as folder:
             writer(folder / path.name, value)
-            drafts = sorted(folder.iterdir())
+            drafts = {draft: claim(path.parent / draft.name) for draft in sorted(folder.iterdir())}
             if not drafts:
                 raise ValueError(f"the writer wrote nothing at the path that it was given for {path}")
-            for draft in drafts:
-                replacing.publish(draft, path.parent / draft.name)
+            for draft, is_ours in drafts.items():
+                replacing.publish(draft, path.parent / draft.name, is_ours)
                 written.append(path.parent / draft.name)
     return written

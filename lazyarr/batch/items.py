@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from lazyarr.files.replacing import is_zarr_array
 
-_WILDCARDS = re.compile(r"[*?]+|\[[^\]/]+\]")
+_WILDCARDS = re.compile(r"(\*\*/|[*?]+|\[[^\]/]+\])")
 
 
 class Item(NamedTuple):
@@ -51,7 +51,12 @@ def find(inputs: Any, output: Path | None = None) -> list[Item]:
     for item in items:
         if (other := owners.setdefault(item.name, item)) is not item:
             raise ValueError(f"Pipeline: {other.paths[0]} and {item.paths[0]} would share the output {item.name!r}")
-    return [item._replace(paths=tuple(map(Path.absolute, item.paths))) for item in items]
+    return [item._replace(paths=tuple(map(_absolute, item.paths))) for item in items]
+
+
+def _absolute(path: Path) -> Path:
+    """With its own name, even if it is a link."""
+    return Path(os.path.realpath(path.parent), path.name)
 
 
 def _is_path(x: Any) -> bool:
@@ -84,6 +89,9 @@ def _matches(given: Any, output: Path | None) -> list[_Match]:
         paths = list(given) if isinstance(given, Iterable) else [given]
         if not paths or not all(map(_is_path, paths)):
             raise (TypeError if paths else ValueError)("Pipeline: inputs are a pattern, a folder or a list of paths")
+        for path in map(Path, paths):
+            if (path.is_dir() and not is_zarr_array(path)) or (not path.exists() and "*" in str(path)):
+                raise ValueError(f"Pipeline: a list holds files, but {path} is a folder or a pattern; give that alone")
         absolute = [Path(os.path.abspath(path)) for path in paths]
         home = Path(os.path.commonpath([path.parent for path in absolute]))
         return [_Match(path, _name(path.relative_to(home)), None) for path in absolute]
@@ -96,8 +104,7 @@ def _matches(given: Any, output: Path | None) -> list[_Match]:
     paths = _expanded(home, pattern, output)
     if not paths:
         raise FileNotFoundError(f"Pipeline: no file matches {os.fspath(given)}")
-    fixed = _WILDCARDS.split(pattern)
-    return [_Match(home / path, _name(path), _key(path, fixed[0], fixed[-1])) for path in paths]
+    return [_Match(home / path, _name(path), _key(path, pattern)) for path in paths]
 
 
 def _expanded(home: Path, pattern: str, output: Path | None) -> list[Path]:
@@ -115,7 +122,18 @@ def _name(path: Path) -> str:
     return path.with_suffix("").as_posix()
 
 
-def _key(path: Path, before: str, after: str) -> object:
-    """The path without the fixed text around its wildcards. A suffix that a wildcard matched does not count."""
-    text = path.as_posix() if after else _name(path)
-    return text.removeprefix(before).removesuffix(after)
+def _key(path: Path, pattern: str) -> object:
+    """What the wildcards match. A suffix that one of them matched does not count."""
+    first, *rest = _WILDCARDS.split(pattern)
+    pairs = zip(rest[::2], rest[1::2], strict=True)
+    expression = re.escape(first) + "".join(_as_group(wildcard) + re.escape(text) for wildcard, text in pairs)
+    text = path.as_posix()
+    match = re.fullmatch(expression, text, re.DOTALL)
+    parts = [part for group in (match.groups("") if match else [text]) for part in group.split("/") if part]
+    return (*parts[:-1], os.path.splitext(parts[-1])[0]) if parts and rest and not rest[-1] else tuple(parts)
+
+
+def _as_group(wildcard: str) -> str:
+    if wildcard.startswith("**"):
+        return "(.*/)?" if wildcard.endswith("/") else "(.*)"
+    return "([^/]*)" if "*" in wildcard else f"([^/]{{{len(wildcard) if wildcard[0] == '?' else 1}}})"

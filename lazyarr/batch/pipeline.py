@@ -51,6 +51,8 @@ class Pipeline:
         from lazyarr import ahead, evaluation
         from lazyarr.batch import formats
 
+        if isinstance(batches, str | os.PathLike):
+            raise TypeError("Pipeline: map takes batches, and not a path; see run and reduce")
         shared, device, batches = self._params(params), self.device or registry.current(), iter(batches)
 
         def computed(batch: Any, is_lazy: bool) -> Any:
@@ -89,13 +91,16 @@ class Pipeline:
         `inputs` is a pattern, a folder or a list of paths; a tuple or a dict of those pairs them. A bad item is
         reported and the others go on, unless `on_error` is "stop". `client` is a `distributed.Client`.
         """
-        from lazyarr.batch import runs
+        from lazyarr.batch import formats, runs
 
         if not isinstance(suffix, str) or "/" in suffix or os.sep in suffix:
             raise ValueError(f"Pipeline: suffix must be the end of a file's name, such as '.png', not {suffix!r}")
+        suffix = f".{suffix}" if suffix.isalnum() else suffix
+        if writer is None:
+            formats.check_suffix(suffix)
         folder = Path(output).expanduser().absolute()
         work, items, cluster = self._begin(inputs, folder, client, params, reader, on_error)
-        work.output, work.writer, work.suffix = folder, writer, f".{suffix}" if suffix.isalnum() else suffix
+        work.output, work.writer, work.suffix = folder, writer, suffix
         with registry.use_device(work.device), tallied(self.summary, len(items), on_error == "stop") as tally:
             runs.to_files(work, items, cluster, resume, tally)
         return self.summary
@@ -149,6 +154,7 @@ class Pipeline:
     ) -> tuple[Work, list[Item], Cluster | None]:
         from lazyarr.batch import calls, items, work
         from lazyarr.cluster import Cluster
+        from lazyarr.pieces.running import KEPT_BYTES
 
         if on_error not in ("continue", "stop"):
             raise ValueError(f"Pipeline: on_error must be 'continue' or 'stop', not {on_error!r}")
@@ -156,6 +162,7 @@ class Pipeline:
         caller.check(next(item for item in found if not item.fault))
         cluster = None if client is None else Cluster("Pipeline", client)
         limit = cluster.memory_limit if cluster and self.memory_limit is None else self.memory_limit
+        caller.store_shared(KEPT_BYTES if limit is None else min(KEPT_BYTES, limit // 4))
         self.summary = Summary()
         return work.Work(caller, self.device or registry.current(), limit, reader), found, cluster
 

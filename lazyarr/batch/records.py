@@ -6,6 +6,7 @@ import json
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,12 @@ def check_format(header: Any, path: Path) -> None:
         )
 
 
+def _has_our_format(lines: list[bytes]) -> bool:
+    with suppress(ValueError, LookupError, TypeError):
+        return bool(json.loads(lines[0])["format"] == FORMAT)
+    return False
+
+
 class Judge:
     """Makes the entry for an item, and says whether an old one still holds.
 
@@ -37,7 +44,7 @@ class Judge:
     """
 
     def __init__(self, work: Work, aliases: dict[str, str], others: Iterable[Any] = ()) -> None:
-        self._caller, self._aliases = work.caller, aliases
+        self._caller, self._stamp = work.caller, cache(stamp)
         self._roots = {
             "around": [work.reader, work.writer, work.suffix, *others],
             "f": [work.caller.f, work.caller.params],
@@ -54,6 +61,7 @@ class Judge:
         return {
             "name": progress.item.name,
             "inputs": progress.inputs,
+            "loads": progress.loads,
             "signature": progress.signature,
             "computes": self._computes(progress.item, progress.graph),
             "outputs": progress.outputs,
@@ -65,9 +73,14 @@ class Judge:
         try:
             if list(entry["inputs"].items()) != list(stamps_of(item).items()):
                 return False
-            return bool(entry["computes"] == self._computes(item, self._caller.graph(item, entry["signature"])))
+            if any(self._stamp(Path(path)) != old for path, old in entry["loads"].items()):
+                return False
+            holds = entry["computes"] == self._computes(item, self._caller.graph(item, entry["signature"]))
         except Exception:  # the item is done again, and then says what is wrong
-            return False
+            holds = False
+        if not holds:  # it will draw again, and should get what a first run would
+            self._caller.take_back_draws()
+        return bool(holds)
 
     def _computes(self, item: Item, graph: str | None) -> list[Any]:
         return [graph or self._codes["f"], self._codes["around"], list(item.keywords)]
@@ -80,8 +93,8 @@ class Journal:
         self._folder, self._path, self._lock = folder, folder / JOURNAL, threading.Lock()
         self.entries: dict[str, Entry] = {}
         self.aliases: dict[str, str] = {}
-        lines = self._path.read_bytes().splitlines() if resume and self._path.exists() else []
-        for number, line in enumerate(lines):
+        lines = self._path.read_bytes().splitlines() if self._path.exists() else []
+        for number, line in enumerate(lines if resume or _has_our_format(lines) else []):
             with suppress(json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
                 found = json.loads(line)
                 if not number:

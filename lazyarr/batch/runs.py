@@ -7,10 +7,11 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lazyarr.batch.claims import Claims
 from lazyarr.batch.folding import Fold
 from lazyarr.batch.items import Item
 from lazyarr.batch.records import Journal, Judge
-from lazyarr.batch.summary import Tally
+from lazyarr.batch.summary import Tally, naming_item
 from lazyarr.batch.work import Progress, Work
 from lazyarr.files import replacing
 
@@ -21,15 +22,20 @@ if TYPE_CHECKING:
 def to_files(work: Work, items: list[Item], cluster: Cluster | None, resume: bool, tally: Tally) -> None:
     folder = work.output
     assert folder is not None
-    _check_inputs_survive(items, folder, work.suffix)
+    work.claims = Claims(items)
+    for path in (folder / (item.name + work.suffix) for item in items):
+        if work.claims.is_input(path):
+            raise ValueError(f"Pipeline: the output {path} would replace an input; choose another folder")
     folder.mkdir(parents=True, exist_ok=True)
     for home, below, _ in os.walk(folder):
         below[:] = [name for name in below if not name.endswith((".zarr", ".partial"))]
         replacing.sweep(Path(home))
     journal, waiting = Journal(folder, resume), []
     judge = Judge(work, journal.aliases)
+    work.claims.earlier = {folder / path for entry in journal.entries.values() for path in entry.get("outputs", ())}
     for item in items:
-        if journal.has_outputs(item.name) and judge.holds(journal.entries[item.name], item):
+        if resume and journal.has_outputs(item.name) and judge.holds(journal.entries[item.name], item):
+            work.claim_outputs(Progress(item, outputs=journal.entries[item.name]["outputs"]))
             tally.skip(item.name)
         else:
             waiting.append(item)
@@ -45,13 +51,6 @@ def to_files(work: Work, items: list[Item], cluster: Cluster | None, resume: boo
     finally:
         with suppress(OSError):  # without them, items are only done again
             journal.add({"aliases": judge.aliases()})
-
-
-def _check_inputs_survive(items: list[Item], folder: Path, suffix: str) -> None:
-    inputs = {os.path.realpath(path) for item in items for path in item.paths}
-    for item in items:
-        if os.path.realpath(path := folder / (item.name + suffix)) in inputs:
-            raise ValueError(f"Pipeline: the output {path} would replace an input; choose another folder")
 
 
 def reduced(
@@ -79,7 +78,8 @@ def reduced(
             for progress in ends:
                 tally.end(progress.item.name, progress.error)
                 if progress.error is None:
-                    fold.add(judge.entry(progress), progress.value)
+                    with naming_item(progress.item.name):
+                        fold.add(judge.entry(progress), progress.value)
                 else:
                     fold.add({"name": progress.item.name})
     finally:

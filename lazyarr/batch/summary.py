@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import logging
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
+
+from lazyarr.scheduler.origin import is_users_frame
 
 _log = logging.getLogger("lazyarr")
 
@@ -39,12 +42,26 @@ class Tally:
         if error is None:
             self.summary.done.append(name)
             return
-        self.summary.failed[name] = cause = f"{type(error).__name__}: {error}"
+        self.summary.failed[name] = cause = f"{type(error).__name__}: {error}{_raised_at(error)}"
         if self._stops:
-            error.add_note(f"in the pipeline's item {name!r}")
-            raise error
+            with naming_item(name):
+                raise error
         with self._bar.external_write_mode():
             _log.warning("%s failed: %s", name, cause)
+
+
+def _raised_at(error: Exception) -> str:
+    own = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if is_users_frame(frame)]
+    return f" (at {own[-1][0].f_code.co_filename}:{own[-1][1]})" if own else ""
+
+
+@contextmanager
+def naming_item(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"in the pipeline's item {name!r}")
+        raise
 
 
 @contextmanager

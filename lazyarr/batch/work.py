@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import pickle
 import threading
 from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, closing
@@ -14,8 +16,10 @@ from lazyarr import ahead, trees
 from lazyarr.arrays import Array
 from lazyarr.batch import formats
 from lazyarr.batch.calls import Caller, Signature
+from lazyarr.batch.claims import Claims
 from lazyarr.batch.items import Item
 from lazyarr.devices import settings, use_device
+from lazyarr.files import stamps
 from lazyarr.files.stamps import stamp
 from lazyarr.sources import is_streamed
 
@@ -29,11 +33,13 @@ _large_item = threading.Lock()  # one at a time gets the memory, and all the cor
 
 @dataclass
 class Progress:
-    """An item on its way. `value` is its inputs, then its result; `inputs` and `outputs` have stamps by path."""
+    """An item on its way. `value` is its inputs, then its result; `inputs` and `outputs` have stamps by path,
+    and so has `loads`, of the other files that were given to `load`."""
 
     item: Item
     value: Any = None
     inputs: dict[str, str] = field(default_factory=dict)
+    loads: dict[str, str] = field(default_factory=dict)
     signature: Signature = None
     graph: str | None = None
     outputs: dict[str, str] = field(default_factory=dict)
@@ -55,9 +61,16 @@ class Work:
     output: Path | None = None
     writer: Callable[[Path, Any], Any] | None = None
     suffix: str = ""
+    claims: Claims = field(default_factory=lambda: Claims([]))
 
     def __call__(self, item: Item) -> Progress:
-        return self._stage(self._finish, self._stage(self._call, self._stage(self._read, Progress(item))))
+        """On a worker."""
+        progress = self._stage(self._finish, self._stage(self._call, self._stage(self._read, Progress(item))))
+        try:
+            pickle.loads(pickle.dumps(progress.error))
+        except Exception:  # its class cannot make the way back
+            progress.error = RuntimeError(f"{type(progress.error).__name__}: {progress.error}")
+        return progress
 
     def over(
         self, items: Sequence[Item], cluster: Cluster | None, ended: Callable[[Progress], None]
@@ -67,7 +80,8 @@ class Work:
             with closing(cluster.futures(self, items)) as futures:
                 for item, future in zip(items, futures, strict=True):
                     error = future.exception()  # Dask's own, such as that the item keeps killing its worker
-                    ended(progress := Progress(item, error=error) if error else future.result())
+                    progress = Progress(item, error=error) if error else future.result()
+                    ended(self._stage(self.claim_outputs, progress))  # no worker knows those of the others
                     yield progress
             return
         cores = settings.thread_count()
@@ -87,13 +101,22 @@ class Work:
         ) as inputs:
             yield from ahead.threaded(finish, map(partial(self._stage, self._call), inputs), threads)
 
+    def claim_outputs(self, progress: Progress) -> None:
+        for name in progress.outputs:
+            self.claims.claim(progress.item.name, Path(self.output or "", name))
+
     def _stage(self, stage: Callable[[Progress], None], progress: Progress) -> Progress:
+        token = stamps.loaded.set(progress.loads)
         try:
             if progress.error is None:
                 with use_device(self.device):
                     stage(progress)
         except Exception as error:
             progress.value, progress.error = None, error
+        except SystemExit as error:
+            progress.value, progress.error = None, RuntimeError(f"it called sys.exit({error.code!r})")
+        finally:
+            stamps.loaded.reset(token)
         return progress
 
     def _read(self, progress: Progress) -> None:
@@ -105,6 +128,8 @@ class Work:
         progress.value = [
             formats.lazily(self.reader(path)) if self.reader else formats.read(path, is_limited) for path in item.paths
         ]
+        for path in item.paths:
+            progress.loads.pop(os.path.realpath(path), None)
 
     def _call(self, progress: Progress) -> None:
         result, progress.signature, progress.graph = self.caller(progress.item, progress.value)
@@ -116,5 +141,9 @@ class Work:
             return
         values = formats.outputs_of(progress.value, progress.item.name, self.suffix)
         progress.value = None
-        paths = formats.write({self.output / name: x for name, x in values.items()}, self.writer, self.memory_limit)
+        placed, claim = (
+            {self.output / name: x for name, x in values.items()},
+            partial(self.claims.claim, progress.item.name),
+        )
+        paths = formats.write(placed, self.writer, self.memory_limit, claim)
         progress.outputs = {path.relative_to(self.output).as_posix(): stamp(path, settled=False) for path in paths}

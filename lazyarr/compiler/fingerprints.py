@@ -7,14 +7,14 @@ import pickle
 import sys
 import uuid
 from collections.abc import Iterable
-from functools import lru_cache, partial
-from types import CodeType, FunctionType, MethodType, ModuleType
+from functools import lru_cache
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy
 
 from lazyarr.arrays import Array
-from lazyarr.compiler.surroundings import Surroundings, is_users_function, is_users_own
+from lazyarr.compiler.surroundings import WRAPPERS, Again, Surroundings, is_users_function, is_users_own
 from lazyarr.elements import export
 from lazyarr.recipes import Recipe, recipe_of
 from lazyarr.scheduler.graph import Node, Scalar
@@ -24,7 +24,8 @@ from lazyarr.scheduler.window import whole
 from lazyarr.sources import Part, is_streamed
 
 # The objects of these modules hold nothing that a result is computed from.
-_INERT = {"_thread", "threading", "queue", "_queue", "logging", "tqdm"}
+_INERT = {"_thread", "threading", "queue", "_queue", "logging", "tqdm", "weakref"}
+_PLAIN_BASES = {"abc", "argparse", "collections.abc", "typing"}  # whose classes add no state
 
 
 def digest(*parts: object) -> str:
@@ -82,7 +83,7 @@ def _of_thing(thing: Any) -> object:
         return (of_graph(recipe_of([node])[0], {}), thing._layout) if is_streamed(node) else _of_data(thing.numpy())
     if kind is numpy.ndarray and not thing.dtype.hasobject:
         return _of_data(thing)
-    if isinstance(thing, int | float | complex | str | bytes | None):
+    if isinstance(thing, int | float | complex | str | bytes | Again | None):
         return repr(thing)
     if isinstance(thing, list | tuple | dict):
         return kind.__name__, len(thing)
@@ -92,11 +93,11 @@ def _of_thing(thing: Any) -> object:
         return _of_bytecode(thing.__code__)
     if isinstance(thing, FunctionType | ModuleType | type):
         return _name_and_version(thing)
-    is_wrapper = isinstance(thing, MethodType | partial | property | staticmethod | classmethod)
+    is_wrapper = isinstance(thing, WRAPPERS)
     is_inert = kind.__module__.partition(".")[0] in _INERT or thing is sys.stdout or thing is sys.stderr
     if is_wrapper or is_inert or "__wrapped__" in getattr(thing, "__dict__", ()):
         return None
-    if is_users_own(kind) and all(base is object or is_users_own(base) for base in kind.__mro__):
+    if is_users_own(kind) and all(base.__module__ in _PLAIN_BASES or is_users_own(base) for base in kind.__mro__[1:-1]):
         return None
     try:
         return hashlib.sha256(pickle.dumps(thing)).digest()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Hashable
 from functools import update_wrapper
-from itertools import chain, combinations
+from itertools import combinations
 from types import MethodType
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,8 @@ import numpy
 from lazyarr import capture, evaluation, run_time, tape, trees
 from lazyarr.arguments import DTYPES
 from lazyarr.arrays import Array
+from lazyarr.compiler import edits
+from lazyarr.compiler.edits import Edited
 from lazyarr.conversion import asarray
 from lazyarr.devices import registry
 from lazyarr.devices.buffers import HostBuffer
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 
 MAX_SIGNATURES = 256
 MAX_VARIANTS = 32  # of one signature, which differ in the numbers that they pin
+PATIENCE = 3  # recordings in a row that may change what they read, as one that fills a cache does
 
 _ndarray, _NUMBERS = numpy.ndarray, run_time.KINDS  # looked up once
 _ELSEWHERE = "elsewhere"  # in a signature, for an array that is not on the host
@@ -54,6 +57,7 @@ class compile:
             raise TypeError(f"compile: takes a function, not {type(f).__name__}")
         update_wrapper(self, f, updated=())
         self.__variants: dict[Hashable, list[Replay] | None] = {}  # None where recording is of no use
+        self.__restless = 0
 
     def __get__(self, owner: Any, kind: type | None = None) -> Any:
         return self if owner is None else MethodType(self, owner)
@@ -86,7 +90,8 @@ class compile:
             variants = None
         if variants is None:
             return _plainly(self.__wrapped__, (args, options))
-        return self.__record((args, options), signature, leaves) if replay is None else replay(leaves, scalars)
+        result = self.__record((args, options), signature, leaves) if replay is None else replay(leaves, scalars)
+        return edits.applied(result, (args, options)) if type(result) is Edited else result
 
     def __record(self, arguments: Any, signature: tuple[Any, ...], leaves: list[Any]) -> Any:
         from lazyarr.compiler.replay import Replay, lent
@@ -104,28 +109,28 @@ class compile:
         if trial.has_leaked():
             _stop_borrowing(leaves, given)
             self.__give_up(signature, "keeps a value of its arguments or draws outside its result")
-        else:
+        elif trial.is_repeatable:
+            self.__restless = 0
             self.__remember(signature, [replay, *(self.__variants.get(signature) or ())][:MAX_VARIANTS])
+        elif (restless := self.__restless + 1) < PATIENCE:
+            self.__restless = restless
+        else:
+            self.__give_up(signature, "keeps changing a global, a closure or an attribute that it reads")
         if _overlap(leaves, replay):
             return _plainly(self.__wrapped__, arguments)
         return replay(leaves, replay.scalars(leaves) or {})
 
     def __tried(self, arguments: Any, given: list[Any]) -> Trial:
-        """What the function itself changes as it is recorded, such as a counter, outdates no other recording."""
         from lazyarr.compiler.recording import Trial
 
         for variants in filter(None, self.__variants.values()):
             variants[:] = [each for each in variants if each.recording.watch.holds()]
         try:
-            try:
-                return Trial(self.__wrapped__, arguments, given, run_time_numbers=True)
-            except Exception:  # it may be code that takes only true numbers
-                if _NUMBERS.isdisjoint(map(type, given)):
-                    raise
-            return Trial(self.__wrapped__, arguments, given, run_time_numbers=False)
-        finally:
-            for replay in chain.from_iterable(filter(None, self.__variants.values())):
-                replay.recording.watch.accept()
+            return Trial(self.__wrapped__, arguments, given, run_time_numbers=True)
+        except Exception:  # it may be code that takes only true numbers
+            if _NUMBERS.isdisjoint(map(type, given)):
+                raise
+        return Trial(self.__wrapped__, arguments, given, run_time_numbers=False)
 
     def __give_up(self, signature: Hashable, why: str | None) -> None:
         self.__remember(signature, None)
@@ -236,11 +241,12 @@ def _plainly(f: Callable[..., Any], arguments: Any) -> Any:
     eager = {place: leaf for place, leaf in enumerate(leaves) if _is_numpys(leaf)}
     lazy = {} if _any_overlap(list(eager.values())) else {place: asarray(leaf) for place, leaf in eager.items()}
     before = {place: x._cell.node for place, x in lazy.items()}
-    args, options = (
-        trees.rebuilt(arguments, [lazy.get(place, leaf) for place, leaf in enumerate(leaves)]) if lazy else arguments
-    )
-    result = f(*args, **options)
-    return _finished(result, leaves, {place: x for place, x in lazy.items() if x._cell.node is not before[place]})
+    if lazy:
+        result = edits.called(f, trees.rebuilt(arguments, [lazy.get(place, leaf) for place, leaf in enumerate(leaves)]))
+    else:
+        result = f(*arguments[0], **arguments[1])
+    result = _finished(result, leaves, {place: x for place, x in lazy.items() if x._cell.node is not before[place]})
+    return edits.applied(result, arguments) if type(result) is Edited else result
 
 
 def _finished(result: Any, leaves: list[Any], writes: dict[int, Array]) -> Any:

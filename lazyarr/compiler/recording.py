@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import is_dataclass
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -15,16 +16,18 @@ from lazyarr.arguments import DTYPES
 from lazyarr.arrays import Access, Array
 from lazyarr.capture import Capture
 from lazyarr.cell import Cell, in_buffer, view_node
-from lazyarr.compiler.surroundings import Watch
+from lazyarr.compiler import edits
+from lazyarr.compiler.watch import Watch
 from lazyarr.conversion import asarray
 from lazyarr.layout import common_order, laid_out
 from lazyarr.recipes import Recipe, recipe_of
 from lazyarr.recording import MAPS, node_of
-from lazyarr.run_time import Formula, Number
+from lazyarr.run_time import Formula, Number, pinned
 from lazyarr.scheduler.graph import Node
 from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.window import Window
 from lazyarr.small import MAX_STORED_BYTES
+from lazyarr.sources import is_streamed
 
 Function = Callable[..., Any]
 
@@ -68,7 +71,8 @@ def memory_of(x: Array) -> tuple[Node, Window | None]:
 class Trial:
     """A call. `given` are the leaves of the arguments, with lazy arrays for NumPy's.
 
-    With `run_time_numbers` it may fail where a plain call would not.
+    With `run_time_numbers` it may fail where a plain call would not. It `is_repeatable` unless it changed something
+    that it reads.
     """
 
     def __init__(self, f: Function, arguments: Any, given: Sequence[Any], run_time_numbers: bool) -> None:
@@ -83,8 +87,8 @@ class Trial:
             self._stand_ins = [self._stand_in(place, leaf, run_time_numbers) for place, leaf in enumerate(given)]
             self._windows = {place: self._stand_ins[place]._window for place in self._nodes}
             self._cells = {place: self._stand_ins[place]._cell for place in self._nodes}
-            args, options = trees.rebuilt(arguments, self._stand_ins)
-            self.result = f(*args, **options)
+            self.result = edits.called(f, trees.rebuilt(arguments, self._stand_ins))
+            self.is_repeatable = before.holds()
             self._check(before)
         finally:
             capture.current.reset(token)
@@ -100,13 +104,19 @@ class Trial:
         return Array(Cell(node), window, leaf._access)
 
     def _check(self, before: Watch) -> None:
-        noted = self.capture
+        noted, leaves = self.capture, trees.leaves(self.result)
         if any(node.computed or node.stored for node in noted.varying):
             noted.spoil("needs a value of its arguments or draws")
         elif not before.arrays_hold():
             noted.spoil("writes to an array that is not its argument")
-        elif noted.has_drawn_elsewhere():
+        elif noted.has_drawn_elsewhere() or (before.may_make_generators and not noted.draws):
             noted.spoil(capture.DRAWN_ELSEWHERE)
+        elif before.takes_from_iterators:
+            noted.spoil("takes from an iterator")
+        elif any(isinstance(x, Array) and x.nbytes > MAX_STORED_BYTES and is_streamed(x._cell.node) for x in leaves):
+            noted.spoil("gives an array from a file that is too large to hold")
+        if any(hasattr(x, "__dict__") or is_dataclass(x) for x in leaves):  # which may have a number inside
+            pinned(self._stand_ins)
         for node, number in noted.numbers.items():
             if node.computed or node.stored:
                 number.pin()

@@ -2,94 +2,111 @@
 
 from __future__ import annotations
 
-import dis
-import random
 import sys
+from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import cached_property, partial
 from importlib import import_module
-from importlib.util import find_spec
-from operator import call, is_
-from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from importlib.util import find_spec, resolve_name
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any, NamedTuple
 
 import numpy
 
 from lazyarr.arrays import Array
+from lazyarr.compiler.bytecode import imports_in, names_in, reads_in
 from lazyarr.scheduler.origin import is_users, is_users_file
 
 MAX_WATCHED_ITEMS = 1024  # of one list or dict; of a longer one, only the length is watched
 
+WRAPPERS = MethodType, partial, property, cached_property, staticmethod, classmethod
+
 _MISSING = object()
 _PLAIN = frozenset({int, float, complex, bool, str, bytes, type(None)})
+_UNNAMED = {"__call__", "__getitem__", "__wrapped__", "py_func", "pyfunc"}  # attributes that code uses without a name
+_ANY_ATTRIBUTE = {"getattr", "vars", "__dict__", "attrgetter", "asdict", "astuple"}  # with these it can get at any
 
 
 def is_users_own(thing: ModuleType | type) -> bool:
+    """A namespace counts too, since it is no more than its attributes."""
     name = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__
-    if name.partition(".")[0] in ("lazyarr", *sys.stdlib_module_names):
-        return False
     file = getattr(thing if isinstance(thing, ModuleType) else sys.modules.get(name), "__file__", None)
-    return file is None or is_users_file(file)
+    if thing in (SimpleNamespace, Namespace):
+        return True
+    package = name.partition(".")[0]
+    return package != "lazyarr" and (is_users_file(file) if file else package not in sys.stdlib_module_names)
 
 
 def is_users_function(function: FunctionType) -> bool:
     return is_users(function.__code__) and str(function.__globals__.get("__package__")).partition(".")[0] != "lazyarr"
 
 
-@lru_cache(maxsize=1024)
-def names_in(code: CodeType) -> frozenset[str]:
-    return frozenset(code.co_names).union(*(names_in(each) for each in code.co_consts if isinstance(each, CodeType)))
-
-
-@lru_cache(maxsize=1024)
-def _imports_in(code: CodeType) -> frozenset[str]:
-    own = frozenset(each.argval for each in dis.get_instructions(code) if each.opname == "IMPORT_NAME" and each.argval)
-    return own.union(*(_imports_in(each) for each in code.co_consts if isinstance(each, CodeType)))
-
-
-def _own_module(name: str) -> ModuleType | None:
+def _own_module(name: str, package: str | None) -> ModuleType | None:
     """One of the user's that a function imports as it runs."""
-    package = name.partition(".")[0]
-    with suppress(ImportError, ValueError):
-        spec = None if package in ("lazyarr", *sys.stdlib_module_names) else find_spec(package)
-        if spec and is_users_file(spec.origin or ""):
+    with suppress(ImportError, ValueError, AttributeError):
+        name = resolve_name(name, package)
+        spec = None if name.partition(".")[0] == "lazyarr" else find_spec(name.partition(".")[0])
+        place = spec and (spec.origin if spec.has_location else next(iter(spec.submodule_search_locations or ()), None))
+        if place and is_users_file(place):
             return import_module(name)
     return None
 
 
-class Surroundings:
-    """`things` are all that was reached, in a fixed order, and `getters` give what each name or item is bound to.
+class Again(NamedTuple):
+    """Stands for the thing at this place, where that is reached once more."""
 
-    Attributes are followed if any of the code that was reached names them; or all of them, if it is `thorough`.
+    place: int
+
+
+class Surroundings:
+    """`things` are all that was reached, in a fixed order; `getters` give what each name or item is bound to, and
+    `containers` are those whose lengths may change. Each of the last two comes with the name that it was reached by.
+
+    Attributes are followed if any of the code that was reached `names` them; or all of them, if it is `thorough`.
     """
 
     def __init__(self, roots: Iterable[Any], thorough: bool = False) -> None:
         self.things: list[Any] = []
-        self.getters: list[Callable[[], Any]] = []
-        self.containers: list[Any] = []  # whose lengths may change
-        self._thorough = thorough
-        self._names = {"__call__", "__getitem__", "__wrapped__", "py_func", "pyfunc"}
-        self._spaces: list[tuple[Mapping[str, Any], set[str]]] = []
-        waiting, seen = list(roots)[::-1], set[int]()
+        self.getters: list[tuple[str | None, Callable[[], Any]]] = []
+        self.containers: list[tuple[str | None, Any]] = []
+        self.names, self._reads, self._thorough = set(_UNNAMED), set(_UNNAMED), thorough
+        self._spaces: list[
+            tuple[Mapping[str, Any], set[str], bool]
+        ] = []  # with the names taken, and if it is the user's
+        self._reached_by: dict[int, str | None] = {}
+        waiting, places = list(roots)[::-1], dict[int, int]()
         while waiting:
             thing = waiting.pop()
-            if type(thing) in _PLAIN or id(thing) not in seen:
-                seen.add(id(thing))
+            is_value = type(thing) in _PLAIN or type(thing) is tuple or isinstance(thing, numpy.generic)
+            if is_value or places.setdefault(id(thing), len(self.things)) == len(self.things):
                 self.things.append(thing)
                 waiting += list(self._inside(thing))[::-1]
+            else:
+                self.things.append(Again(places[id(thing)]))
             if not waiting:
                 waiting = list(self._named_attributes())[::-1]
 
-    def _bound(self, get: Callable[[], Any]) -> Any:
-        self.getters.append(get)
-        return None if (value := get()) is _MISSING else value
+    def is_read(self, name: str | None) -> bool:
+        """Whether a result may depend on it. One that the code only adds to, such as a log, is not."""
+        return name is None or name in self._reads or name not in self.names
+
+    def name_of(self, thing: Any) -> str | None:
+        return self._reached_by.get(id(thing))
+
+    def _bound(self, name: str | None, get: Callable[[], Any]) -> Any:
+        self.getters.append((name, get))
+        value = None if (found := get()) is _MISSING else found
+        self._reached_by[id(value)] = name if self._reached_by.get(id(value), name) == name else None
+        return value
 
     def _named_attributes(self) -> Iterator[Any]:
-        for space, taken in self._spaces:
-            for name in sorted(self._names.intersection(space) - taken):
+        takes_any = not self.names.isdisjoint(_ANY_ATTRIBUTE)
+        for space, taken, is_own in self._spaces:
+            wanted = {name for name in space if takes_any and is_own and name[:2] != "__" and name != "_abc_impl"}
+            for name in sorted((wanted | self.names.intersection(space)) - taken):
                 taken.add(name)
-                yield from (name, self._bound(partial(space.get, name, _MISSING)))
+                yield from (name, self._bound(name, partial(space.get, name, _MISSING)))
 
     def _inside(self, thing: Any) -> Iterator[Any]:
         if type(thing) in _PLAIN or isinstance(thing, Array | numpy.ndarray | numpy.generic):
@@ -98,47 +115,57 @@ class Surroundings:
             yield from self._in_function(thing)
         elif isinstance(thing, list | tuple | dict):
             yield from self._in_container(thing)
-        elif isinstance(thing, MethodType):
-            yield from (thing.__func__, thing.__self__)
-        elif isinstance(thing, partial):
-            yield from (thing.func, thing.args, thing.keywords)
-        elif isinstance(thing, property | staticmethod | classmethod):
-            yield thing.fget if isinstance(thing, property) else thing.__func__
+            yield from [type(thing)] * is_users_own(type(thing))
+        elif isinstance(thing, WRAPPERS):
+            parts = "__func__", "__self__", "func", "args", "keywords", "fget"
+            yield from (getattr(thing, part) for part in parts if hasattr(type(thing), part) or part in _own(thing))
         elif isinstance(thing, ModuleType | type):
-            if is_users_own(thing):
-                self._spaces.append((vars(thing), set()))
+            if is_users_own(thing) and thing not in (SimpleNamespace, Namespace):
+                self._spaces.append((vars(thing), set(), True))
                 yield from getattr(thing, "__bases__", ())
                 if isinstance(thing, type):  # operators and the like are called without being named
                     yield from (each for name, each in vars(thing).items() if name[:2] == "__" and callable(each))
         else:
-            yield type(thing)
-            self._spaces.append((getattr(thing, "__dict__", {}), set()))
-            if is_users_own(type(thing)):
-                slots = [name for kind in type(thing).__mro__ for name in vars(kind).get("__slots__", ())]
-                yield from (self._bound(partial(getattr, thing, name, _MISSING)) for name in slots)
-                self._names.update(self._spaces[-1][0] if self._thorough else ())
+            yield from self._in_object(thing)
+
+    def _in_object(self, thing: Any) -> Iterator[Any]:
+        yield type(thing)
+        attributes, is_own = _own(thing), is_users_own(type(thing))
+        self._spaces.append((attributes, set(), is_own))
+        if is_own:
+            self.containers.append((None, attributes))  # a new one may hide its class's
+            slots = [name for kind in type(thing).__mro__ for name in vars(kind).get("__slots__", ())]
+            yield from (self._bound(name, partial(getattr, thing, name, _MISSING)) for name in slots)
+            self.names.update(attributes if self._thorough else ())
 
     def _in_function(self, function: FunctionType) -> Iterator[Any]:
         """A library's function is followed only to what it wraps."""
+        code, scope = function.__code__, function.__globals__
         if is_users_function(function):
-            names, scope = names_in(function.__code__), function.__globals__
-            self._names |= names
-            self._spaces.append((vars(function), set()))
+            names = names_in(code)
+            self.names.update(names, code.co_freevars)
+            self._reads |= reads_in(code)
+            self._spaces.append((vars(function), set(), False))
             yield from (function.__defaults__, function.__kwdefaults__)
-            yield from (self._bound(partial(scope.get, name, _MISSING)) for name in sorted(names & scope.keys()))
-            yield from filter(None, map(_own_module, sorted(_imports_in(function.__code__))))
+            yield from (self._bound(name, partial(scope.get, name, _MISSING)) for name in sorted(names & scope.keys()))
+            yield from filter(None, (_own_module(name, scope.get("__package__")) for name in sorted(imports_in(code))))
         elif function.__module__ == "lazyarr":
             return
-        yield from (self._bound(partial(_contents, cell)) for cell in function.__closure__ or ())
+        cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+        yield from (self._bound(name, partial(_contents, cell)) for name, cell in cells)
 
     def _in_container(self, items: Any) -> Iterator[Any]:
-        is_short = len(items) <= MAX_WATCHED_ITEMS
+        is_short, name = len(items) <= MAX_WATCHED_ITEMS, self.name_of(items)
         if not isinstance(items, tuple):
-            keys = (list(items) if isinstance(items, dict) else range(len(items))) if is_short else ()
-            self.containers.append(items)
-            self.getters += [partial(items.__getitem__, key) for key in keys]
+            self.containers.append((name, items))
+            for key in (list(items) if isinstance(items, dict) else range(len(items))) if is_short else ():
+                self._bound(name, partial(items.__getitem__, key))
         if is_short or self._thorough:
             yield from (each for pair in items.items() for each in pair) if isinstance(items, dict) else items
+
+
+def _own(thing: Any) -> Mapping[str, Any]:
+    return getattr(thing, "__dict__", {})
 
 
 def _contents(cell: Any) -> Any:
@@ -146,54 +173,3 @@ def _contents(cell: Any) -> Any:
         return cell.cell_contents
     except ValueError:
         return _MISSING
-
-
-class Watch:
-    """Tells whether a function's surroundings are as they were."""
-
-    def __init__(self, roots: Iterable[Any]) -> None:
-        found = Surroundings(roots)
-        self.lazy = [each for each in found.things if isinstance(each, Array)]
-        self.eager = [each for each in found.things if isinstance(each, numpy.ndarray)]
-        self.generators = [
-            random,
-            numpy.random.mtrand.get_bit_generator(),
-            *filter(None, map(_generator, found.things)),
-        ]
-        self._getters, self._containers = found.getters, found.containers
-        self.accept()
-        self._states = [(x, x._cell.node, x._window) for x in self.lazy]
-        self._contents = [(x, x.shape, x.tobytes()) for x in self.eager if x.flags.writeable]
-
-    def accept(self) -> None:
-        """Take the names, and the items of containers, as they are now."""
-        with suppress(LookupError):
-            self._values, self._lengths = list(map(call, self._getters)), list(map(len, self._containers))
-
-    def holds(self) -> bool:
-        if self._containers and list(map(len, self._containers)) != self._lengths:
-            return False
-        try:
-            is_bound_alike = all(map(is_, map(call, self._getters), self._values))
-        except LookupError:
-            return False
-        return is_bound_alike and (not (self._states or self._contents) or self.arrays_hold())
-
-    def arrays_hold(self) -> bool:
-        for x, node, window in self._states:
-            if x._cell.node is not node or x._window is not window:
-                return False
-        return all(x.shape == shape and data.startswith(_bytes_of(x)) for x, shape, data in self._contents)
-
-
-def _bytes_of(x: Any) -> Any:
-    """With no copy, where that can be."""
-    return x.data if x.flags.c_contiguous and x.dtype.kind in "biufc" else x.tobytes()
-
-
-def _generator(thing: Any) -> Any:
-    """What holds the state, if this draws random numbers."""
-    if isinstance(thing, numpy.random.Generator | numpy.random.RandomState):
-        return getattr(thing, "bit_generator", None) or getattr(thing, "_bit_generator", None)
-    is_seeded = isinstance(thing, random.Random) and not isinstance(thing, random.SystemRandom)
-    return thing if is_seeded or isinstance(thing, numpy.random.BitGenerator) else None

@@ -167,14 +167,20 @@ class NpySink(Sink):
 
     def write(self, box: Box, data: NDArray) -> None:
         starts, length = _runs(within(whole(self.shape), box))
+        runs = zip(_starts(starts), data.reshape(-1, length).view(numpy.uint8), strict=True)
         with self._path.open("rb+") as file:
-            for start, run in zip(_starts(starts), data.reshape(-1, length).view(numpy.uint8), strict=True):
+            for start, run in runs:
+                position = self._start + start * data.itemsize
+                if len(run) < BLOCK_BYTES:
+                    file.seek(position)
+                    file.write(run.data)
+                    continue
                 for done in range(0, len(run), MAPPED_BYTES):
-                    self._put(file, self._start + start * data.itemsize + done, run[done : done + MAPPED_BYTES])
+                    self._put(file, position + done, run[done : done + MAPPED_BYTES])
 
     def _put(self, file: BinaryIO, position: int, block: NDArray) -> None:
         """A map is slower than a plain write, but need not wait for one."""
-        if self._may_map and len(block) >= BLOCK_BYTES and _writing.locked() and _through_map(file, position, block):
+        if self._may_map and _writing.locked() and _through_map(file, position, block):
             return
         with _writing:
             file.seek(position)

@@ -73,10 +73,13 @@ def sweep(home: Path) -> None:
             shutil.rmtree(home / name, ignore_errors=True)
 
 
-def check_replaceable(path: Path, by_folder: bool) -> None:
+def check_replaceable(path: Path, by_folder: bool, is_ours: bool = False) -> None:
+    """Any folder may be replaced if it `is_ours`."""
+    if path.exists() and not path.is_dir() and not path.is_file():
+        raise FileExistsError(errno.EEXIST, "a pipe or a device is not replaced; pass an open file", str(path))
     if path.exists() and path.is_dir() != by_folder:
         raise FileExistsError(errno.EEXIST, f"a {'file' if by_folder else 'folder'} is in the way", str(path))
-    if path.is_dir() and any(path.iterdir()) and not is_zarr_array(path):
+    if path.is_dir() and not is_ours and any(path.iterdir()) and not is_zarr_array(path):
         raise FileExistsError(errno.EEXIST, "this folder is not a Zarr array, and so is not replaced", str(path))
     if path.exists() and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
@@ -88,9 +91,9 @@ def is_zarr_array(path: Path) -> bool:
     return bool(is_third) or (path / ".zarray").is_file()
 
 
-def publish(draft: Path, path: Path) -> None:
+def publish(draft: Path, path: Path, is_ours: bool = False) -> None:
     """Put a file or a Zarr folder in its place. Arrays that were loaded from there keep their values."""
-    check_replaceable(path, draft.is_dir())
+    check_replaceable(path, draft.is_dir(), is_ours)
     if not path.exists():
         os.replace(draft, path)
         return

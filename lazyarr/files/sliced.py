@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import mmap
 from typing import Any
 
 import numpy
 
-from lazyarr.scheduler.boxes import Box, slices
+from lazyarr.scheduler.boxes import Box, replaced, slices
 from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.sources import Source
+
+MAPPED_BYTES = 8 << 20
 
 
 class SlicedSource(Source):
@@ -19,7 +22,29 @@ class SlicedSource(Source):
             self.chunks = chunks
 
     def read(self, box: Box, out: NDArray) -> None:
-        data = numpy.asarray(self.array[slices(box)])
+        data = numpy.asarray(part := self.array[slices(box)])
+        if isinstance(part, numpy.ma.MaskedArray) and part.mask.any():
+            raise ValueError(f"the {type(self.array).__name__} gave masked values, which a lazy array cannot hold")
         if data.shape != out.shape:
             raise ValueError(f"the {type(self.array).__name__} gave the shape {data.shape} for a part of {out.shape}")
         out[...] = data
+
+
+class MappedSource(SlicedSource):
+    """A shared memory map. Its pages are let go as they are read, or they would all stay resident."""
+
+    def read(self, box: Box, out: NDArray) -> None:
+        strides = [abs(stride) for stride in self.array.strides]
+        axis = max(range(len(box)), key=lambda each: strides[each] * (len(box[each]) - 1))
+        rows = max(1, MAPPED_BYTES // (strides[axis] * box[axis].step or 1))
+        for start in range(0, len(box[axis]), rows):
+            part = slice(start, start + rows)
+            super().read(replaced(box, axis, box[axis][part]), out[(slice(None),) * axis + (part,)])
+            if self.array._mmap:  # which a copy from pickle lacks
+                self.array._mmap.madvise(mmap.MADV_DONTNEED)
+
+
+def source_of(array: Any, dtype: DType) -> SlicedSource:
+    """A private map would lose what was written to it."""
+    is_shared = isinstance(array, numpy.memmap) and array.mode in ("r", "r+", "w+") and hasattr(mmap, "MADV_DONTNEED")
+    return (MappedSource if is_shared else SlicedSource)(array, dtype)

@@ -5,9 +5,13 @@ from __future__ import annotations
 import hashlib
 import os
 import time
+from contextvars import ContextVar
 from pathlib import Path
 
 TICK_NS = 11_000_000  # a file system's clock may move only this often
+
+# If it is set, `load` adds the stamp of each path.
+loaded: ContextVar[dict[str, str] | None] = ContextVar("lazyarr_loaded", default=None)
 
 
 def settle(changed_ns: int) -> None:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -27,9 +29,17 @@ def opened(path: Path) -> Any:
         raise ValueError(f"load: {path} is not a Zarr array: {error}") from None
 
 
-def created(path: Path, shape: Shape, dtype: DType, options: dict[str, Any]) -> Any:
+def created(draft: Path, path: Path, shape: Shape, dtype: DType, options: dict[str, Any]) -> Any:
+    """It has the version of the group that it is for; and what still fits of the array that it is to replace."""
     zarr = extras.needed("zarr", "zarr", f"save: {path.name}")
-    return zarr.create_array(zarr.storage.LocalStore(path), shape=shape, dtype=dtype, **options)
+    usual: dict[str, Any] = {"zarr_format": 2} if (path.parent / ".zgroup").is_file() else {}
+    with suppress(ValueError):
+        old = opened(path)
+        usual = {"zarr_format": old.metadata.zarr_format, "attributes": dict(old.attrs)}
+        if old.shape == shape and not options.keys() & {"chunks", "shards", "zarr_format"}:
+            usual |= {"chunks": old.chunks, "shards": old.shards}
+            usual |= {"dimension_names": getattr(old.metadata, "dimension_names", None)}
+    return zarr.create_array(zarr.storage.LocalStore(draft), shape=shape, dtype=dtype, **usual | options)
 
 
 class ZarrSource(SlicedSource):
@@ -39,7 +49,7 @@ class ZarrSource(SlicedSource):
         super().__init__(array, dtype)
         self._name = self._path = path
         self._keepsake: object = None
-        self._metadata, self._loaded_ns = self._metadata_stamp(), time.time_ns()
+        self._metadata, self._loaded_ns = self._layout(), time.time_ns()
         stamps.settle(self._loaded_ns)
         replacing.follow(self, path)
 
@@ -66,15 +76,20 @@ class ZarrSource(SlicedSource):
         elif failure:
             raise ValueError(f"{self._name} is damaged: {failure}") from failure
 
-    def _metadata_stamp(self) -> list[str]:
+    def _layout(self) -> list[Any]:
+        """Its metadata, but for the attributes."""
         files = [self._path / name for name in ("zarr.json", ".zarray")]
-        return [stamps.stamp(file, settled=False) for file in files if file.exists()]
+        return [
+            json.dumps(json.loads(file.read_bytes()) | {"attributes": None}, sort_keys=True)
+            for file in files
+            if file.exists()
+        ]
 
     def _check(self, box: Box) -> None:
         grid = self.array.shards or self.array.chunks
         places = product(*(range(each[0] // n, each[-1] // n + 1) for each, n in zip(box, grid, strict=True)))
         files = (self._path / self.array.metadata.encode_chunk_key(place) for place in places)
-        if self._metadata_stamp() != self._metadata or any(map(self._is_newer, files)):
+        if self._layout() != self._metadata or any(map(self._is_newer, files)):
             raise ValueError(f"{self._name} has been rewritten or removed since it was loaded; load it again")
 
     def _is_newer(self, file: Path) -> bool:

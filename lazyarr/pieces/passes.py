@@ -27,6 +27,7 @@ from lazyarr.sources import READ, Sink, part_of
 PIECE_BYTES = 16 << 20  # enough to repay a piece's graph; a larger one falls out of the processor's cache
 SMALL_SHARE = 8  # a value of up to one part in so many of the limit may be computed ahead, and kept
 TOLERANCE = 1.15  # how much more it may cost to have pieces of that size, than the largest that fit
+LEAST_SAVING = 0.9  # the share of the memory that half of a tile may still take
 ARITHMETIC_SHARE = 16  # computing a byte costs so many times less than moving it
 
 
@@ -51,7 +52,7 @@ class Pass(NamedTuple):
 class _Survey(NamedTuple):
     """What a tile comes to, by a piece from the middle. `ahead` are the values that it takes as computed.
 
-    `least` is a lower bound on the piece's memory, and `largest` the node that takes the most.
+    `least` is a lower bound on the piece's memory, and `largest` the node to blame for it.
     """
 
     tile: Shape
@@ -188,7 +189,9 @@ class Schedule:
             halves = next(filter(None, (_halves(survey.tile, grain) for grain in grains)), [])
             if not halves:
                 return
-            survey = min(map(survey_of, halves), key=lambda each: each.cost)
+            # A half that saves no memory, as across the lines of a sort, would only repeat the work.
+            enough = survey.least * LEAST_SAVING
+            survey = min(map(survey_of, halves), key=lambda each: (each.least > enough, each.cost))
             yield survey
 
     def _survey(self, targets: list[Target], order: list[Node], finds_shared: bool, tile: Shape) -> _Survey:
@@ -219,10 +222,10 @@ class Schedule:
         cost += sum(node.nbytes for node in nodes if not isinstance(node.op, View)) // ARITHMETIC_SHARE
         stored = [node for node in nodes if isinstance(node.op, Library | Update | Slide)]
         stored += [parent for node in stored for parent in node.parents if not isinstance(parent.op, View)]
-        largest = max((node for node in (*stored, *roots) if not node.stored), key=_weight, default=roots[0])
-        survey = _Survey(tile, roots, ahead, cost * count, 0, largest)
-        least = max(largest.nbytes, sum(root.nbytes for root in roots)) + self._workspace(targets, survey)
-        return survey._replace(least=least)
+        pending = [node for node in (*stored, *roots) if not node.stored] or roots
+        survey = _Survey(tile, roots, ahead, cost * count, 0, max(pending, key=_weight))
+        least = max(sum(root.nbytes for root in roots), *(node.nbytes for node in pending))
+        return survey._replace(least=least + self._workspace(targets, survey))
 
     def _workspace(self, targets: list[Target], survey: _Survey) -> int:
         box = _middle(_space(targets), survey.tile)

@@ -1,0 +1,52 @@
+"""A compiled function gets copies of the lists and dicts among its arguments. What it does to them is a part of its
+result, and is then done to the caller's own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+
+class Edited(NamedTuple):
+    """By the place of a container: its new items, and the keys that have gone."""
+
+    result: Any
+    edits: dict[int, tuple[dict[Any, Any], list[Any]]]
+
+
+def called(f: Callable[..., Any], arguments: Any) -> Any:
+    """The result; or `Edited`, if a container was changed."""
+    (args, options), containers = arguments, list(_containers(arguments))
+    before = list(map(_items, containers))
+    result, edits = f(*args, **options), {}
+    for place, (old, new) in enumerate(zip(before, map(_items, containers), strict=True)):
+        changed = {key: value for key, value in new.items() if key not in old or old[key] is not value}
+        if changed or len(new) != len(old):
+            edits[place] = changed, [key for key in reversed(old) if key not in new]
+    return Edited(result, edits) if edits else result
+
+
+def applied(edited: Edited, arguments: Any) -> Any:
+    containers = list(_containers(arguments))
+    for place, (changed, gone) in edited.edits.items():
+        container = containers[place]
+        for key in gone:
+            del container[key]
+        for key, value in changed.items():
+            if isinstance(container, list):
+                container[key : key + 1] = [value]
+            else:
+                container[key] = value
+    return edited.result
+
+
+def _containers(tree: Any) -> Iterator[Any]:
+    if isinstance(tree, list | dict):
+        yield tree
+    if isinstance(tree, list | tuple | dict):
+        for branch in tree.values() if isinstance(tree, dict) else tree:
+            yield from _containers(branch)
+
+
+def _items(container: Any) -> dict[Any, Any]:
+    return dict(container if isinstance(container, dict) else enumerate(container))
