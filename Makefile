@@ -24,6 +24,7 @@ bench: .venv/installed-bench $(POCL)
 	$(BIN)/python benchmarks/beyond_numpy.py
 	$(BIN)/python benchmarks/convolutions.py
 	$(BIN)/python benchmarks/pipelines.py
+	$(BIN)/python benchmarks/pictures.py
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
 # Tests and times the device "opencl". The times come even if a test fails. With CI set, a missing device fails.

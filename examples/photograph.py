@@ -5,6 +5,7 @@ import os
 import sys
 import time
 import tracemalloc
+from pathlib import Path
 
 import numpy
 import skimage
@@ -89,7 +90,7 @@ def main(arguments):
 
     try:
         photograph = read(options.image) if options.image else skimage.data.retina()
-        lazy_photograph = lazyarr.asarray(photograph, device=options.device)
+        lazy_photograph = lazyarr.asarray(photograph, device=options.device).named("photograph")
         plan = lazyarr.plan(develop(lazyarr, lazy_photograph))
     except (ValueError, RuntimeError) as error:  # no such image or device
         sys.exit(str(error))
@@ -119,7 +120,9 @@ def main(arguments):
         print(f"The first call moved {moved:,} bytes; the two pictures are {photograph.nbytes + picture.nbytes:,}.")
     print(f"lazyarr ran at {times['NumPy'] / times['lazyarr']:.1f} times NumPy's speed.")
     Image.fromarray(picture).save(options.output)
-    print(f"Wrote {options.output}")
+    report = Path(options.output).with_suffix(".html")
+    lazyarr.viz.report(develop(lazyarr, lazy_photograph), path=report, profile=True, title="Developing a photograph")
+    print(f"Wrote {options.output}, and a report on its plan: {report}")
 
 
 if __name__ == "__main__":

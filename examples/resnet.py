@@ -41,6 +41,8 @@ class ResNet18:
                 weights[f"{norm}.scale"] = scale = weights[f"{norm}.weight"] / la.sqrt(value + 1e-5)
                 weights[f"{norm}.shift"] = weights[f"{norm}.bias"] - weights[f"{norm}.running_mean"] * scale
         la.eval(weights)
+        for name, value in weights.items():
+            value.named(name)
 
     def __call__(self, images):
         self.intermediate_bytes = 0
@@ -76,13 +78,15 @@ def prepared(photograph):
     square = ImageOps.fit(Image.fromarray(photograph), (outer, outer), Image.Resampling.BICUBIC)
     middle = slice((outer - SIDE) // 2, (outer + SIDE) // 2)
     pixels = la.asarray(square)[None, middle, middle] / 255
-    return ((pixels - MEAN) / DEVIATION).astype("float32").eval()
+    return ((pixels - MEAN) / DEVIATION).astype("float32").eval().named("images")
 
 
 def main(arguments):
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("image", nargs="?")
-    path = parser.parse_args(arguments).image
+    parser.add_argument("-r", "--report", metavar="FILE.html", help="write a page on the plan and its times")
+    options = parser.parse_args(arguments)
+    path = options.image
     try:
         images = prepared(read(path) if path else skimage.data.chelsea())
     except ValueError as error:
@@ -98,6 +102,8 @@ def main(arguments):
     print(f"\n{len(plan.steps)} steps: {first * 1e3:.0f} ms at first, then {min(later) * 1e3:.1f} ms")
     planned, eager, total = (n / 2**20 for n in (plan.peak_bytes, plan.eager_peak_bytes, network.intermediate_bytes))
     print(f"Peak memory: {planned:.1f} MiB planned, {eager:.1f} MiB eager; all layers' outputs are {total:.1f} MiB")
+    if options.report:
+        la.viz.report(network(images), path=options.report, profile=True, title="ResNet-18")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import io
 import pickle
 import sys
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, closing
@@ -22,6 +23,7 @@ from lazyarr.scheduler.window import Window
 from lazyarr.sources import is_streamed
 
 TASKS_PER_THREAD = 4  # that are submitted at one time
+RECOUNT_SECONDS = 1
 
 _registering = threading.Lock()  # cloudpickle has one registry for all threads
 
@@ -32,13 +34,19 @@ class Cluster:
         if not isinstance(client, distributed.Client):
             raise TypeError(f"{name}: client must be a distributed.Client, not {type(client).__name__}")
         self._name, self._client = name, client
-        workers = client.scheduler_info(n_workers=-1)["workers"].values()
-        self._threads = Counter[str]()  # by host
-        for worker in workers:
-            self._threads[worker["host"]] += worker["nthreads"]
+        self._threads, self._counted_at = Counter[str](), 0.0  # by host
+        workers = self._count_threads()
         shares = [worker["memory_limit"] // worker["nthreads"] for worker in workers if worker["memory_limit"]]
         # For one task. Dask pauses a worker at 80% of its own limit.
         self.memory_limit: int | None = min(shares) // 2 if shares else None
+
+    def _count_threads(self) -> list[Any]:
+        """Gives the workers. A count never falls, since a worker that has died may be back at any moment."""
+        workers, threads = list(self._client.scheduler_info(n_workers=-1)["workers"].values()), Counter[str]()
+        for worker in workers:
+            threads[worker["host"]] += worker["nthreads"]
+        self._threads, self._counted_at = self._threads | threads, time.monotonic()
+        return workers
 
     def futures(self, work: Callable[[Any], Any], items: Iterable[Any]) -> Generator[Any, None, None]:
         """A future for `work` on each item, in order. `work` is sent once, and may run twice for an item."""
@@ -50,6 +58,8 @@ class Cluster:
         shared = self._client.submit(pickle.loads, pickled, pure=False)
 
         def submit(item: Any) -> Any:
+            if time.monotonic() - self._counted_at > RECOUNT_SECONDS:
+                self._count_threads()
             return self._client.submit(_on_worker, shared, _Whole(item), self._threads, pure=False)
 
         return ahead.futures(submit, items, TASKS_PER_THREAD * max(self._threads.total(), 8))

@@ -10,7 +10,7 @@ from lazyarr.devices import opencl, registry
 
 
 def missing(what):
-    """In CI nothing may be skipped for want of a device."""
+    """In CI nothing may be skipped for want of a device or a program."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
 
 

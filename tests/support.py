@@ -1,11 +1,13 @@
 """Comparisons with NumPy, and counts of what ran."""
 
+import shutil
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
+from hardware import missing
 
 import lazyarr as la
 
@@ -80,3 +82,14 @@ def output_of(process, timeout=120):
     assert process.returncode == 0, errors
     assert not errors
     return out.split()
+
+
+AWKWARD_TEXT = ['say "hi"', "back\\slash\\N\\", "{a|b} $x$", "</script><script>x()", "&lt; & &#65;", "Größe 变量 Ж"]
+
+
+def program(name):
+    return shutil.which(name) or missing(f"{name} is not installed")
+
+
+def layout_by(name, monkeypatch):
+    program("dot") if name == "dot" else monkeypatch.setenv("PATH", "")

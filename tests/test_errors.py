@@ -111,7 +111,7 @@ def test_a_bad_device_or_limit_is_named():
 
 def test_a_plan_over_its_limit_is_refused_before_it_runs():
     y = la.exp(la.ones(1 << 20))
-    with pytest.raises(MemoryError, match=r"exp: step 1 needs 8.0 MiB.*limit of 1.0 MiB.*test_errors.py"):
+    with pytest.raises(MemoryError, match=r"exp: this step needs 8.0 MiB.*limit of 1.0 MiB.*test_errors.py"):
         y.eval(memory_limit="1MiB")
     assert not y.evaluated
     assert y.eval(memory_limit="8 MiB").evaluated

@@ -1,13 +1,12 @@
 """The suite again, on Oclgrind's simulated GPU, which reports data races and accesses out of bounds."""
 
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from hardware import missing
+from support import program
 
 pytestmark = pytest.mark.large
 
@@ -25,9 +24,7 @@ SELECTIONS = {
 
 def simulated(arguments, log, **environment):
     """Oclgrind's report on a run of Python."""
-    if not shutil.which("oclgrind"):
-        missing("oclgrind is not installed")
-    command = ["oclgrind", "--data-races", "--log", log, sys.executable, *arguments]
+    command = [program("oclgrind"), "--data-races", "--log", log, sys.executable, *arguments]
     done = subprocess.run(command, cwd=TESTS, env=os.environ | environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-5000:] + done.stderr[-2000:]
     return log.read_text()

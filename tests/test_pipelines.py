@@ -446,6 +446,7 @@ def test_a_cluster_saves_runs_and_reduces_though_workers_are_killed(client, tmp_
     assert (tmp_path / "save").exists() and (tmp_path / "run").exists()
     np.testing.assert_array_equal(pipeline.reduce("in/?.npy", np.add, client), 2 * sum(want.values()))
 
+    client.wait_for_workers(2)
     threads = la.Pipeline(lambda x: la.devices.settings.thread_count()).reduce("in/?.npy", max, client)
     assert threads == max(1, min(2, la.devices.settings.core_count() // 2))
     Path("job.py").write_text("import numpy as np\ndef f(x): return np.negative(x)\n")

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
-from typing import Any
 
 import networkx
 
 from lazyarr.scheduler.graph import Node, Scalar, ancestry, numbered, sites_of
 from lazyarr.scheduler.origin import UNKNOWN, Site
-from lazyarr.scheduler.primitives import INPUT, SCALAR, Library, View
+from lazyarr.scheduler.primitives import INPUT, SCALAR, Library, Map, View
 from lazyarr.scheduler.program import Instruction
 from lazyarr.scheduler.window import Shape
 from lazyarr.viz import costs, words
@@ -37,7 +36,8 @@ def graph_of(outputs: list[tuple[Node, Shape]]) -> Graph:
     shapes = dict(outputs)
     members = defaultdict[Hashable, list[int]](list)
     for value, call in enumerate(call_of_each(instructions, sites)):
-        if not isinstance(nodes[value], Scalar) or nodes[value] in shapes:
+        is_number = nodes[value].stored and not nodes[value].shape and value not in sites
+        if not is_number or nodes[value] in shapes:
             members[call].append(value)
     owner = {value: number for number, values in enumerate(members.values()) for value in values}
     graph: Graph = networkx.DiGraph()
@@ -45,7 +45,7 @@ def graph_of(outputs: list[tuple[Node, Shape]]) -> Graph:
         last = max(values, key=lambda value: (nodes[value] in shapes, value))
         node, site = nodes[last], sites.get(last, UNKNOWN)
         scalars = [nodes[arg] for value in values for arg in parents[value] if arg not in owner]
-        is_one = sum(not isinstance(nodes[value].op, View) for value in values) == 1
+        is_one = [nodes[value].op for value in values if not isinstance(nodes[value].op, View)] == [Map(site.call)]
         graph.add_node(
             number,
             name=site.call or "input",
@@ -80,5 +80,5 @@ def _role(node: Node) -> str:
     return "input" if node.op == Library("read") else "operation"
 
 
-def _numbers(scalars: list[Any]) -> list[str]:
-    return [str(each.value) for each in scalars if each.dtype.kind != "O"]
+def _numbers(nodes: list[Node]) -> list[str]:
+    return [str(node.value) for node in nodes if isinstance(node, Scalar)]

@@ -68,11 +68,11 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
         **options: Any,
     ) -> Any:
         if shutil.which("dot"):
-            return super().render(filename, directory, view, cleanup, format, **options)
+            return super().render(filename, directory=directory, view=view, cleanup=cleanup, format=format, **options)
         named = options.get("outfile") and Path(directory or self.directory, options["outfile"])
         format = format or (named.suffix[1:] if named else self.format)
         drawn = self.pipe(format, engine=options.get("engine"))
-        source = Path(self.save(filename or (named and named.with_suffix(".gv").absolute()), directory))
+        source = Path(self.save(filename or (named and named.with_suffix(".gv").absolute()), directory=directory))
         path = named or source.with_name(f"{source.name}.{format}")
         path.write_bytes(drawn)
         if cleanup:
@@ -83,18 +83,23 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
 
 
 def picture(name: str, **settings: str) -> Picture:
-    font = {"fontname": "Helvetica", "fontsize": "11", "fontcolor": INK}
+    font = {"fontname": "Arial", "fontsize": "11", "fontcolor": INK}
     spacing = {"nodesep": "0.2", "ranksep": "0.26", "pad": "0.15", "nslimit": "4", "mclimit": "0.5"}
     return Picture(
         name,
         graph_attr={**font, **spacing, "bgcolor": PAPER, **settings},
-        node_attr={**font, "shape": "box", "color": RULE, "margin": "0.1,0.04", "height": "0.2", "width": "0.2"},
+        node_attr={**font, "shape": "box", "color": RULE, "margin": "0.14,0.05", "height": "0.2", "width": "0.2"},
         edge_attr={**font, "fontsize": "9", "fontcolor": SOFT, "color": RULE, "arrowsize": "0.6"},
     )
 
 
-def text(given: str, most: int) -> str:
-    """For an HTML-like label or a tooltip. Graphviz reads backslashes in both, and entities a second time."""
+def tooltip(given: str) -> str:
+    """Here Graphviz reads backslashes twice."""
+    return _text(given, 200).replace("\\", "\\\\")
+
+
+def _text(given: str, most: int) -> str:
+    """Graphviz reads backslashes even in an HTML-like label, and entities a second time."""
     defused = re.sub(r"&(?=#?\w+;)", "&\u2060", printable(given, most))
     return escape(defused).replace("\\", "\\\\")
 
@@ -104,7 +109,7 @@ def label(
 ) -> str:
     """A bold row, plain ones, and small ones. Empty rows are left out."""
     styles = [("<B>{}</B>", [head]), ("{}", rows), (f'<FONT COLOR="{SOFT}" POINT-SIZE="9">{{}}</FONT>', notes)]
-    cells = (style.format(text(row, width)) for style, own in styles for row in own if row.strip())
+    cells = (style.format(_text(row, width)) for style, own in styles for row in own if row.strip())
     table = "".join(f'<TR><TD ALIGN="{align}">{cell}</TD></TR>' for cell in cells) or "<TR><TD></TD></TR>"
     return f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="1">{table}</TABLE>>'
 
@@ -117,7 +122,7 @@ def filled(colour: str, style: str = "", **settings: str) -> dict[str, str]:
 VALUES = {
     "operation": filled("paper", "rounded"),
     "input": filled("input", shape="note"),
-    "stored": filled("stored", shape="cylinder", margin="0.1,0.06"),
+    "stored": filled("stored", shape="cylinder", margin="0.14,0.1"),
     "output": filled("output", peripheries="2", color=INK),
 }
 STEPS = {

@@ -14,6 +14,7 @@ else:
     Graph = networkx.DiGraph
 
 Edge = tuple[int, int]
+Key = Callable[[int], Hashable]
 
 REPEATS = 8  # so many of a kind are folded even in a small graph
 EDGES_PER_NODE = 3  # a layout of many more takes long, and nobody could follow it
@@ -34,11 +35,11 @@ class Folded(NamedTuple):
         return [own for own in networkx.strongly_connected_components(Graph(list(self.edges))) if len(own) > 1]
 
 
-def folded(graph: Graph, keys: Sequence[Callable[[int], Hashable]], most: int | None) -> Folded:
-    """At most so many groups. Nodes with equal keys may be folded, and the `keys` are ever coarser."""
+def folded(graph: Graph, alike: Key, further: Sequence[Key], most: int | None) -> Folded:
+    """At most so many groups. Many nodes that are `alike` are folded; if that is not enough, any by a `further` key."""
     if most is None:
         return _quotient(graph, {node: node for node in graph})
-    for key, least in [(keys[0], REPEATS), *((key, 2) for key in keys)]:
+    for key, least in [(alike, REPEATS), *((key, 2) for key in further)]:
         kinds = {node: key(node) for node in graph}
         counts = Counter(kinds.values())
         found = _quotient(graph, {node: (kind,) if counts[kind] >= least else node for node, kind in kinds.items()})

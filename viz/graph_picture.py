@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any
 
 from lazyarr.viz import dot, words
-from lazyarr.viz.folding import Graph, folded
+from lazyarr.viz.folding import Folded, Graph, Key, folded
 
 
 def draw(calls: Graph, most: int | None, steps: Mapping[int, int] | None = None) -> dot.Picture:
     """`steps` has, by a call's number, the step that a click on it should show."""
-    groups, picture = folded(calls, _keys(calls), most), dot.picture("graph")
+    groups, picture = _folded(calls, most), dot.picture("graph")
     for first, members in groups.members.items():
         own = [calls.nodes[member] for member in members]
         step = {"class": f"step-{steps[own[0]['call']]}"} if steps and own[0]["call"] in steps else {}
         look = dot.VALUES["output" if own[-1]["output"] else own[0]["role"]]
-        picture.node(
-            f"n{first}", _label(own), tooltip=dot.text(own[0]["source"] or own[0]["name"], 200), **look, **step
-        )
+        picture.node(f"n{first}", _label(own), tooltip=dot.tooltip(own[0]["source"] or own[0]["name"]), **look, **step)
     for number, cycle in enumerate(groups.loops()):
         with picture.subgraph(name=f"cluster_loop{number}") as loop:
             loop.attr(label="repeats", labeljust="l", style="dashed,rounded", color=dot.RULE, fontcolor=dot.SOFT)
@@ -28,14 +26,19 @@ def draw(calls: Graph, most: int | None, steps: Mapping[int, int] | None = None)
     path = calls.graph["critical_path"]
     critical = set(pairwise(path))
     for (source, target), pairs in groups.edges.items():
-        if source != target or not groups.in_runs:
+        if source != target or (not groups.in_runs and _is_loop(calls, groups.members[source])):
             look = dot.CRITICAL if not critical.isdisjoint(pairs) else {}
             picture.edge(f"n{source}", f"n{target}", **look)
     return picture
 
 
-def _keys(calls: Graph) -> list[Any]:
-    def by(*names: str) -> Any:
+def _is_loop(calls: Graph, members: list[int]) -> bool:
+    """And not the parts of one statement."""
+    return len({calls.nodes[member]["instruction"] for member in members}) < len(members)
+
+
+def _folded(calls: Graph, most: int | None) -> Folded:
+    def by(*names: str) -> Key:
         def own(node: int) -> Hashable:
             return tuple([calls.nodes[node][name] for name in ("role", "output", *names)])
 
@@ -45,19 +48,31 @@ def _keys(calls: Graph) -> list[Any]:
 
         return key
 
-    place = "file", "line"
-    return [by(*place, "instruction", "name", "shape", "dtype"), by(*place, "instruction", "name"), by(*place)]
+    by_line, by_place = by("file", "line"), by("file", "line", "instruction", "name")
+    exactly = by("file", "line", "instruction", "name", "shape", "dtype")
+    in_order = sorted((n for n in calls if calls.nodes[n]["role"] == "operation"), key=lambda n: calls.nodes[n]["call"])
+    statements = {node: ~number for number, (_, run) in enumerate(groupby(in_order, by_line)) for node in run}
+    return folded(calls, exactly, [lambda node: statements.get(node, node), exactly, by_place, by_line], most)
 
 
 def _label(calls: list[dict[str, Any]]) -> str:
     def each(name: str) -> list[Any]:
         return list(dict.fromkeys(call[name] for call in calls))
 
-    constants = each("constants")[0] if len(each("constants")) == len(each("name")) == 1 else ()
-    name = " ".join([words.listed(each("name")), *constants[:2]])
+    last, is_one_place = calls[-1], len(each("instruction")) == len(each("line")) == 1
     labels = words.listed((label for label in each("label") if label is not None), 1)
-    types = list(dict.fromkeys(words.type_of(call["dtype"], call["shape"]) for call in calls))
-    roles = ["output"] * calls[-1]["output"] + ["stored"] * (calls[0]["role"] == "stored")
+    constants = last["constants"][:2] if len(each("constants")) == 1 else ()
+    if is_one_place and labels and last["role"] != "operation":
+        head, rows = labels + words.times(len(calls)), []
+    elif is_one_place:
+        head, rows = " ".join([last["name"], *constants]) + words.times(len(calls)), [labels]
+    else:
+        head, rows = words.tallied(call["name"] for call in calls), [labels, last["source"] * (len(each("line")) == 1)]
+    varies = is_one_place and len(each("shape")) + len(each("dtype")) > 2
+    roles = ["output"] * last["output"] + ["stored"] * (last["role"] == "stored")
     place = words.places((call["file"], call["line"]) for call in calls)
-    notes = [types[-1] + ", and others" * (len(types) > 1), " · ".join(filter(None, [*roles, place]))]
-    return dot.label(name + words.times(len(calls)), [labels], notes)
+    notes = [
+        words.type_of(last["dtype"], last["shape"]) + ", and others" * varies,
+        " · ".join(filter(None, [*roles, place])),
+    ]
+    return dot.label(head, rows, notes)

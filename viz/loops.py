@@ -15,7 +15,7 @@ from lazyarr.viz.outline import Outline
 
 LETTERS = "ijklmnpqrs"
 MAX_INLINED = 60  # characters
-COMMENT_COLUMN = 64
+COMMENT_COLUMN = 48
 
 # Symbols, and how tightly each binds.
 INFIX = {
@@ -36,6 +36,7 @@ class _Writer:
     def __init__(self, outline: Outline, launch: Launch) -> None:
         self._outline, self._launch, self._kernel = outline, launch, launch.kernel
         self._counters = [LETTERS[n] if n < len(LETTERS) else f"i{n}" for n in range(launch.kernel.loops)]
+        self._files = {outline.site(value).file for value in launch.sources} - {""}
         self._numbers = count(1)
         self._terms: dict[int, Term] = {}
 
@@ -55,10 +56,13 @@ class _Writer:
             yield self._line(depth + place, f"for {self._counters[loop]} in {kind}({self._launch.extents[loop]}):")
 
     def _line(self, depth: int, text: str, value: int | None = None) -> str:
-        place = "" if value is None else words.places([self._source_line(value)])
+        place = "" if value is None else self._comment(self._source_line(value))
         return (
             f"{'    ' * depth + text:{COMMENT_COLUMN}}  # {words.printable(place)}" if place else "    " * depth + text
         )
+
+    def _comment(self, line: words.Line) -> str:
+        return f"line {line[1]}" if len(self._files) == 1 and line[0] else words.places([line])
 
     def _source_line(self, value: int) -> words.Line:
         return words.line_of(self._outline.site(self._launch.sources[value]))
@@ -112,6 +116,9 @@ class _Writer:
             text = self._affine(self._window(value.access))
             return text, 0 if " " in text or "*" in text else ATOM
         if isinstance(value, Load):
+            if value.guards and (indices := self._padded_indices(value)):
+                name = self._outline.names[cast(int, self._launch.places[value.access].value)]
+                return f"padded({name}, {value.padding})[{', '.join(map(self._affine, indices))}]", ATOM
             text = self._element(value.access, value.moved_by)
             guards = " and ".join(f"{self._affine(self._window(guard))} >= 0" for guard in value.guards)
             return (f"{text} if {guards} else {value.padding}", 0) if guards else (text, ATOM)
@@ -139,6 +146,25 @@ class _Writer:
             return f"{name}[{', '.join(map(self._affine, along))}]"
         moves = [] if moved_by is None else [_bound(self._terms[moved_by], 5)]
         return f"{name}.flat[{' + '.join([*moves, self._affine(window)]).removesuffix(' + 0')}]"
+
+    def _padded_indices(self, load: Load) -> list[Window] | None:
+        """Along each axis, if the guards say just where those leave the array."""
+        window, shape = self._window(load.access), self._shape(cast(int, self._launch.places[load.access].value))
+
+        def digits(number: int) -> list[int]:
+            found, rest = [], abs(number)
+            for radix in whole(shape).strides:
+                digit, rest = divmod(rest, radix)
+                found.append(digit if number >= 0 else -digit)
+            return found
+
+        columns = zip(*map(digits, window.strides), digits(window.offset), strict=True)
+        indices = [Window(window.shape, each[:-1], each[-1]) for each in columns]
+        guards = {index for index in indices if index.span.start < 0}
+        for (_, strides, offset), extent, span in zip(indices, shape, (index.span for index in indices), strict=True):
+            if span.stop > extent:
+                guards.add(Window(window.shape, tuple([-stride for stride in strides]), extent - 1 - offset))
+        return indices if guards == set(map(self._window, load.guards)) else None
 
     def _shape(self, value: int) -> Shape:
         return self._outline.plan.program.instructions[value].shape

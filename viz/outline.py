@@ -131,7 +131,7 @@ class Outline:
             step = self.steps[number]
             return by_lines(number), frozenset(self.calls(number)), *map(self.type, step.outputs)
 
-        return folded(self.graph, [exactly, by_lines], self.most_steps)
+        return folded(self.graph, exactly, [exactly, by_lines], self.most_steps)
 
     @cached_property
     def group_of(self) -> dict[int, int]:

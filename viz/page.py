@@ -23,6 +23,7 @@ from lazyarr.viz.pictures import MAX_NODES, MAX_STEPS, calls_of, checked
 from lazyarr.viz.profiles import Profile, step_around
 
 IN_PIECES = "It ran in pieces, so its times are given by line, and not by step."
+IN_RUNS = "Too few steps repeat, so they are shown in runs, each with its main edges. A larger max_steps shows more."
 
 
 def report(
@@ -50,7 +51,11 @@ def report(
         by_line = _run(outline, partial(engine.eval, *arrays, device=device, memory_limit=memory_limit))._repr_html_()
     steps = {outline.site(v).number: outline.group_of[n] for n, step in outline.steps.items() for v in step.values}
     weights, script = panels.weights(outline), _asset("report.js")
-    notes = [*headlines(outline.plan)[2:], *[IN_PIECES] * (profile and bool(outline.plan.passes))]
+    notes = [
+        *headlines(outline.plan)[2:],
+        *[IN_RUNS] * outline.groups.in_runs,
+        *[IN_PIECES] * (profile and bool(outline.plan.passes)),
+    ]
     lines = [(each["file"], each["line"]) for _, each in calls.nodes(data=True) if each["output"]]
     page = Template(_asset("report.html")).substitute(
         title=panels.shown(str(title or words.places(lines) or "Stored arrays")),

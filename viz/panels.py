@@ -112,7 +112,7 @@ def _details(outline: Outline, members: list[int]) -> Iterator[str]:
     for value, reason in list(step.outputs.items())[:MAX_VALUES]:
         facts = f"{outline.type(value)}, {format_bytes(traffic.writes.get(value, traffic.total))}"
         place = words.places([words.line_of(outline.site(value))])
-        yield f"<li><b>{shown(outline.title(value))}</b> is {shown(reason)}{shown(f' ({place})') * bool(place)}."
+        yield f"<li><b>{shown(outline.title(value))}</b>: {shown(reason)}{shown(f' ({place})') * bool(place)}"
         yield f'<br><span class="soft">{shown(facts)}; {shown(outline.placement(first, value))}</span></li>'
     yield "</ul>" + _more(len(step.outputs) - MAX_VALUES, "value")
     if step.inputs:

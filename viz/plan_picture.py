@@ -2,42 +2,44 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
+from itertools import pairwise
 from textwrap import wrap
 
 import networkx
 
 from lazyarr.scheduler.primitives import View
-from lazyarr.scheduler.table import counted, format_bytes, headlines, kind_of
+from lazyarr.scheduler.table import format_bytes, headlines, kind_of
 from lazyarr.viz import dot, words
 from lazyarr.viz.folding import Graph, folded
 from lazyarr.viz.outline import Outline
 
-MAX_OPERATIONS = 9  # nodes in one cluster
+MAX_OPERATIONS = 14  # nodes in one cluster
 MAX_VALUES = 4  # inputs or outputs of one step that are drawn apart
+MAX_INPUTS = 3  # among cards
+MAX_EDGES = 2  # into a run of steps
+TIGHT = "12"  # the weight of an edge inside a cluster, which keeps that short
 REASON_WIDTH = 36
 
 Read = tuple[int, int]  # a step, and a value that it reads
 
 
 def cards(outline: Outline) -> dot.Picture:
-    picture = dot.picture("steps", ranksep="0.2")
+    """Many inputs, such as a network's weights, are left out."""
+    picture = dot.picture("steps", ranksep="0.12")
     for first, members in outline.groups.members.items():
-        step, names = outline.steps[first], outline.calls(first)
-        reasons = dict.fromkeys(step.outputs.values())
-        stores = words.listed((f"{outline.names[value]} {outline.type(value)}" for value in step.outputs), 1)
-        rows = [words.listed(names), words.places(line for each in members for line in outline.lines(each))]
-        label = dot.label(heading(outline, members), rows, [f"→ {stores}", *list(reasons)[:2]], "LEFT")
-        picture.node(f"s{first}", label, tooltip=" ", **dot.STEPS[step.kind], **_link(first))
-    critical = set(outline.graph.graph["critical_path"])
-    for source, reads in _reads_by_source(outline, picture, lambda maker, value: f"s{outline.group_of[maker]}").items():
-        by_target = defaultdict[int, list[Read]](list)
-        for read in reads:
-            by_target[outline.group_of[read[0]]].append(read)
-        for target, own in by_target.items():
-            is_critical = any({read[0], outline.makers.get(read)} <= critical for read in own)
-            picture.edge(source, f"s{target}", _bytes(outline, own), **(dot.CRITICAL if is_critical else {}))
+        step, lines = outline.steps[first], words.places(line for each in members for line in outline.lines(each))
+        largest = max(step.outputs, key=lambda value: outline.plan.program.instructions[value].nbytes)
+        stores = f"{words.listed(map(outline.names.__getitem__, step.outputs), 3)}: {step.outputs[largest]}"
+        label = dot.label(heading(outline, members), [words.listed(outline.calls(first))], [lines, stores], "LEFT")
+        picture.node(f"s{first}", label, tooltip=" ", margin="0.16,0.07", **dot.STEPS[step.kind], **_link(first))
+    inputs, critical = _inputs(outline, 1), set(pairwise(outline.graph.graph["critical_path"]))
+    reads = _stored_reads(outline, lambda maker, value: f"s{outline.group_of[maker]}")
+    reads |= _drawn_inputs(outline, inputs, picture) if len(inputs) <= MAX_INPUTS else {}
+    for source, target, own in _by_group(outline, reads):
+        is_critical = any((outline.makers.get(read), read[0]) in critical for read in own)
+        picture.edge(source, f"s{target}", _bytes(outline, own), **(dot.CRITICAL if is_critical else {}))
     return _or_nothing(outline, picture)
 
 
@@ -51,17 +53,12 @@ def clusters(outline: Outline, has_title: bool = True) -> dot.Picture:
     def stored_at(maker: int, value: int) -> str:
         return drawn[outline.group_of[maker]].output(list(outline.steps[maker].outputs).index(value))
 
-    for source, reads in _reads_by_source(outline, picture, stored_at).items():
-        by_step = defaultdict[int, list[Read]](list)
-        for read in reads:
-            by_step[outline.group_of[read[0]]].append(read)
-        for first, own in by_step.items():
-            places = (outline.steps[number].inputs.index(value) for number, value in own)
-            targets = dict.fromkeys(target for place in places for target in drawn[first].readers(place))
-            for target, text in zip(
-                list(targets)[:MAX_VALUES], (_bytes(outline, own), *[""] * MAX_VALUES), strict=False
-            ):
-                picture.edge(source, target, text or None)
+    reads = _stored_reads(outline, stored_at) | _drawn_inputs(outline, _inputs(outline, 2), picture)
+    for source, first, own in _by_group(outline, reads):
+        places = (outline.steps[number].inputs.index(value) for number, value in own)
+        targets = dict.fromkeys(target for place in places for target in drawn[first].readers(place))
+        for place, target in enumerate(list(targets)[:MAX_VALUES]):
+            picture.edge(source, target, None if place else _bytes(outline, own))
     return _or_nothing(outline, picture)
 
 
@@ -102,17 +99,19 @@ class _Cluster:
         graph.add_nodes_from(firsts.values())
         graph.add_edges_from((call[a], call[b]) for a, b in operands if a in call and call[a] != call[b])
         site = outline.site
-        keys = [lambda value: site(value)._replace(label=None, number=0), lambda value: words.line_of(site(value))]
-        groups = folded(graph, keys, outline.most_steps and MAX_OPERATIONS)
+        exactly, by_line = (lambda v: site(v)._replace(label=None, number=0)), (lambda v: words.line_of(site(v)))
+        groups = folded(graph, exactly, [by_line], outline.most_steps and MAX_OPERATIONS)
         nodes: dict[int, str] = {}
         for first, members in groups.members.items():
             sites, name = list(map(site, members)), f"s{self._first}_{first}"
-            names = words.listed((f"{n}{words.times(k)}" for n, k in Counter(each.call for each in sites).items()), 3)
+            names = words.tallied(each.call for each in sites)
             label = dot.label("", [names or "copy"], [words.places(map(words.line_of, sites))])
             source = words.source_of(words.line_of(sites[0])).strip() or names
-            cluster.node(name, label, tooltip=dot.text(source, 200), **dot.VALUES["operation"], **_link(self._first))
+            cluster.node(name, label, tooltip=dot.tooltip(source), **dot.VALUES["operation"], **_link(self._first))
             nodes |= dict.fromkeys(members, name)
-        cluster.edges((nodes[a], nodes[b]) for a, b in groups.edges if a != b)
+        for a, b in groups.edges:
+            if a != b:
+                cluster.edge(nodes[a], nodes[b], weight=TIGHT)
         for operand, value in operands:
             if operand not in call:
                 self._readers[operand].append(nodes[call[value]])
@@ -141,32 +140,56 @@ class _Cluster:
             cluster.node(name, label, tooltip=" ", **look, **_link(self._first))
             self._outputs += [name] * len(values)
             sources = (nodes.get(each) or nodes.get(self._beneath(each)) for each in values)
-            cluster.edges((source, name) for source in dict.fromkeys(sources) if source)
+            for source in filter(None, dict.fromkeys(sources)):
+                cluster.edge(source, name, weight=TIGHT)
 
 
-def _reads_by_source(
-    outline: Outline, picture: dot.Picture, stored_at: Callable[[int, int], str]
-) -> dict[str, list[Read]]:
-    """By the node that they come from. This draws those of the inputs; a group's many inputs are one node."""
-    found, inputs = defaultdict[str, list[Read]](list), defaultdict[int, list[Read]](list)
+def _stored_reads(outline: Outline, stored_at: Callable[[int, int], str]) -> dict[str, list[Read]]:
+    """By the node that they come from."""
+    found = defaultdict[str, list[Read]](list)
+    for read, maker in outline.makers.items():
+        found[stored_at(maker, read[1])].append(read)
+    return found
+
+
+def _inputs(outline: Outline, most_apart: int) -> list[list[Read]]:
+    """The reads of each node. Inputs with the same readers share one, if they are many."""
+    reads, by_readers = defaultdict[int, list[Read]](list), defaultdict[frozenset[int], list[int]](list)
     for number, step in outline.steps.items():
         for value in step.inputs:
-            if maker := outline.makers.get((number, value)):
-                found[stored_at(maker, value)].append((number, value))
-            else:
-                inputs[value].append((number, value))
-    by_readers = defaultdict[frozenset[int], list[int]](list)
-    for value, reads in inputs.items():
-        by_readers[frozenset(outline.group_of[number] for number, _ in reads)].append(value)
+            if (number, value) not in outline.makers:
+                reads[value].append((number, value))
+    for value, own in reads.items():
+        by_readers[frozenset(outline.group_of[number] for number, _ in own)].append(value)
+    nodes = []
     for values in by_readers.values():
-        is_few = len(values) <= 2 or outline.most_steps is None
-        for own in [[value] for value in values] if is_few else [values]:
-            head = outline.title(own[0]) if len(own) == 1 else counted(len(own), "input")
-            names = words.listed(map(outline.title, own), 1) if len(own) > 1 else ""
-            label = dot.label(head, [], [names, words.listed(map(outline.type, own), 1)])
-            picture.node(f"x{own[0]}", label, tooltip=" ", **dot.VALUES["input"])
-            found[f"x{own[0]}"] = [read for value in own for read in inputs[value]]
-    return found
+        is_few = len(values) <= most_apart or outline.most_steps is None
+        nodes += [reads[value] for value in values] if is_few else [[read for v in values for read in reads[v]]]
+    return nodes
+
+
+def _drawn_inputs(outline: Outline, inputs: list[list[Read]], picture: dot.Picture) -> dict[str, list[Read]]:
+    for reads in inputs:
+        values = sorted({value for _, value in reads}, key=lambda v: (-outline.plan.program.instructions[v].nbytes, v))
+        head = outline.title(values[0]) + f", and {len(values) - 1} more" * (len(values) > 1)
+        label = dot.label(head, [], [words.listed(map(outline.type, values), 1)])
+        picture.node(f"x{reads[0][1]}", label, tooltip=" ", **dot.VALUES["input"])
+    return {f"x{reads[0][1]}": reads for reads in inputs}
+
+
+def _by_group(outline: Outline, reads: dict[str, list[Read]]) -> Iterator[tuple[str, int, list[Read]]]:
+    """An edge from each node to each group that reads it; but among groups in runs, only those with the most reads."""
+    edges = defaultdict[int, defaultdict[str, list[Read]]](lambda: defaultdict(list))
+    for source, own in reads.items():
+        for read in own:
+            first = outline.group_of[read[0]]
+            if not outline.groups.in_runs or outline.group_of.get(outline.makers.get(read, 0)) != first:
+                edges[first][source].append(read)
+    for first, sources in edges.items():
+        busiest = sorted(sources, key=lambda source: -len(sources[source]))[
+            : MAX_EDGES if outline.groups.in_runs else None
+        ]
+        yield from ((source, first, sources[source]) for source in busiest)
 
 
 def _bytes(outline: Outline, reads: list[Read]) -> str:

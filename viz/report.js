@@ -45,7 +45,10 @@ class Canvas {
       box[low] >= frame[low] && box[high] <= frame[high]
         ? 0
         : Math.max((frame[low] + frame[high] - box[low] - box[high]) / 2, frame[low] - box[low]);
-    this.place(this.x + shift("left", "right"), this.y + shift("top", "bottom"));
+    const whole = this.svg.getBoundingClientRect();
+    const within = (at, spare) => Math.min(Math.max(at, Math.min(spare, 0)), Math.max(spare, 0)); // shows no more blank than it must
+    const [dx, dy] = [shift("left", "right"), shift("top", "bottom")];
+    if (dx || dy) this.place(within(this.x + dx, frame.width - whole.width), within(this.y + dy, frame.height - whole.height));
   }
 
   key(key) {

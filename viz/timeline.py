@@ -9,7 +9,7 @@ from lazyarr.scheduler.table import format_bytes
 from lazyarr.viz import words
 from lazyarr.viz.outline import Life, Outline
 
-MAX_BUFFERS = 300  # the outline behind them counts all
+MAX_BUFFERS = 300  # if there are more, a grey shape behind them shows the total
 MAX_STAYS = 24  # that are drawn apart in one buffer
 MAX_TICKS = 30
 HEIGHT_FOR_TEXT = 0.11  # of the whole
@@ -29,11 +29,15 @@ def html(outline: Outline) -> str:
     live = [step.memory.live_bytes for step in outline.plan.steps]
     shape = "".join(f"V{1 - nbytes / top:.4f}H{number}" for number, nbytes in enumerate(live, 1))
     ticks = range(1, count + 1, -(-count // (MAX_TICKS if count < 100 else MAX_TICKS // 3)))
-    peak = f"peak {format_bytes(max(live))}, at step {live.index(max(live)) + 1}"
+    highest = live.index(max(live))
+    side = f"left:{highest / count:.2%}" if 2 * highest < count else f"right:{1 - (highest + 1) / count:.2%}"
+    peak = f"peak {format_bytes(max(live))}, at step {highest + 1}"
+    total = (
+        f'<svg viewBox="0 0 {count} 1" preserveAspectRatio="none" aria-hidden="true"><path d="M0 1{shape}V1"/></svg>'
+    )
     return (
-        f'<div class="chart"><svg viewBox="0 0 {count} 1" preserveAspectRatio="none" aria-hidden="true">'
-        f'<path d="M0 1{shape}V1"/></svg>{"".join(bars)}'
-        f'<div class="peak" style="bottom:{max(live) / top:.2%}"><span>{peak}</span></div>'
+        f'<div class="chart">{total * (len(largest) < len(buffers))}{"".join(bars)}'
+        f'<div class="peak" style="{side};bottom:{max(live) / top:.2%}">{peak}</div>'
         + "".join(f'<span class="tick" style="left:{(number - 0.5) / count:.2%}">{number}</span>' for number in ticks)
         + "</div>"
     )

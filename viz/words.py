@@ -5,6 +5,7 @@ from __future__ import annotations
 import linecache
 import os
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from itertools import groupby
 
@@ -67,3 +68,8 @@ def runs(numbers: list[int]) -> str:
 def listed(names: Iterable[str], most: int = 4) -> str:
     distinct = list(dict.fromkeys(names))
     return ", ".join(distinct[:most] + ["…"] * (len(distinct) > most))
+
+
+def tallied(names: Iterable[str], most: int = 3) -> str:
+    """Such as "multiply × 3, add"."""
+    return listed((name + times(count) for name, count in Counter(names).items()), most)
