@@ -3,10 +3,13 @@
     python run.py                                  everything that is installed
     python run.py -e numpy jax lazyarr -w softmax  a part
     python run.py -d opencl                        on a device, beside NumPy and one kernel per operation
+    python run.py -s 0.01 -e numpy lazyarr         at a hundredth of the elements
+    python run.py --programs                       six whole programs instead, beside NumPy
 
 Each (engine, workload) pair gets a new process and empty compile caches; a
 trivial program starts the engine's compiler before anything is counted.
-`first` is its first call, `warm` the median of the later ones, `MiB` its peak
+`first` is its first call (for lazyarr, also that of a second process, with its disk cache),
+`warm` the median of the later ones, `MiB` its peak
 resident memory above the loaded inputs. JAX and PyTorch run compiled functions;
 lazyarr runs the plain function, so recording and planning count in its time.
 `unfused` is lazyarr on the same device with a kernel for each operation; its views
@@ -27,6 +30,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from sizes import resized
+from whole_programs import PROGRAMS
 from workloads import NUMEXPR, WITH_PRODUCTS, WORKLOADS
 
 PEERS = ("numpy", "numexpr", "jax", "torch", "torch-cuda")
@@ -100,11 +105,12 @@ def seconds(call):
     return time.perf_counter() - start
 
 
-def measure(engine, name):
+def measure(engine, name, scale):
     if engine not in ("numpy", "numexpr"):
         prepare(engine, lambda xp, x: x * x + x, [np.ones(1_000_000, "float32")])()
-    function, make_inputs = WORKLOADS[name]
+    function, make_inputs = (WORKLOADS | PROGRAMS)[name]
     inputs = make_inputs(np.random.default_rng(0))
+    inputs = inputs if scale == 1 else list(resized(name, inputs, scale))
     call = prepare(engine, function, inputs)
     loaded = resident_mib("VmRSS")
     first = seconds(call)
@@ -122,24 +128,28 @@ def measure(engine, name):
     return {"first": first, "warm": statistics.median(times), "mib": mib}
 
 
-def measure_apart(engine, name, device):
+def measure_apart(engine, name, device, scale):
     with tempfile.TemporaryDirectory() as cache:
         caches = "LAZYARR_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "POCL_CACHE_DIR", "CUDA_CACHE_PATH"
         env = os.environ | dict.fromkeys(caches, cache) | {"LAZYARR_DEVICE": device}
-        command = [sys.executable, __file__, "--one", engine, name]
+        command = [sys.executable, __file__, "--one", engine, name, "--scale", str(scale)]
+        run = partial(subprocess.run, command, env=env, capture_output=True, text=True, timeout=TIMEOUT_S)
         try:
-            done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=TIMEOUT_S)
+            done = run()
+            again = run() if engine == "lazyarr" and scale == 1 and not done.returncode else done
         except subprocess.TimeoutExpired:
             return {"error": f"no result in {TIMEOUT_S} s"}
     if done.returncode:
         return {"error": (done.stderr.strip().splitlines() or [f"exit {done.returncode}"])[-1]}
-    return json.loads(done.stdout.splitlines()[-1])
+    figures = json.loads(done.stdout.splitlines()[-1])
+    return figures if again is done else figures | {"cached": json.loads(again.stdout.splitlines()[-1])["first"]}
 
 
 def describe(engine, figures):
     if "error" in figures:
         return f"{engine} FAILED ({figures['error'][:80]})"
-    return f"{engine} {figures['warm'] * 1e3:.1f} ms (first {figures['first']:.2f} s, {figures['mib']:.0f} MiB)"
+    first = f"first {figures['first']:.2f} s" + (f" or {figures['cached']:.2f} s" if "cached" in figures else "")
+    return f"{engine} {figures['warm'] * 1e3:.4g} ms ({first}, {figures['mib']:.0f} MiB)"
 
 
 def summarise(table):
@@ -159,6 +169,9 @@ def summarise(table):
             worst = min(ratios, key=ratios.get)
             mean = statistics.geometric_mean(ratios.values())
             print(f"lazyarr over {label}: {mean:.2f}x on {len(ratios)} workloads, worst {ratios[worst]:.2f}x ({worst})")
+    firsts = [row["jax"]["first"] / row["lazyarr"]["first"] for row in table.values() if "first" in row.get("jax", {})]
+    if firsts:
+        print(f"lazyarr's first call over JAX's: {statistics.geometric_mean(firsts):.2f}x")
 
 
 def usual_engines(device):
@@ -173,17 +186,21 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("-d", "--device", default=os.environ.get("LAZYARR_DEVICE") or "cpu", help="lazyarr's device")
     parser.add_argument("-e", "--engines", nargs="+", choices=ENGINES)
-    parser.add_argument("-w", "--workloads", nargs="+", default=list(WORKLOADS), choices=list(WORKLOADS))
+    parser.add_argument("-w", "--workloads", nargs="+", default=list(WORKLOADS), choices=[*WORKLOADS, *PROGRAMS])
+    parser.add_argument("--programs", action="store_true", help="the six whole programs")
+    parser.add_argument("-s", "--scale", type=float, default=1, help="times the workloads' usual elements")
     parser.add_argument("--json", type=Path, help="also write the figures here")
     parser.add_argument("--one", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.one:
-        print(json.dumps(measure(*args.one)))
+        print(json.dumps(measure(*args.one, args.scale)))
         return
+    if args.programs:
+        args.workloads, args.engines = list(PROGRAMS), args.engines or ["numpy", "lazyarr"]
     table, chosen = {}, args.engines or usual_engines(args.device)
     for name in args.workloads:
         engines = [engine for engine in chosen if engine != "numexpr" or name in NUMEXPR]
-        table[name] = {engine: measure_apart(engine, name, args.device) for engine in engines}
+        table[name] = {engine: measure_apart(engine, name, args.device, args.scale) for engine in engines}
         print(f"{name:15}", " | ".join(describe(*item) for item in table[name].items()), flush=True)
     summarise(table)
     if args.json:

@@ -86,7 +86,8 @@ def backward_input(problem: Problem, algorithm: str, dy: Node, w: Node, origin: 
 
 
 def _named(origin: Origin, method: str) -> Origin:
-    return origin[0], origin[1], f"{origin[2]}[{method}]", origin[3]
+    code, instruction, name, number = origin
+    return code, instruction, name if name.startswith("grad(") else f"{name}[{method}]", number
 
 
 def _choice(quick: Node, lean: Node) -> Node:

@@ -22,6 +22,7 @@ from lazyarr.run_time import pinned
 from lazyarr.scheduler.graph import HOT, Node
 from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.origin import caller
+from lazyarr.scheduler.primitives import INPUT
 from lazyarr.scheduler.window import Window
 from lazyarr.small import NUMBERS, SmallArray, new_small, warm
 from lazyarr.strictness import is_strict, located
@@ -83,7 +84,12 @@ def call(
         _note_host_step(name)
     pairs += [(x, x) for x in _leaves(given) if isinstance(x, numpy.ndarray)]
     result = _mapped(partial(_taken_in, given=pairs, lazily=lazy_results or bool(states)), result)
-    _pass_on_heat(name, lazy, [x for x in _leaves(result) if isinstance(x, Array)])
+    results = [x for x in _leaves(result) if isinstance(x, Array)]
+    _pass_on_heat(name, lazy, results)
+    for node in {x._cell.node for x in results} - {x._cell.node for x in lazy}:
+        if node.op is INPUT and node.origin is None:
+            code, instruction, _, number = caller(name)
+            node.origin = code, instruction, f"{name} (fallback)", number
     if not states:
         return result
     result = _off_the_tape(result, lazy, states, name)

@@ -69,7 +69,9 @@ def plan_whole(roots: Sequence[Node], device: str | None, memory_limit: int | No
     plan, slots = route.plan(to_run=False, memory_limit=memory_limit), _bind(traced.nodes)
     scalars = {value: str(number) for value, number in slots.scalars.items() if number.dtype.kind != "O"}
     plan = replace(plan, sites=sites_of(traced.nodes), scalars=scalars, offsets=slots.offsets)
-    return replace(plan, device=request.device, runs_in=memory, tiny=route.tiny)
+    wanted = set(roots)
+    asked = frozenset(plan.stands_for[value] for value in plan.program.results if traced.nodes[value] in wanted)
+    return replace(plan, asked=asked, device=request.device, runs_in=memory, tiny=route.tiny)
 
 
 def evaluate(

@@ -30,7 +30,7 @@ from lazyarr.scheduler.group import (
 )
 from lazyarr.scheduler.operations import POSITIONAL
 from lazyarr.scheduler.primitives import EMPTY, INPUT, SCALAR, Gather, Library, Map, Reduce, Slide, Update, View
-from lazyarr.scheduler.program import HOST, Assignment, Instruction
+from lazyarr.scheduler.program import HOST, RESULT, Assignment, Instruction
 from lazyarr.scheduler.window import Shape, Window, coordinates, covers, whole
 
 TALL = 32  # a value with a longer chain behind it is part of a loop, not of one expression
@@ -39,7 +39,6 @@ LARGE_BYTES = 1 << 20
 SIBLINGS_TRIED = 4
 MAX_RECOMPUTING_KERNELS = 8
 FREE_RECOMPUTE = 1.1  # times a value's size: all of it, and a few elements or an edge again
-RESULT = "a result"
 
 # For one value: the stage of the earliest pass that needs it, by kernel and index.
 Demands = dict[tuple[KernelGroup, Index], int]

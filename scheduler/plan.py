@@ -49,8 +49,9 @@ class Plan:
 
     `peak_bytes` counts results and temporaries but not inputs; `eager_peak_bytes` is the same for one
     operation at a time. `stands_for` gives the value that the steps compute for each of the program's.
-    `device`, its memory `runs_in`, `tiny`, `sites`, `scalars` and `offsets` describe one use of the plan, and are
-    only shown. So are `passes`, if the work would be cut into pieces: the steps are then those of the whole.
+    `device`, its memory `runs_in`, `tiny`, `sites`, `scalars`, `offsets` and the values that were `asked` for describe
+    one use of the plan, and are only shown. So are `passes`, if the work would be cut into pieces:
+    the steps are then those of the whole.
     """
 
     program: Program
@@ -64,6 +65,7 @@ class Plan:
     sites: dict[int, Site] = field(default_factory=dict)
     scalars: dict[int, str] = field(default_factory=dict)
     offsets: dict[int, int] = field(default_factory=dict)
+    asked: frozenset[int] = frozenset()
     passes: tuple[str, ...] = ()
 
     def __repr__(self) -> str:

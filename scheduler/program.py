@@ -11,6 +11,7 @@ from lazyarr.scheduler.primitives import Library, Primitive
 from lazyarr.scheduler.window import Shape
 
 HOST = "host"  # the name of the memory that NumPy can read
+RESULT = "a result"  # as the reason that a value is stored
 MIN_BUFFERS = 4  # that a kernel must be allowed: `where` reads three arrays
 
 

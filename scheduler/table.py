@@ -9,6 +9,7 @@ from html import escape
 from typing import TYPE_CHECKING, cast
 
 from lazyarr.scheduler.primitives import Source, View
+from lazyarr.scheduler.program import RESULT
 
 if TYPE_CHECKING:
     from lazyarr.scheduler.plan import Plan, Step, Transfer
@@ -80,6 +81,11 @@ def kind_of(plan: Plan, step: Step) -> str:
     return f"{step.kind} on {step.runs_in}" if is_elsewhere else step.kind
 
 
+def reason_for(plan: Plan, step: Step, value: int) -> str:
+    is_kept = step.outputs[value] == RESULT and value not in plan.asked
+    return "kept, since something else still holds or needs it" if is_kept else step.outputs[value]
+
+
 def _placement(step: Step, value: int) -> str:
     """How a stored value gets its memory, unless that is simply new."""
     replaced = next((each.replaces for each in step.memory.placements if each.value == value), None)
@@ -103,14 +109,14 @@ def _rows(plan: Plan, number: int, step: Step) -> list[Row]:
     head: Row = (str(number), kind_of(plan, step), _operations(plan, step), reads)
     live = format_bytes(step.memory.live_bytes)
     rows: list[Row] = []
-    for value, reason in sorted(step.outputs.items()):
+    for value in sorted(step.outputs):
         output, site = instructions[value], plan.sites.get(value)
         stores = f"{output.dtype}{list(output.shape)}"
         if site and site.label is not None:
             stores = f"{site.label!r} {stores}"
         stores = f"{stores} {_placement(step, value)}".rstrip()
         line = os.path.basename(site.location) if site and site.file else ""
-        rows.append((*head, stores, format_bytes(output.nbytes), live, line, reason))
+        rows.append((*head, stores, format_bytes(output.nbytes), live, line, reason_for(plan, step, value)))
         head, live = ("",) * len(head), ""
     return rows
 

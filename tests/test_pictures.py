@@ -46,7 +46,7 @@ def test_a_call_is_one_node_with_its_line_whatever_it_records():
     assert wanted.items() <= found["softmax"].items()
     assert sorted(nbytes for *_, nbytes in graph.edges(data="nbytes")) == [80, 5120, 5120, 5120]
     assert isinstance(picture, graphviz.Digraph)
-    assert {"x", "softmax", "chances", "subtract 2.0", "float64[64, 10]"} <= set(texts(picture))
+    assert {"x", "softmax", "chances", "subtract(·, 2.0)", "float64[64, 10]"} <= set(texts(picture))
     looks = {line.partition("</TABLE>>")[2].partition("tooltip")[0] for line in picture.body if "TABLE" in line}
     assert len({re.sub(r"\w*color=\S+", "", look) for look in looks}) == 4
 
@@ -83,10 +83,31 @@ def test_a_derivative_goes_by_its_operation_and_the_graph_has_no_cycle():
     assert lines["grad(tanh)"] == lines["grad(grad(tanh))"] == lines["tanh"] == loss.__code__.co_firstlineno + 1
 
 
+def test_every_output_has_a_node_with_its_own_shape():
+    x, w = la.asarray(sample((5, 4))), la.asarray(sample((4, 3)))
+    y = x * 2
+    for arrays in (la.grad(lambda x, w: (x @ w).sum(), (0, 1))(x, w), (y, y[:1], y.T), la.modf(x), (x[1], x)):
+        found = [each["shape"] for _, each in viz.to_networkx(arrays).nodes(data=True) if each["output"]]
+        assert sorted(found) == sorted(each.shape for each in arrays)
+
+
+def test_fallbacks_and_vectorized_functions_have_their_names():
+    x = la.unwrap(la.asarray(sample(50)))
+    assert names(la.vectorize(lambda v: v * 2)(x)) == ["unwrap (fallback)", "vectorize"]
+
+
+def test_a_value_that_was_not_asked_for_is_no_result():
+    e = la.exp(la.arange(99.0))
+    float(e.sum())
+    assert "kept, since" in str(la.plan(e.max())) and " ".join(texts(viz.plan(e.max()))).count("a result") == 1
+
+
 def test_the_critical_path_is_the_dearest_chain_and_not_the_longest():
     x = la.asarray(sample((200, 200)))
     graph = viz.to_networkx(abs(abs(abs(x))) + x @ x)
     assert [graph.nodes[node]["name"] for node in graph.graph["critical_path"]] == ["input", "matmul", "add"]
+    graph = viz.to_networkx(la.exp(x) + la.linalg.inv(x))
+    assert [graph.nodes[node]["name"] for node in graph.graph["critical_path"]] == ["input", "inv", "add"]
 
 
 def test_a_plan_has_a_cluster_for_each_step_with_bytes_reasons_and_buffers():

@@ -102,13 +102,13 @@ def test_pan_zoom_and_search_by_mouse_and_by_keyboard(opened):
     assert scale_and_place(page) == pytest.approx([x - 60, y, scale], abs=0.01)
     page.keyboard.press("+")
     assert scale_and_place(page)[2] == pytest.approx(1.25 * scale)
-    for key in ("Tab", "Enter"):
+    for key in ("Tab", "Enter"):  # to the list
         page.keyboard.press(key)
     assert shown(page).startswith("Step 1")
     page.keyboard.press("/")
     page.keyboard.type("SQRT")
     page.keyboard.press("Enter")
-    assert (page.inner_text("#found"), page.locator("#steps .missed").count()) == ("1 of 3", 2)
+    assert (page.inner_text("#found"), page.locator("#steps .missed").count()) == ("1 found", 2)
     assert shown(page).startswith("Step 3")
     page.focus("#list [data-step='3'] button")
     page.keyboard.press("ArrowUp")

@@ -7,11 +7,14 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
+from lazyarr.scheduler.estimate import CHEAP
 from lazyarr.scheduler.group import Operand
 from lazyarr.scheduler.kernel import Launch, Load
 from lazyarr.scheduler.plan import Call, Plan, Step
 from lazyarr.scheduler.primitives import SCALAR, Gather, Library, Map, Reduce, Slide, Source, Update, View
 from lazyarr.scheduler.program import Instruction
+
+FACTORING = 10  # times the work of an elimination
 
 Instructions = Sequence[Instruction]
 
@@ -25,9 +28,18 @@ def work(instructions: Instructions, value: int) -> int:
         return prod(shape) * prod(op.folded)
     if isinstance(op, Gather | Update):
         return op.window.size
-    if op == Library("matmul"):
-        return prod(shape) * instructions[args[0]].shape[-1]
-    return max(prod(shape), *(instructions[arg].size for arg in args)) if isinstance(op, Reduce | Library) else 0
+    if not isinstance(op, Reduce | Library):
+        return 0
+    size, sides = max(prod(shape), *(instructions[arg].size for arg in args)), instructions[args[0]].shape or (1,)
+    name = op.name if isinstance(op, Library) else ""
+    if name == "matmul":
+        return prod(shape) * sides[-1]
+    if name.startswith("linalg."):
+        return (
+            size * min(sides[-2:]) * (FACTORING if name.startswith(("linalg.eig", "linalg.svd", "linalg.pinv")) else 1)
+        )
+    is_halving = name.startswith(("fft.", "sort", "argsort", "searchsorted", "statistic", "histogram"))
+    return size * (CHEAP * max(sides).bit_length() if is_halving else 1)
 
 
 class Traffic(NamedTuple):

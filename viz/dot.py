@@ -50,6 +50,8 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
     def pipe(self, format: str | None = None, *args: Any, **options: Any) -> Any:
         if shutil.which("dot"):
             return super().pipe(format, *args, **options)
+        if (format or self.format).lower() not in graphviz.FORMATS:
+            raise ValueError(f"unknown format: {format!r}")
         try:
             import pygraphviz
         except ImportError:
@@ -112,6 +114,11 @@ def label(
     cells = (style.format(_text(row, width)) for style, own in styles for row in own if row.strip())
     table = "".join(f'<TR><TD ALIGN="{align}">{cell}</TD></TR>' for cell in cells) or "<TR><TD></TD></TR>"
     return f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="1">{table}</TABLE>>'
+
+
+def link(picture: Picture, source: str, target: str, leads_back: bool, **look: Any) -> None:
+    """An edge that closes a loop is turned, so that the loop is laid out in its own order."""
+    picture.edge(*((target, source) if leads_back else (source, target)), dir="back" if leads_back else None, **look)
 
 
 def filled(colour: str, style: str = "", **settings: str) -> dict[str, str]:

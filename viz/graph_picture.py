@@ -28,7 +28,7 @@ def draw(calls: Graph, most: int | None, steps: Mapping[int, int] | None = None)
     for (source, target), pairs in groups.edges.items():
         if source != target or (not groups.in_runs and _is_loop(calls, groups.members[source])):
             look = dot.CRITICAL if not critical.isdisjoint(pairs) else {}
-            picture.edge(f"n{source}", f"n{target}", **look)
+            dot.link(picture, f"n{source}", f"n{target}", source > target, **look)
     return picture
 
 
@@ -61,15 +61,15 @@ def _label(calls: list[dict[str, Any]]) -> str:
 
     last, is_one_place = calls[-1], len(each("instruction")) == len(each("line")) == 1
     labels = words.listed((label for label in each("label") if label is not None), 1)
-    constants = last["constants"][:2] if len(each("constants")) == 1 else ()
+    constants = ", ".join(text or "·" for text in last["constants"]) if len(each("constants")) == 1 else ""
     if is_one_place and labels and last["role"] != "operation":
         head, rows = labels + words.times(len(calls)), []
     elif is_one_place:
-        head, rows = " ".join([last["name"], *constants]) + words.times(len(calls)), [labels]
+        head, rows = last["name"] + f"({constants})" * bool(constants) + words.times(len(calls)), [labels]
     else:
         head, rows = words.tallied(call["name"] for call in calls), [labels, last["source"] * (len(each("line")) == 1)]
     varies = is_one_place and len(each("shape")) + len(each("dtype")) > 2
-    roles = ["output"] * last["output"] + ["stored"] * (last["role"] == "stored")
+    roles = ["output"] * (last["output"] and last["name"] != "output") + ["stored"] * (last["role"] == "stored")
     place = words.places((call["file"], call["line"]) for call in calls)
     notes = [
         words.type_of(last["dtype"], last["shape"]) + ", and others" * varies,

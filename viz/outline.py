@@ -61,7 +61,10 @@ class Outline:
         """A name for each call that the step computes a part of."""
         if isinstance(work := self.steps[number].work, Transfer):
             return [f"{work.source} → {work.target}"]
-        return list({self.call_of[value]: self.site(value).call for value in self.operations(number)}.values())
+        return list(map(self.call_name, {self.call_of[value]: value for value in self.operations(number)}.values()))
+
+    def call_name(self, value: int) -> str:
+        return self._call_names[self.call_of[value]]
 
     def time(self, numbers: Iterable[int]) -> float:
         return sum(self.seconds.get(number, 0) for number in numbers)
@@ -78,12 +81,21 @@ class Outline:
         return dict(enumerate(self.plan.steps, 1))
 
     @cached_property
-    def call_of(self) -> list[Hashable]:
+    def call_of(self) -> list[tuple[int, int]]:
         return calls.call_of_each(self.plan.program.instructions, self.plan.sites)
 
     @cached_property
-    def results(self) -> set[int]:
-        return {self.plan.stands_for[value] for value in self.plan.program.results}
+    def _call_names(self) -> dict[Hashable, str]:
+        members = defaultdict[Hashable, list[int]](list)
+        for value, call in enumerate(self.call_of):
+            members[call].append(value)
+        return {
+            call: calls.name_of(own, self.plan.program.instructions, self.plan.sites) for call, own in members.items()
+        }
+
+    @property
+    def results(self) -> frozenset[int]:
+        return self.plan.asked
 
     @cached_property
     def traffic(self) -> dict[int, costs.Traffic]:
@@ -129,7 +141,8 @@ class Outline:
 
         def exactly(number: int) -> Hashable:
             step = self.steps[number]
-            return by_lines(number), frozenset(self.calls(number)), *map(self.type, step.outputs)
+            kinds = ((self.type(value), value in self.results) for value in step.outputs)
+            return by_lines(number), frozenset(self.calls(number)), *kinds
 
         return folded(self.graph, exactly, [exactly, by_lines], self.most_steps)
 

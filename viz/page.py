@@ -7,6 +7,7 @@ import errno
 import hashlib
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from importlib.resources import files
@@ -18,11 +19,15 @@ from lazyarr.devices import timing
 from lazyarr.scheduler.table import headlines
 from lazyarr.viz import dot, graph_picture, panels, plan_picture, timeline, words
 from lazyarr.viz.engine import engine_of
+from lazyarr.viz.folding import Graph
 from lazyarr.viz.outline import Outline
 from lazyarr.viz.pictures import MAX_NODES, MAX_STEPS, calls_of, checked
 from lazyarr.viz.profiles import Profile, step_around
 
-IN_PIECES = "It ran in pieces, so its times are given by line, and not by step."
+IN_PIECES = "It runs in those pieces. Totals, pictures and memory are those of the uncut plan, and times go by line."
+EARLIER = (
+    "Some work was evaluated earlier, as a long loop's is by itself, and is not shown. la.profile() times all of it."
+)
 IN_RUNS = "Too few steps repeat, so they are shown in runs, each with its main edges. A larger max_steps shows more."
 
 
@@ -51,11 +56,8 @@ def report(
         by_line = _run(outline, partial(engine.eval, *arrays, device=device, memory_limit=memory_limit))._repr_html_()
     steps = {outline.site(v).number: outline.group_of[n] for n, step in outline.steps.items() for v in step.values}
     weights, script = panels.weights(outline), _asset("report.js")
-    notes = [
-        *headlines(outline.plan)[2:],
-        *[IN_RUNS] * outline.groups.in_runs,
-        *[IN_PIECES] * (profile and bool(outline.plan.passes)),
-    ]
+    remarks = {IN_RUNS: outline.groups.in_runs, IN_PIECES: outline.plan.passes, EARLIER: _continues_earlier_work(calls)}
+    notes = [*headlines(outline.plan)[2:], *(remark for remark, holds in remarks.items() if holds)]
     lines = [(each["file"], each["line"]) for _, each in calls.nodes(data=True) if each["output"]]
     page = Template(_asset("report.html")).substitute(
         title=panels.shown(str(title or words.places(lines) or "Stored arrays")),
@@ -95,6 +97,14 @@ def _run(outline: Outline, evaluate: Callable[[], None]) -> Profile:
     with Profile() as profile, timing.listening(heard):
         evaluate()
     return profile
+
+
+def _continues_earlier_work(calls: Graph) -> bool:
+    """Whether a stored value comes from a line that is pending too."""
+    lines = defaultdict[str, set[words.Line]](set)
+    for _, each in calls.nodes(data=True):
+        lines[each["role"]].add((each["file"], each["line"]))
+    return not lines["stored"].isdisjoint(lines["operation"])
 
 
 def _asset(name: str) -> str:

@@ -11,7 +11,7 @@ from itertools import groupby
 from lazyarr.devices import registry
 from lazyarr.scheduler.kernel import Launch
 from lazyarr.scheduler.program import HOST
-from lazyarr.scheduler.table import counted, format_bytes, html_rows, kind_of, operation_count
+from lazyarr.scheduler.table import counted, format_bytes, html_rows, kind_of, operation_count, reason_for
 from lazyarr.viz import costs, loops, words
 from lazyarr.viz.outline import Outline
 from lazyarr.viz.plan_picture import heading
@@ -35,12 +35,12 @@ def totals(outline: Outline) -> str:
     plan = outline.plan
     moved = outline.moved(outline.steps)
     kinds = Counter(step.kind for step in plan.steps)
-    others = ", ".join(f"{count} {kind}" for kind, count in kinds.items() if kind != "kernel")
+    others = ", ".join(counted(count, f"{kind} step") for kind, count in kinds.items() if kind != "kernel")
     fused = f"{counted(operation_count(plan), 'operation')} → {counted(kinds['kernel'], 'kernel')}"
     tiles = [
         ("Fusion", fused, f"and {others}" if others else f"on {plan.device}", None),
         _against_eager("Bytes moved", moved, costs.eager_traffic(plan.program.instructions)),
-        _against_eager("Peak memory", plan.peak_bytes, plan.eager_peak_bytes),
+        _against_eager("Peak memory, without inputs", plan.peak_bytes, plan.eager_peak_bytes),
     ]
     if seconds := sum(outline.seconds.values()):
         compiling = sum(outline.compile_seconds.values())
@@ -54,7 +54,7 @@ def totals(outline: Outline) -> str:
 
 def _against_eager(name: str, planned: int, eager: int) -> tuple[str, str, str, float | None]:
     share = f"{planned / eager:.0%}" if planned * 100 >= eager > 0 else "under 1%"
-    note = f"{share} of eager's {format_bytes(eager)}" if eager else "as eager"
+    note = f"{share} of eager's {format_bytes(eager)}" if eager else "eager has none"
     return name, format_bytes(planned), note, planned / eager if eager else None
 
 
@@ -73,7 +73,7 @@ def weights(outline: Outline) -> dict[int, float]:
 def step_list(outline: Outline) -> str:
     weighed, rows = weights(outline), []
     for first, members in outline.groups.members.items():
-        moved, bar = outline.moved(members), _bar(weighed[first] / (max(weighed.values()) or 1))
+        moved, share = outline.moved(members), weighed[first] / (sum(weighed.values()) or 1)
         seconds, kind = outline.time(members), kind_of(outline.plan, outline.steps[first])
         cells = [
             f"<td><button>{first}</button></td>",
@@ -83,9 +83,10 @@ def step_list(outline: Outline) -> str:
         ]
         if outline.seconds:
             cells += [f'<td class="number">{text}</td>' for text in _timed(moved, seconds)]
-        rows.append(f'<tr data-step="{first}">{"".join(cells)}<td>{bar}</td></tr>')
+        rows.append(f'<tr data-step="{first}">{"".join(cells)}<td class="share">{_bar(share)}{share:.0%}</td></tr>')
     figures = "".join(f'<th class="number">{x}</th>' for x in ("Moves", *("Time", "GB/s") * bool(outline.seconds)))
-    head = f"<th>Step</th><th>Kind</th><th>Calls</th>{figures}<th>Share</th>"
+    shared = "time" if outline.seconds else "bytes"
+    head = f'<th>Step</th><th>Kind</th><th>Calls</th>{figures}<th class="share">Of all {shared}</th>'
     return f"<table><thead><tr>{head}</tr></thead><tbody>{''.join(rows)}</tbody></table>"
 
 
@@ -103,13 +104,17 @@ def details(outline: Outline) -> str:
 def _details(outline: Outline, members: list[int]) -> Iterator[str]:
     first, step, traffic = members[0], outline.steps[members[0]], outline.traffic[members[0]]
     yield f'<div class="searched"><h2>Step{"s" * (len(members) > 1)} {shown(heading(outline, members))}</h2>'
-    notes = [KINDS.get(step.kind), len(members) > 1 and "The lines are those of all; the rest is that of the first."]
+    notes = [
+        KINDS.get(step.kind),
+        len(members) > 1 and f"The source lines are of all {len(members)}; the rest is about step {first}.",
+    ]
     if compiling := sum(outline.compile_seconds.get(number, 0) for number in members):
         notes.append(f"Compiling took {words.duration(compiling)} more.")
     yield f'<p class="soft">{" ".join(note for note in notes if note)}</p>'
     yield from _source(outline, members)
     yield "<h3>Why it ends here</h3><ul>"
-    for value, reason in list(step.outputs.items())[:MAX_VALUES]:
+    for value in list(step.outputs)[:MAX_VALUES]:
+        reason = reason_for(outline.plan, step, value)
         facts = f"{outline.type(value)}, {format_bytes(traffic.writes.get(value, traffic.total))}"
         place = words.places([words.line_of(outline.site(value))])
         yield f"<li><b>{shown(outline.title(value))}</b>: {shown(reason)}{shown(f' ({place})') * bool(place)}"

@@ -10,7 +10,7 @@ from textwrap import wrap
 import networkx
 
 from lazyarr.scheduler.primitives import View
-from lazyarr.scheduler.table import format_bytes, headlines, kind_of
+from lazyarr.scheduler.table import format_bytes, headlines, kind_of, reason_for
 from lazyarr.viz import dot, words
 from lazyarr.viz.folding import Graph, folded
 from lazyarr.viz.outline import Outline
@@ -31,7 +31,8 @@ def cards(outline: Outline) -> dot.Picture:
     for first, members in outline.groups.members.items():
         step, lines = outline.steps[first], words.places(line for each in members for line in outline.lines(each))
         largest = max(step.outputs, key=lambda value: outline.plan.program.instructions[value].nbytes)
-        stores = f"{words.listed(map(outline.names.__getitem__, step.outputs), 3)}: {step.outputs[largest]}"
+        names = words.listed(map(outline.names.__getitem__, step.outputs), 3)
+        stores = f"{names}: {reason_for(outline.plan, step, largest)}"
         label = dot.label(heading(outline, members), [words.listed(outline.calls(first))], [lines, stores], "LEFT")
         picture.node(f"s{first}", label, tooltip=" ", margin="0.16,0.07", **dot.STEPS[step.kind], **_link(first))
     inputs, critical = _inputs(outline, 1), set(pairwise(outline.graph.graph["critical_path"]))
@@ -39,7 +40,8 @@ def cards(outline: Outline) -> dot.Picture:
     reads |= _drawn_inputs(outline, inputs, picture) if len(inputs) <= MAX_INPUTS else {}
     for source, target, own in _by_group(outline, reads):
         is_critical = any((outline.makers.get(read), read[0]) in critical for read in own)
-        picture.edge(source, f"s{target}", _bytes(outline, own), **(dot.CRITICAL if is_critical else {}))
+        look = dot.CRITICAL if is_critical else {}
+        dot.link(picture, source, f"s{target}", _leads_back(outline, own), label=_bytes(outline, own), **look)
     return _or_nothing(outline, picture)
 
 
@@ -58,7 +60,7 @@ def clusters(outline: Outline, has_title: bool = True) -> dot.Picture:
         places = (outline.steps[number].inputs.index(value) for number, value in own)
         targets = dict.fromkeys(target for place in places for target in drawn[first].readers(place))
         for place, target in enumerate(list(targets)[:MAX_VALUES]):
-            picture.edge(source, target, None if place else _bytes(outline, own))
+            dot.link(picture, source, target, _leads_back(outline, own), label=None if place else _bytes(outline, own))
     return _or_nothing(outline, picture)
 
 
@@ -104,14 +106,14 @@ class _Cluster:
         nodes: dict[int, str] = {}
         for first, members in groups.members.items():
             sites, name = list(map(site, members)), f"s{self._first}_{first}"
-            names = words.tallied(each.call for each in sites)
+            names = words.tallied(map(outline.call_name, members))
             label = dot.label("", [names or "copy"], [words.places(map(words.line_of, sites))])
             source = words.source_of(words.line_of(sites[0])).strip() or names
             cluster.node(name, label, tooltip=dot.tooltip(source), **dot.VALUES["operation"], **_link(self._first))
             nodes |= dict.fromkeys(members, name)
         for a, b in groups.edges:
             if a != b:
-                cluster.edge(nodes[a], nodes[b], weight=TIGHT)
+                dot.link(cluster, nodes[a], nodes[b], outline.call_of[a] > outline.call_of[b], weight=TIGHT)
         for operand, value in operands:
             if operand not in call:
                 self._readers[operand].append(nodes[call[value]])
@@ -134,7 +136,7 @@ class _Cluster:
             value, name = values[0], f"s{self._first}_stores{values[0]}"
             size = format_bytes(outline.plan.program.instructions[value].nbytes)
             notes = [f"{outline.type(value)} · {size}", outline.placement(self._first, value)]
-            reason = wrap(self._step.outputs[value], REASON_WIDTH)
+            reason = wrap(reason_for(outline.plan, self._step, value), REASON_WIDTH)
             look = dot.VALUES["output" if value in outline.results else "stored"]
             label = dot.label(outline.title(value) + words.times(len(values)), reason, notes)
             cluster.node(name, label, tooltip=" ", **look, **_link(self._first))
@@ -190,6 +192,10 @@ def _by_group(outline: Outline, reads: dict[str, list[Read]]) -> Iterator[tuple[
             : MAX_EDGES if outline.groups.in_runs else None
         ]
         yield from ((source, first, sources[source]) for source in busiest)
+
+
+def _leads_back(outline: Outline, reads: list[Read]) -> bool:
+    return outline.group_of.get(outline.makers.get(reads[0], 0), 0) >= outline.group_of[reads[0][0]]
 
 
 def _bytes(outline: Outline, reads: list[Read]) -> str:

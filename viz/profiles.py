@@ -8,6 +8,7 @@ import threading
 from collections import Counter
 from dataclasses import dataclass
 from html import escape
+from importlib import import_module
 from pathlib import Path
 from time import perf_counter
 from typing import Any, get_args
@@ -22,6 +23,7 @@ KINDS = get_args(timing.Kind)
 HEADINGS = ("line", "total ms", *KINDS, "evals", "source")
 MAX_EVENTS = 200_000  # in a trace; the table counts every one
 MAX_ROWS = 30
+STARTED_FIRST = "lazyarr.scheduler.planner", "lazyarr.devices.cpu.launcher"  # or some line would be blamed for them
 
 
 @dataclass
@@ -56,6 +58,8 @@ class Profile:
     def __enter__(self) -> Profile:
         if self._heard in timing.listeners:
             raise RuntimeError("profile: this one is running already; make another to nest them")
+        for module in STARTED_FIRST:
+            import_module(module)
         self._began = perf_counter() - self.seconds
         timing.listeners.append(self._heard)
         return self
@@ -92,8 +96,8 @@ class Profile:
     def _headline(self) -> str:
         lines = self.lines
         evals, total = counted(sum(line.evals for line in lines), "eval"), sum(line.total for line in lines)
-        block = f", in a block of {words.duration(self.seconds)}" if self.seconds else ""
-        return f"Profile: {evals} and any fallbacks took {words.duration(total)}{block}"
+        head, rest = f"Profile: {words.duration(total)} in {evals} and any fallbacks", self.seconds - total
+        return head + f"; {words.duration(max(rest, 0))} more in recording, small work and other Python" * (rest > 0)
 
     def _rows(self, most: int | None) -> list[tuple[str, ...]]:
         def row(name: str, lines: list[Line], source: str) -> tuple[str, ...]:

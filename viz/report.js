@@ -16,9 +16,6 @@ class Canvas {
     element.addEventListener("keydown", (event) => {
       if (!event.ctrlKey && !event.metaKey && this.key(event.key)) event.preventDefault();
     });
-    element.addEventListener("focusin", (event) => {
-      if (event.target !== element && event.target.matches(":focus-visible")) this.reveal(event.target);
-    });
   }
 
   place(x, y, scale = this.scale) {
@@ -112,7 +109,7 @@ function search() {
   const has = (section) => section.querySelector(".searched").textContent.toLowerCase().includes(wanted);
   matches = [...sections.keys()].filter((step) => has(sections.get(step)));
   for (const element of all("[data-step]")) element.classList.toggle("missed", !matches.includes(element.dataset.step));
-  byId("found").value = wanted && `${matches.length} of ${sections.size}`;
+  byId("found").value = wanted && `${matches.length} found`;
 }
 
 function chooseNext(steps, by) {
@@ -125,10 +122,6 @@ function chooseNext(steps, by) {
 // Graphviz can give an element a class, and nothing more.
 for (const element of all(".canvas [class*='step-']")) {
   element.dataset.step = element.getAttribute("class").match(/step-(\d+)/)[1];
-  if (element.matches("#operations .node")) continue;
-  element.setAttribute("tabindex", 0);
-  element.setAttribute("role", "button");
-  element.setAttribute("aria-label", all("text", element).map((text) => text.textContent).join(", "));
 }
 for (const title of all(".canvas title")) title.remove(); // Graphviz's own names
 
@@ -148,7 +141,6 @@ document.addEventListener("keydown", (event) => {
     return;
   }
   if (key === "/") byId("search").focus();
-  else if ((key === "Enter" || key === " ") && target.matches("g[data-step]")) choose(target.dataset.step);
   else if (by && target.matches("#list button")) {
     chosen = target.closest("tr").dataset.step;
     chooseNext([...sections.keys()], by);

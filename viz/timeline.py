@@ -29,6 +29,7 @@ def html(outline: Outline) -> str:
     live = [step.memory.live_bytes for step in outline.plan.steps]
     shape = "".join(f"V{1 - nbytes / top:.4f}H{number}" for number, nbytes in enumerate(live, 1))
     ticks = range(1, count + 1, -(-count // (MAX_TICKS if count < 100 else MAX_TICKS // 3)))
+    is_partial = len(largest) < len(buffers) or any(step.kind == "transfer" for step in outline.plan.steps)
     highest = live.index(max(live))
     side = f"left:{highest / count:.2%}" if 2 * highest < count else f"right:{1 - (highest + 1) / count:.2%}"
     peak = f"peak {format_bytes(max(live))}, at step {highest + 1}"
@@ -36,7 +37,7 @@ def html(outline: Outline) -> str:
         f'<svg viewBox="0 0 {count} 1" preserveAspectRatio="none" aria-hidden="true"><path d="M0 1{shape}V1"/></svg>'
     )
     return (
-        f'<div class="chart">{total * (len(largest) < len(buffers))}{"".join(bars)}'
+        f'<div class="chart">{total * is_partial}{"".join(bars)}'
         f'<div class="peak" style="{side};bottom:{max(live) / top:.2%}">{peak}</div>'
         + "".join(f'<span class="tick" style="left:{(number - 0.5) / count:.2%}">{number}</span>' for number in ticks)
         + "</div>"

@@ -40,7 +40,7 @@ class CPUDevice(NumPyDevice):
 
         if any(getattr(value, "users", None) for value in launch.kernel.values):
             return None
-        return "OpenCL C, as a processor would get it", launcher.source(launch, hardware.A_PROCESSOR).text
+        return "OpenCL C, for a CPU device", launcher.source(launch, hardware.A_PROCESSOR).text
 
     def runner(self, launch: Launch) -> Callable[[Frame], None]:
         from lazyarr.devices.cpu.launcher import runner
