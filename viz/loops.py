@@ -9,7 +9,7 @@ from typing import cast
 
 from lazyarr.scheduler.kernel import Apply, Argument, Fold, Launch, Load, Pass, Position, operands
 from lazyarr.scheduler.operations import BOOL, POSITIONAL, REDUCTIONS
-from lazyarr.scheduler.window import Shape, Window, coordinates, located, whole
+from lazyarr.scheduler.window import Shape, Window, coordinates, guards, located, whole
 from lazyarr.viz import words
 from lazyarr.viz.outline import Outline
 
@@ -120,8 +120,8 @@ class _Writer:
                 name = self._outline.names[cast(int, self._launch.places[value.access].value)]
                 return f"padded({name}, {value.padding})[{', '.join(map(self._affine, indices))}]", ATOM
             text = self._element(value.access, value.moved_by)
-            guards = " and ".join(f"{self._affine(self._window(guard))} >= 0" for guard in value.guards)
-            return (f"{text} if {guards} else {value.padding}", 0) if guards else (text, ATOM)
+            bounds = " and ".join(f"{self._affine(self._window(guard))} >= 0" for guard in value.guards)
+            return (f"{text} if {bounds} else {value.padding}", 0) if bounds else (text, ATOM)
         terms = [self._terms[arg] for arg in value.args]
         if value.name in INFIX:
             symbol, binding = INFIX[value.name]
@@ -160,11 +160,7 @@ class _Writer:
 
         columns = zip(*map(digits, window.strides), digits(window.offset), strict=True)
         indices = [Window(window.shape, each[:-1], each[-1]) for each in columns]
-        guards = {index for index in indices if index.span.start < 0}
-        for (_, strides, offset), extent, span in zip(indices, shape, (index.span for index in indices), strict=True):
-            if span.stop > extent:
-                guards.add(Window(window.shape, tuple([-stride for stride in strides]), extent - 1 - offset))
-        return indices if guards == set(map(self._window, load.guards)) else None
+        return indices if set(guards(shape, indices)) == set(map(self._window, load.guards)) else None
 
     def _shape(self, value: int) -> Shape:
         return self._outline.plan.program.instructions[value].shape
