@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -37,17 +36,13 @@ def execute(plan: Plan, devices: Mapping[str, Device], slots: Slots, count_host_
     """
     for step in plan.steps:
         is_fallback = step.kind == "host" and (count_host_steps or isinstance(cast("Call", step.work).op, Library))
-        kind: timing.Kind = "fallback" if is_fallback else "transfer" if step.kind == "transfer" else "run"
         try:
-            with timing.span(kind, step.kind, (plan, step)) as span:
-                if step.kind == "transfer":
-                    _transfer(cast("Transfer", step.work), plan, slots)
-                else:
-                    _run(step, plan, devices[step.runs_in], slots)
-                    if span:  # or queued work would count for a later step
-                        devices[step.runs_in].finish()
+            if timing.listeners:
+                _run_timed(step, plan, devices, slots, is_fallback)
+            else:
+                _run(step, plan, devices, slots)
         except MemoryError as error:
-            raise DataError(max(step.outputs), MemoryError(str(error) or "out of memory")) from None
+            raise _out_of_memory(max(step.outputs), error) from None
         if step.kind == "kernel":
             count("kernels_launched")
         elif is_fallback:
@@ -57,11 +52,11 @@ def execute(plan: Plan, devices: Mapping[str, Device], slots: Slots, count_host_
 
 
 def repeated(plan: Plan, device: Device) -> Callable[[Frame], None]:
-    """`execute` with less to do each time, for a plan in one memory that overwrites no input and has no movable view.
+    """`execute` with less to do each time, for a plan in one memory that overwrites no input.
 
     It leaves the results in the frame; and after a failure, nothing of use.
     """
-    steps = [(step.memory.placements, _work(step, device), _freed(step)) for step in plan.steps]
+    steps = [(step.memory.placements, _work(step, device), _freed(step), max(step.outputs)) for step in plan.steps]
     kinds, allocate = Counter[str](step.kind for step in plan.steps), device.allocate
     counts = [
         (name, kinds[kind]) for kind, name in (("kernel", "kernels_launched"), ("host", "host_steps")) if kinds[kind]
@@ -69,16 +64,24 @@ def repeated(plan: Plan, device: Device) -> Callable[[Frame], None]:
 
     def run(frame: Frame) -> None:
         buffers = frame.buffers
-        for placements, work, freed in steps:
-            for value, nbytes, replaces in placements:
-                buffers[value] = allocate(nbytes) if replaces is None else buffers[replaces]
-            work(frame)
+        for placements, work, freed, output in steps:
+            try:
+                for value, nbytes, replaces in placements:
+                    buffers[value] = allocate(nbytes) if replaces is None else buffers[replaces]
+                work(frame)
+            except MemoryError as error:
+                raise _out_of_memory(output, error) from None
             for value in freed:
                 del buffers[value]
+        device.finish()
         for name, amount in counts:
             count(name, amount)
 
     return run
+
+
+def _out_of_memory(value: int, error: MemoryError) -> DataError:
+    return DataError(value, MemoryError(str(error) or "out of memory"))
 
 
 def _work(step: Step, device: Device) -> Callable[[Frame], None]:
@@ -105,33 +108,51 @@ def _transfer(transfer: Transfer, plan: Plan, slots: Slots) -> None:
     copies[target] = transfers.copied(copies[source], plan.program.instructions[value].nbytes, source, target)
 
 
-def _run(step: Step, plan: Plan, device: Device, slots: Slots) -> None:
-    memory, here, stored = step.memory, step.runs_in, slots.stored
-    placed = {
-        value: device.allocate(nbytes) if replaces is None else stored[replaces][here]
-        for value, nbytes, replaces in memory.placements
-    }
-    buffers = {value: stored[value][here] for value in step.inputs} | placed
+def _run_timed(step: Step, plan: Plan, devices: Mapping[str, Device], slots: Slots, is_fallback: bool) -> None:
+    kind: timing.Kind = "fallback" if is_fallback else "transfer" if step.kind == "transfer" else "run"
+    with timing.span(kind, step.kind, (plan, step)):
+        _run(step, plan, devices, slots)
+        if step.kind != "transfer":  # or queued work would count for a later step
+            devices[step.runs_in].finish()
+
+
+def _run(step: Step, plan: Plan, devices: Mapping[str, Device], slots: Slots) -> None:
+    task: Any = step.work
+    if step.kind == "transfer":
+        _transfer(task, plan, slots)
+        return
+    memory, here, stored, device = step.memory, step.runs_in, slots.stored, devices[step.runs_in]
+    buffers = {value: stored[value][here] for value in step.inputs}
+    for value, nbytes, replaces in memory.placements:
+        buffers[value] = device.allocate(nbytes) if replaces is None else stored[replaces][here]
     frame = Frame(plan.program.instructions, buffers, slots.scalars, slots.offsets)
-    if step.kind == "kernel":
+    if step.kind != "kernel":
+        work: Callable[[], None] = partial(device.call, task, frame)
+    elif timing.listeners:
         with timing.span("plan", "prepare"):
-            work: Callable[[], None] = device.prepare(cast("Launch", step.work), frame)
+            work = device.prepare(task, frame)
     else:
-        work = partial(device.call, cast("Call", step.work), frame)
-    replaced = [placement.replaces for placement in memory.placements if placement.replaces is not None]
-    for value in replaced:
-        if value not in step.inputs:
-            del stored[value]
+        work = device.prepare(task, frame)
+    for _, _, replaces in memory.placements:
+        if replaces is not None and replaces not in step.inputs:
+            del stored[replaces]
     # From here on, a step that overwrites its input can fail only before its first write to it.
-    with uninterrupted() if plan.program.spendable and memory.overwrites else nullcontext():
-        for copy in memory.copies_before:
-            device.copy(copy, frame)
-        work()
-        for copy in memory.copies_after:
-            device.copy(copy, frame)
-        for value in replaced:
-            stored.pop(value, None)
-        for value, buffer in placed.items():
-            stored[value] = {here: buffer}
+    if memory.overwrites and plan.program.spendable:
+        with uninterrupted():
+            _finish(step, work, device, frame, stored)
+    else:
+        _finish(step, work, device, frame, stored)
     for value in memory.releases:
         del stored[value]
+
+
+def _finish(step: Step, work: Callable[[], None], device: Device, frame: Frame, stored: dict[int, Any]) -> None:
+    for copy in step.memory.copies_before:
+        device.copy(copy, frame)
+    work()
+    for copy in step.memory.copies_after:
+        device.copy(copy, frame)
+    for value, _, replaces in step.memory.placements:
+        if replaces is not None:
+            stored.pop(replaces, None)
+        stored[value] = {step.runs_in: frame.buffers[value]}

@@ -42,6 +42,12 @@ class Pool(Generic[Block]):
     def take(self, nbytes: int) -> Block:
         """A block of at least `nbytes`, and at most an eighth more."""
         with _lock:
+            if self._blocks:
+                newest = self._blocks.pop()
+                if newest[0] == nbytes:
+                    return newest[1]
+                self._blocks.append(newest)
+                del newest
             # A collection may run `give` between any two lines, so take the blocks out of its reach.
             blocks, self._blocks = self._blocks, deque()
             blocks.reverse()  # the newest is the likeliest to be in cache
@@ -62,7 +68,8 @@ class Pool(Generic[Block]):
         if block.size <= self._capacity:
             with _lock:
                 self._blocks.append((block.size, block))
-                self.trim(self._capacity)
+                if len(self._blocks) > MAX_BLOCKS or self.nbytes > self._capacity:
+                    self.trim(self._capacity)
 
     def trim(self, nbytes: int) -> None:
         """Let the oldest blocks go until at most `nbytes` are kept."""

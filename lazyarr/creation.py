@@ -109,7 +109,7 @@ def _new(shape: ShapeLike, fill_value: ArrayLike, dtype: Any, order: str | Order
     return placed(result_in_order(unborrowed(node, origin), extents, order), device)
 
 
-def _iota(count: int) -> Array:
+def iota(count: int) -> Array:
     origin = caller("arange")
     shape = arguments.shape(origin[2], count)
     return Array(Cell(Node(IOTA, (), shape, INDEX, origin) if count else empty_node(shape, INDEX)))
@@ -147,7 +147,7 @@ def arange(
         raise arguments.Unsupported("arange: a complex range is not lazy")
     count = _steps(start, stop, step, endpoint)
     if endpoint:
-        return placed(asarray(_iota(max(count, 0)) * step + start, dtype), device)
+        return placed(asarray(iota(max(count, 0)) * step + start, dtype), device)
     if count <= 2:  # NumPy takes the first two as they are, and steps on by their difference
         return asarray(numpy.arange(start, stop, step, dtype=dtype), device=device)
     if dtype.kind == "b":
@@ -158,11 +158,11 @@ def arange(
     except OverflowError as error:
         raise arguments.renamed(error, "arange") from None
     difference = numpy.diff(ends)
-    values = _iota(count).astype(working, copy=False)
+    values = iota(count).astype(working, copy=False)
     if working.kind == "f" or ends.tolist() != [0, 1]:
         values = values * difference[0] + ends[0]
     if (ends[:1] + difference)[0] != ends[1]:
-        values = where(_iota(count) == 1, ends[1], values)
+        values = where(iota(count) == 1, ends[1], values)
     return placed(asarray(values, dtype), device)
 
 
@@ -195,7 +195,7 @@ def linspace(
     working = numpy.result_type(*(getattr(end, "dtype", end) for end in ends), 1.0)
     first, last = (asarray(end, working) for end in ends)
     distance = last - first
-    index = _iota(num).reshape((num,) + (1,) * distance.ndim)
+    index = iota(num).reshape((num,) + (1,) * distance.ndim)
     intervals = num - 1 if endpoint else num
     if intervals > 0:
         step = distance / intervals
@@ -227,14 +227,14 @@ def eye(
 ) -> Array:
     rows, columns = arguments.shape("eye", (N, N if M is None else M))
     shift = max(-rows, min(arguments.integer("eye", "k", k), columns))
-    diagonal = _iota(rows)[:, None] + shift == _iota(columns)
+    diagonal = iota(rows)[:, None] + shift == iota(columns)
     return placed(asarray(diagonal, _or_float(dtype), arguments.order("eye", order, "CF")), device)
 
 
 def offsets(shape: ShapeLike, dtype: Any = INDEX, *, device: str | None = None) -> Array:
     """Each element's flat position."""
     extents = arguments.shape("offsets", shape)
-    return placed(asarray(_iota(math.prod(extents)).reshape(extents), dtype), device)
+    return placed(asarray(iota(math.prod(extents)).reshape(extents), dtype), device)
 
 
 def _or_float(dtype: Any) -> Any:

@@ -11,6 +11,7 @@ import numpy
 import lazyarr as la
 from lazyarr import arguments, fallback, small_calls
 from lazyarr.arrays import Access, Array, ArrayLike, Operator
+from lazyarr.cell import Cell
 from lazyarr.conversion import asarray
 from lazyarr.recording import MAPS, constant, map_result, record_map
 from lazyarr.run_time import Number, pinned, value_of
@@ -89,8 +90,8 @@ _ShortCut = tuple[Map, DType, Callable[[float], numpy.generic], float, float]
 class Ufunc:
     """The lazy form of the NumPy ufunc of the same name.
 
-    Recording is on every program's hot path, so whole arrays of one shape and dtype, and Python
-    numbers beside them, take a short cut past `record_map` from their second time on.
+    Recording is on every program's hot path, so arrays of one dtype, and Python numbers beside them, take a
+    short cut from their second time on. Whole arrays of one shape also go past `record_map`.
     """
 
     has_short_cuts = True
@@ -189,19 +190,27 @@ class Ufunc:
 
         def _operate(array: Array, other: ArrayLike) -> Array:
             x = array._cell.node
-            shape = x.shape
-            if array._window is None and x.heat < HOT and shape and 0 not in shape and error_state() is USUAL:
-                kind = type(other)
+            shape, kind = x.shape, type(other)
+            if x.heat < HOT and shape and error_state() is USUAL:
+                is_whole = array._window is None and 0 not in shape
                 if kind is Array and not reflected:
                     y, short_cut = other._cell.node, short_cuts.get(x.dtype)
-                    if short_cut and other._window is None and y.dtype is x.dtype and y.shape == shape:
-                        return map_result(short_cut[0], x, y, shape, short_cut[1])
+                    if short_cut and y.dtype is x.dtype:
+                        if is_whole and other._window is None and y.shape == shape:
+                            return map_result(short_cut[0], x, y, shape, short_cut[1])
+                        dtypes = x.dtype, x.dtype, short_cut[1]
+                        return record_map(short_cut[0], (array, other), dtypes, caller(self.__name__))
                 elif short_cut := short_cuts.get((x.dtype, kind)):
                     op, dtype, convert, lowest, highest = short_cut
                     if lowest <= other <= highest:
                         y = _new(Scalar)
                         y.value, y.dtype, y.label = convert(other), x.dtype, None
-                        return map_result(op, y, x, shape, dtype) if reflected else map_result(op, x, y, shape, dtype)
+                        if is_whole:
+                            return (
+                                map_result(op, y, x, shape, dtype) if reflected else map_result(op, x, y, shape, dtype)
+                            )
+                        operands = (Array(Cell(y)), array) if reflected else (array, Array(Cell(y)))
+                        return record_map(op, operands, (x.dtype, x.dtype, dtype), caller(self.__name__))
             args = (other, array) if reflected else (array, other)
             if has_own_operators(other):
                 return foreign_operation(on_numpy or self._numpy, args)
@@ -301,7 +310,15 @@ def overflows(number: float, dtype: DType) -> bool:
 class Power(Ufunc):
     """A few scalar exponents have operations of their own, as most of them do in NumPy."""
 
-    EXPONENTS = ((1, "positive"), (2, "square"), (3, "cube"), (0.5, "sqrt"), (-1, "reciprocal"))
+    EXPONENTS = (
+        (0, "zeroth_power"),
+        (1, "positive"),
+        (2, "square"),
+        (3, "cube"),
+        (4, "fourth_power"),
+        (0.5, "sqrt"),
+        (-1, "reciprocal"),
+    )
     has_short_cuts = False
 
     def _is_lazy(self, args: tuple[ArrayLike, ...], options: dict[str, Any], outs: tuple[Any, ...]) -> bool:

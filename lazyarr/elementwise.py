@@ -23,9 +23,12 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
 
 
 def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> Array:
-    choices = [operand(x), operand(y)]
-    dtype = arguments.dtype("where", result_type(*choices))
-    arrays = [asarray(condition), *(_as_choice(choice, dtype) for choice in choices)]
+    if type(x) is type(y) is Array and x.dtype is y.dtype:
+        dtype, arrays = x.dtype, [asarray(condition), x, y]
+    else:
+        choices = [operand(x), operand(y)]
+        dtype = arguments.dtype("where", result_type(*choices))
+        arrays = [asarray(condition), *(_as_choice(choice, dtype) for choice in choices)]
     return as_array(record_map(MAPS["where"], arrays, (BOOL, dtype, dtype, dtype), caller("where", 1)))
 
 
@@ -61,7 +64,8 @@ def clip(
     low = None if low is None or (type(low) is int and low < 0 and overflows(low, x.dtype)) else operand(low)
     high = None if high is None or (type(high) is int and high > 0 and overflows(high, x.dtype)) else operand(high)
     bounds = [bound for bound in (low, high) if bound is not None]
-    value = x.astype(result_type(x, *bounds))
+    dtype = result_type(x, *bounds)
+    value = x.astype(dtype, copy=not bounds)
     # Between 0 and -0, NumPy keeps the element if both bounds are scalars, and the bound otherwise.
     keeps_ties = len(bounds) == 2 and not any(getattr(bound, "ndim", 0) for bound in bounds)
     for extreme, bound in ((maximum, low), (minimum, high)):

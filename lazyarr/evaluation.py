@@ -153,7 +153,7 @@ def _arrays(name: str, arguments: Iterable[Any]) -> list[Array]:
     found = []
     for x in arguments:
         if isinstance(x, Array):
-            found += [x] if x.size else []
+            found += [] if 0 in x.shape else [x]
         elif isinstance(x, list | tuple | dict):
             found += _arrays(name, trees.leaves(x))
         elif not isinstance(x, numpy.ndarray | numpy.generic | int | float | complex):
@@ -172,7 +172,9 @@ def _stored(x: Array, is_read: bool = True) -> tuple[Node, Window]:
 
 def _source(x: Array) -> tuple[Node, Window]:
     """The node that holds the array's value once evaluated, and the array's window onto it."""
-    base, window = x._cell.node, x._layout
+    base, window = x._cell.node, x._window
+    if window is None:
+        return base, whole(base.shape)
     if base.stored or window.size >= base.size or window.repeats:
         return base, window
     if 2 * window.size > base.size and not is_streamed(base):

@@ -46,7 +46,8 @@ _NEVER_AT_ONCE = {f"lazyarr.{name}" for name in ("creation", "grids", "shadows",
 PATIENCE = 32
 _streaks: dict[str, int] = {}
 _NUMBERS = frozenset({int, float, complex, bool})
-_PLAIN = _NUMBERS | {Array, SmallArray, numpy.ndarray, tuple, list, str, type(None)}
+_LEAVES = _NUMBERS | {Array, SmallArray, numpy.ndarray, str, type(None)}
+_PLAIN = _LEAVES | {tuple, list}
 
 
 def call(
@@ -160,7 +161,8 @@ def backed(native: Function, numpys: Function, module: str = "lazyarr", converts
             args, options = pinned(args), pinned(options)
         if is_quick and (small := small_calls.call(numpys, args, options)) is not None:
             return small
-        is_foreign = not converts and (any(map(_has_foreign, args)) or any(map(_has_foreign, options.values())))
+        given = (*args, *options.values())
+        is_foreign = not converts and not _LEAVES.issuperset(map(type, given)) and any(map(_has_foreign, given))
         if not is_foreign and not (computes and is_strict()):
             try:
                 return native(*args, **options)

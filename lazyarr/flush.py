@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import weakref
 from collections import deque
+from operator import attrgetter
 
 from lazyarr import capture, summaries
 from lazyarr.cell import Cell
@@ -43,7 +44,7 @@ class _State(threading.local):
         self.unfused_left = 0
 
 
-_state = _State()
+_state, _size_of = _State(), attrgetter("size")
 
 
 def _waits(node: Node) -> bool:
@@ -54,9 +55,9 @@ def _waits(node: Node) -> bool:
 def consider(cell: Cell) -> None:
     """Call this when a cell's new node is `WATCHED_DEPTH` deep or may pin over `SUSPECT_BYTES`."""
     state, node = _state, cell.node
-    if node.origin is None or node.stored:
+    if node.origin is None or node.op is INPUT:
         return
-    if _waits(node):
+    if capture.current.get() and _waits(node):
         node.pinned = min(node.pinned, SUSPECT_BYTES)
         return
     if node.pinned > SUSPECT_BYTES:
@@ -78,10 +79,10 @@ def consider(cell: Cell) -> None:
 def note_summary(node: Node) -> None:
     """Call this on a new node that may be far smaller than what it is made from."""
     size = node.size
-    if _waits(node) or not any(summaries.is_summary(size, parent) for parent in node.parents):
+    if not summaries.is_summary(size, max(map(_size_of, node.parents), default=0)) or _waits(node):
         return
     _release_pinned_inputs()
-    if node.nbytes <= EXPANSION_BYTES or isinstance(node.op, View):
+    if isinstance(node.op, View) or node.nbytes <= EXPANSION_BYTES:
         summaries.remember(node)
 
 

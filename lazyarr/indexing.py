@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import operator
+from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy
@@ -11,18 +13,33 @@ from lazyarr import arguments, capture, flush, moving_views, regenerate, writing
 from lazyarr.arrays import Access, Array, ArrayLike
 from lazyarr.cell import empty_node, in_buffer
 from lazyarr.conversion import asarray
-from lazyarr.creation import arange
+from lazyarr.creation import iota
 from lazyarr.devices import timing
 from lazyarr.devices.counters import count
 from lazyarr.elements import element
 from lazyarr.elementwise import clip, where
 from lazyarr.layout import Order, order_like
-from lazyarr.recording import MAPS, as_array, constant, node_of, placed_node, record_map, result, result_in_order, view
+from lazyarr.recording import (
+    MAPS,
+    as_array,
+    cast_node,
+    constant,
+    node_of,
+    placed_node,
+    record_map,
+    result,
+    result_in_order,
+    view,
+)
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import INDEX
 from lazyarr.scheduler.origin import Origin, caller
 from lazyarr.scheduler.primitives import Gather, Update
 from lazyarr.scheduler.window import Shape, Window
+
+_SLICE = type("_Slice", (), {})()  # stands before a slice's parts
+_NARROW = numpy.dtype("int32")
+_PLAIN_PARTS = frozenset(map(type, (0, None, ..., _SLICE)))
 
 
 class _Lookup(NamedTuple):
@@ -132,7 +149,8 @@ def _gather(x: Array, selection: _Selection, origin: Origin, lookups_outermost: 
 def counter(x: Array, span: range, axis: int) -> Array:
     """Positions along an axis, to find moves from. They are narrow where they can be, which halves that work."""
     is_small = 4 * (x._cell.node.size + len(span)) < 1 << 31
-    line = arange(len(span), dtype="int32" if is_small else INDEX)
+    line = iota(len(span))
+    line = result(cast_node(line._cell.node, _NARROW, caller("arange"))) if is_small else line
     return (line + span.start if span.start else line)[(..., *[None] * (x.ndim - 1 - axis))]
 
 
@@ -172,7 +190,22 @@ def _locate(selection: _Selection, origin: Origin) -> tuple[Window, Array, Order
 
 
 def _select(x: Array, key: Any) -> _Selection:
-    extents, steps, offset = x._layout
+    """The usual keys are looked up. Slices have no hash, so they go as their parts, which must not be floats."""
+    parts: list[Any] = []
+    for item in key if type(key) is tuple else (key,):
+        parts += (_SLICE, item.start, item.stop, item.step) if type(item) is slice else (item,)
+    is_plain = _PLAIN_PARTS.issuperset(map(type, parts))
+    return _plain_selection(x._layout, *parts) if is_plain else _selection(x._layout, key)
+
+
+@lru_cache(maxsize=8192)
+def _plain_selection(layout: Window, *parts: Any) -> _Selection:
+    rest = iter(parts)
+    return _selection(layout, tuple([slice(*islice(rest, 3)) if part is _SLICE else part for part in rest]))
+
+
+def _selection(layout: Window, key: Any) -> _Selection:
+    extents, steps, offset = layout
     items = []
     used = ellipses = 0
     for item in key if isinstance(key, tuple) else (key,):

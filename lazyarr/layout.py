@@ -15,8 +15,12 @@ Order = tuple[int, ...]
 
 def common_order(windows: Sequence[Window]) -> Order:
     """The order of a ufunc's result: the operands' where they agree, and C where they do not."""
-    if len(windows[0].shape) < 2:
-        return tuple(range(len(windows[0].shape)))
+    return _common_order(*[window[:2] for window in windows])
+
+
+@lru_cache(maxsize=4096)
+def _common_order(*layouts: tuple[Shape, tuple[int, ...]]) -> Order:
+    windows = [Window(*layout) for layout in layouts]
 
     def votes(axis: int, other: int) -> list[bool]:
         return [inner < outer for inner, outer in _stride_pairs(windows, axis, other) if inner and outer]

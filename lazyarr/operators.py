@@ -71,9 +71,17 @@ def _equality(ufunc: Ufunc, with_none: bool) -> Operator:
     return _operate
 
 
-def _product(a: ArrayLike, b: ArrayLike) -> Array:
+def matmul(a: ArrayLike, b: ArrayLike) -> Array:
+    """Plans and errors name a call by its frame."""
     is_foreign = has_own_operators(a) or has_own_operators(b)
     return foreign_operation(operator.matmul, (a, b)) if is_foreign else la.matmul(a, b)
+
+
+def _rmatmul(b: ArrayLike, a: ArrayLike) -> Array:
+    return matmul(a, b)
+
+
+_rmatmul.__code__ = _rmatmul.__code__.replace(co_name="matmul")
 
 
 def _give(name: str, general: Operator, reflected: bool = False) -> None:
@@ -89,4 +97,4 @@ for _name, _ufunc in (ARITHMETIC | COMPARISONS).items():
 for _name, _ufunc in ARITHMETIC.items():
     _give(_name, _ufunc.operator(getattr(operator, f"__{_name}__"), reflected=True), reflected=True)
     setattr(Array, f"__i{_name}__", _in_place(_name, _ufunc))
-Array.__matmul__, Array.__rmatmul__ = _product, lambda self, other: _product(other, self)
+Array.__matmul__, Array.__rmatmul__ = matmul, _rmatmul

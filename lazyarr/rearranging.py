@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy
 
@@ -14,6 +15,7 @@ from lazyarr.elementwise import where
 from lazyarr.grids import indices as index_grids
 from lazyarr.indexing import counter, gathered, take
 from lazyarr.layout import order_like
+from lazyarr.recording import constant
 from lazyarr.scheduler.origin import caller
 from lazyarr.views import broadcast_to, expand_dims
 
@@ -23,20 +25,25 @@ def roll(a: ArrayLike, shift: int | Sequence[int], axis: Axes = None) -> Array:
     if axis is None:
         return roll(x.reshape(-1), shift, 0).reshape(x.shape)
     axes = [arguments.axis("roll", each, x.ndim) for each in arguments.integers("roll", "an axis", axis)]
-    shifts = numpy.asarray(shift)
-    if len(arguments.broadcast("roll", [shifts.shape, (len(axes),)])) > 1:
-        raise ValueError(f"roll: shift must be a number or a list of them, not of shape {shifts.shape}")
     totals = [0] * x.ndim
-    for places, along in numpy.broadcast(shifts, axes):
+    for places, along in [(shift, *axes)] if type(shift) is type(axis) is int else _paired(shift, axes):
         totals[along] += int(places)
     moves = []
     for along, (total, extent, stride) in enumerate(zip(totals, *x._layout[:2], strict=True)):
         if x.size and (cut := total % extent):
-            line = counter(x, range(extent), along)
-            moves.append(where(line < cut, line.dtype.type((extent - cut) * stride), -cut * stride))
+            line = counter(x, range(extent), x.ndim - 1)
+            ways = (constant(line.dtype.type(places * stride)) for places in (extent - cut, -cut))
+            moves.append(where(line < cut, *ways)[(..., *[None] * (x.ndim - 1 - along))])
     if not moves:
         return x.copy("K")
     return gathered(x, x._layout, sum(moves[1:], moves[0]), order_like(x._layout, "K"), caller("roll", 1))
+
+
+def _paired(shift: int | Sequence[int], axes: list[int]) -> Iterable[Any]:
+    shifts = numpy.asarray(shift)
+    if len(arguments.broadcast("roll", [shifts.shape, (len(axes),)])) > 1:
+        raise ValueError(f"roll: shift must be a number or a list of them, not of shape {shifts.shape}")
+    return numpy.broadcast(shifts, axes)
 
 
 def tile(A: ArrayLike, reps: ShapeLike) -> Array:

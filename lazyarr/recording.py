@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
+from math import prod
 from sys import _getframe
 
 import numpy
@@ -11,7 +12,7 @@ from numpy.exceptions import ComplexWarning
 
 from lazyarr import arguments, flush, summaries
 from lazyarr.arrays import Access, Array
-from lazyarr.cell import Cell, empty_node, part_node, view_node
+from lazyarr.cell import Cell, empty_node, part_node
 from lazyarr.devices import settings
 from lazyarr.elements import element, export
 from lazyarr.flush import SUSPECT_BYTES, WATCHED_DEPTH
@@ -20,7 +21,7 @@ from lazyarr.runner import evaluate
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import OPERATIONS, DType
 from lazyarr.scheduler.origin import Origin, caller, next_call, warn_at
-from lazyarr.scheduler.primitives import INPUT, Map
+from lazyarr.scheduler.primitives import INPUT, Map, View
 from lazyarr.scheduler.window import Shape, Window, whole
 from lazyarr.strictness import is_strict, located
 from lazyarr.tape import twin
@@ -94,7 +95,7 @@ def as_array(value: Array) -> Array:
 
 
 def view(x: Array, window: Window) -> Array:
-    x = as_array(x)
+    x = as_array(x) if x._access is _SCALAR else x
     return Array(x._cell, None if window == whole(x._cell.node.shape) else window, x._access)
 
 
@@ -105,19 +106,34 @@ def constant(value: numpy.generic) -> Array:
 def node_of(x: Array, origin: Origin, shape: Shape | None = None, order: Order | None = None) -> Node:
     """The array's present value, broadcast to a shape and then with its axes in an order."""
     base, window = x._cell.node, x._window
-    if window is None:
-        if order is None and shape in (None, base.shape):
-            return base
-        window = whole(base.shape)
-    elif base.size >= SUMMARISED_SIZE and summaries.is_summary(window.size, base):
-        # A node of its own, in memory order, so that it can be stored apart from the whole.
-        own_order = common_order([window])
-        base = view_node(base, window.pick(own_order), origin)
+    if window is None and order is None and shape in (None, base.shape):
+        return base
+    summary, op = _views(base.shape, window, shape, order, SUMMARISED_SIZE)
+    if summary:
+        base = Node(summary, (base,), summary.window.shape, base.dtype, origin)
         flush.note_summary(base)
-        window = laid_out(window.shape, own_order)
+    if op is None:
+        return base
+    if 0 in op.window.shape:
+        return empty_node(op.window.shape, base.dtype)
+    return Node(op, (base,), op.window.shape, base.dtype, origin)
+
+
+@lru_cache(maxsize=8192)
+def _views(
+    beneath: Shape, window: Window | None, shape: Shape | None, order: Order | None, summarised_size: int
+) -> tuple[View | None, View | None]:
+    """The views that `node_of` needs. A summary gets one of its own, in memory order, to be stored apart."""
+    window, summary = window or whole(beneath), None
+    if prod(beneath) >= summarised_size and summaries.is_summary(window.size, prod(beneath)):
+        own_order = common_order([window])
+        summary, window = View(window.pick(own_order)), laid_out(window.shape, own_order)
+        beneath = summary.window.shape
     if shape is not None:
         window = window.broadcast(shape)
-    return view_node(base, window if order is None else window.pick(order), origin)
+    if order is not None:
+        window = window.pick(order)
+    return summary, None if window == whole(beneath) else View(window)
 
 
 def cast_node(node: Node, dtype: DType, origin: Origin) -> Node:
@@ -162,16 +178,20 @@ def placed_node(node: Node, device: str | None, origin: Origin) -> Node:
 
 def record_map(op: Map, operands: Sequence[Array], dtypes: Sequence[DType], origin: Origin) -> Array:
     """`dtypes` has what each operand is cast to, and then the result's."""
-    shape, order, in_order = _alignment(origin[2], *[x._layout[:2] for x in operands])
+    layouts = [(x._window or whole(x._cell.node.shape))[:2] for x in operands]
+    shape, order, in_order = _alignment(origin[2], *layouts)
     if not shape and all(x._cell.node.is_plain_data for x in operands) and not settings.always_compile():
         return _compute_now(op, operands, dtypes, origin)
     if 0 in shape:
         return result(empty_node(shape, dtypes[-1]))
     parents = []
-    for position, x in enumerate(operands):
-        node = node_of(x, origin, shape, order) if x.shape else node_of(x, origin)
-        parents.append(node if node.dtype is dtypes[position] else cast_node(node, dtypes[position], origin))
-    return result_in_order(Node(op, tuple(parents), in_order, dtypes[-1], origin), shape, order)
+    for x, dtype in zip(operands, dtypes, strict=False):
+        node = x._cell.node
+        if x._window is not None or (node.shape and (order is not None or node.shape != shape)):
+            node = node_of(x, origin, shape, order) if x.shape else node_of(x, origin)
+        parents.append(node if node.dtype is dtype else cast_node(node, dtype, origin))
+    node = Node(op, tuple(parents), in_order, dtypes[-1], origin)
+    return result(node) if order is None else result_in_order(node, shape, order)
 
 
 @lru_cache(maxsize=4096)

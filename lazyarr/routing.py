@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import inf, prod
+from functools import cache
+from math import inf
+from operator import attrgetter
+from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
 
 from lazyarr.devices import registry, settings
 from lazyarr.devices.base import Device
 from lazyarr.scheduler.graph import Node
-from lazyarr.scheduler.primitives import EMPTY, INPUT, Library, Map, Reduce, Slide, Update, View
-from lazyarr.scheduler.program import HOST, Assignment, Instruction, Program
+from lazyarr.scheduler.primitives import INPUT, Map, View
+from lazyarr.scheduler.program import HOST, Assignment
 from lazyarr.scheduler.trace import Trace
 
 if TYPE_CHECKING:
@@ -18,6 +21,8 @@ if TYPE_CHECKING:
 
 TINY = 4096  # elements; up to here NumPy is done before a kernel would have started
 SMALL = 1 << 15  # and up to here, about as soon as an operation would have been recorded and planned
+
+_device_of = attrgetter("device")
 
 
 class Request(NamedTuple):
@@ -33,13 +38,16 @@ class Request(NamedTuple):
 
     @property
     def unfinished(self) -> list[Node]:
-        moving = [node for node, memory in self.deliveries.items() if node.op is INPUT and memory not in node.buffers]
-        return [root for root in self.roots if not root.stored] + moving
+        found = [root for root in self.roots if not root.stored]
+        for node, memory in self.deliveries.items():
+            if node.op is INPUT and memory not in node.buffers:
+                found.append(node)
+        return found
 
 
 def request(roots: Sequence[Node], device: str | None, deliver: bool) -> Request:
     """To `deliver` is to leave each root on its device. One that nobody sent to the host stays where it is."""
-    name = device or next((root.device for root in roots if root.device), None) or registry.current()
+    name = device or next(filter(None, map(_device_of, roots)), None) or registry.current()
     if registry.only_host_memory():
         return Request(roots, name, device is not None, {})
     if device is None and not all(root.device for root in roots):
@@ -54,7 +62,7 @@ class Route:
     """The devices of one evaluation, one for each memory. It holds no node, which would look like a user's."""
 
     def __init__(self, request: Request, traced: Trace) -> None:
-        program, nodes = traced
+        program, nodes, _ = traced
         self._program = program
         first = registry.get(request.device)
         self._devices = {first.memory: first}
@@ -88,13 +96,12 @@ class Route:
 
     def plan(self, to_run: bool, memory_limit: int | None) -> Plan:
         """Tiny work runs unfused, but is shown and measured as its device would fuse it."""
-        from lazyarr.scheduler import planner, transfers  # the stages take as long to import as all the rest
-
+        planner, transfers = _stages()
         devices = tuple([(memory, device.capabilities) for memory, device in self._devices.items()])
         assignment = Assignment(devices, self._memories)
         if self.tiny:
             assignment = Assignment(((HOST, registry.get("numpy").capabilities if to_run else devices[0][1]),))
-        plan = planner.plan(self._program, assignment, memory_limit)
+        plan: Plan = planner.plan(self._program, assignment, memory_limit)
         return plan if self._only_host else transfers.with_transfers(plan, self._held_in, self._wanted_in)
 
     def _assign(self, nodes: list[Node], first: Device) -> tuple[str, ...]:
@@ -113,14 +120,19 @@ class Route:
         return tuple(memories)
 
     def _largest_work(self) -> float:
-        """Of one operation, or some number over `SMALL` if that is so or NumPy could not do all of the work."""
-        if settings.always_compile() or any(HOST not in memories for memories in self._held_in.values()):
+        """Of one operation, or infinity if NumPy is not to do the work or could not do all of it."""
+        largest = self._program.largest_work[len(self._devices) == 1 and HOST in self._devices]
+        if largest > SMALL or settings.always_compile():
             return inf
-        on_host, largest = self._devices.keys() == {HOST}, 0
-        for each in self._program.instructions:
-            if (largest := max(largest, _work(each, self._program, on_host))) > SMALL:
-                break
-        return largest
+        return largest if all(HOST in memories for memories in self._held_in.values()) else inf
+
+
+@cache
+def _stages() -> tuple[ModuleType, ModuleType]:
+    """They take as long to import as all the rest."""
+    from lazyarr.scheduler import planner, transfers
+
+    return planner, transfers
 
 
 def _is_cheaper_to_move_first(node: Node) -> bool:
@@ -128,15 +140,3 @@ def _is_cheaper_to_move_first(node: Node) -> bool:
     if isinstance(node.op, View):
         return 2 * node.size > node.parents[0].size
     return node.op == Map("cast") and node.nbytes > node.parents[0].nbytes
-
-
-def _work(instruction: Instruction, program: Program, on_host: bool) -> int:
-    """How many elements a kernel would have to compute, or NumPy's result would have to move to a device."""
-    op, shape, _, args = instruction
-    if op is INPUT or op is EMPTY or (on_host and isinstance(op, Library)):
-        return 0
-    if isinstance(op, Slide):
-        return prod(shape) * prod(op.folded)
-    if isinstance(op, Reduce | Library):
-        return max(prod(shape), *(program.instructions[arg].size for arg in args))
-    return op.window.size if on_host and isinstance(op, Update) else prod(shape)

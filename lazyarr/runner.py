@@ -5,17 +5,18 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from lazyarr import capture, routing, summaries
+from lazyarr import capture, heating, routing, summaries
 from lazyarr.devices import registry, timing
 from lazyarr.devices.base import DataError
 from lazyarr.devices.executor import Slots, execute
 from lazyarr.devices.locks import at_fork, uninterrupted
+from lazyarr.reruns import Rerun
 from lazyarr.routing import Request, Route
-from lazyarr.scheduler.graph import HOT, Node, Scalar, sites_of
+from lazyarr.scheduler.graph import Node, sites_of
 from lazyarr.scheduler.origin import Origin, site
-from lazyarr.scheduler.primitives import INPUT, Choice, View
+from lazyarr.scheduler.primitives import INPUT, Choice
 from lazyarr.scheduler.program import HOST
 from lazyarr.scheduler.table import format_bytes
 from lazyarr.scheduler.trace import Trace, trace
@@ -24,7 +25,6 @@ from lazyarr.sources import has_reads, is_streamed
 if TYPE_CHECKING:
     from lazyarr.scheduler.plan import Plan
 
-EVAL_HEAT = HOT // 16
 SURELY_FITS = 128 << 20  # bytes; asking how much memory there is takes longer than a small plan does
 
 # Guards the graph while it is traced or results are stored, but not while steps run.
@@ -66,7 +66,7 @@ def plan_whole(roots: Sequence[Node], device: str | None, memory_limit: int | No
         traced = _trace(request)
         route = Route(request, traced)
     memory = HOST if route.tiny else registry.get(request.device).memory
-    plan, slots = route.plan(to_run=False, memory_limit=memory_limit), _bind(traced.nodes)
+    plan, slots = route.plan(to_run=False, memory_limit=memory_limit), _bind(traced)
     scalars = {value: str(number) for value, number in slots.scalars.items() if number.dtype.kind != "O"}
     plan = replace(plan, sites=sites_of(traced.nodes), scalars=scalars, offsets=slots.offsets)
     wanted = set(roots)
@@ -124,17 +124,27 @@ def drop_stray_copies(node: Node, home: str | None) -> None:
 def _attempt(request: Request, memory_limit: int | None, may_cut: bool, span: timing.Span | None) -> Exception | None:
     """Evaluate, or give the error that the data caused."""
     claim: list[Node] = []
+    device = registry.get(request.device)
+    is_usual = memory_limit is None and span is None and registry.only_host_memory()
     try:
-        with graph_lock:
-            program, nodes = traced = _trace(request)
+        with graph_mutex:
+            program, nodes, notes = traced = _trace(request)
             if not nodes:
                 return None
             if may_cut and has_reads(nodes):
                 raise _NeedsPieces
-            route, slots = Route(request, traced), _bind(nodes)
-            overwriting = (*program.results, *program.spendable) if program.spendable else ()
-            claim = [nodes[value] for value in (*overwriting, *route.moving_inputs)]
-            _claimed.update(claim)
+            if rerun := is_usual and notes and notes.get((device, device.capabilities)):
+                frame = rerun.bind(nodes)
+            else:
+                route, slots = Route(request, traced), _bind(traced)
+                overwriting = (*program.results, *program.spendable) if program.spendable else ()
+                claim += map(nodes.__getitem__, (*overwriting, *route.moving_inputs))
+                _claimed.update(claim)
+        if rerun:
+            rerun.run(frame)
+            with graph_mutex:
+                rerun.commit(nodes, frame)
+            return None
         plan = route.plan(to_run=True, memory_limit=memory_limit)
         measured = plan if memory_limit is None else route.plan(to_run=False, memory_limit=memory_limit)
         if may_cut and _may_need_pieces(measured, memory_limit):
@@ -155,11 +165,12 @@ def _attempt(request: Request, memory_limit: int | None, may_cut: bool, span: ti
                 if overwriting:
                     _settle_choices(plan, nodes)
             raise
-        for node in nodes:
-            if node.parents:
-                node.computed = True
-        if route.tiny or (request.device == "cpu" and route.small):
-            _heat(nodes)
+        for value in program.intermediates:
+            nodes[value].computed = True
+        if route.tiny or (request.device == "cpu" and route.small and not heating.repays(plan)):
+            heating.heat(nodes)
+        elif is_usual and notes is not None and Rerun.suits(plan) and plan.peak_bytes <= SURELY_FITS:
+            notes[device, device.capabilities] = Rerun(plan, device)
     except DataError as failure:
         return blamed(nodes[failure.value].origin, nodes[failure.value].label, failure.error)
     finally:
@@ -179,22 +190,20 @@ def _trace(request: Request) -> Trace:
         graph_lock.wait()
 
 
-def _bind(nodes: list[Node]) -> Slots:
-    slots = Slots({}, {}, {})
-    for value, node in enumerate(nodes):
-        if isinstance(node, Scalar):
-            slots.scalars[value] = node.value
-        elif node.op is INPUT:
-            slots.stored[value] = node.buffers.copy()
-        elif isinstance(node.op, View):
-            slots.offsets[value] = node.op.window.offset
-    return slots
+def _bind(traced: Trace) -> Slots:
+    nodes: list[Any] = traced.nodes
+    inputs, scalars, views = traced.program.slots
+    return Slots(
+        {value: nodes[value].buffers.copy() for value in inputs},
+        {value: nodes[value].value for value in scalars},
+        {value: nodes[value].op.window.offset for value in views},
+    )
 
 
 def _commit(plan: Plan, nodes: list[Node], slots: Slots, values: Iterable[int]) -> None:
     """Store the values that were computed, and let inputs keep the copies that were made of them."""
     instructions = plan.program.instructions
-    with graph_lock:
+    with graph_mutex:
         for value in values:
             buffers = slots.stored.get(plan.stands_for[value])
             if buffers is not None and instructions[value].op is not INPUT:
@@ -217,14 +226,6 @@ def _check_limit(plan: Plan, limit: int) -> None:
         if step.memory.live_bytes > limit:
             needs = f"step {number} needs {format_bytes(step.memory.live_bytes)}"
             raise DataError(max(step.outputs), OverLimit(f"{needs}, over the memory limit of {format_bytes(limit)}"))
-
-
-def _heat(nodes: list[Node]) -> None:
-    """A loop of small evaluations gets hot, even if each starts from the last one's results; a deep one at once."""
-    stored = [node for node in nodes if node.op is INPUT and node.device is None and node.size <= routing.SMALL]
-    heat = HOT if len(nodes) >= HOT else EVAL_HEAT + max((node.heat for node in stored if node.heat < HOT), default=0)
-    for node in stored:
-        node.heat = max(node.heat, heat)
 
 
 def blamed(origin: Origin | None, label: str | None, error: Exception) -> Exception:

@@ -77,7 +77,7 @@ def _gathered(x: Array, key: Any) -> Array:
 
 
 def _getitem(x: Array, key: Any) -> Array:
-    basic = key if type(key) is int or (type(key) is tuple and _are_basic(map(type, key))) else _basic(key)
+    basic = key if type(key) in _BASIC or (type(key) is tuple and _are_basic(map(type, key))) else _basic(key)
     if basic is NotImplemented:
         return _gathered(x, key)
     cell = x._cell
@@ -106,7 +106,7 @@ def _getitem(x: Array, key: Any) -> Array:
 
 def _small_getitem(x: Array, key: Any) -> Array:
     data, source = x._data, x._source
-    basic = key if type(key) is int or (type(key) is tuple and _are_basic(map(type, key))) else _basic(key)
+    basic = key if type(key) in _BASIC or (type(key) is tuple and _are_basic(map(type, key))) else _basic(key)
     if basic is not NotImplemented and type(data) is _ndarray and (source is None or x._owner.node.data is source):
         try:
             value = data[basic]
@@ -122,7 +122,7 @@ def _small_getitem(x: Array, key: Any) -> Array:
 
 
 def _setitem(x: Array, key: Any, value: ArrayLike) -> None:
-    basic = key if type(key) is int or (type(key) is tuple and _are_basic(map(type, key))) else _basic(key)
+    basic = key if type(key) in _BASIC or (type(key) is tuple and _are_basic(map(type, key))) else _basic(key)
     kind = type(value)
     if kind is SmallArray and (value._source is None or value._owner.node.data is value._source):
         new = value._data

@@ -24,8 +24,8 @@ class _Latest(threading.local):
 _latest = _Latest()
 
 
-def is_summary(size: int, of: Node) -> bool:
-    return 0 < SHRINKAGE * size <= of.size
+def is_summary(size: int, of: int) -> bool:
+    return 0 < SHRINKAGE * size <= of
 
 
 def remember(node: Node) -> None:

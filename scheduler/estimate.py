@@ -15,7 +15,8 @@ from lazyarr.scheduler.window import Shape, merged
 LOAD = 1
 STRIDED_LOAD = 4
 CHEAP = 4  # may be recomputed any number of times
-STORE = 16  # writing an element to memory and reading it back
+STORE = 16  # writing an element to a cache and reading it back
+RECOMPUTE = 80  # the same through memory, so the most to spend on computing it again instead
 GATHER = 40  # to compile, for it is written lane by lane
 DEAR = 1000
 
@@ -29,6 +30,7 @@ class Estimate(NamedTuple):
     A `flat` value is a function of its flat position alone, so any reshape of it fuses.
     `sources` is a small hash set of the arrays that it starts from, and `height` the longest chain to them.
     A `generated` value reads no stored array, and one that `reduces` has a reduction behind it.
+    `own_cost` leaves out what other maps of the same operands would pay for.
     """
 
     cost: int
@@ -37,6 +39,7 @@ class Estimate(NamedTuple):
     height: int
     generated: bool
     reduces: bool
+    own_cost: int
 
 
 def short_tail(shape: Shape) -> int:
@@ -57,15 +60,17 @@ def unrolled_axes(op: Reduce, shape: Shape, flat: bool) -> tuple[int, ...]:
 
 def estimate(instructions: dict[int, Instruction]) -> dict[int, Estimate]:
     views = Counter(each.args[0] for each in instructions.values() if isinstance(each.op, View))
+    maps = Counter(arg for each in instructions.values() if isinstance(each.op, Map) for arg in set(each.args))
     estimates: dict[int, Estimate] = {}
     use: dict[int, int] = {}  # what a consumer pays: a load, if the value will be stored
     for number, (op, _, _, args) in instructions.items():
         parents = [estimates[arg] for arg in args]
-        cost, flat = LOAD, True
+        cost, flat, shared = LOAD, True, 0
         if op is SCALAR:
             cost = 0
         elif isinstance(op, Map):
             cost = op.operation.cost(instructions[args[-1]].dtype) + sum(use[arg] for arg in set(args))
+            shared = sum(use[arg] - use[arg] // maps[arg] for arg in set(args))
             flat = all(parent.flat or not instructions[arg].shape for arg, parent in zip(args, parents, strict=True))
         elif isinstance(op, View):
             window = merged(op.window)
@@ -90,6 +95,6 @@ def estimate(instructions: dict[int, Instruction]) -> dict[int, Estimate]:
         height = 1 + max((parent.height for parent in parents), default=0)
         generated = op is not INPUT and all(parent.generated for parent in parents)
         reduces = isinstance(op, Reduce | Slide) or any(parent.reduces for parent in parents)
-        estimates[number] = Estimate(min(cost, DEAR), flat, sources, height, generated, reduces)
+        estimates[number] = Estimate(min(cost, DEAR), flat, sources, height, generated, reduces, cost - shared)
         use[number] = LOAD if (views[number] - 1) * cost > STORE else min(cost, DEAR)
     return estimates

@@ -189,7 +189,8 @@ class _Fuser:
         tail = prod(instruction.shape[len(instruction.shape) - costs.short_tail(instruction.shape) :])
         shares = sum(tail if any(abs(s) < tail for s in index.window.strides) else 1 for _, index in demands)
         times = -(-shares // tail)
-        return f"read {times} times, and costly to recompute" if (times - 1) * cost > costs.STORE else None
+        is_costly = (times - 1) * self.estimates[number].own_cost > costs.RECOMPUTE
+        return f"read {times} times, and costly to recompute" if is_costly else None
 
     def _is_read_once_in_order(self, number: int, demands: Demands) -> bool:
         kernel, _ = next(iter(demands))
@@ -454,7 +455,7 @@ class _Fuser:
                 inner = index.through(op.window)
                 assert inner is not None
                 if isinstance(op, Gather):
-                    kernel.cost += costs.GATHER
+                    kernel.cost += costs.LOAD if self._is_constant_along_rows(args[1]) else costs.GATHER
                     self.readers[args[0]][kernel] = "read through indices"
                     kernel.buffers.add(args[0])
                     member = Member((self._demand(args[1], kernel, index, stage),), reads=(Read(args[0], inner),))
@@ -464,6 +465,10 @@ class _Fuser:
             else:
                 member = Member(position=index)
             kernel.members[number, index] = member
+
+    def _is_constant_along_rows(self, number: int) -> bool:
+        op = self.instructions[number].op
+        return isinstance(op, View) and op.window.strides[-1:] == (0,)
 
     def _inline_reduction(self, number: int, op: Reduce, kernel: KernelGroup, index: Index, stage: int) -> Member:
         start, looped, unrolled = reduction = self._reduction(number, index)

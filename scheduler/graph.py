@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
+from itertools import chain
 from math import prod
+from operator import attrgetter
 from sys import getrefcount
 from typing import Any, ClassVar
 
@@ -166,6 +168,20 @@ def ancestry(roots: Iterable[Node], ends: Container[Node] = ()) -> list[Node]:
     return ordered
 
 
+def breadth_first(roots: Sequence[Node]) -> tuple[list[Node], tuple[int, ...]]:
+    """The nodes of an `ancestry` in less time; and numbers that say which are the roots, and how all are linked."""
+    nodes: list[Node] = []
+    links: list[int] = []
+    positions: dict[Node, int] = {}
+    position_of, size = positions.setdefault, 0
+    for node in chain(roots, chain.from_iterable(map(_parents_of, nodes))):
+        links.append(position := position_of(node, size))
+        if position == size:
+            nodes.append(node)
+            size += 1
+    return nodes, (len(roots), *map(len, map(_parents_of, nodes)), *links)
+
+
 def numbered(nodes: list[Node], roots: Iterable[Node]) -> tuple[list[tuple[int, ...]], set[int]]:
     """The positions, in an `ancestry`, of each node's parents and of the roots."""
     position = {node: i for i, node in enumerate(nodes)}.__getitem__
@@ -178,19 +194,20 @@ def sites_of(nodes: list[Node]) -> dict[int, Site]:
     return {place: site(node.origin, node.label) for place, node in named}
 
 
-def held(nodes: list[Node], parents: Iterable[Sequence[int]]) -> list[bool]:
+def held(nodes: list[Node], parents: Iterable[Sequence[int]], counts: list[int] | None = None) -> list[bool]:
     """For each of an `ancestry`, whether anything outside it still refers to that node.
 
     Reference counts answer this for every kind of holder at no cost to recording. A stray reference
-    can only make a node look held, which is the safe side.
+    can only make a node look held, which is the safe side. `counts` may have been read from another list of them.
     """
-    counts = list(map(getrefcount, nodes))
+    counts = counts or list(map(getrefcount, nodes))
     for positions in parents:
         for position in positions:
             counts[position] -= 1
     return [count > _ONLY_IN_LIST for count in counts]
 
 
+_parents_of = attrgetter("parents")
 _ONLY_IN_LIST = next(map(getrefcount, [object()]))
 _probe = {"": object()}
 _ONLY_IN_DICT = getrefcount(_probe[""])

@@ -144,6 +144,7 @@ class Kernel:
     In a kernel that works `across` rows, neighbouring points of the last outer loop are neighbours in
     memory; otherwise those of each pass's last loop are. An `ordered` one must keep its stores in order,
     and if it `accumulates`, they add to what is there. Accesses in `scratch` are private to a row.
+    As a hint, `interleaved` has an access, a loop and its stride, where that steps over an array's short last axis.
     """
 
     loops: int
@@ -156,6 +157,7 @@ class Kernel:
     ordered: bool
     accumulates: bool = False
     sliding: Sliding = PLAIN
+    interleaved: tuple[tuple[int, int, int], ...] = ()
 
     @property
     def divisible(self) -> bool:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import reduce
 from math import prod
 
-from lazyarr.scheduler.estimate import CHEAP, LOAD
+from lazyarr.scheduler.estimate import CHEAP, LOAD, SHORT_AXIS
 from lazyarr.scheduler.group import FIRST, Index, KernelGroup, Member, Read, Term
 from lazyarr.scheduler.kernel import (
     PLAIN,
@@ -150,7 +151,7 @@ class _Lowering:
             roots = [store.value for store in self.stores[key]]
             roots += [store.moved_by for store in self.stores[key] if store.moved_by is not None]
             roots += [arg for fold in self.folds[key] for arg in self._fold_args(fold)]
-            needed: set[int] = set()
+            needed, only_root = set[int](), roots[0] if len(roots) == 1 else None
             while roots:
                 value = roots.pop()
                 if value in needed:
@@ -161,7 +162,7 @@ class _Lowering:
                 if not is_repeated or value not in recalled:
                     roots += operands(self.values[value])
                 needed.add(value)
-            needs[key] = sorted(needed)
+            needs[key] = sorted(needed) if only_root is None else self._depth_first(only_root, needed)
             for value in needed:
                 computed_in.setdefault(value, key)
         return [
@@ -174,6 +175,18 @@ class _Lowering:
             )
             for key in keys
         ]
+
+    def _depth_first(self, root: int, needed: set[int]) -> list[int]:
+        """Each value just before its first use, so that few wait in registers."""
+        ordered: dict[int, None] = {}
+        stack = [root]
+        while stack:
+            waiting = [arg for arg in operands(self.values[stack[-1]]) if arg in needed and arg not in ordered]
+            if waiting:
+                stack += waiting[::-1]
+            else:
+                ordered[stack.pop()] = None
+        return list(ordered)
 
     def _fold_args(self, fold: int) -> tuple[int, ...]:
         value = self.values[fold]
@@ -234,6 +247,7 @@ class _Lowering:
             ordered=any(write.moved_by for write in self.group.writes),
             accumulates=self.group.accumulates,
             sliding=sliding,
+            interleaved=tuple(self._interleaved(places)),
         )
         return Launch(
             kernel,
@@ -244,6 +258,12 @@ class _Lowering:
             cost // TILED_SPEEDUP if sliding.tiled else cost,
             tuple(self.sources),
         )
+
+    def _interleaved(self, places: list[Place]) -> Iterator[tuple[int, int, int]]:
+        for access, place in enumerate(places):
+            shape = () if place.value is None or place.value < 0 else self.instructions[place.value].shape
+            if shape and 1 < shape[-1] <= SHORT_AXIS and shape[-1] in place.strides:
+                yield access, place.strides.index(shape[-1]), shape[-1]
 
 
 def _cost(value: Value) -> int:

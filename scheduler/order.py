@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 from lazyarr.scheduler.estimate import Estimate
 from lazyarr.scheduler.group import Group
 from lazyarr.scheduler.memory import live_bytes
@@ -11,8 +13,9 @@ from lazyarr.scheduler.program import Instruction
 
 def order(groups: list[Group], instructions: dict[int, Instruction], estimates: dict[int, Estimate]) -> list[Group]:
     """The better of two orders: depth first suits a wide expression, and earliest first a loop with side results."""
-    if len(groups) <= 1:
-        return groups
+    by_level = sorted(groups, key=lambda group: -group.level)
+    if all(not earlier.outputs.keys().isdisjoint(later.inputs) for earlier, later in pairwise(by_level)):
+        return by_level  # a chain has no other order
     import networkx
 
     producer = {value: step for step, group in enumerate(groups) for value in group.outputs}

@@ -1,11 +1,14 @@
-"""The kinds of node. Every node's value is C-ordered; only a `Window` says anything about layout."""
+"""The kinds of node. Every node's value is C-ordered; only a `Window` says anything about layout.
+
+The common kinds are tuples, which are hashed without any Python code. Their fields keep them from being equal.
+"""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 
@@ -27,8 +30,7 @@ class Source(Enum):
 INPUT, SCALAR, IOTA, EMPTY = Source.INPUT, Source.SCALAR, Source.IOTA, Source.EMPTY
 
 
-@dataclass(frozen=True, slots=True)
-class Map:
+class Map(NamedTuple):
     """A row of `OPERATIONS` or the user's own, element by element. Each parent has the node's shape, or is 0-d."""
 
     name: str
@@ -39,16 +41,14 @@ class Map:
         return self.users or OPERATIONS[self.name]
 
 
-@dataclass(frozen=True, slots=True)
-class View:
+class View(NamedTuple):
     """A window onto the parent. In a program, a `movable` one takes its offset from the run."""
 
     window: Window
     movable: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Reduce:
+class Reduce(NamedTuple):
     """A row of `REDUCTIONS` over some ascending axes, which are dropped. The parent is not empty."""
 
     name: str
@@ -78,15 +78,13 @@ class Choice:
     """Its two parents are equal. The first is quicker to compute, and the second takes less memory."""
 
 
-@dataclass(frozen=True, slots=True)
-class Gather:
+class Gather(NamedTuple):
     """A window onto the first parent, each element of it moved on by the second parent's."""
 
     window: Window
 
 
-@dataclass(frozen=True, slots=True)
-class Update:
+class Update(NamedTuple):
     """The first parent, with the second written to a window of it.
 
     A third parent moves each element's place, as in `Gather`; where places repeat, the last write stays.

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from functools import cached_property, partial
 from math import prod
 from sys import maxsize
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lazyarr.scheduler.operations import DType
-from lazyarr.scheduler.primitives import Library, Primitive
+from lazyarr.scheduler.primitives import EMPTY, INPUT, SCALAR, Library, Primitive, Reduce, Slide, Update, View
 from lazyarr.scheduler.window import Shape
 
 HOST = "host"  # the name of the memory that NumPy can read
@@ -32,19 +34,61 @@ class Instruction(NamedTuple):
         return prod(self.shape) * self.dtype.itemsize
 
 
-class Program(NamedTuple):
+@dataclass(frozen=True)
+class Program:
     """Instructions, operands first. `results` are stored; `spendable` inputs may be overwritten.
 
     Buffers, scalars and the offsets of movable views are slots, bound for each run by value number.
+    A repeated `eval` meets the same object, which so keeps whatever takes a pass over it.
     """
 
     instructions: tuple[Instruction, ...]
     results: tuple[int, ...]
     spendable: frozenset[int]
 
-    @property
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Program, (self.instructions, self.results, self.spendable)  # another process has other hashes
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.instructions, self.results, self.spendable))
+
+    @cached_property
     def runs_users_code(self) -> bool:
         return any(type(each.op) is Library and each.op.is_users for each in self.instructions)
+
+    @cached_property
+    def slots(self) -> tuple[list[int], list[int], list[int]]:
+        """The inputs, the scalars and the movable views."""
+        ops = list(enumerate(each.op for each in self.instructions))
+        inputs, scalars = ([value for value, op in ops if op is kind] for kind in (INPUT, SCALAR))
+        return inputs, scalars, [value for value, op in ops if isinstance(op, View) and op.movable]
+
+    @cached_property
+    def intermediates(self) -> list[int]:
+        results = set(self.results)
+        return [value for value, each in enumerate(self.instructions) if each.args and value not in results]
+
+    @cached_property
+    def largest_work(self) -> dict[bool, int]:
+        """Of one operation, by whether all is on the host."""
+        return {
+            on_host: max(map(partial(self._work, on_host), self.instructions), default=0) for on_host in (False, True)
+        }
+
+    def _work(self, on_host: bool, instruction: Instruction) -> int:
+        """How many elements a kernel would have to compute, or NumPy's result would have to move to a device."""
+        op, shape, _, args = instruction
+        if op is INPUT or op is EMPTY or (on_host and isinstance(op, Library)):
+            return 0
+        if isinstance(op, Slide):
+            return prod(shape) * prod(op.folded)
+        if isinstance(op, Reduce | Library):
+            return max(prod(shape), *(self.instructions[arg].size for arg in args))
+        return op.window.size if on_host and isinstance(op, Update) else prod(shape)
 
 
 class Capabilities(NamedTuple):

@@ -26,7 +26,7 @@ def choose(program: Program, frugal: bool) -> Program:
         elif isinstance(op, Choice):
             instructions[number] = Instruction(View(whole(shape)), shape, dtype, (args[frugal],))
         needed.update(instructions[number].args)
-    return program._replace(instructions=tuple(instructions))
+    return Program(tuple(instructions), program.results, program.spendable)
 
 
 def simplify(program: Program) -> Simplified:

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import NamedTuple
+from itertools import count
+from operator import attrgetter
+from sys import getrefcount
+from typing import Any, NamedTuple
 
-from lazyarr.scheduler.graph import Node, ancestry, held, numbered
+from lazyarr.scheduler.graph import Node, ancestry, breadth_first, held, numbered
 from lazyarr.scheduler.primitives import EMPTY, INPUT, IOTA, Choice, Library, Slide, Update, View
 from lazyarr.scheduler.program import Instruction, Program
 from lazyarr.scheduler.window import Window
@@ -16,13 +19,31 @@ EXPANSION_FACTOR = 4
 EXPANSION_DEPTH = 32
 
 DEAR_TO_COPY = 1 << 16  # bytes
+KNOWN_NODES = 1 << 15  # in all the graphs that are remembered
 
 
 class Trace(NamedTuple):
-    """A program, and the node behind each of its values."""
+    """A program, and the node behind each of its values. A graph that has come before has `notes` that last."""
 
     program: Program
     nodes: list[Node]
+    notes: dict[Any, Any] | None = None
+
+
+class _Known(NamedTuple):
+    """`order` has each value's place among the nodes, breadth first."""
+
+    program: Program
+    order: list[int]
+    pinned_states: list[int]
+    notes: dict[Any, Any]
+
+
+class _KnownGraphs(dict[tuple[object, ...], _Known]):
+    size = 0
+
+
+_known, _structure = _KnownGraphs(), attrgetter("op", "shape", "dtype", "computed")
 
 
 def trace(roots: Sequence[Node], summaries: Callable[[], list[Node]] = list) -> Trace:
@@ -31,7 +52,7 @@ def trace(roots: Sequence[Node], summaries: Callable[[], list[Node]] = list) -> 
     `summaries` gives small pending values. One that would keep an earlier state of a large array
     alive, and so make a write copy that array, is stored too.
     """
-    traced, pinned_states = _trace(ancestry(roots), roots, set())
+    traced, pinned_states = _recognised(roots)
     if not pinned_states:
         return traced
     readers = descendants(summaries(), [traced.nodes[state] for state in pinned_states])
@@ -39,7 +60,33 @@ def trace(roots: Sequence[Node], summaries: Callable[[], list[Node]] = list) -> 
         return traced
     nodes, optional = ancestry([*roots, *readers]), set(map(id, readers))
     del traced, readers  # or they would count as holders
-    return _trace(nodes, roots, optional)[0]
+    args, results = numbered(nodes, roots)
+    program, _, _ = _trace(nodes, args, results, held(nodes, args), optional)
+    return Trace(program, nodes)
+
+
+def _recognised(roots: Sequence[Node]) -> tuple[Trace, list[int]]:
+    """A graph that comes again has its program already. Its key is cheap to make, with the nodes breadth first."""
+    found, links = breadth_first(roots)
+    counts = tuple(map(getrefcount, found))  # read once: another thread may change them, and the two must agree
+    key = links, counts, *map(_structure, found)
+    known = _known.get(key)
+    if known:
+        nodes = list(map(found.__getitem__, known.order))
+        if all(map(Node.owns_buffers, map(nodes.__getitem__, known.program.spendable))):
+            return Trace(known.program, nodes, known.notes), known.pinned_states
+    nodes = ancestry(roots)
+    args, results = numbered(nodes, roots)
+    order = list(map(dict(zip(found, count())).__getitem__, nodes))
+    is_held = held(nodes, args, [counts[place] for place in order])
+    program, pinned_states, is_structural = _trace(nodes, args, results, is_held, set())
+    if is_structural and len(nodes) <= KNOWN_NODES:
+        _known.size += len(nodes)
+        if _known.size > KNOWN_NODES:
+            _known.clear()
+            _known.size = len(nodes)
+        _known[key] = _Known(program, order, pinned_states, {})
+    return Trace(program, nodes), pinned_states
 
 
 def descendants(candidates: list[Node], sources: Collection[Node]) -> list[Node]:
@@ -74,13 +121,14 @@ def worth_storing(candidates: Iterable[Node]) -> list[Node]:
     return chosen[::-1]
 
 
-def _trace(nodes: list[Node], roots: Sequence[Node], optional: set[int]) -> tuple[Trace, list[int]]:
-    """Also gives the large values that are written to, yet can still be reached afterwards."""
-    args, results = numbered(nodes, roots)
-    is_held = held(nodes, args)
+def _trace(
+    nodes: list[Node], args: list[tuple[int, ...]], results: set[int], is_held: list[bool], optional: set[int]
+) -> tuple[Program, list[int], bool]:
+    """Also gives the large values that are written to, yet can still be reached afterwards; and whether the graph
+    alone decided, with no input kept for sharing its buffer."""
     results |= _reused(nodes, is_held)
     reachable = is_held.copy()  # from outside, once the results are stored
-    spendable, overwritten = set(), []
+    spendable, overwritten, is_structural = set(), [], True
     for i in range(len(nodes) - 1, -1, -1):
         node = nodes[i]
         if type(node.op) is Update:
@@ -90,6 +138,8 @@ def _trace(nodes: list[Node], roots: Sequence[Node], optional: set[int]) -> tupl
         if not reachable[i]:
             if node.op is INPUT and node.owns_buffers():
                 spendable.add(i)
+            elif node.op is INPUT:
+                is_structural = False
         elif id(node) in optional or (type(node.op) is Library and node.op.is_dear):
             results.add(i)
         elif i not in results:
@@ -103,8 +153,8 @@ def _trace(nodes: list[Node], roots: Sequence[Node], optional: set[int]) -> tupl
         instructions.append(Instruction(op, node.shape, node.dtype, operands))
     program = Program(tuple(instructions), tuple(sorted(results)), frozenset(spendable))
     if spendable and program.runs_users_code:  # which may evaluate any part of this graph itself
-        program = program._replace(spendable=frozenset())
-    return Trace(program, nodes), [i for i in overwritten if reachable[i] and nodes[i].nbytes >= DEAR_TO_COPY]
+        program = Program(program.instructions, program.results, frozenset())
+    return program, [i for i in overwritten if reachable[i] and nodes[i].nbytes >= DEAR_TO_COPY], is_structural
 
 
 def _reused(nodes: list[Node], is_held: list[bool]) -> set[int]:

@@ -18,8 +18,8 @@ from typing import Any, NamedTuple
 import numpy
 
 from lazyarr.devices.base import DATA_ERRORS, DataError, Frame
-from lazyarr.scheduler.kernel import Apply, Fold, Kernel, Launch, Pass
-from lazyarr.scheduler.operations import NDArray
+from lazyarr.scheduler.kernel import Apply, Argument, Fold, Kernel, Launch, Pass
+from lazyarr.scheduler.operations import DType, NDArray
 
 FAILURE_BYTES = 256
 WORD_BYTES = 8
@@ -69,32 +69,37 @@ def pack(words: Sequence[int]) -> bytes:
     return struct.pack(f"{len(words)}q", *words)
 
 
-def words_of(launch: Launch, frame: Frame, chunks: Chunks, partials: int, address: Callable[[Any], int]) -> bytes:
-    """`address` says where a buffer starts."""
-    words = [partials, *chunks, *launch.sizes]
-    for value, itemsize, offset, _, moved_by in launch.places:
-        if moved_by is not None:
-            offset += frame.offsets[moved_by]
-        words.append(offset * itemsize + (0 if value is None else address(frame.buffers[value])))
-    scalars = (frame.scalars[value].tobytes().ljust(WORD_BYTES, b"\0") for value in launch.scalars)
-    return b"".join([pack(words), *scalars])
+def packer(
+    launch: Launch, chunks: Chunks, further: Sequence[int], has_addresses: bool
+) -> Callable[[Frame, int], bytes]:
+    """A function from a frame and the place of the partial folds to the words, and some further ones.
 
+    Unless its buffers `has_addresses`, a place counts from the start of its own.
+    """
+    first, last = pack([*chunks, *launch.sizes]), pack(further)
+    starts = [(place.value if has_addresses else None, place.offset * place.itemsize) for place in launch.places]
+    moves = [(n, place.moved_by, place.itemsize) for n, place in enumerate(launch.places) if place.moved_by is not None]
+    dtypes = {value.scalar: value.dtype for value in launch.kernel.values if isinstance(value, Argument)}
+    formats = [_format(dtypes[number]) for number in range(len(dtypes))]
+    complexes = [number for number, dtype in dtypes.items() if dtype.kind == "c"]
+    packed, scalars = struct.Struct(f"q{len(first)}s{len(starts)}q{''.join(formats)}{len(last)}s").pack, launch.scalars
 
-def words_ahead(launch: Launch, chunks: Chunks, further: Sequence[int]) -> Callable[[Frame], bytes]:
-    """`words_of` and some further words, at a third of its cost: for host buffers, no partials and no movable view."""
-    first, last = pack([0, *chunks, *launch.sizes]), pack(further)
-    places = [(place.value, place.offset * place.itemsize) for place in launch.places]
-    scalars = launch.scalars
-    packed = struct.Struct(f"{len(first)}s{len(places)}q").pack
-
-    def words(frame: Frame) -> bytes:
+    def words(frame: Frame, partials: int) -> bytes:
         buffers = frame.buffers
-        found = packed(first, *[at if value is None else at + buffers[value].address for value, at in places])
-        for value in scalars:
-            found += (b"" + frame.scalars[value].data).ljust(WORD_BYTES, b"\0")
-        return found + last
+        places = [at if value is None else at + buffers[value].address for value, at in starts]
+        for number, view, itemsize in moves:
+            places[number] += frame.offsets[view] * itemsize
+        numbers: list[Any] = list(map(frame.scalars.__getitem__, scalars))
+        for number in complexes:
+            numbers[number] = numbers[number].tobytes()
+        return packed(partials, first, *places, *numbers, last)
 
     return words
+
+
+def _format(dtype: DType) -> str:
+    """NumPy's letters for real types are those of `struct`."""
+    return f"{dtype.itemsize}s" if dtype.kind == "c" else dtype.char + "x" * (WORD_BYTES - dtype.itemsize)
 
 
 def failure(launch: Launch, number: int, reported: NDArray) -> Exception:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from lazyarr.devices.codegen.complexes import Complex
-from lazyarr.devices.codegen.values import Pointer, Value, Variable, on_stack
+from lazyarr.devices.codegen.values import Function, Pointer, Value, Variable, on_stack
 
 
 class Lanes(NamedTuple):
@@ -25,6 +26,17 @@ class Lanes(NamedTuple):
 Spacing = Callable[[Value | int], Value]  # from a lane's number to its element's distance from the pointer
 
 
+@dataclass(frozen=True)
+class Interleaved:
+    """A spacing that is short and known, as that of one colour of an image."""
+
+    function: Function
+    stride: int
+
+    def __call__(self, lane: Value | int) -> Value:
+        return self.function.index(lane) * self.stride
+
+
 def load(pointer: Pointer, lanes: Lanes, spacing: Spacing | None) -> Value:
     """Without a spacing, the elements are neighbours."""
     function = pointer.function
@@ -36,6 +48,8 @@ def load(pointer: Pointer, lanes: Lanes, spacing: Spacing | None) -> Value:
     if spacing is None and _is_one_instruction(pointer, lanes):
         return pointer.load(lanes.width, lanes.mask)
     raw = pointer.of(pointer.stored_as)
+    if isinstance(spacing, Interleaved) and lanes.left is None and lanes.width >= spacing.stride:
+        return _picked(raw, lanes.width, spacing.stride).to(pointer.dtype)
     if spacing and lanes.left is None:
         return function.vector([(raw + spacing(lane)).load() for lane in range(lanes.width)]).to(pointer.dtype)
     staged = on_stack(function.constant(0, raw.dtype, lanes.width))
@@ -91,6 +105,16 @@ def store_complex(pointer: Pointer, z: Complex, lanes: Lanes, spacing: Spacing |
         mixed = [value.lane(lane) for lane in range(width) for value in (z.re, z.im)]
         pointer.store(function.vector(mixed[:width]))
         (pointer + width).store(function.vector(mixed[width:]))
+
+
+def _picked(pointer: Pointer, width: int, stride: int) -> Value:
+    """From whole vectors, of which the last ends at the last lane's element."""
+    picked = pointer.function.constant(0, pointer.dtype, width)
+    for start in (*range(0, (stride - 1) * width, width), (stride - 1) * (width - 1)):
+        places = [lane * stride - start for lane in range(width)]
+        picks = [width + place if 0 <= place < width else lane for lane, place in enumerate(places)]
+        picked = pointer.function.shuffle(picked, (pointer + start).load(width), picks)
+    return picked
 
 
 def _doubled(pointer: Pointer, spacing: Spacing | None) -> Spacing:

@@ -13,7 +13,19 @@ from lazyarr.devices.codegen.access import Lanes, Spacing
 from lazyarr.devices.codegen.complexes import Complex, Number, joined, parts
 from lazyarr.devices.codegen.folds import Accumulator, State, accumulator
 from lazyarr.devices.codegen.halves import F16
-from lazyarr.devices.codegen.values import F32, I64, U8, Function, Pointer, Value, Variable, integer, on_stack, where
+from lazyarr.devices.codegen.values import (
+    F32,
+    F64,
+    I64,
+    U8,
+    Function,
+    Pointer,
+    Value,
+    Variable,
+    integer,
+    on_stack,
+    where,
+)
 from lazyarr.scheduler.kernel import (
     Apply,
     Argument,
@@ -97,6 +109,7 @@ class Body:
             [next(words) if stride is Stride.OTHER else function.index(int(stride)) for stride in strides]
             for strides in kernel.accesses
         ]
+        self.interleaved = {(number, loop): stride for number, loop, stride in kernel.interleaved}
         dtypes = {value.access: value.dtype for value in kernel.values if isinstance(value, Load)}
         dtypes |= {store.access: kernel.values[store.value].dtype for each in kernel.passes for store in each.stores}
         self.complex_accesses = {number for number, dtype in dtypes.items() if dtype.kind == "c"}
@@ -109,6 +122,13 @@ class Body:
                 cursors.append(function.buffer(number, word, dtypes[number]) if number in dtypes else word)
         scalars = {value.scalar: value.dtype for value in kernel.values if isinstance(value, Argument)}
         self.scalars = [_scalar(words, scalars[number]) for number in range(len(scalars))]
+        divisions = (value for value in kernel.values if isinstance(value, Apply) and value.name == "divide")
+        divisors = {value.args[1]: kernel.values[value.args[1]] for value in divisions if value.dtype in (F32, F64)}
+        self.inverses = {
+            number: emit.exact_inverse(parts(self.scalars[value.scalar])[0])
+            for number, value in divisors.items()
+            if isinstance(value, Argument)
+        }
         self.outside = Scope({}, cursors)
 
     def enter(self, scope: Scope, loop: int, index: Value, lanes: Lanes | None = None) -> Scope:
@@ -242,6 +262,8 @@ class Body:
             if value.name == "cast":
                 return halves.rounded(args[0] if args[0].is_float else args[0].to(F32))
             return halves.rounded((halves.EMITTERS.get(value.name) or self.emitters[value.name])(*args))
+        if value.name == "divide" and value.args[1] in self.inverses and args[0].lanes > 1:
+            return emit.divided(args[0], args[1], *self.inverses[value.args[1]])
         if not value.operation.may_fail(value.dtype):
             return self.emitters[value.name](*args)
         failed = emit.FAILURES[value.name](*args)
@@ -271,6 +293,8 @@ class Body:
         kind, stride = self.kernel.accesses[number][scope.lanes.loop], self.strides[number][scope.lanes.loop]
         if moved is not None:
             return pointer, lambda lane: stride * lane + moved.lane(lane).to(I64), False
+        if known := self.interleaved.get((number, scope.lanes.loop)):
+            return pointer, access.Interleaved(self.function, known), False
         return pointer, None if kind is Stride.ONE else lambda lane: stride * lane, kind is Stride.ZERO
 
     def clearance(self, scope: Scope, load: Load, lane: Value | int | None = None) -> Value:

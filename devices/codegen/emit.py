@@ -118,6 +118,23 @@ def _integer_divmod(a: Value, b: Value) -> tuple[Value, Value]:
     return where(crossed, quotient - 1, quotient), where(crossed, rest + b, rest)
 
 
+def exact_inverse(divisor: Value) -> tuple[Value, Value]:
+    """One over the divisor, and whether multiplying by that gives the bits of dividing, as for a power of two."""
+    inverse, unsigned = divisor.like(1) / divisor, integer("u", divisor.dtype)
+    mantissas = (divisor.bits_as(unsigned) | inverse.bits_as(unsigned)) & (
+        1 << int(numpy.finfo(divisor.dtype).nmant)
+    ) - 1
+    return inverse, mantissas.eq(0)
+
+
+def divided(x: Value, divisor: Value, inverse: Value, is_exact: Value) -> Value:
+    """The kernel branches, so that it serves every divisor."""
+    quotient = Variable(x * inverse)
+    with x.function.when(~is_exact):
+        quotient.set(x / divisor)
+    return quotient.get()
+
+
 def _float_divmod(a: Value, b: Value) -> tuple[Value, Value]:
     rest = libm("fmod", a, b)
     crossed = rest.ne(0) & ((rest < 0) ^ (b < 0))
@@ -209,7 +226,9 @@ EMITTERS: dict[str, Emitter] = {
     "power": by_kind(partial(libm, "pow"), integer_power),
     "float_power": partial(libm, "pow"),
     "square": lambda x: x * x,
+    "zeroth_power": lambda x: x.like(1),
     "cube": lambda x: x * x * x,
+    "fourth_power": lambda x: (square := x * x) * square,
     "sqrt": partial(intrinsic, "sqrt"),
     "reciprocal": by_kind(lambda x: x.like(1) / x, _integer_reciprocal),
     "negative": operator.neg,

@@ -15,7 +15,7 @@ State = tuple[Value, ...]  # the parts of a number, and for `argmax` and `argmin
 
 
 class Accumulator:
-    """Folds with the reduction's operation. Terms come in blocks; `end_block` follows each."""
+    """Folds with the reduction's operation. Terms come in blocks; `end_block` goes between them."""
 
     def __init__(self, function: Function, name: str, dtype: DType, lanes: int) -> None:
         self.name, self.lanes = name, lanes
@@ -73,8 +73,9 @@ class FloatSum(Accumulator):
             block.set(0.0)
 
     def each_lane(self) -> State:
-        sums = ((total.get(), error.get()) for _, total, error in self.sums)
-        return tuple(total + where(error.eq(error), error, 0.0) for total, error in sums)  # infinity's error is NaN
+        sums = ([variable.get() for variable in each] for each in self.sums)
+        # The error of an infinity is NaN.
+        return tuple(total + (where(error.eq(error), error, 0.0) + block) for block, total, error in sums)
 
 
 class FloatExtreme(Accumulator):

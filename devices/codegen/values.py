@@ -276,6 +276,10 @@ class Function(ABC):
     def lane_numbers(self, lanes: int, dtype: DType = I64) -> Value:
         return self.vector([self.constant(lane, dtype) for lane in range(lanes)])
 
+    def shuffle(self, a: Value, b: Value, picks: Sequence[int]) -> Value:
+        """The lanes of `b` are counted after those of `a`."""
+        return self.vector([(a, b)[pick // a.lanes].lane(pick % a.lanes) for pick in picks])
+
     @abstractmethod
     def vector(self, elements: Sequence[Value]) -> Value: ...
 

@@ -7,7 +7,9 @@ once, and branches at each access instead, which halves its time to compile.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from math import prod
 
 from lazyarr.devices.codegen.abi import Chunks, Phase
@@ -16,11 +18,14 @@ from lazyarr.devices.codegen.body import BLOCK, Body, Results, Scope
 from lazyarr.devices.codegen.emit import Emitter
 from lazyarr.devices.codegen.folds import State
 from lazyarr.devices.codegen.halves import held_as
-from lazyarr.devices.codegen.values import I32, I64, Function, Value, Variable, intrinsic, where
-from lazyarr.scheduler.kernel import Apply, Kernel, Launch, Load, Pass
+from lazyarr.devices.codegen.values import I32, I64, Function, Value, Variable, intrinsic, on_stack, where
+from lazyarr.scheduler.kernel import Apply, Argument, Kernel, Launch, Load, Pass, operands
+from lazyarr.scheduler.memory import live_bytes
 from lazyarr.scheduler.operations import part_dtype
 
 REGISTERS_PER_VALUE = 2  # independent chains of work, to hide the latency of each
+CROWD = 20  # values alive at once; more have chains enough, and would not fit in two registers each
+ROWS_TOGETHER = 16
 HEAVY_COST = 50
 HEAVY_COST_PER_ACCESS = 8
 
@@ -34,8 +39,20 @@ TASK_MULTIPLE = 64
 
 def write(kernel: Kernel, function: Function, emitters: Mapping[str, Emitter], register_bytes: int) -> None:
     widest = max(held_as(part_dtype(value.dtype)).itemsize for value in kernel.values)
-    width = min(REGISTERS_PER_VALUE * (1 + kernel.sliding.wide) * register_bytes // widest, function.max_lanes)
-    Vectors(kernel, function, emitters, width).write()
+    is_crowded = max(_most_alive(kernel, each) for each in kernel.passes) > CROWD
+    registers = 1 if is_crowded else REGISTERS_PER_VALUE * (1 + kernel.sliding.wide)
+    Vectors(kernel, function, emitters, min(registers * register_bytes // widest, function.max_lanes)).write()
+
+
+def _most_alive(kernel: Kernel, each: Pass) -> int:
+    """Of the values that are not scalars."""
+    last_use = {arg: place for place, number in enumerate(each.values) for arg in operands(kernel.values[number])}
+    lives = [
+        (1, place, max(place, last_use.get(number, 0)))
+        for place, number in enumerate(each.values)
+        if not isinstance(kernel.values[number], Argument)
+    ]
+    return max(live_bytes(lives, len(each.values)), default=0)
 
 
 def chunks(launch: Launch, partials_bytes: int) -> Chunks:
@@ -99,8 +116,13 @@ class Vectors(Body):
             def row(inner: Scope, index: Value) -> None:
                 self._row(inner, chunk, origin + index)
 
+            def rows(inner: Scope, index: Value) -> None:
+                self._divided_row(inner, chunk, origin + index, partial(self._passes, scope, inner, index))
+
             if not kernel.outer:
                 row(scope.inner(), low)
+            elif kernel.divisible and not kernel.across:
+                self._masked_loop(scope, kernel.outer - 1, low, high, min(self.width, ROWS_TOGETHER), rows)
             else:
                 self.loop(scope, kernel.outer - 1, low, high, kernel.across, row)
             carry = function.index(1)
@@ -121,10 +143,7 @@ class Vectors(Body):
                 body(self.enter(scope, loop, index), index)
             return
         if self.is_heavy:
-            with function.loop(low, high, width) as index:
-                left = intrinsic("smin", high - index, width)
-                mask = function.lane_numbers(width, I32) < left.to(I32)
-                body(self.enter(scope, loop, index, Lanes(loop, width, left, mask, may_be_full=True)), index)
+            self._masked_loop(scope, loop, low, high, width, body)
             return
         left = (high - low) & width - 1
         whole = high - left
@@ -134,26 +153,36 @@ class Vectors(Body):
             mask = function.lane_numbers(width, I32) < left.to(I32)
             body(self.enter(scope, loop, whole, Lanes(loop, width, left, mask)), whole)
 
+    def _masked_loop(
+        self, scope: Scope, loop: int, low: Value, high: Value, width: int, body: Callable[[Scope, Value], None]
+    ) -> None:
+        with self.function.loop(low, high, width) as index:
+            left = intrinsic("smin", high - index, width)
+            mask = self.function.lane_numbers(width, I32) < left.to(I32)
+            body(self.enter(scope, loop, index, Lanes(loop, width, left, mask, may_be_full=True)), index)
+
     def _row(self, scope: Scope, chunk: Value, task: Value) -> None:
         *passes, last = self.kernel.passes
         if self.kernel.divisible:
-            self._divided_row(scope, chunk, task)
+            self.hoist(scope, passes)
+            self._divided_row(scope, chunk, task, partial(self._pass, scope))
             return
         for each in passes:
             self.hoist(scope, [each])
             self.finish(scope, each, self._pass(scope, each, self.function.index(0), self.extents[each.loops[0]]))
         self.step(scope, last)
 
-    def _divided_row(self, scope: Scope, chunk: Value, task: Value) -> None:
+    def _divided_row(
+        self, scope: Scope, chunk: Value, task: Value, run: Callable[[Pass, Value, Value], list[State]]
+    ) -> None:
         function, phase, (only, last) = self.function, self.function.phase, self.kernel.passes
-        self.hoist(scope, [only])
         results = Results(each.each_lane() for each in self.accumulators(only, scope.width))
         points = self.volume(range(self.kernel.outer))
         partials = self.partial_folds(results.get(), points)
         with function.when(phase.ne(Phase.COMBINE)):
             low = chunk * self.chunk_extent
             high = intrinsic("smin", low + self.chunk_extent, self.extents[only.loops[0]])
-            results.set(self._pass(scope, only, low, high))
+            results.set(run(only, low, high))
         with function.when(phase.eq(Phase.COMBINE), rarely=True):
             results.set(self.combined(scope, only, partials, points, task))
         with function.when(phase.eq(Phase.PART)):
@@ -161,6 +190,18 @@ class Vectors(Body):
         with function.when(phase.ne(Phase.PART)):
             self.finish(scope, only, results.get())
             self.step(scope, last)
+
+    def _passes(self, outside: Scope, rows: Scope, first: Value, each: Pass, low: Value, high: Value) -> list[State]:
+        """The pass of each of some rows in turn. Their states come as lanes, so what follows is vector code too."""
+        assert rows.lanes and rows.lanes.left is not None
+        staged = [list(map(on_stack, running.each_lane())) for running in self.accumulators(each, rows.width)]
+        with self.function.loop(0, rows.lanes.left) as lane:
+            scope = self.enter(outside, rows.lanes.loop, first + lane)
+            self.hoist(scope, [each])
+            for homes, state in zip(staged, self._pass(scope, each, low, high), strict=True):
+                for home, part in zip(homes, state, strict=True):
+                    (home + lane).store(part)
+        return [tuple(home.load(rows.width) for home in homes) for homes in staged]
 
     def _pass(self, scope: Scope, each: Pass, low: Value, high: Value) -> list[State]:
         """Run a pass, its first loop over the given range, and give the state of each of its folds."""
@@ -180,8 +221,9 @@ class Vectors(Body):
                 step = BLOCK * self.width if along else BLOCK
                 with function.loop(low, high, step) as block:
                     innermost(outside, block, intrinsic("smin", block + step, high))
-                    for running in accumulators:
-                        running.end_block()
+                    with function.when(block + step < high) if len(each.loops) == 1 else nullcontext():
+                        for running in accumulators:
+                            running.end_block()
             else:
                 innermost(outside, low, high)
 

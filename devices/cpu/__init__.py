@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from importlib import import_module
 from sys import maxsize
+from types import ModuleType
 
 import numpy
 
@@ -30,9 +32,8 @@ class CPUDevice(NumPyDevice):
         return partial(lines.shared, LIBRARY[name]) if name in lines.LINEWISE else LIBRARY[name]
 
     def prepare(self, launch: Launch, frame: Frame) -> Callable[[], None]:
-        from lazyarr.devices.cpu.launcher import prepare  # which imports LLVM
-
-        return prepare(launch, frame)
+        run: Callable[[], None] = _launcher().prepare(launch, frame)
+        return run
 
     def source(self, launch: Launch) -> tuple[str, str] | None:
         """OpenCL gives a processor the same loops, in a language that is easier to read than LLVM's."""
@@ -43,6 +44,10 @@ class CPUDevice(NumPyDevice):
         return "OpenCL C, for a CPU device", launcher.source(launch, hardware.A_PROCESSOR).text
 
     def runner(self, launch: Launch) -> Callable[[Frame], None]:
-        from lazyarr.devices.cpu.launcher import runner
+        run: Callable[[Frame], None] = _launcher().runner(launch)
+        return run
 
-        return runner(launch)
+
+@cache
+def _launcher() -> ModuleType:
+    return import_module("lazyarr.devices.cpu.launcher")  # which imports LLVM

@@ -50,7 +50,8 @@ class LLVMFunction(Function):
     max_lanes = 32
     divides_as_floats = True  # there is no vector instruction for integers
 
-    def __init__(self) -> None:
+    def __init__(self, register_bytes: int) -> None:
+        self._register_bytes = register_bytes
         self._lines: list[str] = []
         self._slots: list[str] = []
         self._declarations: dict[str, str] = {}
@@ -59,7 +60,8 @@ class LLVMFunction(Function):
 
     def text(self) -> str:
         body = [*self._slots, *self._lines, "ret i64 0"]
-        return "\n".join([f"define {_SIGNATURE} nounwind {{", *body, "}", *self._declarations.values()])
+        width = f'"prefer-vector-width"="{8 * self._register_bytes}"'  # or LLVM uses half of Intel's widest
+        return "\n".join([f"define {_SIGNATURE} nounwind {width} {{", *body, "}", *self._declarations.values()])
 
     def _fresh(self, prefix: str) -> str:
         self._count += 1
@@ -178,17 +180,14 @@ class LLVMFunction(Function):
     def lane(self, x: Value, number: Value | int) -> Value:
         return self._compute(f"extractelement {_typed(x)}, i64 {number}", x.dtype)
 
+    def shuffle(self, a: Value, b: Value, picks: Sequence[int]) -> Value:
+        mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {pick}' for pick in picks)}>"
+        return self._compute(f"shufflevector {_typed(a)}, {_typed(b)}, {mask}", a.dtype, len(picks))
+
     def halves(self, x: Value) -> tuple[Value, Value]:
-        half = x.lanes // 2
-
-        def starting_at(first: int) -> Value:
-            if half == 1:
-                return self.lane(x, first)
-            mask = ", ".join(f"i32 {first + lane}" for lane in range(half))
-            shuffle = f"shufflevector {_typed(x)}, {_type(x.dtype, x.lanes)} poison, <{half} x i32> <{mask}>"
-            return self._compute(shuffle, x.dtype, half)
-
-        return starting_at(0), starting_at(half)
+        if x.lanes == 2:
+            return self.lane(x, 0), self.lane(x, 1)
+        return self.shuffle(x, x, range(x.lanes // 2)), self.shuffle(x, x, range(x.lanes // 2, x.lanes))
 
     def any(self, x: Value) -> Value:
         return self._call(f"llvm.vector.reduce.or.{_suffix(BOOL, x.lanes)}", [x], BOOL)
@@ -196,8 +195,8 @@ class LLVMFunction(Function):
     # Memory.
 
     def can_mask(self, dtype: DType) -> bool:
-        """Most processors have no masked moves of narrow elements, and LLVM would write a branch per lane."""
-        return dtype.itemsize >= 4
+        """Only AVX-512 has masked moves of narrow elements; without, LLVM would write a branch per lane."""
+        return dtype.itemsize >= 4 or self._register_bytes == 64
 
     def advance(self, pointer: Pointer, elements: Value) -> str:
         return self._register(f"getelementptr {_type(pointer.stored_as)}, ptr {pointer.name}, {_typed(elements)}")

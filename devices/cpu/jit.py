@@ -69,8 +69,9 @@ def routines(ir: str) -> Code:
 
 def source(kernel: Kernel) -> str:
     _, features = _processor()
-    function = LLVMFunction()
-    processors.write(kernel, function, EMITTERS, 32 if "+avx2" in features else 16)
+    register_bytes = 64 if "+avx512bw" in features else 32 if "+avx2" in features else 16
+    function = LLVMFunction(register_bytes)
+    processors.write(kernel, function, EMITTERS, register_bytes)
     return function.text()
 
 

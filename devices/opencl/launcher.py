@@ -35,8 +35,7 @@ def prepare(queue: Queue, launch: Launch, frame: Frame) -> Callable[[], None]:
     kernel, limits = launch.kernel, queue.limits
     built = queue.built((kernel.digest, *_slots(launch).values()), lambda: source(launch, limits))
     schedule = _shape(kernel, limits).schedule(launch, frame, built, limits)
-    words = abi.words_of(launch, frame, schedule.chunks, abi.FAILURE_BYTES, lambda _: 0)
-    words += abi.pack(schedule.further_words)
+    words = abi.packer(launch, schedule.chunks, schedule.further_words, has_addresses=False)(frame, abi.FAILURE_BYTES)
     nbytes = schedule.chunks.partial_bytes(launch) + schedule.workspace_bytes
     workspace = queue.allocate(abi.FAILURE_BYTES + nbytes) if nbytes or kernel.may_fail else None
     buffers = [workspace, *(frame.buffers[value] for value in _values(launch))]
