@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -103,6 +104,7 @@ class _Planner:
         self.buffers: list[_Buffer] = []
         self.home = {value: _Buffer(0, 0, 0, value) for value in spendable}  # inputs add nothing to the peak
         self.spare: list[_Buffer] = []
+        self.loads: dict[KernelGroup, dict[int, list[Index | None]] | None] = {}  # of the latest kernel
 
     def run(self) -> list[Memory]:
         for step, group in enumerate(self.groups):
@@ -171,22 +173,29 @@ class _Planner:
 
     def _may_overwrite(self, kernel: KernelGroup, new: int, old: int, region: Window) -> bool:
         """Whether the kernel cannot fail, and reads each element of the region only where it then writes it."""
+        loads = self._loads(kernel)
+        if loads is None or None in loads[old]:
+            return False
         writes = [write for write in kernel.writes if write.target == new]
         if any(write.stage for write in writes):
             return False
-        written: set[Index] = {write.at for write in writes if write.moved_by is None}
-        span = region.span
-        for (value, index), member in kernel.members.items():
-            op, _, dtype, _ = self.instructions[value]
-            if value == old and index not in written:
-                read = index.window.span
-                if read.start < span.stop and span.start < read.stop:
-                    return False
-            if any(each.value == old for each in member.reads):
-                return False
-            if member.operands and isinstance(op, Map) and op.operation.may_fail(dtype):
-                return False
-        return True
+        written, span = {write.at for write in writes if write.moved_by is None}, region.span
+        reads = (index.window.span for index in loads[old] if index is not None and index not in written)
+        return not any(read.start < span.stop and span.start < read.stop for read in reads)
+
+    def _loads(self, kernel: KernelGroup) -> dict[int, list[Index | None]] | None:
+        """Where it reads each value, with None for anywhere; or None if it may fail."""
+        if kernel not in self.loads:
+            loads: dict[int, list[Index | None]] = defaultdict(list)
+            may_fail = False
+            for (value, index), member in kernel.members.items():
+                op, _, dtype, _ = self.instructions[value]
+                loads[value].append(index)
+                for each in member.reads:
+                    loads[each.value].append(None)
+                may_fail |= bool(member.operands) and isinstance(op, Map) and op.operation.may_fail(dtype)
+            self.loads = {kernel: None if may_fail else loads}
+        return self.loads[kernel]
 
     def _overwrite(self, step: int, value: int, old: int, dying: list[int]) -> None:
         dying.remove(old)
