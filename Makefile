@@ -25,12 +25,17 @@ bench: .venv/installed-bench $(POCL)
 	$(BIN)/python benchmarks/convolutions.py
 	$(BIN)/python benchmarks/pipelines.py
 	$(BIN)/python benchmarks/pictures.py
+	$(BIN)/python benchmarks/planning.py
+	$(BIN)/python benchmarks/bandwidth.py
+	$(BIN)/python benchmarks/run.py --programs
+	$(BIN)/python benchmarks/run.py --scales 0.01 --engines numpy lazyarr
+	$(BIN)/python benchmarks/run.py --scales 1 10 --engines lazyarr
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
 # Tests and times the device "opencl". The times come even if a test fails. With CI set, a missing device fails.
 gpu: .venv/installed-dev
 	CI=1 $(PYTEST) -k "(opencl or test_transfers) and not gpu-shape and not vectors and not oclgrind"; tested=$$?; \
-	$(BIN)/python benchmarks/run.py --device opencl $(ARGS) && $(BIN)/python benchmarks/bandwidth.py && exit $$tested
+	$(BIN)/python benchmarks/run.py --device opencl $(ARGS) && $(BIN)/python benchmarks/bandwidth.py --device opencl && exit $$tested
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,20 +1,23 @@
-"""Each memory-bound kernel of the workloads on an OpenCL device, as a share of that device's copy bandwidth.
+"""Each memory-bound kernel of the workloads, as a share of the device's copy bandwidth.
 
-Times are the device's own, and the best of several. A kernel's bytes are those of the elements that it reads and
-writes, each counted once. The yardstick moves as many bytes, by the driver's copy or by a kernel, whichever is faster.
+Times are the best of several, and on OpenCL the device's own. A kernel's bytes are those of the elements that it reads
+and writes, each counted once. The yardstick moves as many bytes, right after the kernel: on the CPU by NumPy's copy in
+a thread for each core, and on OpenCL by the driver's; or by a kernel, if that is faster.
 """
 
 import argparse
 import statistics
+import timeit
 from collections import Counter
-from functools import cache, partial
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from math import prod
 
 import numpy as np
 from workloads import WORKLOADS
 
 import lazyarr as la
-from lazyarr.devices import registry
+from lazyarr.devices import registry, settings
 
 REPEATS = 7
 MIN_BYTES = 8 << 20  # below this, the time is that of launching
@@ -29,56 +32,68 @@ def bytes_moved(launch, frame):
     return sum(min(nbytes, frame.instructions[value].nbytes) for value, nbytes in touched.items() if value is not None)
 
 
+def seconds(device, run):
+    return device.queue.seconds(run) if hasattr(device, "queue") else timeit.timeit(run, number=1)
+
+
 def memory_bound_kernels(device, evaluate):
     """The best time of each, by its structure and bytes."""
     best, prepare = {}, device.prepare
-    limit = ADDITIONS_PER_BYTE["processor" if device.limits.is_processor else "gpu"]
+    limit = ADDITIONS_PER_BYTE["gpu" if hasattr(device, "limits") and not device.limits.is_processor else "processor"]
 
     def timed(launch, frame):
         run, nbytes = prepare(launch, frame), bytes_moved(launch, frame)
         if nbytes < MIN_BYTES or launch.cost > limit * nbytes:
             return run
         key = launch.kernel.digest, nbytes
-        return lambda: best.update({key: min(device.queue.seconds(run), best.get(key, np.inf))})
+        return lambda: best.update({key: min(seconds(device, run), best.get(key, np.inf))})
 
     device.prepare = timed
     try:
-        for _ in range(REPEATS):
-            evaluate()
+        with la.profile():  # so that each launch is prepared anew
+            for _ in range(REPEATS):
+                evaluate()
     finally:
         del device.prepare
     return best
 
 
-@cache
+def threaded_copy(threads, source, target):
+    parts = (np.array_split(each, settings.thread_count()) for each in (target, source))
+    list(threads.map(np.copyto, *parts))
+
+
 def copy_seconds(device, nbytes):
     x = la.zeros(nbytes // 8, "float32").eval()
-    source, target = device.allocate(x.nbytes), device.allocate(x.nbytes)
-    copies = partial(device.queue.copy, source, 0, target, 0, x.nbytes), lambda: (-x).eval()
-    return min(device.queue.seconds(copy) for copy in copies for _ in range(REPEATS))
+    with ThreadPoolExecutor(settings.thread_count()) as threads:
+        if hasattr(device, "queue"):
+            copy = partial(device.queue.copy, device.allocate(x.nbytes), 0, device.allocate(x.nbytes), 0, x.nbytes)
+        else:
+            copy = partial(threaded_copy, threads, x.numpy(), np.ones(x.shape, x.dtype))
+        return min(seconds(device, each) for each in (copy, lambda: (-x).eval()) for _ in range(REPEATS))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("-d", "--device", default="opencl")
+    parser.add_argument("-d", "--device", default="cpu")
     parser.add_argument("-w", "--workloads", nargs="+", default=list(WORKLOADS), choices=list(WORKLOADS))
     args = parser.parse_args()
     shares = []
     with la.use_device(args.device):
         device = registry.get(args.device)
-        print(f"{device.hardware.name.strip()} ({device.hardware.platform.version})")
+        print(device.description)
         print(f"{'workload':16}{'MiB':>6}{'GB/s':>9}{'copy GB/s':>11}{'share':>7}")
         for name in args.workloads:
             function, make_inputs = WORKLOADS[name]
             call = partial(function, la, *map(la.asarray, make_inputs(np.random.default_rng(0))))
-            for (_, nbytes), seconds in memory_bound_kernels(device, lambda call=call: la.eval(call())).items():
+            for (_, nbytes), best in memory_bound_kernels(device, lambda call=call: la.eval(call())).items():
                 copy = copy_seconds(device, nbytes)
-                shares.append(copy / seconds)
-                rates = f"{nbytes / seconds / 1e9:9.1f}{nbytes / copy / 1e9:11.1f}"
+                shares.append(copy / best)
+                rates = f"{nbytes / best / 1e9:9.1f}{nbytes / copy / 1e9:11.1f}"
                 print(f"{name:16}{nbytes / 2**20:6.0f}{rates}{shares[-1]:7.0%}", flush=True)
     if shares:
-        reaching = sum(share >= 0.7 for share in shares)
-        print(f"Geometric mean {statistics.geometric_mean(shares):.0%}; {reaching} of {len(shares)} kernels reach 70%")
+        reaching = ", ".join(f"{sum(share >= bar for share in shares)} reach {bar:.0%}" for bar in (0.7, 0.8))
+        print(f"Geometric mean {statistics.geometric_mean(shares):.0%}; of {len(shares)} kernels, {reaching}")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,10 @@ import timeit
 import numpy as np
 
 import lazyarr as la
+from lazyarr.devices.base import Frame
+from lazyarr.devices.buffers import allocate
+from lazyarr.devices.codegen import abi
+from lazyarr.devices.cpu import jit
 
 COLLECTING = "import gc; gc.enable()"  # as it is for users
 RECORDED = ["x + y", "x * 2.5", "xp.exp(x)", "x + row", "x[1:]", "x.sum(1)"]
@@ -68,6 +72,33 @@ def compile_milliseconds(functions):
     return statistics.median(times) * 1e3
 
 
+def repeated_eval_microseconds():
+    """Of recording, of `eval`, and of the kernel called by itself, in turns."""
+    x, y = (la.asarray(np.ones(36_000, "float32")) for _ in range(2))
+
+    def record():
+        return ((x * y + x) * y - x) * (x + 1.0) * (y * y + 2.0) - y
+
+    plan = la.plan(record())
+    (step,) = plan.steps
+    buffers = {value: allocate(x.nbytes) for value in (*step.inputs, *step.outputs)}
+    for buffer in buffers.values():
+        buffer.block.view("float32")[:] = 1
+    frame = Frame(plan.program.instructions, buffers, dict.fromkeys(step.work.scalars, np.float32(1)), {})
+    words, entry = abi.packer(step.work, abi.Chunks(), (), has_addresses=True)(frame, 0), jit.entry(step.work.kernel)
+    rounds, now = [], time.perf_counter
+    for _ in range(5000):
+        began = now()
+        result = record()
+        recorded = now()
+        result.eval()
+        evaluated = now()
+        entry.call(words, None, 0, x.size, 0)
+        rounds.append((recorded - began, evaluated - recorded, now() - evaluated))
+        del result
+    return [statistics.median(column) * 1e6 for column in zip(*rounds, strict=True)]
+
+
 def main():
     numpy_import, lazyarr_import = import_seconds()
     print(f"import lazyarr: {lazyarr_import:.3f} s on top of NumPy's {numpy_import:.3f} s")
@@ -91,10 +122,9 @@ def main():
             "five of them exp, log, sin, tanh and asin": [la.exp, la.log, la.sin, la.tanh, la.asin],
         }.items():
             print(f"compiling 20 operations, {title}: {compile_milliseconds(functions):.0f} ms")
-        expression = "((x * x + x) * x - x) * (x + 1.0) / (x * x + 2.0)"
-        mine = microseconds(f"({expression}).eval()", {"x": la.asarray(np.ones(40_000))}, 200)
-        theirs = microseconds(expression, {"x": np.ones(40_000)}, 200)
-        print(f"recording and evaluating 9 operations on 40,000 elements: {mine:.0f} us (NumPy: {theirs:.0f} us)")
+        recording, evaluating, kernel = repeated_eval_microseconds()
+        print(f"a repeated eval of ten operations: {evaluating - kernel:.0f} us above its kernel's {kernel:.0f} us")
+        print(f"recording them between those evals: {recording:.0f} us")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@
     python run.py -e numpy jax lazyarr -w softmax  a part
     python run.py -d opencl                        on a device, beside NumPy and one kernel per operation
     python run.py -s 0.01 -e numpy lazyarr         at a hundredth of the elements
+    python run.py -s 1 10 -e lazyarr               the time for an element at two sizes
     python run.py --programs                       six whole programs instead, beside NumPy
 
 Each (engine, workload) pair gets a new process and empty compile caches; a
@@ -13,7 +14,7 @@ trivial program starts the engine's compiler before anything is counted.
 resident memory above the loaded inputs. JAX and PyTorch run compiled functions;
 lazyarr runs the plain function, so recording and planning count in its time.
 `unfused` is lazyarr on the same device with a kernel for each operation; its views
-stay free. Inputs start on the device, and results end there.
+stay free. `unpooled` is lazyarr with fresh memory for every call. Inputs start on the device, and results end there.
 A result that differs from NumPy's is an error, not a time.
 """
 
@@ -35,7 +36,7 @@ from whole_programs import PROGRAMS
 from workloads import NUMEXPR, WITH_PRODUCTS, WORKLOADS
 
 PEERS = ("numpy", "numexpr", "jax", "torch", "torch-cuda")
-ENGINES = (*PEERS, "unfused", "lazyarr")
+ENGINES = (*PEERS, "unfused", "unpooled", "lazyarr")
 TIMEOUT_S = 90
 
 
@@ -73,6 +74,8 @@ def prepare(engine, function, inputs):
     lazyarr.eval(*arrays)
 
     def call():
+        if engine == "unpooled":
+            lazyarr.devices.empty_pool()
         results = as_tuple(function(lazyarr, *arrays))
         lazyarr.eval(*results)
         return results
@@ -116,7 +119,7 @@ def measure(engine, name, scale):
     first = seconds(call)
     Path("/proc/self/clear_refs").write_text("5")  # restart the peak
     times = [seconds(call) for _ in range(3)]
-    while sum(times) < 1.0 and len(times) < 50:
+    while sum(times) < 1.0 and len(times) < 500:
         times.append(seconds(call))
     mib = resident_mib("VmHWM") - loaded
     for got, want in zip(as_tuple(call()), as_tuple(function(np, *inputs)), strict=True):
@@ -132,7 +135,7 @@ def measure_apart(engine, name, device, scale):
     with tempfile.TemporaryDirectory() as cache:
         caches = "LAZYARR_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "POCL_CACHE_DIR", "CUDA_CACHE_PATH"
         env = os.environ | dict.fromkeys(caches, cache) | {"LAZYARR_DEVICE": device}
-        command = [sys.executable, __file__, "--one", engine, name, "--scale", str(scale)]
+        command = [sys.executable, __file__, "--one", engine, name, "--scales", str(scale)]
         run = partial(subprocess.run, command, env=env, capture_output=True, text=True, timeout=TIMEOUT_S)
         try:
             done = run()
@@ -157,7 +160,7 @@ def summarise(table):
     if any("error" in row.get("lazyarr", {"error": ""}) for row in table.values()):
         return
     without_products = {name: row for name, row in table.items() if name not in WITH_PRODUCTS}
-    comparisons = [*((peer, [peer], table) for peer in PEERS), ("the best peer", PEERS, table)]
+    comparisons = [*((peer, [peer], table) for peer in (*PEERS, "unpooled")), ("the best peer", PEERS, table)]
     comparisons += [(f"{peer}, without matrix products", [peer], without_products) for peer in ("numpy", "unfused")]
     for label, peers, rows in comparisons:
         ratios = {
@@ -172,12 +175,31 @@ def summarise(table):
     firsts = [row["jax"]["first"] / row["lazyarr"]["first"] for row in table.values() if "first" in row.get("jax", {})]
     if firsts:
         print(f"lazyarr's first call over JAX's: {statistics.geometric_mean(firsts):.2f}x")
+    above = {
+        name: row["lazyarr"]["mib"] - row["numpy"]["mib"]
+        for name, row in table.items()
+        if "mib" in row.get("numpy", {})
+    }
+    if above:
+        print(f"lazyarr's memory over NumPy's: at most {max(above.values()):+.0f} MiB ({max(above, key=above.get)})")
+
+
+def compare_sizes(tables):
+    (first, before), *others = tables.items()
+    for scale, table in others:
+        ratios = {
+            name: row["lazyarr"]["warm"] / scale / (before[name]["lazyarr"]["warm"] / first)
+            for name, row in table.items()
+            if all("warm" in each.get("lazyarr", {}) for each in (row, before[name]))
+        }
+        listed = ", ".join(f"{name} {ratio:.2f}" for name, ratio in ratios.items())
+        print(f"lazyarr's time for an element at scale {scale:g} over that at {first:g}: {listed}")
 
 
 def usual_engines(device):
     installed = [engine for engine in ENGINES if importlib.util.find_spec(engine)]
     if device == "cpu":
-        return installed
+        return [*installed[:-1], "unpooled", "lazyarr"]
     has_cuda = "torch" in installed and importlib.import_module("torch").cuda.is_available()
     return ["numpy", *["torch-cuda"] * has_cuda, "unfused", "lazyarr"]
 
@@ -188,24 +210,29 @@ def main():
     parser.add_argument("-e", "--engines", nargs="+", choices=ENGINES)
     parser.add_argument("-w", "--workloads", nargs="+", default=list(WORKLOADS), choices=[*WORKLOADS, *PROGRAMS])
     parser.add_argument("--programs", action="store_true", help="the six whole programs")
-    parser.add_argument("-s", "--scale", type=float, default=1, help="times the workloads' usual elements")
+    parser.add_argument(
+        "-s", "--scales", nargs="+", type=float, default=[1], help="times the workloads' usual elements"
+    )
     parser.add_argument("--json", type=Path, help="also write the figures here")
     parser.add_argument("--one", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.one:
-        print(json.dumps(measure(*args.one, args.scale)))
+        print(json.dumps(measure(*args.one, *args.scales)))
         return
     if args.programs:
         args.workloads, args.engines = list(PROGRAMS), args.engines or ["numpy", "lazyarr"]
-    table, chosen = {}, args.engines or usual_engines(args.device)
+    tables, chosen = {scale: {} for scale in args.scales}, args.engines or usual_engines(args.device)
     for name in args.workloads:
         engines = [engine for engine in chosen if engine != "numexpr" or name in NUMEXPR]
-        table[name] = {engine: measure_apart(engine, name, args.device, args.scale) for engine in engines}
-        print(f"{name:15}", " | ".join(describe(*item) for item in table[name].items()), flush=True)
-    summarise(table)
+        for scale, table in tables.items():
+            table[name] = {engine: measure_apart(engine, name, args.device, scale) for engine in engines}
+            print(f"{name:15}", " | ".join(describe(*item) for item in table[name].items()), flush=True)
+    for table in tables.values():
+        summarise(table)
+    compare_sizes(tables)
     if args.json:
-        args.json.write_text(json.dumps(table, indent=1))
-    sys.exit(any("error" in row.get("lazyarr", {}) for row in table.values()))
+        args.json.write_text(json.dumps(tables, indent=1))
+    sys.exit(any("error" in row.get("lazyarr", {}) for table in tables.values() for row in table.values()))
 
 
 if __name__ == "__main__":

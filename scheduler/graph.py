@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
-from itertools import chain
+from itertools import chain, count
 from math import prod
-from operator import attrgetter
+from operator import attrgetter, gt
 from sys import getrefcount
 from typing import Any, ClassVar
 
@@ -168,18 +168,23 @@ def ancestry(roots: Iterable[Node], ends: Container[Node] = ()) -> list[Node]:
     return ordered
 
 
-def breadth_first(roots: Sequence[Node]) -> tuple[list[Node], tuple[int, ...]]:
-    """The nodes of an `ancestry` in less time; and numbers that say which are the roots, and how all are linked."""
-    nodes: list[Node] = []
-    links: list[int] = []
-    positions: dict[Node, int] = {}
-    position_of, size = positions.setdefault, 0
-    for node in chain(roots, chain.from_iterable(map(_parents_of, nodes))):
-        links.append(position := position_of(node, size))
-        if position == size:
-            nodes.append(node)
-            size += 1
-    return nodes, (len(roots), *map(len, map(_parents_of, nodes)), *links)
+def breadth_first(roots: Sequence[Node]) -> tuple[list[Node], tuple[int, ...], tuple[bool, ...]]:
+    """The nodes of an `ancestry` in less time; numbers that say how they are linked; and which of them are `held`."""
+    positions = dict(zip(dict.fromkeys(roots), count()))
+    nodes, links = list(positions), [len(positions)]
+    expected = [0] * len(nodes)  # references; the roots are held
+    for parent in chain.from_iterable(map(_parents_of, nodes)):
+        position = positions.get(parent)
+        if position is None:
+            positions[parent] = position = len(nodes)
+            nodes.append(parent)
+            expected.append(_ONLY_IN_LIST + 2)  # and in `positions`, and as a parent
+        else:
+            expected[position] += 1
+        links.append(position)
+    parent = None  # or it would count as a holder
+    links += map(len, map(_parents_of, nodes))
+    return nodes, tuple(links), tuple(map(gt, map(getrefcount, nodes), expected))
 
 
 def numbered(nodes: list[Node], roots: Iterable[Node]) -> tuple[list[tuple[int, ...]], set[int]]:
@@ -194,13 +199,13 @@ def sites_of(nodes: list[Node]) -> dict[int, Site]:
     return {place: site(node.origin, node.label) for place, node in named}
 
 
-def held(nodes: list[Node], parents: Iterable[Sequence[int]], counts: list[int] | None = None) -> list[bool]:
+def held(nodes: list[Node], parents: Iterable[Sequence[int]]) -> list[bool]:
     """For each of an `ancestry`, whether anything outside it still refers to that node.
 
     Reference counts answer this for every kind of holder at no cost to recording. A stray reference
-    can only make a node look held, which is the safe side. `counts` may have been read from another list of them.
+    can only make a node look held, which is the safe side.
     """
-    counts = counts or list(map(getrefcount, nodes))
+    counts = list(map(getrefcount, nodes))
     for positions in parents:
         for position in positions:
             counts[position] -= 1

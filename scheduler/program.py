@@ -87,7 +87,7 @@ class Program:
         if isinstance(op, Slide):
             return prod(shape) * prod(op.folded)
         if isinstance(op, Reduce | Library):
-            return max(prod(shape), *(self.instructions[arg].size for arg in args))
+            return max([prod(shape), *(self.instructions[arg].size for arg in args)])
         return op.window.size if on_host and isinstance(op, Update) else prod(shape)
 
 

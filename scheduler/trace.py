@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import count
 from operator import attrgetter
-from sys import getrefcount
 from typing import Any, NamedTuple
 
 from lazyarr.scheduler.graph import Node, ancestry, breadth_first, held, numbered
@@ -67,9 +66,8 @@ def trace(roots: Sequence[Node], summaries: Callable[[], list[Node]] = list) -> 
 
 def _recognised(roots: Sequence[Node]) -> tuple[Trace, list[int]]:
     """A graph that comes again has its program already. Its key is cheap to make, with the nodes breadth first."""
-    found, links = breadth_first(roots)
-    counts = tuple(map(getrefcount, found))  # read once: another thread may change them, and the two must agree
-    key = links, counts, *map(_structure, found)
+    found, links, are_held = breadth_first(roots)  # asked once: another thread may change the answer
+    key = links, are_held, *map(_structure, found)
     known = _known.get(key)
     if known:
         nodes = list(map(found.__getitem__, known.order))
@@ -78,7 +76,7 @@ def _recognised(roots: Sequence[Node]) -> tuple[Trace, list[int]]:
     nodes = ancestry(roots)
     args, results = numbered(nodes, roots)
     order = list(map(dict(zip(found, count())).__getitem__, nodes))
-    is_held = held(nodes, args, [counts[place] for place in order])
+    is_held = [are_held[place] for place in order]
     program, pinned_states, is_structural = _trace(nodes, args, results, is_held, set())
     if is_structural and len(nodes) <= KNOWN_NODES:
         _known.size += len(nodes)

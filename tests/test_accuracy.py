@@ -96,6 +96,7 @@ def test_power_is_within_its_bound(dtype):
             exact = np.power(base.astype(WIDER[dtype]), exponent.astype(WIDER[dtype]))
             assert worst_error(compiled(la.power, base, exponent), exact) <= 2
         assert worst_error(compiled(lambda x: la.asarray(x) ** 3, x), x.astype(WIDER[dtype]) ** 3) <= 2
+        assert worst_error(compiled(lambda x: la.asarray(x) ** 4, x), x.astype(WIDER[dtype]) ** 4) <= 3
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

@@ -59,7 +59,7 @@ REAL_UNARY = "fabs floor ceil trunc rint cbrt degrees radians"
 BINARY = "add subtract multiply divide power float_power maximum minimum"
 REAL_BINARY = "fmax fmin hypot arctan2 logaddexp logaddexp2 remainder fmod floor_divide copysign heaviside"
 ELEMENTWISE = [f"xp.{name}(x)" for name in UNARY.split()] + [f"xp.{name}(x, y)" for name in BINARY.split()]
-ELEMENTWISE += ["xp.arccosh(x + 1)", "x**3 + 2**y + x**0", "xp.where(x.real > 0.5, x, y[0])", "x * y[1, 1]"]
+ELEMENTWISE += ["xp.arccosh(x + 1)", "x**3 + 2**y + x**0 + y**4", "xp.where(x.real > 0.5, x, y[0])", "x * y[1, 1]"]
 REAL_ELEMENTWISE = [f"xp.{name}(x)" for name in REAL_UNARY.split()] + [f"xp.{n}(x, y)" for n in REAL_BINARY.split()]
 REAL_ELEMENTWISE += ["xp.ldexp(x, 3) + xp.frexp(y)[0] + xp.modf(x * 5)[0]", "xp.clip(x, 0.3, y)"]
 

@@ -7,7 +7,7 @@ from functools import reduce
 
 import numpy as np
 import pytest
-from support import assert_same, check, counting, kinds, normal, sample
+from support import assert_same, check, counting, kinds, normal, output_of, sample
 from workloads import WORKLOADS
 
 import lazyarr as la
@@ -104,6 +104,26 @@ def test_products_read_transposes_in_place():
     plan = la.plan(y := a.T @ b.mT)
     assert [step.kind for step in plan.steps] == ["library"]
     assert plan.peak_bytes == y.nbytes
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "float32", "complex128"])
+def test_a_product_with_a_vector_fuses_with_its_neighbours(dtype, any_kernels):
+    a, v, w = sample((3, 37, 21), dtype), sample(21, dtype), sample(37, dtype)
+    x = la.asarray(a).eval()
+    for work in [lambda a: abs((a * a) @ v), lambda a: w @ (a + a), lambda a: a.mT @ w, lambda a: a[0, 0] @ v]:
+        assert "library" not in kinds(work(x))
+        assert_same(work(x), work(a), rtol=1e-12 * (dtype == "complex128"))
+    assert kinds(la.abs((x * x) @ v)).count("kernel") == 1
+
+
+def test_a_short_chain_of_stencils_is_recomputed():
+    function, _ = WORKLOADS["harris"]
+    assert kinds(function(la, la.asarray(normal((40, 50, 3))))) == ["kernel", "kernel"]
+
+
+def test_a_chain_of_steps_is_ordered_without_networkx(python):
+    script = "import sys; x = la.ones((9, 9)); print(len(la.plan(abs(x @ x) @ x).steps), 'networkx' in sys.modules)"
+    assert output_of(python(script)) == ["3", "False"]
 
 
 def test_a_dying_input_becomes_the_output():

@@ -9,6 +9,7 @@ from programs import Program, shrink_limits
 from support import counting
 
 import lazyarr as la
+from lazyarr.devices.cpu import jit
 
 
 @pytest.mark.parametrize("small_limits", [False, True])
@@ -36,6 +37,15 @@ def test_random_programs_agree_with_numpy(device, examples, small_limits, monkey
     with la.use_device(device), counting() as counts:
         run()
     assert counts.host_steps > examples if device == "numpy" else counts.kernels_launched > examples
+
+
+@pytest.mark.parametrize("register_bytes", [16, 32, 64])
+def test_kernels_for_registers_of_any_width_agree_with_numpy(register_bytes, monkeypatch):
+    monkeypatch.setattr(jit, "register_bytes", lambda: register_bytes)
+    monkeypatch.setattr(jit, "_loaded", type(jit._loaded)())
+    for seed in range(15):
+        Program(Random(seed)).run(30)
+    assert len(jit._loaded) > 15
 
 
 def test_random_programs_with_hot_arrays_agree_with_numpy(default_mode):

@@ -238,3 +238,30 @@ def test_numpy_operands_and_ufuncs_stay_lazy():
     total = np.ones(5)
     total += x
     np.testing.assert_array_equal(total, sample(5) + 1)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_dividing_by_a_number_gives_numpys_bits_with_one_kernel(dtype, any_kernels):
+    info = np.finfo(dtype)
+    corners = [0.0, -0.0, np.inf, -np.inf, np.nan, info.max, info.smallest_normal, 3 * info.smallest_subnormal]
+    data = np.array([*corners, *np.random.default_rng(0).standard_normal(90)], dtype)
+    x = la.asarray(data)
+    (x / 7).eval()
+    for divisor in [*corners, 2, -8, 0.25, 3, 0.1, 2.0 ** (info.maxexp - 1), info.smallest_subnormal]:
+        with np.errstate(all="ignore"), counting() as counts:
+            assert_same(x / divisor, data / divisor, context=str(divisor))
+        assert (counts.kernels_launched, counts.kernels_compiled) == (1, 0)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "float32", "float64", "complex64"])
+@pytest.mark.parametrize("channels", [2, 3, 4])
+def test_the_channels_of_an_image_are_read_apart(channels, dtype, any_kernels):
+    data = sample((3, 64, channels), dtype)
+    x = la.asarray(data)
+    for rows in [slice(None), slice(1, 46)]:
+        assert_same(x[:, rows, 0] * x[:, rows, -1], data[:, rows, 0] * data[:, rows, -1])
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "float16", "float32", "complex128"])
+def test_small_whole_powers(dtype, any_kernels):
+    check(lambda xp, x: (x**0, x**3, x**4), sample(40, dtype), rtol=1e-3 * (dtype in ("float16", "complex128")))

@@ -68,11 +68,14 @@ def routines(ir: str) -> Code:
 
 
 def source(kernel: Kernel) -> str:
-    _, features = _processor()
-    register_bytes = 64 if "+avx512bw" in features else 32 if "+avx2" in features else 16
-    function = LLVMFunction(register_bytes)
-    processors.write(kernel, function, EMITTERS, register_bytes)
+    function = LLVMFunction(register_bytes())
+    processors.write(kernel, function, EMITTERS, register_bytes())
     return function.text()
+
+
+def register_bytes() -> int:
+    _, features = _processor()
+    return 64 if "+avx512bw" in features else 32 if "+avx2" in features else 16
 
 
 def _linked(kernel: Kernel) -> list[UsersOperation]:

@@ -35,10 +35,10 @@ class _Schedule(NamedTuple):
 
 
 def prepare(launch: Launch, frame: Frame) -> Callable[[], None]:
-    entry = jit.entry(launch.kernel)
+    entry, allowed = jit.entry(launch.kernel), settings.thread_count()
     if at_once := _at_once(launch):
         return partial(at_once, entry, frame)
-    wanted = 1 if launch.kernel.ordered else min(settings.thread_count(), 1 + launch.cost // THREAD_COST)
+    wanted = 1 if launch.kernel.ordered else min(allowed, 1 + launch.cost // THREAD_COST)
     threads, pitch, nbytes, words_of, phases = _schedule(launch, wanted)
     memory = allocate(nbytes)
     words, run_job = words_of(frame, memory.address + threads * pitch), crew.ready(threads)
