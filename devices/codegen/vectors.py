@@ -30,9 +30,9 @@ HEAVY_COST = 50
 HEAVY_COST_PER_ACCESS = 8
 
 CHUNK_ELEMENTS = 1 << 15
-CHUNK_ROWS = 32  # in a kernel that works across rows: few enough for the processor to prefetch each
+CHUNK_ROWS = 16  # in a kernel that works across rows: few enough for the processor to prefetch each
 PARTIALS_BYTES = 16 << 20
-MAX_STRETCH = 4
+MAX_STRETCH = 8
 
 TASK_MULTIPLE = 64
 
