@@ -37,7 +37,7 @@ from lazyarr.scheduler.origin import Origin, caller
 from lazyarr.scheduler.primitives import Gather, Update
 from lazyarr.scheduler.window import Shape, Window
 
-_SLICE = type("_Slice", (), {})()  # stands before a slice's parts
+_SLICE = type("_Slice", (), {})()  # stands before a slice's parts; no index has its type
 _NARROW = numpy.dtype("int32")
 _PLAIN_PARTS = frozenset(map(type, (0, None, ..., _SLICE)))
 

@@ -72,7 +72,6 @@ def _equality(ufunc: Ufunc, with_none: bool) -> Operator:
 
 
 def matmul(a: ArrayLike, b: ArrayLike) -> Array:
-    """Plans and errors name a call by its frame."""
     is_foreign = has_own_operators(a) or has_own_operators(b)
     return foreign_operation(operator.matmul, (a, b)) if is_foreign else la.matmul(a, b)
 
@@ -81,7 +80,7 @@ def _rmatmul(b: ArrayLike, a: ArrayLike) -> Array:
     return matmul(a, b)
 
 
-_rmatmul.__code__ = _rmatmul.__code__.replace(co_name="matmul")
+_rmatmul.__code__ = _rmatmul.__code__.replace(co_name="matmul")  # plans and errors name a call by its frame
 
 
 def _give(name: str, general: Operator, reflected: bool = False) -> None:

@@ -21,7 +21,7 @@ class Rerun:
     def suits(plan: Plan) -> bool:
         """Whether no setting could change the plan, and nothing is lost if it fails half way."""
         program = plan.program
-        return program.largest_work[True] > TINY and not program.spendable and not program.runs_users_code
+        return program.largest_work_on_host > TINY and not program.spendable and not program.runs_users_code
 
     def __init__(self, plan: Plan, device: Device) -> None:
         self._program, self.run = plan.program, repeated(plan, device)

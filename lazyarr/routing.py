@@ -121,7 +121,8 @@ class Route:
 
     def _largest_work(self) -> float:
         """Of one operation, or infinity if NumPy is not to do the work or could not do all of it."""
-        largest = self._program.largest_work[len(self._devices) == 1 and HOST in self._devices]
+        is_on_host = len(self._devices) == 1 and HOST in self._devices
+        largest = self._program.largest_work_on_host if is_on_host else self._program.largest_work
         if largest > SMALL or settings.always_compile():
             return inf
         return largest if all(HOST in memories for memories in self._held_in.values()) else inf

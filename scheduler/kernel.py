@@ -14,10 +14,10 @@ from __future__ import annotations
 import hashlib
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
+from lazyarr.scheduler.cached import cached_property
 from lazyarr.scheduler.operations import OPERATIONS, DType, Operation, UsersOperation
 
 

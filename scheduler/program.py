@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from math import prod
 from sys import maxsize
 from typing import Any, NamedTuple
 
+from lazyarr.scheduler.cached import cached_property
 from lazyarr.scheduler.operations import DType
 from lazyarr.scheduler.primitives import EMPTY, INPUT, SCALAR, Library, Primitive, Reduce, Slide, Update, View
 from lazyarr.scheduler.window import Shape
@@ -73,11 +74,13 @@ class Program:
         return [value for value, each in enumerate(self.instructions) if each.args and value not in results]
 
     @cached_property
-    def largest_work(self) -> dict[bool, int]:
-        """Of one operation, by whether all is on the host."""
-        return {
-            on_host: max(map(partial(self._work, on_host), self.instructions), default=0) for on_host in (False, True)
-        }
+    def largest_work(self) -> int:
+        """Of one operation."""
+        return max(map(partial(self._work, False), self.instructions), default=0)
+
+    @cached_property
+    def largest_work_on_host(self) -> int:
+        return max(map(partial(self._work, True), self.instructions), default=0)
 
     def _work(self, on_host: bool, instruction: Instruction) -> int:
         """How many elements a kernel would have to compute, or NumPy's result would have to move to a device."""

@@ -360,6 +360,21 @@ def test_with_no_platform_the_error_says_what_to_install_and_the_cpu_works(pytho
     assert output_of(python(script)) == ["True", "True", "12"]
 
 
+def test_a_pocl_that_cannot_compile_for_the_processor_is_passed_over(monkeypatch):  # pocl#1049
+    class Outdated:
+        version = "OpenCL 3.0 PoCL HSTR: pthread-x86_64-unknown-linux-gnu-generic"
+
+        def __getattr__(self, name):
+            return getattr(working, name)
+
+    working, offered = first_hardware(), [Outdated()]
+    monkeypatch.setattr(cl, "get_platforms", lambda: [SimpleNamespace(get_devices=lambda: offered)])
+    with pytest.raises(RuntimeError, match=r"older than the processor.*conda-forge"):
+        opencl.all_hardware()
+    offered.append(working)
+    assert opencl.all_hardware() == [working]
+
+
 def test_a_missing_linker_is_an_error_and_not_the_end_of_the_process(monkeypatch):
     if "PoCL 3.0" not in first_hardware().platform.version:
         pytest.skip("other drivers bring their own")

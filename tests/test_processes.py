@@ -245,3 +245,29 @@ def test_arrays_past_two_to_the_31_elements():
     assert int(x.sum()) == 2**30 + 2 * 100 + 10
     assert int(x.argmax()) == size - 2
     assert (x[:: 2**30] + 1).tolist() == [1, 2, 3]
+
+
+def test_a_child_evaluates_though_a_thread_was_naming_a_kernel_at_the_fork(python):
+    script = """
+        import hashlib, os, signal, threading, types
+        from lazyarr.scheduler import kernel
+
+        inside, forked = threading.Event(), threading.Event()
+
+        def slow(text):
+            kernel.hashlib = hashlib
+            inside.set()
+            forked.wait()
+            return hashlib.sha256(text)
+
+        kernel.hashlib = types.SimpleNamespace(sha256=slow)
+        threading.Thread(target=(la.arange(9) * 2).eval).start()
+        inside.wait()
+        if not os.fork():
+            signal.alarm(60)
+            print(int(la.arange(4).sum()), flush=True)
+            os._exit(0)
+        forked.set()
+        os.wait()
+    """
+    assert output_of(python(script)) == ["6"]

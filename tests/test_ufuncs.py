@@ -265,3 +265,8 @@ def test_the_channels_of_an_image_are_read_apart(channels, dtype, any_kernels):
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "float16", "float32", "complex128"])
 def test_small_whole_powers(dtype, any_kernels):
     check(lambda xp, x: (x**0, x**3, x**4), sample(40, dtype), rtol=1e-3 * (dtype in ("float16", "complex128")))
+
+
+@pytest.mark.parametrize(("dtype", "bits"), [("f4", np.uint32(0x7F800001)), ("f8", np.uint64(0x7FF0000000000001))])
+def test_a_scalar_keeps_the_bits_of_its_nan(dtype, bits, any_kernels):
+    assert la.full(9, bits.view(dtype)).numpy().view(bits.dtype).tolist() == [bits] * 9

@@ -21,6 +21,7 @@ from lazyarr.devices.base import DATA_ERRORS, DataError, Frame
 from lazyarr.scheduler.kernel import Apply, Argument, Fold, Kernel, Launch, Pass
 from lazyarr.scheduler.operations import DType, NDArray
 
+_AS_BYTES = "efFD"  # `struct` has no complex types, and its way through a double changes a NaN's bits
 FAILURE_BYTES = 256
 WORD_BYTES = 8
 
@@ -81,7 +82,7 @@ def packer(
     moves = [(n, place.moved_by, place.itemsize) for n, place in enumerate(launch.places) if place.moved_by is not None]
     dtypes = {value.scalar: value.dtype for value in launch.kernel.values if isinstance(value, Argument)}
     formats = [_format(dtypes[number]) for number in range(len(dtypes))]
-    complexes = [number for number, dtype in dtypes.items() if dtype.kind == "c"]
+    as_bytes = [number for number, dtype in dtypes.items() if dtype.char in _AS_BYTES]
     packed, scalars = struct.Struct(f"q{len(first)}s{len(starts)}q{''.join(formats)}{len(last)}s").pack, launch.scalars
 
     def words(frame: Frame, partials: int) -> bytes:
@@ -90,7 +91,7 @@ def packer(
         for number, view, itemsize in moves:
             places[number] += frame.offsets[view] * itemsize
         numbers: list[Any] = list(map(frame.scalars.__getitem__, scalars))
-        for number in complexes:
+        for number in as_bytes:
             numbers[number] = numbers[number].tobytes()
         return packed(partials, first, *places, *numbers, last)
 
@@ -99,7 +100,7 @@ def packer(
 
 def _format(dtype: DType) -> str:
     """NumPy's letters for real types are those of `struct`."""
-    return f"{dtype.itemsize}s" if dtype.kind == "c" else dtype.char + "x" * (WORD_BYTES - dtype.itemsize)
+    return (f"{dtype.itemsize}s" if dtype.char in _AS_BYTES else dtype.char) + "x" * (WORD_BYTES - dtype.itemsize)
 
 
 def failure(launch: Launch, number: int, reported: NDArray) -> Exception:

@@ -121,10 +121,8 @@ def _integer_divmod(a: Value, b: Value) -> tuple[Value, Value]:
 def exact_inverse(divisor: Value) -> tuple[Value, Value]:
     """One over the divisor, and whether multiplying by that gives the bits of dividing, as for a power of two."""
     inverse, unsigned = divisor.like(1) / divisor, integer("u", divisor.dtype)
-    mantissas = (divisor.bits_as(unsigned) | inverse.bits_as(unsigned)) & (
-        1 << int(numpy.finfo(divisor.dtype).nmant)
-    ) - 1
-    return inverse, mantissas.eq(0)
+    mantissa = (1 << int(numpy.finfo(divisor.dtype).nmant)) - 1
+    return inverse, ((divisor.bits_as(unsigned) | inverse.bits_as(unsigned)) & mantissa).eq(0)
 
 
 def divided(x: Value, divisor: Value, inverse: Value, is_exact: Value) -> Value:

@@ -35,7 +35,7 @@ class _Schedule(NamedTuple):
 
 
 def prepare(launch: Launch, frame: Frame) -> Callable[[], None]:
-    entry, allowed = jit.entry(launch.kernel), settings.thread_count()
+    entry, allowed = jit.entry(launch.kernel), settings.thread_count()  # a bad setting is an error at any size
     if at_once := _at_once(launch):
         return partial(at_once, entry, frame)
     wanted = 1 if launch.kernel.ordered else min(allowed, 1 + launch.cost // THREAD_COST)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 from contextlib import suppress
 from typing import NamedTuple
@@ -15,6 +16,10 @@ NO_DEVICE = (
     "processor, `pip install 'pyopencl[pocl]'` (lazyarr's extra `pocl`) or your system's PoCL package"
 )
 EMPTY_PLATFORMS = ". These platforms offer no usable device: {}. PoCL needs a cache folder that it can write to"
+OLD_POCL = (
+    "opencl: this PoCL is older than the processor, and cannot compile for it. Install a newer one, such as "
+    "conda-forge's `pocl-cpu`, and set OCL_ICD_VENDORS to the folder etc/OpenCL/vendors of its environment"
+)
 FORKED = (
     "opencl: this process was forked from one that had loaded OpenCL, which does not survive a fork. "
     "Start processes with multiprocessing's 'spawn' method, or use the device 'cpu' here"
@@ -71,16 +76,18 @@ def check_linker(hardware: cl.Device) -> None:
 def all_hardware() -> list[cl.Device]:
     """The usable devices of every platform: GPUs with memory of their own, then other GPUs, then the rest."""
     refuse_if_forked()
-    found: list[cl.Device] = []
+    usable: list[cl.Device] = []
     platforms: list[cl.Platform] = []
     with suppress(cl.Error):  # which is how the loader says that there is no platform
         platforms += cl.get_platforms()
     for platform in platforms:
         with suppress(cl.Error):  # and a platform that it has no device
-            found += filter(_is_usable, platform.get_devices())
-    if not found:
+            usable += filter(_is_usable, platform.get_devices())
+    if not usable:
         names = ", ".join(repr(platform.name) for platform in platforms)
         raise RuntimeError(NO_DEVICE + (EMPTY_PLATFORMS.format(names) if platforms else ""))
+    if not (found := list(filter(_knows_the_processor, usable))):
+        raise RuntimeError(OLD_POCL)
     return sorted(found, key=lambda hardware: (not _is_gpu(hardware), bool(hardware.host_unified_memory)))
 
 
@@ -91,3 +98,8 @@ def _is_gpu(hardware: cl.Device) -> bool:
 def _is_usable(hardware: cl.Device) -> bool:
     has_int64 = hardware.profile == "FULL_PROFILE" or "cles_khr_int64" in hardware.extensions.split()
     return bool(hardware.available and hardware.compiler_available and hardware.endian_little and has_int64)
+
+
+def _knows_the_processor(hardware: cl.Device) -> bool:
+    """PoCL's LLVM calls a processor that is newer than itself "generic", which Clang refuses on x86 (pocl#1049)."""
+    return not re.search(r"PoCL.*x86_64.*-generic$", hardware.version)
