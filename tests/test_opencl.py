@@ -360,19 +360,22 @@ def test_with_no_platform_the_error_says_what_to_install_and_the_cpu_works(pytho
     assert output_of(python(script)) == ["True", "True", "12"]
 
 
-def test_a_pocl_that_cannot_compile_for_the_processor_is_passed_over(monkeypatch):  # pocl#1049
-    class Outdated:
-        version = "OpenCL 3.0 PoCL HSTR: pthread-x86_64-unknown-linux-gnu-generic"
+@pytest.mark.parametrize(("target", "lanes"), [("generic", 8), ("generic", 16), ("znver3", 16)])
+def test_a_pocl_that_cannot_compile_for_the_processor_is_passed_over(target, lanes, monkeypatch):  # pocl#1049
+    class PoCL:
+        def __init__(self, target, lanes):
+            self.version = f"OpenCL 3.0 PoCL HSTR: pthread-x86_64-unknown-linux-gnu-{target}"
+            self.native_vector_width_float = lanes
 
         def __getattr__(self, name):
-            return getattr(working, name)
+            return getattr(hardware, name)
 
-    working, offered = first_hardware(), [Outdated()]
+    hardware, offered = first_hardware(), [PoCL(target, lanes)]
     monkeypatch.setattr(cl, "get_platforms", lambda: [SimpleNamespace(get_devices=lambda: offered)])
     with pytest.raises(RuntimeError, match=r"older than the processor.*conda-forge"):
         opencl.all_hardware()
-    offered.append(working)
-    assert opencl.all_hardware() == [working]
+    offered += [PoCL("znver3", 8), PoCL("skylake-avx512", 16)]
+    assert opencl.all_hardware() == offered[1:]
 
 
 def test_a_missing_linker_is_an_error_and_not_the_end_of_the_process(monkeypatch):

@@ -101,5 +101,9 @@ def _is_usable(hardware: cl.Device) -> bool:
 
 
 def _knows_the_processor(hardware: cl.Device) -> bool:
-    """PoCL's LLVM calls a processor that is newer than itself "generic", which Clang refuses on x86 (pocl#1049)."""
-    return not re.search(r"PoCL.*x86_64.*-generic$", hardware.version)
+    """PoCL's LLVM calls a processor that is newer than itself "generic", which Clang refuses on x86 (pocl#1049).
+
+    Or it takes Zen 4 for Zen 3, but links its library for AVX-512, and some kernels then end the process.
+    """
+    misnamed = "generic|znver3" if hardware.native_vector_width_float == 16 else "generic"
+    return not re.search(rf"PoCL.*x86_64.*-({misnamed})$", hardware.version)
