@@ -7,12 +7,13 @@ processor, LLVM inlines none of it. Even `vload8` is then a call.
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy
 
 from lazyarr.devices.codegen.values import F32, Pointer, Value, integer, where
 from lazyarr.devices.opencl.c import CFunction
+from lazyarr.devices.opencl.hardware import Limits
 from lazyarr.devices.opencl.source import c_type
 from lazyarr.scheduler.operations import DType
 
@@ -22,6 +23,12 @@ _FOR_EACH_LANE = {"roundeven": "rint"} | {
 
 
 class PoCLFunction(CFunction):
+    def __init__(self, limits: Limits, slots: Mapping[int, int]) -> None:
+        super().__init__(limits, slots)
+        # Never taken, as a group is one work-item. PoCL puts barriers into loops that it is sure every item
+        # enters, and 7.1 then miscompiles some: a chunk's sum is stored in its neighbour's place.
+        self._write("if (get_local_id(0)) return;")
+
     def intrinsic(self, name: str, args: Sequence[Value]) -> Value:
         first = args[0]
         if name == "fmuladd":
