@@ -59,6 +59,11 @@ def test_products_of_each_dtype(dtype, either_shape):
     check(lambda xp, a, b: (a @ b, a @ b[:, 0]), *(abs(each).astype(dtype) for each in (a, b)))
 
 
+def products(xp, a, b):
+    pairs = (a, b), (xp.copy(a, "F"), xp.copy(b, "F")), (a[..., ::-1], xp.ones(b.shape))
+    return tuple(xp.copy(x @ y + 0, "C") for x, y in pairs)
+
+
 @pytest.mark.parametrize(
     ("left", "right"),
     [
@@ -69,18 +74,19 @@ def test_products_of_each_dtype(dtype, either_shape):
         ((50, 3, 3), (50, 3, 3)),
         ((3, 40), (40, 90)),
         ((90, 40), (40, 2)),
-        ((700,), (700,)),
     ],
 )
 def test_products_of_each_shape_and_layout(left, right, either_shape, launches):
-    def products(xp, a, b):
-        pairs = (a, b), (xp.copy(a, "F"), xp.copy(b, "F")), (a[..., ::-1], xp.ones(b.shape))
-        return tuple(xp.copy(x @ y + 0, "C") for x, y in pairs)
-
     with counting() as counts:
         check(products, sample(left), sample(right, seed=1))
     assert len(launches) >= counts.kernels_launched + 3
     assert not counts.host_steps
+
+
+def test_a_product_of_vectors_is_one_fused_kernel(either_shape, launches):
+    with counting() as counts:
+        check(products, sample((700,)), sample((700,), seed=1))
+    assert (len(launches), counts.kernels_launched, counts.host_steps) == (3, 3, 0)
 
 
 def test_a_product_spreads_nan_no_further_than_numpy(either_shape):
@@ -309,6 +315,7 @@ def test_float32_division_is_exact_where_the_device_does_not_promise_it(float64,
 
 def fake(name, kind, unified=True, **others):
     reports = {"available": True, "compiler_available": True, "endian_little": True, "profile": "FULL_PROFILE"}
+    reports |= {"version": "OpenCL 3.0", "native_vector_width_float": 8}
     return SimpleNamespace(name=name, type=kind, host_unified_memory=unified, extensions="", **reports | others)
 
 
