@@ -1,6 +1,11 @@
-"""Time `plan` on graphs of 10,000 and 100,000 operations. They are wide, since a deep one would be flushed."""
+"""Time `plan` on graphs of 10,000 and 100,000 operations. They are wide, since a deep one would be flushed.
 
+Each figure is the median of three new processes, and the sizes take turns.
+"""
+
+import statistics
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
@@ -35,21 +40,23 @@ def loops(step):
     return build
 
 
-def seconds(results):
+GRAPHS = {"A tree": tree, "Loops of sums": loops(normalising), "Loops of writes": loops(writing)}
+
+
+def seconds(title, operations):
+    la.plan(GRAPHS[title](200))  # for the imports
+    results = GRAPHS[title](operations)
     start = time.perf_counter()
-    plan = la.plan(results)
-    return time.perf_counter() - start, len(plan.program.instructions)
+    la.plan(results)
+    return time.perf_counter() - start
 
 
 def main():
-    la.plan(loops(normalising)(200))  # for the imports
-    for title, build in {
-        "A tree": tree,
-        "Loops of sums": loops(normalising),
-        "Loops of writes": loops(writing),
-    }.items():
-        (few, few_nodes), (many, many_nodes) = (seconds(build(operations)) for operations in (10_000, 100_000))
-        print(f"{title}: {few:.2f} s for {few_nodes:,} nodes, {many:.1f} s for {many_nodes:,}; {many / few:.1f} times")
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as processes:
+        for title in GRAPHS:
+            times = list(processes.map(seconds, [title] * 6, [10_000, 100_000] * 3))
+            few, many = statistics.median(times[::2]), statistics.median(times[1::2])
+            print(f"{title}: {few:.2f} s and {many:.1f} s; {many / few:.1f} times")
 
 
 if __name__ == "__main__":

@@ -36,6 +36,7 @@ from lazyarr.scheduler.window import Shape, Window, coordinates, covers, whole
 TALL = 32  # a value with a longer chain behind it is part of a loop, not of one expression
 MAX_TEMPORARIES = 6  # large ones that one kernel reads or writes, all of which must be alive at once
 LARGE_BYTES = 1 << 20
+OVERRUN = 4  # times its limits, up to which a kernel grows in search of a narrow cut
 SIBLINGS_TRIED = 4
 MAX_RECOMPUTING_KERNELS = 8
 FREE_RECOMPUTE = 1.1  # times a value's size: all of it, and a few elements or an edge again
@@ -256,13 +257,20 @@ class _Fuser:
         return coordinates(index.window, shape) is not None
 
     def _fullness(self, kernel: KernelGroup) -> str | None:
-        if kernel.cost >= kernel.limits.max_cost:
-            return "its reader has reached the limit of operations"
-        if kernel.arguments >= kernel.limits.max_arguments:
-            return "its reader has reached the limit of arguments"
+        operations, arguments = kernel.cost / kernel.limits.max_cost, kernel.arguments / kernel.limits.max_arguments
+        filled = max(operations, arguments)
+        if filled >= OVERRUN or (filled >= 1 and not self._seeks_a_narrower_cut(kernel)):
+            return f"its reader has reached the limit of {'operations' if operations >= 1 else 'arguments'}"
         if kernel.temporaries >= MAX_TEMPORARIES:
             return "its reader would keep too many temporaries alive"
         return None
+
+    def _seeks_a_narrower_cut(self, kernel: KernelGroup) -> bool:
+        """Whether many large values would be stored if the kernel ended here, and it has room to go on."""
+        if len(kernel.buffers) >= kernel.limits.max_arguments:
+            return False
+        crossing = (self.instructions[number] for number in kernel.buffers)
+        return sum(each.op is not INPUT and each.nbytes >= LARGE_BYTES for each in crossing) > MAX_TEMPORARIES
 
     def _refusal(self, number: int, kernel: KernelGroup, index: Index, stage: int) -> str | None:
         op = self.instructions[number].op

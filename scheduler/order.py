@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+from heapq import heappop, heappush
 from itertools import pairwise
 
 from lazyarr.scheduler.estimate import Estimate
@@ -10,14 +13,14 @@ from lazyarr.scheduler.memory import live_bytes
 from lazyarr.scheduler.primitives import Update
 from lazyarr.scheduler.program import Instruction
 
+Edges = list[tuple[int, int]]  # from a step to one that runs earlier
+
 
 def order(groups: list[Group], instructions: dict[int, Instruction], estimates: dict[int, Estimate]) -> list[Group]:
     """The better of two orders: depth first suits a wide expression, and earliest first a loop with side results."""
     by_level = sorted(groups, key=lambda group: -group.level)
     if all(not earlier.outputs.keys().isdisjoint(later.inputs) for earlier, later in pairwise(by_level)):
         return by_level  # a chain has no other order
-    import networkx
-
     producer = {value: step for step, group in enumerate(groups) for value in group.outputs}
     overwriter = {
         instructions[value].args[0]: step
@@ -28,24 +31,59 @@ def order(groups: list[Group], instructions: dict[int, Instruction], estimates: 
     needs = [(step, producer[value]) for step, value in reads if value in producer]
     wishes = [(overwriter[value], step) for step, value in reads if overwriter.get(value, step) != step]
 
-    after: networkx.DiGraph[int] = networkx.DiGraph()  # an edge leads to a step that runs earlier
-    after.add_nodes_from(range(len(groups)))
-    after.add_edges_from(needs + wishes)
-    if wishes:
-        # A wish on a cycle cannot be met; the write will work on a copy.
-        cycles = networkx.strongly_connected_components(after)
-        cycle = {step: number for number, steps in enumerate(cycles) for step in steps}
-        after.remove_edges_from({(a, b) for a, b in wishes if cycle[a] == cycle[b]} - set(needs))
-
     height = [max(estimates[value].height for value in group.outputs) for group in groups]
-    earliest_first = list(networkx.lexicographical_topological_sort(after.reverse(copy=False), height.__getitem__))
-    end = len(groups)
-    after.add_edges_from([(end, step) for step, readers in after.in_degree() if not readers])
-    *depth_first, _ = networkx.dfs_postorder_nodes(
-        after, end, sort_neighbors=lambda earlier: iter(sorted(earlier, key=lambda step: (-height[step], -step)))
-    )
-    orders = ([groups[step] for step in steps] for steps in (depth_first, earliest_first))
+    try:
+        after = _earlier(len(groups), needs + wishes)
+        earliest_first = list(_earliest_first(after, height))
+    except CycleError:
+        after = _earlier(len(groups), needs + _attainable(wishes, needs))
+        earliest_first = list(_earliest_first(after, height))
+    orders = ([groups[step] for step in steps] for steps in (_depth_first(after, height), earliest_first))
     return min(orders, key=lambda ordered: _peak(ordered, instructions))
+
+
+def _earlier(count: int, edges: Edges) -> dict[int, set[int]]:
+    after: dict[int, set[int]] = {step: set() for step in range(count)}
+    for step, earlier in edges:
+        after[step].add(earlier)
+    return after
+
+
+def _attainable(wishes: Edges, needs: Edges) -> Edges:
+    """A wish on a cycle cannot be met; the write will work on a copy."""
+    import networkx  # only here, for its import takes longer than most plans
+
+    cycles = networkx.strongly_connected_components(networkx.DiGraph(needs + wishes))
+    cycle = {step: number for number, steps in enumerate(cycles) for step in steps}
+    return [(step, earlier) for step, earlier in wishes if cycle[step] != cycle[earlier]]
+
+
+def _earliest_first(after: dict[int, set[int]], height: list[int]) -> Iterator[int]:
+    sorter = TopologicalSorter(after)
+    sorter.prepare()
+    ready: list[tuple[int, int]] = []
+    while sorter.is_active():
+        for step in sorter.get_ready():
+            heappush(ready, (height[step], step))
+        _, step = heappop(ready)
+        sorter.done(step)
+        yield step
+
+
+def _depth_first(after: dict[int, set[int]], height: list[int]) -> Iterator[int]:
+    """Each step right after what it waits for, of which the tallest goes first."""
+
+    def to_visit(steps: set[int]) -> list[tuple[int, bool]]:
+        return [(step, False) for step in sorted(steps, key=lambda step: (height[step], step))]
+
+    stack, seen = to_visit(set(after).difference(*after.values())), set()
+    while stack:
+        step, is_ready = stack.pop()
+        if is_ready:
+            yield step
+        elif step not in seen:
+            seen.add(step)
+            stack += [(step, True), *to_visit(after[step])]
 
 
 def _peak(groups: list[Group], instructions: dict[int, Instruction]) -> int:

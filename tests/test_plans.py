@@ -1,5 +1,6 @@
 """What fuses, what is stored, and what compiles."""
 
+import gc
 import itertools
 import pickle
 import re
@@ -121,9 +122,36 @@ def test_a_short_chain_of_stencils_is_recomputed():
     assert kinds(function(la, la.asarray(normal((40, 50, 3))))) == ["kernel", "kernel"]
 
 
-def test_a_chain_of_steps_is_ordered_without_networkx(python):
-    script = "import sys; x = la.ones((9, 9)); print(len(la.plan(abs(x @ x) @ x).steps), 'networkx' in sys.modules)"
-    assert output_of(python(script)) == ["3", "False"]
+def test_steps_are_ordered_without_networkx(python):
+    script = "import sys; x = la.ones((9, 9)); print(len(la.plan(x @ x + abs(x) @ x).steps), 'networkx' in sys.modules)"
+    assert output_of(python(script)) == ["4", "False"]
+
+
+def three_sums(xp, x, y, count=40):
+    sums = [0.0] * 3
+    for k in range(count):
+        term = xp.sin(x * (k + 0.5)) * y
+        sums = [total + term * (k + number + 0.25) if k % 3 >= number else total for number, total in enumerate(sums)]
+    return sums
+
+
+def test_a_full_kernel_ends_where_few_large_values_cross():
+    x, y = normal((2, 200_000), "float64")
+    sums = three_sums(la, la.asarray(x), la.asarray(y))
+    assert la.plan(sums).peak_bytes <= 8 * x.nbytes
+    la.eval(*sums)
+    np.testing.assert_allclose([each.numpy() for each in sums], three_sums(np, x, y), atol=1e-9)
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_planning_leaves_the_collector_as_it_was(enabled):
+    x = la.asarray(normal(50_000 + enabled))
+    (gc.enable if enabled else gc.disable)()
+    try:
+        la.plan(three_sums(la, x, x))
+        assert gc.isenabled() == enabled
+    finally:
+        gc.enable()
 
 
 def test_a_dying_input_becomes_the_output():
