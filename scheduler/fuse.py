@@ -257,10 +257,11 @@ class _Fuser:
         return coordinates(index.window, shape) is not None
 
     def _fullness(self, kernel: KernelGroup) -> str | None:
-        operations, arguments = kernel.cost / kernel.limits.max_cost, kernel.arguments / kernel.limits.max_arguments
-        filled = max(operations, arguments)
-        if filled >= OVERRUN or (filled >= 1 and not self._seeks_a_narrower_cut(kernel)):
-            return f"its reader has reached the limit of {'operations' if operations >= 1 else 'arguments'}"
+        max_cost, max_arguments = kernel.limits.max_cost, kernel.limits.max_arguments
+        if kernel.cost >= max_cost or kernel.arguments >= max_arguments:
+            is_overrun = kernel.cost >= OVERRUN * max_cost or kernel.arguments >= OVERRUN * max_arguments
+            if is_overrun or not self._seeks_a_narrower_cut(kernel):
+                return f"its reader has reached the limit of {'operations' if kernel.cost >= max_cost else 'arguments'}"
         if kernel.temporaries >= MAX_TEMPORARIES:
             return "its reader would keep too many temporaries alive"
         return None
