@@ -161,7 +161,7 @@ class _Fuser:
                 return "its reader has reached the device's limit of buffers"
             if not self._is_affine(number, index):
                 return "reshaped across its rows"
-            if estimate.cost > costs.CHEAP and not isinstance(op, View) and (full := self._fullness(kernel)):
+            if estimate.cost > costs.CHEAP and not isinstance(op, View) and (full := self._cut(kernel)):
                 return full
             if refusal := self._refusal(number, kernel, index, stage):
                 return refusal
@@ -256,22 +256,23 @@ class _Fuser:
             return index.through(op.window) is not None
         return coordinates(index.window, shape) is not None
 
-    def _fullness(self, kernel: KernelGroup) -> str | None:
-        max_cost, max_arguments = kernel.limits.max_cost, kernel.limits.max_arguments
-        if kernel.cost >= max_cost or kernel.arguments >= max_arguments:
-            is_overrun = kernel.cost >= OVERRUN * max_cost or kernel.arguments >= OVERRUN * max_arguments
-            if is_overrun or not self._seeks_a_narrower_cut(kernel):
-                return f"its reader has reached the limit of {'operations' if kernel.cost >= max_cost else 'arguments'}"
+    def _fullness(self, kernel: KernelGroup, stretch: int = 1) -> str | None:
+        if kernel.cost >= stretch * kernel.limits.max_cost:
+            return "its reader has reached the limit of operations"
+        if kernel.arguments >= stretch * kernel.limits.max_arguments:
+            return "its reader has reached the limit of arguments"
         if kernel.temporaries >= MAX_TEMPORARIES:
             return "its reader would keep too many temporaries alive"
         return None
 
-    def _seeks_a_narrower_cut(self, kernel: KernelGroup) -> bool:
-        """Whether many large values would be stored if the kernel ended here, and it has room to go on."""
-        if len(kernel.buffers) >= kernel.limits.max_arguments:
-            return False
+    def _cut(self, kernel: KernelGroup) -> str | None:
+        """Why the kernel ends here. A full one goes on for a while if many large values would be stored for it."""
+        full = self._fullness(kernel)
+        if not full or len(kernel.buffers) >= kernel.limits.max_arguments:
+            return full
         crossing = (self.instructions[number] for number in kernel.buffers)
-        return sum(each.op is not INPUT and each.nbytes >= LARGE_BYTES for each in crossing) > MAX_TEMPORARIES
+        large = sum(each.op is not INPUT and each.nbytes >= LARGE_BYTES for each in crossing)
+        return self._fullness(kernel, OVERRUN) if large > MAX_TEMPORARIES else full
 
     def _refusal(self, number: int, kernel: KernelGroup, index: Index, stage: int) -> str | None:
         op = self.instructions[number].op
