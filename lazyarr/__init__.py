@@ -14,31 +14,35 @@ from numpy import (
 import numpy as _numpy
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from lazyarr import devices, operators as _operators, protocols as _protocols  # noqa: F401
-from lazyarr import namespaces as _namespaces, standard as _standard, ufunc_methods as _ufunc_methods  # noqa: F401
-from lazyarr.arrays import Array
-from lazyarr.attributes import ndarray
-from lazyarr.autodiff import custom_vjp, grad, stop_gradient, value_and_grad, vjp
-from lazyarr.checkpoints import checkpoint
-from lazyarr.complex_parts import angle, imag, iscomplex, isreal, real
-from lazyarr.conversion import array, asarray, ascontiguousarray, astype, copy, require
-from lazyarr.creation import (
+from lazyarr import devices
+from lazyarr.methods import operators as _operators, protocols as _protocols, standard as _standard  # noqa: F401
+from lazyarr.bridge import namespaces as _namespaces
+from lazyarr.operations import ufunc_methods as _ufunc_methods  # noqa: F401
+from lazyarr.arrays.array import Array
+from lazyarr.methods.attributes import ndarray
+from lazyarr.derivatives.autodiff import custom_vjp, grad, stop_gradient, value_and_grad, vjp
+from lazyarr.derivatives.checkpoints import checkpoint
+from lazyarr.operations.complex_parts import angle, imag, iscomplex, isreal, real
+from lazyarr.arrays.conversion import array, asarray, ascontiguousarray, astype, copy, require
+from lazyarr.operations.creation import (
     arange, empty, empty_like, eye, full, full_like, linspace, offsets, ones, ones_like, zeros, zeros_like,
 )
 from lazyarr.devices import use_device
 from lazyarr.devices.counters import stats
-from lazyarr.elementwise import clip, result_type, round, where
-from lazyarr.evaluation import eval, plan, profile
-from lazyarr.histograms import histogram, histogram2d, histogramdd
-from lazyarr.indexing import take
-from lazyarr.joining import concatenate, stack
-from lazyarr.products import dot, matmul
-from lazyarr.quantiles import median, percentile, quantile
-from lazyarr.reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
-from lazyarr.routines import apply, argsort, cumprod, cumsum, cumulative_prod, cumulative_sum, searchsorted, sort
-from lazyarr.shadows import broadcast_arrays, may_share_memory, shares_memory
-from lazyarr.standard import from_dlpack
-from lazyarr.ufuncs import (
+from lazyarr.operations.elementwise import clip, result_type, round, where
+from lazyarr.arrays.evaluation import eval, plan, profile
+from lazyarr.operations.histograms import histogram, histogram2d, histogramdd
+from lazyarr.operations.indexing import take
+from lazyarr.operations.joining import concatenate, stack
+from lazyarr.operations.products import dot, matmul
+from lazyarr.operations.quantiles import median, percentile, quantile
+from lazyarr.operations.reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
+from lazyarr.operations.routines import (
+    apply, argsort, cumprod, cumsum, cumulative_prod, cumulative_sum, searchsorted, sort,
+)
+from lazyarr.bridge.shadows import broadcast_arrays, may_share_memory, shares_memory
+from lazyarr.methods.standard import from_dlpack
+from lazyarr.operations.ufuncs import (
     abs, absolute, acos, acosh, add, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, asin,
     asinh, atan, atan2, atanh, bitwise_and, bitwise_count, bitwise_invert, bitwise_left_shift, bitwise_not,
     bitwise_or, bitwise_right_shift, bitwise_xor, cbrt, ceil, conj, conjugate, copysign, cos, cosh, deg2rad,
@@ -49,40 +53,40 @@ from lazyarr.ufuncs import (
     positive, pow, power, rad2deg, radians, reciprocal, remainder, right_shift, rint, sign, signbit, sin,
     sinh, spacing, sqrt, square, subtract, tan, tanh, true_divide, trunc,
 )
-from lazyarr.vectorized import vectorize
-from lazyarr.views import (
+from lazyarr.operations.vectorized import vectorize
+from lazyarr.arrays.views import (
     broadcast_to, expand_dims, flip, matrix_transpose, moveaxis, ndim, ravel, reshape, shape, size, squeeze,
     swapaxes, transpose,
 )
 
 # Compositions of the operations above.
-from lazyarr.choices import nan_to_num, select
-from lazyarr.closeness import allclose, isclose
-from lazyarr.contractions import cross, inner, kron, outer, tensordot, vdot, vecdot
-from lazyarr.descriptive import average, count_nonzero, cov, ptp
-from lazyarr.differences import diff, gradient
-from lazyarr.einstein import einsum
-from lazyarr.grids import fromfunction, indices, meshgrid, mgrid, ogrid
-from lazyarr.nan_reductions import (
+from lazyarr.operations.choices import nan_to_num, select
+from lazyarr.operations.closeness import allclose, isclose
+from lazyarr.operations.contractions import cross, inner, kron, outer, tensordot, vdot, vecdot
+from lazyarr.operations.descriptive import average, count_nonzero, cov, ptp
+from lazyarr.operations.differences import diff, gradient
+from lazyarr.einsums.einstein import einsum
+from lazyarr.operations.grids import fromfunction, indices, meshgrid, mgrid, ogrid
+from lazyarr.operations.nan_reductions import (
     nanargmax, nanargmin, nancumprod, nancumsum, nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar,
 )
-from lazyarr.ocannl import concat_sum, einmax, einsum_sizes, outer_sum, tropical
-from lazyarr.padding import pad
-from lazyarr.rearranging import repeat, roll, take_along_axis, tile
-from lazyarr.scatters import (
+from lazyarr.einsums.ocannl import concat_sum, einmax, einsum_sizes, outer_sum, tropical
+from lazyarr.operations.padding import pad
+from lazyarr.operations.rearranging import repeat, roll, take_along_axis, tile
+from lazyarr.operations.scatters import (
     as_strided_scatter, deinterleave, diagonal_scatter, interleave, select_scatter, slice_scatter, split_sizes,
 )
-from lazyarr.special import (
+from lazyarr.operations.special import (
     atan2pi, atanpi, cospi, erf, erfc, exp10, fma, logb, round_away, rsqrt, sinc, sinpi, tanpi,
 )
-from lazyarr.stacking import append, column_stack, dstack, hstack, vstack
-from lazyarr.triangles import diag, identity, trace, tri, tril, triu
+from lazyarr.operations.stacking import append, column_stack, dstack, hstack, vstack
+from lazyarr.operations.triangles import diag, identity, trace, tri, tril, triu
 
 # Files, and whole functions.
 from lazyarr.batch.pipeline import Pipeline
 from lazyarr.compiler.function import compile
-from lazyarr.loading import from_array, load
-from lazyarr.saving import save
+from lazyarr.files.loading import from_array, load
+from lazyarr.files.saving import save
 
 __array_api_version__, __array_namespace_info__ = _standard.VERSIONS[-1], _standard.Info
 amax, amin, around, concat, permute_dims = max, min, round, concatenate, transpose

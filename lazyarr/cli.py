@@ -17,10 +17,10 @@ from types import ModuleType
 from typing import Any
 
 from lazyarr import extras
+from lazyarr.arrays.evaluation import profile
 from lazyarr.batch.pipeline import Pipeline
 from lazyarr.devices import registry, settings
-from lazyarr.evaluation import profile
-from lazyarr.loading import load
+from lazyarr.files.loading import load
 from lazyarr.scheduler.table import format_bytes
 from lazyarr.scripts import swap_imports
 

@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy.fft
 
-from lazyarr import arguments, library
-from lazyarr.arguments import Axes
-from lazyarr.arrays import Array, ArrayLike
-from lazyarr.complex_parts import conjugated
-from lazyarr.conversion import asarray
-from lazyarr.creation import arange
-from lazyarr.elementwise import where
-from lazyarr.layout import order_like
-from lazyarr.namespaces import back_with, mirror
-from lazyarr.rearranging import roll
-from lazyarr.recording import node_of, result_in_order
+from lazyarr.arrays import arguments, library
+from lazyarr.arrays.arguments import Axes
+from lazyarr.arrays.array import Array, ArrayLike
+from lazyarr.arrays.conversion import asarray
+from lazyarr.arrays.layout import order_like
+from lazyarr.arrays.recording import node_of, result_in_order
+from lazyarr.arrays.writing import deliver
+from lazyarr.bridge.namespaces import back_with, mirror
+from lazyarr.operations.complex_parts import conjugated
+from lazyarr.operations.creation import arange
+from lazyarr.operations.elementwise import where
+from lazyarr.operations.rearranging import roll
 from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import Library
-from lazyarr.writing import deliver
 
 Norm = str | None
 Sizes = Sequence[int] | None

@@ -8,18 +8,19 @@ from typing import Any
 import numpy.linalg
 
 import lazyarr as la
-from lazyarr import arguments, lapack
-from lazyarr.arrays import Array, ArrayLike
-from lazyarr.contractions import tensordot as tensordot
-from lazyarr.conversion import asarray
+from lazyarr.arrays import arguments
+from lazyarr.arrays.array import Array, ArrayLike
+from lazyarr.arrays.conversion import asarray
+from lazyarr.arrays.views import matrix_transpose as matrix_transpose
+from lazyarr.bridge.namespaces import back_with, mirror
 from lazyarr.devices.libraries import LAPACK
-from lazyarr.lapack import solve as solve
-from lazyarr.namespaces import back_with, mirror
-from lazyarr.norms import matrix_norm as matrix_norm
-from lazyarr.norms import norm as norm
-from lazyarr.norms import vector_norm as vector_norm
-from lazyarr.products import matmul as matmul
-from lazyarr.views import matrix_transpose as matrix_transpose
+from lazyarr.operations import lapack
+from lazyarr.operations.contractions import tensordot as tensordot
+from lazyarr.operations.lapack import solve as solve
+from lazyarr.operations.norms import matrix_norm as matrix_norm
+from lazyarr.operations.norms import norm as norm
+from lazyarr.operations.norms import vector_norm as vector_norm
+from lazyarr.operations.products import matmul as matmul
 
 globals().update({name: lapack.routine(name) for name in LAPACK if name != "solve"})
 

@@ -12,24 +12,26 @@ from typing import Any
 
 import numpy
 
-from lazyarr import arguments, random, reductions
-from lazyarr.arguments import Axes, ShapeLike
-from lazyarr.arrays import Array, ArrayLike
-from lazyarr.autodiff import stop_gradient
-from lazyarr.conversion import asarray
-from lazyarr.convolutions import conv as conv
-from lazyarr.convolutions import conv_backward_input as conv_backward_input
-from lazyarr.convolutions import conv_backward_kernel as conv_backward_kernel
-from lazyarr.dispatch import Operand, operand
-from lazyarr.elementwise import where
-from lazyarr.floats import on_floats
-from lazyarr.pooling import avg_pool as avg_pool
-from lazyarr.pooling import max_pool as max_pool
-from lazyarr.recording import constant
+from lazyarr import random
+from lazyarr.arrays import arguments
+from lazyarr.arrays.arguments import Axes, ShapeLike
+from lazyarr.arrays.array import Array, ArrayLike
+from lazyarr.arrays.conversion import asarray
+from lazyarr.arrays.recording import constant
+from lazyarr.arrays.writing import deliver
+from lazyarr.convolving.convolutions import conv as conv
+from lazyarr.convolving.convolutions import conv_backward_input as conv_backward_input
+from lazyarr.convolving.convolutions import conv_backward_kernel as conv_backward_kernel
+from lazyarr.convolving.pooling import avg_pool as avg_pool
+from lazyarr.convolving.pooling import max_pool as max_pool
+from lazyarr.derivatives.autodiff import stop_gradient
+from lazyarr.operations import reductions
+from lazyarr.operations.dispatch import Operand, operand
+from lazyarr.operations.elementwise import where
+from lazyarr.operations.floats import on_floats
+from lazyarr.operations.special import erfc
+from lazyarr.operations.ufuncs import exp, expm1, log, log1p
 from lazyarr.scheduler.origin import caller
-from lazyarr.special import erfc
-from lazyarr.ufuncs import exp, expm1, log, log1p
-from lazyarr.writing import deliver
 
 SELU_ALPHA = 1.6732632423543772848
 SELU_SCALE = 1.0507009873554804934

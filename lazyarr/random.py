@@ -11,13 +11,15 @@ from typing import Any, TypeVar
 
 import numpy.random
 
-from lazyarr import arguments, capture, fallback
-from lazyarr.arrays import Array, ArrayLike
-from lazyarr.choices import side_by_side
-from lazyarr.conversion import asarray
-from lazyarr.distributions import Distributions, OneNumber
-from lazyarr.namespaces import mirror
-from lazyarr.run_time import pinned
+from lazyarr.arrays import arguments
+from lazyarr.arrays.array import Array, ArrayLike
+from lazyarr.arrays.conversion import asarray
+from lazyarr.arrays.run_time import pinned
+from lazyarr.bridge import fallback
+from lazyarr.bridge.namespaces import mirror
+from lazyarr.operations.choices import side_by_side
+from lazyarr.operations.distributions import Distributions, OneNumber
+from lazyarr.running import capture
 from lazyarr.scheduler import draws
 
 Kind = TypeVar("Kind")

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import numpy
 
-from lazyarr import arguments, fft
-from lazyarr.arrays import Array, ArrayLike
-from lazyarr.complex_parts import imag, real
-from lazyarr.conversion import asarray
-from lazyarr.creation import ones, zeros
-from lazyarr.joining import stack
-from lazyarr.padding import pad
-from lazyarr.placing import add_into
-from lazyarr.recording import view
+from lazyarr import fft
+from lazyarr.arrays import arguments
+from lazyarr.arrays.array import Array, ArrayLike
+from lazyarr.arrays.conversion import asarray
+from lazyarr.arrays.recording import view
+from lazyarr.operations.complex_parts import imag, real
+from lazyarr.operations.creation import ones, zeros
+from lazyarr.operations.joining import stack
+from lazyarr.operations.padding import pad
+from lazyarr.operations.placing import add_into
 from lazyarr.scheduler.operations import DType, part_dtype
 from lazyarr.scheduler.window import Window
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy
 
-from lazyarr.arrays import Array, ArrayLike
-from lazyarr.conversion import asarray
-from lazyarr.creation import zeros
-from lazyarr.elementwise import result_type
-from lazyarr.indexing import gathered
-from lazyarr.placing import add_into
+from lazyarr.arrays.array import Array, ArrayLike
+from lazyarr.arrays.conversion import asarray
+from lazyarr.arrays.writing import deliver
+from lazyarr.operations.creation import zeros
+from lazyarr.operations.elementwise import result_type
+from lazyarr.operations.indexing import gathered
+from lazyarr.operations.placing import add_into
 from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.window import Window
-from lazyarr.writing import deliver
 
 
 def smm(s: Any, dense: ArrayLike, *, out: Array | None = None) -> Array:

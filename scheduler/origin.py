@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from bisect import bisect
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import count
 from sys import _getframe
 from types import CodeType, FrameType
@@ -37,6 +37,11 @@ class Call:
             self.tracer(*event)
 
 
+@cache
+def is_own_package(package: str | None) -> bool:
+    return str(package).partition(".")[0] == "lazyarr"
+
+
 def caller(name: str, skip: int = 2) -> Origin:
     """The first frame outside lazyarr, of which `skip` are known to be inside, this one included.
 
@@ -45,7 +50,7 @@ def caller(name: str, skip: int = 2) -> Origin:
     public = _getframe(skip - 1)
     frame: Any = public.f_back or public
     called = "_"
-    while frame.f_globals.get("__package__") == "lazyarr" and frame.f_back:
+    while is_own_package(frame.f_globals.get("__package__")) and frame.f_back:
         called = frame.f_code.co_name
         public, frame = frame, frame.f_back
     call = _call_in(public)
@@ -54,7 +59,7 @@ def caller(name: str, skip: int = 2) -> Origin:
 
 def current_call() -> Call:
     public = _getframe(1)
-    while public.f_back and public.f_back.f_globals.get("__package__") == "lazyarr":
+    while public.f_back and is_own_package(public.f_back.f_globals.get("__package__")):
         public = public.f_back
     return _call_in(public)
 
@@ -75,7 +80,7 @@ def users_line() -> Origin | None:
 
 
 def is_users_frame(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__package__")).partition(".")[0] != "lazyarr" and is_users(frame.f_code)
+    return not is_own_package(frame.f_globals.get("__package__")) and is_users(frame.f_code)
 
 
 def is_users(code: CodeType) -> bool:

@@ -315,9 +315,9 @@ def is_small_and_whole(x):
 def shrink_limits(monkeypatch, device):
     """Make small programs meet what only large ones would: flushes, full kernels, chunks and threads."""
     limits = {
-        "lazyarr.flush": {"WATCHED_DEPTH": 3, "USUAL_DEPTH": 5, "MAX_DEPTH": 7, "PATIENCE": math.inf},
-        "lazyarr.recording": {"WATCHED_DEPTH": 3, "SUMMARISED_SIZE": 4},
-        "lazyarr.regenerate": {"MIN_BYTES": 0},
+        "lazyarr.running.flush": {"WATCHED_DEPTH": 3, "USUAL_DEPTH": 5, "MAX_DEPTH": 7, "PATIENCE": math.inf},
+        "lazyarr.arrays.recording": {"WATCHED_DEPTH": 3, "SUMMARISED_SIZE": 4},
+        "lazyarr.operations.regenerate": {"MIN_BYTES": 0},
         "lazyarr.scheduler.trace": {"DEAR_TO_COPY": 0, "EXPANSION_BYTES": 100},
         "lazyarr.devices.cpu.launcher": {"THREAD_COST": 20},
         "lazyarr.devices.codegen.vectors": {"CHUNK_ELEMENTS": 6, "CHUNK_ROWS": 2},

@@ -12,7 +12,7 @@ import scipy.special
 from support import assert_same, counting, kinds, normal
 
 import lazyarr as la
-from lazyarr import library_derivatives, map_derivatives
+from lazyarr.derivatives import library_derivatives, map_derivatives
 from lazyarr.devices.libraries import LIBRARY
 from lazyarr.scheduler.operations import OPERATIONS
 
@@ -310,7 +310,7 @@ def test_a_checkpoint_may_read_write_and_draw_anything(monkeypatch, default_mode
             wrap(step)(state["u"][:3], state["u"][1:])
         return state["u"].sum()
 
-    monkeypatch.setattr("lazyarr.checkpoints.WORTH_DROPPING", 0)
+    monkeypatch.setattr("lazyarr.derivatives.checkpoints.WORTH_DROPPING", 0)
     found = [la.grad(loss, (0, 1))(normal(4), normal(3), wrap) for wrap in (la.checkpoint, lambda f: f)]
     for mine, theirs in zip(*found, strict=True):
         assert_same(mine, theirs.numpy(), 1e-13)
@@ -330,7 +330,7 @@ def test_a_number_stays_one_and_corners_have_no_nan():
 
 
 def test_a_checkpoint_changes_no_derivative(monkeypatch, default_mode):
-    monkeypatch.setattr("lazyarr.checkpoints.WORTH_DROPPING", 0)
+    monkeypatch.setattr("lazyarr.derivatives.checkpoints.WORTH_DROPPING", 0)
 
     def first(wrap, u):
         return la.grad(simulation(wrap, 9, 3, 2), (0, 1))(u, 0.3)

@@ -11,7 +11,7 @@ import pytest
 from support import assert_same, check, counting, normal, sample
 
 import lazyarr as la
-from lazyarr import flush
+from lazyarr.running import flush
 
 MIB = 1 << 20
 

@@ -7,10 +7,10 @@ import pytest
 from support import assert_same, counting, normal, output_of, sample
 
 import lazyarr as la
+from lazyarr.arrays.recording import node_of
 from lazyarr.files.npy import NpySink
 from lazyarr.pieces import limits
 from lazyarr.pieces.passes import PIECE_BYTES, Schedule
-from lazyarr.recording import node_of
 from lazyarr.scheduler.origin import caller
 
 LIMIT = 40_000

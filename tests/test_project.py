@@ -24,28 +24,46 @@ from lazyarr.devices.codegen.emit import EMITTERS
 from lazyarr.scheduler.operations import OPERATIONS
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["lazyarr", "viz", "devices", "scheduler"]
+FOLDERS = ["viz", "devices", "scheduler"]
+# From the top. A name is a folder or a module of the package.
+LAYERS = [
+    "__init__ __main__ cli scripts",
+    "batch",
+    "compiler files",
+    "methods nn",
+    "derivatives",
+    "fft linalg random signal sparse einsums convolving",
+    "operations",
+    "bridge",
+    "arrays",
+    "pieces",
+    "running",
+    "extras trees",
+    *FOLDERS,
+]
+HEIGHTS = {name: -depth for depth, names in enumerate(LAYERS) for name in names.split()}
 
 
-def imported_layers(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+def imported(path, top):
+    """In the lowest layers every import counts; above them, those that run when the module is loaded."""
+    tree = ast.parse(path.read_text())
+    for node in ast.walk(tree) if top in FOLDERS else tree.body:
         if isinstance(node, ast.ImportFrom):
             assert not node.level, f"{path} has a relative import"
             names = [f"{node.module}.{alias.name}" for alias in node.names]
         else:
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
         for package, second, *_ in ((name + ".").split(".") for name in names):
-            assert package not in LAYERS[1:], f"{path} imports {package} by its short name"
-            if package == "lazyarr":
-                yield second if second in LAYERS else package
+            assert package not in FOLDERS, f"{path} imports {package} by its short name"
+            if package == "lazyarr" and (second or top in FOLDERS):
+                yield second if second in HEIGHTS else "__init__"
 
 
-@pytest.mark.parametrize("layer", LAYERS)
-def test_imports_run_down_the_layers(layer):
-    paths = list((ROOT / layer).glob("*.py" if layer == "lazyarr" else "**/*.py"))
-    assert paths
+@pytest.mark.parametrize("top", sorted({path.stem for path in (ROOT / "lazyarr").iterdir()} - {"__pycache__", "py"}))
+def test_imports_run_down_the_layers(top):
+    paths = list((ROOT / "lazyarr" / top).glob("**/*.py")) or [ROOT / "lazyarr" / f"{top}.py"]
     for path in paths:
-        assert set(imported_layers(path)) <= set(LAYERS[LAYERS.index(layer) :]), path
+        assert {name for name in imported(path, top) if HEIGHTS[name] > HEIGHTS[top]} == set(), path
 
 
 def test_kernels_have_every_operation():

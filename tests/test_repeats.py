@@ -5,7 +5,7 @@ import pytest
 from support import assert_same, counting, normal, sample
 
 import lazyarr as la
-from lazyarr import reruns
+from lazyarr.running import reruns
 
 SIZE = 50_000
 

@@ -9,8 +9,9 @@ import textwrap
 import numpy
 
 import lazyarr as la
-from lazyarr import attributes, shadows
+from lazyarr.bridge import shadows
 from lazyarr.devices.libraries import LIBRARY
+from lazyarr.methods import attributes
 
 # Those that are made of the library's routines.
 THROUGH_LIBRARY = {"dot", "inner", "tensordot", "einsum", "cov", "cumulative_sum", "cumulative_prod"}

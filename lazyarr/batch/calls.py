@@ -10,15 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from lazyarr import capture, flush, trees
-from lazyarr.arrays import Array
+from lazyarr import trees
+from lazyarr.arrays.array import Array
+from lazyarr.arrays.layout import common_order
+from lazyarr.arrays.recording import MAPS, as_array, node_of, result_in_order
 from lazyarr.batch.items import Item
-from lazyarr.capture import Capture, NeedsData
 from lazyarr.compiler import fingerprints
 from lazyarr.compiler.watch import Watch
-from lazyarr.layout import common_order
-from lazyarr.recipes import recipe_of
-from lazyarr.recording import MAPS, as_array, node_of, result_in_order
+from lazyarr.running import capture, flush
+from lazyarr.running.capture import Capture, NeedsData
+from lazyarr.running.recipes import recipe_of
 from lazyarr.scheduler.graph import Node
 from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import EMPTY

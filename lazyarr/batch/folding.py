@@ -14,7 +14,7 @@ import numpy
 from lazyarr.batch import formats
 from lazyarr.batch.records import FORMAT, Entry, check_format
 from lazyarr.files import replacing
-from lazyarr.loading import naming
+from lazyarr.files.loading import naming
 
 PATIENCE = 20  # so many times the time that saving took passes before it is done again
 

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy
 
-from lazyarr import evaluation, extras, trees
-from lazyarr.arguments import DTYPES
-from lazyarr.arrays import Array
-from lazyarr.conversion import asarray
+from lazyarr import extras, trees
+from lazyarr.arrays import evaluation
+from lazyarr.arrays.arguments import DTYPES
+from lazyarr.arrays.array import Array
+from lazyarr.arrays.conversion import asarray
 from lazyarr.files import replacing
-from lazyarr.loading import load, naming
-from lazyarr.saving import save
+from lazyarr.files.loading import load, naming
+from lazyarr.files.saving import save
 
 EAGER_BYTES = 64 << 20  # a larger file is read in pieces, as it is computed with
 OWN_SUFFIXES = ".npy", ".zarr"

@@ -8,15 +8,16 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lazyarr import arguments, trees
-from lazyarr.arrays import Array
+from lazyarr import trees
+from lazyarr.arrays import arguments
+from lazyarr.arrays.array import Array
 from lazyarr.batch.summary import Summary, tallied
 from lazyarr.devices import registry, settings
 
 if TYPE_CHECKING:
+    from lazyarr.batch.cluster import Cluster
     from lazyarr.batch.items import Item
     from lazyarr.batch.work import Work
-    from lazyarr.cluster import Cluster
 
 QUEUED = 2  # batches that wait between two stages
 
@@ -48,8 +49,9 @@ class Pipeline:
 
         One thread takes batches and copies them, and another computes, while the caller uses earlier results.
         """
-        from lazyarr import ahead, evaluation
+        from lazyarr.arrays import evaluation
         from lazyarr.batch import formats
+        from lazyarr.pieces import ahead
 
         if isinstance(batches, str | os.PathLike):
             raise TypeError("Pipeline: map takes batches, and not a path; see run and reduce")
@@ -153,7 +155,7 @@ class Pipeline:
         self, inputs: Any, output: Path | None, client: Any, params: Params, reader: Any, on_error: str
     ) -> tuple[Work, list[Item], Cluster | None]:
         from lazyarr.batch import calls, items, work
-        from lazyarr.cluster import Cluster
+        from lazyarr.batch.cluster import Cluster
         from lazyarr.pieces.running import KEPT_BYTES
 
         if on_error not in ("continue", "stop"):

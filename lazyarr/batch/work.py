@@ -12,8 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lazyarr import ahead, trees
-from lazyarr.arrays import Array
+from lazyarr import trees
+from lazyarr.arrays.array import Array
 from lazyarr.batch import formats
 from lazyarr.batch.calls import Caller, Signature
 from lazyarr.batch.claims import Claims
@@ -21,10 +21,11 @@ from lazyarr.batch.items import Item
 from lazyarr.devices import settings, use_device
 from lazyarr.files import stamps
 from lazyarr.files.stamps import stamp
-from lazyarr.sources import is_streamed
+from lazyarr.pieces import ahead
+from lazyarr.running.sources import is_streamed
 
 if TYPE_CHECKING:
-    from lazyarr.cluster import Cluster
+    from lazyarr.batch.cluster import Cluster
 
 MAX_ITEMS_AT_ONCE = 4  # more would wait for the interpreter
 

@@ -13,15 +13,15 @@ from typing import Any
 
 import numpy
 
-from lazyarr.arrays import Array
+from lazyarr.arrays.array import Array
 from lazyarr.compiler.surroundings import WRAPPERS, Again, Surroundings, is_users_function, is_users_own
-from lazyarr.elements import export
-from lazyarr.recipes import Recipe, recipe_of
+from lazyarr.running.elements import export
+from lazyarr.running.recipes import Recipe, recipe_of
+from lazyarr.running.sources import Part, is_streamed
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.primitives import Library
 from lazyarr.scheduler.program import Instruction
 from lazyarr.scheduler.window import whole
-from lazyarr.sources import Part, is_streamed
 
 # The objects of these modules hold nothing that a result is computed from.
 _INERT = {"_thread", "threading", "queue", "_queue", "logging", "tqdm", "weakref"}

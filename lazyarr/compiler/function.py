@@ -11,21 +11,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy
 
-from lazyarr import capture, evaluation, run_time, tape, trees
-from lazyarr.arguments import DTYPES
-from lazyarr.arrays import Array
+from lazyarr import trees
+from lazyarr.arrays import evaluation, run_time, tape
+from lazyarr.arrays.arguments import DTYPES
+from lazyarr.arrays.array import Array
+from lazyarr.arrays.conversion import asarray
+from lazyarr.arrays.small import MAX_STORED_BYTES, SmallArray
+from lazyarr.arrays.strictness import USUAL, error_state, is_strict
+from lazyarr.bridge.shadows import may_share_memory
 from lazyarr.compiler import edits
 from lazyarr.compiler.edits import Edited
-from lazyarr.conversion import asarray
 from lazyarr.devices import registry
 from lazyarr.devices.buffers import HostBuffer
-from lazyarr.runner import evaluate
+from lazyarr.running import capture
+from lazyarr.running.runner import evaluate
+from lazyarr.running.sources import is_streamed
 from lazyarr.scheduler.primitives import INPUT
 from lazyarr.scheduler.program import HOST
-from lazyarr.shadows import may_share_memory
-from lazyarr.small import MAX_STORED_BYTES, SmallArray
-from lazyarr.sources import is_streamed
-from lazyarr.strictness import USUAL, error_state, is_strict
 
 if TYPE_CHECKING:
     from lazyarr.compiler.recording import Trial

@@ -11,23 +11,25 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from lazyarr import capture, flush, run_time, trees
-from lazyarr.arguments import DTYPES
-from lazyarr.arrays import Access, Array
-from lazyarr.capture import Capture
-from lazyarr.cell import Cell, in_buffer, view_node
+from lazyarr import trees
+from lazyarr.arrays import run_time
+from lazyarr.arrays.arguments import DTYPES
+from lazyarr.arrays.array import Access, Array
+from lazyarr.arrays.conversion import asarray
+from lazyarr.arrays.layout import common_order, laid_out
+from lazyarr.arrays.recording import MAPS, node_of
+from lazyarr.arrays.run_time import Formula, Number, pinned
+from lazyarr.arrays.small import MAX_STORED_BYTES
 from lazyarr.compiler import edits
 from lazyarr.compiler.watch import Watch
-from lazyarr.conversion import asarray
-from lazyarr.layout import common_order, laid_out
-from lazyarr.recipes import Recipe, recipe_of
-from lazyarr.recording import MAPS, node_of
-from lazyarr.run_time import Formula, Number, pinned
+from lazyarr.running import capture, flush
+from lazyarr.running.capture import Capture
+from lazyarr.running.cell import Cell, in_buffer, view_node
+from lazyarr.running.recipes import Recipe, recipe_of
+from lazyarr.running.sources import is_streamed
 from lazyarr.scheduler.graph import Node
 from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.window import Window
-from lazyarr.small import MAX_STORED_BYTES
-from lazyarr.sources import is_streamed
 
 Function = Callable[..., Any]
 

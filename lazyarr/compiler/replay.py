@@ -9,26 +9,26 @@ from typing import Any, cast
 import numpy
 
 from lazyarr import trees
-from lazyarr.arrays import Access, Array
-from lazyarr.cell import Cell, input_node
+from lazyarr.arrays.array import Access, Array
+from lazyarr.arrays.conversion import asarray
+from lazyarr.arrays.evaluation import to_own
+from lazyarr.arrays.run_time import Number
 from lazyarr.compiler.recording import Output, Recording, memory_of
-from lazyarr.conversion import asarray
 from lazyarr.devices import registry
 from lazyarr.devices.base import DataError, Frame
 from lazyarr.devices.buffers import HostBuffer
 from lazyarr.devices.executor import repeated
 from lazyarr.devices.timing import listeners
-from lazyarr.evaluation import to_own
-from lazyarr.run_time import Number
-from lazyarr.runner import SURELY_FITS, blamed, evaluate
+from lazyarr.operations.streams import next_key
+from lazyarr.running.cell import Cell, input_node
+from lazyarr.running.runner import SURELY_FITS, blamed, evaluate
+from lazyarr.running.sources import READ
 from lazyarr.scheduler import planner
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.plan import Plan
 from lazyarr.scheduler.primitives import INPUT
 from lazyarr.scheduler.program import HOST, Assignment, Program
 from lazyarr.scheduler.window import whole
-from lazyarr.sources import READ
-from lazyarr.streams import next_key
 
 _ndarray, _new_tuple = numpy.ndarray, tuple.__new__  # looked up once
 _NO_OFFSETS: dict[int, int] = {}

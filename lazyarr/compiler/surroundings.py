@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from lazyarr.arrays import Array
+from lazyarr.arrays.array import Array
 from lazyarr.compiler.bytecode import imports_in, names_in, reads_in
-from lazyarr.scheduler.origin import is_users, is_users_file
+from lazyarr.scheduler.origin import is_own_package, is_users, is_users_file
 
 MAX_WATCHED_ITEMS = 1024  # of one list or dict; of a longer one, only the length is watched
 
@@ -39,7 +39,7 @@ def is_users_own(thing: ModuleType | type) -> bool:
 
 
 def is_users_function(function: FunctionType) -> bool:
-    return is_users(function.__code__) and str(function.__globals__.get("__package__")).partition(".")[0] != "lazyarr"
+    return is_users(function.__code__) and not is_own_package(function.__globals__.get("__package__"))
 
 
 def _own_module(name: str, package: str | None) -> ModuleType | None:

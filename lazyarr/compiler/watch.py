@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy
 
-from lazyarr.arrays import Array
+from lazyarr.arrays.array import Array
 from lazyarr.compiler.surroundings import Surroundings
 
 _MAKING_GENERATORS = {"default_rng", "RandomState", "Generator", "SeedSequence"}

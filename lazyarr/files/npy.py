@@ -19,10 +19,10 @@ import numpy
 from numpy.lib import format
 
 from lazyarr.files import replacing, stamps
+from lazyarr.running.sources import Sink, Source
 from lazyarr.scheduler.boxes import Box, volume, within
 from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.window import Shape, Window, merged, whole
-from lazyarr.sources import Sink, Source
 
 CALL_BYTES = 1 << 14  # that could be copied in the time of a system call
 BLOCK_BYTES = 1 << 20  # that are read at once, to pick scattered elements from

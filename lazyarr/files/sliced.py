@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy
 
+from lazyarr.running.sources import Source
 from lazyarr.scheduler.boxes import Box, replaced, slices
 from lazyarr.scheduler.operations import DType, NDArray
-from lazyarr.sources import Source
 
 MAPPED_BYTES = 8 << 20
 

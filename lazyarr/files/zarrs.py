@@ -15,10 +15,10 @@ from lazyarr import extras
 from lazyarr.devices.locks import uninterrupted
 from lazyarr.files import replacing, stamps
 from lazyarr.files.sliced import SlicedSource
+from lazyarr.running.sources import Sink
 from lazyarr.scheduler.boxes import Box, relative, slices
 from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.window import Shape
-from lazyarr.sources import Sink
 
 
 def opened(path: Path) -> Any:

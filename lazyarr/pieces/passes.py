@@ -11,18 +11,18 @@ from typing import NamedTuple
 
 import numpy
 
-from lazyarr.cell import input_node
 from lazyarr.devices.buffers import HostBuffer
 from lazyarr.pieces import gathers
 from lazyarr.pieces.regions import Piece, reduced_axes
 from lazyarr.pieces.targets import Target
-from lazyarr.runner import OverLimit, blamed, plan_whole
+from lazyarr.running.cell import input_node
+from lazyarr.running.runner import OverLimit, blamed, plan_whole
+from lazyarr.running.sources import READ, Sink, part_of
 from lazyarr.scheduler.boxes import Box, all_of, leading_axis
 from lazyarr.scheduler.graph import Node, ancestry
 from lazyarr.scheduler.primitives import Library, Reduce, Slide, Update, View
 from lazyarr.scheduler.table import format_bytes
 from lazyarr.scheduler.window import Shape
-from lazyarr.sources import READ, Sink, part_of
 
 PIECE_BYTES = 16 << 20  # enough to repay a piece's graph; a larger one falls out of the processor's cache
 SMALL_SHARE = 8  # a value of up to one part in so many of the limit may be computed ahead, and kept

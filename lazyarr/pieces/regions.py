@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy
 
+from lazyarr.running.sources import READ, Part, part_of, slot
 from lazyarr.scheduler.boxes import Box, all_of, extents, holds, hull, relative, replaced, under, volume, within
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import DType
@@ -26,7 +27,6 @@ from lazyarr.scheduler.primitives import (
     View,
 )
 from lazyarr.scheduler.window import Shape, Window, coordinates, located, whole
-from lazyarr.sources import READ, Part, part_of, slot
 
 MAX_BOXES = 32  # of one node, in one piece
 

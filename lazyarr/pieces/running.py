@@ -9,22 +9,21 @@ from typing import TYPE_CHECKING
 
 import numpy
 
-from lazyarr import ahead
 from lazyarr.devices import empty_pool, settings
-from lazyarr.pieces import gathers, limits
+from lazyarr.pieces import ahead, gathers, limits
 from lazyarr.pieces.job import Job, Outcome
 from lazyarr.pieces.passes import PIECE_BYTES, Pass, Schedule
 from lazyarr.pieces.regions import Piece, as_it_is
 from lazyarr.pieces.targets import Result
-from lazyarr.recipes import recipe_of
-from lazyarr.runner import SURELY_FITS, OverLimit, evaluate_whole, graph_lock
+from lazyarr.running.recipes import recipe_of
+from lazyarr.running.runner import SURELY_FITS, OverLimit, evaluate_whole, graph_lock
+from lazyarr.running.sources import READ, Sink, has_reads
 from lazyarr.scheduler.boxes import Box, all_of, tiles, volume
 from lazyarr.scheduler.graph import Node, ancestry
 from lazyarr.scheduler.program import HOST
-from lazyarr.sources import READ, Sink, has_reads
 
 if TYPE_CHECKING:
-    from lazyarr.cluster import Cluster
+    from lazyarr.batch.cluster import Cluster
 
 KEPT_BYTES = 256 << 20  # of the sources that one evaluation reads whole, and keeps
 MAX_PIECES_AT_ONCE = 8  # more would wait for the interpreter

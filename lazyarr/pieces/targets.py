@@ -10,12 +10,12 @@ import numpy
 from lazyarr.devices.buffers import allocate
 from lazyarr.pieces import regions
 from lazyarr.pieces.regions import Region, made
+from lazyarr.running.sources import Sink
 from lazyarr.scheduler.boxes import Box, all_of, extents, slices
 from lazyarr.scheduler.graph import Node
 from lazyarr.scheduler.operations import POSITIONAL, REDUCTIONS, DType, NDArray
 from lazyarr.scheduler.primitives import Reduce
 from lazyarr.scheduler.window import Shape, whole
-from lazyarr.sources import Sink
 
 # Partial sums are added one after another, so they need more digits than a pairwise sum would.
 _WIDER = {numpy.dtype(narrow): numpy.dtype(wide) for narrow, wide in ("fd", "dg", "FD", "DG")}

@@ -1,0 +1,218 @@
+"""Arrays in, nodes out, and back: what every operation is recorded with."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from math import prod
+from sys import _getframe
+
+import numpy
+from numpy.exceptions import ComplexWarning
+
+from lazyarr.arrays import arguments
+from lazyarr.arrays.array import Access, Array
+from lazyarr.arrays.layout import Order, common_order, laid_out
+from lazyarr.arrays.strictness import is_strict, located
+from lazyarr.arrays.tape import twin
+from lazyarr.devices import settings
+from lazyarr.running import flush, summaries
+from lazyarr.running.cell import Cell, empty_node, part_node
+from lazyarr.running.elements import element, export
+from lazyarr.running.flush import SUSPECT_BYTES, WATCHED_DEPTH
+from lazyarr.running.runner import evaluate
+from lazyarr.scheduler.graph import Node, Scalar
+from lazyarr.scheduler.operations import OPERATIONS, DType
+from lazyarr.scheduler.origin import Origin, caller, is_own_package, next_call, warn_at
+from lazyarr.scheduler.primitives import INPUT, Map, View
+from lazyarr.scheduler.window import Shape, Window, whole
+
+MAPS = {name: Map(name) for name in OPERATIONS}
+SUMMARISED_SIZE = 1 << 13  # elements; a smaller array costs little to keep or to copy
+
+_new, _WRITABLE, _SCALAR = object.__new__, Access.WRITABLE, Access.SCALAR  # looked up once
+
+
+def result(node: Node, window: Window | None = None) -> Array:
+    """A new array. As in NumPy, one without axes acts as a scalar."""
+    cell = Cell(node)
+    if node.depth >= WATCHED_DEPTH or node.pinned > SUSPECT_BYTES:
+        flush.consider(cell)
+    return Array(cell, window, _WRITABLE if (window or node).shape else _SCALAR)
+
+
+def map_result(op: Map, x: Node, y: Node | None, shape: Shape, dtype: DType) -> Array:
+    """`result(Node(op, (x, y), ...))` for a caller just below the user's code, with every call written out.
+
+    In Python 3.11 those calls are half of what recording costs.
+    """
+    frame = _getframe(2)
+    node = _new(Node)
+    if is_own_package(frame.f_globals.get("__package__")):
+        node.origin = caller(op.name, 3)
+    else:
+        node.origin = frame.f_code, frame.f_lasti, op.name, next_call()
+    node.op = op
+    node.shape = shape
+    node.dtype = dtype
+    node.label = None
+    node.computed = False
+    node.data = None
+    node.heat = 0
+    node.marks = ()
+    if y is None:
+        node.parents = (x,)
+        node.depth = depth = x.depth + 1
+        node.pinned = pinned = x.pinned
+        node.device = x.device
+    else:
+        node.parents = (x, y)
+        node.depth = depth = (x.depth if x.depth > y.depth else y.depth) + 1
+        node.pinned = pinned = x.pinned + y.pinned
+        node.device = x.device or y.device
+    if x.marks or (y is not None and y.marks):
+        node.inherit_marks(op, node.parents)
+    array = _new(Array)
+    array._cell = cell = _new(Cell)
+    array._window = None
+    array._access = _WRITABLE
+    cell.node = node
+    if depth >= WATCHED_DEPTH or pinned > SUSPECT_BYTES:
+        flush.consider(cell)
+    return array
+
+
+def result_in_order(node: Node, shape: Shape, order: Order | None) -> Array:
+    """A new array of this shape, from a node whose axes are in this order."""
+    if order is None:
+        return result(node)
+    window = laid_out(shape, order)
+    return result(node, None if window == whole(node.shape) else window)
+
+
+def as_array(value: Array) -> Array:
+    """A 0-d result as a 0-d array, which can be written to."""
+    return Array(Cell(value._cell.node), value._window) if value._access is _SCALAR else value
+
+
+def view(x: Array, window: Window) -> Array:
+    x = as_array(x) if x._access is _SCALAR else x
+    return Array(x._cell, None if window == whole(x._cell.node.shape) else window, x._access)
+
+
+def constant(value: numpy.generic) -> Array:
+    return Array(Cell(Scalar(value)))
+
+
+def node_of(x: Array, origin: Origin, shape: Shape | None = None, order: Order | None = None) -> Node:
+    """The array's present value, broadcast to a shape and then with its axes in an order."""
+    base, window = x._cell.node, x._window
+    if window is None and order is None and shape in (None, base.shape):
+        return base
+    summary, op = _views(base.shape, window, shape, order, SUMMARISED_SIZE)
+    if summary:
+        base = Node(summary, (base,), summary.window.shape, base.dtype, origin)
+        flush.note_summary(base)
+    if op is None:
+        return base
+    if 0 in op.window.shape:
+        return empty_node(op.window.shape, base.dtype)
+    return Node(op, (base,), op.window.shape, base.dtype, origin)
+
+
+@lru_cache(maxsize=8192)
+def _views(
+    beneath: Shape, window: Window | None, shape: Shape | None, order: Order | None, summarised_size: int
+) -> tuple[View | None, View | None]:
+    """The views that `node_of` needs. A summary gets one of its own, in memory order, to be stored apart."""
+    window, summary = window or whole(beneath), None
+    if prod(beneath) >= summarised_size and summaries.is_summary(window.size, prod(beneath)):
+        own_order = common_order([window])
+        summary, window = View(window.pick(own_order)), laid_out(window.shape, own_order)
+        beneath = summary.window.shape
+    if shape is not None:
+        window = window.broadcast(shape)
+    if order is not None:
+        window = window.pick(order)
+    return summary, None if window == whole(beneath) else View(window)
+
+
+def cast_node(node: Node, dtype: DType, origin: Origin) -> Node:
+    if node.dtype == dtype:
+        return node
+    if node.dtype.kind == "c" and dtype.kind not in "cb":
+        warn_at(origin, ComplexWarning("Casting complex values to real discards the imaginary part"))
+        return cast_node(part_node(node, "real", origin), dtype, origin)
+    if node.dtype.kind in "fc" and is_strict() and not numpy.can_cast(node.dtype, dtype):
+        _check_cast(node, dtype, origin)
+    if isinstance(node, Scalar):
+        with numpy.errstate(all="ignore"):
+            return Scalar(node.value.astype(dtype))
+    if 0 in node.shape:
+        return empty_node(node.shape, dtype)
+    return Node(MAPS["cast"], (node,), node.shape, dtype, origin)
+
+
+def _check_cast(node: Node, dtype: DType, origin: Origin) -> None:
+    evaluate([node])
+    try:
+        export(node, whole(node.shape)).astype(dtype)
+    except FloatingPointError as error:
+        raise located(error, origin) from None
+
+
+def unborrowed(node: Node, origin: Origin) -> Node:
+    """The node, or a copy of it if its memory is the user's."""
+    if node.op is INPUT and any(buffer.borrowed for buffer in node.buffers.values()):
+        return Node(MAPS["cast"], (node,), node.shape, node.dtype, origin)
+    return node
+
+
+def placed_node(node: Node, device: str | None, origin: Origin) -> Node:
+    """The node's value on a device, if one is named."""
+    if device is None or device == node.device:
+        return node
+    moved = twin(node, origin)
+    moved.device = device
+    return moved
+
+
+def record_map(op: Map, operands: Sequence[Array], dtypes: Sequence[DType], origin: Origin) -> Array:
+    """`dtypes` has what each operand is cast to, and then the result's."""
+    layouts = [(x._window or whole(x._cell.node.shape))[:2] for x in operands]
+    shape, order, in_order = _alignment(origin[2], *layouts)
+    if not shape and all(x._cell.node.is_plain_data for x in operands) and not settings.always_compile():
+        return _compute_now(op, operands, dtypes, origin)
+    if 0 in shape:
+        return result(empty_node(shape, dtypes[-1]))
+    parents = []
+    for x, dtype in zip(operands, dtypes, strict=False):
+        node = x._cell.node
+        if x._window is not None or (node.shape and (order is not None or node.shape != shape)):
+            node = node_of(x, origin, shape, order) if x.shape else node_of(x, origin)
+        parents.append(node if node.dtype is dtype else cast_node(node, dtype, origin))
+    node = Node(op, tuple(parents), in_order, dtypes[-1], origin)
+    return result(node) if order is None else result_in_order(node, shape, order)
+
+
+@lru_cache(maxsize=4096)
+def _alignment(name: str, *layouts: tuple[Shape, tuple[int, ...]]) -> tuple[Shape, Order | None, Shape]:
+    """For operands of these shapes and strides: the result's shape, its order unless C, and its node's shape."""
+    shape = arguments.broadcast(name, [shape for shape, _ in layouts])
+    order = common_order([Window(*layout).broadcast(shape) for layout in layouts])
+    return shape, None if list(order) == sorted(order) else order, tuple([shape[axis] for axis in order])
+
+
+def _compute_now(op: Map, operands: Sequence[Array], dtypes: Sequence[DType], origin: Origin) -> Array:
+    out = numpy.empty((), dtypes[-1])
+    try:
+        with numpy.errstate(all="ignore"):
+            values = [
+                numpy.asarray(element(x._cell.node, x._layout.offset)).astype(dtype)
+                for x, dtype in zip(operands, dtypes, strict=False)
+            ]
+            op.operation.reference(*values, out=out)
+    except (IndexError, ValueError) as error:
+        raise arguments.renamed(error, origin[2]) from None
+    device = next((x._cell.node.device for x in operands if x._cell.node.device), None)
+    return result(placed_node(Scalar(out.flat[0]), device, origin))

@@ -1,0 +1,125 @@
+"""Writes. Each points an array's cell at a new node; the memory plan makes that a write in place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from sys import getrefcount
+from typing import Any
+
+import numpy
+
+from lazyarr.arrays import arguments
+from lazyarr.arrays.array import Access, Array, ArrayLike
+from lazyarr.arrays.conversion import asarray
+from lazyarr.arrays.layout import common_order
+from lazyarr.arrays.recording import cast_node, node_of, placed_node, unborrowed, view
+from lazyarr.arrays.run_time import Number
+from lazyarr.running import flush
+from lazyarr.running.cell import Cell, in_buffer, view_node
+from lazyarr.running.elements import element, set_element
+from lazyarr.running.routing import SMALL
+from lazyarr.running.runner import graph_lock
+from lazyarr.scheduler.graph import Node, Scalar
+from lazyarr.scheduler.operations import DType
+from lazyarr.scheduler.origin import Origin
+from lazyarr.scheduler.primitives import INPUT, Update
+from lazyarr.scheduler.window import Shape, Window, whole
+
+
+def check_writable(target: Array, name: str) -> None:
+    if target._access is Access.SCALAR:
+        raise TypeError(f"{name}: a 0-d result acts as a scalar, and cannot be written to")
+    if target._access is Access.READ_ONLY:
+        raise ValueError(f"{name}: the destination is read-only")
+
+
+def fitted(value: ArrayLike, shape: Shape, dtype: DType, name: str) -> Array:
+    """What is assigned, as an array that broadcasts to the destination."""
+    if type(value) is Number:
+        return value.as_array(lambda number: numpy.asarray(number, dtype).flat[0])
+    x = value if isinstance(value, Array) else asarray(value, dtype)
+    extra = max(0, x.ndim - len(shape))
+    if any(extent != 1 for extent in x.shape[:extra]) or not arguments.broadcasts_to(x.shape[extra:], shape):
+        raise ValueError(f"{name}: could not broadcast a value of shape {x.shape} into shape {shape}")
+    return view(x, x._layout.pick(range(extra, x.ndim))) if extra else x
+
+
+def assign(cell: Cell, window: Window, value: ArrayLike, origin: Origin) -> None:
+    x = fitted(value, window.shape, cell.node.dtype, origin[2])
+    # `a[i] += v` ends by assigning the view to itself.
+    if not window.size or (x._cell is cell and x._layout == window):
+        return
+    if (
+        window.size == 1
+        and type(cell) is Cell
+        and x._cell.node.is_plain_data
+        and not cell.node.marks
+        and _write_element(cell, window.offset, x, origin)
+    ):
+        return
+    region, node = aligned(window, x, cell.node.dtype, origin)
+    _repoint(cell, lambda base: updated(base, region, node, origin))
+
+
+def aligned(window: Window, value: Array, dtype: DType, origin: Origin) -> tuple[Window, Node]:
+    """The window and what is to be written to it, both in the window's memory order."""
+    order = common_order([window])
+    return window.pick(order), cast_node(node_of(value, origin, window.shape, order), dtype, origin)
+
+
+def updated(base: Node, region: Window, value: Node, origin: Origin) -> Node:
+    if region.size == base.size and region.is_contiguous:
+        return placed_node(view_node(unborrowed(value, origin), whole(base.shape), origin), base.device, origin)
+    node = Node(Update(region), (base, value), base.shape, base.dtype, origin)
+    if region.size <= SMALL and base.shape:
+        node.heat = base.heat
+    return node
+
+
+def scatter(cell: Cell, op: Update, value: Node, moved_by: Node, origin: Origin) -> None:
+    written = value if op.combine else cast_node(value, cell.node.dtype, origin), moved_by
+    _repoint(cell, lambda base: Node(op, (in_buffer(base), *written), base.shape, base.dtype, origin))
+
+
+def _repoint(cell: Cell, change: Callable[[Node], Node]) -> None:
+    with graph_lock:  # threads may write to separate parts of one array
+        heat = cell.node.heat if cell.node.shape and cell.node.size <= SMALL else 0
+        cell.node = change(cell.node)
+        if heat > cell.node.heat and not cell.node.stored:
+            cell.node.heat = heat
+    if cell.node.depth >= flush.WATCHED_DEPTH or cell.node.pinned > flush.SUSPECT_BYTES:
+        flush.consider(cell)
+
+
+def _write_element(cell: Cell, position: int, value: Array, origin: Origin) -> bool:
+    """Write at once, if the array is stored and nothing else can see its present state."""
+    number = element(value._cell.node, value._layout.offset)
+    with graph_lock:
+        if cell.node.op is not INPUT or getrefcount(cell.node) > _ONLY_IN_CELL or not cell.node.owns_buffers():
+            return False
+        if number.dtype != cell.node.dtype:
+            number = element(cast_node(Scalar(number), cell.node.dtype, origin), 0)
+        set_element(cell.node, position, number)
+    return True
+
+
+def deliver(value: Array, out: Array | tuple[Array] | None, origin: Origin, casting: Any = "unsafe") -> Array:
+    """The value; or `out`, with the value written to it."""
+    if isinstance(out, tuple) and len(out) == 1:
+        out = out[0]
+    if out is None:
+        return value
+    name = origin[2]
+    if not isinstance(out, Array):
+        raise arguments.Unsupported(f"{name}: out must be a lazyarr array, not {type(out).__name__}")
+    check_writable(out, name)
+    if out.shape != value.shape:
+        raise ValueError(f"{name}: out has shape {out.shape}, but the result has shape {value.shape}")
+    if out.dtype != value.dtype and not numpy.can_cast(value.dtype, out.dtype, casting):
+        raise TypeError(f"{name}: cannot cast the result from {value.dtype} to {out.dtype} by the rule {casting!r}")
+    assign(out._cell, out._layout, value, origin)
+    return out
+
+
+_probe = Cell(Scalar(numpy.False_))
+_ONLY_IN_CELL = getrefcount(_probe.node)

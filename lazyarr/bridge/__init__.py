@@ -1,0 +1,1 @@
+"""The way to NumPy for whatever is not lazy."""

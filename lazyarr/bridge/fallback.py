@@ -1,0 +1,295 @@
+"""The one way to NumPy for whatever is not lazy: evaluate the arguments, call it, and take the results back in."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from functools import partial, update_wrapper
+from typing import Any
+
+import numpy
+
+from lazyarr.arrays import evaluation, small_calls, tape
+from lazyarr.arrays.arguments import DTYPES, Unsupported
+from lazyarr.arrays.array import Access, Array
+from lazyarr.arrays.conversion import asarray
+from lazyarr.arrays.run_time import pinned
+from lazyarr.arrays.small import NUMBERS, SmallArray, new_small, warm
+from lazyarr.arrays.strictness import is_strict, located
+from lazyarr.devices import settings, timing
+from lazyarr.devices.counters import count
+from lazyarr.running import capture
+from lazyarr.running.cell import Cell
+from lazyarr.running.routing import SMALL
+from lazyarr.scheduler.graph import HOT, Node
+from lazyarr.scheduler.operations import NDArray
+from lazyarr.scheduler.origin import caller
+from lazyarr.scheduler.primitives import INPUT
+from lazyarr.scheduler.window import Window
+
+Function = Callable[..., Any]
+
+# These write to their first argument without heeding that it is read-only. Others refuse, and are asked again.
+_WRITING_FIRST = frozenset({"at", "put"})
+_REFUSED_TO_WRITE = re.compile(r"read-only|writ(e)?able|output array is not acceptable", re.IGNORECASE)
+# Under a strict `errstate`, the functions of these modules fall back. Others compute nothing, or use ufuncs for it.
+_COMPUTING = {
+    name
+    for names in (
+        "choices closeness contractions descriptive differences einstein fft histograms linalg nan_reductions",
+        "norms products quantiles reductions routines special triangles ufunc_methods",
+    )
+    for name in names.split()
+}
+# In a hot loop these still take the general way: they give views, may make large arrays of numbers, or write.
+_NEVER_AT_ONCE = {"creation", "grids", "shadows", "triangles", "ufunc_methods", "views"}
+PATIENCE = 32
+_streaks: dict[str, int] = {}
+_NUMBERS = frozenset({int, float, complex, bool})
+_LEAVES = _NUMBERS | {Array, SmallArray, numpy.ndarray, str, type(None)}
+_PLAIN = _LEAVES | {tuple, list}
+
+
+def call(
+    function: Function,
+    args: tuple[Any, ...],
+    options: dict[str, Any],
+    lazy_results: bool = True,
+    is_counted: bool = True,
+) -> Any:
+    """A call that neither takes a lazy array nor gives an array, such as `set_printoptions`, is no host step."""
+    if capture.current.get():
+        args, options = pinned(args), pinned(options)
+        _note_draw(function, args)
+    name, given = getattr(function, "__qualname__", None) or function.__name__, (*args, *options.values())
+    # A list that is shuffled, or handed to the user's function, must stay the user's own.
+    runs_once = function.__name__ == "shuffle" or any(callable(x) and not isinstance(x, type) for x in given)
+    lazy = list({id(x): x for x in (given if runs_once else _leaves(given)) if isinstance(x, Array)}.values())
+    if lazy and is_counted:
+        _note_host_step(name)
+    if lazy:
+        evaluation.compute(lazy)
+    targets = list(_leaves((options.get("out"), args[:1] if function.__name__ in _WRITING_FIRST else ())))
+    if any(isinstance(x, Array | numpy.ndarray) and not x.flags.writeable for x in targets):  # type: ignore[union-attr]
+        raise ValueError(f"{name}: the destination is read-only")
+    states = [x._cell.node for x in lazy] if tape.tapes_of([x._cell.node for x in lazy]) else []
+    attempt = partial(_attempt, function, args, options, lazy, deep=not runs_once)
+    writable = [x for x in lazy if x._access is Access.WRITABLE]
+    try:
+        result, pairs = attempt(writable if runs_once else [x for x in targets if isinstance(x, Array)])
+    except (ValueError, TypeError) as error:
+        if runs_once or not writable or not _REFUSED_TO_WRITE.search(str(error)):
+            raise
+        result, pairs = attempt(writable)
+    if is_counted and not lazy and any(isinstance(x, numpy.ndarray) for x in _leaves(result)):
+        _note_host_step(name)
+    pairs += [(x, x) for x in _leaves(given) if isinstance(x, numpy.ndarray)]
+    result = _mapped(partial(_taken_in, given=pairs, lazily=lazy_results or bool(states)), result)
+    results = [x for x in _leaves(result) if isinstance(x, Array)]
+    _pass_on_heat(name, lazy, results)
+    for node in {x._cell.node for x in results} - {x._cell.node for x in lazy}:
+        if node.op is INPUT and node.origin is None:
+            code, instruction, _, number = caller(name)
+            node.origin = code, instruction, f"{name} (fallback)", number
+    if not states:
+        return result
+    result = _off_the_tape(result, lazy, states, name)
+    if any(type(x) is numpy.ndarray for x in (targets if result is not None else given[:1])):
+        tape.note_escape(states)  # they were written to NumPy's array
+    return result
+
+
+def _note_draw(function: Function, args: tuple[Any, ...]) -> None:
+    owners, kinds = (getattr(function, "__self__", None), *args[:1]), (numpy.random.Generator, numpy.random.RandomState)
+    is_draw = function.__name__ == "seed" or any(isinstance(x, kinds) for x in owners)
+    if is_draw and (noted := capture.active()):
+        noted.spoil(capture.DRAWN_ELSEWHERE)
+
+
+def _pass_on_heat(name: str, given: list[Array], results: list[Array]) -> None:
+    """Small results are hot if an argument is, or if the function keeps giving them, as a draw in a loop does."""
+    is_small = bool(results) and all(x._cell.node.size <= SMALL for x in results)
+    _streaks[name] = streak = _streaks.get(name, 0) + 1 if is_small else 0
+    if is_small and (streak > PATIENCE or small_calls.heat_of(given) >= HOT):
+        for x in results:
+            warm(x._cell.node, HOT)
+
+
+def _off_the_tape(result: Any, lazy: list[Array], states: list[Node], name: str) -> Any:
+    """Mark what the call gave or wrote to as having no derivative. `states` are its arguments' nodes from before."""
+    for x, state in zip(lazy, states, strict=True):
+        if x._cell.node is not state:
+            x._cell.node = tape.without_derivative(x._cell.node, states, name)
+
+    def marked(value: Any) -> Any:
+        is_number = type(value) in NUMBERS and isinstance(value, float | complex | numpy.inexact)
+        x = asarray(value)[()] if is_number else value
+        if not isinstance(x, Array) or any(x._cell is each._cell for each in lazy):
+            return x
+        return Array(Cell(tape.without_derivative(x._cell.node, states, name)), x._window, x._access)
+
+    return _mapped(marked, result)
+
+
+def instead(function: Function, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """`call`, for a function that is usually lazy, and so gives a 0-d array where NumPy has a scalar."""
+    result = call(function, args, options)
+    is_scalar = type(result) in NUMBERS and isinstance(result, numpy.generic)
+    return new_small(result) if is_scalar and any(isinstance(x, Array) for x in args) else result
+
+
+def served(function: Function) -> Function:
+    """NumPy's function, for lazy arrays."""
+
+    def _call(*args: Any, **options: Any) -> Any:
+        return call(function, args, options)
+
+    update_wrapper(_call, function, ("__name__", "__qualname__", "__doc__"), ())
+    return _call
+
+
+def backed(native: Function, numpys: Function, module: str = "lazyarr", converts: bool = False) -> Function:
+    """lazyarr's function, with NumPy's behind it for the dtypes, arguments and kinds of array that it lacks.
+
+    One that `converts` takes any kind of array.
+    """
+    home = native.__module__.rpartition(".")[2]
+    is_quick = home not in _NEVER_AT_ONCE or native.__name__.endswith("_like")
+    computes = home in _COMPUTING
+
+    def function(*args: Any, **options: Any) -> Any:
+        if capture.current.get():
+            args, options = pinned(args), pinned(options)
+        if is_quick and (small := small_calls.call(numpys, args, options)) is not None:
+            return small
+        given = (*args, *options.values())
+        is_foreign = not converts and not _LEAVES.issuperset(map(type, given)) and any(map(_has_foreign, given))
+        if not is_foreign and not (computes and is_strict()):
+            try:
+                return native(*args, **options)
+            except Unsupported:
+                pass
+            except TypeError:
+                if _accepts(native, args, options):
+                    raise
+        return instead(numpys, args, options)
+
+    function.__code__ = function.__code__.replace(co_name=native.__name__)  # plans and errors name a call by its frame
+    update_wrapper(function, native)
+    function.__module__ = module  # so that pickle finds this one
+    return function
+
+
+def is_foreign(x: object) -> bool:
+    """Whether NumPy would let it keep its kind: a masked array must not lose its mask, nor a series its index."""
+    if type(x) in _PLAIN or isinstance(x, type):
+        return False
+    own = getattr(type(x), "__array_ufunc__", numpy.ndarray.__array_ufunc__) is not numpy.ndarray.__array_ufunc__
+    return own or getattr(x, "__array_priority__", 0) > 0
+
+
+def _has_foreign(x: Any) -> bool:
+    if type(x) is list or type(x) is tuple:
+        return not _PLAIN.issuperset(map(type, x)) and any(map(is_foreign, x))
+    return type(x) not in _PLAIN and is_foreign(x)
+
+
+def _accepts(function: Function, args: tuple[Any, ...], options: dict[str, Any]) -> bool:
+    try:
+        inspect.signature(function).bind(*args, **options)
+    except TypeError:
+        return False
+    return True
+
+
+def _note_host_step(name: str) -> None:
+    if settings.refuse_fallbacks():
+        raise RuntimeError(f"{name}: this call would fall back to NumPy, and LAZYARR_FALLBACK is 'error'")
+    count("host_steps")
+
+
+def _attempt(
+    function: Function, args: Any, options: dict[str, Any], lazy: list[Array], written: list[Array], deep: bool
+) -> tuple[Any, list[tuple[Any, Any]]]:
+    """The result, and each lazy argument with what NumPy got for it: a view, or a copy that is then written back."""
+    passed: dict[int, Any] = {id(x): x.numpy()[()] if x._access is Access.SCALAR else x.numpy() for x in lazy}
+    originals = {id(x): passed[id(x)] for x in written}
+    passed |= {key: original.copy("K") for key, original in originals.items()}
+
+    def on_host(x: Any) -> Any:
+        return passed[id(x)] if isinstance(x, Array) else x
+
+    convert = partial(_mapped, on_host) if deep else on_host
+    try:
+        with timing.span("fallback", function.__name__):
+            result = function(*map(convert, args), **{key: convert(x) for key, x in options.items()})
+    except FloatingPointError as error:
+        _write_back(written, passed, originals)  # NumPy raises once it has written
+        raise located(error, caller("")) from None
+    _write_back(written, passed, originals)
+    return result, [(x, passed[id(x)]) for x in lazy]
+
+
+def _write_back(written: list[Array], passed: dict[int, Any], originals: dict[int, Any]) -> None:
+    for x in written:
+        if passed[id(x)].tobytes() != originals[id(x)].tobytes():
+            x[...] = passed[id(x)]
+
+
+def _taken_in(value: Any, given: list[tuple[Any, Any]], lazily: bool) -> Any:
+    """An argument or a view of one stays that. Any other plain array of a dtype that lazyarr holds becomes lazy."""
+    if not isinstance(value, numpy.ndarray):
+        return value
+    for x, passed in given:
+        if value is passed:
+            return x
+    if type(value) is not numpy.ndarray or value.dtype not in DTYPES:
+        is_frozen = any(x is not passed and numpy.may_share_memory(value, passed) for x, passed in given)
+        return value.copy("K") if is_frozen else value
+    if not lazily:
+        return value
+    for x, passed in given:
+        if value.base is not None and numpy.may_share_memory(value, passed):
+            if x is passed:
+                return value
+            if (view := _as_view(value, x, passed)) is not None:
+                return view
+    return asarray(value.copy() if 0 in value.strides else value)
+
+
+def _as_view(value: NDArray, x: Array, passed: NDArray) -> Array | None:
+    moves = (value.ctypes.data - passed.ctypes.data, *value.strides)
+    if value.dtype != x.dtype or passed.strides != x.strides or any(move % x.itemsize for move in moves):
+        return None
+    offset, *strides = (move // x.itemsize for move in moves)
+    return x._view(Window(value.shape, tuple(strides), x._layout.offset + offset))
+
+
+def _branches(tree: Any) -> list[Any] | None:
+    """None for a leaf. A long list of numbers is one."""
+    if not isinstance(tree, list | tuple | dict):
+        return None
+    branches = list(tree.values() if isinstance(tree, dict) else tree)
+    return None if _NUMBERS.issuperset(map(type, branches)) else branches
+
+
+def _leaves(tree: Any) -> Iterator[Any]:
+    branches = _branches(tree)
+    if branches is None:
+        yield tree
+    for branch in branches or ():
+        yield from _leaves(branch)
+
+
+def _mapped(change: Callable[[Any], Any], tree: Any) -> Any:
+    """A container in which nothing changes is kept, since the call may be one that writes to it."""
+    old = _branches(tree)
+    if old is None:
+        return change(tree)
+    new = [_mapped(change, branch) for branch in old]
+    if all(a is b for a, b in zip(old, new, strict=True)):
+        return tree
+    if isinstance(tree, dict):
+        return dict(zip(tree, new, strict=True))
+    return getattr(type(tree), "_make", type(tree))(new)

@@ -1,0 +1,1 @@
+"""Reverse-mode derivatives: `grad`, the backward pass, and the tables of rules."""

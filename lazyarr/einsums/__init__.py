@@ -1,0 +1,1 @@
+"""`einsum`, in NumPy's notation and in OCANNL's."""

@@ -1,0 +1,177 @@
+"""`save`: NumPy's, in pieces that fit, to files that appear whole or not at all."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy
+
+from lazyarr.arrays import arguments, evaluation
+from lazyarr.arrays.array import Array
+from lazyarr.arrays.layout import is_fortran
+from lazyarr.arrays.recording import node_of
+from lazyarr.bridge import fallback
+from lazyarr.devices import registry
+from lazyarr.devices.locks import uninterrupted
+from lazyarr.running.runner import OverLimit
+from lazyarr.running.sources import Sink, is_streamed
+from lazyarr.scheduler.boxes import all_of
+from lazyarr.scheduler.graph import Node
+from lazyarr.scheduler.origin import caller
+from lazyarr.scheduler.table import format_bytes
+
+if TYPE_CHECKING:
+    from lazyarr.batch.cluster import Cluster
+
+WHOLE_BYTES = 64 << 20  # up to here, what reads no file is evaluated as usual, and then written
+
+_NOT_GIVEN: Any = object()
+
+
+class _Output(NamedTuple):
+    path: Path
+    is_zarr: bool
+    value: Any
+
+
+def save(
+    file: Any = None,
+    arr: Any = _NOT_GIVEN,
+    memory_limit: int | str | None = None,
+    client: Any = None,
+    *,
+    allow_pickle: bool = True,
+    path: Any = None,
+    x: Any = _NOT_GIVEN,
+    **zarr_options: Any,
+) -> None:
+    """NumPy's `save`, which also writes Zarr, to a path in or ending in ".zarr". `path` and `x` are `file` and `arr`.
+
+    The work is cut into pieces that fit `memory_limit`, and these run on a `distributed.Client` if one is given.
+    Several arrays share their passes: give a dict by path, or a list of paths and a list of arrays.
+    Further options, such as `chunks`, `shards`, `compressors` and `zarr_format`, go to `zarr.create_array`.
+    """
+    file, arr = path if file is None else file, x if arr is _NOT_GIVEN else arr
+    if isinstance(memory_limit, bool):  # NumPy's third argument
+        allow_pickle = memory_limit
+        memory_limit = None
+    limit = None if memory_limit is None else arguments.byte_count("save: memory_limit", memory_limit)
+    zarr_options.pop("fix_imports", None)
+    if hasattr(file, "write") and arr is not _NOT_GIVEN and not zarr_options and client is None:
+        evaluation.eval([arr] if isinstance(arr, Array) else [], memory_limit=limit)
+        fallback.call(numpy.save, (file, arr, allow_pickle), {})
+        return
+    outputs = [_output(*pair) for pair in _pairs(file, arr)]
+    if len({output.path for output in outputs}) < len(outputs):
+        raise ValueError("save: two arrays would be written to one path")
+    if zarr_options and not any(output.is_zarr for output in outputs):
+        raise TypeError(f"save: {', '.join(zarr_options)} is no option for a .npy file")
+    cluster = None
+    if client is not None:
+        from lazyarr.batch.cluster import Cluster
+
+        cluster = Cluster("save", client)
+        limit = cluster.memory_limit if limit is None else limit
+    _write(outputs, limit, cluster, allow_pickle, zarr_options)
+
+
+def _pairs(file: Any, arr: Any) -> list[tuple[Any, Any]]:
+    if isinstance(file, Mapping) != (arr is _NOT_GIVEN):
+        raise TypeError("save: takes a path and an array, a list of each, or a dict of arrays by path")
+    if not isinstance(file, list | tuple):
+        return list(file.items()) if isinstance(file, Mapping) else [(file, arr)]
+    if not isinstance(arr, list | tuple) or len(arr) != len(file):
+        raise ValueError(f"save: {len(file)} paths need a list of as many arrays")
+    return list(zip(file, arr, strict=True))
+
+
+def _output(file: Any, value: Any) -> _Output:
+    from lazyarr.files.replacing import is_zarr_array
+
+    if not isinstance(file, str | bytes | os.PathLike):
+        raise TypeError(f"save: a path is needed, not {type(file).__name__}")
+    name = os.fsdecode(file)
+    is_zarr = not name.endswith(".npy") and (
+        any(part.endswith(".zarr") for part in Path(name).parts) or is_zarr_array(Path(name))
+    )
+    name += "" if is_zarr or name.endswith(".npy") else ".npy"
+    value = value if isinstance(value, Array) else numpy.asanyarray(value)
+    return _Output(Path(os.path.realpath(name)), is_zarr, value)
+
+
+def _write(
+    outputs: list[_Output], limit: int | None, cluster: Cluster | None, allow_pickle: bool, options: dict[str, Any]
+) -> None:
+    from lazyarr.files import replacing, zarrs
+
+    lazy = [output.value for output in outputs if isinstance(output.value, Array)]
+    with ExitStack() as stack:
+        for output in outputs:
+            replacing.check_replaceable(output.path, output.is_zarr)
+        drafts = [stack.enter_context(replacing.drafts(each.path.parent)) / each.path.name for each in outputs]
+        is_whole = cluster is None and _evaluated_whole(lazy, limit)
+        roots = []
+        with _naming(outputs):
+            for output, draft in zip(outputs, drafts, strict=True):
+                value = output.value
+                if isinstance(value, Array) and value.size and not is_whole:
+                    roots.append(_begun(output, draft, options))
+                elif output.is_zarr:
+                    sink = zarrs.ZarrSink(zarrs.created(draft, output.path, value.shape, value.dtype, options))
+                    sink.write(all_of(value.shape), numpy.asarray(value))
+                else:
+                    with draft.open("wb") as file:
+                        numpy.save(file, numpy.asanyarray(value), allow_pickle)
+            if roots:
+                from lazyarr.pieces import running
+
+                is_placed = any(node.device for node, _ in roots)
+                running.run(roots, None if is_placed else registry.current(), limit, cluster)
+        with uninterrupted():
+            for output, draft in zip(outputs, drafts, strict=True):
+                replacing.publish(draft, output.path)
+
+
+def _evaluated_whole(arrays: list[Array], limit: int | None) -> bool:
+    """Says whether they are all stored now."""
+    pending = [x for x in arrays if not x.evaluated]
+    if sum(x._cell.node.nbytes for x in pending) > WHOLE_BYTES or any(is_streamed(x._cell.node) for x in pending):
+        return False
+    with suppress(OverLimit):
+        evaluation.eval(pending, memory_limit=limit)
+        return all(x.nbytes <= WHOLE_BYTES or x._layout.is_contiguous for x in arrays)
+    return False
+
+
+def _begun(output: _Output, draft: Path, options: dict[str, Any]) -> tuple[Node, Sink]:
+    """The value in the order of its file, and that file without its data."""
+    from lazyarr.files import npy, replacing, zarrs
+
+    x, origin = output.value, caller("save")
+    if x.nbytes > WHOLE_BYTES:
+        replacing.sweep(output.path.parent)
+    if output.is_zarr:
+        return node_of(x, origin), zarrs.ZarrSink(zarrs.created(draft, output.path, x.shape, x.dtype, options))
+    if x.nbytes > (free := shutil.disk_usage(draft.parent).free):
+        raise OSError(errno.ENOSPC, f"{format_bytes(x.nbytes)} will not fit, with {format_bytes(free)} free")
+    is_turned = is_fortran(x._layout) and not x._layout.is_contiguous
+    node = node_of(x.T if is_turned else x, origin)
+    return node, npy.NpySink(draft, node.shape, node.dtype, is_turned)
+
+
+@contextmanager
+def _naming(outputs: list[_Output]) -> Iterator[None]:
+    """A failed write names no file, or only a hidden draft."""
+    try:
+        yield
+    except OSError as error:
+        names = ", ".join(str(output.path) for output in outputs)
+        if error.errno is None:
+            raise OSError(f"save: {names}: {error}") from error
+        raise OSError(error.errno, error.strerror, names) from error

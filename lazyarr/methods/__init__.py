@@ -1,0 +1,1 @@
+"""What completes `Array` once the operations exist: operators, attributes and protocols."""

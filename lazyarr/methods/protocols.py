@@ -1,0 +1,43 @@
+"""NumPy's own functions, given lazy arrays: they stay lazy where lazyarr can, and otherwise give NumPy's result."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy
+
+import lazyarr as la
+from lazyarr import fft, linalg
+from lazyarr.arrays.array import Array
+from lazyarr.bridge import fallback, shadows
+from lazyarr.bridge.fallback import Function
+
+
+def numpy_ufunc(ufunc: numpy.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """As in `numpy.exp(x)` and `numpy_array + x`."""
+    if any(not isinstance(x, Array) and _overrides_ufuncs(x) for x in (*inputs, *options.get("out", ()))):
+        return NotImplemented
+    lazy = _lazy_form(ufunc)
+    if lazy is not None and method != "reduceat" and hasattr(lazy, method):
+        return getattr(lazy, method)(*inputs, **options)
+    return fallback.call(ufunc if method == "__call__" else getattr(ufunc, method), inputs, options, lazy_results=False)
+
+
+def numpy_function(function: Function, types: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    if not all(issubclass(kind, Array | numpy.ndarray) for kind in types):
+        return NotImplemented
+    lazy = _lazy_form(function)
+    return lazy(*args, **options) if lazy else fallback.call(function, args, options, lazy_results=False)
+
+
+def _overrides_ufuncs(x: object) -> bool:
+    return getattr(type(x), "__array_ufunc__", None) not in (None, numpy.ndarray.__array_ufunc__)
+
+
+def _lazy_form(function: Function) -> Function | None:
+    name = function.__name__
+    for numpys, ours in ((numpy, la), (numpy.linalg, linalg), (numpy.fft, fft)):
+        if getattr(numpys, name, None) is function and name in ours.LAZY:
+            lazy: Function = getattr(ours, name)
+            return lazy
+    return shadows.for_numpy(function)

@@ -1,0 +1,1 @@
+"""NumPy's functions, and those beyond it, as recorded operations."""

@@ -1,0 +1,358 @@
+"""`Ufunc`: NumPy's dtype rules, Python scalars and `out=`, in front of a row of `OPERATIONS`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy
+
+import lazyarr as la
+from lazyarr.arrays import arguments, small_calls
+from lazyarr.arrays.array import Access, Array, ArrayLike, Operator
+from lazyarr.arrays.conversion import asarray
+from lazyarr.arrays.recording import MAPS, constant, map_result, record_map
+from lazyarr.arrays.run_time import Number, pinned, value_of
+from lazyarr.arrays.small import NUMBERS, SmallArray
+from lazyarr.arrays.strictness import USUAL, error_state, is_strict
+from lazyarr.arrays.views import broadcast_to
+from lazyarr.arrays.writing import deliver
+from lazyarr.bridge import fallback
+from lazyarr.running.cell import Cell
+from lazyarr.scheduler.graph import HOT, Scalar
+from lazyarr.scheduler.operations import DType
+from lazyarr.scheduler.origin import Origin, caller
+from lazyarr.scheduler.primitives import Map
+
+Operand = Array | int | float | complex  # a Python number is weak: it takes the other operand's dtype
+Signature = tuple[DType, ...]
+
+_PLAIN = (Array, SmallArray, int, float, complex)
+_FITS_EVERY_FLOAT = 65504
+_OPTIONS = {"out", "dtype", "casting", "where"}
+_new = object.__new__
+
+
+def operand(x: ArrayLike) -> Operand:
+    weak: Operand = x.pin() if type(x) is Number else x
+    return weak if type(weak) in _PLAIN and type(weak) is not SmallArray else asarray(weak)
+
+
+def as_mask(name: str, where: ArrayLike) -> Array:
+    """NumPy makes booleans of a list, but casts no array."""
+    mask = asarray(where, None if hasattr(where, "dtype") else bool)
+    if mask.dtype != bool:
+        raise TypeError(f"{name}: where must be boolean, not {mask.dtype}")
+    return mask
+
+
+def has_own_operators(x: object) -> bool:
+    """By NumPy's two conventions. A masked array, for one, must not lose its mask."""
+    return type(x) not in _PLAIN and (
+        getattr(x, "__array_ufunc__", 0) is None or getattr(x, "__array_priority__", 0) > 0
+    )
+
+
+def foreign_operation(operator: Callable[..., Any], operands: tuple[Any, Any]) -> Array:
+    """With an operand that has its own operators. One that knows NumPy's protocols will come back to ours; any other,
+    such as a sparse matrix, knows only NumPy's arrays."""
+    overrides = [getattr(type(x), "__array_ufunc__", None) for x in operands if not isinstance(x, Array)]
+    if overrides[0] not in (None, numpy.ndarray.__array_ufunc__):
+        return NotImplemented  # type: ignore[no-any-return]
+    return fallback.call(operator, operands, {})  # type: ignore[no-any-return]
+
+
+def _repeats(count: Array, other: object) -> bool:
+    """Whether this is a list or a string times an integer scalar, which Python then repeats."""
+    return count._access is Access.SCALAR and count.dtype.kind in "iu" and isinstance(other, list | tuple | str | bytes)
+
+
+def scalar(number: complex, dtype: DType, name: str) -> numpy.generic:
+    """A Python number in a dtype. A float may round to infinity; an integer must fit."""
+    convert: Callable[[complex], numpy.generic] = dtype.type
+    try:
+        if type(number) is not complex and abs(number) <= _FITS_EVERY_FLOAT:
+            return convert(number)
+        with numpy.errstate(all="ignore"):
+            return convert(number)
+    except OverflowError as error:
+        raise arguments.renamed(error, name) from None
+
+
+def _converter(dtype: DType, name: str) -> Callable[[Any], numpy.generic]:
+    return numpy.float64 if dtype == numpy.float64 else lambda number: scalar(number, dtype, name)
+
+
+# For operands that need no cast: the primitive, the result's dtype, and the type and range of a number beside them.
+_ShortCut = tuple[Map, DType, Callable[[float], numpy.generic], float, float]
+
+
+class Ufunc:
+    """The lazy form of the NumPy ufunc of the same name.
+
+    Recording is on every program's hot path, so arrays of one dtype, and Python numbers beside them, take a
+    short cut from their second time on. Whole arrays of one shape also go past `record_map`.
+    """
+
+    has_short_cuts = True
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+        self.__module__ = "lazyarr"  # where pickle looks for it
+        self.__doc__ = f"The lazy form of `numpy.{name}`."
+        self._numpy: numpy.ufunc = getattr(numpy, name)
+        self.nin, self.nout = self._numpy.nin, self._numpy.nout
+        self._signatures: dict[tuple[Any, ...], Signature] = {}
+        self._short_cuts: dict[object, _ShortCut] = {}  # by dtype, or by dtype and Python type
+        self._binary = self.operator()
+
+    def __repr__(self) -> str:
+        return f"<lazyarr ufunc {self.__name__!r}>"
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __getattr__(self, name: str) -> Any:
+        """NumPy's attributes, such as `identity`; and `reduceat`, which falls back."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        found = getattr(self._numpy, name)
+        return fallback.served(found) if callable(found) else found
+
+    def __call__(self, *args: ArrayLike, **options: Any) -> Array:
+        if len(args) == self.nin and not options and type(args[0]) is Array:
+            x = args[0]
+            if self.nin == 2:
+                if type(args[1]) in _PLAIN:
+                    return self._binary(x, args[1])
+            elif x._window is None:
+                node = x._cell.node
+                short_cut = self._short_cuts.get(node.dtype)
+                if short_cut and node.shape and 0 not in node.shape and node.heat < HOT and error_state() is USUAL:
+                    return map_result(short_cut[0], node, None, node.shape, short_cut[1])
+        value: Array = self._apply(args, options)
+        return value
+
+    def _apply(self, args: tuple[ArrayLike, ...], options: dict[str, Any]) -> Any:
+        if Number in map(type, args) and not any(isinstance(x, Array) for x in args[: self.nin]):
+            args = pinned(args)
+        is_plain = len(args) == self.nin and not options and self.nout == 1
+        if is_plain and NUMBERS.issuperset(map(type, args)) and not is_strict():
+            with numpy.errstate(all="ignore"):
+                return self._numpy(*args)  # with no array about, NumPy's own scalar is what a program expects
+        if is_plain and (small := small_calls.ufunc(self._numpy, args)) is not None:
+            return small
+        outs = args[self.nin :] or options.get("out")
+        outs = (outs if isinstance(outs, tuple) else (outs,)) + (None,) * (self.nout - 1)
+        if self._is_lazy(args, options, outs):
+            with suppress(arguments.Unsupported):
+                origin, casting = caller(self.__name__), options.get("casting", "same_kind")
+                mask = None if options.get("where", True) is True else as_mask(origin[2], options["where"])
+                values = self._results(*self._resolve(args[: self.nin], options.get("dtype"), casting), origin)
+                done = [_delivered(value, out, mask, origin, casting) for value, out in zip(values, outs, strict=False)]
+                return done[0] if self.nout == 1 else tuple(done)
+        return fallback.instead(self._numpy, args, options)
+
+    def _is_lazy(self, args: tuple[ArrayLike, ...], options: dict[str, Any], outs: tuple[Any, ...]) -> bool:
+        return (
+            len(args) <= self.nin + self.nout * ("out" not in options)
+            and options.keys() <= _OPTIONS
+            and all(out is None or isinstance(out, Array) for out in outs)
+            and not any(fallback.is_foreign(x) and type(x) is not Number for x in args)
+            and not is_strict()
+        )
+
+    def _results(self, operands: list[Operand], dtypes: Signature, origin: Origin) -> list[Array]:
+        return [self._record(operands, dtypes, origin)]
+
+    def reduce(self, array: ArrayLike, axis: Any = 0, *args: Any, **options: Any) -> Any:
+        return self._method("reduce", (array, axis, *args), options)
+
+    def accumulate(self, array: ArrayLike, *args: Any, **options: Any) -> Any:
+        return self._method("accumulate", (array, *args), options)
+
+    def at(self, a: ArrayLike, indices: Any, /, *b: ArrayLike) -> None:
+        self._method("at", (a, indices, *b), {})
+
+    def _method(self, name: str, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        return la.operations.ufunc_methods.backed(self._numpy, name)(*args, **options)
+
+    def outer(self, a: ArrayLike, b: ArrayLike, /, **options: Any) -> Any:
+        if self.nin != 2:
+            raise ValueError(f"{self.__name__}: only a function of two operands has an outer product")
+        if fallback.is_foreign(a) or fallback.is_foreign(b):
+            return fallback.call(self._numpy.outer, (a, b), options)
+        return self(la.asarray(a)[(..., *[None] * numpy.ndim(b))], la.asarray(b), **options)
+
+    def operator(self, on_numpy: Callable[..., Any] | None = None, reflected: bool = False) -> Operator:
+        """`on_numpy` is the same operator, for NumPy's arrays."""
+        short_cuts = self._short_cuts
+
+        def _operate(array: Array, other: ArrayLike) -> Array:
+            x = array._cell.node
+            shape, kind = x.shape, type(other)
+            if x.heat < HOT and shape and error_state() is USUAL:
+                is_whole = array._window is None and 0 not in shape
+                if kind is Array and not reflected:
+                    y, short_cut = other._cell.node, short_cuts.get(x.dtype)
+                    if short_cut and y.dtype is x.dtype:
+                        if is_whole and other._window is None and y.shape == shape:
+                            return map_result(short_cut[0], x, y, shape, short_cut[1])
+                        dtypes = x.dtype, x.dtype, short_cut[1]
+                        return record_map(short_cut[0], (array, other), dtypes, caller(self.__name__))
+                elif short_cut := short_cuts.get((x.dtype, kind)):
+                    op, dtype, convert, lowest, highest = short_cut
+                    if lowest <= other <= highest:
+                        y = _new(Scalar)
+                        y.value, y.dtype, y.label = convert(other), x.dtype, None
+                        if is_whole:
+                            return (
+                                map_result(op, y, x, shape, dtype) if reflected else map_result(op, x, y, shape, dtype)
+                            )
+                        operands = (Array(Cell(y)), array) if reflected else (array, Array(Cell(y)))
+                        return record_map(op, operands, (x.dtype, x.dtype, dtype), caller(self.__name__))
+            args = (other, array) if reflected else (array, other)
+            if has_own_operators(other):
+                return foreign_operation(on_numpy or self._numpy, args)
+            if self.__name__ == "multiply" and _repeats(array, other):
+                return NotImplemented  # type: ignore[no-any-return]
+            if x.heat >= HOT and (small := small_calls.ufunc(self._numpy, args)) is not None:
+                return small
+            try:
+                if not is_strict():
+                    return self._record(*self._resolve(args, None, "same_kind"), caller(self.__name__))
+            except arguments.Unsupported:
+                pass
+            return fallback.instead(on_numpy or self._numpy, args, {})  # type: ignore[no-any-return]
+
+        return _operate
+
+    def _add_short_cut(self, kinds: tuple[Any, ...], signature: Signature) -> None:
+        dtypes = {kind for kind in kinds if isinstance(kind, numpy.dtype)}
+        if len(dtypes) == 1 and dtypes == set(signature[: self.nin]):
+            dtype, numbers = signature[0], [kind for kind in kinds if isinstance(kind, type)]
+            if complex in numbers:  # which have no range
+                return
+            limits = numpy.finfo(dtype) if dtype.kind in "fc" else numpy.iinfo(dtype if dtype.kind != "b" else int)
+            lowest, highest = numpy.array([limits.min, limits.max], limits.dtype).tolist()
+            key = (dtype, *numbers) if numbers else dtype
+            self._short_cuts[key] = MAPS[self.__name__], signature[-1], dtype.type, lowest, highest
+
+    def _resolve(self, args: tuple[ArrayLike, ...], dtype: Any, casting: Any) -> tuple[list[Operand], Signature]:
+        if len(args) != self.nin:
+            raise TypeError(f"{self.__name__}: takes {self.nin} operands, but {len(args)} were given")
+        if Number in map(type, args):
+            return self._resolve_run_time(args, dtype, casting)
+        operands = list(map(operand, args))
+        if Array not in map(type, operands):
+            operands = [asarray(x, None if type(x) is not int else float if abs(x) >= 2**63 else dtype) for x in args]
+        kinds = tuple([x.dtype if isinstance(x, Array) else type(x) for x in operands])
+        if dtype is None and casting == "same_kind":
+            if kinds not in self._signatures:
+                self._signatures[kinds] = self._numpy.resolve_dtypes(kinds + (None,) * self.nout)
+                if self.has_short_cuts:
+                    self._add_short_cut(kinds, self._signatures[kinds])
+            return operands, self._signatures[kinds]
+        wanted = (None,) * self.nin + (None if dtype is None else arguments.dtype(self.__name__, dtype),) * self.nout
+        return operands, self._numpy.resolve_dtypes(kinds + (None,) * self.nout, signature=wanted, casting=casting)
+
+    def _resolve_run_time(
+        self, args: tuple[ArrayLike, ...], dtype: Any, casting: Any
+    ) -> tuple[list[Operand], Signature]:
+        """An exponent chooses the operation, and so does an integer that does not fit."""
+        operands, dtypes = self._resolve(tuple(map(value_of, args)), dtype, casting)
+        for place, x in enumerate(args):
+            if type(x) is Number and ((isinstance(self, Power) and place) or overflows(x.value, dtypes[place])):
+                x.pin()
+            elif type(x) is Number:
+                operands[place] = x.as_array(_converter(dtypes[place], self.__name__))
+        return operands, dtypes
+
+    def _record(self, operands: list[Operand], dtypes: Signature, origin: Origin, row: str | None = None) -> Array:
+        arrays = [
+            x if isinstance(x, Array) else constant(scalar(x, dtype, origin[2]))
+            for x, dtype in zip(operands, dtypes, strict=False)
+        ]
+        return record_map(MAPS[row or self.__name__], arrays, dtypes, origin)
+
+
+def _delivered(value: Array, out: Array | None, mask: Array | None, origin: Origin, casting: Any) -> Array:
+    """Without `out`, NumPy leaves the places outside the mask unset."""
+    if mask is not None:
+        if out is not None and numpy.can_cast(value.dtype, out.dtype, casting):
+            value = la.where(mask, value.astype(out.dtype), out)
+        else:
+            value = la.where(mask, value, value)
+    if out is not None and value.shape != out.shape and arguments.broadcasts_to(value.shape, out.shape):
+        value = broadcast_to(value, out.shape)
+    return deliver(value, out, origin, casting)
+
+
+class Comparison(Ufunc):
+    """An integer array may be compared with a Python integer that does not fit its dtype."""
+
+    def _record(self, operands: list[Operand], dtypes: Signature, origin: Origin, row: str | None = None) -> Array:
+        for position, x in enumerate(operands):
+            if isinstance(x, int) and overflows(x, dtypes[position]):
+                # Any integer lies on the same side of it; and of an infinity.
+                operands[position] = numpy.inf if x > 0 else -numpy.inf
+                dtypes = (numpy.dtype(float), numpy.dtype(float), dtypes[2])
+        return super()._record(operands, dtypes, origin)
+
+
+def overflows(number: float, dtype: DType) -> bool:
+    if dtype.kind not in "iu":
+        return False
+    lowest = -(1 << 8 * dtype.itemsize - 1) if dtype.kind == "i" else 0
+    return not lowest <= number < lowest + (1 << 8 * dtype.itemsize)
+
+
+class Power(Ufunc):
+    """A few scalar exponents have operations of their own, as most of them do in NumPy."""
+
+    EXPONENTS = (
+        (0, "zeroth_power"),
+        (1, "positive"),
+        (2, "square"),
+        (3, "cube"),
+        (4, "fourth_power"),
+        (0.5, "sqrt"),
+        (-1, "reciprocal"),
+    )
+    has_short_cuts = False
+
+    def _is_lazy(self, args: tuple[ArrayLike, ...], options: dict[str, Any], outs: tuple[Any, ...]) -> bool:
+        """A mask may be there to keep out negative exponents, which a fused power would refuse."""
+        return "where" not in options and super()._is_lazy(args, options, outs)
+
+    def _record(self, operands: list[Operand], dtypes: Signature, origin: Origin, row: str | None = None) -> Array:
+        base, exponent = operands
+        if not isinstance(exponent, Array):
+            known: Any = scalar(exponent, dtypes[1], origin[2])
+        else:
+            known = exponent.item() if not exponent.ndim and exponent._cell.node.is_plain_data else None
+        if known is not None and isinstance(base, Array):
+            if dtypes[2].kind == "i" and known < 0 and base.size:
+                raise ValueError(f"{origin[2]}: integers cannot be raised to the negative power {known}")
+            for number, special in self.EXPONENTS:
+                if known == number:
+                    return record_map(MAPS[special], [base], (dtypes[0], dtypes[2]), origin)
+        return super()._record(operands, dtypes, origin)
+
+
+class PairUfunc(Ufunc):
+    """A ufunc with two results, each a row of its own."""
+
+    has_short_cuts = False
+
+    def __init__(self, name: str, *rows: str) -> None:
+        super().__init__(name)
+        self._rows = rows
+
+    def __call__(self, *args: ArrayLike, **options: Any) -> Any:
+        return self._apply(args, options)
+
+    def _results(self, operands: list[Operand], dtypes: Signature, origin: Origin) -> list[Array]:
+        rows = zip(self._rows, dtypes[self.nin :], strict=True)
+        return [self._record(operands, dtypes[: self.nin] + (each,), origin, row) for row, each in rows]

@@ -1,0 +1,52 @@
+"""How a function of real floats that is composed of other operations takes its operands and gives its result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from inspect import signature
+from typing import Any
+
+import numpy
+
+from lazyarr.arrays import arguments
+from lazyarr.arrays.array import Array
+from lazyarr.arrays.conversion import asarray
+from lazyarr.arrays.recording import constant
+from lazyarr.arrays.writing import deliver
+from lazyarr.operations.dispatch import operand, scalar
+from lazyarr.operations.elementwise import result_type
+from lazyarr.scheduler.origin import caller
+
+Function = Callable[..., Array]
+
+
+def on_floats(count: int = 1, kinds: str = "f") -> Callable[[Function], Function]:
+    """The first `count` arguments get the dtype that a ufunc such as `hypot` would give them, and `out=` is added.
+
+    float16 is computed in float32, and rounded once.
+    """
+
+    def decorate(composed: Function) -> Function:
+        name, parameters = composed.__name__, signature(composed)
+
+        def function(*args: Any, out: Array | None = None, **options: Any) -> Array:
+            if len(args) < count:
+                bound = parameters.bind(*args, **options)
+                args, options = bound.args, bound.kwargs
+            given = list(map(operand, args[:count]))
+            dtype = result_type(*given)
+            dtype = arguments.dtype(name, numpy.result_type(dtype, numpy.float16))
+            if dtype.kind not in kinds:
+                raise TypeError(f"{name}: takes real numbers, not {dtype}")
+            working = numpy.result_type(dtype, numpy.float32)
+            arrays = [
+                asarray(x, working) if isinstance(x, Array) else constant(scalar(x, working, name)) for x in given
+            ]
+            value = asarray(composed(*arrays, *args[count:], **options), dtype)
+            return deliver(value if value.ndim else value[()], out, caller(name, 1), "same_kind")
+
+        function.__code__ = function.__code__.replace(co_name=name)  # plans and errors name a call by its frame
+        return wraps(composed)(function)
+
+    return decorate

@@ -1,0 +1,296 @@
+"""`x[key]` and `x[key] = value`, and `take`."""
+
+from __future__ import annotations
+
+import operator
+from functools import lru_cache
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy
+
+from lazyarr.arrays import arguments, moving_views, writing
+from lazyarr.arrays.array import Access, Array, ArrayLike
+from lazyarr.arrays.conversion import asarray
+from lazyarr.arrays.layout import Order, order_like
+from lazyarr.arrays.recording import (
+    MAPS,
+    as_array,
+    cast_node,
+    constant,
+    node_of,
+    placed_node,
+    record_map,
+    result,
+    result_in_order,
+    view,
+)
+from lazyarr.devices import timing
+from lazyarr.devices.counters import count
+from lazyarr.operations import regenerate
+from lazyarr.operations.creation import iota
+from lazyarr.operations.elementwise import clip, where
+from lazyarr.running import capture, flush
+from lazyarr.running.cell import empty_node, in_buffer
+from lazyarr.running.elements import element
+from lazyarr.scheduler.graph import Node, Scalar
+from lazyarr.scheduler.operations import INDEX
+from lazyarr.scheduler.origin import Origin, caller
+from lazyarr.scheduler.primitives import Gather, Update
+from lazyarr.scheduler.window import Shape, Window
+
+_SLICE = type("_Slice", (), {})()  # stands before a slice's parts; no index has its type
+_NARROW = numpy.dtype("int32")
+_PLAIN_PARTS = frozenset(map(type, (0, None, ..., _SLICE)))
+
+
+class _Lookup(NamedTuple):
+    """An integer array that indexes one axis."""
+
+    indices: Array
+    axis: int
+    extent: int
+    stride: int
+
+
+class _Selection(NamedTuple):
+    """`window` has what the basic indices leave; the axes of the lookups go in at `place`."""
+
+    window: Window
+    lookups: list[_Lookup]
+    place: int
+    is_element: bool
+
+
+def read(x: Array, key: Any) -> Array:
+    key, moves = moving_views.split(x, key) if capture.active() else (key, None)
+    selection = _select(x, key)
+    if moves is not None:
+        part = moving_views.moved(x, selection.window, moves, caller("getitem"))
+        return result(part._cell.node) if selection.is_element else part
+    if selection.lookups:
+        return _gather(x, selection, caller("getitem"), lookups_outermost=True)
+    if not selection.is_element:
+        return view(x, selection.window)
+    if x._cell.node.is_plain_data:
+        return result(Scalar(element(x._cell.node, selection.window.offset)))
+    return result(node_of(view(x, selection.window), caller("getitem")))
+
+
+def write(x: Array, key: Any, value: ArrayLike) -> None:
+    writing.check_writable(x, "setitem")
+    origin = caller("setitem")
+    if _is_mask_of(x, key) and not numpy.ndim(value):  # how many places are true does not matter
+        mask = asarray(key, device=x._cell.node.device)[(..., *[None] * (x.ndim - key.ndim))]
+        writing.assign(x._cell, x._layout, where(mask, asarray(value, x.dtype), x), origin)
+        return
+    key, moves = moving_views.split(x, key) if capture.active() else (key, None)
+    selection = _select(x, key)
+    if moves is not None:
+        part = moving_views.moved(x, selection.window, moves, origin)
+        writing.assign(part._cell, part._layout, value, origin)
+        return
+    if not selection.lookups:
+        writing.assign(x._cell, selection.window, value, origin)
+        return
+    _scatter(x, selection, value, origin)
+
+
+def combine(ufunc: numpy.ufunc, x: Array, key: Any, value: ArrayLike) -> None:
+    """`ufunc.at(x, key, value)`."""
+    origin, values, selection = caller(ufunc.__name__), asarray(value), _select(x, key)
+    writing.check_writable(x, origin[2])
+    if not selection.lookups or (values.dtype.kind == "c" and x.dtype.kind != "c"):
+        raise arguments.Unsupported("at: only index arrays are lazy")
+    ufunc.at(numpy.empty(0, x.dtype), [], numpy.empty(0, values.dtype))  # which checks the dtypes
+    _scatter(x, selection, values, origin, ufunc)
+
+
+def _scatter(
+    x: Array, selection: _Selection, value: ArrayLike, origin: Origin, ufunc: numpy.ufunc | None = None
+) -> None:
+    window, moved_by, order = _locate(selection, origin)
+    source = writing.fitted(value, window.shape, x.dtype, origin[2])
+    if not capture.active():  # a compiled function writes to its arguments only once it has succeeded
+        moved_by.eval()  # so that a bad index is found here, and nothing is written
+    if window.size:
+        parents = [node_of(each, origin, window.shape, order) for each in (source, moved_by)]
+        writing.scatter(x._cell, Update(window.pick(order), ufunc), parents[0], parents[1], origin)
+
+
+def _is_mask_of(x: Array, key: Any) -> bool:
+    return isinstance(key, Array | numpy.ndarray) and key.dtype == bool and key.shape == x.shape[: key.ndim]
+
+
+def take(
+    a: ArrayLike, indices: ArrayLike, axis: int | None = None, out: Array | None = None, mode: str = "raise"
+) -> Array:
+    x = asarray(a).reshape(-1) if axis is None else asarray(a)
+    axis = arguments.axis("take", 0 if axis is None else axis, x.ndim)
+    index = _index_array(indices)
+    if index.dtype.kind in "fc":
+        raise TypeError(f"take: indices must be integers, not {index.dtype}")
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"take: mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    index = index.astype(INDEX, copy=False)
+    if mode != "raise":
+        index = index % x.shape[axis] if mode == "wrap" else clip(index, 0, x.shape[axis] - 1)
+    origin = caller("take", 1)
+    value = _gather(x, _select(x, (slice(None),) * axis + (index,)), origin, lookups_outermost=False)
+    return writing.deliver(value, out, origin)
+
+
+def _gather(x: Array, selection: _Selection, origin: Origin, lookups_outermost: bool) -> Array:
+    window, moved_by, order = _locate(selection, origin)
+    if not window.size:
+        moved_by.eval()  # nothing else would ever check the indices
+        return result(empty_node(window.shape, x.dtype))
+    return gathered(x, window, moved_by, order if lookups_outermost else tuple(range(len(order))), origin)
+
+
+def counter(x: Array, span: range, axis: int) -> Array:
+    """Positions along an axis, to find moves from. They are narrow where they can be, which halves that work."""
+    is_small = 4 * (x._cell.node.size + len(span)) < 1 << 31
+    line = iota(len(span))
+    line = result(cast_node(line._cell.node, _NARROW, caller("arange"))) if is_small else line
+    return (line + span.start if span.start else line)[(..., *[None] * (x.ndim - 1 - axis))]
+
+
+def gathered(x: Array, window: Window, moved_by: Array, order: Order, origin: Origin) -> Array:
+    """A window onto the array's cell, each element of it moved to a place that is known to be inside."""
+    generated = regenerate.gather(x._cell.node, window, moved_by, origin)
+    if generated is not None:
+        node = placed_node(node_of(generated, origin, window.shape, order), x._cell.node.device, origin)
+    else:
+        region = window.pick(order)
+        parents = (in_buffer(x._cell.node), node_of(moved_by, origin, window.shape, order))
+        node = Node(Gather(region), parents, region.shape, x.dtype, origin)
+        flush.note_summary(node)
+    return result_in_order(node, window.shape, order)
+
+
+def _locate(selection: _Selection, origin: Origin) -> tuple[Window, Array, Order]:
+    """The selected elements, as a window and how far each is moved from there; and NumPy's order for them."""
+    (shape, strides, offset), lookups, place, _ = selection
+    try:
+        found = arguments.broadcast(origin[2], [lookup.indices.shape for lookup in lookups])
+    except ValueError as error:
+        raise IndexError(str(error)) from None
+    terms = []
+    for indices, axis, extent, stride in lookups:
+        if not extent and 0 not in found:
+            raise IndexError(f"{origin[2]}: every index is out of bounds for axis {axis} with size 0")
+        operands = [indices, constant(INDEX.type(extent)), constant(INDEX.type(axis))]
+        terms.append(record_map(MAPS["checked_index"], operands, [INDEX] * 4, origin) * stride)
+    moved_by = as_array(sum(terms[1:], terms[0]))
+    moved_by = moved_by[(..., *[None] * (len(shape) - place))]
+    window = Window(
+        shape[:place] + found + shape[place:], strides[:place] + (0,) * len(found) + strides[place:], offset
+    )
+    others = [axis if axis < place else axis + len(found) for axis in order_like(selection.window, "K")]
+    return window, moved_by, (*range(place, place + len(found)), *others)
+
+
+def _select(x: Array, key: Any) -> _Selection:
+    """The usual keys are looked up. Slices have no hash, so they go as their parts, which must not be floats."""
+    parts: list[Any] = []
+    for item in key if type(key) is tuple else (key,):
+        parts += (_SLICE, item.start, item.stop, item.step) if type(item) is slice else (item,)
+    is_plain = _PLAIN_PARTS.issuperset(map(type, parts))
+    return _plain_selection(x._layout, *parts) if is_plain else _selection(x._layout, key)
+
+
+@lru_cache(maxsize=8192)
+def _plain_selection(layout: Window, *parts: Any) -> _Selection:
+    rest = iter(parts)
+    return _selection(layout, tuple([slice(*islice(rest, 3)) if part is _SLICE else part for part in rest]))
+
+
+def _selection(layout: Window, key: Any) -> _Selection:
+    extents, steps, offset = layout
+    items = []
+    used = ellipses = 0
+    for item in key if isinstance(key, tuple) else (key,):
+        if type(item) is slice or type(item) is int:
+            used += 1
+        elif item is ...:
+            ellipses += 1
+        elif item is not None:
+            item = _index_item(item)
+            used += _axes_used(item)
+        items.append(item)
+    if used > len(extents):
+        raise IndexError(f"too many indices: the array has shape {extents}, but {used} axes were indexed")
+    if ellipses > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
+    shape: list[int] = []
+    strides: list[int] = []
+    lookups: list[_Lookup] = []
+    fixed: list[int] = []  # the positions in the key of integers and arrays
+    axis = place = 0
+    for position, item in enumerate(items if ellipses else [*items, ...]):
+        if type(item) is slice:
+            start, stop, step = item.indices(extents[axis])
+            shape.append(len(range(start, stop, step)))
+            strides.append(steps[axis] * (step if shape[-1] > 1 else 1))
+            offset += start * steps[axis] if shape[-1] else 0
+            axis += 1
+        elif item is ...:
+            skipped = slice(axis, axis + len(extents) - used)
+            shape += extents[skipped]
+            strides += steps[skipped]
+            axis = skipped.stop
+        elif item is None:
+            shape.append(1)
+            strides.append(0)
+        else:
+            place = place if fixed else len(shape)
+            fixed.append(position)
+            if isinstance(item, Array):
+                lookups += _lookups(item, axis, extents, steps)
+            elif -extents[axis] <= item < extents[axis]:
+                offset += item % extents[axis] * steps[axis]
+            else:
+                raise IndexError(f"index {item} is out of bounds for axis {axis} with size {extents[axis]}")
+            axis += _axes_used(item)
+    if fixed and fixed[-1] - fixed[0] >= len(fixed):
+        place = 0  # as in NumPy, lookups that are not side by side go first
+    return _Selection(Window(tuple(shape), tuple(strides), offset), lookups, place, not shape and not ellipses)
+
+
+def _index_array(item: Any) -> Array:
+    return asarray(item, INDEX if isinstance(item, list | tuple | range) and not numpy.size(item) else None)
+
+
+def _index_item(item: Any) -> int | Array:
+    if not isinstance(item, Array | numpy.ndarray | bool | numpy.bool) and hasattr(item, "__index__"):
+        return operator.index(item)
+    try:
+        index = _index_array(item)
+    except TypeError:
+        index = None
+    if index is None or index.dtype.kind in "fc":
+        kind = type(item).__name__ if index is None else index.dtype
+        raise IndexError(f"only integers, slices, ..., None, and integer or boolean arrays are indices, not {kind}")
+    # Where NumPy has an integer scalar, such as the result of `argmax`, indexing gives a view.
+    is_integer = isinstance(item, Array) and item._access is Access.SCALAR and item.dtype.kind != "b"
+    return operator.index(item) if is_integer else index
+
+
+def _axes_used(item: int | Array) -> int:
+    return item.ndim if isinstance(item, Array) and item.dtype.kind == "b" else 1
+
+
+def _lookups(index: Array, axis: int, extents: Shape, steps: tuple[int, ...]) -> list[_Lookup]:
+    if index.dtype.kind != "b":
+        return [_Lookup(index, axis, extents[axis], steps[axis])]
+    axes = slice(axis, axis + index.ndim)
+    if any(own not in (0, extent) for own, extent in zip(index.shape, extents[axes], strict=True)):
+        raise IndexError(f"a mask of shape {index.shape} does not match the axes of shape {extents[axes]}")
+    count("host_steps")  # the result's shape depends on the mask's values
+    with timing.span("fallback", "nonzero"):
+        found = numpy.nonzero(numpy.atleast_1d(index.numpy()))
+    return [
+        _Lookup(asarray(positions, copy=False), axis, extent, stride)
+        for positions, extent, stride in zip(found, extents[axes] or (1,), steps[axes] or (0,), strict=True)
+    ]

@@ -1,0 +1,129 @@
+"""libtorch's scatters, which give a copy of an array with a part replaced; and ways to cut and weave arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy
+
+from lazyarr.arrays import arguments
+from lazyarr.arrays.arguments import ShapeLike
+from lazyarr.arrays.array import Array, ArrayLike
+from lazyarr.arrays.conversion import array, asarray
+from lazyarr.arrays.recording import view
+from lazyarr.arrays.views import expand_dims
+from lazyarr.arrays.writing import deliver
+from lazyarr.bridge.shadows import viewed
+from lazyarr.operations.choices import side_by_side
+from lazyarr.scheduler.origin import caller
+from lazyarr.scheduler.window import Window
+
+
+def slice_scatter(
+    x: ArrayLike,
+    src: ArrayLike,
+    axis: int = 0,
+    start: int | None = None,
+    end: int | None = None,
+    step: int = 1,
+    *,
+    out: Array | None = None,
+) -> Array:
+    if arguments.integer("slice_scatter", "the step", step) <= 0:
+        raise ValueError(f"slice_scatter: the step must be positive, not {step}")
+    copy = array(x)
+    return _replaced(copy, _along("slice_scatter", copy, axis, slice(start, end, step)), src, out)
+
+
+def select_scatter(x: ArrayLike, src: ArrayLike, axis: int, index: int, *, out: Array | None = None) -> Array:
+    copy = array(x)
+    place = arguments.integer("select_scatter", "the index", index)
+    return _replaced(copy, _along("select_scatter", copy, axis, place), src, out)
+
+
+def diagonal_scatter(
+    x: ArrayLike, src: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1, *, out: Array | None = None
+) -> Array:
+    copy = array(x)
+    return _replaced(copy, view(copy, viewed(numpy.diagonal, copy, (offset, axis1, axis2), {})._layout), src, out)
+
+
+def as_strided_scatter(
+    x: ArrayLike,
+    src: ArrayLike,
+    size: ShapeLike,
+    stride: ShapeLike,
+    storage_offset: int | None = None,
+    *,
+    out: Array | None = None,
+) -> Array:
+    """Strides and the offset count the elements of `x` in C order."""
+    name, given = "as_strided_scatter", asarray(x)
+    flat, shape, strides = given.flatten(), arguments.shape(name, size), arguments.integers(name, "a stride", stride)
+    if len(shape) != len(strides):
+        raise ValueError(f"{name}: the size {shape} and the strides {strides} differ in length")
+    window = Window(shape, strides, arguments.integer(name, "the offset", storage_offset or 0))
+    if window.size and (window.span.start < 0 or window.span.stop > flat.size):
+        raise ValueError(
+            f"{name}: it reaches from {window.span.start} to {window.span.stop - 1}, of {flat.size} elements"
+        )
+    if _has_repeats(window):
+        raise ValueError(f"{name}: the size {shape} with strides {strides} writes to some elements twice")
+    return _replaced(flat.reshape(given.shape), view(flat, window), src, out)
+
+
+def _has_repeats(window: Window) -> bool:
+    if not window.overlaps or window.size > len(window.span):
+        return window.overlaps
+    grids = numpy.indices(window.shape, sparse=True)
+    return (
+        len(numpy.unique(sum(grid * stride for grid, stride in zip(grids, window.strides, strict=True)))) < window.size
+    )
+
+
+def _along(name: str, x: Array, axis: int, key: Any) -> Array:
+    return x[(*[slice(None)] * arguments.axis(name, axis, x.ndim), key, ...)]
+
+
+def _replaced(whole: Array, part: Array, src: ArrayLike, out: Array | None) -> Array:
+    origin, values = caller("scatter"), asarray(src)
+    if values.shape != part.shape:
+        raise ValueError(f"{origin[2]}: src has shape {values.shape}, but its place has shape {part.shape}")
+    part[...] = values
+    return deliver(whole, out, origin, "same_kind")
+
+
+def split_sizes(x: ArrayLike, sizes: int | Sequence[int], axis: int = 0) -> tuple[Array, ...]:
+    """Views. `sizes` is the length of each piece, of which the last may be shorter; or a list of lengths."""
+    whole = asarray(x)
+    extent, lengths = (
+        whole.shape[arguments.axis("split_sizes", axis, whole.ndim)],
+        arguments.shape("split_sizes", sizes),
+    )
+    if numpy.ndim(sizes):
+        cuts = [0, *accumulate(lengths)]
+        if cuts[-1] != extent:
+            raise ValueError(f"split_sizes: the sizes {list(lengths)} add up to {cuts[-1]}, not to {extent}")
+    elif not lengths[0] and extent:
+        raise ValueError(f"split_sizes: pieces of length 0 cannot make up {extent}")
+    else:
+        cuts = [0, *range(lengths[0], extent, lengths[0] or 1), extent]
+    return tuple([_along("split_sizes", whole, axis, slice(*ends)) for ends in pairwise(cuts)])
+
+
+def interleave(a: ArrayLike, b: ArrayLike, axis: int = -1) -> Array:
+    """`a` at the even places of an axis, and `b` at the odd ones."""
+    even, odd = asarray(a), asarray(b)
+    if even.shape != odd.shape:
+        raise ValueError(f"interleave: shapes {even.shape} and {odd.shape} differ")
+    axis = arguments.axis("interleave", axis, even.ndim)
+    pairs = side_by_side([expand_dims(each, axis + 1) for each in (even, odd)], axis + 1)
+    return pairs.reshape(*even.shape[:axis], 2 * even.shape[axis], *even.shape[axis + 1 :])
+
+
+def deinterleave(x: ArrayLike, axis: int = -1) -> tuple[Array, Array]:
+    """Views of the even places of an axis, and of the odd ones."""
+    even, odd = (_along("deinterleave", asarray(x), axis, slice(start, None, 2)) for start in (0, 1))
+    return even, odd

@@ -1,0 +1,70 @@
+"""The diagonals and triangles of matrices. A mask is a comparison of two ranges, so it is never stored."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy
+
+from lazyarr.arrays import arguments
+from lazyarr.arrays.array import Array, ArrayLike
+from lazyarr.arrays.conversion import asarray
+from lazyarr.bridge.shadows import viewed
+from lazyarr.operations import reductions
+from lazyarr.operations.creation import arange, eye, zeros
+from lazyarr.operations.elementwise import where
+from lazyarr.operations.joining import concatenate
+
+
+def identity(n: int, dtype: Any = None) -> Array:
+    return eye(arguments.shape("identity", [n])[0], dtype=dtype)
+
+
+def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> Array:
+    return asarray(arange(N)[:, None] + k >= arange(N if M is None else M), arguments.dtype("tri", dtype))
+
+
+def tril(m: ArrayLike, k: int = 0) -> Array:
+    x = asarray(m)
+    return where(_at_or_below("tril", x, k), x, x.dtype.type(0))
+
+
+def triu(m: ArrayLike, k: int = 0) -> Array:
+    x = asarray(m)
+    return where(_at_or_below("triu", x, k - 1), x.dtype.type(0), x)
+
+
+def _at_or_below(name: str, x: Array, k: int) -> Array:
+    """A vector stands for the square matrix that has it in every row."""
+    if not x.ndim:
+        raise TypeError(f"{name}: a 0-d array has no triangle")
+    return tri(x.shape[-2:][0], x.shape[-1], k, bool)
+
+
+def diag(v: ArrayLike, k: int = 0) -> Array:
+    """A new matrix from a vector, or a read-only view of a matrix's diagonal."""
+    x = asarray(v)
+    if x.ndim not in (1, 2):
+        raise ValueError(f"diag: needs a vector or a matrix, not shape {x.shape}")
+    k = arguments.integer("diag", "k", k)
+    if x.ndim == 2:
+        return _diagonal(x, k, 0, 1)
+    if k:
+        x = concatenate([x, zeros(abs(k), x.dtype)])
+    # Above the main diagonal an element's row is its place in the vector, and below it its column is.
+    return where(eye(x.size, k=k, dtype=bool), x[:, None] if k > 0 else x, x.dtype.type(0))
+
+
+def trace(
+    a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Array | None = None
+) -> Array:
+    x = asarray(a)
+    if x.ndim < 2:
+        raise ValueError(f"trace: an array of shape {x.shape} has fewer than 2 dimensions")
+    rows, columns = arguments.axes("trace", (axis1, axis2), x.ndim)
+    return reductions.sum(_diagonal(x, arguments.integer("trace", "offset", offset), rows, columns), -1, dtype, out)
+
+
+def _diagonal(x: Array, k: int, rows: int, columns: int) -> Array:
+    diagonal: Array = viewed(numpy.diagonal, x, (k, rows, columns), {})
+    return diagonal

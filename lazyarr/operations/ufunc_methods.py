@@ -1,0 +1,87 @@
+"""A ufunc's `reduce`, `accumulate` and `at`. The usual reductions fuse, and the rest are library steps."""
+
+from __future__ import annotations
+
+from functools import cache
+from types import MethodType
+from typing import Any
+
+import numpy
+
+from lazyarr.arrays import arguments, library
+from lazyarr.arrays.arguments import Axes
+from lazyarr.arrays.array import Array, ArrayLike
+from lazyarr.arrays.conversion import asarray
+from lazyarr.arrays.layout import common_order
+from lazyarr.arrays.recording import node_of, result
+from lazyarr.arrays.views import expand_dims
+from lazyarr.arrays.writing import deliver
+from lazyarr.bridge import fallback
+from lazyarr.operations import indexing, reductions, routines
+from lazyarr.scheduler.operations import DType
+from lazyarr.scheduler.origin import caller
+from lazyarr.scheduler.primitives import Library
+
+_SUMS = {"add": reductions.sum, "multiply": reductions.prod}
+_EXTREMES = {"maximum": reductions.max, "minimum": reductions.min}
+_TRUTHS = {"logical_and": reductions.all, "logical_or": reductions.any}
+_SCANS = {"add": "cumsum", "multiply": "cumprod"}
+
+
+@cache
+def backed(ufunc: numpy.ufunc, name: str) -> fallback.Function:
+    lazy: Any = {"reduce": reduce, "accumulate": accumulate, "at": at}[name]
+    return fallback.backed(MethodType(lazy, ufunc), getattr(ufunc, name))
+
+
+def reduce(
+    ufunc: numpy.ufunc,
+    array: ArrayLike,
+    axis: Axes = 0,
+    dtype: Any = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    **options: Any,
+) -> Array:
+    """The options are `initial` and `where`."""
+    x, name = asarray(array), ufunc.__name__
+    if options.get("initial", 0) is None or (name in _TRUTHS and "initial" in options):
+        raise arguments.Unsupported("reduce: this initial value is not lazy")
+    if name in _SUMS:
+        return _SUMS[name](x, axis, dtype, out, keepdims, **options)
+    if dtype is None and (fused := _EXTREMES.get(name) or _TRUTHS.get(name)):
+        return fused(x, axis, out, keepdims, **options)
+    if options or not x.ndim or not x.size:
+        raise arguments.Unsupported("reduce: only a plain one of an array with elements is lazy")
+    origin, order, axes = caller(name), common_order([x._layout]), arguments.axes(name, axis, x.ndim)
+    wanted = _checked_dtype(ufunc.reduce, x, axes, dtype, out)
+    op = Library("reduce", (("ufunc", ufunc), ("axes", tuple(map(order.index, axes)))))
+    kept = [each for each in order if each not in axes]
+    node = library.step(op, [node_of(x, origin, order=order)], x._layout.pick(kept).shape, wanted, origin)
+    value = result(node)
+    value = value.transpose([kept.index(each) for each in sorted(kept)]) if kept else value
+    return deliver(expand_dims(value, axes) if keepdims else value, out, origin)
+
+
+def accumulate(
+    ufunc: numpy.ufunc, array: ArrayLike, axis: int = 0, dtype: Any = None, out: Array | None = None
+) -> Array:
+    x = asarray(array)
+    if not x.ndim or not hasattr(axis, "__index__"):
+        raise arguments.Unsupported("accumulate: only one axis of an array is lazy")
+    wanted, name = _checked_dtype(ufunc.accumulate, x, axis, dtype, out), _SCANS.get(ufunc.__name__)
+    return routines.scan(name or "accumulate", x, axis, wanted, out, *(() if name else [("ufunc", ufunc)]))
+
+
+def at(ufunc: numpy.ufunc, a: ArrayLike, indices: Any, *b: ArrayLike) -> None:
+    if not isinstance(a, Array) or len(b) != 1 or ufunc is numpy.power:  # which could fail half way
+        raise arguments.Unsupported("at: only a function of two operands, on a lazy array, is lazy")
+    indexing.combine(ufunc, a, indices, b[0])
+
+
+def _checked_dtype(method: Any, x: Array, axis: Axes, dtype: Any, out: Array | None) -> DType:
+    """NumPy checks the call on one element."""
+    found = arguments.dtype(method.__name__, method(numpy.ones([1] * x.ndim, x.dtype), axis, dtype).dtype)
+    if out is not None and getattr(out, "dtype", None) != found:
+        raise arguments.Unsupported("another dtype in `out` would have a say in the loop")
+    return found

@@ -1,0 +1,240 @@
+"""Evaluates nodes: trace, plan, execute, and store the results in them."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from lazyarr.devices import registry, timing
+from lazyarr.devices.base import DataError
+from lazyarr.devices.executor import Slots, execute
+from lazyarr.devices.locks import at_fork, uninterrupted
+from lazyarr.running import capture, heating, routing, summaries
+from lazyarr.running.reruns import Rerun
+from lazyarr.running.routing import Request, Route
+from lazyarr.running.sources import has_reads, is_streamed
+from lazyarr.scheduler.graph import Node, sites_of
+from lazyarr.scheduler.origin import Origin, site
+from lazyarr.scheduler.primitives import INPUT, Choice
+from lazyarr.scheduler.program import HOST
+from lazyarr.scheduler.table import format_bytes
+from lazyarr.scheduler.trace import Trace, trace
+
+if TYPE_CHECKING:
+    from lazyarr.scheduler.plan import Plan
+
+SURELY_FITS = 128 << 20  # bytes; asking how much memory there is takes longer than a small plan does
+
+# Guards the graph while it is traced or results are stored, but not while steps run.
+graph_mutex = threading.RLock()  # the same lock, and quicker to take
+graph_lock = threading.Condition(graph_mutex)
+# Inputs that are being overwritten, and the results on their way from them: nobody else may compute with either.
+# Inputs that are being moved are claimed too, so that threads do not each make a copy.
+_claimed: set[Node] = set()
+
+
+def _before_fork() -> None:
+    graph_lock.acquire()
+    graph_lock.wait_for(lambda: not _claimed)
+
+
+at_fork(before=_before_fork, after_in_parent=graph_lock.release, after_in_child=graph_lock.release)
+
+
+class OverLimit(MemoryError):
+    """Work was refused before it began."""
+
+
+class _NeedsPieces(Exception):
+    pass
+
+
+def plan_nodes(roots: Sequence[Node], device: str | None, memory_limit: int | None) -> Plan:
+    plan = plan_whole(roots, device, memory_limit)
+    if _may_need_pieces(plan, memory_limit) or any(map(is_streamed, roots)):
+        from lazyarr.pieces import running
+
+        return replace(plan, passes=running.describe(roots, device, memory_limit, plan.peak_bytes))
+    return plan
+
+
+def plan_whole(roots: Sequence[Node], device: str | None, memory_limit: int | None) -> Plan:
+    request = routing.request(roots, device, deliver=True)
+    with graph_lock:
+        traced = _trace(request)
+        route = Route(request, traced)
+    memory = HOST if route.tiny else registry.get(request.device).memory
+    plan, slots = route.plan(to_run=False, memory_limit=memory_limit), _bind(traced)
+    scalars = {value: str(number) for value, number in slots.scalars.items() if number.dtype.kind != "O"}
+    plan = replace(plan, sites=sites_of(traced.nodes), scalars=scalars, offsets=slots.offsets)
+    wanted = set(roots)
+    asked = frozenset(plan.stands_for[value] for value in plan.program.results if traced.nodes[value] in wanted)
+    return replace(plan, asked=asked, device=request.device, runs_in=memory, tiny=route.tiny)
+
+
+def evaluate(
+    roots: Sequence[Node], device: str | None = None, memory_limit: int | None = None, deliver: bool = False
+) -> None:
+    """Work that reads from a source, or that is too large, is cut into pieces."""
+    if noted := capture.active():
+        noted.note_evaluation(roots)
+    try:
+        return _evaluate(routing.request(roots, device, deliver), memory_limit, may_cut=True)
+    except _NeedsPieces:
+        from lazyarr.pieces import running
+    running.evaluate(roots, device, memory_limit)
+    return _evaluate(routing.request(roots, device, deliver), None, may_cut=False)
+
+
+def evaluate_whole(roots: Sequence[Node], device: str | None, memory_limit: int | None) -> None:
+    """In one plan, or not at all."""
+    _evaluate(routing.request(roots, device, deliver=False), memory_limit, may_cut=False)
+
+
+def _evaluate(request: Request, memory_limit: int | None, may_cut: bool) -> None:
+    with timing.span("plan", "eval") as span:
+        error = _attempt(request, memory_limit, may_cut, span)
+        if error and summaries.forget():  # the fault may lie in a value that was only taken along
+            error = _attempt(request, memory_limit, may_cut, span)
+    if error:
+        raise error
+    for node in request.deliveries:
+        drop_stray_copies(node, node.device)
+
+
+def _may_need_pieces(plan: Plan, memory_limit: int | None) -> bool:
+    if memory_limit is not None:
+        return plan.peak_bytes > memory_limit
+    if plan.peak_bytes <= SURELY_FITS or any(step.runs_in != HOST for step in plan.steps):
+        return False
+    from lazyarr.pieces import limits
+
+    return plan.peak_bytes > limits.usual_limits()[0]
+
+
+def drop_stray_copies(node: Node, home: str | None) -> None:
+    """If a stored node is on its device, let go of its copies on other devices."""
+    if home is not None and node.op is INPUT and (memory := registry.get(home).memory) in node.buffers:
+        with graph_lock:
+            node.buffers = {each: buffer for each, buffer in node.buffers.items() if each in (memory, HOST)}
+
+
+def _attempt(request: Request, memory_limit: int | None, may_cut: bool, span: timing.Span | None) -> Exception | None:
+    """Evaluate, or give the error that the data caused."""
+    claim: list[Node] = []
+    device = registry.get(request.device)
+    is_usual = memory_limit is None and span is None and registry.only_host_memory()
+    try:
+        with graph_mutex:
+            program, nodes, notes = traced = _trace(request)
+            if not nodes:
+                return None
+            if may_cut and has_reads(nodes):
+                raise _NeedsPieces
+            if rerun := is_usual and notes and notes.get((device, device.capabilities)):
+                frame = rerun.bind(nodes)
+            else:
+                route, slots = Route(request, traced), _bind(traced)
+                overwriting = (*program.results, *program.spendable) if program.spendable else ()
+                claim += map(nodes.__getitem__, (*overwriting, *route.moving_inputs))
+                _claimed.update(claim)
+        if rerun:
+            rerun.run(frame)
+            with graph_mutex:
+                rerun.commit(nodes, frame)
+            return None
+        plan = route.plan(to_run=True, memory_limit=memory_limit)
+        measured = plan if memory_limit is None else route.plan(to_run=False, memory_limit=memory_limit)
+        if may_cut and _may_need_pieces(measured, memory_limit):
+            raise _NeedsPieces
+        if memory_limit is not None:
+            _check_limit(measured, memory_limit)
+        if span:
+            span.origins = [node.origin for node in nodes]
+        try:
+            execute(plan, route.devices, slots, count_host_steps=not route.tiny)
+            _commit(plan, nodes, slots, program.results)
+        except BaseException:
+            # With inputs overwritten, what has been computed is the only way on for the rest of the graph.
+            # Otherwise a result on a device is dropped, since it may only have been queued.
+            finished = program.results if route.devices.keys() == {HOST} else ()
+            with uninterrupted():
+                _commit(plan, nodes, slots, range(len(nodes)) if overwriting else finished)
+                if overwriting:
+                    _settle_choices(plan, nodes)
+            raise
+        for value in program.intermediates:
+            nodes[value].computed = True
+        if route.tiny or (request.device == "cpu" and route.small and not heating.repays(plan)):
+            heating.heat(nodes)
+        elif is_usual and notes is not None and Rerun.suits(plan) and plan.peak_bytes <= SURELY_FITS:
+            notes[device, device.capabilities] = Rerun(plan, device)
+    except DataError as failure:
+        return blamed(nodes[failure.value].origin, nodes[failure.value].label, failure.error)
+    finally:
+        if claim:
+            with graph_lock:
+                _claimed.difference_update(claim)
+                graph_lock.notify_all()
+    return None
+
+
+def _trace(request: Request) -> Trace:
+    while True:
+        traced = trace(request.unfinished, summaries.pending)
+        if not _claimed or _claimed.isdisjoint(traced.nodes):
+            return traced
+        del traced
+        graph_lock.wait()
+
+
+def _bind(traced: Trace) -> Slots:
+    nodes: list[Any] = traced.nodes
+    inputs, scalars, views = traced.program.slots
+    return Slots(
+        {value: nodes[value].buffers.copy() for value in inputs},
+        {value: nodes[value].value for value in scalars},
+        {value: nodes[value].op.window.offset for value in views},
+    )
+
+
+def _commit(plan: Plan, nodes: list[Node], slots: Slots, values: Iterable[int]) -> None:
+    """Store the values that were computed, and let inputs keep the copies that were made of them."""
+    instructions = plan.program.instructions
+    with graph_mutex:
+        for value in values:
+            buffers = slots.stored.get(plan.stands_for[value])
+            if buffers is not None and instructions[value].op is not INPUT:
+                nodes[value].store(buffers.copy())
+        for value, buffers in slots.stored.items():
+            if len(buffers) > 1 and instructions[value].op is INPUT:
+                nodes[value].add_buffers(buffers)
+
+
+def _settle_choices(plan: Plan, nodes: list[Node]) -> None:
+    """A way that the plan did not take may start from an input that has been overwritten."""
+    with graph_lock:
+        for node, instruction in zip(nodes, plan.program.instructions, strict=True):
+            if isinstance(node.op, Choice) and instruction.args:
+                node.parents = (nodes[instruction.args[0]],) * 2
+
+
+def _check_limit(plan: Plan, limit: int) -> None:
+    for number, step in enumerate(plan.steps, 1):
+        if step.memory.live_bytes > limit:
+            needs = f"step {number} needs {format_bytes(step.memory.live_bytes)}"
+            raise DataError(max(step.outputs), OverLimit(f"{needs}, over the memory limit of {format_bytes(limit)}"))
+
+
+def blamed(origin: Origin | None, label: str | None, error: Exception) -> Exception:
+    if origin is None:
+        return error.with_traceback(None)
+    call, location = origin[2], site(origin).location
+    recorded = f"recorded{'' if label is None else f' for {label!r}'} at {location}"
+    if error.args != (str(error),):  # its class may not take a message
+        error.add_note(f"in {call}, {recorded}")
+        return error
+    error.args = (f"{call}: {error} ({recorded})",)
+    return error.with_traceback(None)
