@@ -190,6 +190,10 @@ class KernelGroup(Group):
         return any(index.loops == rows + loops for loops in ((), *self.spaces.values()))
 
 
+# For one value: the stage of the earliest pass that needs it, by kernel and index.
+Demands = dict[tuple[KernelGroup, Index], int]
+
+
 def offsets(window: Window) -> list[int]:
     """Every position of a small window."""
     steps = [range(0, extent * stride, stride) for extent, stride in zip(window.shape, window.strides, strict=True)]
