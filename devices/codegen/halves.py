@@ -46,6 +46,10 @@ def from_bits(bits: Value) -> Value:
     return (magnitude.bits_as(I32) | (wide & _SIGN) << 16).bits_as(F32)
 
 
+def held(stored: Value, dtype: DType) -> Value:
+    return from_bits(stored) if dtype == F16 else stored
+
+
 def to_bits(x: Value) -> Value:
     """Of a value that has been rounded."""
     size, is_subnormal = abs(x), abs(x) < _SMALLEST_NORMAL

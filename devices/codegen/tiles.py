@@ -16,11 +16,11 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from lazyarr.devices.codegen.abi import Chunks, Phase
-from lazyarr.devices.codegen.body import Results, Scope
 from lazyarr.devices.codegen.complexes import parts
 from lazyarr.devices.codegen.emit import Emitter
 from lazyarr.devices.codegen.folds import State
 from lazyarr.devices.codegen.products import Product, added, multiply_add
+from lazyarr.devices.codegen.scope import Results, Scope
 from lazyarr.devices.codegen.values import I64, Function, Pointer, Value, Variable, integer, intrinsic, where
 from lazyarr.devices.codegen.vectors import Vectors
 from lazyarr.scheduler.kernel import Kernel, Launch, Stride

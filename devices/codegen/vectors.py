@@ -14,10 +14,11 @@ from math import prod
 
 from lazyarr.devices.codegen.abi import Chunks, Phase
 from lazyarr.devices.codegen.access import Lanes
-from lazyarr.devices.codegen.body import BLOCK, Body, Results, Scope
+from lazyarr.devices.codegen.body import BLOCK, Body
 from lazyarr.devices.codegen.emit import Emitter
 from lazyarr.devices.codegen.folds import State
 from lazyarr.devices.codegen.halves import held_as
+from lazyarr.devices.codegen.scope import Results, Scope
 from lazyarr.devices.codegen.values import I32, I64, Function, Value, Variable, intrinsic, on_stack, where
 from lazyarr.scheduler.kernel import Apply, Argument, Kernel, Launch, Load, Pass, operands
 from lazyarr.scheduler.memory import live_bytes

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from enum import IntEnum
 
 from lazyarr.devices.base import Frame
-from lazyarr.devices.codegen.body import Scope
+from lazyarr.devices.codegen.scope import Scope
 from lazyarr.devices.codegen.values import I64, U32, Pointer, Value, Variable
 from lazyarr.devices.opencl import flat
 from lazyarr.devices.opencl.c import CFunction

@@ -12,8 +12,10 @@ from math import prod
 
 from lazyarr.devices.base import Frame
 from lazyarr.devices.codegen.abi import WORD_BYTES, Chunks, Phase, state_words
-from lazyarr.devices.codegen.body import BLOCK, Results, Scope, from_word, to_word
+from lazyarr.devices.codegen.body import BLOCK
+from lazyarr.devices.codegen.cursors import from_word, to_word
 from lazyarr.devices.codegen.folds import Accumulator
+from lazyarr.devices.codegen.scope import Results, Scope
 from lazyarr.devices.codegen.values import I64, Pointer, Value, Variable, intrinsic
 from lazyarr.devices.opencl import flat
 from lazyarr.devices.opencl.c import CFunction

@@ -11,10 +11,10 @@ from itertools import product
 
 from lazyarr.devices.base import Frame
 from lazyarr.devices.codegen.abi import Chunks, Phase
-from lazyarr.devices.codegen.body import Results, Scope
 from lazyarr.devices.codegen.complexes import parts
 from lazyarr.devices.codegen.folds import State
 from lazyarr.devices.codegen.products import Product, added, multiply_add
+from lazyarr.devices.codegen.scope import Results, Scope
 from lazyarr.devices.codegen.values import I64, Pointer, Value, intrinsic, where
 from lazyarr.devices.opencl import flat
 from lazyarr.devices.opencl.c import CFunction

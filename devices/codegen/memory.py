@@ -1,0 +1,133 @@
+"""A kernel's loads and stores: with guards, through indices, and adding to what is there."""
+
+from __future__ import annotations
+
+import operator
+from functools import reduce
+
+from lazyarr.devices.codegen import access, emit, halves
+from lazyarr.devices.codegen.access import Lanes, Spacing
+from lazyarr.devices.codegen.complexes import Complex, Number, joined, parts
+from lazyarr.devices.codegen.cursors import Cursors
+from lazyarr.devices.codegen.halves import F16
+from lazyarr.devices.codegen.scope import Results, Scope
+from lazyarr.devices.codegen.values import (
+    I64,
+    Pointer,
+    Value,
+    on_stack,
+)
+from lazyarr.scheduler.kernel import (
+    Load,
+    Store,
+    Stride,
+)
+from lazyarr.scheduler.operations import DType, part_dtype
+
+
+class Memory(Cursors):
+    def _locate(self, scope: Scope, number: int, moved_by: int | None) -> tuple[Pointer, Spacing | None, bool]:
+        """An access's pointer, the spacing of its lanes, and whether they all are the same element."""
+        pointer = scope.cursors[number]
+        assert isinstance(pointer, Pointer)
+        moved = None if moved_by is None else scope.real(moved_by)
+        if moved is not None and moved.lanes == 1:
+            pointer, moved = pointer + self._in_parts(number, moved.to(I64)), None
+        if not scope.lanes:
+            return pointer, None, True
+        kind, stride = self.kernel.accesses[number][scope.lanes.loop], self.strides[number][scope.lanes.loop]
+        if moved is not None:
+            return pointer, lambda lane: stride * lane + moved.lane(lane).to(I64), False
+        if known := self.interleaved.get((number, scope.lanes.loop)):
+            return pointer, access.Interleaved(self.function, known), False
+        return pointer, None if kind is Stride.ONE else lambda lane: stride * lane, kind is Stride.ZERO
+
+    def clearance(self, scope: Scope, load: Load, lane: Value | int | None = None) -> Value:
+        """A number that is negative if one of the load's guards is, here or in a lane."""
+        positions = []
+        for guard in load.guards:
+            position = scope.position(guard)
+            if lane is not None and scope.lanes:
+                position += self.strides[guard][scope.lanes.loop] * lane
+            positions.append(position)
+        return reduce(operator.or_, positions)
+
+    def load(self, scope: Scope, load: Load) -> Number:
+        if not load.guards or not scope.is_guarded:
+            return self._load(scope, load.access, load.moved_by, load.dtype)
+        function, lanes, dtype = self.function, scope.lanes, load.dtype
+        pointer, spacing, uniform = self._locate(scope, load.access, None)
+        differs = lanes and any(self.kernel.accesses[guard][lanes.loop] for guard in load.guards)
+        fills = (load.padding.real, load.padding.imag)[: 1 + (dtype.kind == "c")]
+        width = 1 if uniform and not differs else scope.width
+        loaded = Results([tuple(function.constant(fill, halves.held_as(part_dtype(dtype)), width) for fill in fills)])
+        if not lanes or not differs:
+            with function.when(self.clearance(scope, load) >= 0):
+                loaded.set([parts(read(pointer, dtype, None if uniform else lanes, spacing))])
+            return joined(loaded.get()[0])
+        count = function.index(lanes.width) if lanes.left is None else lanes.left
+        at_both_ends = self.clearance(scope, load) | self.clearance(scope, load, count - 1)
+        for is_at_an_edge in function.branches(at_both_ends < 0):
+            if not is_at_an_edge:
+                loaded.set([parts(read(pointer, dtype, lanes, spacing))])
+                continue
+            staged = list(map(on_stack, loaded.get()[0]))
+            with function.loop(0, count) as lane, function.when(self.clearance(scope, load, lane) >= 0):
+                place = pointer + self._in_parts(load.access, self.strides[load.access][lanes.loop] * lane)
+                for home, part in zip(staged, parts(read(place, dtype, None, None)), strict=True):
+                    (home + lane).store(part)
+            loaded.set([tuple(home.load(width) for home in staged)])
+        return joined(loaded.get()[0])
+
+    def _load(self, scope: Scope, number: int, moved_by: int | None, dtype: DType) -> Number:
+        pointer, spacing, uniform = self._locate(scope, number, moved_by)
+        lanes = scope.lanes
+        if uniform or not lanes:
+            return read(pointer, dtype, None, None)
+        if moved_by is None or scope.values[moved_by].lanes == 1 or (lanes.left is not None and not lanes.may_be_full):
+            return read(pointer, dtype, lanes, spacing)
+        # Indices often come in runs, as those of `roll` and `pad` do.
+        function, moved = self.function, scope.real(moved_by)
+        gap = (self.strides[number][lanes.loop] - 1).to(moved.dtype)
+        drift = function.lane_numbers(lanes.width, moved.dtype) * gap + moved - moved.lane(0)
+        zero = function.constant(0, halves.held_as(part_dtype(dtype)), lanes.width)
+        loaded = Results([(zero,) * (1 + (dtype.kind == "c"))])
+        for is_scattered in function.branches(drift.ne(0).any()):
+            start = pointer if is_scattered else pointer + self._in_parts(number, moved.lane(0).to(I64))
+            loaded.set([parts(read(start, dtype, lanes, spacing if is_scattered else None))])
+        return joined(loaded.get()[0])
+
+    def store(self, scope: Scope, store: Store) -> None:
+        pointer, spacing, _ = self._locate(scope, store.access, store.moved_by)
+        value, dtype, lanes = scope.values[store.value], self.kernel.values[store.value].dtype, scope.lanes
+        if not self.kernel.accumulates:
+            write(pointer, value, dtype, lanes, spacing)
+        elif lanes is None or spacing is None:
+            self._add_to(pointer, value, dtype, lanes)
+        else:  # one by one, since places may repeat
+            with self.function.loop(0, lanes.width if lanes.left is None else lanes.left) as lane:
+                place = pointer + self._in_parts(store.access, spacing(lane))
+                self._add_to(place, joined([part.lane(lane) for part in parts(value)]), dtype, None)
+
+    def _add_to(self, pointer: Pointer, value: Number, dtype: DType, lanes: Lanes | None) -> None:
+        before = read(pointer, dtype, lanes, None)
+        pairs = zip(parts(before), parts(value), strict=True)
+        sums = [emit.EMITTERS["add"](old, new.spread(old.lanes)) for old, new in pairs]
+        write(pointer, halves.rounded(sums[0]) if dtype == F16 else joined(sums), dtype, lanes, None)
+
+
+def read(pointer: Pointer, dtype: DType, lanes: Lanes | None, spacing: Spacing | None) -> Number:
+    if dtype.kind == "c":
+        return access.load_complex(pointer, lanes, spacing) if lanes else Complex(pointer.load(), (pointer + 1).load())
+    return halves.held(access.load(pointer, lanes, spacing) if lanes else pointer.load(), dtype)
+
+
+def write(pointer: Pointer, value: Number, dtype: DType, lanes: Lanes | None, spacing: Spacing | None) -> None:
+    if isinstance(value, Value):
+        value = halves.to_bits(value) if dtype == F16 else value
+        access.store(pointer, value, lanes, spacing) if lanes else pointer.store(value)
+    elif lanes:
+        access.store_complex(pointer, value.spread(lanes.width), lanes, spacing)
+    else:
+        pointer.store(value.re)
+        (pointer + 1).store(value.im)
