@@ -9,6 +9,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy
+
+import lazyarr
 from lazyarr.scheduler.origin import is_users_file
 
 _plain_import = builtins.__import__
@@ -29,8 +32,17 @@ def swap_imports(script: Path) -> None:
         name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] | None = (), level: int = 0
     ) -> ModuleType:
         if not level and name.partition(".")[0] == "numpy" and "._" not in name and is_own(globals or {}):
+            if name == "numpy" and "*" in (fromlist or ()):
+                return _numpys_names()
             name = "lazyarr" + name.removeprefix("numpy")
         return _plain_import(name, globals, locals, fromlist, level)
 
     builtins.__import__ = swapping
     sys.path.insert(0, str(home))
+
+
+def _numpys_names() -> ModuleType:
+    """For `import *`, in which lazyarr's own names would hide the script's, and Python's `eval` and `compile`."""
+    module = ModuleType("lazyarr")
+    vars(module).update({name: getattr(lazyarr, name) for name in numpy.__all__}, __all__=numpy.__all__)
+    return module

@@ -524,6 +524,11 @@ sys.exit(3)
     assert said == "Array lazyarr lazyarr lazyarr.fft numpy\n[2.0, 6.0] __main__ old.py -o x --help\n"
 
 
+def test_a_scripts_star_import_brings_only_numpys_names():
+    Path("old.py").write_text("plan = 1\nfrom numpy import *\nprint(eval('plan + 1'), type(ones(3)).__name__)")
+    assert command("script", "old.py") == "2 Array\n"
+
+
 def test_the_commands_for_devices_and_the_cache(monkeypatch, tmp_path):
     monkeypatch.setenv("LAZYARR_CACHE_DIR", str(tmp_path))
     (tmp_path / "kernels").mkdir()
