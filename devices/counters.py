@@ -11,7 +11,14 @@ from lazyarr.devices.pool import pool_bytes
 
 @dataclass(frozen=True)
 class Stats:
-    """Counts since the process began; `pool_bytes` is the freed memory that is kept for reuse now."""
+    """Counts since the process began.
+
+    - `kernels_compiled`: one that is loaded from the disk cache does not count.
+    - `kernels_launched`: runs of compiled kernels.
+    - `host_steps`: operations that NumPy ran, fallbacks included but not tiny work.
+    - `bytes_transferred`: between the host and devices.
+    - `pool_bytes`: the freed memory that is kept for reuse now.
+    """
 
     kernels_compiled: int = 0
     kernels_launched: int = 0
@@ -30,6 +37,6 @@ def count(name: str, amount: int = 1) -> None:
 
 
 def stats() -> Stats:
-    """A snapshot of the counters. A kernel loaded from the disk cache does not count as compiled."""
+    """A snapshot of the process's counters, as a `Stats`."""
     with _lock:
         return Stats(**_counts, pool_bytes=pool_bytes())

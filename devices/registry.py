@@ -29,7 +29,7 @@ _in_use: ContextVar[str | None] = ContextVar("lazyarr_device", default=None)
 
 
 def register(name: str, factory: Factory) -> None:
-    """Add a device. `factory()` makes it when it is first named.
+    """Add the device `name`, or replace it. `factory()` makes the `Device` when it is first named.
 
     If the factory takes a number, then "name:2" is `factory(2)`.
     """
@@ -133,7 +133,7 @@ def current() -> str:
 
 
 def use_device(name: str) -> AbstractContextManager[None]:
-    """Evaluate on this device inside the block, in this thread or task."""
+    """A context manager: in its block, work that is not placed runs on the device `name`, in this thread or task."""
     return _using(checked(name, "use_device"))
 
 

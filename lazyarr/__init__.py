@@ -1,4 +1,12 @@
-"""Write NumPy, get fused kernels: operations record a graph, and `eval` fuses and runs it."""
+"""Write NumPy, get fused kernels: operations record a graph, and `eval` fuses and runs it.
+
+Every name of NumPy's is here, so a program starts with `import lazyarr as np`. lazyarr adds:
+
+- `eval`, `plan`, `stats`, `profile` and `viz`, to run work and to see what ran;
+- `grad` and `compile`, which transform functions;
+- `load`, `save` and `Pipeline`, for more data than fits in memory;
+- `use_device` and `devices`; and the operations in `nn`, `signal` and `sparse`.
+"""
 
 # fmt: off
 # isort: off

@@ -1,9 +1,10 @@
 """Convolution and pooling, and activations with PyTorch's arguments and defaults.
 
-No activation overflows for a finite input, and each takes `out=`.
-
-A branch is chosen with `where` on both sides of zero alike, so that derivatives of every order are right there.
+Each activation takes anything that `asarray` does and `out=`, and gives an array of that shape. None overflows for a
+finite input.
 """
+
+# A branch is chosen with `where` on both sides of zero alike, so that derivatives of every order are right there.
 
 from __future__ import annotations
 
@@ -19,11 +20,8 @@ from lazyarr.arrays.array import Array, ArrayLike
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.recording import constant
 from lazyarr.arrays.writing import deliver
-from lazyarr.convolving.convolutions import conv as conv
-from lazyarr.convolving.convolutions import conv_backward_input as conv_backward_input
-from lazyarr.convolving.convolutions import conv_backward_kernel as conv_backward_kernel
-from lazyarr.convolving.pooling import avg_pool as avg_pool
-from lazyarr.convolving.pooling import max_pool as max_pool
+from lazyarr.convolving.convolutions import conv, conv_backward_input, conv_backward_kernel
+from lazyarr.convolving.pooling import avg_pool, max_pool
 from lazyarr.derivatives.autodiff import stop_gradient
 from lazyarr.operations import reductions
 from lazyarr.operations.dispatch import Operand, operand
@@ -32,6 +30,13 @@ from lazyarr.operations.floats import on_floats
 from lazyarr.operations.special import erfc
 from lazyarr.operations.ufuncs import exp, expm1, log, log1p
 from lazyarr.scheduler.origin import caller
+
+__all__ = [
+    "avg_pool", "celu", "conv", "conv_backward_input", "conv_backward_kernel", "gelu", "hardshrink", "init_uniform",
+    "log_softmax", "logit", "max_pool", "mish", "prelu", "relu", "relu6", "rrelu", "sat01", "selu", "sigmoid", "silu",
+    "softmax", "softplus", "softsign",
+]  # fmt: skip
+__dir__ = __all__.copy
 
 SELU_ALPHA = 1.6732632423543772848
 SELU_SCALE = 1.0507009873554804934
@@ -48,14 +53,17 @@ def _clamped(x: ArrayLike, high: int | None, out: Array | None) -> Array:
 
 
 def relu(x: ArrayLike, *, out: Array | None = None) -> Array:
+    """`x` where it is positive, and otherwise 0. NaN stays NaN, and integers stay integers."""
     return _clamped(x, None, out)
 
 
 def relu6(x: ArrayLike, *, out: Array | None = None) -> Array:
+    """`x` clipped to between 0 and 6. NaN stays NaN, and integers stay integers."""
     return _clamped(x, 6, out)
 
 
 def sat01(x: ArrayLike, *, out: Array | None = None) -> Array:
+    """`x` clipped to between 0 and 1. NaN stays NaN, and integers stay integers."""
     return _clamped(x, 1, out)
 
 
@@ -65,7 +73,10 @@ def _leaky(x: Array, slope: Operand) -> Array:
 
 @on_floats()
 def prelu(x: Array, weight: ArrayLike, axis: int = 1) -> Array:
-    """`weight` is one slope for all of the negative side, or one for each index along the axis."""
+    """`x` where it is positive, and otherwise `x * weight`.
+
+    `weight` is one slope, or one for each index along `axis`.
+    """
     slopes = operand(weight)
     if isinstance(slopes, Array) and slopes.size != 1:
         axis = arguments.axis("prelu", axis, x.ndim)
@@ -77,7 +88,11 @@ def prelu(x: Array, weight: ArrayLike, axis: int = 1) -> Array:
 
 @on_floats()
 def rrelu(x: Array, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False, rng: Any = None) -> Array:
-    """In training each slope is drawn between the bounds, and otherwise it is their mean."""
+    """`x` where it is positive, and otherwise `x` times a slope.
+
+    In `training`, each slope is drawn between `lower` and `upper` from `rng`, which is a generator, a seed, or None for
+    the global stream. Otherwise the slope is the mean of the two.
+    """
     if not lower <= upper:
         raise ValueError(f"rrelu: the lower bound {lower} is above the upper one, {upper}")
     return _leaky(x, _uniform(x.shape, x.dtype, rng) * (upper - lower) + lower if training else (lower + upper) / 2)
@@ -85,11 +100,13 @@ def rrelu(x: Array, lower: float = 1 / 8, upper: float = 1 / 3, training: bool =
 
 @on_floats()
 def hardshrink(x: Array, lambd: float = 0.5) -> Array:
+    """0 where `abs(x) <= lambd`, and otherwise `x`."""
     return where(abs(x) <= lambd, 0, x)
 
 
 @on_floats()
 def celu(x: Array, alpha: float = 1.0) -> Array:
+    """`x` where it is positive, and otherwise `alpha * expm1(x / alpha)`."""
     if alpha == 0:
         raise ValueError("celu: alpha must not be 0")
     return where(x > 0, x, expm1(where(x > 0, 0, x) / alpha) * alpha)
@@ -97,6 +114,7 @@ def celu(x: Array, alpha: float = 1.0) -> Array:
 
 @on_floats()
 def selu(x: Array) -> Array:
+    """About 1.0507 times `x` where it is positive, and otherwise that times `1.6733 * expm1(x)`."""
     return where(x > 0, x * SELU_SCALE, expm1(where(x > 0, 0, x)) * (SELU_ALPHA * SELU_SCALE))
 
 
@@ -107,13 +125,17 @@ def _decay(x: Array) -> Array:
 
 @on_floats()
 def sigmoid(x: Array) -> Array:
+    """`1 / (1 + exp(-x))`."""
     decay = _decay(x)
     return where(x >= 0, 1, decay) / (decay + 1)
 
 
 @on_floats()
 def softplus(x: Array, beta: float = 1.0, threshold: float | None = None) -> Array:
-    """It needs no `threshold`, above which x * beta gives x itself, to stay finite."""
+    """`log(1 + exp(beta * x)) / beta`.
+
+    Where `beta * x` is above `threshold` it gives `x` itself, as PyTorch does. It stays finite without one.
+    """
     scaled = x if beta == 1 else x * beta
     excess = log1p(_decay(scaled))
     value = where(scaled >= 0, x, 0) + (excess if beta == 1 else excess / beta)
@@ -122,25 +144,28 @@ def softplus(x: Array, beta: float = 1.0, threshold: float | None = None) -> Arr
 
 @on_floats()
 def softsign(x: Array) -> Array:
+    """`x / (1 + abs(x))`."""
     size = abs(x)
     return where(size == math.inf, where(x > 0, 1, -1).astype(x.dtype), x / (size + 1))
 
 
 @on_floats()
 def silu(x: Array) -> Array:
+    """`x * sigmoid(x)`."""
     return x * sigmoid(x)
 
 
 @on_floats()
 def mish(x: Array) -> Array:
-    """x tanh(softplus(x)), with one exponential."""
-    grown = exp(where(x > 20, 20, x))
+    """`x * tanh(softplus(x))`."""
+    grown = exp(where(x > 20, 20, x))  # one exponential serves both functions
     excess = grown * (grown + 2)
     return x * (excess / (excess + 2))
 
 
 @on_floats()
 def gelu(x: Array, approximate: str = "none") -> Array:
+    """`x` times the normal distribution function of `x`. `approximate` is "none", or "tanh" for the usual formula."""
     if approximate == "none":
         return x * (erfc(x * -math.sqrt(0.5)) * 0.5)
     if approximate != "tanh":
@@ -151,6 +176,7 @@ def gelu(x: Array, approximate: str = "none") -> Array:
 
 @on_floats()
 def logit(x: Array, eps: float | None = None) -> Array:
+    """`log(x / (1 - x))`. With `eps`, `x` is first clipped to between `eps` and `1 - eps`."""
     if eps is not None:
         x = where(x < eps, eps, where(x > 1 - eps, 1 - eps, x))
     return log(x / (1 - x))
@@ -162,18 +188,24 @@ def _below_peak(x: Array, axis: Axes) -> Array:
 
 @on_floats()
 def softmax(x: Array, axis: Axes = -1) -> Array:
+    """`exp(x)` over its sum along `axis`, which is one axis, several, or None for all."""
     weights = exp(_below_peak(x, axis))
     return weights / reductions.sum(weights, axis, keepdims=True)
 
 
 @on_floats()
 def log_softmax(x: Array, axis: Axes = -1) -> Array:
+    """`log(softmax(x, axis))`, which stays accurate where `softmax` would round to 0."""
     shifted = _below_peak(x, axis)
     return shifted - log(reductions.sum(exp(shifted), axis, keepdims=True))
 
 
 def init_uniform(shape: ShapeLike, rng: Any, scale: float | None = None, dtype: Any = numpy.float32) -> Array:
-    """Uniform between -scale and scale. By default that is 1 / sqrt(fan-in), which is all axes but the last."""
+    """Weights of this `shape` and `dtype`, drawn uniformly between `-scale` and `scale`.
+
+    `rng` is a generator, a seed, or None for the global stream. By default `scale` is `1 / sqrt(fan_in)`, where the
+    fan-in is the size of all axes but the last, as for `x @ w`.
+    """
     extents, wanted = arguments.shape("init_uniform", shape), arguments.dtype("init_uniform", dtype)
     if wanted.kind != "f":
         raise TypeError(f"init_uniform: draws real floats, not {wanted}")

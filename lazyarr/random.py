@@ -68,9 +68,12 @@ def _drawn(lazy: Callable[..., Array], numpys: Callable[..., Any] | None, args: 
         return fallback.call(numpys, args, options)
 
 
-def _named(function: Any, name: str) -> Any:
-    function.__code__ = function.__code__.replace(co_name=name)  # plans and errors name a call by its frame
-    return update_wrapper(function, getattr(Distributions, name), ("__doc__",), ())
+def _named(function: Any, name: str, lazy: Any, numpys: Any) -> Any:
+    function.__code__ = function.__code__.replace(co_name=lazy.__name__)  # plans and errors name a call by its frame
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = fallback.documented(numpys, lazy.__doc__) if numpys else lazy.__doc__
+    function.__wrapped__ = lazy
+    return function
 
 
 def _method(name: str) -> Any:
@@ -79,7 +82,8 @@ def _method(name: str) -> Any:
         numpys = getattr(numpy.random.RandomState(self.bit_generator) if is_legacy else self._numpys, name, None)
         return _drawn(getattr(self._lazy, name), numpys, args, options)
 
-    return _named(method, name)
+    numpys = getattr(numpy.random.Generator, name, None) or getattr(numpy.random, name, None)
+    return _named(method, name, getattr(Distributions, name), numpys)
 
 
 def _by_numpy(name: str) -> Any:
@@ -95,12 +99,11 @@ def _function(name: str, lazy_name: str) -> Any:
     def function(*args: Any, **options: Any) -> Any:
         return _drawn(getattr(_global, lazy_name), getattr(numpy.random, name, None), args, options)
 
-    function.__name__ = function.__qualname__ = name
-    return _named(function, lazy_name)
+    return _named(function, name, getattr(_global, lazy_name), getattr(numpy.random, name, None))
 
 
 class LazyGenerator(Generator):
-    """What `default_rng(seed)` gives."""
+    """What `default_rng(seed)` gives. It has the methods of NumPy's `Generator`, and these."""
 
     def __init__(self, bit_generator: numpy.random.BitGenerator) -> None:
         super().__init__(bit_generator)
@@ -108,7 +111,7 @@ class LazyGenerator(Generator):
         self._numpys = numpy.random.Generator(bit_generator)
 
     def at(self, counter: int) -> LazyGenerator:
-        """A generator that depends on this one's seed and the counter alone, whatever has been drawn."""
+        """A new generator that depends only on this one's seed and the integer `counter`, whatever has been drawn."""
         seed: Any = self.bit_generator.seed_seq
         number = arguments.integer("at", "the counter", counter)
         if not 0 <= number < 2**64:
@@ -131,7 +134,10 @@ globals().update({name: _function(name, "random") for name in ("random_sample", 
 
 
 def default_rng(seed: Any = None) -> Any:
-    """Given a bit generator or one of NumPy's generators, it goes on with NumPy's own stream."""
+    """A generator for this `seed`, whose uniform, normal and integer arrays are lazy, and are not NumPy's numbers.
+
+    Given a bit generator or one of NumPy's generators, it goes on with NumPy's own stream.
+    """
     if isinstance(seed, Generator) and type(seed) is not numpy.random.Generator:
         return seed
     kind = Generator if isinstance(seed, Generator | RandomState | numpy.random.BitGenerator) else LazyGenerator
@@ -147,15 +153,18 @@ def _seeded(bit_generator: Any) -> Any:
 
 
 def threefry4x32(key: ArrayLike, counter: ArrayLike) -> Array:
-    """Threefry-4x32-20 of uint32 words along the last axis. The other axes broadcast."""
+    """The cipher Threefry-4x32-20, as a uint32 array `[..., 4]`.
+
+    `key` and `counter` are such arrays too, and their other axes broadcast.
+    """
     words = draws.threefry(draws.NUMPY, *(_words("threefry4x32", x) for x in (key, counter)))
     return side_by_side(words)
 
 
 def bits_to_uniform(bits: ArrayLike, dtype: Any, packed: bool = True) -> Array:
-    """Floats from 0 up to 1, for blocks of four uint32 words along the last axis.
+    """Floats of `dtype` from 0 up to 1, for the blocks of `bits`, a uint32 array `[..., 4]`.
 
-    A block gives four float32 or two float64 along that axis, or if not `packed` just the first, without the axis.
+    A block gives four float32 or two float64 along the last axis, or if not `packed` just the first, without the axis.
     """
     words, wanted = _words("bits_to_uniform", bits), arguments.dtype("bits_to_uniform", dtype)
     if wanted.char not in "fd":

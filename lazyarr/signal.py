@@ -17,6 +17,9 @@ from lazyarr.operations.placing import add_into
 from lazyarr.scheduler.operations import DType, part_dtype
 from lazyarr.scheduler.window import Window
 
+__all__ = ["istft", "stft"]
+__dir__ = __all__.copy
+
 PAD_MODES = {"reflect": "reflect", "constant": "constant", "replicate": "edge", "circular": "wrap"}
 LEAST_OVERLAP = 1e-11
 
@@ -33,7 +36,18 @@ def stft(
     onesided: bool | None = None,
     return_complex: bool | None = None,
 ) -> Array:
-    """Complex, and `[..., frequency, frame]` for `[..., time]`. `return_complex=False` adds an axis for the parts."""
+    """The short-time Fourier transform of `x[..., time]`, as a complex array `[..., frequency, frame]`.
+
+    - `n_fft`: the samples in a frame.
+    - `hop_length`: those from one frame to the next; by default `n_fft // 4`.
+    - `window`, `win_length`: the weights, and their number, which is by default `n_fft`. They lie in the middle of the
+      frame, and are by default ones.
+    - `center`: whether to pad both ends by `n_fft // 2`, in the `pad_mode` "reflect", "constant", "replicate" or
+      "circular".
+    - `normalized`: whether to divide by `sqrt(n_fft)`.
+    - `onesided`: whether to give only `n_fft // 2 + 1` frequencies; by default so for a real signal and window.
+    - `return_complex`: if False, the result is real, with a last axis for the two parts.
+    """
     signal = asarray(x)
     signal = signal if signal.dtype.kind in "fc" else signal.astype(float)
     hop, weights = _framing("stft", n_fft, hop_length, win_length, window, signal.dtype)
@@ -69,7 +83,11 @@ def istft(
     length: int | None = None,
     return_complex: bool = False,
 ) -> Array:
-    """The least-squares signal, by overlapping and adding. The window is evaluated, to check that this exists."""
+    """The signal `[..., time]` whose `stft` with these options is nearest to `x[..., frequency, frame]`.
+
+    It is cut or padded to `length`, and is real unless `return_complex`. The window is evaluated at the call, and one
+    that leaves samples with no weight raises `ValueError`.
+    """
     spectrum = asarray(x)
     if spectrum.dtype.kind != "c":
         raise TypeError(f"istft: the spectrum must be complex, not {spectrum.dtype}")

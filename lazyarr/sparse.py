@@ -16,9 +16,12 @@ from lazyarr.operations.placing import add_into
 from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.window import Window
 
+__all__ = ["smm", "sspaddmm"]
+__dir__ = __all__.copy
+
 
 def smm(s: Any, dense: ArrayLike, *, out: Array | None = None) -> Array:
-    """`s @ dense`, as one kernel that gathers, multiplies and adds. `dense` is a matrix or a vector."""
+    """`s @ dense` as a dense array, by one kernel. `s` is a SciPy sparse matrix, and `dense` a matrix or a vector."""
     origin, right = caller("smm", 1), asarray(dense)
     rows, columns, values = _entries(origin[2], s)
     if right.ndim not in (1, 2) or right.shape[0] != s.shape[1]:
@@ -37,7 +40,10 @@ def smm(s: Any, dense: ArrayLike, *, out: Array | None = None) -> Array:
 def sspaddmm(
     input: Any, s: Any, dense: ArrayLike, beta: ArrayLike = 1, alpha: ArrayLike = 1, *, out: Array | None = None
 ) -> Array:
-    """`beta * input + alpha * (s @ dense)`, dense. As in PyTorch, a `beta` of 0 ignores `input`, even its NaNs."""
+    """`beta * input + alpha * (s @ dense)` as a dense array. `input` and `s` are SciPy sparse matrices.
+
+    As in PyTorch, a `beta` of 0 ignores `input`, even its NaNs.
+    """
     rows, columns, values = _entries("sspaddmm", input)
     product, terms = smm(s, dense) * alpha, asarray(values) * beta
     if product.shape != input.shape:

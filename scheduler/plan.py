@@ -32,33 +32,34 @@ class Transfer(NamedTuple):
 
 @dataclass(frozen=True)
 class Step:
-    """`outputs` maps each value that the step stores to the reason; `values` are all that it computes."""
+    """One step of a plan. Its `kind` is "kernel", "library", "host" or "transfer"."""
 
     kind: Literal["kernel", "library", "host", "transfer"]
     work: Launch | Call | Transfer
     inputs: tuple[int, ...]
-    outputs: dict[int, str]
-    values: tuple[int, ...]
+    outputs: dict[int, str]  # each value that it stores, with the reason
+    values: tuple[int, ...]  # all that it computes
     memory: Memory
     runs_in: str  # the memory that it writes to
 
 
 @dataclass(frozen=True, repr=False)
 class Plan:
-    """What an `eval` would do.
+    """What an `eval` would do. Print it for a table.
 
-    `peak_bytes` counts results and temporaries but not inputs; `eager_peak_bytes` is the same for one
-    operation at a time. `stands_for` gives the value that the steps compute for each of the program's.
-    `device`, its memory `runs_in`, `tiny`, `sites`, `scalars`, `offsets` and the values that were `asked` for describe
-    one use of the plan, and are only shown. So are `passes`, if the work would be cut into pieces:
-    the steps are then those of the whole.
+    - `steps`: a tuple of `Step`s, in the order that they run.
+    - `peak_bytes`: the most memory at one time, which counts results and temporaries but not inputs.
+    - `eager_peak_bytes`: the same for one operation at a time.
+    - `passes`: a line of text for each pass, if the work would be cut into pieces. The steps are then those of the
+      whole.
     """
 
     program: Program
     steps: tuple[Step, ...]
-    stands_for: tuple[int, ...]
+    stands_for: tuple[int, ...]  # the value that the steps compute for each of the program's
     peak_bytes: int
     eager_peak_bytes: int
+    # The rest describe one use of the plan, and are only shown.
     device: str = ""
     runs_in: str = ""
     tiny: bool = False

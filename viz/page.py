@@ -40,9 +40,10 @@ def report(
     memory_limit: int | str | None = None,
     max_steps: int | None = MAX_STEPS,
 ) -> Path:
-    """Write a page with the plan, its memory, and each step's source lines and kernel; and give its path.
+    """Write an HTML page with the plan, its memory, and each step's source lines and kernel; and give its `path`.
 
-    With `profile`, it evaluates the arrays, and adds each step's time.
+    With `profile`, it evaluates the arrays, and adds each step's time. `title` heads the page, and the other options
+    are those of `viz.plan`.
     """
     engine, path = engine_of("viz.report", arrays), Path(path).expanduser()
     most, calls = checked("report", "max_steps", max_steps), calls_of("report", arrays)

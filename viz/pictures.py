@@ -16,20 +16,26 @@ MAX_NODES, MAX_STEPS = 80, 30
 def to_networkx(*arrays: Any) -> Graph:
     """The calls that the arrays are computed from, as a `networkx.DiGraph`, with nothing folded.
 
-    Nodes are numbers, with the attributes that `docs/pictures.md` lists. The graph has its `critical_path`.
+    Nodes are numbers, with the attributes that the manual's page on pictures lists. The graph has its `critical_path`.
     """
     return calls_of("to_networkx", arrays)
 
 
 def graph(*arrays: Any, max_nodes: int | None = MAX_NODES) -> Picture:
-    """The operations as they were written, as a `graphviz.Digraph`. With `max_nodes=None`, nothing is folded."""
+    """The operations that the arrays still need, as they were written, in a `graphviz.Digraph`.
+
+    Repeated parts are folded until at most `max_nodes` are left; with None, nothing is folded.
+    """
     return graph_picture.draw(calls_of("graph", arrays), checked("graph", "max_nodes", max_nodes))
 
 
 def plan(
     *arrays: Any, device: str | None = None, memory_limit: int | str | None = None, max_steps: int | None = MAX_STEPS
 ) -> Picture:
-    """Each step as a cluster of its operations, as a `graphviz.Digraph`. With `max_steps=None`, nothing is folded."""
+    """The steps of `lazyarr.plan` for these arguments, as clusters of operations in a `graphviz.Digraph`.
+
+    Repeated parts are folded until at most `max_steps` are left; with None, nothing is folded.
+    """
     found = engine_of("viz.plan", arrays).plan(*arrays, device=device, memory_limit=memory_limit)
     return plan_picture.clusters(Outline(found, checked("plan", "max_steps", max_steps)))
 

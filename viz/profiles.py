@@ -28,7 +28,12 @@ STARTED_FIRST = "lazyarr.scheduler.planner", "lazyarr.devices.cpu.launcher"  # o
 
 @dataclass
 class Line:
-    """The seconds that one of the user's lines caused, and the evaluations that it set off."""
+    """The time that one source line caused.
+
+    - `file`, `line`, `source`: where it is, and its text.
+    - `plan`, `compile`, `run`, `fallback`, `transfer`, `total`: seconds.
+    - `evals`: how many evaluations it set off.
+    """
 
     file: str
     line: int
@@ -46,7 +51,7 @@ class Line:
 
 
 class Profile:
-    """Made by `lazyarr.profile()`. It hears every thread. `seconds` is the time of its block."""
+    """What `lazyarr.profile()` gives. It hears every thread. Print it for a table; `seconds` is its block's time."""
 
     def __init__(self) -> None:
         self.seconds, self._began = 0.0, 0.0
@@ -70,12 +75,12 @@ class Profile:
 
     @property
     def lines(self) -> list[Line]:
-        """The slowest first."""
+        """A list of `Line`s, the slowest first."""
         with self._lock:
             return sorted(self._lines.values(), key=lambda line: -line.total)
 
     def trace(self, path: str | os.PathLike[str]) -> None:
-        """Write a file for Perfetto or `chrome://tracing`."""
+        """Write a JSON file at `path`, for Perfetto or `chrome://tracing`."""
         with self._lock:
             head = {"ph": "M", "name": "thread_name", "pid": os.getpid()}
             names = [{**head, "tid": thread, "args": {"name": name}} for thread, name in self._threads.items()]
@@ -83,7 +88,7 @@ class Profile:
         Path(path).expanduser().write_text(text)
 
     def table(self, rows: int | None = MAX_ROWS) -> str:
-        """The slowest lines; with `rows=None`, all of them."""
+        """The text of a table of the slowest `rows` lines; with None, of all of them."""
         return "\n".join([self._headline(), *padded([HEADINGS, *self._rows(rows)], right=range(1, len(HEADINGS) - 1))])
 
     def __repr__(self) -> str:

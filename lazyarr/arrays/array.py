@@ -36,7 +36,10 @@ class Access(Enum):
 
 
 class Array:
-    """A lazy array, with NumPy's results, views and mutation. Make one with `asarray`, `zeros` and the like."""
+    """A lazy array, with NumPy's results, views and mutation. Make one with `asarray`, `zeros` and the like.
+
+    It has the operators, attributes and methods of `numpy.ndarray`, but for `ctypes`.
+    """
 
     __slots__ = ("__weakref__", "_access", "_cell", "_data", "_lent", "_owner", "_part", "_source", "_window")
 
@@ -122,7 +125,7 @@ class Array:
 
     @property
     def device(self) -> str:
-        """The device that `eval` would use."""
+        """The name of the device that `eval` would use."""
         return self._cell.node.device or registry.current()
 
     @property
@@ -131,23 +134,23 @@ class Array:
         return la.arrays.evaluation.is_stored(self)
 
     def eval(self, device: str | None = None, memory_limit: int | str | None = None) -> Array:
-        """Compute the value, wait for it, and return this array."""
+        """Compute the value, wait for it, and return this array. The options are those of `lazyarr.eval`."""
         la.eval(self, device=device, memory_limit=memory_limit)
         return self
 
     def numpy(self) -> NDArray:
-        """The value as a read-only NumPy array. It is not a copy, and yet never changes."""
+        """Evaluate, and give the value as a read-only NumPy array. It is not a copy, and yet never changes."""
         return la.arrays.evaluation.to_numpy(self)
 
     def named(self, label: str) -> Array:
-        """Label the value in plans and errors, and return this array. A view labels what it looks at."""
+        """Give the value a `label` in plans and errors, and return this array. A view labels what it looks at."""
         if not isinstance(label, str):
             raise TypeError(f"named: a label must be text, not {label!r}")
         self._cell.node.label = label
         return self
 
     def to_device(self, device: str, *, stream: None = None) -> Array:
-        """A copy that is evaluated on that device, as is whatever is computed from it."""
+        """A copy that is evaluated on the named `device`, as is whatever is computed from it. `stream` must be None."""
         if stream is not None:
             raise ValueError(f"to_device: lazyarr has no streams, but was given {stream!r}")
         return la.array(self, device=registry.checked(device, "to_device"))

@@ -35,10 +35,12 @@ WHOLE_BYTES = 64 << 20
 
 
 def eval(*arrays: Array | Iterable[Array], device: str | None = None, memory_limit: int | str | None = None) -> None:
-    """Compute the arrays and wait. Several at once share their work.
+    """Compute and store the arrays, and wait. Several at once share their work. It gives None.
 
-    Work that needs more than `memory_limit` (bytes, or text such as "256MiB") is cut into pieces, or else refused
-    before it runs. The results count towards that limit.
+    - `arrays`: lazy arrays, or lists, tuples and dicts of them.
+    - `device`: the name of a device that is to run all of the work.
+    - `memory_limit`: bytes, or text such as "256MiB". Work that needs more is cut into pieces, or else refused with a
+      `MemoryError` before it runs. The results count towards the limit.
     """
     name, limit = _options("eval", device, memory_limit)
     given = _arrays("eval", arrays)
@@ -51,12 +53,15 @@ def eval(*arrays: Array | Iterable[Array], device: str | None = None, memory_lim
 
 
 def plan(*arrays: Array | Iterable[Array], device: str | None = None, memory_limit: int | str | None = None) -> Plan:
-    """What `eval` would do, or refuse. It runs and compiles nothing; print it for a table."""
+    """The `Plan` that `eval` would follow with these arguments; or the error with which it would refuse.
+
+    It runs and compiles nothing. Print it for a table.
+    """
     return plan_nodes(_roots(_arrays("plan", arrays)), *_options("plan", device, memory_limit))
 
 
 def profile() -> Profile:
-    """`with profile() as p:` times every evaluation and fallback in the block. Print `p`, or call `p.trace(path)`."""
+    """A `Profile`: `with profile() as p:` times every evaluation and fallback in the block, by source line."""
     from lazyarr.viz.profiles import Profile
 
     return Profile()

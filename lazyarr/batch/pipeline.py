@@ -26,7 +26,11 @@ _NOT_GIVEN: Any = object()
 
 
 class Pipeline:
-    """`f` gets lazy arrays, and the `params` by keyword. `summary` is that of the latest `run` or `reduce`."""
+    """Runs the function `f` over many batches or files, while other threads read and write.
+
+    `f` gets lazy arrays, and the dict `params` by keyword. `device` and `memory_limit` are as for `eval`, and hold for
+    each item. All four are attributes, and so is `summary`, the `Summary` of the latest `run` or `reduce`.
+    """
 
     def __init__(
         self,
@@ -45,9 +49,10 @@ class Pipeline:
         )
 
     def map(self, batches: Iterable[Any], params: Params = None) -> Iterator[Any]:
-        """The result for each batch, in order, and lazy if the batch is. A tuple is several arguments.
+        """An iterator over `f`'s result for each of `batches`, in order. A tuple is several arguments.
 
-        One thread takes batches and copies them, and another computes, while the caller uses earlier results.
+        Results are NumPy's arrays, unless the batch is lazy. `params` go over those of the pipeline. One thread takes
+        batches and copies them, and another computes, while the caller uses earlier results.
         """
         from lazyarr.arrays import evaluation
         from lazyarr.batch import formats
@@ -88,10 +93,14 @@ class Pipeline:
         resume: bool = True,
         on_error: str = "continue",
     ) -> Summary:
-        """Write `output/<name><suffix>` for each input, unless an earlier run's result still holds.
+        """Write `output/<name><suffix>` for each input, unless an earlier run's result holds. It gives a `Summary`.
 
-        `inputs` is a pattern, a folder or a list of paths; a tuple or a dict of those pairs them. A bad item is
-        reported and the others go on, unless `on_error` is "stop". `client` is a `distributed.Client`.
+        - `inputs`: a pattern, a folder or a list of paths. A tuple or a dict of those gives `f` several arguments.
+        - `client`: a `distributed.Client` to run on.
+        - `params`: keyword arguments for `f`, over those of the pipeline.
+        - `reader(path)`, `writer(path, value)`: for files other than `.npy`, Zarr and images.
+        - `resume`: if False, every item is done again.
+        - `on_error`: "continue" logs a bad item and goes on, and "stop" raises its error.
         """
         from lazyarr.batch import formats, runs
 
@@ -120,9 +129,11 @@ class Pipeline:
         resume: bool = True,
         on_error: str = "continue",
     ) -> Any:
-        """Fold the items' results in order, by `combine(so_far, result)`, which gets NumPy's arrays.
+        """The items' results, folded in order by `combine(so_far, result)`, which gets NumPy's arrays.
 
-        The value so far is kept in the file `state`; by default in the cache folder, until the reduction ends.
+        The fold starts from `initial`, or else from the first result. Failed items are left out; see `summary`. The
+        value so far is kept in the file `state`; by default in the cache folder, until the reduction ends. The other
+        arguments are as for `run`.
         """
         from lazyarr.batch import runs
         from lazyarr.batch.folding import Fold

@@ -17,7 +17,12 @@ _log = logging.getLogger("lazyarr")
 
 @dataclass(repr=False)
 class Summary:
-    """The names of the items that were `done` and `skipped`; and of those that `failed`, with the cause."""
+    """What became of a pipeline's items.
+
+    - `done`, `skipped`: lists of names.
+    - `failed`: a dict from names to causes.
+    - `seconds`: the time that the run took.
+    """
 
     done: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)

@@ -27,6 +27,7 @@ from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import INPUT
 from lazyarr.scheduler.window import Window
+from lazyarr.trees import deeper
 
 Function = Callable[..., Any]
 
@@ -145,7 +146,8 @@ def served(function: Function) -> Function:
     def _call(*args: Any, **options: Any) -> Any:
         return call(function, args, options)
 
-    update_wrapper(_call, function, ("__name__", "__qualname__", "__doc__"), ())
+    update_wrapper(_call, function, ("__name__", "__qualname__"), ())
+    _call.__doc__ = documented(function, is_lazy=False)
     return _call
 
 
@@ -177,8 +179,16 @@ def backed(native: Function, numpys: Function, module: str = "lazyarr", converts
 
     function.__code__ = function.__code__.replace(co_name=native.__name__)  # plans and errors name a call by its frame
     update_wrapper(function, native)
+    function.__doc__ = documented(numpys, native.__doc__)
     function.__module__ = module  # so that pickle finds this one
     return function
+
+
+def documented(numpys: object, own: str | None = None, is_lazy: bool = True) -> str:
+    """For `help`: what lazyarr has to add, and then NumPy's text."""
+    note = "lazyarr has its own form of this" if is_lazy else "This falls back: NumPy runs it at once"
+    added = inspect.cleandoc(own) + "\n\n" if own and own != numpys.__doc__ else ""
+    return f"{added}{note}. NumPy's documentation follows.\n\n{numpys.__doc__ or ''}"
 
 
 def is_foreign(x: object) -> bool:
@@ -274,12 +284,12 @@ def _branches(tree: Any) -> list[Any] | None:
     return None if _NUMBERS.issuperset(map(type, branches)) else branches
 
 
-def _leaves(tree: Any) -> Iterator[Any]:
+def _leaves(tree: Any, depth: int = 0) -> Iterator[Any]:
     branches = _branches(tree)
     if branches is None:
         yield tree
     for branch in branches or ():
-        yield from _leaves(branch)
+        yield from _leaves(branch, deeper(depth))
 
 
 def _mapped(change: Callable[[Any], Any], tree: Any) -> Any:

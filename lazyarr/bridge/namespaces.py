@@ -31,8 +31,13 @@ def back_with(source: ModuleType, names: dict[str, Any], public: Iterable[str]) 
 
 
 def mirror(source: ModuleType, names: dict[str, Any]) -> Callable[[str], Any]:
-    """A `__getattr__` for the module with these globals."""
+    """A `__getattr__` for the module with these globals. Its `dir` then has the public names, made or not."""
     home = names["__name__"]
+
+    def public() -> list[str]:
+        listed = names.get("__all__") or getattr(source, "__all__", None) or dir(source)
+        special = [name for name in names if name.startswith("__")]
+        return list({*special, *(name for name in listed if name[0] != "_"), *OWN_MODULES * (home == "lazyarr")})
 
     def find(name: str) -> Any:
         if name.startswith("_") and name not in ("__all__", *getattr(source, "__all__", ())):
@@ -49,6 +54,7 @@ def mirror(source: ModuleType, names: dict[str, Any]) -> Callable[[str], Any]:
             thing = _Indexed(thing)
         return names.setdefault(name, thing)
 
+    names["__dir__"] = public
     return find
 
 

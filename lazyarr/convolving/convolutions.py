@@ -48,11 +48,15 @@ def conv(
     groups: int = 1,
     algorithm: str = "auto",
 ) -> Array:
-    """`y[n, o, f]` is the sum over `k` and `c` of `x[n, o * stride + k * dilation - before, c] * w[k, c, f]`.
+    """The convolution of `x[batch, *space, channels]` with `w[*taps, channels / groups, filters]`, channels last.
 
-    `x` is `[batch, *space, channels]`, and `w` is `[*taps, channels / groups, filters]`. `padding` is "same", "valid",
-    a count of zeros, or a count or a (before, after) pair for each axis. `algorithm` is "auto", "direct", "im2col" or
-    "mec".
+    `y[n, o, f]` is the sum over `k` and `c` of `x[n, o * stride + k * dilation - before, c] * w[k, c, f]`, so the
+    kernel is not flipped. Space has one to three axes.
+
+    - `stride`, `dilation`: one integer, or one for each axis.
+    - `padding`: "same", "valid", a count of zeros, or a count or a (before, after) pair for each axis.
+    - `groups`: each share of the filters sees only its share of the channels.
+    - `algorithm`: "auto", "direct", "im2col" or "mec", which differ in speed and in what they store.
     """
     x, w = asarray(x), asarray(w)
     problem = _problem("conv", x.shape, w.shape, stride, padding, dilation, groups, algorithm)
@@ -69,7 +73,10 @@ def conv_backward_input(
     groups: int = 1,
     algorithm: str = "auto",
 ) -> Array:
-    """The transpose of `conv` as a function of `x`, without conjugation. It is also a transposed convolution."""
+    """The transpose of `conv(x, w)` as a function of `x`, without conjugation; so a transposed convolution.
+
+    `dy` is shaped like that call's result, and the options are that call's. It gives an array of `input_shape`.
+    """
     name, dy, w = "conv_backward_input", asarray(dy), asarray(w)
     problem = _problem(name, arguments.shape(name, input_shape), w.shape, stride, padding, dilation, groups, algorithm)
     _check_output(name, problem, dy)
@@ -86,7 +93,10 @@ def conv_backward_kernel(
     groups: int = 1,
     algorithm: str = "auto",
 ) -> Array:
-    """The transpose of `conv` as a function of `w`, without conjugation."""
+    """The transpose of `conv(x, w)` as a function of `w`, without conjugation.
+
+    `dy` is shaped like that call's result, and the options are that call's. It gives an array of `kernel_shape`.
+    """
     name, x, dy = "conv_backward_kernel", asarray(x), asarray(dy)
     problem = _problem(name, x.shape, arguments.shape(name, kernel_shape), stride, padding, dilation, groups, algorithm)
     _check_output(name, problem, dy)

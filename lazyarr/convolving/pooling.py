@@ -33,16 +33,17 @@ SEPARATE_FROM = 25  # windows that hold each element
 
 
 def max_pool(x: ArrayLike, window: PerAxis, stride: PerAxis | None = None, padding: Padding = "valid") -> Array:
-    """The greatest element of each window of `x`, which is `[batch, *space, channels]`, or its NaN.
+    """The greatest element of each window of `x[batch, *space, channels]`, or its NaN.
 
-    The stride is by default the window's size, and `padding` is as for `conv`.
+    `window` and `stride` are one integer or one for each axis of space, and the stride is by default the window's size.
+    `padding` is as for `conv`.
     """
     x = asarray(x)
     return pooled("max", x, _geometry("max_pool", x.shape, window, stride, padding))
 
 
 def avg_pool(x: ArrayLike, window: PerAxis, stride: PerAxis | None = None, padding: Padding = "valid") -> Array:
-    """The mean of the elements of each window, of which one at the edge has fewer. See `max_pool`."""
+    """The mean of each window of `x`, in which padding is not counted. The arguments are as for `max_pool`."""
     x = asarray(x)
     axes, dtype = _geometry("avg_pool", x.shape, window, stride, padding), numpy.result_type(x.dtype, 1.0)
     sums = pooled("sum", asarray(x, numpy.result_type(dtype, numpy.float32)), axes)

@@ -59,9 +59,11 @@ def _entering(x: Array, tape: Tape, op: Any) -> tuple[Array, _Port]:
 
 
 def grad(f: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Function:
-    """The gradient of a function whose result is one real number, with respect to the arguments at `argnums`.
+    """A function that takes `f`'s arguments and gives the gradient of its result, which is one real number.
 
-    With `has_aux`, `f` gives a pair, and its second part is handed back after the gradient.
+    The gradient is for the argument at position `argnums`, and is nested and shaped like it: an array or a number, or
+    lists, tuples and dicts of those. A tuple of `argnums` gives a tuple. With `has_aux`, `f` gives a pair `(value,
+    aux)`, and the function gives `(gradient, aux)`.
     """
     both = value_and_grad(f, argnums, has_aux)
 
@@ -73,10 +75,13 @@ def grad(f: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -
 
 
 def value_and_grad(f: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Function:
-    """As `grad`, but it gives the pair of `f`'s result and the gradient. Evaluate them together to share their work."""
+    """As `grad`, but the function gives `(value, gradient)`; with `has_aux`, `((value, aux), gradient)`.
+
+    Evaluate the two together to share their work.
+    """
     if not callable(f):
         raise TypeError(f"grad: takes a function, not {type(f).__name__}")
-    numbers = arguments.integers("grad", "an argument's number", argnums)
+    numbers = arguments.integers("grad", "an argument's number", argnums, per_axis=False)
 
     def value_and_grad(*args: Any, **options: Any) -> Any:
         if not all(-len(args) <= number < len(args) for number in numbers):
@@ -98,7 +103,11 @@ def value_and_grad(f: Function, argnums: int | Sequence[int] = 0, has_aux: bool 
 
 
 def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
-    """`f(*primals)`, and a function from a cotangent for that result to the tuple of one for each argument."""
+    """The pair of `f(*primals)` and its backward function.
+
+    That takes a cotangent shaped like the result, and gives a tuple with a cotangent for each of `primals`. It may be
+    called again.
+    """
     recording = _Recording(f, primals, has_aux=False)
 
     def vjp(cotangent: Any) -> Any:
@@ -109,7 +118,7 @@ def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
 
 
 def stop_gradient(x: Any) -> Any:
-    """A copy, or copies of a tree's arrays, that derivatives take to be constant."""
+    """A copy of `x` that derivatives take to be constant. `x` may be a list, tuple or dict of arrays."""
     arrays = [asarray(leaf) for leaf in trees.leaves(x)]
     return trees.rebuilt(x, [_twin(each, tapes_of([each._cell.node])) for each in arrays])
 
@@ -206,7 +215,7 @@ def _copies(tree: Any) -> Any:
 
 
 class custom_vjp:
-    """A function with a derivative of its own, which `defvjp` gives it. Its arguments go by position."""
+    """`f`, with a derivative of your own, which `defvjp` gives it. Its arguments go by position."""
 
     def __init__(self, f: Function) -> None:
         self._f = f
@@ -214,8 +223,11 @@ class custom_vjp:
         update_wrapper(self, f)
 
     def defvjp(self, forward: Function, backward: Function) -> None:
-        """`forward(*args)` gives the pair of the result and any residuals. `backward(residuals, cotangent)` gives a
-        tuple with a cotangent, or None, for each argument."""
+        """Set the derivative.
+
+        `forward(*args)` gives the pair of the result and any residuals. `backward(residuals, cotangent)` gives a tuple
+        with a cotangent, or None, for each argument.
+        """
         self._rules = forward, backward
 
     def __call__(self, *args: Any) -> Any:

@@ -19,7 +19,10 @@ WORTH_DROPPING = 1 << 18  # bytes of the values that a call's derivatives need
 
 
 def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
-    """`f`, whose inner values are not kept for the backward pass, but computed again there."""
+    """A function like `f`, whose inner values are not kept for the backward pass, but computed again there.
+
+    That trades time for memory under `grad`. `f` itself runs once for each call.
+    """
 
     @wraps(f)
     def checkpointed(*args: Any, **options: Any) -> Any:

@@ -29,12 +29,18 @@ def einsum(
     optimize: Any = False,
     sizes: ocannl.Sizes = None,
 ) -> Array:
-    """A spec with `=>` is in OCANNL's notation, for which `sizes` gives what the operands do not tell."""
+    """Sums of products. A spec with `=>` is in OCANNL's notation, and any other in NumPy's.
+
+    `sizes` is a dict that gives, by label, the sizes that the operands do not tell.
+    """
     text, given = subscripts.separated(operands)
     if specs.is_ocannls(text):
         return deliver(ocannl.einsum(text, given, sizes, dtype, optimize), out, caller("einsum", 1), casting)
+    subscripts.check_operands("einsum", len(given))
     arrays = [asarray(each) for each in given]
     inputs, output = subscripts.parsed(text, tuple([x.ndim for x in arrays]))
+    if len(output) > arguments.MAX_RANK:
+        raise arguments.too_many_axes("einsum")
     letter = arguments.order("einsum", order, "KACF")
     terms = [_diagonals(x, labels) for x, labels in zip(arrays, inputs, strict=True)]
     if len(terms) == 1 and len(terms[0].labels) == len(output) and out is None:

@@ -53,28 +53,34 @@ def einsum(spec: str, operands: Sequence[ArrayLike], sizes: Sizes, dtype: Any, o
 
 
 def outer_sum(spec: str, a: ArrayLike, b: ArrayLike, sizes: Sizes = None) -> Array:
-    """The sum of `a + b` over the labels that the result lacks."""
+    """The sum of `a + b` over the labels that the result lacks. `spec` and `sizes` are as for `einsum`."""
     return _lowered("outer_sum", spec, [a, b], sizes, _Algebra(_sum_of_sums))
 
 
 def einmax(spec: str, x: ArrayLike, sizes: Sizes = None) -> Array:
-    """The largest of `x` over the labels that the result lacks."""
+    """The largest of `x` over the labels that the result lacks. `spec` and `sizes` are as for `einsum`."""
     return _lowered("einmax", spec, [x], sizes, _Algebra(_largest_sum, takes_maximum=True))
 
 
 def tropical(spec: str, a: ArrayLike, b: ArrayLike, sizes: Sizes = None) -> Array:
-    """The largest of `a + b` over the labels that the result lacks. The sums are never stored."""
+    """The largest of `a + b` over the labels that the result lacks. `spec` and `sizes` are as for `einsum`.
+
+    The sums are never stored. With `"ik;kj=>ij"` this is the product of matrices in the max-plus semiring.
+    """
     return _lowered("tropical", spec, [a, b], sizes, _Algebra(_tropical, takes_maximum=True))
 
 
 def concat_sum(spec: str, arrays: Sequence[ArrayLike], negated: bool = False, sizes: Sizes = None) -> Array:
-    """Zeros, with each array added at its place; or subtracted, if `negated`."""
+    """Zeros, with each of `arrays` added at its place in the result of `spec`; or subtracted, if `negated`.
+
+    `spec` and `sizes` are as for `einsum`.
+    """
     total = _lowered("concat_sum", spec, arrays, sizes, _Algebra(_sum_of_sums, is_each_apart=True))
     return 0 - total if negated else total
 
 
 def einsum_sizes(spec: str, *operands: ArrayLike, sizes: Sizes = None) -> dict[str, Any]:
-    """The size of each label, and the shape of each named run."""
+    """A dict of the size of each label, and the shape of each named run, for these arguments of `einsum`."""
     solution = _solution("einsum_sizes", spec, [numpy.shape(x) for x in operands], sizes)
     runs = {run: tuple(map(solution.sizes.get, labels)) for run, labels in solution.runs.items()}
     return {label: size for label, size in (solution.sizes | runs).items() if specs.is_written(label)}
@@ -96,6 +102,8 @@ def _solution(name: str, text: str, shapes: list[tuple[int, ...]], sizes: Sizes)
 def _lowered(
     name: str, spec: str, operands: Sequence[ArrayLike], given: Sizes, algebra: _Algebra, dtype: Any = None
 ) -> Array:
+    operands = list(operands)
+    subscripts.check_operands(name, len(operands))
     arrays = list(map(asarray, operands))
     solution = _solution(name, spec, [x.shape for x in arrays], given)
     dtype, sizes = arguments.dtype(name, result_type(*arrays) if dtype is None else dtype), solution.sizes

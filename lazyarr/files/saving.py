@@ -51,11 +51,13 @@ def save(
     x: Any = _NOT_GIVEN,
     **zarr_options: Any,
 ) -> None:
-    """NumPy's `save`, which also writes Zarr, to a path in or ending in ".zarr". `path` and `x` are `file` and `arr`.
+    """NumPy's `save`, which also writes Zarr, to a path in or ending in ".zarr". A file appears whole or not at all.
 
-    The work is cut into pieces that fit `memory_limit`, and these run on a `distributed.Client` if one is given.
-    Several arrays share their passes: give a dict by path, or a list of paths and a list of arrays.
-    Further options, such as `chunks`, `shards`, `compressors` and `zarr_format`, go to `zarr.create_array`.
+    - `file`, `arr`: also named `path` and `x`. Several arrays share their passes: give a dict by path, or a list of
+      paths and a list of arrays.
+    - `memory_limit`: as for `eval`. The work is cut into pieces that fit.
+    - `client`: a `distributed.Client` to run the pieces on.
+    - `zarr_options`: such as `chunks`, `shards`, `compressors` and `zarr_format`, for `zarr.create_array`.
     """
     file, arr = path if file is None else file, x if arr is _NOT_GIVEN else arr
     if isinstance(memory_limit, bool):  # NumPy's third argument

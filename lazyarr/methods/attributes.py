@@ -150,6 +150,7 @@ def _falling_back(name: str) -> Any:
         return getattr(array, name)(*args, **options)
 
     on_host.__name__, on_host.__qualname__ = name, f"ndarray.{name}"
+    on_host.__doc__ = getattr(numpy.ndarray, name).__doc__
     return fallback.served(on_host)
 
 
@@ -231,3 +232,6 @@ _ATTRIBUTES = {
 
 for _name, _attribute in _ATTRIBUTES.items():
     setattr(Array, _name, _attribute)
+for _name, _attribute in vars(Array).items():
+    if not _name.startswith("_") and not _attribute.__doc__ and hasattr(numpy.ndarray, _name):
+        _attribute.__doc__ = getattr(numpy.ndarray, _name).__doc__

@@ -130,7 +130,7 @@ def arange(
     device: str | None = None,
     endpoint: bool = False,
 ) -> Array:
-    """With `endpoint`, the stop is included if a step lands on it."""
+    """With `endpoint=True`, `stop` is included if a step lands on it."""
     if stop is None:
         start, stop = None, start
     if stop is None:
@@ -232,7 +232,7 @@ def eye(
 
 
 def offsets(shape: ShapeLike, dtype: Any = INDEX, *, device: str | None = None) -> Array:
-    """Each element's flat position."""
+    """An array of this `shape` in which each element is its own position in C order."""
     extents = arguments.shape("offsets", shape)
     return placed(asarray(iota(math.prod(extents)).reshape(extents), dtype), device)
 

@@ -100,8 +100,8 @@ class Ufunc:
     def __init__(self, name: str) -> None:
         self.__name__ = name
         self.__module__ = "lazyarr"  # where pickle looks for it
-        self.__doc__ = f"The lazy form of `numpy.{name}`."
         self._numpy: numpy.ufunc = getattr(numpy, name)
+        self.__doc__ = fallback.documented(self._numpy)
         self.nin, self.nout = self._numpy.nin, self._numpy.nout
         self._signatures: dict[tuple[Any, ...], Signature] = {}
         self._short_cuts: dict[object, _ShortCut] = {}  # by dtype, or by dtype and Python type

@@ -86,12 +86,18 @@ class Distributions:
         return self.integers(low, high, size, dtype)
 
     def rand_like(self, x: ArrayLike, dtype: Any = None) -> Array:
+        """Floats drawn uniformly from 0 up to 1, with the shape and device of `x`, and by default its dtype."""
         return self._like("uniform", asarray(x), dtype)
 
     def randn_like(self, x: ArrayLike, dtype: Any = None) -> Array:
+        """Standard normal floats, with the shape and device of `x`, and by default its dtype."""
         return self._like("normal", asarray(x), dtype)
 
     def randint_like(self, x: ArrayLike, low: int, high: int | None = None, dtype: Any = None) -> Array:
+        """Integers from `low` up to `high`, with the shape and device of `x`, and by default its dtype.
+
+        Without `high`, they are from 0 up to `low`. The upper bound is never drawn.
+        """
         model, (low, high) = asarray(x), (0, low) if high is None else (low, high)
         wanted = model.dtype if dtype is None else arguments.dtype("randint_like", dtype)
         try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import wraps
-from inspect import signature
+from inspect import Parameter, signature
 from typing import Any
 
 import numpy
@@ -19,6 +19,8 @@ from lazyarr.operations.elementwise import result_type
 from lazyarr.scheduler.origin import caller
 
 Function = Callable[..., Array]
+
+_OUT = Parameter("out", Parameter.KEYWORD_ONLY, default=None, annotation="Array | None")
 
 
 def on_floats(count: int = 1, kinds: str = "f") -> Callable[[Function], Function]:
@@ -47,6 +49,7 @@ def on_floats(count: int = 1, kinds: str = "f") -> Callable[[Function], Function
             return deliver(value if value.ndim else value[()], out, caller(name, 1), "same_kind")
 
         function.__code__ = function.__code__.replace(co_name=name)  # plans and errors name a call by its frame
+        vars(function)["__signature__"] = parameters.replace(parameters=[*parameters.parameters.values(), _OUT])
         return wraps(composed)(function)
 
     return decorate

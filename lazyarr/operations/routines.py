@@ -54,6 +54,7 @@ def sort(
     stable: bool | None = None,
     descending: bool = False,
 ) -> Array:
+    """With `descending=True` the largest come first, as in the Array API."""
     x, origin = asarray(a), caller("sort", 1)
     x, axis = _along(origin[2], x, axis, flattens=axis is None)
     if descending:  # turned twice, so that equal elements keep their order
@@ -72,6 +73,7 @@ def argsort(
     stable: bool | None = None,
     descending: bool = False,
 ) -> Array:
+    """With `descending=True` the indices of the largest come first, as in the Array API."""
     x, origin = asarray(a), caller("argsort", 1)
     x, axis = _along(origin[2], x, axis, flattens=axis is None or not x.ndim)
     if descending:
@@ -95,9 +97,10 @@ def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLi
 
 
 def apply(f: Callable[..., Any], *arrays: ArrayLike, shape: ShapeLike | None = None, dtype: Any = None) -> Array:
-    """`f(*arrays)` as a lazy host step. The result's shape and dtype are the first array's unless they are given.
+    """`f(*arrays)` as a lazy host step. The result's `shape` and `dtype` are the first array's unless they are given.
 
-    `f` gets read-only NumPy arrays that last only for the call. It may run never, once or again, so it must be pure.
+    `f` gets read-only NumPy arrays that last only for the call. It may run never, once or again, so it must be pure. If
+    it gives another shape or kind, evaluating raises `ValueError`.
     """
     operands, origin = list(map(asarray, arrays)), caller("apply", 1)
     if not callable(f):

@@ -31,6 +31,7 @@ def slice_scatter(
     *,
     out: Array | None = None,
 ) -> Array:
+    """A copy of `x` with `src` in place of the slice `start:end:step` along `axis`. `src` has that slice's shape."""
     if arguments.integer("slice_scatter", "the step", step) <= 0:
         raise ValueError(f"slice_scatter: the step must be positive, not {step}")
     copy = array(x)
@@ -38,6 +39,7 @@ def slice_scatter(
 
 
 def select_scatter(x: ArrayLike, src: ArrayLike, axis: int, index: int, *, out: Array | None = None) -> Array:
+    """A copy of `x` with `src` in place of the part at `index` along `axis`. `src` has that part's shape."""
     copy = array(x)
     place = arguments.integer("select_scatter", "the index", index)
     return _replaced(copy, _along("select_scatter", copy, axis, place), src, out)
@@ -46,6 +48,7 @@ def select_scatter(x: ArrayLike, src: ArrayLike, axis: int, index: int, *, out: 
 def diagonal_scatter(
     x: ArrayLike, src: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1, *, out: Array | None = None
 ) -> Array:
+    """A copy of `x` with `src` in place of `diagonal(x, offset, axis1, axis2)`, whose shape it has."""
     copy = array(x)
     return _replaced(copy, view(copy, viewed(numpy.diagonal, copy, (offset, axis1, axis2), {})._layout), src, out)
 
@@ -59,7 +62,11 @@ def as_strided_scatter(
     *,
     out: Array | None = None,
 ) -> Array:
-    """Strides and the offset count the elements of `x` in C order."""
+    """A copy of `x` with `src` in place of a strided view, whose shape is `size`.
+
+    `stride` and `storage_offset` count the elements of `x` in C order. A view that overlaps itself, or reaches outside
+    `x`, raises `ValueError`.
+    """
     name, given = "as_strided_scatter", asarray(x)
     flat, shape, strides = given.flatten(), arguments.shape(name, size), arguments.integers(name, "a stride", stride)
     if len(shape) != len(strides):
@@ -96,12 +103,15 @@ def _replaced(whole: Array, part: Array, src: ArrayLike, out: Array | None) -> A
 
 
 def split_sizes(x: ArrayLike, sizes: int | Sequence[int], axis: int = 0) -> tuple[Array, ...]:
-    """Views. `sizes` is the length of each piece, of which the last may be shorter; or a list of lengths."""
+    """A tuple of views that cut `x` along `axis`.
+
+    `sizes` is the length of each piece, of which the last may be shorter; or a list of lengths that add up to the axis.
+    """
     whole = asarray(x)
-    extent, lengths = (
-        whole.shape[arguments.axis("split_sizes", axis, whole.ndim)],
-        arguments.shape("split_sizes", sizes),
-    )
+    extent = whole.shape[arguments.axis("split_sizes", axis, whole.ndim)]
+    lengths = arguments.integers("split_sizes", "a size", sizes, per_axis=False)
+    if min(lengths, default=0) < 0:
+        raise ValueError(f"split_sizes: a size must not be negative, but one is {min(lengths)}")
     if numpy.ndim(sizes):
         cuts = [0, *accumulate(lengths)]
         if cuts[-1] != extent:
@@ -114,7 +124,7 @@ def split_sizes(x: ArrayLike, sizes: int | Sequence[int], axis: int = 0) -> tupl
 
 
 def interleave(a: ArrayLike, b: ArrayLike, axis: int = -1) -> Array:
-    """`a` at the even places of an axis, and `b` at the odd ones."""
+    """An array with `a` at the even places of `axis`, and `b` at the odd ones. The two have one shape."""
     even, odd = asarray(a), asarray(b)
     if even.shape != odd.shape:
         raise ValueError(f"interleave: shapes {even.shape} and {odd.shape} differ")
@@ -124,6 +134,6 @@ def interleave(a: ArrayLike, b: ArrayLike, axis: int = -1) -> Array:
 
 
 def deinterleave(x: ArrayLike, axis: int = -1) -> tuple[Array, Array]:
-    """Views of the even places of an axis, and of the odd ones."""
+    """A pair of views: of the even places of `x` along `axis`, and of the odd ones."""
     even, odd = (_along("deinterleave", asarray(x), axis, slice(start, None, 2)) for start in (0, 1))
     return even, odd

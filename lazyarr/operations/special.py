@@ -19,28 +19,31 @@ def _row(name: str, *operands: Array) -> Array:
 
 @on_floats()
 def erf(x: Array) -> Array:
+    """The error function of each element."""
     return _row("erf", x)
 
 
 @on_floats()
 def erfc(x: Array) -> Array:
-    """1 - erf(x), accurate far into the tail."""
+    """`1 - erf(x)`, accurate far into the tail."""
     return _row("erfc", x)
 
 
 @on_floats(3)
 def fma(a: Array, b: Array, c: Array) -> Array:
-    """a * b + c, rounded once."""
+    """`a * b + c`, rounded once. The three broadcast."""
     return _row("fma", a, b, c)
 
 
 @on_floats(kinds="fc")
 def exp10(x: Array) -> Array:
+    """`10 ** x`, as floats."""
     return power(10, x)
 
 
 @on_floats(kinds="fc")
 def rsqrt(x: Array) -> Array:
+    """`1 / sqrt(x)`."""
     return 1 / sqrt(x)
 
 
@@ -52,7 +55,7 @@ def _half_turns(x: Array) -> tuple[Array, Array]:
 
 @on_floats()
 def sinpi(x: Array) -> Array:
-    """sin(pi x). At an integer it is a zero of x's sign."""
+    """`sin(pi * x)`, exact at integers and halves. At an integer it is a zero of `x`'s sign."""
     side = copysign(1, x)
     rest, parity = _half_turns(x * side)
     return (sin(rest * pi) * parity + 0.0) * side
@@ -60,36 +63,39 @@ def sinpi(x: Array) -> Array:
 
 @on_floats()
 def cospi(x: Array) -> Array:
-    """cos(pi x), and +0 half way between integers."""
+    """`cos(pi * x)`, exact at integers and halves. Half way between integers it is +0."""
     rest, parity = _half_turns(x)
     return sin((0.5 - where(rest < 0, -rest, rest)) * pi) * parity + 0.0
 
 
 @on_floats()
 def tanpi(x: Array) -> Array:
+    """`tan(pi * x)`: zero at an integer, and infinite half way between two."""
     return sinpi(x) / cospi(x)
 
 
 @on_floats()
 def atanpi(x: Array) -> Array:
+    """`arctan(x) / pi`: the angle in half turns."""
     return arctan(x) / pi
 
 
 @on_floats(2)
 def atan2pi(y: Array, x: Array) -> Array:
+    """`arctan2(y, x) / pi`: the angle in half turns."""
     return arctan2(y, x) / pi
 
 
 @on_floats()
 def logb(x: Array) -> Array:
-    """The binary exponent, as a float."""
+    """The binary exponent, `floor(log2(abs(x)))`, exactly and as a float. For 0 it is -inf."""
     exponent = (frexp(x)[1] - 1).astype(x.dtype)
     return where(x == 0, -inf, where(isfinite(x), exponent, abs(floor(x))))
 
 
 @on_floats()
 def round_away(x: Array) -> Array:
-    """The nearest whole number; halves go away from zero."""
+    """The nearest whole number, as a float. Halves go away from zero."""
     whole = trunc(x)
     return whole + copysign((abs(x - whole) >= 0.5).astype(x.dtype), x)
 
