@@ -13,6 +13,7 @@ from lazyarr.devices import timing, transfers
 from lazyarr.devices.base import DataError, Device, Frame
 from lazyarr.devices.counters import count
 from lazyarr.devices.locks import uninterrupted
+from lazyarr.scheduler import check
 from lazyarr.scheduler.primitives import Library
 
 if TYPE_CHECKING:
@@ -34,6 +35,8 @@ def execute(plan: Plan, devices: Mapping[str, Device], slots: Slots, count_host_
     If the plan may overwrite inputs, then however this ends, every buffer left there holds its
     value, and they are enough to go on from. Otherwise that holds for the results among them.
     """
+    if check.IS_ON:
+        check.check_offsets(plan.program, slots.offsets)
     for step in plan.steps:
         is_fallback = step.kind == "host" and (count_host_steps or isinstance(cast("Call", step.work).op, Library))
         try:
@@ -77,7 +80,11 @@ def repeated(plan: Plan, device: Device) -> Callable[[Frame], None]:
         for name, amount in counts:
             count(name, amount)
 
-    return run
+    def run_checked(frame: Frame) -> None:
+        check.check_offsets(plan.program, frame.offsets)
+        run(frame)
+
+    return run_checked if check.IS_ON else run
 
 
 def _out_of_memory(value: int, error: MemoryError) -> DataError:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 from functools import lru_cache
 
+from lazyarr.scheduler import check
 from lazyarr.scheduler.estimate import estimate
 from lazyarr.scheduler.fuse import fuse
 from lazyarr.scheduler.group import CallGroup, Group, KernelGroup
@@ -37,7 +38,10 @@ def _schedule(program: Program, assignment: Assignment, frugal: bool) -> Plan:
     memories = plan_memory(groups, instructions, results, program.spendable)
     steps = tuple(_step(group, memory, instructions) for group, memory in zip(groups, memories, strict=True))
     peak_bytes = max((memory.live_bytes for memory in memories), default=0)
-    return Plan(program, steps, tuple(stands_for), peak_bytes, eager_peak(program))
+    made = Plan(program, steps, tuple(stands_for), peak_bytes, eager_peak(program))
+    if check.IS_ON:
+        check.check(made)
+    return made
 
 
 def _step(group: Group, memory: Memory, instructions: dict[int, Instruction]) -> Step:

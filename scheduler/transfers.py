@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
+from lazyarr.scheduler import check
 from lazyarr.scheduler.memory import Memory
 from lazyarr.scheduler.plan import Plan, Step, Transfer
 from lazyarr.scheduler.program import HOST
@@ -33,4 +34,8 @@ def with_transfers(plan: Plan, held_in: Mapping[int, Iterable[str]], wanted_in: 
         held |= {value: [step.runs_in] for value in step.outputs}
     for value, memory in wanted_in:
         bring(plan.stands_for[value], memory, f"wanted on {memory}")
-    return plan if len(steps) == len(plan.steps) else replace(plan, steps=tuple(steps))
+    if len(steps) > len(plan.steps):
+        plan = replace(plan, steps=tuple(steps))
+    if check.IS_ON:
+        check.check_memories(plan, held_in)
+    return plan

@@ -3,6 +3,8 @@ import subprocess
 import sys
 import textwrap
 
+os.environ["LAZYARR_CHECK_PLANS"] = "1"  # before lazyarr is imported, and for child processes too
+
 import pytest
 from hardware import device_named
 
