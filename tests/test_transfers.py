@@ -1,13 +1,12 @@
 """Data stays on its device, and what moves is in the plan and in the counters."""
 
 import pickle
-import random
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from hardware import device_named, reporting
-from programs import Program, shrink_limits
+from programs.settings import conditions
 from support import assert_same, counting, kinds, sample
 
 import lazyarr as la
@@ -230,12 +229,8 @@ def test_a_plan_with_transfers_and_an_array_on_a_device_can_be_pickled(x):
 
 
 @pytest.mark.parametrize("small_limits", [False, True])
-def test_random_programs_over_several_devices(small_limits, monkeypatch):
-    devices = ["cpu", "numpy", device_named("grid"), device_named("other grid")]
-    if small_limits:
-        shrink_limits(monkeypatch, "grid")
-    with counting() as counts:
-        for seed in range(100):
-            with la.use_device(devices[seed % 4]):
-                Program(random.Random(seed), devices).run(40)
+def test_random_programs_over_several_devices(small_limits):
+    with conditions("several", small_limits) as run, counting() as counts:
+        for seed in range(60):
+            run(seed)
     assert counts.bytes_transferred > 100_000

@@ -1,0 +1,63 @@
+"""The conditions that programs run under. A program is known by a setting's name and a seed."""
+
+import math
+from contextlib import contextmanager
+from random import Random
+
+import pytest
+from hardware import device_named
+
+import lazyarr as la
+from lazyarr.devices import registry
+from programs.generator import Program
+from programs.twins import Twins
+
+# The devices, of which the first is the default, and whether all work is compiled.
+SETTINGS = {
+    **{name: ([name], True) for name in ("cpu", "numpy", "opencl", "gpu-shape", "opencl-vectors", "grid")},
+    "default": (["cpu"], False),
+    "several": (["grid", "cpu", "numpy", "other grid"], True),
+    "cpu-and-opencl": (["opencl", "cpu"], True),
+}
+
+
+@contextmanager
+def conditions(setting, small_limits):
+    """Yields a function that runs the program of a seed."""
+    names, always_compile = SETTINGS[setting]
+    devices = [device_named(name) for name in names]
+
+    def run(seed, twins=None):
+        random = Random(seed)
+        with twins or Twins() as twins:
+            Program(random, twins, devices[1:] and devices, loops=not always_compile).run(random.randint(10, 30))
+
+    with pytest.MonkeyPatch.context() as monkeypatch, la.use_device(devices[0]):
+        monkeypatch.setenv("LAZYARR_JIT", "always" if always_compile else "auto")
+        if small_limits:
+            shrink_limits(monkeypatch, devices[0])
+        yield run
+
+
+def shrink_limits(monkeypatch, device):
+    """Make small programs meet what only large ones would: flushes, full kernels, chunks and threads."""
+    limits = {
+        "lazyarr.running.flush": {"WATCHED_DEPTH": 3, "USUAL_DEPTH": 5, "MAX_DEPTH": 7, "PATIENCE": math.inf},
+        "lazyarr.arrays.recording": {"WATCHED_DEPTH": 3, "SUMMARISED_SIZE": 4},
+        "lazyarr.operations.regenerate": {"MIN_BYTES": 0},
+        "lazyarr.scheduler.trace": {"DEAR_TO_COPY": 0, "EXPANSION_BYTES": 100},
+        "lazyarr.devices.cpu.launcher": {"THREAD_COST": 20},
+        "lazyarr.devices.codegen.vectors": {"CHUNK_ELEMENTS": 6, "CHUNK_ROWS": 2},
+        "lazyarr.devices.opencl.ranges": {"ITEM_COST": 20},
+        "lazyarr.devices.opencl.flat": {"GROUP_SIZE": 8, "MAX_ITEMS": 100},
+        "lazyarr.devices.opencl.teams": {"NEIGHBOURS": 2, "MIN_TERMS": 2},
+        "lazyarr.devices.opencl.scatter": {"KEYS": 500},
+        "lazyarr.devices.opencl.schedule": {"PARTIALS_BYTES": 4096},
+        "lazyarr.devices.opencl.matmul": {"MIN_CHUNK_DEPTH": 3},
+    }
+    for module, values in limits.items():
+        for name, value in values.items():
+            monkeypatch.setattr(f"{module}.{name}", value)
+    device = registry.get(device)
+    capabilities = device.capabilities._replace(max_cost=8, max_arguments=5, max_row=20, max_buffers=5)
+    monkeypatch.setattr(device, "capabilities", capabilities)
