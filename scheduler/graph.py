@@ -115,6 +115,9 @@ class Node:
 
     def store(self, buffers: dict[str, Any]) -> Node:
         """Give the node its value, and let go of everything that it was computed from."""
+        if self.op is INPUT:  # another thread was first, and `data` may be a view of its buffer
+            self.add_buffers(buffers)
+            return self
         self.buffers = buffers
         self.op = INPUT
         self.parents = ()

@@ -139,6 +139,26 @@ def test_threads_write_their_own_rows():
     assert_same(x, np.full((4, 1000), 1500.0))
 
 
+def test_a_write_is_kept_after_two_threads_have_computed_one_value():
+    waiting, released = threading.Event(), threading.Event()
+
+    def slow_at_first(a):
+        if not waiting.is_set():
+            waiting.set()
+            released.wait(60)
+        return a.copy()
+
+    x = la.apply(slow_at_first, la.zeros(4), shape=4, dtype=float)
+    late = threading.Thread(target=x.eval)
+    late.start()
+    waiting.wait(60)
+    x.eval()[0]
+    released.set()
+    late.join()
+    x[0] = 7
+    assert_same(x, np.array([7.0, 0, 0, 0]))
+
+
 def lu(xp, a):
     for k in range(len(a) - 1):
         a[k + 1 :, k] /= a[k, k]

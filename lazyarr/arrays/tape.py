@@ -16,7 +16,7 @@ from lazyarr.running.cell import in_buffer
 from lazyarr.scheduler.graph import Node
 from lazyarr.scheduler.operations import DType
 from lazyarr.scheduler.origin import Origin, caller, site
-from lazyarr.scheduler.primitives import INPUT, Map, Primitive
+from lazyarr.scheduler.primitives import EMPTY, INPUT, Map, Primitive
 from lazyarr.scheduler.window import Shape
 
 _numbers = count()
@@ -91,7 +91,7 @@ def twin(node: Node, origin: Origin, off: Collection[Tape] = ()) -> Node:
     """A new node of the same value, at no cost, which the tapes in `off` do not see."""
     node = in_buffer(node)
     if node.op is INPUT:
-        new = Node(INPUT, (), node.shape, node.dtype, node.origin).store(dict(node.buffers))
+        new = Node(EMPTY, (), node.shape, node.dtype, node.origin).store(dict(node.buffers))
         new.device, new.label = node.device, node.label
         new.inherit_marks(SAME, [node])
     else:

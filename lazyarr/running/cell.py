@@ -8,7 +8,7 @@ from lazyarr.devices.buffers import HostBuffer, allocate
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import DType, NDArray, part_dtype
 from lazyarr.scheduler.origin import Origin
-from lazyarr.scheduler.primitives import INPUT, Map, View
+from lazyarr.scheduler.primitives import EMPTY, Map, View
 from lazyarr.scheduler.program import HOST
 from lazyarr.scheduler.window import Shape, Window, whole
 
@@ -56,7 +56,7 @@ def part_node(node: Node, name: str, origin: Origin) -> Node:
 
 
 def input_node(buffer: HostBuffer, shape: Shape, dtype: DType) -> Node:
-    return Node(INPUT, (), shape, dtype, None).store({HOST: buffer})
+    return Node(EMPTY, (), shape, dtype, None).store({HOST: buffer})
 
 
 def copied_node(data: NDArray, dtype: DType) -> Node:
