@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy.linalg
 
-import lazyarr as la
 from lazyarr.arrays import arguments
 from lazyarr.arrays.array import Array, ArrayLike
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.views import matrix_transpose as matrix_transpose
 from lazyarr.bridge.namespaces import back_with, mirror
 from lazyarr.devices.libraries import LAPACK
-from lazyarr.operations import lapack
+from lazyarr.einsums import einstein
+from lazyarr.operations import contractions, creation, lapack, triangles
 from lazyarr.operations.contractions import tensordot as tensordot
 from lazyarr.operations.lapack import solve as solve
 from lazyarr.operations.norms import matrix_norm as matrix_norm
@@ -30,7 +30,7 @@ def matrix_power(a: ArrayLike, n: int) -> Array:
     if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
         raise numpy.linalg.LinAlgError(f"matrix_power: an array of shape {x.shape} is no stack of square matrices")
     if not n:
-        return la.full_like(x, la.eye(x.shape[-1], dtype=x.dtype))
+        return creation.full_like(x, creation.eye(x.shape[-1], dtype=x.dtype))
     square, product = x if n > 0 else lapack.routine("inv")(x), None
     for place, bit in enumerate(reversed(f"{abs(n):b}")):
         square = matmul(square, square) if place else square
@@ -51,14 +51,14 @@ def multi_dot(arrays: Sequence[ArrayLike], *, out: Array | None = None) -> Array
         if left.shape[-1] != right.shape[0]:
             raise ValueError(f"multi_dot: shapes {left.shape} and {right.shape} are not aligned")
     operands = [each for pair in zip(factors, chain, strict=True) for each in pair]
-    return la.einsum(*operands, ends[0] + ends[1], out=out, order="C")
+    return einstein.einsum(*operands, ends[0] + ends[1], out=out, order="C")
 
 
 def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
     a, b = asarray(x1), asarray(x2)
     if any(x.shape[arguments.axis("cross", axis, x.ndim)] != 3 for x in (a, b)):
         raise ValueError(f"cross: shapes {a.shape} and {b.shape} must each have 3 elements along axis {axis}")
-    return la.cross(a, b, axis=axis)
+    return contractions.cross(a, b, axis=axis)
 
 
 def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Any:
@@ -69,15 +69,15 @@ def outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     a, b = asarray(x1), asarray(x2)
     if (a.ndim, b.ndim) != (1, 1):
         raise ValueError(f"outer: shapes {a.shape} and {b.shape} must each have one axis")
-    return la.outer(a, b)
+    return contractions.outer(a, b)
 
 
 def trace(x: ArrayLike, /, *, offset: int = 0, dtype: Any = None) -> Array:
-    return la.trace(x, offset, -2, -1, dtype)
+    return triangles.trace(x, offset, -2, -1, dtype)
 
 
 def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
-    return la.vecdot(x1, x2, axis=axis)
+    return contractions.vecdot(x1, x2, axis=axis)
 
 
 __all__ = list(numpy.linalg.__all__)

@@ -7,7 +7,6 @@ from math import prod
 
 import numpy
 
-import lazyarr as la
 from lazyarr.arrays.array import Array, ArrayLike
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.recording import node_of, result
@@ -23,6 +22,8 @@ from lazyarr.convolving.sliding import (
     per_axis,
     remembered,
 )
+from lazyarr.operations.creation import arange
+from lazyarr.operations.ufuncs import maximum, minimum
 from lazyarr.running.cell import empty_node
 from lazyarr.scheduler.operations import POSITIONAL, DType, part_dtype
 from lazyarr.scheduler.origin import caller
@@ -84,7 +85,7 @@ def _formula(name: str, batch: int, axes: tuple[Axis, ...], channels: int) -> Fo
 def starts(axes: tuple[Axis, ...], number: int) -> Array:
     """Of the windows along an axis. It broadcasts to the result."""
     axis = axes[number]
-    return la.arange(axis.outputs)[(..., *[None] * (len(axes) - number))] * axis.stride - axis.before
+    return arange(axis.outputs)[(..., *[None] * (len(axes) - number))] * axis.stride - axis.before
 
 
 def _counts(axes: tuple[Axis, ...], number: int, dtype: DType) -> Array | int:
@@ -93,7 +94,7 @@ def _counts(axes: tuple[Axis, ...], number: int, dtype: DType) -> Array | int:
     if not axis.is_padded:
         return axis.taps
     first = starts(axes, number)
-    return asarray(la.minimum(first + axis.taps, axis.inputs) - la.maximum(first, 0), dtype)
+    return asarray(minimum(first + axis.taps, axis.inputs) - maximum(first, 0), dtype)
 
 
 @remembered

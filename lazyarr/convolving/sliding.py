@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 
-import lazyarr as la
 from lazyarr.arrays import arguments
 from lazyarr.arrays.array import Array
+from lazyarr.arrays.conversion import asarray
+from lazyarr.operations.creation import arange
+from lazyarr.operations.elementwise import where
 from lazyarr.operations.indexing import gathered
 from lazyarr.scheduler.graph import Node
 from lazyarr.scheduler.operations import INDEX, POSITIONAL
@@ -152,21 +154,21 @@ def collected(axes: Sequence[Axis], lead: int, trail: int, term: Callable[[list[
     The result has `lead` axes before those of the inputs, and `trail` after them. The terms have further axes, just
     after the inputs', and the index arrays broadcast to them. Each input gathers, so nothing is written twice.
     """
-    rank, outputs, taps, is_real = len(axes), [], [], la.asarray(True)
+    rank, outputs, taps, is_real = len(axes), [], [], asarray(True)
     for number, axis in enumerate(axes):
         step, after = axis.stride if axis.dilation == 1 else 1, rank - 1 - number + trail
-        places = la.arange(axis.before, axis.before + axis.inputs)[(..., *[None] * (rank + after))]
+        places = arange(axis.before, axis.before + axis.inputs)[(..., *[None] * (rank + after))]
         if axis.outputs * step < axis.taps:  # whichever are fewer are tried
-            output = la.arange(axis.outputs)[(..., *[None] * after)]
+            output = arange(axis.outputs)[(..., *[None] * after)]
             tap, rest = divmod(places - output * axis.stride, axis.dilation)
         else:
-            tap = places % step + la.arange(0, axis.taps, step)[(..., *[None] * after)]
+            tap = places % step + arange(0, axis.taps, step)[(..., *[None] * after)]
             output, rest = divmod(places - tap * axis.dilation, axis.stride)
         exists = (rest == 0) & (tap >= 0) & (tap < axis.taps) & (output >= 0) & (output < axis.outputs)
-        outputs.append(la.where(exists, output, 0))
-        taps.append(la.where(exists, tap, 0))
+        outputs.append(where(exists, output, 0))
+        taps.append(where(exists, tap, 0))
         is_real = is_real & exists if number else exists
-    return la.where(is_real, term(outputs, taps), 0).sum(tuple(range(lead + rank, lead + 2 * rank)))
+    return where(is_real, term(outputs, taps), 0).sum(tuple(range(lead + rank, lead + 2 * rank)))
 
 
 def picked(x: Array, lead: int, indices: Sequence[Array], origin: Origin) -> Array:

@@ -10,15 +10,17 @@ from typing import Any
 
 import numpy
 
-import lazyarr as la
 from lazyarr.arrays.array import Array
 from lazyarr.arrays.recording import node_of, view
 from lazyarr.arrays.tape import Mark
+from lazyarr.arrays.views import broadcast_to, expand_dims, flip, moveaxis
 from lazyarr.arrays.writing import scatter
 from lazyarr.derivatives import library_derivatives, map_derivatives, sliding_derivatives
 from lazyarr.derivatives.library_derivatives import others_product
 from lazyarr.derivatives.map_derivatives import needed
-from lazyarr.operations.complex_parts import conjugated
+from lazyarr.operations.complex_parts import conjugated, real
+from lazyarr.operations.creation import arange, empty, zeros
+from lazyarr.operations.elementwise import where
 from lazyarr.operations.indexing import gathered
 from lazyarr.operations.placing import add_into
 from lazyarr.running import flush
@@ -40,12 +42,12 @@ class Sums:
         """`g` has the mark's shape; or any, for a 0-d operand of a map."""
         if mark is None or g is None:
             return
-        g = la.real(g) if mark.dtype.kind != "c" else g
+        g = real(g) if mark.dtype.kind != "c" else g
         g = (g if g.shape == mark.shape else g.sum()).astype(mark.dtype, copy=False)
         self._sums[mark] = self._sums[mark] + g if mark in self._sums else g
 
     def add_into(self, mark: Mark, window: Window, g: Array, moved_by: Array | None = None) -> None:
-        total = _own(self._sums[mark] if mark in self._sums else la.zeros(mark.shape, mark.dtype))
+        total = _own(self._sums[mark] if mark in self._sums else zeros(mark.shape, mark.dtype))
         add_into(total, window, g, moved_by)
         self._sums[mark] = total
 
@@ -131,7 +133,7 @@ def _of_view(mark: Mark, g: Array, sums: Sums) -> None:
     repeated = tuple([axis for axis, stride in enumerate(window.strides) if not stride and window.shape[axis] > 1])
     g, window = g.sum(repeated, keepdims=True) if repeated else g, window.unbroadcast
     if covers(window, prod(parent.shape)):  # then it has an inverse, which fuses
-        g = la.flip(g, [axis for axis, stride in enumerate(window.strides) if stride < 0])
+        g = flip(g, [axis for axis, stride in enumerate(window.strides) if stride < 0])
         sums.add(
             parent, g.transpose(numpy.argsort([-abs(each) for each in window.strides]).tolist()).reshape(parent.shape)
         )
@@ -142,17 +144,17 @@ def _of_view(mark: Mark, g: Array, sums: Sums) -> None:
 def _of_reduction(mark: Mark, g: Array, sums: Sums) -> None:
     (parent,), axes = mark.parents, mark.op.axes
     assert parent is not None
-    g = la.expand_dims(g, axes)
+    g = expand_dims(g, axes)
     if mark.op.name == "prod":
         ends = range(-len(axes), 0)
-        rows = la.moveaxis(_value(mark, 0), axes, ends)
+        rows = moveaxis(_value(mark, 0), axes, ends)
         others = others_product(rows.reshape(*mark.shape, -1), -1).reshape(rows.shape)
-        g = g * conjugated(la.moveaxis(others, ends, axes))
+        g = g * conjugated(moveaxis(others, ends, axes))
     elif mark.op.name != "sum":  # equal extremes share it
         x = _value(mark, 0)
-        is_extreme = (x == la.expand_dims(_value(mark, 1), axes)) | (x != x)
-        g = la.where(is_extreme, g / is_extreme.sum(axes, la.real(g).dtype, keepdims=True), 0)
-    sums.add(parent, la.broadcast_to(g, parent.shape))
+        is_extreme = (x == expand_dims(_value(mark, 1), axes)) | (x != x)
+        g = where(is_extreme, g / is_extreme.sum(axes, real(g).dtype, keepdims=True), 0)
+    sums.add(parent, broadcast_to(g, parent.shape))
 
 
 def _of_gather(mark: Mark, g: Array, sums: Sums) -> None:
@@ -174,10 +176,10 @@ def _of_update(mark: Mark, g: Array, sums: Sums) -> None:
     moved_by, order = _value(mark, 2), tuple(range(len(window.shape)))
     written = gathered(g, window, moved_by, order, origin)
     if combine is None:  # of several writes to one element, only the last counts
-        numbers, last = la.arange(window.size).reshape(window.shape), _own(la.empty(mark.shape, int))
+        numbers, last = arange(window.size).reshape(window.shape), _own(empty(mark.shape, int))
         scatter(last._cell, mark.op, node_of(numbers, origin), moved_by._cell.node, origin)
-        written = la.where(gathered(last, window, moved_by, order, origin) == numbers, written, 0)
-        scatter(g._cell, mark.op, node_of(la.zeros(window.shape, g.dtype), origin), moved_by._cell.node, origin)
+        written = where(gathered(last, window, moved_by, order, origin) == numbers, written, 0)
+        scatter(g._cell, mark.op, node_of(zeros(window.shape, g.dtype), origin), moved_by._cell.node, origin)
     sums.add(value, -written if combine is numpy.subtract else written)
     sums.add(base, g)
 

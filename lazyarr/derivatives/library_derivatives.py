@@ -10,10 +10,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import lazyarr as la
 from lazyarr import fft, linalg
 from lazyarr.arrays.array import Array
-from lazyarr.operations.complex_parts import conjugated
+from lazyarr.arrays.views import flip
+from lazyarr.operations.complex_parts import conjugated, imag, real
+from lazyarr.operations.creation import arange, eye
+from lazyarr.operations.elementwise import where
+from lazyarr.operations.padding import pad
+from lazyarr.operations.rearranging import take_along_axis
+from lazyarr.operations.routines import argsort, cumprod, cumsum
+from lazyarr.operations.triangles import tril
 from lazyarr.scheduler.window import Shape
 
 
@@ -26,8 +32,8 @@ def summed_to(g: Array, shape: Shape) -> Array:
 
 def others_product(x: Array, axis: int) -> Array:
     """For each element, the product of the others along an axis. Dividing would fail at a zero."""
-    before, after = (la.cumprod(_shifted(each, axis, 1, 1), axis) for each in (x, la.flip(x, axis)))
-    return before * la.flip(after, axis)
+    before, after = (cumprod(_shifted(each, axis, 1, 1), axis) for each in (x, flip(x, axis)))
+    return before * flip(after, axis)
 
 
 def _adjoint(x: Array) -> Array:
@@ -43,7 +49,7 @@ def _fitted(x: Array, axis: int, before: int, extent: int, fill: int = 0) -> Arr
     x = x[_along(axis, x.ndim, slice(max(-before, 0), max(extent - before, 0)))]
     widths = [(0, 0)] * x.ndim
     widths[axis] = max(before, 0), extent - max(before, 0) - x.shape[axis]
-    return la.pad(x, widths, constant_values=fill) if any(widths[axis]) else x
+    return pad(x, widths, constant_values=fill) if any(widths[axis]) else x
 
 
 def _shifted(x: Array, axis: int, places: int, fill: int) -> Array:
@@ -65,7 +71,7 @@ def _of_right(g: Array, x: Array, *, shape: Shape) -> Array:
 
 
 def _of_cumsum(g: Array, *, shape: Shape, axis: int) -> Array:
-    return la.flip(la.cumsum(la.flip(g, axis), axis), axis)
+    return flip(cumsum(flip(g, axis), axis), axis)
 
 
 def _of_cumprod(g: Array, x: Array, out: Array, *, shape: Shape, axis: int) -> Array:
@@ -78,7 +84,7 @@ def _of_cumprod(g: Array, x: Array, out: Array, *, shape: Shape, axis: int) -> A
 
 
 def _of_sort(g: Array, x: Array, *, shape: Shape, axis: int, **method: Any) -> Array:
-    return la.take_along_axis(g, la.argsort(la.argsort(x, axis, stable=True), axis), axis)
+    return take_along_axis(g, argsort(argsort(x, axis, stable=True), axis), axis)
 
 
 def _transform(transposed: Callable[..., Array]) -> Callable[..., Array]:
@@ -91,9 +97,9 @@ def _transform(transposed: Callable[..., Array]) -> Callable[..., Array]:
 def _of_irfft(g: Array, _: int, axis: int, norm: str | None) -> Array:
     """Each bin but the first, and the last of an even length, stands for its mirror image too."""
     n = g.shape[axis]
-    bins = la.arange(n // 2 + 1)[(..., *[None] * (-1 - axis))]
+    bins = arange(n // 2 + 1)[(..., *[None] * (-1 - axis))]
     spectrum = fft.rfft(g, n, axis, norm)
-    return la.where((bins > 0) & (bins * 2 < n), spectrum * 2, spectrum)
+    return where((bins > 0) & (bins * 2 < n), spectrum * 2, spectrum)
 
 
 def _of_matrix(g: Array, x: Array, out: Array, *, shape: Shape) -> Array:
@@ -103,18 +109,18 @@ def _of_matrix(g: Array, x: Array, out: Array, *, shape: Shape) -> Array:
 def _of_slogdet(g: Array, x: Array, *, shape: Shape) -> Array:
     """The signs come first in the step's value."""
     signs, logarithms = g.reshape(2, *shape[:-2], 1, 1)
-    slope = la.real(logarithms)
+    slope = real(logarithms)
     if x.dtype.kind == "c":
-        slope = slope + 1j * la.imag(signs * conjugated(la.linalg.slogdet(x).sign)[..., None, None])
-    return slope * _adjoint(la.linalg.inv(x))
+        slope = slope + 1j * imag(signs * conjugated(linalg.slogdet(x).sign)[..., None, None])
+    return slope * _adjoint(linalg.inv(x))
 
 
 def _of_cholesky(g: Array, out: Array, *, shape: Shape, upper: bool = False) -> Array:
     """Of a Hermitian matrix, and so Hermitian too."""
     lower, g = (_adjoint(out), _adjoint(g)) if upper else (out, g)
     inner = _adjoint(lower) @ g
-    below = la.tril(inner, -1)
-    inner = (below + _adjoint(below) + la.real(inner) * la.eye(shape[-1], dtype=bool)) / 2
+    below = tril(inner, -1)
+    inner = (below + _adjoint(below) + real(inner) * eye(shape[-1], dtype=bool)) / 2
     solved = partial(linalg.solve, _adjoint(lower))
     return solved(_adjoint(solved(inner)))
 
@@ -130,7 +136,7 @@ RULES: dict[str, tuple[Callable[..., Array], ...]] = {
     "fft.irfft": (_transform(_of_irfft),),
     "linalg.solve": (_of_matrix, lambda g, x, *, shape: summed_to(linalg.solve(_adjoint(x), g), shape)),
     "linalg.inv": (lambda g, out, *, shape: -_adjoint(out) @ g @ _adjoint(out),),
-    "linalg.det": (lambda g, x, out, *, shape: (g * conjugated(out))[..., None, None] * _adjoint(la.linalg.inv(x)),),
+    "linalg.det": (lambda g, x, out, *, shape: (g * conjugated(out))[..., None, None] * _adjoint(linalg.inv(x)),),
     "linalg.slogdet": (_of_slogdet,),
     "linalg.cholesky": (_of_cholesky,),
 }

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import lazyarr as la
 from lazyarr.arrays.array import Array
 from lazyarr.convolving import convolutions
 from lazyarr.convolving.convolution_methods import Problem
 from lazyarr.convolving.pooling import pooled, starts
 from lazyarr.convolving.sliding import Axis, collected, picked
 from lazyarr.operations.complex_parts import conjugated
+from lazyarr.operations.elementwise import where
+from lazyarr.operations.ufuncs import maximum
 from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.window import Shape, whole
 
@@ -37,12 +38,12 @@ def _of_maxima(g: Array, x: Array, *, shape: Shape, axes: tuple[Axis, ...]) -> A
     origin, steps = caller("max_pool"), whole(tuple([axis.taps for axis in axes])).strides
     winners = pooled("argmax", x, axes)
     if any(axis.before for axis in axes):  # padding ties with -inf
-        firsts = (la.maximum(-starts(axes, number), 0) * step for number, step in enumerate(steps))
-        winners = la.maximum(winners, sum(firsts))
+        firsts = (maximum(-starts(axes, number), 0) * step for number, step in enumerate(steps))
+        winners = maximum(winners, sum(firsts))
 
     def share(outputs: list[Array], taps: list[Array]) -> Array:
         tap = sum(each * step for each, step in zip(taps, steps, strict=True))
-        return la.where(picked(winners, 1, outputs, origin) == tap, picked(g, 1, outputs, origin), 0)
+        return where(picked(winners, 1, outputs, origin) == tap, picked(g, 1, outputs, origin), 0)
 
     return collected(axes, 1, 1, share)
 
