@@ -15,9 +15,9 @@ from lazyarr.batch.summary import Summary, tallied
 from lazyarr.devices import registry, settings
 
 if TYPE_CHECKING:
-    from lazyarr.batch.cluster import Cluster
     from lazyarr.batch.items import Item
     from lazyarr.batch.work import Work
+    from lazyarr.cluster import Cluster
 
 QUEUED = 2  # batches that wait between two stages
 
@@ -166,7 +166,7 @@ class Pipeline:
         self, inputs: Any, output: Path | None, client: Any, params: Params, reader: Any, on_error: str
     ) -> tuple[Work, list[Item], Cluster | None]:
         from lazyarr.batch import calls, items, work
-        from lazyarr.batch.cluster import Cluster
+        from lazyarr.cluster import Cluster
         from lazyarr.pieces.running import KEPT_BYTES
 
         if on_error not in ("continue", "stop"):

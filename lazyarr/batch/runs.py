@@ -16,7 +16,7 @@ from lazyarr.batch.work import Progress, Work
 from lazyarr.files import replacing
 
 if TYPE_CHECKING:
-    from lazyarr.batch.cluster import Cluster
+    from lazyarr.cluster import Cluster
 
 
 def to_files(work: Work, items: list[Item], cluster: Cluster | None, resume: bool, tally: Tally) -> None:

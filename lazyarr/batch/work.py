@@ -25,7 +25,7 @@ from lazyarr.pieces import ahead
 from lazyarr.running.sources import is_streamed
 
 if TYPE_CHECKING:
-    from lazyarr.batch.cluster import Cluster
+    from lazyarr.cluster import Cluster
 
 MAX_ITEMS_AT_ONCE = 4  # more would wait for the interpreter
 

@@ -27,7 +27,7 @@ from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.table import format_bytes
 
 if TYPE_CHECKING:
-    from lazyarr.batch.cluster import Cluster
+    from lazyarr.cluster import Cluster
 
 WHOLE_BYTES = 64 << 20  # up to here, what reads no file is evaluated as usual, and then written
 
@@ -76,7 +76,7 @@ def save(
         raise TypeError(f"save: {', '.join(zarr_options)} is no option for a .npy file")
     cluster = None
     if client is not None:
-        from lazyarr.batch.cluster import Cluster
+        from lazyarr.cluster import Cluster
 
         cluster = Cluster("save", client)
         limit = cluster.memory_limit if limit is None else limit

@@ -23,7 +23,7 @@ from lazyarr.scheduler.graph import Node, ancestry
 from lazyarr.scheduler.program import HOST
 
 if TYPE_CHECKING:
-    from lazyarr.batch.cluster import Cluster
+    from lazyarr.cluster import Cluster
 
 KEPT_BYTES = 256 << 20  # of the sources that one evaluation reads whole, and keeps
 MAX_PIECES_AT_ONCE = 8  # more would wait for the interpreter
