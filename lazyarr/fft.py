@@ -114,7 +114,7 @@ def _cycles(name: str, n: int, count: int, device: str | None) -> Array:
 
 
 def _shifted(x: Array, axes: Axes, direction: int) -> Array:
-    along = range(x.ndim) if axes is None else arguments.integers("fftshift", "an axis", axes)
+    along = range(x.ndim) if axes is None else arguments.integers("fftshift", "an axis", axes, per_axis=False)
     return roll(x, [direction * (x.shape[axis] // 2) for axis in along], along)
 
 
@@ -133,6 +133,7 @@ def _lengths(a: ArrayLike, s: Sizes, axes: Sizes) -> list[tuple[int | None, int]
 def _transformed(a: ArrayLike, steps: list[tuple[str, int | None, int]], norm: Norm, out: Array | None) -> Array:
     """The result has its axes in the memory order of the operand."""
     x, origin = asarray(a), caller(steps[0][0])
+    arguments.work_in_rank(origin[2], x.ndim + 1)
     order = order_like(x._layout, "K")
     node = node_of(x, origin, order=order)
     for name, n, axis in steps:

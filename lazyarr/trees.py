@@ -6,10 +6,20 @@ from collections.abc import Iterable, Iterator
 from copy import copy
 from typing import Any
 
+MAX_DEPTH = 128
 
-def leaves(tree: Any) -> list[Any]:
+
+def deeper(depth: int) -> int:
+    """The depth inside one more container."""
+    if depth >= MAX_DEPTH:
+        raise ValueError(f"lists, tuples and dicts nest at most {MAX_DEPTH} deep, and none may hold itself")
+    return depth + 1
+
+
+def leaves(tree: Any, depth: int = 0) -> list[Any]:
     if isinstance(tree, list | tuple | dict):
-        return [leaf for branch in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves(branch)]
+        branches, inner = tree.values() if isinstance(tree, dict) else tree, deeper(depth)
+        return [leaf for branch in branches for leaf in leaves(branch, inner)]
     return [] if tree is None else [tree]
 
 

@@ -7,6 +7,7 @@ import re
 import reprlib
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from math import prod
 from typing import Any, SupportsIndex
 
@@ -20,6 +21,7 @@ ShapeLike = SupportsIndex | Iterable[SupportsIndex]
 Axes = SupportsIndex | Sequence[SupportsIndex] | None
 
 MAX_RANK = 64
+MAX_SIZE = sys.maxsize
 DTYPES = frozenset(map(numpy.dtype, "?bBhHiIlLqQefdFD"))
 UNITS = {"": 1, "b": 1} | {
     prefix + suffix: base**power
@@ -58,19 +60,33 @@ def integer(name: str, what: str, given: Any) -> int:
         raise TypeError(f"{name}: {what} must be an integer, not {reprlib.repr(given)}") from None
 
 
-def integers(name: str, what: str, given: Any) -> tuple[int, ...]:
-    many = isinstance(given, Iterable) and getattr(given, "ndim", 1) != 0
-    return tuple([integer(name, what, each) for each in (given if many else (given,))])
+def integers(name: str, what: str, given: Any, per_axis: bool = True) -> tuple[int, ...]:
+    """One or several. Of those that are `per_axis`, no more are read than it takes to refuse them."""
+    if type(given) is not tuple:
+        many = isinstance(given, Iterable) and getattr(given, "ndim", 1) != 0
+        given = tuple(islice(given, MAX_RANK + 1 if per_axis else None)) if many else (given,)
+    if per_axis and len(given) > MAX_RANK:
+        raise too_many_axes(name)
+    return tuple([integer(name, what, each) for each in given])
+
+
+def too_many_axes(name: str, kind: type[Exception] = ValueError) -> Exception:
+    return kind(f"{name}: an array has at most {MAX_RANK} dimensions")
+
+
+def work_in_rank(name: str, rank: int) -> None:
+    """For an operation that needs more axes on its way than its result has."""
+    if rank > MAX_RANK:
+        raise too_many_axes(name, Unsupported)
 
 
 def shape(name: str, given: ShapeLike, itemsize: int = 1) -> Shape:
     extents = integers(name, "a dimension", given)
     if any(extent < 0 for extent in extents):
         raise ValueError(f"{name}: negative dimensions are not allowed: {extents}")
-    if len(extents) > MAX_RANK:
-        raise ValueError(f"{name}: an array has at most {MAX_RANK} dimensions, not {len(extents)}")
-    if prod(extent or 1 for extent in extents) * itemsize > sys.maxsize:
-        raise ValueError(f"{name}: an array of shape {extents} is too big")
+    if prod(extent or 1 for extent in extents) * itemsize > MAX_SIZE:
+        unit = "elements" if itemsize == 1 else "bytes"
+        raise ValueError(f"{name}: an array of shape {extents} is too big; the limit is {MAX_SIZE:,} {unit}")
     return extents
 
 
@@ -105,7 +121,7 @@ def broadcast(name: str, shapes: Sequence[Shape]) -> Shape:
             elif extent not in (1, result[position]):
                 listed = " ".join(map(str, shapes))
                 raise ValueError(f"{name}: operands could not be broadcast together with shapes {listed}")
-    return tuple(result) if prod(result) <= sys.maxsize else shape(name, result)
+    return tuple(result) if prod(result) <= MAX_SIZE else shape(name, result)
 
 
 def broadcasts_to(source: Shape, target: Shape) -> bool:
@@ -126,9 +142,9 @@ def byte_count(name: str, given: int | float | str) -> int:
     if isinstance(given, str):
         match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([a-z]*)\s*", given.lower())
         if match and match[2] in UNITS:
-            return int(float(match[1]) * UNITS[match[2]])
+            return int(min(float(match[1]) * UNITS[match[2]], MAX_SIZE))
     elif not isinstance(given, int | float | numpy.integer):
         raise TypeError(f"{name} must be a number of bytes or text such as '256MiB', not {given!r}")
-    elif 0 <= given <= sys.maxsize:
+    elif 0 <= given <= MAX_SIZE:
         return int(given)
     raise ValueError(f"{name} must be a number of bytes or text such as '256MiB', not {given!r}")

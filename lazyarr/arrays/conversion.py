@@ -9,6 +9,7 @@ import numpy
 from numpy.lib.stride_tricks import as_strided
 
 import lazyarr as la
+from lazyarr import trees
 from lazyarr.arrays import arguments, tape
 from lazyarr.arrays.array import Access, Array, ArrayLike
 from lazyarr.arrays.layout import is_fortran, laid_out, order_like
@@ -64,6 +65,8 @@ def array(
     device: str | None = None,
 ) -> Array:
     """As `asarray`, but a lazy array is copied too."""
+    if ndmin > arguments.MAX_RANK:
+        raise arguments.too_many_axes("array")
     x = asarray(object, dtype, order, device=device, copy=copy)
     return view(x, x._layout.broadcast((1,) * (ndmin - x.ndim) + x.shape)) if ndmin > x.ndim else x
 
@@ -82,7 +85,8 @@ def require(a: ArrayLike, dtype: Any = None, requirements: Any = None) -> Array:
 
 
 def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = True, device: str | None = None) -> Array:
-    return asarray(x, dtype, device=device, copy=copy or None)
+    converted = asarray(x, dtype, device=device, copy=copy or None)
+    return converted[()] if isinstance(x, numpy.generic) else converted
 
 
 def copy(a: ArrayLike, order: str = "K") -> Array:
@@ -90,11 +94,14 @@ def copy(a: ArrayLike, order: str = "K") -> Array:
     return asarray(a, order=order, copy=True)
 
 
-def _holds_arrays(items: list[Any] | tuple[Any, ...]) -> bool:
+def _holds_arrays(items: list[Any] | tuple[Any, ...], depth: int = 1) -> bool:
+    """It looks at every branch, since any of them may lead back to the list itself."""
     kinds = set(map(type, items))
-    if any(issubclass(kind, Array) for kind in kinds):
-        return True
-    return not kinds.isdisjoint((list, tuple)) and any(_holds_arrays(x) for x in items if type(x) in (list, tuple))
+    if not kinds.isdisjoint((list, tuple)):
+        inner = trees.deeper(depth)
+        if True in [_holds_arrays(x, inner) for x in items if type(x) in (list, tuple)]:
+            return True
+    return any(issubclass(kind, Array) for kind in kinds)
 
 
 def is_in_order(x: Array, letter: str) -> bool:

@@ -19,6 +19,7 @@ from lazyarr.arrays.strictness import USUAL, error_state, is_strict, located
 from lazyarr.running.routing import SMALL
 from lazyarr.scheduler.graph import HOT
 from lazyarr.scheduler.origin import caller
+from lazyarr.trees import deeper
 
 Function = Callable[..., Any]
 
@@ -113,7 +114,7 @@ def call(function: Function, args: tuple[Any, ...], options: dict[str, Any]) -> 
         return None
 
 
-def heat_of(arguments: Iterable[Any]) -> int:
+def heat_of(arguments: Iterable[Any], depth: int = 0) -> int:
     """What the others may be given: enough to be hot beside a hot array, and a little beside a number."""
     heat = 0
     for x in arguments:
@@ -128,7 +129,7 @@ def heat_of(arguments: Iterable[Any]) -> int:
                     return HOT
                 heat = SLICE_HEAT
         elif kind is list or kind is tuple:
-            heat = max(heat, heat_of(x[-LOOKED_AT:]))
+            heat = max(heat, heat_of(x[-LOOKED_AT:], deeper(depth)))
     return heat
 
 

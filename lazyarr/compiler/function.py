@@ -143,7 +143,7 @@ class compile:
         self.__variants = dict([*list(self.__variants.items())[1 - MAX_SIGNATURES :], (signature, variants)])
 
 
-def _flatten(branches: Any, parts: list[Any], leaves: list[Any]) -> None:
+def _flatten(branches: Any, parts: list[Any], leaves: list[Any], depth: int = 0) -> None:
     """Add the leaves, as `trees.leaves` finds them, and the parts of the signature."""
     for x in branches:
         kind = type(x)
@@ -165,7 +165,7 @@ def _flatten(branches: Any, parts: list[Any], leaves: list[Any]) -> None:
             parts.append(kind)
         elif isinstance(x, list | tuple | dict):
             parts += kind, tuple(x) if isinstance(x, dict) else len(x)
-            _flatten(x.values() if isinstance(x, dict) else x, parts, leaves)
+            _flatten(x.values() if isinstance(x, dict) else x, parts, leaves, trees.deeper(depth))
             continue
         elif x is None:
             parts.append(None)

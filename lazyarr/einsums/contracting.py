@@ -19,6 +19,7 @@ from lazyarr.operations.products import matmul
 from lazyarr.scheduler.window import Shape
 
 SEARCHED_FULLY = 5  # terms
+MAX_SEARCHED_FULLY = 6  # on request; the time grows faster than a factorial
 MAX_SEARCHED = 64
 
 Labels = tuple[Any, ...]
@@ -61,8 +62,8 @@ def contracted(terms: list[Term], output: Labels, optimize: Any) -> Term:
 def _path(terms: Sequence[Term], output: Labels, optimize: Any) -> Path:
     if len(terms) <= 2:
         return [range(len(terms))]
-    if len(terms) > MAX_SEARCHED:
-        return [range(len(terms))]
+    if len(terms) > MAX_SEARCHED or len({label for term in terms for label in term.labels}) > len(subscripts.LETTERS):
+        return _by_labels(terms, output)
     if isinstance(optimize, list | tuple) and optimize and optimize[0] == "einsum_path":
         search: Any = ("einsum_path", *map(tuple, optimize[1:]))
     elif isinstance(optimize, list | tuple):
@@ -70,14 +71,33 @@ def _path(terms: Sequence[Term], output: Labels, optimize: Any) -> Path:
     else:  # under NumPy's default limit on temporaries, the search would leave some terms in one unordered step
         usual = "optimal" if len(terms) <= SEARCHED_FULLY else "greedy"
         search = (optimize if isinstance(optimize, str) else usual, sys.maxsize)
+    if search[:1] == ("optimal",) and len(terms) > MAX_SEARCHED_FULLY:
+        search = ("greedy", *search[1:])
     return _searched(tuple([(term.values.shape, term.labels) for term in terms]), output, search)
+
+
+def _by_labels(terms: Sequence[Term], output: Labels) -> Path:
+    """For more than NumPy's search can take. Each step sums away the label whose terms together span the least."""
+    extents = {label: extent for values, labels in terms for label, extent in zip(labels, values.shape, strict=True)}
+    groups = [set(term.labels) for term in terms]
+    spans = {label: set[Any]() for label in extents if label not in output}  # what the terms with each label have
+    for group in groups:
+        for label in group & spans.keys():
+            spans[label] |= group
+    path = []
+    while spans:
+        label = min(spans, key=lambda each: prod(map(extents.__getitem__, spans[each])))
+        joined = spans.pop(label) - {label}
+        for other in joined & spans.keys():
+            spans[other] = (spans[other] | joined) - {label}
+        path.append([place for place, group in enumerate(groups) if label in group])
+        groups = [*(group for group in groups if label not in group), joined]
+    return [*path, range(len(groups))]
 
 
 @lru_cache(maxsize=1024)
 def _searched(terms: tuple[tuple[Shape, Labels], ...], output: Labels, search: Any) -> Path:
     used = sorted({label for _, labels in terms for label in labels})
-    if len(used) > len(subscripts.LETTERS):
-        raise arguments.Unsupported("einsum: there are too many axes to search for an order")
     letters = dict(zip(used, subscripts.LETTERS, strict=False))
     text = ",".join("".join(letters[label] for label in labels) for _, labels in terms)
     text += "->" + "".join(letters[label] for label in output)

@@ -13,6 +13,8 @@ from lazyarr.arrays import arguments
 
 # A letter's label is its place here, as in NumPy's lists of numbers. An ellipsis's axes count back from -1.
 LETTERS = ascii_uppercase + ascii_lowercase
+MAX_LENGTH = 10_000
+MAX_OPERANDS = 1024
 Labels = tuple[int, ...]
 
 
@@ -22,13 +24,21 @@ def separated(given: Sequence[Any]) -> tuple[str, Sequence[Any]]:
         raise ValueError("einsum: needs subscripts and at least one operand")
     if isinstance(given[0], str | bytes):
         return given[0] if isinstance(given[0], str) else given[0].decode(), given[1:]
+    check_operands("einsum", len(given) // 2)
     text = ",".join(map(_spelled, given[1::2]))
     return (f"{text}->{_spelled(given[-1])}", given[:-1:2]) if len(given) % 2 else (text, given[::2])
 
 
+def check_operands(name: str, count: int) -> None:
+    if count > MAX_OPERANDS:
+        raise ValueError(f"{name}: takes at most {MAX_OPERANDS} operands, not {count}")
+
+
 def _spelled(sublist: Sequence[Any]) -> str:
     text = ""
-    for item in sublist:
+    for count, item in enumerate(sublist):
+        if count > arguments.MAX_RANK:  # one more is allowed, for an ellipsis that stands for nothing
+            raise arguments.too_many_axes("einsum")
         if item is not ... and not 0 <= arguments.integer("einsum", "a subscript", item) < len(LETTERS):
             raise ValueError(f"einsum: subscript {item} is not between 0 and {len(LETTERS) - 1}")
         text += "..." if item is ... else LETTERS[item]
@@ -38,6 +48,8 @@ def _spelled(sublist: Sequence[Any]) -> str:
 @lru_cache(maxsize=1024)
 def parsed(text: str, ranks: tuple[int, ...]) -> tuple[tuple[Labels, ...], Labels]:
     """The labels of each operand, and of the result."""
+    if len(text) > MAX_LENGTH:
+        raise ValueError(f"einsum: subscripts have at most {MAX_LENGTH} characters, not {len(text)}")
     left, arrow, right = text.replace(" ", "").partition("->")
     terms = left.split(",")
     if len(terms) != len(ranks):

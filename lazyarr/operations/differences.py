@@ -30,7 +30,7 @@ def diff(a: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike = None, ap
         slab = x.shape[:axis] + (1,) + x.shape[axis + 1 :]
         x = concatenate([piece if piece.ndim else broadcast_to(piece, slab) for piece in pieces], axis)
     before = (slice(None),) * axis
-    for _ in range(n):
+    for _ in range(min(n, x.shape[axis])):
         later, earlier = x[(*before, slice(1, None))], x[(*before, slice(-1))]
         x = later != earlier if x.dtype.kind == "b" else later - earlier
     return x

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from functools import lru_cache
 from itertools import islice
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy
@@ -176,6 +177,10 @@ def _locate(selection: _Selection, origin: Origin) -> tuple[Window, Array, Order
         found = arguments.broadcast(origin[2], [lookup.indices.shape for lookup in lookups])
     except ValueError as error:
         raise IndexError(str(error)) from None
+    if len(shape) + len(found) > arguments.MAX_RANK:
+        raise arguments.too_many_axes(origin[2], IndexError)
+    if prod(shape + found) > arguments.MAX_SIZE:
+        arguments.shape(origin[2], shape[:place] + found + shape[place:])
     terms = []
     for indices, axis, extent, stride in lookups:
         if not extent and 0 not in found:
@@ -253,6 +258,8 @@ def _selection(layout: Window, key: Any) -> _Selection:
             else:
                 raise IndexError(f"index {item} is out of bounds for axis {axis} with size {extents[axis]}")
             axis += _axes_used(item)
+    if len(shape) > arguments.MAX_RANK:
+        raise arguments.too_many_axes("getitem", IndexError)
     if fixed and fixed[-1] - fixed[0] >= len(fixed):
         place = 0  # as in NumPy, lookups that are not side by side go first
     return _Selection(Window(tuple(shape), tuple(strides), offset), lookups, place, not shape and not ellipses)

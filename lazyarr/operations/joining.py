@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy
@@ -50,6 +51,8 @@ def concatenate(
             raise TypeError(f"{name}: cannot cast {each} to {dtype} by the rule {casting!r}")
 
     shape = first[:axis] + (sum(piece.shape[axis] for piece in pieces),) + first[axis + 1 :]
+    if prod(shape) > arguments.MAX_SIZE:
+        arguments.shape(name, shape)
     order = joined_order([piece._layout for piece in pieces])
     strides, in_order = laid_out(shape, order).strides, tuple([shape[each] for each in order])
     node = empty_node(in_order, dtype) if 0 in shape else Node(EMPTY, (), in_order, dtype, origin)

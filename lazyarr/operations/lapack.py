@@ -48,6 +48,7 @@ def _on_stacks(name: str, stacks: list[Array], options: dict[str, Any]) -> Any:
     if any(x.ndim < 2 or not x.size for x in stacks) or any(map(numpy.ndim, options.values())):
         raise arguments.Unsupported(f"{name}: only matrices with elements, and options that are numbers, are lazy")
     ndim = max(x.ndim for x in stacks)
+    arguments.work_in_rank(name, ndim + 1)
     stand_ins = [numpy.empty((0, *[1] * (ndim - x.ndim), *x.shape), x.dtype) for x in stacks]
     results = library.like_numpy(f"linalg.{name}", stacks, stand_ins, dropped=1, **options)
     if name not in ("det", "slogdet") and _error_is_awaited():

@@ -42,10 +42,11 @@ def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any)
     elif any(not extent and any(pair) for extent, pair in zip(x.shape, widths, strict=True)):
         raise ValueError(f"pad: mode {mode!r} has nothing to copy along an empty axis of shape {x.shape}")
 
+    shape = arguments.shape("pad", [extent + sum(pair) for extent, pair in zip(x.shape, widths, strict=True)])
     # Positions count from the array's first element, so those of the leading border are negative.
     spans = [range(-before, extent + after) for extent, (before, after) in zip(x.shape, widths, strict=True)]
     lines = [counter(x, span, axis) for axis, span in enumerate(spans)]
-    shape, letter = tuple(map(len, spans)), "F" if is_fortran(x._layout) and not x._layout.is_contiguous else "C"
+    letter = "F" if is_fortran(x._layout) and not x._layout.is_contiguous else "C"
     if x.size and x.ndim:
         axes = zip(lines, spans, *x._layout[:2], strict=True)
         places = ((_source(line, span, extent, mode), stride) for line, span, extent, stride in axes)

@@ -51,7 +51,7 @@ def _is_fused(a: Array, b: Array) -> bool:
 def _outcome(name: str, a: Shape, b: Shape, *dtypes: DType) -> tuple[Shape, DType]:
     _check_inner_axes(name, a, b)
     batch = arguments.broadcast(name, [a[:-2], b[:-2]])
-    return batch + a[-2:-1] + (b[-1:] if len(b) > 1 else ()), numpy.result_type(*dtypes)
+    return arguments.shape(name, batch + a[-2:-1] + (b[-1:] if len(b) > 1 else ())), numpy.result_type(*dtypes)
 
 
 def dot(a: ArrayLike, b: ArrayLike, out: Array | None = None) -> Array:

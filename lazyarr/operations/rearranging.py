@@ -24,7 +24,8 @@ def roll(a: ArrayLike, shift: int | Sequence[int], axis: Axes = None) -> Array:
     x = asarray(a)
     if axis is None:
         return roll(x.reshape(-1), shift, 0).reshape(x.shape)
-    axes = [arguments.axis("roll", each, x.ndim) for each in arguments.integers("roll", "an axis", axis)]
+    given = arguments.integers("roll", "an axis", axis, per_axis=False)
+    axes = [arguments.axis("roll", each, x.ndim) for each in given]
     totals = [0] * x.ndim
     for places, along in [(shift, *axes)] if type(shift) is type(axis) is int else _paired(shift, axes):
         totals[along] += int(places)
@@ -51,6 +52,7 @@ def tile(A: ArrayLike, reps: ShapeLike) -> Array:
     x = array(A, ndmin=len(counts))
     if all(count == 1 for count in counts):
         return x
+    arguments.work_in_rank("tile", 2 * x.ndim)
     pairs = list(zip((1,) * (x.ndim - len(counts)) + counts, x.shape, strict=True))
     tiles = broadcast_to(expand_dims(x, range(0, 2 * x.ndim, 2)), [extent for pair in pairs for extent in pair])
     return tiles.copy().reshape([count * extent for count, extent in pairs])
@@ -69,6 +71,7 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
         except ValueError as error:
             raise arguments.renamed(error, "repeat") from None
     (count,) = arguments.shape("repeat", counts)
+    arguments.work_in_rank("repeat", x.ndim + 1)
     before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     runs = broadcast_to(expand_dims(x, axis + 1), (*before, extent, count, *after))
     return runs.copy().reshape((*before, extent * count, *after))

@@ -21,7 +21,9 @@ def identity(n: int, dtype: Any = None) -> Array:
 
 
 def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> Array:
-    return asarray(arange(N)[:, None] + k >= arange(N if M is None else M), arguments.dtype("tri", dtype))
+    rows, columns = arange(N), arange(N if M is None else M)
+    shift = max(-rows.size, min(k, columns.size)) if isinstance(k, int) else k  # or the sum could overflow
+    return asarray(rows[:, None] + shift >= columns, arguments.dtype("tri", dtype))
 
 
 def tril(m: ArrayLike, k: int = 0) -> Array:

@@ -13,6 +13,7 @@ from lazyarr.scheduler.origin import Origin, site, users_line
 from lazyarr.scheduler.primitives import Map
 
 MAX_DEPTH = 20_000  # of a recording, which nothing flushes
+NEEDS_A_VALUE = "needs a value of its arguments or draws: for a branch, a mask, a print or a fallback"
 DRAWN_ELSEWHERE = "draws random numbers outside kernels, or sets a seed"
 
 
@@ -50,10 +51,10 @@ class Capture:
         if not self._has_data:
             raise NeedsData
 
-    def note_evaluation(self, roots: Sequence[Node]) -> None:
+    def note_evaluation(self, roots: Sequence[Node], why: str = NEEDS_A_VALUE) -> None:
         nodes = set(ancestry(roots))
         if not nodes.isdisjoint(self.varying):
-            self.spoil("needs a value of its arguments or draws: for a branch, a mask, a print or a fallback")
+            self.spoil(why)
         for node in nodes & self.numbers.keys():
             self.numbers[node].pin()
 

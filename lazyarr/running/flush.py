@@ -57,9 +57,11 @@ def consider(cell: Cell) -> None:
     state, node = _state, cell.node
     if node.origin is None or node.op is INPUT:
         return
-    if capture.current.get() and _waits(node):
-        node.pinned = min(node.pinned, SUSPECT_BYTES)
-        return
+    if capture.current.get() and (recording := capture.active()):
+        if _waits(node):
+            node.pinned = min(node.pinned, SUSPECT_BYTES)
+            return
+        recording.note_evaluation([node], f"chains over {capture.MAX_DEPTH:,} operations")
     if node.pinned > SUSPECT_BYTES:
         node.pinned = SUSPECT_BYTES + 1  # it would double at each shared operand
         if node.depth >= MIN_PINNED_INPUTS - 1:
