@@ -44,7 +44,8 @@ def test_every_public_name_and_attribute_exists():
         names,
     )
     assert set(np.__all__ + np.linalg.__all__ + np.fft.__all__ + np.random.__all__) - set(names) == {"test"}
-    assert [name for name in dir(np.ndarray) if not name.startswith("_") and not hasattr(la.Array, name)] == []
+    living = [name for name in dir(np.ndarray) if hasattr(np.eye(2), name)]  # NumPy 2.3 lists some that only raise
+    assert [name for name in living if not name.startswith("_") and not hasattr(la.Array, name)] == []
     with pytest.raises(AttributeError, match="nonesuch"):
         la.nonesuch  # noqa: B018
 

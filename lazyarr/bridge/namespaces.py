@@ -47,7 +47,7 @@ def mirror(source: ModuleType, names: dict[str, Any]) -> Callable[[str], Any]:
         thing = getattr(source, name)
         if isinstance(thing, ModuleType) and thing.__name__.startswith("numpy."):
             thing = import_module("lazyarr" + thing.__name__.removeprefix("numpy"))
-        elif (inspect.isroutine(thing) or isinstance(thing, numpy.ufunc)) and source.__name__ not in UNCHANGED:
+        elif _is_function(thing) and source.__name__ not in UNCHANGED:
             thing = shadows.for_numpy(thing) or fallback.served(thing)
             thing.__module__, thing.__qualname__ = home, name  # where pickle looks for it
         elif thing is numpy.r_ or thing is numpy.c_:
@@ -56,6 +56,11 @@ def mirror(source: ModuleType, names: dict[str, Any]) -> Callable[[str], Any]:
 
     names["__dir__"] = public
     return find
+
+
+def _is_function(thing: object) -> bool:
+    is_wrapper = type(thing).__module__ == "numpy.ma.extras" and callable(thing)  # as `ma.hsplit` is in NumPy 2.3
+    return inspect.isroutine(thing) or isinstance(thing, numpy.ufunc) or is_wrapper
 
 
 class _Indexed:

@@ -50,7 +50,8 @@ def _start(step: dis.Instruction) -> tuple[Any, Any]:
 def _is_change(step: dis.Instruction) -> bool:
     if step.opname == "BINARY_OP":
         return step.argrepr.endswith("=")
-    return step.opname == "STORE_SUBSCR" or (step.opname in ("LOAD_METHOD", "LOAD_ATTR") and step.argval in _ADDING)
+    is_adding = step.opname in ("LOAD_METHOD", "LOAD_ATTR") and step.argval in _ADDING
+    return is_adding or step.opname in ("STORE_SUBSCR", "STORE_SLICE")
 
 
 @lru_cache(maxsize=1024)
