@@ -2,6 +2,8 @@
 
 PoCL's library of built-in functions is compiled for a family of processors, and where that is not the very
 processor, LLVM inlines none of it. Even `vload8` is then a call.
+
+Four fifths of a build would go into parsing the header of all built-ins, so a kernel declares the few that it calls.
 """
 
 from __future__ import annotations
@@ -14,20 +16,37 @@ import numpy
 from lazyarr.devices.codegen.values import F32, Pointer, Value, integer, where
 from lazyarr.devices.opencl.c import CFunction
 from lazyarr.devices.opencl.hardware import Limits
-from lazyarr.devices.opencl.source import c_type
+from lazyarr.devices.opencl.source import Source, c_type
 from lazyarr.scheduler.operations import DType
 
 _FOR_EACH_LANE = {"roundeven": "rint"} | {
     name: name for name in ("fma", "sqrt", "floor", "ceil", "trunc", "fabs", "copysign")
 }
 
+_WITHOUT_HEADER = " -D_OPENCL_H_"  # the guard of Clang's opencl-c.h
+
 
 class PoCLFunction(CFunction):
     def __init__(self, limits: Limits, slots: Mapping[int, int]) -> None:
         super().__init__(limits, slots)
+        self._declarations = {
+            *(_declaration("size_t", f"get_{query}_id", "uint") for query in ("local", "global")),
+            "uint __attribute__((overloadable)) atomic_cmpxchg(volatile global uint *, uint, uint);",
+        }
         # Never taken, as a group is one work-item. PoCL puts barriers into loops that it is sure every item
         # enters, and 7.1 then miscompiles some: a chunk's sum is stored in its neighbour's place.
         self._write("if (get_local_id(0)) return;")
+
+    def source(self) -> Source:
+        source = super().source()
+        text = source.text.replace("\nkernel void", "\n".join([*sorted(self._declarations), "\nkernel void"]), 1)
+        return source._replace(text=text, options=_WITHOUT_HEADER)
+
+    def library(self, name: str, args: Sequence[Value]) -> Value:
+        if not name.startswith("__builtin"):
+            types = [c_type(arg.dtype, arg.lanes) for arg in args]
+            self._declarations.add(_declaration(types[0], name, ", ".join(types)))
+        return super().library(name, args)
 
     def intrinsic(self, name: str, args: Sequence[Value]) -> Value:
         first = args[0]
@@ -65,3 +84,7 @@ class PoCLFunction(CFunction):
 
     def _vector_store(self, pointer: Pointer, lanes: int, bits: str) -> str:
         return f"{self._vector_at(pointer, lanes)} = {bits}"
+
+
+def _declaration(result: str, name: str, parameters: str) -> str:
+    return f"{result} __attribute__((overloadable, const)) {name}({parameters});"

@@ -136,8 +136,9 @@ class Queue:
     def _build(self, source: Source) -> Built:
         # This goes beneath `cl.Program`, which would add PYOPENCL_BUILD_OPTIONS and so might relax the maths.
         program = cast(Any, cl._cl._Program)(self._context, source.text)
+        options = "-w" + " -cl-fp32-correctly-rounded-divide-sqrt" * self.limits.exact_division + source.options
         try:
-            program._build(options=b"-w" + b" -cl-fp32-correctly-rounded-divide-sqrt" * self.limits.exact_division)
+            program._build(options=options.encode())
         except cl.Error as error:
             log = program.get_build_info(self.hardware, cl.program_build_info.LOG)
             raise RuntimeError(f"opencl: the driver could not build a kernel: {error}\n{log}") from None

@@ -27,6 +27,7 @@ _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
 class Source(NamedTuple):
     text: str
     words_by_value: bool
+    options: str = ""  # for the build
 
 
 def c_type(dtype: DType, lanes: int = 1) -> str:
