@@ -102,4 +102,5 @@ if __name__ == "__main__":
     x = lazyarr.asarray(numpy.random.default_rng(0).random((200, 300)), device="grid")
     y = lazyarr.exp(x - x.max(-1, keepdims=True))
     y = y / y.sum(-1, keepdims=True)
-    print(lazyarr.plan(y), y.sum(-1)[:3], lazyarr.stats(), sep="\n\n")
+    print(lazyarr.plan(y), y.sum(-1)[:3], sep="\n\n")
+    print(lazyarr.stats())

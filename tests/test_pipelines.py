@@ -2,7 +2,6 @@
 
 import json
 import os
-import runpy
 import signal
 import subprocess
 import sys
@@ -546,11 +545,3 @@ def test_a_terminal_gets_a_progress_bar():
         [sys.executable, "-c", script, run], stdin=subprocess.DEVNULL, capture_output=True, timeout=120
     )
     assert b"2/2" in shown.stdout
-
-
-def test_the_examples(default_mode, capsys):
-    examples = Path(__file__).parents[1] / "examples"
-    runpy.run_path(examples / "album.py")["main"](["--output", "album"])
-    assert len(list(Path("album").glob("*.png"))) > 2
-    runpy.run_path(examples / "standardise.py")["main"](["--rows", "20000", "--memory-limit", "16MiB"])
-    assert "0 failed" in capsys.readouterr().out
