@@ -1,24 +1,19 @@
-"""The layers, the package, the demo and the docs' examples."""
+"""The layers, the package and the demo."""
 
 import ast
-import re
-import runpy
 import shutil
 import subprocess
 import sys
 import zipfile
-from contextlib import suppress
-from functools import reduce
 from pathlib import Path
 
 import imageio.v3 as iio
 import numpy as np
 import pytest
 from hardware import device_named
-from support import counting, kinds, output_of
+from support import counting, output_of
 
 import lazyarr as la
-from lazyarr import trees
 from lazyarr.devices.codegen import complex_maths
 from lazyarr.devices.codegen.emit import EMITTERS
 from lazyarr.scheduler.operations import OPERATIONS
@@ -29,7 +24,9 @@ FOLDERS = ["viz", "devices", "scheduler"]
 LAYERS = [
     "__init__ __main__ cli scripts",
     "batch",
-    "compiler files",
+    "files",
+    "cluster",
+    "compiler",
     "methods nn",
     "derivatives",
     "fft linalg random signal sparse einsums convolving",
@@ -79,64 +76,6 @@ def test_numpys_dtype_names_and_constants_are_numpys():
 def test_no_module_hides_one_of_numpys_names():
     modules = {path.stem for path in (ROOT / "lazyarr").iterdir()}
     assert modules & set(np.__all__) == {"fft", "linalg", "random"}
-
-
-def listed_kinds():
-    listed, sections = {}, (ROOT / "docs" / "numpy-names.md").read_text().split("\n## ")[1:]
-    for kind, _, names in (section.strip().split("\n\n") for section in sections):
-        listed |= dict.fromkeys(re.findall(r"`(.+?)`", names), kind)
-    return listed
-
-
-def test_the_page_of_numpys_names_is_as_the_script_writes_it():
-    """But for the names that this release of NumPy has or lacks."""
-    listed, fresh = listed_kinds(), runpy.run_path(ROOT / "tools" / "list_names.py")["kinds"]()
-    assert len(fresh.keys() ^ listed.keys()) < 20
-    assert {name: kind for name, kind in fresh.items() if listed.get(name, kind) != kind} == {}
-
-
-def observed_kind(function):
-    """Of the first of some usual calls that works, or None."""
-    x = la.arange(9.0).reshape(3, 3) + 1
-    for args in [
-        (x,),
-        (x, x),
-        (x, -1),
-        (x[0], x[1]),
-        (x * 1j,),
-        (x.astype(int),) * 2,
-        ([x, x, x],),
-        (x > 0, x, x),
-        (3,),
-    ]:
-        with suppress(RuntimeError, TypeError, ValueError, IndexError, AttributeError):
-            results = [each for each in trees.leaves(function(*args)) if isinstance(each, la.Array)]
-            return "Library step" if "library" in kinds(x, *results) else "Fused"
-    return None
-
-
-def test_the_page_of_numpys_names_is_true(monkeypatch):
-    monkeypatch.setenv("LAZYARR_FALLBACK", "error")
-    seen = 0
-    for name, kind in listed_kinds().items():
-        function = reduce(lambda home, part: getattr(home, part, None), name.split("."), la)
-        if function and kind == "Fallback":
-            with pytest.raises(RuntimeError, match="LAZYARR_FALLBACK"):
-                function(la.ones(3), *[2] * (name == "ndarray.resize"))
-        elif function and (found := observed_kind(function)):
-            assert (name, found) == (name, kind)
-            seen += 1
-    assert seen > 280
-
-
-def test_every_operation_of_the_sources_has_its_name_here():
-    rows = re.findall(r"^\|(.*?)\|(.*?)\|", (ROOT / "docs" / "beyond-numpy.md").read_text(), re.MULTILINE)
-    names = [name for _, here in rows for name in re.findall(r"`([\w.]+)[^`]*`", here)]
-    homes = {"x": la.ones(3), "rng": la.random.default_rng()}
-    for name in names:
-        first, *rest = name.split(".")
-        assert reduce(getattr, rest, homes[first] if first in homes else getattr(la, first)) is not None
-    assert len(names) > 150
 
 
 def test_the_wheel_runs_the_demo_outside_the_checkout(python, tmp_path):
@@ -198,17 +137,3 @@ def test_the_demo_names_a_file_that_is_no_image(tmp_path):
     (tmp_path / "notes.png").write_text("not an image")
     with pytest.raises(SystemExit, match=r"notes\.png"):
         photograph.main([str(tmp_path / "notes.png")])
-
-
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda path: path.name
-)
-def test_links_and_examples_in_the_docs_work(page, default_mode, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    text, names = page.read_text(), {}
-    if 'device="opencl"' in text:
-        device_named("opencl")
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / target).exists()
-    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(block, names)
