@@ -24,6 +24,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from lazyarr import devices
 from lazyarr.methods import operators as _operators, protocols as _protocols, standard as _standard  # noqa: F401
+from lazyarr.methods import small_indexing as _small_indexing  # noqa: F401
 from lazyarr.bridge import namespaces as _namespaces
 from lazyarr.operations import ufunc_methods as _ufunc_methods  # noqa: F401
 from lazyarr.arrays.array import Array
@@ -37,7 +38,7 @@ from lazyarr.operations.creation import (
 )
 from lazyarr.devices import use_device
 from lazyarr.devices.counters import stats
-from lazyarr.operations.elementwise import clip, result_type, round, where
+from lazyarr.operations.elementwise import clip, result_type, where
 from lazyarr.arrays.evaluation import eval, plan, profile
 from lazyarr.operations.histograms import histogram, histogram2d, histogramdd
 from lazyarr.operations.indexing import take
@@ -45,6 +46,7 @@ from lazyarr.operations.joining import concatenate, stack
 from lazyarr.operations.products import dot, matmul
 from lazyarr.operations.quantiles import median, percentile, quantile
 from lazyarr.operations.reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
+from lazyarr.operations.rounding import round
 from lazyarr.operations.routines import (
     apply, argsort, cumprod, cumsum, cumulative_prod, cumulative_sum, searchsorted, sort,
 )

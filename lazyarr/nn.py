@@ -24,9 +24,9 @@ from lazyarr.convolving.convolutions import conv, conv_backward_input, conv_back
 from lazyarr.convolving.pooling import avg_pool, max_pool
 from lazyarr.derivatives.autodiff import stop_gradient
 from lazyarr.operations import reductions
-from lazyarr.operations.dispatch import Operand, operand
 from lazyarr.operations.elementwise import where
 from lazyarr.operations.floats import on_floats
+from lazyarr.operations.operands import Operand, operand
 from lazyarr.operations.special import erfc
 from lazyarr.operations.ufuncs import exp, expm1, log, log1p
 from lazyarr.scheduler.origin import caller

@@ -21,6 +21,7 @@ from lazyarr.operations.choices import side_by_side
 from lazyarr.operations.distributions import Distributions, OneNumber
 from lazyarr.running import capture
 from lazyarr.scheduler import draws
+from lazyarr.scheduler.origin import known_as
 
 Kind = TypeVar("Kind")
 
@@ -69,7 +70,7 @@ def _drawn(lazy: Callable[..., Array], numpys: Callable[..., Any] | None, args: 
 
 
 def _named(function: Any, name: str, lazy: Any, numpys: Any) -> Any:
-    function.__code__ = function.__code__.replace(co_name=lazy.__name__)  # plans and errors name a call by its frame
+    known_as(lazy.__name__, function)
     function.__name__ = function.__qualname__ = name
     function.__doc__ = fallback.documented(numpys, lazy.__doc__) if numpys else lazy.__doc__
     function.__wrapped__ = lazy

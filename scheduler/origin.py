@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from bisect import bisect
+from collections.abc import Callable
 from functools import cache, lru_cache
 from itertools import count
 from sys import _getframe
@@ -55,6 +56,12 @@ def caller(name: str, skip: int = 2) -> Origin:
         public, frame = frame, frame.f_back
     call = _call_in(public)
     return call.instead or (frame.f_code, frame.f_lasti, name if called[0] == "_" else called, call.number)
+
+
+def known_as(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Rename a wrapper's frames, since `caller` names a call by those."""
+    function.__code__ = function.__code__.replace(co_name=name)
+    return function
 
 
 def current_call() -> Call:

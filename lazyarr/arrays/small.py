@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy
 
-import lazyarr as la
 from lazyarr.arrays import tape
 from lazyarr.arrays.arguments import DTYPES
 from lazyarr.arrays.array import Access, Array
+from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.strictness import QUIET, USUAL, error_state, is_strict
 from lazyarr.devices import settings
 from lazyarr.devices.buffers import HostBuffer
@@ -103,7 +103,7 @@ def adopted(value: Any) -> Array:
     if type(value) is not _ndarray:
         return Array(Cell(Scalar(value)), None, Access.SCALAR)
     if not value.flags.c_contiguous or not value.size:
-        return la.asarray(value)
+        return asarray(value)
     if not value.ndim:
         return Array(Cell(copied_node(value, value.dtype)))
     node = input_node(HostBuffer(value.reshape(-1).view(numpy.uint8)), value.shape, value.dtype)

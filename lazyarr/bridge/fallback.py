@@ -11,12 +11,12 @@ from typing import Any
 import numpy
 
 from lazyarr.arrays import evaluation, small_calls, tape
-from lazyarr.arrays.arguments import DTYPES, Unsupported
+from lazyarr.arrays.arguments import DTYPES
 from lazyarr.arrays.array import Access, Array
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.run_time import pinned
-from lazyarr.arrays.small import NUMBERS, SmallArray, new_small, warm
-from lazyarr.arrays.strictness import is_strict, located
+from lazyarr.arrays.small import NUMBERS, new_small, warm
+from lazyarr.arrays.strictness import located
 from lazyarr.devices import settings, timing
 from lazyarr.devices.counters import count
 from lazyarr.running import capture
@@ -34,22 +34,9 @@ Function = Callable[..., Any]
 # These write to their first argument without heeding that it is read-only. Others refuse, and are asked again.
 _WRITING_FIRST = frozenset({"at", "put"})
 _REFUSED_TO_WRITE = re.compile(r"read-only|writ(e)?able|output array is not acceptable", re.IGNORECASE)
-# Under a strict `errstate`, the functions of these modules fall back. Others compute nothing, or use ufuncs for it.
-_COMPUTING = {
-    name
-    for names in (
-        "choices closeness contractions descriptive differences einstein fft histograms linalg nan_reductions",
-        "norms products quantiles reductions routines special triangles ufunc_methods",
-    )
-    for name in names.split()
-}
-# In a hot loop these still take the general way: they give views, may make large arrays of numbers, or write.
-_NEVER_AT_ONCE = {"creation", "grids", "shadows", "triangles", "ufunc_methods", "views"}
-PATIENCE = 32
+PATIENCE = 32  # small results in a row, after which a function's are hot
 _streaks: dict[str, int] = {}
 _NUMBERS = frozenset({int, float, complex, bool})
-_LEAVES = _NUMBERS | {Array, SmallArray, numpy.ndarray, str, type(None)}
-_PLAIN = _LEAVES | {tuple, list}
 
 
 def call(
@@ -151,66 +138,11 @@ def served(function: Function) -> Function:
     return _call
 
 
-def backed(native: Function, numpys: Function, module: str = "lazyarr", converts: bool = False) -> Function:
-    """lazyarr's function, with NumPy's behind it for the dtypes, arguments and kinds of array that it lacks.
-
-    One that `converts` takes any kind of array.
-    """
-    home = native.__module__.rpartition(".")[2]
-    is_quick = home not in _NEVER_AT_ONCE or native.__name__.endswith("_like")
-    computes = home in _COMPUTING
-
-    def function(*args: Any, **options: Any) -> Any:
-        if capture.current.get():
-            args, options = pinned(args), pinned(options)
-        if is_quick and (small := small_calls.call(numpys, args, options)) is not None:
-            return small
-        given = (*args, *options.values())
-        is_foreign = not converts and not _LEAVES.issuperset(map(type, given)) and any(map(_has_foreign, given))
-        if not is_foreign and not (computes and is_strict()):
-            try:
-                return native(*args, **options)
-            except Unsupported:
-                pass
-            except TypeError:
-                if _accepts(native, args, options):
-                    raise
-        return instead(numpys, args, options)
-
-    function.__code__ = function.__code__.replace(co_name=native.__name__)  # plans and errors name a call by its frame
-    update_wrapper(function, native)
-    function.__doc__ = documented(numpys, native.__doc__)
-    function.__module__ = module  # so that pickle finds this one
-    return function
-
-
 def documented(numpys: object, own: str | None = None, is_lazy: bool = True) -> str:
     """For `help`: what lazyarr has to add, and then NumPy's text."""
     note = "lazyarr has its own form of this" if is_lazy else "This falls back: NumPy runs it at once"
     added = inspect.cleandoc(own) + "\n\n" if own and own != numpys.__doc__ else ""
     return f"{added}{note}. NumPy's documentation follows.\n\n{numpys.__doc__ or ''}"
-
-
-def is_foreign(x: object) -> bool:
-    """Whether NumPy would let it keep its kind: a masked array must not lose its mask, nor a series its index."""
-    if type(x) in _PLAIN or isinstance(x, type):
-        return False
-    own = getattr(type(x), "__array_ufunc__", numpy.ndarray.__array_ufunc__) is not numpy.ndarray.__array_ufunc__
-    return own or getattr(x, "__array_priority__", 0) > 0
-
-
-def _has_foreign(x: Any) -> bool:
-    if type(x) is list or type(x) is tuple:
-        return not _PLAIN.issuperset(map(type, x)) and any(map(is_foreign, x))
-    return type(x) not in _PLAIN and is_foreign(x)
-
-
-def _accepts(function: Function, args: tuple[Any, ...], options: dict[str, Any]) -> bool:
-    try:
-        inspect.signature(function).bind(*args, **options)
-    except TypeError:
-        return False
-    return True
 
 
 def _note_host_step(name: str) -> None:

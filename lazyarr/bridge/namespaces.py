@@ -12,9 +12,8 @@ from typing import Any, cast
 
 import numpy
 
-from lazyarr.bridge import fallback, shadows
+from lazyarr.bridge import backing, fallback, shadows
 
-CONVERTING = ("array", "asarray", "ascontiguousarray", "ndim", "require", "shape", "size")
 OWN_MODULES = "nn", "signal", "sparse", "viz"  # that NumPy lacks
 UNCHANGED = ("numpy.ctypeslib", "numpy.f2py")  # their arrays must be NumPy's own
 
@@ -25,7 +24,7 @@ def back_with(source: ModuleType, names: dict[str, Any], public: Iterable[str]) 
     backed: dict[Any, Any] = {}  # so that two names of one function stay that
     for name in lazy:
         if inspect.isfunction(native := names[name]):
-            function = fallback.backed(native, getattr(source, name), names["__name__"], name in CONVERTING)
+            function = backing.public(native, getattr(source, name), names["__name__"])
             names[name] = backed.setdefault(native, function)
     return frozenset(lazy)
 

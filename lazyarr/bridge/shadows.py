@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 from lazyarr.arrays import arguments
 from lazyarr.arrays.array import Access, Array, ArrayLike
 from lazyarr.arrays.conversion import asarray
-from lazyarr.bridge import fallback
+from lazyarr.bridge.backing import backed
 from lazyarr.bridge.fallback import Function
 from lazyarr.running.cell import PartCell
 from lazyarr.scheduler.operations import NDArray
@@ -35,7 +35,6 @@ def for_numpy(function: Function) -> Function | None:
 
 @cache
 def _lazy_form(function: Function) -> Function | None:
-
     def _view(a: ArrayLike, /, *args: Any, **options: Any) -> Any:
         return viewed(function, asarray(a), args, options)
 
@@ -48,7 +47,7 @@ def _lazy_form(function: Function) -> Function | None:
 
     name = function.__name__
     if function is as_strided:
-        return fallback.backed(_strided, function)
+        return backed(_strided, function, at_once=False, computes=False)
     lazy = (
         _view if name in VIEWING else _view_each if name in VIEWING_EACH else _inspect if name in INSPECTING else None
     )
@@ -58,9 +57,9 @@ def _lazy_form(function: Function) -> Function | None:
     if name in INSPECTING:
         return lazy
     del lazy.__dict__["__wrapped__"]  # NumPy is asked for whatever its own signature does not take
-    backed = fallback.backed(lazy, function)
-    backed.__dict__["__wrapped__"] = function
-    return backed
+    public = backed(lazy, function, at_once=False, computes=False)
+    public.__dict__["__wrapped__"] = function
+    return public
 
 
 def broadcast_arrays(*args: ArrayLike) -> tuple[Array, ...]:

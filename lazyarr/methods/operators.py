@@ -7,16 +7,15 @@ import operator
 import numpy
 
 import lazyarr as la
-from lazyarr.arrays import (
-    small_calls,
-    small_indexing,  # noqa: F401
-)
+from lazyarr.arrays import small_calls
 from lazyarr.arrays.array import Access, Array, ArrayLike, Operator
 from lazyarr.arrays.run_time import Number
 from lazyarr.arrays.small import SmallArray
+from lazyarr.bridge.foreign import foreign_operation, has_own_operators
 from lazyarr.operations import ufuncs
 from lazyarr.operations.creation import full_like
-from lazyarr.operations.dispatch import Ufunc, foreign_operation, has_own_operators
+from lazyarr.operations.dispatch import Ufunc
+from lazyarr.scheduler.origin import known_as
 
 ARITHMETIC = {
     "add": ufuncs.add,
@@ -84,9 +83,6 @@ def _rmatmul(b: ArrayLike, a: ArrayLike) -> Array:
     return matmul(a, b)
 
 
-_rmatmul.__code__ = _rmatmul.__code__.replace(co_name="matmul")  # plans and errors name a call by its frame
-
-
 def _give(name: str, general: Operator, reflected: bool = False) -> None:
     method = f"__{'r' * reflected}{name}__"
     setattr(Array, method, general)
@@ -100,4 +96,4 @@ for _name, _ufunc in (ARITHMETIC | COMPARISONS).items():
 for _name, _ufunc in ARITHMETIC.items():
     _give(_name, _ufunc.operator(getattr(operator, f"__{_name}__"), reflected=True), reflected=True)
     setattr(Array, f"__i{_name}__", _in_place(_name, _ufunc))
-Array.__matmul__, Array.__rmatmul__ = matmul, _rmatmul
+Array.__matmul__, Array.__rmatmul__ = matmul, known_as("matmul", _rmatmul)

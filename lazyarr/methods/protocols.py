@@ -11,11 +11,12 @@ from lazyarr import fft, linalg
 from lazyarr.arrays.array import Array
 from lazyarr.bridge import fallback, shadows
 from lazyarr.bridge.fallback import Function
+from lazyarr.bridge.foreign import overrides_ufuncs
 
 
 def numpy_ufunc(ufunc: numpy.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """As in `numpy.exp(x)` and `numpy_array + x`."""
-    if any(not isinstance(x, Array) and _overrides_ufuncs(x) for x in (*inputs, *options.get("out", ()))):
+    if any(map(overrides_ufuncs, (*inputs, *options.get("out", ())))):
         return NotImplemented
     lazy = _lazy_form(ufunc)
     if lazy is not None and method != "reduceat" and hasattr(lazy, method):
@@ -28,10 +29,6 @@ def numpy_function(function: Function, types: Any, args: tuple[Any, ...], option
         return NotImplemented
     lazy = _lazy_form(function)
     return lazy(*args, **options) if lazy else fallback.call(function, args, options, lazy_results=False)
-
-
-def _overrides_ufuncs(x: object) -> bool:
-    return getattr(type(x), "__array_ufunc__", None) not in (None, numpy.ndarray.__array_ufunc__)
 
 
 def _lazy_form(function: Function) -> Function | None:

@@ -13,8 +13,8 @@ from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.writing import deliver, fitted
 from lazyarr.operations.complex_parts import from_parts, imag, real
 from lazyarr.operations.creation import arange
-from lazyarr.operations.dispatch import operand
 from lazyarr.operations.elementwise import result_type, where
+from lazyarr.operations.operands import operand
 from lazyarr.operations.ufuncs import isnan
 from lazyarr.scheduler.origin import caller
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from lazyarr.arrays.array import Array, ArrayLike
 from lazyarr.arrays.conversion import asarray
 from lazyarr.operations import reductions
-from lazyarr.operations.dispatch import operand
 from lazyarr.operations.elementwise import result_type
+from lazyarr.operations.operands import operand
 from lazyarr.operations.ufuncs import equal, isfinite, isnan, less_equal, subtract
 
 

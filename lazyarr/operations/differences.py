@@ -12,8 +12,8 @@ from lazyarr.arrays.array import Array, ArrayLike
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.views import broadcast_to, moveaxis
 from lazyarr.operations.creation import empty_like
-from lazyarr.operations.dispatch import Operand, operand
 from lazyarr.operations.joining import concatenate
+from lazyarr.operations.operands import Operand, operand
 
 
 def diff(a: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike = None, append: ArrayLike = None) -> Array:

@@ -8,76 +8,33 @@ from typing import Any
 
 import numpy
 
-import lazyarr as la
 from lazyarr.arrays import arguments, small_calls
 from lazyarr.arrays.array import Access, Array, ArrayLike, Operator
 from lazyarr.arrays.conversion import asarray
-from lazyarr.arrays.recording import MAPS, constant, map_result, record_map
+from lazyarr.arrays.recording import MAPS, as_array, constant, map_result, record_map
 from lazyarr.arrays.run_time import Number, pinned, value_of
-from lazyarr.arrays.small import NUMBERS, SmallArray
+from lazyarr.arrays.small import NUMBERS
 from lazyarr.arrays.strictness import USUAL, error_state, is_strict
 from lazyarr.arrays.views import broadcast_to
 from lazyarr.arrays.writing import deliver
 from lazyarr.bridge import fallback
+from lazyarr.bridge.foreign import foreign_operation, has_own_operators, is_foreign
+from lazyarr.operations.operands import PLAIN, Operand, as_mask, operand, overflows, scalar
 from lazyarr.running.cell import Cell
 from lazyarr.scheduler.graph import HOT, Scalar
-from lazyarr.scheduler.operations import DType
+from lazyarr.scheduler.operations import BOOL, DType
 from lazyarr.scheduler.origin import Origin, caller
 from lazyarr.scheduler.primitives import Map
 
-Operand = Array | int | float | complex  # a Python number is weak: it takes the other operand's dtype
 Signature = tuple[DType, ...]
 
-_PLAIN = (Array, SmallArray, int, float, complex)
-_FITS_EVERY_FLOAT = 65504
 _OPTIONS = {"out", "dtype", "casting", "where"}
 _new = object.__new__
-
-
-def operand(x: ArrayLike) -> Operand:
-    weak: Operand = x.pin() if type(x) is Number else x
-    return weak if type(weak) in _PLAIN and type(weak) is not SmallArray else asarray(weak)
-
-
-def as_mask(name: str, where: ArrayLike) -> Array:
-    """NumPy makes booleans of a list, but casts no array."""
-    mask = asarray(where, None if hasattr(where, "dtype") else bool)
-    if mask.dtype != bool:
-        raise TypeError(f"{name}: where must be boolean, not {mask.dtype}")
-    return mask
-
-
-def has_own_operators(x: object) -> bool:
-    """By NumPy's two conventions. A masked array, for one, must not lose its mask."""
-    return type(x) not in _PLAIN and (
-        getattr(x, "__array_ufunc__", 0) is None or getattr(x, "__array_priority__", 0) > 0
-    )
-
-
-def foreign_operation(operator: Callable[..., Any], operands: tuple[Any, Any]) -> Array:
-    """With an operand that has its own operators. One that knows NumPy's protocols will come back to ours; any other,
-    such as a sparse matrix, knows only NumPy's arrays."""
-    overrides = [getattr(type(x), "__array_ufunc__", None) for x in operands if not isinstance(x, Array)]
-    if overrides[0] not in (None, numpy.ndarray.__array_ufunc__):
-        return NotImplemented  # type: ignore[no-any-return]
-    return fallback.call(operator, operands, {})  # type: ignore[no-any-return]
 
 
 def _repeats(count: Array, other: object) -> bool:
     """Whether this is a list or a string times an integer scalar, which Python then repeats."""
     return count._access is Access.SCALAR and count.dtype.kind in "iu" and isinstance(other, list | tuple | str | bytes)
-
-
-def scalar(number: complex, dtype: DType, name: str) -> numpy.generic:
-    """A Python number in a dtype. A float may round to infinity; an integer must fit."""
-    convert: Callable[[complex], numpy.generic] = dtype.type
-    try:
-        if type(number) is not complex and abs(number) <= _FITS_EVERY_FLOAT:
-            return convert(number)
-        with numpy.errstate(all="ignore"):
-            return convert(number)
-    except OverflowError as error:
-        raise arguments.renamed(error, name) from None
 
 
 def _converter(dtype: DType, name: str) -> Callable[[Any], numpy.generic]:
@@ -93,9 +50,12 @@ class Ufunc:
 
     Recording is on every program's hot path, so arrays of one dtype, and Python numbers beside them, take a
     short cut from their second time on. Whole arrays of one shape also go past `record_map`.
+
+    The module `ufunc_methods` fills in `reduce`, `accumulate`, `at` and `outer`, which are made of other operations.
     """
 
     has_short_cuts = True
+    choosing_operands: tuple[int, ...] = ()  # the places of those whose value chooses the row
 
     def __init__(self, name: str) -> None:
         self.__name__ = name
@@ -124,7 +84,7 @@ class Ufunc:
         if len(args) == self.nin and not options and type(args[0]) is Array:
             x = args[0]
             if self.nin == 2:
-                if type(args[1]) in _PLAIN:
+                if type(args[1]) in PLAIN:
                     return self._binary(x, args[1])
             elif x._window is None:
                 node = x._cell.node
@@ -159,31 +119,12 @@ class Ufunc:
             len(args) <= self.nin + self.nout * ("out" not in options)
             and options.keys() <= _OPTIONS
             and all(out is None or isinstance(out, Array) for out in outs)
-            and not any(fallback.is_foreign(x) and type(x) is not Number for x in args)
+            and not any(is_foreign(x) and type(x) is not Number for x in args)
             and not is_strict()
         )
 
     def _results(self, operands: list[Operand], dtypes: Signature, origin: Origin) -> list[Array]:
         return [self._record(operands, dtypes, origin)]
-
-    def reduce(self, array: ArrayLike, axis: Any = 0, *args: Any, **options: Any) -> Any:
-        return self._method("reduce", (array, axis, *args), options)
-
-    def accumulate(self, array: ArrayLike, *args: Any, **options: Any) -> Any:
-        return self._method("accumulate", (array, *args), options)
-
-    def at(self, a: ArrayLike, indices: Any, /, *b: ArrayLike) -> None:
-        self._method("at", (a, indices, *b), {})
-
-    def _method(self, name: str, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        return la.operations.ufunc_methods.backed(self._numpy, name)(*args, **options)
-
-    def outer(self, a: ArrayLike, b: ArrayLike, /, **options: Any) -> Any:
-        if self.nin != 2:
-            raise ValueError(f"{self.__name__}: only a function of two operands has an outer product")
-        if fallback.is_foreign(a) or fallback.is_foreign(b):
-            return fallback.call(self._numpy.outer, (a, b), options)
-        return self(la.asarray(a)[(..., *[None] * numpy.ndim(b))], la.asarray(b), **options)
 
     def operator(self, on_numpy: Callable[..., Any] | None = None, reflected: bool = False) -> Operator:
         """`on_numpy` is the same operator, for NumPy's arrays."""
@@ -263,7 +204,7 @@ class Ufunc:
         """An exponent chooses the operation, and so does an integer that does not fit."""
         operands, dtypes = self._resolve(tuple(map(value_of, args)), dtype, casting)
         for place, x in enumerate(args):
-            if type(x) is Number and ((isinstance(self, Power) and place) or overflows(x.value, dtypes[place])):
+            if type(x) is Number and (place in self.choosing_operands or overflows(x.value, dtypes[place])):
                 x.pin()
             elif type(x) is Number:
                 operands[place] = x.as_array(_converter(dtypes[place], self.__name__))
@@ -280,79 +221,10 @@ class Ufunc:
 def _delivered(value: Array, out: Array | None, mask: Array | None, origin: Origin, casting: Any) -> Array:
     """Without `out`, NumPy leaves the places outside the mask unset."""
     if mask is not None:
+        rest = value
         if out is not None and numpy.can_cast(value.dtype, out.dtype, casting):
-            value = la.where(mask, value.astype(out.dtype), out)
-        else:
-            value = la.where(mask, value, value)
+            value, rest = value.astype(out.dtype), out
+        value = as_array(record_map(MAPS["where"], (mask, value, rest), (BOOL, *[rest.dtype] * 3), caller("where")))
     if out is not None and value.shape != out.shape and arguments.broadcasts_to(value.shape, out.shape):
         value = broadcast_to(value, out.shape)
     return deliver(value, out, origin, casting)
-
-
-class Comparison(Ufunc):
-    """An integer array may be compared with a Python integer that does not fit its dtype."""
-
-    def _record(self, operands: list[Operand], dtypes: Signature, origin: Origin, row: str | None = None) -> Array:
-        for position, x in enumerate(operands):
-            if isinstance(x, int) and overflows(x, dtypes[position]):
-                # Any integer lies on the same side of it; and of an infinity.
-                operands[position] = numpy.inf if x > 0 else -numpy.inf
-                dtypes = (numpy.dtype(float), numpy.dtype(float), dtypes[2])
-        return super()._record(operands, dtypes, origin)
-
-
-def overflows(number: float, dtype: DType) -> bool:
-    if dtype.kind not in "iu":
-        return False
-    lowest = -(1 << 8 * dtype.itemsize - 1) if dtype.kind == "i" else 0
-    return not lowest <= number < lowest + (1 << 8 * dtype.itemsize)
-
-
-class Power(Ufunc):
-    """A few scalar exponents have operations of their own, as most of them do in NumPy."""
-
-    EXPONENTS = (
-        (0, "zeroth_power"),
-        (1, "positive"),
-        (2, "square"),
-        (3, "cube"),
-        (4, "fourth_power"),
-        (0.5, "sqrt"),
-        (-1, "reciprocal"),
-    )
-    has_short_cuts = False
-
-    def _is_lazy(self, args: tuple[ArrayLike, ...], options: dict[str, Any], outs: tuple[Any, ...]) -> bool:
-        """A mask may be there to keep out negative exponents, which a fused power would refuse."""
-        return "where" not in options and super()._is_lazy(args, options, outs)
-
-    def _record(self, operands: list[Operand], dtypes: Signature, origin: Origin, row: str | None = None) -> Array:
-        base, exponent = operands
-        if not isinstance(exponent, Array):
-            known: Any = scalar(exponent, dtypes[1], origin[2])
-        else:
-            known = exponent.item() if not exponent.ndim and exponent._cell.node.is_plain_data else None
-        if known is not None and isinstance(base, Array):
-            if dtypes[2].kind == "i" and known < 0 and base.size:
-                raise ValueError(f"{origin[2]}: integers cannot be raised to the negative power {known}")
-            for number, special in self.EXPONENTS:
-                if known == number:
-                    return record_map(MAPS[special], [base], (dtypes[0], dtypes[2]), origin)
-        return super()._record(operands, dtypes, origin)
-
-
-class PairUfunc(Ufunc):
-    """A ufunc with two results, each a row of its own."""
-
-    has_short_cuts = False
-
-    def __init__(self, name: str, *rows: str) -> None:
-        super().__init__(name)
-        self._rows = rows
-
-    def __call__(self, *args: ArrayLike, **options: Any) -> Any:
-        return self._apply(args, options)
-
-    def _results(self, operands: list[Operand], dtypes: Signature, origin: Origin) -> list[Array]:
-        rows = zip(self._rows, dtypes[self.nin :], strict=True)
-        return [self._record(operands, dtypes[: self.nin] + (each,), origin, row) for row, each in rows]

@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy
 
-import lazyarr as la
 from lazyarr.arrays import arguments
 from lazyarr.arrays.array import Array, ArrayLike
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.recording import MAPS, as_array, constant, record_map
 from lazyarr.arrays.writing import deliver
-from lazyarr.operations.dispatch import Operand, operand, overflows
-from lazyarr.operations.ufuncs import maximum, minimum, rint, sqrt
+from lazyarr.operations.operands import Operand, operand, overflows
+from lazyarr.operations.ufuncs import maximum, minimum, sqrt
 from lazyarr.scheduler.operations import BOOL, DType
 from lazyarr.scheduler.origin import caller
 
@@ -72,16 +71,3 @@ def clip(
         if bound is not None:
             value = extreme(bound, value) if keeps_ties else extreme(value, bound)
     return deliver(value if value.ndim else value[()], out, caller("clip", 1), "same_kind")
-
-
-def round(a: ArrayLike, decimals: int = 0, out: Array | None = None) -> Array:
-    """Halves go to the even neighbour."""
-    x, decimals = asarray(a), arguments.integer("round", "decimals", decimals)
-    scale = 10.0 ** abs(decimals) if abs(decimals) < 309 else numpy.inf
-    if x.dtype.kind in "iu":
-        value = x.copy("K") if decimals >= 0 else (rint(x / scale) * scale).astype(x.dtype)
-    elif x.dtype.kind == "c":
-        value = la.operations.complex_parts.from_parts(round(la.real(x), decimals), round(la.imag(x), decimals), x)
-    else:
-        value = rint(x) if not decimals else rint(x * scale) / scale if decimals > 0 else rint(x / scale) * scale
-    return deliver(value if value.ndim else value[()], out, caller("round", 1), "same_kind")

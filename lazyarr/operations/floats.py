@@ -14,9 +14,9 @@ from lazyarr.arrays.array import Array
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.recording import constant
 from lazyarr.arrays.writing import deliver
-from lazyarr.operations.dispatch import operand, scalar
 from lazyarr.operations.elementwise import result_type
-from lazyarr.scheduler.origin import caller
+from lazyarr.operations.operands import operand, scalar
+from lazyarr.scheduler.origin import caller, known_as
 
 Function = Callable[..., Array]
 
@@ -48,8 +48,7 @@ def on_floats(count: int = 1, kinds: str = "f") -> Callable[[Function], Function
             value = asarray(composed(*arrays, *args[count:], **options), dtype)
             return deliver(value if value.ndim else value[()], out, caller(name, 1), "same_kind")
 
-        function.__code__ = function.__code__.replace(co_name=name)  # plans and errors name a call by its frame
         vars(function)["__signature__"] = parameters.replace(parameters=[*parameters.parameters.values(), _OUT])
-        return wraps(composed)(function)
+        return wraps(composed)(known_as(name, function))
 
     return decorate

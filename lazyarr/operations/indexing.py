@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import operator
-from functools import lru_cache
-from itertools import islice
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy
 
 from lazyarr.arrays import arguments, moving_views, writing
-from lazyarr.arrays.array import Access, Array, ArrayLike
+from lazyarr.arrays.array import Array, ArrayLike
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.layout import Order, order_like
 from lazyarr.arrays.recording import (
@@ -26,11 +23,10 @@ from lazyarr.arrays.recording import (
     result_in_order,
     view,
 )
-from lazyarr.devices import timing
-from lazyarr.devices.counters import count
 from lazyarr.operations import regenerate
 from lazyarr.operations.creation import iota
 from lazyarr.operations.elementwise import clip, where
+from lazyarr.operations.keys import Selection, index_array, select
 from lazyarr.running import capture, flush
 from lazyarr.running.cell import empty_node, in_buffer
 from lazyarr.running.elements import element
@@ -38,34 +34,14 @@ from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import INDEX
 from lazyarr.scheduler.origin import Origin, caller
 from lazyarr.scheduler.primitives import Gather, Update
-from lazyarr.scheduler.window import Shape, Window
+from lazyarr.scheduler.window import Window
 
-_SLICE = type("_Slice", (), {})()  # stands before a slice's parts; no index has its type
 _NARROW = numpy.dtype("int32")
-_PLAIN_PARTS = frozenset(map(type, (0, None, ..., _SLICE)))
-
-
-class _Lookup(NamedTuple):
-    """An integer array that indexes one axis."""
-
-    indices: Array
-    axis: int
-    extent: int
-    stride: int
-
-
-class _Selection(NamedTuple):
-    """`window` has what the basic indices leave; the axes of the lookups go in at `place`."""
-
-    window: Window
-    lookups: list[_Lookup]
-    place: int
-    is_element: bool
 
 
 def read(x: Array, key: Any) -> Array:
     key, moves = moving_views.split(x, key) if capture.active() else (key, None)
-    selection = _select(x, key)
+    selection = select(x, key)
     if moves is not None:
         part = moving_views.moved(x, selection.window, moves, caller("getitem"))
         return result(part._cell.node) if selection.is_element else part
@@ -86,7 +62,7 @@ def write(x: Array, key: Any, value: ArrayLike) -> None:
         writing.assign(x._cell, x._layout, where(mask, asarray(value, x.dtype), x), origin)
         return
     key, moves = moving_views.split(x, key) if capture.active() else (key, None)
-    selection = _select(x, key)
+    selection = select(x, key)
     if moves is not None:
         part = moving_views.moved(x, selection.window, moves, origin)
         writing.assign(part._cell, part._layout, value, origin)
@@ -99,7 +75,7 @@ def write(x: Array, key: Any, value: ArrayLike) -> None:
 
 def combine(ufunc: numpy.ufunc, x: Array, key: Any, value: ArrayLike) -> None:
     """`ufunc.at(x, key, value)`."""
-    origin, values, selection = caller(ufunc.__name__), asarray(value), _select(x, key)
+    origin, values, selection = caller(ufunc.__name__), asarray(value), select(x, key)
     writing.check_writable(x, origin[2])
     if not selection.lookups or (values.dtype.kind == "c" and x.dtype.kind != "c"):
         raise arguments.Unsupported("at: only index arrays are lazy")
@@ -108,7 +84,7 @@ def combine(ufunc: numpy.ufunc, x: Array, key: Any, value: ArrayLike) -> None:
 
 
 def _scatter(
-    x: Array, selection: _Selection, value: ArrayLike, origin: Origin, ufunc: numpy.ufunc | None = None
+    x: Array, selection: Selection, value: ArrayLike, origin: Origin, ufunc: numpy.ufunc | None = None
 ) -> None:
     window, moved_by, order = _locate(selection, origin)
     source = writing.fitted(value, window.shape, x.dtype, origin[2])
@@ -128,7 +104,7 @@ def take(
 ) -> Array:
     x = asarray(a).reshape(-1) if axis is None else asarray(a)
     axis = arguments.axis("take", 0 if axis is None else axis, x.ndim)
-    index = _index_array(indices)
+    index = index_array(indices)
     if index.dtype.kind in "fc":
         raise TypeError(f"take: indices must be integers, not {index.dtype}")
     if mode not in ("raise", "wrap", "clip"):
@@ -137,11 +113,11 @@ def take(
     if mode != "raise":
         index = index % x.shape[axis] if mode == "wrap" else clip(index, 0, x.shape[axis] - 1)
     origin = caller("take", 1)
-    value = _gather(x, _select(x, (slice(None),) * axis + (index,)), origin, lookups_outermost=False)
+    value = _gather(x, select(x, (slice(None),) * axis + (index,)), origin, lookups_outermost=False)
     return writing.deliver(value, out, origin)
 
 
-def _gather(x: Array, selection: _Selection, origin: Origin, lookups_outermost: bool) -> Array:
+def _gather(x: Array, selection: Selection, origin: Origin, lookups_outermost: bool) -> Array:
     window, moved_by, order = _locate(selection, origin)
     if not window.size:
         moved_by.eval()  # nothing else would ever check the indices
@@ -170,7 +146,7 @@ def gathered(x: Array, window: Window, moved_by: Array, order: Order, origin: Or
     return result_in_order(node, window.shape, order)
 
 
-def _locate(selection: _Selection, origin: Origin) -> tuple[Window, Array, Order]:
+def _locate(selection: Selection, origin: Origin) -> tuple[Window, Array, Order]:
     """The selected elements, as a window and how far each is moved from there; and NumPy's order for them."""
     (shape, strides, offset), lookups, place, _ = selection
     try:
@@ -194,110 +170,3 @@ def _locate(selection: _Selection, origin: Origin) -> tuple[Window, Array, Order
     )
     others = [axis if axis < place else axis + len(found) for axis in order_like(selection.window, "K")]
     return window, moved_by, (*range(place, place + len(found)), *others)
-
-
-def _select(x: Array, key: Any) -> _Selection:
-    """The usual keys are looked up. Slices have no hash, so they go as their parts, which must not be floats."""
-    parts: list[Any] = []
-    for item in key if type(key) is tuple else (key,):
-        parts += (_SLICE, item.start, item.stop, item.step) if type(item) is slice else (item,)
-    is_plain = _PLAIN_PARTS.issuperset(map(type, parts))
-    return _plain_selection(x._layout, *parts) if is_plain else _selection(x._layout, key)
-
-
-@lru_cache(maxsize=8192)
-def _plain_selection(layout: Window, *parts: Any) -> _Selection:
-    rest = iter(parts)
-    return _selection(layout, tuple([slice(*islice(rest, 3)) if part is _SLICE else part for part in rest]))
-
-
-def _selection(layout: Window, key: Any) -> _Selection:
-    extents, steps, offset = layout
-    items = []
-    used = ellipses = 0
-    for item in key if isinstance(key, tuple) else (key,):
-        if type(item) is slice or type(item) is int:
-            used += 1
-        elif item is ...:
-            ellipses += 1
-        elif item is not None:
-            item = _index_item(item)
-            used += _axes_used(item)
-        items.append(item)
-    if used > len(extents):
-        raise IndexError(f"too many indices: the array has shape {extents}, but {used} axes were indexed")
-    if ellipses > 1:
-        raise IndexError("an index can only have a single ellipsis ('...')")
-    shape: list[int] = []
-    strides: list[int] = []
-    lookups: list[_Lookup] = []
-    fixed: list[int] = []  # the positions in the key of integers and arrays
-    axis = place = 0
-    for position, item in enumerate(items if ellipses else [*items, ...]):
-        if type(item) is slice:
-            start, stop, step = item.indices(extents[axis])
-            shape.append(len(range(start, stop, step)))
-            strides.append(steps[axis] * (step if shape[-1] > 1 else 1))
-            offset += start * steps[axis] if shape[-1] else 0
-            axis += 1
-        elif item is ...:
-            skipped = slice(axis, axis + len(extents) - used)
-            shape += extents[skipped]
-            strides += steps[skipped]
-            axis = skipped.stop
-        elif item is None:
-            shape.append(1)
-            strides.append(0)
-        else:
-            place = place if fixed else len(shape)
-            fixed.append(position)
-            if isinstance(item, Array):
-                lookups += _lookups(item, axis, extents, steps)
-            elif -extents[axis] <= item < extents[axis]:
-                offset += item % extents[axis] * steps[axis]
-            else:
-                raise IndexError(f"index {item} is out of bounds for axis {axis} with size {extents[axis]}")
-            axis += _axes_used(item)
-    if len(shape) > arguments.MAX_RANK:
-        raise arguments.too_many_axes("getitem", IndexError)
-    if fixed and fixed[-1] - fixed[0] >= len(fixed):
-        place = 0  # as in NumPy, lookups that are not side by side go first
-    return _Selection(Window(tuple(shape), tuple(strides), offset), lookups, place, not shape and not ellipses)
-
-
-def _index_array(item: Any) -> Array:
-    return asarray(item, INDEX if isinstance(item, list | tuple | range) and not numpy.size(item) else None)
-
-
-def _index_item(item: Any) -> int | Array:
-    if not isinstance(item, Array | numpy.ndarray | bool | numpy.bool) and hasattr(item, "__index__"):
-        return operator.index(item)
-    try:
-        index = _index_array(item)
-    except TypeError:
-        index = None
-    if index is None or index.dtype.kind in "fc":
-        kind = type(item).__name__ if index is None else index.dtype
-        raise IndexError(f"only integers, slices, ..., None, and integer or boolean arrays are indices, not {kind}")
-    # Where NumPy has an integer scalar, such as the result of `argmax`, indexing gives a view.
-    is_integer = isinstance(item, Array) and item._access is Access.SCALAR and item.dtype.kind != "b"
-    return operator.index(item) if is_integer else index
-
-
-def _axes_used(item: int | Array) -> int:
-    return item.ndim if isinstance(item, Array) and item.dtype.kind == "b" else 1
-
-
-def _lookups(index: Array, axis: int, extents: Shape, steps: tuple[int, ...]) -> list[_Lookup]:
-    if index.dtype.kind != "b":
-        return [_Lookup(index, axis, extents[axis], steps[axis])]
-    axes = slice(axis, axis + index.ndim)
-    if any(own not in (0, extent) for own, extent in zip(index.shape, extents[axes], strict=True)):
-        raise IndexError(f"a mask of shape {index.shape} does not match the axes of shape {extents[axes]}")
-    count("host_steps")  # the result's shape depends on the mask's values
-    with timing.span("fallback", "nonzero"):
-        found = numpy.nonzero(numpy.atleast_1d(index.numpy()))
-    return [
-        _Lookup(asarray(positions, copy=False), axis, extent, stride)
-        for positions, extent, stride in zip(found, extents[axes] or (1,), steps[axes] or (0,), strict=True)
-    ]

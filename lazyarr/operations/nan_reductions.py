@@ -15,8 +15,8 @@ from lazyarr.arrays.views import broadcast_to
 from lazyarr.arrays.writing import deliver
 from lazyarr.operations import elementwise, reductions, routines
 from lazyarr.operations.complex_parts import real, squared_magnitude
-from lazyarr.operations.dispatch import as_mask
 from lazyarr.operations.elementwise import result_type
+from lazyarr.operations.operands import as_mask
 from lazyarr.operations.ufuncs import isnan, sqrt
 from lazyarr.scheduler.operations import INDEX
 from lazyarr.scheduler.origin import caller

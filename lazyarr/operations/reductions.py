@@ -19,7 +19,7 @@ from lazyarr.arrays.views import broadcast_to
 from lazyarr.arrays.writing import deliver
 from lazyarr.operations import elementwise, ufuncs
 from lazyarr.operations.complex_parts import squared_magnitude
-from lazyarr.operations.dispatch import as_mask
+from lazyarr.operations.operands import as_mask
 from lazyarr.running import flush
 from lazyarr.running.cell import view_node
 from lazyarr.scheduler.graph import Node, Scalar

@@ -6,9 +6,9 @@ from math import inf, pi
 
 from lazyarr.arrays.array import Array
 from lazyarr.arrays.recording import MAPS, record_map
-from lazyarr.operations.dispatch import operand
 from lazyarr.operations.elementwise import where
 from lazyarr.operations.floats import on_floats
+from lazyarr.operations.operands import operand
 from lazyarr.operations.ufuncs import arctan, arctan2, copysign, floor, frexp, isfinite, power, rint, sin, sqrt, trunc
 from lazyarr.scheduler.origin import caller
 

@@ -1,8 +1,8 @@
-"""A ufunc's `reduce`, `accumulate` and `at`. The usual reductions fuse, and the rest are library steps."""
+"""A ufunc's `reduce`, `accumulate`, `at` and `outer`. The usual reductions fuse, and the rest are library steps."""
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, wraps
 from types import MethodType
 from typing import Any
 
@@ -16,10 +16,12 @@ from lazyarr.arrays.layout import common_order
 from lazyarr.arrays.recording import node_of, result
 from lazyarr.arrays.views import expand_dims
 from lazyarr.arrays.writing import deliver
-from lazyarr.bridge import fallback
-from lazyarr.operations import indexing, reductions, routines
+from lazyarr.bridge.backing import backed
+from lazyarr.bridge.fallback import Function
+from lazyarr.operations import indexing, reductions, routines, ufuncs
+from lazyarr.operations.dispatch import Ufunc
 from lazyarr.scheduler.operations import DType
-from lazyarr.scheduler.origin import caller
+from lazyarr.scheduler.origin import caller, known_as
 from lazyarr.scheduler.primitives import Library
 
 _SUMS = {"add": reductions.sum, "multiply": reductions.prod}
@@ -28,10 +30,18 @@ _TRUTHS = {"logical_and": reductions.all, "logical_or": reductions.any}
 _SCANS = {"add": "cumsum", "multiply": "cumprod"}
 
 
-@cache
-def backed(ufunc: numpy.ufunc, name: str) -> fallback.Function:
-    lazy: Any = {"reduce": reduce, "accumulate": accumulate, "at": at}[name]
-    return fallback.backed(MethodType(lazy, ufunc), getattr(ufunc, name))
+def _method(lazy: Function) -> Function:
+    """For `Ufunc`, from a function that takes NumPy's ufunc first."""
+    name = lazy.__name__
+
+    @cache
+    def bound(ufunc: numpy.ufunc) -> Function:
+        return backed(MethodType(lazy, ufunc), getattr(ufunc, name), at_once=False, computes=True)
+
+    def method(self: Ufunc, /, *args: Any, **options: Any) -> Any:
+        return bound(self._numpy)(*args, **options)
+
+    return wraps(lazy)(known_as(name, method))
 
 
 def reduce(
@@ -79,9 +89,19 @@ def at(ufunc: numpy.ufunc, a: ArrayLike, indices: Any, *b: ArrayLike) -> None:
     indexing.combine(ufunc, a, indices, b[0])
 
 
+def outer(ufunc: numpy.ufunc, a: ArrayLike, b: ArrayLike, /, **options: Any) -> Any:
+    if ufunc.nin != 2:
+        raise ValueError(f"{ufunc.__name__}: only a function of two operands has an outer product")
+    return getattr(ufuncs, ufunc.__name__)(asarray(a)[(..., *[None] * numpy.ndim(b))], asarray(b), **options)
+
+
 def _checked_dtype(method: Any, x: Array, axis: Axes, dtype: Any, out: Array | None) -> DType:
     """NumPy checks the call on one element."""
     found = arguments.dtype(method.__name__, method(numpy.ones([1] * x.ndim, x.dtype), axis, dtype).dtype)
     if out is not None and getattr(out, "dtype", None) != found:
         raise arguments.Unsupported("another dtype in `out` would have a say in the loop")
     return found
+
+
+for _lazy in (reduce, accumulate, at, outer):
+    setattr(Ufunc, _lazy.__name__, _method(_lazy))

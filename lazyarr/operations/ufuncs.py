@@ -1,6 +1,7 @@
 """NumPy's real and integer ufuncs, under all their names."""
 
-from lazyarr.operations.dispatch import Comparison, PairUfunc, Power, Ufunc
+from lazyarr.operations.dispatch import Ufunc
+from lazyarr.operations.ufunc_kinds import Comparison, PairUfunc, Power
 
 absolute = abs = Ufunc("absolute")
 add = Ufunc("add")

@@ -17,6 +17,7 @@ from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.recording import as_array, record_map
 from lazyarr.arrays.strictness import is_strict
 from lazyarr.bridge import fallback
+from lazyarr.bridge.foreign import is_foreign
 from lazyarr.devices import settings, timing
 from lazyarr.devices.locks import fork_safe_lock
 from lazyarr.running.routing import TINY
@@ -53,7 +54,7 @@ class vectorize(numpy.vectorize):
         return fallback.call(super().__call__, args, options)
 
     def _operands(self, args: tuple[Any, ...], options: dict[str, Any]) -> list[Array]:
-        if self.signature or is_strict() or any(map(fallback.is_foreign, (*args, *options.values()))):
+        if self.signature or is_strict() or any(map(is_foreign, (*args, *options.values()))):
             raise arguments.Unsupported("vectorize: only a plain elementwise call is lazy")
         if any(numpy.ndim(x) for key, x in (*enumerate(args), *options.items()) if key in self.excluded):
             raise arguments.Unsupported("vectorize: an excluded array is not lazy")

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy
 
-import lazyarr as la
 from lazyarr.arrays.array import Access, Array, ArrayLike
 from lazyarr.arrays.small import (
     INDEX_HEAT,
@@ -22,6 +21,7 @@ from lazyarr.arrays.small import (
     write_at_once,
 )
 from lazyarr.arrays.small_calls import heat_of
+from lazyarr.operations import indexing
 from lazyarr.running.routing import SMALL
 from lazyarr.scheduler.graph import HOT
 
@@ -67,10 +67,10 @@ def _gathered(x: Array, key: Any) -> Array:
         try:
             value = data[items]
         except Exception:
-            return la.operations.indexing.read(x, key)
+            return indexing.read(x, key)
         if not numpy.may_share_memory(value, data):
             return new_small(value) if value.size <= SMALL else adopted(value)
-    part = la.operations.indexing.read(x, key)
+    part = indexing.read(x, key)
     if items is None and x.shape and part.size <= SMALL:
         warm(x._cell.node, INDEX_HEAT)
     return part
@@ -89,7 +89,7 @@ def _getitem(x: Array, key: Any) -> Array:
         try:
             value = data[basic]
         except Exception:
-            return la.operations.indexing.read(x, key)
+            return indexing.read(x, key)
         small = _new(SmallArray)
         small._data = value
         if type(value) is not _ndarray:
@@ -98,7 +98,7 @@ def _getitem(x: Array, key: Any) -> Array:
         if node.heat >= HOT and 0 < value.size <= SMALL and x._access is not _SCALAR:
             small._source, small._owner, small._lent = node.data, cell, x._access
             return small
-    part = la.operations.indexing.read(x, key)
+    part = indexing.read(x, key)
     if node.shape and part.size <= SMALL and warm(node, _heat(basic)) and data is None and cell.node is node:
         return _getitem(x, key) if part.size else part
     return part
@@ -141,7 +141,7 @@ def _setitem(x: Array, key: Any, value: ArrayLike) -> None:
             data = _destination(x, basic, new)
         if data is not None and write_at_once(x, data, setitem, basic, new):
             return
-    la.operations.indexing.write(x, key, value)
+    indexing.write(x, key, value)
 
 
 def _destination(x: Array, key: Any, new: Any) -> Any:

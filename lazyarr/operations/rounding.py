@@ -1,0 +1,26 @@
+"""Rounding to decimal places."""
+
+from __future__ import annotations
+
+import numpy
+
+from lazyarr.arrays import arguments
+from lazyarr.arrays.array import Array, ArrayLike
+from lazyarr.arrays.conversion import asarray
+from lazyarr.arrays.writing import deliver
+from lazyarr.operations.complex_parts import from_parts, imag, real
+from lazyarr.operations.ufuncs import rint
+from lazyarr.scheduler.origin import caller
+
+
+def round(a: ArrayLike, decimals: int = 0, out: Array | None = None) -> Array:
+    """Halves go to the even neighbour."""
+    x, decimals = asarray(a), arguments.integer("round", "decimals", decimals)
+    scale = 10.0 ** abs(decimals) if abs(decimals) < 309 else numpy.inf
+    if x.dtype.kind in "iu":
+        value = x.copy("K") if decimals >= 0 else (rint(x / scale) * scale).astype(x.dtype)
+    elif x.dtype.kind == "c":
+        value = from_parts(round(real(x), decimals), round(imag(x), decimals), x)
+    else:
+        value = rint(x) if not decimals else rint(x * scale) / scale if decimals > 0 else rint(x / scale) * scale
+    return deliver(value if value.ndim else value[()], out, caller("round", 1), "same_kind")
