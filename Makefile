@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 POCL := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),.venv/installed-pocl)
 
-.PHONY: demo resnet test lint bench gpu
+.PHONY: installs demo resnet test lint bench gpu
 
 demo: .venv/installed-demo $(if $(filter opencl%,$(DEVICE)),$(POCL))
 	$(BIN)/python examples/photograph.py $(if $(IMAGE),"$(IMAGE)") $(if $(DEVICE),--device "$(DEVICE)")
@@ -36,6 +36,9 @@ bench: .venv/installed-bench $(POCL)
 gpu: .venv/installed-dev
 	CI=1 $(PYTEST) -k "(opencl or test_transfers) and not gpu-shape and not vectors and not oclgrind"; tested=$$?; \
 	$(BIN)/python benchmarks/run.py --device opencl $(ARGS) && $(BIN)/python benchmarks/bandwidth.py --device opencl && exit $$tested
+
+installs: .venv/installed-installs
+	$(BIN)/python tools/check_installs.py $(PYTHONS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

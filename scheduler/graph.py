@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Container, Iterable, Sequence
 from itertools import chain, count
 from math import prod
@@ -17,6 +18,12 @@ from lazyarr.scheduler.primitives import INPUT, SCALAR, Primitive
 from lazyarr.scheduler.window import Shape
 
 HOT = 512
+
+if not getattr(sys, "_is_gil_enabled", lambda: True)():
+    raise ImportError(
+        "lazyarr needs Python's global lock, since reference counts tell it what it may overwrite. "
+        "Run this free-threaded build as `python -X gil=1`, or use an ordinary one"
+    )
 
 
 class Node:
