@@ -25,7 +25,7 @@ def check(plan: Plan) -> None:
 
     buffers = _Buffers(plan)
     for number, step in enumerate(plan.steps, 1):
-        for fault in (*buffers.follow(step), *access_faults(step, plan.program)):
+        for fault in (*buffers.follow(step), *access_faults(step, plan)):
             raise AssertionError(f"faulty plan: step {number} {fault}")
     for value in buffers.results - buffers.nbytes.keys():
         raise AssertionError(f"faulty plan: it ends without its result {value}")

@@ -13,7 +13,7 @@ import numpy
 from lazyarr.scheduler.group import Operand
 from lazyarr.scheduler.kernel import Launch, Load, Place
 from lazyarr.scheduler.operations import NDArray
-from lazyarr.scheduler.plan import Call, Step
+from lazyarr.scheduler.plan import Call, Plan, Step
 from lazyarr.scheduler.primitives import EMPTY, SCALAR, Update, View
 from lazyarr.scheduler.program import Program
 from lazyarr.scheduler.window import Window
@@ -31,7 +31,8 @@ class _Access(NamedTuple):
     is_moved: bool
 
 
-def access_faults(step: Step, program: Program) -> Iterator[str]:
+def access_faults(step: Step, plan: Plan) -> Iterator[str]:
+    program = plan.program
     sizes = {value: program.instructions[value].size for value in (*step.inputs, *step.outputs)}
     copies = (*step.memory.copies_before, *step.memory.copies_after)
     sizes |= {copy.source.value: copy.source.window.size for copy in copies if copy.source.value < 0}
@@ -41,11 +42,11 @@ def access_faults(step: Step, program: Program) -> Iterator[str]:
     for operand in operands:
         yield from _outside(operand, operand.window.span, sizes, program)
     if isinstance(step.work, Launch):
-        yield from _kernel_faults(step, step.work, sizes, program)
+        yield from _kernel_faults(step, step.work, sizes, plan)
 
 
-def _kernel_faults(step: Step, launch: Launch, sizes: dict[int, int], program: Program) -> Iterator[str]:
-    kernel, loads, stores = launch.kernel, [], []
+def _kernel_faults(step: Step, launch: Launch, sizes: dict[int, int], plan: Plan) -> Iterator[str]:
+    kernel, program, loads, stores = launch.kernel, plan.program, [], []
     for when, each in enumerate(kernel.passes):
         for load in (kernel.values[value] for value in each.values if value not in each.recalls):
             if isinstance(load, Load):
@@ -66,10 +67,9 @@ def _kernel_faults(step: Step, launch: Launch, sizes: dict[int, int], program: P
                 yield "writes outside its scratch"
     for value, _, replaces in step.memory.placements:
         written = [store for store in stores if store.value == value]
-        yield from _coverage_faults(value, sizes[value], written, step, program)
-        if replaces is not None and any(
-            _spoils(store, load, sizes[value]) for store in written for load in loads if load.value == replaces
-        ):
+        yield from _coverage_faults(value, sizes[value], written, step, plan)
+        at_risk = [load for load in loads if load.value == replaces]
+        if any(_spoils(store, load, sizes[value]) for store in written for load in at_risk):
             yield f"overwrites elements of {replaces} that it has yet to read"
 
 
@@ -113,7 +113,7 @@ def _guarded_span(window: Window, guards: list[Window]) -> range:
     return range(low, high)
 
 
-def _coverage_faults(value: int, size: int, stores: list[_Access], step: Step, program: Program) -> Iterator[str]:
+def _coverage_faults(value: int, size: int, stores: list[_Access], step: Step, plan: Plan) -> Iterator[str]:
     """Each element of an output is written, and by one store only. A write's output may keep those of its base."""
     if any(store.is_moved for store in stores):
         return
@@ -121,9 +121,10 @@ def _coverage_faults(value: int, size: int, stores: list[_Access], step: Step, p
     if size <= LISTED and len(_elements(windows)) != sum(window.size for window in windows):
         yield f"writes an element of {value} twice"
     windows += [copy.target.window for copy in step.memory.copies_before if copy.target.value == value]
-    if value >= 0 and isinstance((instruction := program.instructions[value]).op, Update):
-        base = instruction.args[0]
-        if program.instructions[base].op is EMPTY or any(each.replaces == base for each in step.memory.placements):
+    instructions = plan.program.instructions
+    if value >= 0 and isinstance(instructions[value].op, Update):
+        base = plan.stands_for[instructions[value].args[0]]
+        if instructions[base].op is EMPTY or any(each.replaces == base for each in step.memory.placements):
             return
     if (len(_elements(windows)) if size <= LISTED else sum(window.size for window in windows)) < size:
         yield f"leaves elements of {value} unwritten"

@@ -13,7 +13,7 @@ from typing import Any
 import numpy
 
 from lazyarr.arrays.arguments import DTYPES
-from lazyarr.arrays.array import Array, ArrayLike, Operator
+from lazyarr.arrays.array import Access, Array, ArrayLike, Operator
 from lazyarr.arrays.small import NUMBERS, SLICE_HEAT, SmallArray, adopted, at_hand, new_small, quietly, write_at_once
 from lazyarr.arrays.strictness import USUAL, error_state, is_strict, located
 from lazyarr.running.routing import SMALL
@@ -142,8 +142,8 @@ def _lent(x: Any, heat: int) -> Any:
     value = at_hand(x, heat)
     if value is None:
         raise _Declined
-    if type(value) is _ndarray:
-        value = value.view()
+    if type(value) is _ndarray or (kind is Array and x._access is not Access.SCALAR):
+        value = numpy.asarray(value).view()
         value.setflags(write=False)
     return value
 
