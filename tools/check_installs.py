@@ -36,7 +36,7 @@ assert la.load("a.zarr").sum() == 30
     "dask": """
 try:
     from distributed import Client
-    client = Client(processes=False, n_workers=1, dashboard_address=None, host="127.0.0.1")
+    client = Client(processes=False, n_workers=1, protocol="tcp", host="127.0.0.1", dashboard_address="127.0.0.1:0")
 except ModuleNotFoundError:
     client = object()
 la.save("a.npy", x * 2, client=client)
