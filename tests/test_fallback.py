@@ -239,3 +239,10 @@ def test_a_subclass_of_ndarray_is_numpys():
 def test_functions_pickle_by_name():
     for function in (la.sum, la.amax, la.exp, la.median, la.linalg.solve, la.split, la.random.rand):
         assert pickle.loads(pickle.dumps(function)) is function
+
+
+def test_linalg_raises_under_a_strict_errstate_too():
+    huge = np.diag([1e200, 1e200])
+    for xp in (np, la):
+        with np.errstate(over="raise"), pytest.raises(FloatingPointError, match="overflow"):
+            xp.linalg.det(xp.asarray(huge))

@@ -15,7 +15,6 @@ from lazyarr.arrays.run_time import pinned
 from lazyarr.arrays.strictness import is_strict
 from lazyarr.bridge.fallback import Function, documented, instead
 from lazyarr.bridge.foreign import LEAVES, has_foreign
-from lazyarr.devices.libraries import LAPACK
 from lazyarr.running import capture
 from lazyarr.scheduler.origin import known_as
 
@@ -33,17 +32,12 @@ _VIEWING = _numpys(
 )
 _GENERATING = _numpys("arange empty eye fromfunction full indices linspace meshgrid ones zeros")  # perhaps large arrays
 _NEVER_AT_ONCE = _VIEWING | _GENERATING | _numpys("diag identity trace tri tril triu")
-_NOT_COMPUTING = (
-    _CONVERTING
-    | _VIEWING
-    | _GENERATING
-    | _numpys(
-        "append column_stack concatenate dstack hstack stack vstack pad repeat roll take take_along_axis tile",
-        "astype copy from_dlpack result_type empty_like full_like ones_like zeros_like",
-        "angle around clip imag iscomplex isreal real round where",
-        *(f"linalg.{name}" for name in LAPACK),
-    )
+_MOVING_OR_BY_UFUNCS = _numpys(
+    "append column_stack concatenate dstack hstack stack vstack pad repeat roll take take_along_axis tile",
+    "astype copy from_dlpack result_type empty_like full_like ones_like zeros_like",
+    "angle around clip imag iscomplex isreal real round where",
 )
+_NOT_COMPUTING = _CONVERTING | _VIEWING | _GENERATING | _MOVING_OR_BY_UFUNCS
 
 
 def public(native: Function, numpys: Function, module: str) -> Function:
