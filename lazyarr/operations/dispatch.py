@@ -224,7 +224,15 @@ def _delivered(value: Array, out: Array | None, mask: Array | None, origin: Orig
         rest = value
         if out is not None and numpy.can_cast(value.dtype, out.dtype, casting):
             value, rest = value.astype(out.dtype), out
-        value = as_array(record_map(MAPS["where"], (mask, value, rest), (BOOL, *[rest.dtype] * 3), caller("where")))
+        value = _chosen(mask, value, rest)
     if out is not None and value.shape != out.shape and arguments.broadcasts_to(value.shape, out.shape):
         value = broadcast_to(value, out.shape)
     return deliver(value, out, origin, casting)
+
+
+def _chosen(mask: Array, value: Array, rest: Array) -> Array:
+    """The public `where` lies above the ufuncs."""
+    small: Array | None = small_calls.call(numpy.where, (mask, value, rest), {})
+    if small is not None:
+        return small
+    return as_array(record_map(MAPS["where"], (mask, value, rest), (BOOL, *[rest.dtype] * 3), caller("where")))
