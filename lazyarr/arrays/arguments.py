@@ -41,6 +41,11 @@ def renamed(error: Exception, name: str) -> Exception:
     return named
 
 
+def is_held(given: Any) -> bool:
+    """Whether lazyarr has this dtype, in either byte order."""
+    return isinstance(given, numpy.dtype) and given.kind in "biufc" and given.newbyteorder("=") in DTYPES
+
+
 def dtype(name: str, given: Any) -> DType:
     try:
         found: DType = numpy.dtype(given)

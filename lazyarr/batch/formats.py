@@ -10,7 +10,7 @@ import numpy
 
 from lazyarr import extras, trees
 from lazyarr.arrays import evaluation
-from lazyarr.arrays.arguments import DTYPES
+from lazyarr.arrays.arguments import is_held
 from lazyarr.arrays.array import Array
 from lazyarr.arrays.conversion import asarray
 from lazyarr.files import replacing
@@ -45,8 +45,7 @@ def lazily(tree: Any, copy: bool | None = None) -> Any:
         if type(leaf) not in (numpy.ndarray, numpy.memmap):
             is_data = hasattr(leaf, "__array__") or isinstance(leaf, bytearray)  # a masked array, a series
             return leaf.copy() if is_data and copy is None and hasattr(leaf, "copy") else leaf
-        is_held = leaf.dtype.kind in "biufc" and leaf.dtype.newbyteorder("=") in DTYPES
-        return asarray(leaf, copy=copy) if is_held else leaf.copy()
+        return asarray(leaf, copy=copy) if is_held(leaf.dtype) else leaf.copy()
 
     return trees.rebuilt(tree, map(converted, trees.leaves(tree)))
 

@@ -13,7 +13,7 @@ import numpy
 
 from lazyarr import trees
 from lazyarr.arrays import evaluation, run_time, tape
-from lazyarr.arrays.arguments import DTYPES
+from lazyarr.arrays.arguments import DTYPES, is_held
 from lazyarr.arrays.array import Array
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.small import MAX_STORED_BYTES, SmallArray
@@ -202,7 +202,7 @@ def _scalars(replay: Replay, leaves: list[Any]) -> Any:
 
 
 def _is_numpys(leaf: Any) -> bool:
-    return type(leaf) is _ndarray and leaf.dtype.kind in "biufc" and leaf.dtype.newbyteorder("=") in DTYPES
+    return type(leaf) is _ndarray and is_held(leaf.dtype)
 
 
 def _gives_numpy(leaves: list[Any]) -> bool:

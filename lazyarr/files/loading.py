@@ -80,10 +80,6 @@ def _lazy(source: Source) -> Array:
     return Array(Cell(source_node(source, caller("load"))))
 
 
-def _is_held(dtype: Any) -> bool:
-    return isinstance(dtype, numpy.dtype) and dtype.kind in "biufc" and dtype.newbyteorder("=") in arguments.DTYPES
-
-
 def _from_npy(file: Any, place: Path, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """None for what NumPy should read: an archive, objects, or a dtype that lazyarr does not hold."""
     from lazyarr.files.npy import NpySource
@@ -100,7 +96,7 @@ def _from_npy(file: Any, place: Path, args: tuple[Any, ...], options: dict[str, 
             raise
     if not isinstance(mapped, numpy.memmap):
         return mapped
-    if not _is_held(mapped.dtype):
+    if not arguments.is_held(mapped.dtype):
         return None
     if not mapped.ndim or not mapped.size:
         return asarray(numpy.array(mapped))
@@ -112,7 +108,7 @@ def _from_zarr(place: Path) -> Any:
     from lazyarr.files import zarrs
 
     array = zarrs.opened(place)
-    if not _is_held(array.dtype):
+    if not arguments.is_held(array.dtype):
         return numpy.asarray(array[...])
     if not array.ndim or not array.size:
         return from_array(array)
