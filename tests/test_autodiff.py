@@ -80,7 +80,8 @@ def test_elementwise(source, dtype, default_mode):
 def test_every_row_that_gives_floats_from_floats_has_a_rule():
     of_integers = {"uniform", "normal", "integer", "checked_index", "checked_position", "frexp_exponent"}
     for name in OPERATIONS.keys() - map_derivatives.RULES.keys() - of_integers:
-        assert not any(loop[-1] in "efd" for loop in getattr(np, name).types), name
+        has_floats = not hasattr(np, name) or any(loop[-1] in "efd" for loop in getattr(np, name).types)
+        assert not has_floats, f"{name} needs a line in map_derivatives.py"
     assert library_derivatives.RULES.keys() <= LIBRARY.keys()
 
 

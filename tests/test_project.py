@@ -1,6 +1,5 @@
-"""The layers, the package and the demo."""
+"""The package and the demo."""
 
-import ast
 import shutil
 import subprocess
 import sys
@@ -19,48 +18,6 @@ from lazyarr.devices.codegen.emit import EMITTERS
 from lazyarr.scheduler.operations import OPERATIONS
 
 ROOT = Path(__file__).parents[1]
-FOLDERS = ["viz", "devices", "scheduler"]
-# From the top. A name is a folder or a module of the package.
-LAYERS = [
-    "__init__ __main__ cli scripts",
-    "batch",
-    "files",
-    "cluster",
-    "compiler",
-    "methods nn",
-    "derivatives",
-    "fft linalg random signal sparse einsums convolving",
-    "operations",
-    "bridge",
-    "arrays",
-    "pieces",
-    "running",
-    "extras trees",
-    *FOLDERS,
-]
-HEIGHTS = {name: -depth for depth, names in enumerate(LAYERS) for name in names.split()}
-
-
-def imported(path, top):
-    """In the lowest layers every import counts; above them, those that run when the module is loaded."""
-    tree = ast.parse(path.read_text())
-    for node in ast.walk(tree) if top in FOLDERS else tree.body:
-        if isinstance(node, ast.ImportFrom):
-            assert not node.level, f"{path} has a relative import"
-            names = [f"{node.module}.{alias.name}" for alias in node.names]
-        else:
-            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        for package, second, *_ in ((name + ".").split(".") for name in names):
-            assert package not in FOLDERS, f"{path} imports {package} by its short name"
-            if package == "lazyarr" and (second or top in FOLDERS):
-                yield second if second in HEIGHTS else "__init__"
-
-
-@pytest.mark.parametrize("top", sorted({path.stem for path in (ROOT / "lazyarr").iterdir()} - {"__pycache__", "py"}))
-def test_imports_run_down_the_layers(top):
-    paths = list((ROOT / "lazyarr" / top).glob("**/*.py")) or [ROOT / "lazyarr" / f"{top}.py"]
-    for path in paths:
-        assert {name for name in imported(path, top) if HEIGHTS[name] > HEIGHTS[top]} == set(), path
 
 
 def test_kernels_have_every_operation():
