@@ -83,7 +83,6 @@ RUNNERS = {
     "python": run_python,
     "sh": run_shell,
     "toml": lambda block, _: tomllib.loads(block.code),
-    "diff": None,  # test_contributing.py applies these
     "pseudocode": None,
     "diff": None,  # which test_contributing.py applies
 }

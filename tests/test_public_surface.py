@@ -40,7 +40,7 @@ OPEN_CLASSES = [
 ]
 # For the attributes that only an instance has.
 SAMPLES = la.Pipeline(abs), la.profile(), la.devices.DataError(0, IndexError())
-FOR_DEVELOPERS = {"bench", "demo", "dev", "resnet", "torch"}  # the extras that the Makefile installs
+FOR_DEVELOPERS = {"bench", "demo", "dev", "installs", "resnet", "torch"}  # the extras that the Makefile installs
 
 
 def resolved(name):
@@ -48,8 +48,9 @@ def resolved(name):
 
 
 def members(kind):
-    declared = [inspect.get_annotations(base) for base in kind.__mro__]
-    return set(dir(kind)).union(*declared, *(vars(each) for each in SAMPLES if type(each) is kind))
+    """Not those of `object`, whose comparisons would hide the loss of a class's own."""
+    declared = [{*vars(base), *inspect.get_annotations(base)} for base in kind.__mro__[:-1]]
+    return set().union(*declared, *(vars(each) for each in SAMPLES if type(each) is kind))
 
 
 def described(name):
@@ -220,7 +221,8 @@ def test_a_module_shows_all_of_its_names_and_all_of_numpys(home):
 
 
 def test_an_array_has_all_of_numpys_attributes():
-    assert {name for name in dir(np.ndarray) if name[0] != "_"} <= set(dir(la.Array))
+    numpys = np.eye(2)  # some of whose attributes only say that they have been removed
+    assert {name for name in dir(numpys) if name[0] != "_" and hasattr(numpys, name)} <= set(dir(la.Array))
 
 
 def test_the_docs_and_the_examples_import_only_what_is_listed():

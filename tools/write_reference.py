@@ -14,6 +14,7 @@ import numpy
 import lazyarr as la
 from lazyarr.batch.summary import Summary
 from lazyarr.devices.counters import Stats
+from lazyarr.operations import special
 from lazyarr.random import LazyGenerator
 from lazyarr.scheduler.plan import Plan, Step
 from lazyarr.viz.profiles import Line, Profile
@@ -24,6 +25,12 @@ RESULTS = {kind.__name__: kind for kind in (Plan, Step, Stats, Summary, Profile,
 
 def names_in(module):
     return " ".join(f"{module}.{name}" for name in getattr(la, module).__all__)
+
+
+def documented_in(module):
+    """Its public functions that have a docstring of their own."""
+    defined = {name: thing for name, thing in vars(module).items() if inspect.isfunction(thing) and thing.__doc__}
+    return " ".join(name for name in sorted(defined.keys() & la.__all__) if defined[name].__module__ == module.__name__)
 
 
 # A heading, the page that says more, and the names.
@@ -43,11 +50,7 @@ TOPICS = [
         "writing-a-device",
         "devices.register devices.Device devices.Capabilities devices.Frame devices.DataError",
     ),
-    (
-        "Elementwise functions",
-        "beyond-numpy",
-        "erf erfc exp10 rsqrt fma logb round_away sinpi cospi tanpi atanpi atan2pi",
-    ),
+    ("Elementwise functions", "beyond-numpy", documented_in(special)),
     ("Ranges and sorts", "beyond-numpy", "arange offsets sort argsort"),
     (
         "Scatters and splits",

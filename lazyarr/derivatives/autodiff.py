@@ -62,8 +62,8 @@ def grad(f: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -
     """A function that takes `f`'s arguments and gives the gradient of its result, which is one real number.
 
     The gradient is for the argument at position `argnums`, and is nested and shaped like it: an array or a number, or
-    lists, tuples and dicts of those. A tuple of `argnums` gives a tuple. With `has_aux`, `f` gives a pair `(value,
-    aux)`, and the function gives `(gradient, aux)`.
+    lists, tuples and dicts of those. A tuple of `argnums` gives a tuple. With `has_aux`, `f` gives a pair
+    `(value, aux)`, and the function gives `(gradient, aux)`.
     """
     both = value_and_grad(f, argnums, has_aux)
 

@@ -234,4 +234,4 @@ for _name, _attribute in _ATTRIBUTES.items():
     setattr(Array, _name, _attribute)
 for _name, _attribute in vars(Array).items():
     if not _name.startswith("_") and not _attribute.__doc__ and hasattr(numpy.ndarray, _name):
-        _attribute.__doc__ = getattr(numpy.ndarray, _name).__doc__
+        _attribute.__doc__ = getattr(numpy.ndarray, _name).__doc__ or f"As `numpy.ndarray.{_name}`."
