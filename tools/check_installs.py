@@ -96,7 +96,7 @@ def pins(clone: Path, python: str, age: str) -> dict[str, str]:
 
 def lower_bounds() -> dict[str, str]:
     extras = [each for extra in JOBS for each in PROJECT["optional-dependencies"][extra]]
-    return dict(each.split(">=") for each in PROJECT["dependencies"] + extras)
+    return dict(each.split(",")[0].split(">=") for each in PROJECT["dependencies"] + extras)
 
 
 def check(clone: Path, sources: dict[str, str], python: str, age: str) -> None:
