@@ -60,9 +60,10 @@ _power = ufuncs.power.operator(operator.pow)
 
 
 def _pow(self: Array, exponent: ArrayLike) -> Array:
-    """NumPy's `** 2` is `square`, which shows in the dtype that booleans get."""
+    """NumPy's `** 2` of an array is `square`, which shows in the dtype that booleans get."""
     exponent = exponent.pin() if type(exponent) is Number else exponent
-    return ufuncs.square(self) if type(exponent) is int and exponent == 2 else _power(self, exponent)
+    is_square = type(exponent) is int and exponent == 2 and not (self._access is Access.SCALAR and self.dtype == bool)
+    return ufuncs.square(self) if is_square else _power(self, exponent)
 
 
 def _equality(ufunc: Ufunc, with_none: bool) -> Operator:
