@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from sys import getrefcount
 from typing import Any
 
 import numpy
@@ -29,7 +30,7 @@ class HostBuffer:
         self.address = _word_at(id(block) + _DATA_FIELD).value
 
     def view(self, dtype: DType, window: Window) -> NDArray:
-        """A writable array for the engine's own use. It does not keep the memory out of the pool."""
+        """A writable array for the engine's own use. It does not keep a plan from overwriting the buffer."""
         itemsize = dtype.itemsize
         strides = [stride * itemsize for stride in window.strides]
         return numpy.ndarray(window.shape, dtype, self.block, window.offset * itemsize, strides)
@@ -74,4 +75,13 @@ class _Export:
 
 
 def allocate(nbytes: int) -> HostBuffer:
-    return HostBuffer(numpy.empty(nbytes, numpy.uint8)) if nbytes < SMALLEST else _PooledBuffer(POOL.take(nbytes))
+    if nbytes < SMALLEST:
+        return HostBuffer(numpy.empty(nbytes, numpy.uint8))
+    block = POOL.take(nbytes)
+    while getrefcount(block.base) > _ONLY_IN_BLOCK:  # a view outlives its buffer, and a thread may be reading it
+        block = POOL.take(nbytes)
+    return _PooledBuffer(block)
+
+
+_probe = _new_block(1)
+_ONLY_IN_BLOCK = getrefcount(_probe.base)

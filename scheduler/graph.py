@@ -125,9 +125,7 @@ class Node:
         if self.op is INPUT:  # another thread was first, and `data` may be a view of its buffer
             self.add_buffers(buffers)
             return self
-        self.buffers = buffers
-        self.op = INPUT
-        self.parents = ()
+        self.buffers, self.op, self.parents = buffers, INPUT, ()  # at once, for Ctrl-C and for other threads
         self.depth = 0
         self.pinned = self.nbytes
         Node.bytes_stored += self.pinned

@@ -62,8 +62,8 @@ def _step(group: Group, memory: Memory, instructions: dict[int, Instruction]) ->
 def _schedule_uncollected(program: Program, assignment: Assignment, frugal: bool) -> Plan:
     """Python's collector would walk the growing plan again and again, for up to 40% of the time, and free nothing."""
     was_enabled = gc.isenabled()
-    gc.disable()
     try:
+        gc.disable()
         return _schedule(program, assignment, frugal)
     finally:
         if was_enabled:

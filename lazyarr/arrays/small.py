@@ -22,7 +22,7 @@ from lazyarr.devices.buffers import HostBuffer
 from lazyarr.running import flush
 from lazyarr.running.cell import Cell, copied_node, input_node
 from lazyarr.running.routing import SMALL
-from lazyarr.running.runner import graph_mutex
+from lazyarr.running.runner import graph_lock
 from lazyarr.scheduler.graph import HOT, Node, Scalar
 from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.primitives import INPUT
@@ -86,7 +86,7 @@ def new_small(value: Any) -> Array:
 
 
 def _settled(x: Array) -> Array:
-    with graph_mutex:
+    with graph_lock:
         if type(x) is SmallArray:
             if x._source is None:
                 plain = adopted(x._data)
@@ -116,9 +116,11 @@ def _window_in(source: NDArray, view: NDArray) -> Window:
     return Window(view.shape, tuple(strides), offset)
 
 
-def on_host(x: Array) -> Any:
-    """A plain array's memory as NumPy's, if it is stored on the host. The array and its node remember it."""
-    node = x._cell.node
+def on_host(x: Array, node: Node) -> Any:
+    """A plain array's memory as NumPy's, if it is stored on the host. The array and its node remember it.
+
+    The caller has read the node from the cell, and only once, since another thread may write at any time.
+    """
     data = node.data
     if data is None:
         if node.op is not INPUT or node.marks or HOST not in node.buffers or not node.size:
@@ -126,11 +128,11 @@ def on_host(x: Array) -> Any:
         data = node.data = node.buffers[HOST].view(node.dtype, whole(node.shape))
     if x._window is None:
         return data
-    if x._source is not data:
-        if not x._window.size:
-            return None
-        x._data, x._source = node.buffers[HOST].view(node.dtype, x._window), data
-    return x._data
+    view = x._data if x._source is data else None
+    if view is None and x._window.size:
+        view = node.buffers[HOST].view(node.dtype, x._window)
+        x._data, x._source = view, data
+    return view
 
 
 def warm(node: Node, heat: int) -> bool:
@@ -166,16 +168,16 @@ def at_hand(x: Any, heat: int = SLICE_HEAT) -> Any:
     if size > SMALL or (heat >= HOT and node.size > SMALL and not node.stored):
         return None
     is_number = not node.shape and node.op is INPUT and node.device is None
-    return on_host(x) if is_number or (node.heat >= HOT and node.op is INPUT) or warm(node, heat) else None
+    return on_host(x, node) if is_number or (node.heat >= HOT and node.op is INPUT) or warm(node, heat) else None
 
 
 def write_at_once(x: Array, data: Any, write: Callable[..., Any], *args: Any) -> bool:
     """`write(data, *args)`, if nothing else can see the array's present state."""
     if error_state() is not USUAL and is_strict():
         return False
-    with graph_mutex:
+    with graph_lock:
         if type(x) is not SmallArray:
-            cell, access, source = x._cell, x._access, data if x._window is None else x._source
+            cell, access, source = x._cell, x._access, data if x._window is None else x._data is data and x._source
         elif x._source is not None:
             cell, access, source = x._owner, x._lent, x._source
         else:

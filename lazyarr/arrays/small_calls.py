@@ -78,6 +78,16 @@ def update(function: Function, x: Array, other: ArrayLike) -> bool:
     return b is not None and type(a) is _ndarray and write_at_once(x, a, function, b)
 
 
+def update_where(x: Array, mask: Array, value: Array) -> bool:
+    """A write under a mask, in a hot loop. Says whether it is done."""
+    if heat_of((x, mask, value)) < HOT:
+        return False
+    chosen, new, data = at_hand(mask, HOT), at_hand(value, HOT), at_hand(x, HOT)
+    if chosen is None or new is None or type(data) is not _ndarray:
+        return False
+    return write_at_once(x, data, numpy.copyto, new, "no", chosen.copy())  # the mask may be a part of `x`
+
+
 def ufunc(function: numpy.ufunc, operands: tuple[Any, ...]) -> Array | None:
     """Of one result."""
     heat = heat_of(operands)

@@ -12,7 +12,7 @@ from lazyarr.arrays import arguments
 from lazyarr.arrays.array import Access, Array, ArrayLike
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.layout import common_order
-from lazyarr.arrays.recording import cast_node, node_of, placed_node, unborrowed, view
+from lazyarr.arrays.recording import MAPS, cast_node, node_of, placed_node, unborrowed, view
 from lazyarr.arrays.run_time import Number
 from lazyarr.running import flush
 from lazyarr.running.cell import Cell, in_buffer, view_node
@@ -20,7 +20,7 @@ from lazyarr.running.elements import element, set_element
 from lazyarr.running.routing import SMALL
 from lazyarr.running.runner import graph_lock
 from lazyarr.scheduler.graph import Node, Scalar
-from lazyarr.scheduler.operations import DType
+from lazyarr.scheduler.operations import BOOL, DType
 from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import INPUT, Update
 from lazyarr.scheduler.window import Shape, Window, whole
@@ -59,6 +59,21 @@ def assign(cell: Cell, window: Window, value: ArrayLike, origin: Origin) -> None
         return
     region, node = aligned(window, x, cell.node.dtype, origin)
     _repoint(cell, lambda base: updated(base, region, node, origin))
+
+
+def assign_where(target: Array, mask: Array, value: Array, origin: Origin) -> None:
+    """Both broadcast to the target. The rest is read as the write is recorded, or another thread's could be undone."""
+    window, dtype = target._layout, target.dtype
+    if not window.size:
+        return
+    region, chosen = aligned(window, mask, BOOL, origin)
+    _, new = aligned(window, value, dtype, origin)
+
+    def written(base: Node) -> Node:
+        merged = Node(MAPS["where"], (chosen, new, view_node(base, region, origin)), region.shape, dtype, origin)
+        return updated(base, region, merged, origin)
+
+    _repoint(target._cell, written)
 
 
 def aligned(window: Window, value: Array, dtype: DType, origin: Origin) -> tuple[Window, Node]:

@@ -102,15 +102,15 @@ def publish(draft: Path, path: Path, is_ours: bool = False) -> None:
             os.fsync(file.fileno())
     draft.chmod(stat.S_IMODE(path.stat().st_mode))
     with lock, uninterrupted():
-        readers = list(_readers.pop(path, ()))
         if draft.is_file():
-            for reader in readers:
+            for reader in list(_readers.pop(path, ())):
                 reader.outlive(path, None)
             os.replace(draft, path)
             return
         keepsake = _Keepsake(path)
-        _exchange(draft, path, keepsake.path)
-        for reader in readers:
+        os.replace(draft, keepsake.path)  # first, so that nothing needs room on the disk once the old one has moved
+        _exchange(keepsake.path, path)
+        for reader in list(_readers.pop(path, ())):
             reader.outlive(keepsake.path, keepsake)
 
 
@@ -125,13 +125,12 @@ def _discard(folder: Path, owner: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _exchange(new: Path, path: Path, old: Path) -> None:
+def _exchange(new: Path, path: Path) -> None:
     """A folder cannot be renamed over another. Where they cannot be swapped either, the path is empty for a moment."""
     swap = getattr(ctypes.CDLL(None), "renameat2", None) if os.name == "posix" else None
     if swap and swap(_AT_CWD, os.fsencode(new), _AT_CWD, os.fsencode(path), _EXCHANGE) == 0:
-        os.replace(new, old)
         return
     aside = path.with_name(f"{path.name}.old-{os.getpid()}")  # in sight, and never swept, if this is killed
     os.replace(path, aside)
     os.replace(new, path)
-    os.replace(aside, old)
+    os.replace(aside, new)

@@ -128,8 +128,7 @@ def _write(
                     sink = zarrs.ZarrSink(zarrs.created(draft, output.path, value.shape, value.dtype, options))
                     sink.write(all_of(value.shape), numpy.asarray(value))
                 else:
-                    with draft.open("wb") as file:
-                        numpy.save(file, numpy.asanyarray(value), allow_pickle)
+                    _save_whole(draft, numpy.asanyarray(value), allow_pickle)
             if roots:
                 from lazyarr.pieces import running
 
@@ -138,6 +137,14 @@ def _write(
         with uninterrupted():
             for output, draft in zip(outputs, drafts, strict=True):
                 replacing.publish(draft, output.path)
+
+
+def _save_whole(path: Path, data: Any, allow_pickle: bool) -> None:
+    with path.open("wb") as file:
+        numpy.save(file, data, allow_pickle)
+        end = file.tell()
+    if path.stat().st_size < end:  # NumPy says nothing if only its last buffer could not be written
+        raise OSError(errno.ENOSPC, "the disk did not take the end of the file")
 
 
 def _evaluated_whole(arrays: list[Array], limit: int | None) -> bool:

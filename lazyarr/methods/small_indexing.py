@@ -58,7 +58,8 @@ def _with_index_arrays(x: Array, key: Any) -> tuple[Any, Any]:
         items.append(item)
     if type(x) is SmallArray and type(data := at_hand(x)) is _ndarray:
         return data, tuple(items)
-    return on_host(x) if x.shape and warm(x._cell.node, heat or INDEX_HEAT) else None, tuple(items)
+    node = x._cell.node
+    return on_host(x, node) if x.shape and warm(node, heat or INDEX_HEAT) else None, tuple(items)
 
 
 def _gathered(x: Array, key: Any) -> Array:
@@ -84,7 +85,7 @@ def _getitem(x: Array, key: Any) -> Array:
     node = cell.node
     data = node.data
     if data is None or x._window is not None:
-        data = on_host(x)
+        data = on_host(x, node)
     if data is not None:
         try:
             value = data[basic]
@@ -152,12 +153,12 @@ def _destination(x: Array, key: Any, new: Any) -> Any:
     node = x._cell.node
     items = _items(key)
     if len(items) == x.ndim and slice not in map(type, items) and None not in items and ... not in items:
-        if node.shape and (data := on_host(x)) is not None:
+        if node.shape and (data := on_host(x, node)) is not None:
             warm(node, INDEX_HEAT)
             return data
     elif node.heat < HOT and type(new) is not _ndarray and node.size > SMALL:
         return None  # a boundary's value, say, which is best fused with the rest of a step
-    return on_host(x) if node.shape and warm(node, _heat(key)) else None
+    return on_host(x, node) if node.shape and warm(node, _heat(key)) else None
 
 
 Array.__getitem__ = _getitem  # type: ignore[method-assign]

@@ -25,7 +25,7 @@ from lazyarr.arrays.recording import (
 )
 from lazyarr.operations import regenerate
 from lazyarr.operations.creation import iota
-from lazyarr.operations.elementwise import clip, where
+from lazyarr.operations.elementwise import clip
 from lazyarr.operations.keys import Selection, index_array, select
 from lazyarr.running import capture, flush
 from lazyarr.running.cell import empty_node, in_buffer
@@ -59,7 +59,7 @@ def write(x: Array, key: Any, value: ArrayLike) -> None:
     origin = caller("setitem")
     if _is_mask_of(x, key) and not numpy.ndim(value):  # how many places are true does not matter
         mask = asarray(key, device=x._cell.node.device)[(..., *[None] * (x.ndim - key.ndim))]
-        writing.assign(x._cell, x._layout, where(mask, asarray(value, x.dtype), x), origin)
+        writing.assign_where(x, mask, asarray(value, x.dtype), origin)
         return
     key, moves = moving_views.split(x, key) if capture.active() else (key, None)
     selection = select(x, key)

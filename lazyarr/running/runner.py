@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from lazyarr.devices import registry, timing
 from lazyarr.devices.base import DataError
 from lazyarr.devices.executor import Slots, execute
-from lazyarr.devices.locks import at_fork, uninterrupted
+from lazyarr.devices.locks import at_fork, interruptible, uninterrupted
 from lazyarr.running import capture, heating, routing, summaries
 from lazyarr.running.reruns import Rerun
 from lazyarr.running.routing import Request, Route
@@ -28,16 +29,17 @@ if TYPE_CHECKING:
 SURELY_FITS = 128 << 20  # bytes; asking how much memory there is takes longer than a small plan does
 
 # Guards the graph while it is traced or results are stored, but not while steps run.
-graph_mutex = threading.RLock()  # the same lock, and quicker to take
-graph_lock = threading.Condition(graph_mutex)
+graph_lock = threading.RLock()
+_claims_ended = threading.Condition(graph_lock)  # never entered itself: Ctrl-C could come between it and its lock
 # Inputs that are being overwritten, and the results on their way from them: nobody else may compute with either.
 # Inputs that are being moved are claimed too, so that threads do not each make a copy.
 _claimed: set[Node] = set()
+_AS_IT_IS = nullcontext()
 
 
 def _before_fork() -> None:
     graph_lock.acquire()
-    graph_lock.wait_for(lambda: not _claimed)
+    _claims_ended.wait_for(lambda: not _claimed)
 
 
 at_fork(before=_before_fork, after_in_parent=graph_lock.release, after_in_child=graph_lock.release)
@@ -124,10 +126,11 @@ def drop_stray_copies(node: Node, home: str | None) -> None:
 def _attempt(request: Request, memory_limit: int | None, may_cut: bool, span: timing.Span | None) -> Exception | None:
     """Evaluate, or give the error that the data caused."""
     claim: list[Node] = []
+    shield = None
     device = registry.get(request.device)
     is_usual = memory_limit is None and span is None and registry.only_host_memory()
     try:
-        with graph_mutex:
+        with graph_lock:
             program, nodes, notes = traced = _trace(request)
             if not nodes:
                 return None
@@ -139,14 +142,18 @@ def _attempt(request: Request, memory_limit: int | None, may_cut: bool, span: ti
                 route, slots = Route(request, traced), _bind(traced)
                 overwriting = (*program.results, *program.spendable) if program.spendable else ()
                 claim += map(nodes.__getitem__, (*overwriting, *route.moving_inputs))
-                _claimed.update(claim)
+                if claim:  # one that was left behind would hold up every later evaluation
+                    shield = uninterrupted().__enter__()
+                    _claimed.update(claim)
         if rerun:
             rerun.run(frame)
-            with graph_mutex:
+            with graph_lock:
                 rerun.commit(nodes, frame)
             return None
-        plan = route.plan(to_run=True, memory_limit=memory_limit)
-        measured = plan if memory_limit is None else route.plan(to_run=False, memory_limit=memory_limit)
+        lets_ctrl_c_in = interruptible() if shield else _AS_IT_IS
+        with lets_ctrl_c_in:
+            plan = route.plan(to_run=True, memory_limit=memory_limit)
+            measured = plan if memory_limit is None else route.plan(to_run=False, memory_limit=memory_limit)
         if may_cut and _may_need_pieces(measured, memory_limit):
             raise _NeedsPieces
         if memory_limit is not None:
@@ -154,17 +161,17 @@ def _attempt(request: Request, memory_limit: int | None, may_cut: bool, span: ti
         if span:
             span.origins = [node.origin for node in nodes]
         try:
-            execute(plan, route.devices, slots, count_host_steps=not route.tiny)
-            _commit(plan, nodes, slots, program.results)
+            with lets_ctrl_c_in:
+                execute(plan, route.devices, slots, count_host_steps=not route.tiny)
         except BaseException:
             # With inputs overwritten, what has been computed is the only way on for the rest of the graph.
             # Otherwise a result on a device is dropped, since it may only have been queued.
             finished = program.results if route.devices.keys() == {HOST} else ()
-            with uninterrupted():
-                _commit(plan, nodes, slots, range(len(nodes)) if overwriting else finished)
-                if overwriting:
-                    _settle_choices(plan, nodes)
+            _commit(plan, nodes, slots, range(len(nodes)) if overwriting else finished)
+            if overwriting:
+                _settle_choices(plan, nodes)
             raise
+        _commit(plan, nodes, slots, program.results)
         for value in program.intermediates:
             nodes[value].computed = True
         if route.tiny or (request.device == "cpu" and route.small and not heating.repays(plan)):
@@ -174,10 +181,11 @@ def _attempt(request: Request, memory_limit: int | None, may_cut: bool, span: ti
     except DataError as failure:
         return blamed(nodes[failure.value].origin, nodes[failure.value].label, failure.error)
     finally:
-        if claim:
+        if shield:
             with graph_lock:
                 _claimed.difference_update(claim)
-                graph_lock.notify_all()
+                _claims_ended.notify_all()
+            shield.__exit__()
     return None
 
 
@@ -187,7 +195,7 @@ def _trace(request: Request) -> Trace:
         if not _claimed or _claimed.isdisjoint(traced.nodes):
             return traced
         del traced
-        graph_lock.wait()
+        _claims_ended.wait()
 
 
 def _bind(traced: Trace) -> Slots:
@@ -203,7 +211,7 @@ def _bind(traced: Trace) -> Slots:
 def _commit(plan: Plan, nodes: list[Node], slots: Slots, values: Iterable[int]) -> None:
     """Store the values that were computed, and let inputs keep the copies that were made of them."""
     instructions = plan.program.instructions
-    with graph_mutex:
+    with graph_lock:
         for value in values:
             buffers = slots.stored.get(plan.stands_for[value])
             if buffers is not None and instructions[value].op is not INPUT:
