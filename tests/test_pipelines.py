@@ -447,7 +447,7 @@ def test_a_cluster_saves_runs_and_reduces_though_workers_are_killed(client, tmp_
 
     client.wait_for_workers(2)
     threads = la.Pipeline(lambda x: la.devices.settings.thread_count()).reduce("in/?.npy", max, client)
-    assert threads == max(1, min(2, la.devices.settings.core_count() // 2))
+    assert threads == max(1, min(2, la.devices.settings.core_count() // 2))  # distributed#9075
     Path("job.py").write_text("import numpy as np\ndef f(x): return np.negative(x)\n")
     command("run", "job.py:f", "in/?.npy", "-o", "cli", "--scheduler", client.scheduler.address)
     assert_outputs({name: -x for name, x in want.items()}, "cli")

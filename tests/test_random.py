@@ -59,6 +59,11 @@ def draws(size):
     return [*floats, rng.integers(-3, 10**12, size), rng.normal(1, 2, size)[::-1].T * 2, rng.permutation(size[0])]
 
 
+def test_two_like_draws_in_one_graph_are_not_merged(any_mode):  # Theano#6691
+    generator = la.random.default_rng(0)
+    assert not (generator.random(4) == generator.random(4)).any()
+
+
 def test_a_seed_gives_the_same_bits_on_every_device(any_mode):
     with la.use_device("numpy"):
         wanted = [x.numpy() for x in draws((37, 21))]
