@@ -1,6 +1,5 @@
 """The suite again, on Oclgrind's simulated GPU, which reports data races and accesses out of bounds."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -22,10 +21,10 @@ SELECTIONS = {
 }
 
 
-def simulated(arguments, log, **environment):
+def simulated(arguments, log):
     """Oclgrind's report on a run of Python."""
     command = [program("oclgrind"), "--data-races", "--log", log, sys.executable, *arguments]
-    done = subprocess.run(command, cwd=TESTS, env=os.environ | environment, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=TESTS, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-5000:] + done.stderr[-2000:]
     return log.read_text()
 
@@ -33,7 +32,7 @@ def simulated(arguments, log, **environment):
 @pytest.mark.parametrize("files", SELECTIONS)
 def test_the_gpu_shape_has_no_race_and_stays_in_bounds(files, tmp_path):
     options = ["-k", SELECTIONS[files], "-m", "not large", "-p", "no:cacheprovider"]
-    assert simulated(["-m", "pytest", *files.split(), *options], tmp_path / "log", EXAMPLES="50") == ""
+    assert simulated(["-m", "pytest", *files.split(), *options], tmp_path / "log") == ""
 
 
 def test_a_missing_barrier_would_be_reported(tmp_path):

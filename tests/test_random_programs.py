@@ -2,9 +2,23 @@
 
 import pytest
 from programs.settings import conditions
+from programs.twins import replay
 from support import counting
 
 from lazyarr.devices.cpu import jit
+
+# The smallest form of each fault that `make fuzz` has found.
+FOUND = {
+    "astype of a scalar": "x = xp.sum(xp.ones(3)); y = xp.astype(x, 'int8')",
+    "astype of a 0-d array": "x = xp.array(2.0); y = xp.astype(x, 'int8')",
+    "a boolean scalar squared": "x = xp.any(xp.ones(3)); y = x ** 2",
+}
+
+
+@pytest.mark.parametrize("fault", FOUND)
+def test_a_fault_that_was_found_stays_mended(fault, any_mode):
+    lines = [*FOUND[fault].split("; "), "compare('x y')"]
+    assert replay(lines).lines == lines
 
 
 @pytest.mark.parametrize("small_limits", [False, True])

@@ -320,20 +320,24 @@ class Program:
         self.functions.append((function, len(results), [(each.shape, each.dtype) for each in (x, y)]))
         for _ in range(self.random.randint(1, 4)):
             self.call()
+            if first != "pass" and self.random.random() < 0.6:
+                self.write(other, y)
 
     def call(self, *_):
         if not self.functions:
             return
         function, count, signature = self.random.choice(self.functions[-2:])
-        arguments, results = [], [self.fresh() for _ in range(count)]
+        arguments = []
         for shape, dtype in signature:
             alike = [name for name in self.names if (x := self.twins.names[name]).shape == shape and x.dtype == dtype]
             arguments.append(self.random.choice([*alike, self.data(shape, dtype)]))
-        number = self.random.choice(["0", "1", "2", "3", "-1", "1.0"])
-        if self.twins.do(f"{', '.join(results)}, = call({function}, {', '.join(arguments)}, {number})"):
-            self.names += [name for name in results if self.twins.names[name].size <= MAX_SIZE]
-            if self.random.random() < 0.5:
-                self.twins.do(f"evaluate({', '.join(results)})")
+        numbers = self.random.choice([*[[each] for each in (0, 1, 2, 3, -1, 1.0)], [2, 3, 2, 4]])
+        for number in numbers:  # a graph takes the short way from its third time
+            results = [self.fresh() for _ in range(count)]
+            if self.twins.do(f"{', '.join(results)}, = call({function}, {', '.join(arguments)}, {number})"):
+                self.names += [name for name in results if self.twins.names[name].size <= MAX_SIZE]
+                if numbers[1:] or self.random.random() < 0.5:
+                    self.twins.do(f"evaluate({', '.join(results)})")
 
     def gradient(self, name, x):
         if not (0 < x.size <= 60 and np.all(np.isin(x, range(-9, 10)))):

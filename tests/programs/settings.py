@@ -43,6 +43,8 @@ def shrink_limits(monkeypatch, device):
     """Make small programs meet what only large ones would: flushes, full kernels, chunks and threads."""
     limits = {
         "lazyarr.running.flush": {"WATCHED_DEPTH": 3, "USUAL_DEPTH": 5, "MAX_DEPTH": 7, "PATIENCE": math.inf},
+        "lazyarr.running.reruns": {"TINY": 0},
+        "lazyarr.derivatives.checkpoints": {"WORTH_DROPPING": 0},
         "lazyarr.arrays.recording": {"WATCHED_DEPTH": 3, "SUMMARISED_SIZE": 4},
         "lazyarr.operations.regenerate": {"MIN_BYTES": 0},
         "lazyarr.scheduler.trace": {"DEAR_TO_COPY": 0, "EXPANSION_BYTES": 100},
