@@ -2,9 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Many tests start a Python, which should find its bytecode ready.
 PYTEST := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+FUZZ := PYTHONPATH=tests:examples $(BIN)/python -m programs
 POCL := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),.venv/installed-pocl)
 
-.PHONY: installs demo resnet test lint bench gpu
+.PHONY: demo resnet test lint bench gpu fuzz soak faults installs
 
 demo: .venv/installed-demo $(if $(filter opencl%,$(DEVICE)),$(POCL))
 	$(BIN)/python examples/photograph.py $(if $(IMAGE),"$(IMAGE)") $(if $(DEVICE),--device "$(DEVICE)")
@@ -37,6 +38,16 @@ bench: .venv/installed-bench $(POCL)
 gpu: .venv/installed-dev
 	CI=1 $(PYTEST) -k "(opencl or test_transfers) and not gpu-shape and not vectors and not oclgrind"; tested=$$?; \
 	$(BIN)/python benchmarks/run.py --device opencl $(ARGS) && $(BIN)/python benchmarks/bandwidth.py --device opencl && exit $$tested
+
+fuzz: .venv/installed-dev
+	$(FUZZ) $(or $(ARGS),cpu 20000)
+	$(if $(ARGS),,$(FUZZ) opencl 2000)
+
+soak: .venv/installed-dev
+	$(BIN)/python tools/soak.py $(ARGS)
+
+faults: .venv/installed-dev
+	EVERY_MOMENT=1 $(PYTEST) tests/test_faults.py tests/test_interleaving.py $(ARGS)
 
 installs: .venv/installed-installs
 	$(BIN)/python tools/check_installs.py $(PYTHONS)
