@@ -12,7 +12,7 @@ import numpy
 from lazyarr.devices import timing, transfers
 from lazyarr.devices.base import DataError, Device, Frame
 from lazyarr.devices.counters import count
-from lazyarr.devices.locks import uninterrupted
+from lazyarr.devices.interrupts import uninterrupted
 from lazyarr.scheduler import check
 from lazyarr.scheduler.primitives import Library
 

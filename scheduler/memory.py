@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate
+from math import prod
 from typing import NamedTuple
 
 from lazyarr.scheduler.group import Group, Index, KernelGroup, Operand
@@ -16,6 +17,8 @@ from lazyarr.scheduler.window import Window, complement, whole
 
 SPARES_TRIED = 16
 SMALL_BYTES = 1 << 16
+LONG_COST = 1 << 31  # additions, which take about a second
+POINTS_PER_COPY = 64  # for each element, from which a copy adds nothing that matters to a kernel's time
 
 
 class Placement(NamedTuple):
@@ -88,6 +91,14 @@ def eager_peak(program: Program) -> int:
     return max(live_bytes(lives, len(instructions) + 1))
 
 
+def _is_long(kernel: KernelGroup, output: Instruction) -> bool:
+    """Such a kernel does not work in place: it would hold back Ctrl-C for long, to save little."""
+    if prod(kernel.extents) * (kernel.cost + 1) < LONG_COST:
+        return False
+    points = max(kernel.volume(index) for _, index in kernel.members)
+    return points * (kernel.cost + 1) >= LONG_COST and points >= POINTS_PER_COPY * output.size
+
+
 class _Planner:
     def __init__(
         self,
@@ -133,7 +144,7 @@ class _Planner:
 
     def _place(self, step: int, value: int, dying: list[int]) -> None:
         group, output = self.groups[step], self.instructions[value]
-        if isinstance(group, KernelGroup):
+        if isinstance(group, KernelGroup) and not _is_long(group, output):
             for old in dying:
                 same_layout = (self.instructions[old].size, self.instructions[old].nbytes) == (
                     output.size,
@@ -148,7 +159,7 @@ class _Planner:
         group, memory = self.groups[step], self.steps[step]
         _, shape, dtype, (base, _, *moved_by) = output = self.instructions[value]
         region = whole(shape) if moved_by else op.window
-        if base in dying:
+        if base in dying and not (isinstance(group, KernelGroup) and _is_long(group, output)):
             # NumPy sees to overlap in a host step.
             if not isinstance(group, KernelGroup) or self._may_overwrite(group, value, base, region):
                 self._overwrite(step, value, base, dying)

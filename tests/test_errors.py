@@ -178,3 +178,16 @@ def test_a_failure_after_an_input_was_overwritten_loses_nothing(failure, any_mod
                 failures += 1
         assert_same(x, program(np))
     assert failures >= 2
+
+
+@pytest.mark.parametrize(
+    ("line", "kind", "words"),
+    [
+        ("la.max(x, x)", TypeError, r"max: an axis must be an integer, not an array of shape \(100,\)"),
+        ("la.max(0, x)", TypeError, "max: an axis must be an integer"),
+        ("x.astype('uint8')[0] = 300", OverflowError, "^setitem: Python integer 300"),
+    ],
+)
+def test_a_slip_names_the_call_that_was_made(line, kind, words):
+    with pytest.raises(kind, match=words):
+        exec(line, {"la": la, "x": la.ones(100)})

@@ -18,12 +18,14 @@ import numpy as np
 import pytest
 import zarr
 from moments import IS_THOROUGH, at_moment, moments_of
-from support import assert_same, sample
+from support import assert_same, output_of, sample
 
 import lazyarr as la
 from lazyarr.devices import buffers, registry
 from lazyarr.devices.cpu import jit
-from lazyarr.running import reruns, runner
+from lazyarr.devices.interrupts import interruptible, uninterrupted
+from lazyarr.files import replacing
+from lazyarr.running import claims, reruns
 
 DATA = sample((65, 65))
 LIMIT = "24KiB"
@@ -96,7 +98,13 @@ def hot_loop(xp):
 
 
 CASES = [in_place, through_indices, repeated, compiled, in_pieces]
-RUNNING = "lazyarr.running.r", "lazyarr.devices.executor", "lazyarr.devices.locks", "lazyarr.scheduler.graph"
+RUNNING = (
+    "lazyarr.running.r",
+    "lazyarr.devices.executor",
+    "lazyarr.devices.interrupts",
+    "lazyarr.running.claims",
+    "lazyarr.scheduler.graph",
+)
 AROUND = "lazyarr.devices", "lazyarr.compiler", "lazyarr.pieces.running", "lazyarr.arrays", "threading", "contextlib"
 
 
@@ -121,20 +129,12 @@ def warmed(case):
 
 
 def assert_nothing_lost(case, arrays, context):
-    assert not runner._claimed, context
-    assert not runner.graph_lock._is_owned(), context
+    assert not claims._claimed, context
+    assert not claims.graph_lock._is_owned(), context
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler, context
     assert gc.isenabled(), context
     for got, before, after in list(zip(arrays, *states_of(case), strict=True))[::-1]:
         assert_same(got, after if np.array_equal(got.numpy(), after) else before, context=context)
-
-
-@pytest.fixture(autouse=True)
-def ctrl_c_raises():
-    """A process in the background begins by ignoring it."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture
@@ -258,6 +258,57 @@ def test_a_handler_of_the_users_is_called_once_and_stays():
     assert len(calls) == len(moments)
 
 
+def test_a_handler_may_put_another_in_its_place():
+    def first(number, frame):
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    signal.signal(signal.SIGINT, first)
+    with uninterrupted():
+        with interruptible():
+            ctrl_c()
+        handler = signal.getsignal(signal.SIGINT)
+    assert handler is not signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_ctrl_c_works_again_after_one_was_swallowed():
+    """As it is in a finaliser."""
+    with uninterrupted(), interruptible():
+        for _ in range(2):
+            with pytest.raises(KeyboardInterrupt):
+                ctrl_c()
+
+
+def test_a_long_kernel_does_not_hold_back_ctrl_c_to_save_a_few_bytes():
+    def overwrites(terms):
+        total = la.array(DATA).sum().eval() + la.sin(la.arange(terms)).sum()
+        return any(step.memory.overwrites for step in la.plan(total).steps)
+
+    assert overwrites(10**5)
+    assert not overwrites(10**11)
+
+
+def test_a_fork_is_not_starved_by_a_loop_and_its_child_hears_ctrl_c(python):
+    script = """
+        import os, signal
+        from concurrent.futures import ThreadPoolExecutor
+        from lazyarr.devices.interrupts import uninterrupted
+
+        def fork():
+            if not (child := os.fork()):
+                os._exit(signal.getsignal(signal.SIGINT) is not signal.default_int_handler)
+            return os.waitpid(child, 0)[1]
+
+        x = la.array(np.ones(1 << 16))
+        with ThreadPoolExecutor(1) as pool, uninterrupted():
+            forks = pool.submit(lambda: [fork() for _ in range(9)])
+            while not forks.done():
+                x += 1
+                x.eval()
+        print(sum(forks.result()))
+    """
+    assert output_of(python(script)) == ["0"]
+
+
 # A full disk.
 
 
@@ -347,6 +398,26 @@ def test_a_save_to_a_full_disk_keeps_the_old_file_and_every_array(name, limit, t
         np.testing.assert_array_equal(read(path), new)
         assert_same(loaded, old)
         assert_same(value, old := new)
+
+
+@pytest.mark.parametrize("failing", range(4))
+def test_a_failed_rename_loses_nothing_where_folders_cannot_be_swapped(failing, tmp_path, monkeypatch):
+    la.save(path := tmp_path / "x.zarr", DATA)
+    loaded, clock, replace, expected = la.load(path), count(), os.replace, DATA
+
+    def sometimes(source, target):
+        if "x.zarr" in os.path.basename(target) and next(clock) == failing:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        replace(source, target)
+
+    monkeypatch.setattr(replacing, "_EXCHANGE", 1 << 20)  # a flag that the system refuses
+    monkeypatch.setattr(os, "replace", sometimes)
+    with suppress(OSError):
+        la.save(path, -DATA)
+        expected = -DATA
+    assert next(clock) > failing
+    assert_same(la.load(path), expected)
+    assert_same(loaded, DATA)
 
 
 def test_a_pipeline_that_met_a_full_disk_leaves_whole_outputs_and_resumes(tmp_path):

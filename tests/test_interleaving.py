@@ -12,7 +12,7 @@ from moments import at_moment, moments_of
 
 import lazyarr as la
 from lazyarr.devices import registry
-from lazyarr.running import runner
+from lazyarr.running import claims
 
 pytestmark = pytest.mark.usefixtures("default_mode")
 
@@ -32,6 +32,7 @@ MINE = {  # with the number of moments to try
     "x[0, [1, 2]] += 3": 3,
     "x[MASK] = 5": 12,
     "xp.add(MASK, 2.0, out=x, where=MASK)": 12,
+    "xp.putmask(x, MASK, 5)": 12,
 }
 THEIRS = [
     "shared[1, 0] += 1; shared[1, 0]; old = np.asarray(x); x[1] = 3; x.eval(); shared[1, 0]",
@@ -50,7 +51,7 @@ def begun(xp, state):
 
 
 def others_may_run():
-    return not runner.graph_lock._is_owned() and not runner._claimed
+    return not claims.graph_lock._is_owned() and not claims._claimed
 
 
 @pytest.mark.parametrize("mine", MINE)

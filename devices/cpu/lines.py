@@ -10,8 +10,9 @@ from typing import Any
 import numpy
 
 from lazyarr.devices import settings
+from lazyarr.devices.interrupts import uninterrupted
 from lazyarr.devices.libraries import Routine
-from lazyarr.devices.locks import at_fork, uninterrupted
+from lazyarr.devices.locks import at_fork
 from lazyarr.scheduler.operations import NDArray
 
 LINEWISE = frozenset({"fft.fft", "fft.ifft", "fft.rfft", "fft.irfft", "sort", "argsort"})

@@ -37,7 +37,7 @@ class Unsupported(TypeError):
 def renamed(error: Exception, name: str) -> Exception:
     """One of NumPy's errors, with the operation's name before its message."""
     kind = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
-    named: Exception = kind(f"{name}: {error}")
+    named: Exception = kind(f"{name}: {str(error).removeprefix('asarray: ')}")
     return named
 
 
@@ -62,13 +62,20 @@ def integer(name: str, what: str, given: Any) -> int:
     try:
         return operator.index(given)
     except TypeError:
-        raise TypeError(f"{name}: {what} must be an integer, not {reprlib.repr(given)}") from None
+        raise TypeError(f"{name}: {what} must be an integer, not {described(given)}") from None
+
+
+def described(given: Any) -> str:
+    """For an error, which should not compute an array to show it."""
+    return f"an array of shape {given.shape}" if getattr(given, "ndim", 0) else reprlib.repr(given)
 
 
 def integers(name: str, what: str, given: Any, per_axis: bool = True) -> tuple[int, ...]:
     """One or several. Of those that are `per_axis`, no more are read than it takes to refuse them."""
     if type(given) is not tuple:
         many = isinstance(given, Iterable) and getattr(given, "ndim", 1) != 0
+        if many and getattr(getattr(given, "dtype", None), "kind", "i") in "fc" and given.size:
+            raise TypeError(f"{name}: {what} must be an integer, not {described(given)}")
         given = tuple(islice(given, MAX_RANK + 1 if per_axis else None)) if many else (given,)
     if per_axis and len(given) > MAX_RANK:
         raise too_many_axes(name)
@@ -149,7 +156,7 @@ def byte_count(name: str, given: int | float | str) -> int:
         if match and match[2] in UNITS:
             return int(min(float(match[1]) * UNITS[match[2]], MAX_SIZE))
     elif not isinstance(given, int | float | numpy.integer):
-        raise TypeError(f"{name} must be a number of bytes or text such as '256MiB', not {given!r}")
+        raise TypeError(f"{name} must be a number of bytes or text such as '256MiB', not {described(given)}")
     elif 0 <= given <= MAX_SIZE:
         return int(given)
     raise ValueError(f"{name} must be a number of bytes or text such as '256MiB', not {given!r}")

@@ -17,8 +17,9 @@ from lazyarr.arrays.array import Access, Array
 from lazyarr.arrays.recording import placed_node
 from lazyarr.devices import registry
 from lazyarr.running.cell import Cell, view_node
+from lazyarr.running.claims import graph_lock
 from lazyarr.running.elements import element, export
-from lazyarr.running.runner import evaluate, graph_lock, plan_nodes
+from lazyarr.running.runner import evaluate, plan_nodes
 from lazyarr.running.sources import is_streamed
 from lazyarr.scheduler.graph import Node
 from lazyarr.scheduler.operations import NDArray

@@ -21,8 +21,8 @@ from lazyarr.devices import settings
 from lazyarr.devices.buffers import HostBuffer
 from lazyarr.running import flush
 from lazyarr.running.cell import Cell, copied_node, input_node
+from lazyarr.running.claims import graph_lock
 from lazyarr.running.routing import SMALL
-from lazyarr.running.runner import graph_lock
 from lazyarr.scheduler.graph import HOT, Node, Scalar
 from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.primitives import INPUT

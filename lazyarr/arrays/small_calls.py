@@ -78,7 +78,7 @@ def update(function: Function, x: Array, other: ArrayLike) -> bool:
     return b is not None and type(a) is _ndarray and write_at_once(x, a, function, b)
 
 
-def update_where(x: Array, mask: Array, value: Array) -> bool:
+def update_where(x: Array, mask: Any, value: Any) -> bool:
     """A write under a mask, in a hot loop. Says whether it is done."""
     if heat_of((x, mask, value)) < HOT:
         return False

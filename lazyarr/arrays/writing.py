@@ -16,9 +16,9 @@ from lazyarr.arrays.recording import MAPS, cast_node, node_of, placed_node, unbo
 from lazyarr.arrays.run_time import Number
 from lazyarr.running import flush
 from lazyarr.running.cell import Cell, in_buffer, view_node
+from lazyarr.running.claims import graph_lock
 from lazyarr.running.elements import element, set_element
 from lazyarr.running.routing import SMALL
-from lazyarr.running.runner import graph_lock
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import BOOL, DType
 from lazyarr.scheduler.origin import Origin
@@ -37,7 +37,10 @@ def fitted(value: ArrayLike, shape: Shape, dtype: DType, name: str) -> Array:
     """What is assigned, as an array that broadcasts to the destination."""
     if type(value) is Number:
         return value.as_array(lambda number: numpy.asarray(number, dtype).flat[0])
-    x = value if isinstance(value, Array) else asarray(value, dtype)
+    try:
+        x = value if isinstance(value, Array) else asarray(value, dtype)
+    except (ValueError, OverflowError) as error:
+        raise arguments.renamed(error, name) from None
     extra = max(0, x.ndim - len(shape))
     if any(extent != 1 for extent in x.shape[:extra]) or not arguments.broadcasts_to(x.shape[extra:], shape):
         raise ValueError(f"{name}: could not broadcast a value of shape {x.shape} into shape {shape}")

@@ -17,6 +17,7 @@ from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.run_time import pinned
 from lazyarr.arrays.small import NUMBERS, new_small, warm
 from lazyarr.arrays.strictness import located
+from lazyarr.arrays.writing import assign_where
 from lazyarr.devices import settings, timing
 from lazyarr.devices.counters import count
 from lazyarr.running import capture
@@ -174,9 +175,19 @@ def _attempt(
 
 
 def _write_back(written: list[Array], passed: dict[int, Any], originals: dict[int, Any]) -> None:
+    """Only what has changed, since another thread may have written to the rest."""
     for x in written:
-        if passed[id(x)].tobytes() != originals[id(x)].tobytes():
-            x[...] = passed[id(x)]
+        changed = _differ_in_bits(new := passed[id(x)], originals[id(x)])
+        if changed.all():
+            x[...] = new
+        elif changed.any() and not small_calls.update_where(x, changed, new):
+            assign_where(x, asarray(changed, copy=False), asarray(new), caller("setitem"))
+
+
+def _differ_in_bits(a: NDArray, b: NDArray) -> Any:
+    if a.dtype.kind == "c":
+        return _differ_in_bits(a.real, b.real) | _differ_in_bits(a.imag, b.imag)
+    return a.view(f"u{a.itemsize}") != b.view(f"u{a.itemsize}")
 
 
 def _taken_in(value: Any, given: list[tuple[Any, Any]], lazily: bool) -> Any:

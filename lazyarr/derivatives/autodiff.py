@@ -133,7 +133,7 @@ def _loss(result: Any) -> Array:
 def _inexact(leaf: Any) -> Array:
     dtype = leaf.dtype if isinstance(leaf, Array) else numpy.asarray(leaf).dtype
     if dtype.kind not in "fc":
-        found = f"a {type(leaf).__name__} of {dtype} and shape {numpy.shape(leaf)}"
+        found = f"{type(leaf).__name__} of {dtype} and shape {numpy.shape(leaf)}"
         raise TypeError(f"grad: takes floats and complex numbers, in arrays, lists, tuples and dicts, not {found}")
     return asarray(leaf)
 

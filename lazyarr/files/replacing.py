@@ -19,7 +19,8 @@ from typing import Protocol
 
 import psutil
 
-from lazyarr.devices.locks import fork_safe_lock, uninterrupted
+from lazyarr.devices.interrupts import uninterrupted
+from lazyarr.devices.locks import fork_safe_lock
 
 _HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
 _DRAFTS = re.compile(rf"\.lazyarr-{_HOST}-(\d+)-\w+\.partial")
@@ -109,9 +110,9 @@ def publish(draft: Path, path: Path, is_ours: bool = False) -> None:
             return
         keepsake = _Keepsake(path)
         os.replace(draft, keepsake.path)  # first, so that nothing needs room on the disk once the old one has moved
-        _exchange(keepsake.path, path)
+        old = _exchange(keepsake.path, path)
         for reader in list(_readers.pop(path, ())):
-            reader.outlive(keepsake.path, keepsake)
+            reader.outlive(old, keepsake)
 
 
 class _Keepsake:
@@ -125,12 +126,20 @@ def _discard(folder: Path, owner: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _exchange(new: Path, path: Path) -> None:
-    """A folder cannot be renamed over another. Where they cannot be swapped either, the path is empty for a moment."""
+def _exchange(new: Path, path: Path) -> Path:
+    """Gives the old folder's place. Where two cannot be swapped, the path is empty for a moment."""
     swap = getattr(ctypes.CDLL(None), "renameat2", None) if os.name == "posix" else None
     if swap and swap(_AT_CWD, os.fsencode(new), _AT_CWD, os.fsencode(path), _EXCHANGE) == 0:
-        return
+        return new
     aside = path.with_name(f"{path.name}.old-{os.getpid()}")  # in sight, and never swept, if this is killed
     os.replace(path, aside)
-    os.replace(new, path)
-    os.replace(aside, new)
+    try:
+        os.replace(new, path)
+    except OSError:
+        os.replace(aside, path)
+        raise
+    try:
+        os.replace(aside, new)
+    except OSError:
+        return aside
+    return new

@@ -18,7 +18,7 @@ from lazyarr.arrays.layout import is_fortran
 from lazyarr.arrays.recording import node_of
 from lazyarr.bridge import fallback
 from lazyarr.devices import registry
-from lazyarr.devices.locks import uninterrupted
+from lazyarr.devices.interrupts import uninterrupted
 from lazyarr.running.runner import OverLimit
 from lazyarr.running.sources import Sink, is_streamed
 from lazyarr.scheduler.boxes import all_of

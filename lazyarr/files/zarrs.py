@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from lazyarr import extras
-from lazyarr.devices.locks import uninterrupted
+from lazyarr.devices.interrupts import uninterrupted
 from lazyarr.files import replacing, stamps
 from lazyarr.files.sliced import SlicedSource
 from lazyarr.running.sources import Sink

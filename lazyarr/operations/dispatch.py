@@ -11,7 +11,7 @@ import numpy
 from lazyarr.arrays import arguments, small_calls
 from lazyarr.arrays.array import Access, Array, ArrayLike, Operator
 from lazyarr.arrays.conversion import asarray
-from lazyarr.arrays.recording import MAPS, as_array, constant, map_result, record_map
+from lazyarr.arrays.recording import MAPS, constant, map_result, record_map
 from lazyarr.arrays.run_time import Number, pinned, value_of
 from lazyarr.arrays.small import NUMBERS
 from lazyarr.arrays.strictness import USUAL, error_state, is_strict
@@ -22,7 +22,7 @@ from lazyarr.bridge.foreign import foreign_operation, has_own_operators, is_fore
 from lazyarr.operations.operands import PLAIN, Operand, as_mask, operand, overflows, scalar
 from lazyarr.running.cell import Cell
 from lazyarr.scheduler.graph import HOT, Scalar
-from lazyarr.scheduler.operations import BOOL, DType
+from lazyarr.scheduler.operations import DType
 from lazyarr.scheduler.origin import Origin, caller
 from lazyarr.scheduler.primitives import Map
 
@@ -231,15 +231,8 @@ def _delivered(value: Array, out: Array | None, mask: Array | None, origin: Orig
                 check_writable(out, origin[2])
                 assign_where(out, mask, value, origin)
             return out
-        value = _chosen(mask, value, value)
+        if (shape := arguments.broadcast(origin[2], [mask.shape, value.shape])) != value.shape:
+            value = broadcast_to(value, shape).copy()
     if out is not None and value.shape != out.shape and arguments.broadcasts_to(value.shape, out.shape):
         value = broadcast_to(value, out.shape)
     return deliver(value, out, origin, casting)
-
-
-def _chosen(mask: Array, value: Array, rest: Array) -> Array:
-    """The public `where` lies above the ufuncs."""
-    small: Array | None = small_calls.call(numpy.where, (mask, value, rest), {})
-    if small is not None:
-        return small
-    return as_array(record_map(MAPS["where"], (mask, value, rest), (BOOL, *[rest.dtype] * 3), caller("where")))

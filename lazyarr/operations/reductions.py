@@ -222,7 +222,9 @@ def _reduce(
     name, shape, positional = origin[2], x.shape, row in POSITIONAL
     if positional and axis is not None:
         axis = arguments.integer(name, "an axis", axis)
-    axes = arguments.axes(name, None if not shape and axis in (0, -1) else axis, len(shape))
+    axes = arguments.axes(
+        name, None if not shape and not getattr(axis, "ndim", 0) and axis in (0, -1) else axis, len(shape)
+    )
     order, reduced, node_shape, window = _geometry(x._layout[:2], axes, bool(keepdims), positional and len(axes) > 1)
     operand = node_of(x, origin, order=order)
     operand = operand if dtype is None else cast_node(operand, dtype, origin)

@@ -7,7 +7,7 @@ from lazyarr.arrays.recording import constant, record_map
 from lazyarr.operations.creation import arange
 from lazyarr.operations.elementwise import where
 from lazyarr.running.cell import Cell
-from lazyarr.running.runner import graph_lock
+from lazyarr.running.claims import graph_lock
 from lazyarr.scheduler.graph import Node, ancestry
 from lazyarr.scheduler.operations import INDEX
 from lazyarr.scheduler.origin import Origin

@@ -11,7 +11,8 @@ from lazyarr.devices.base import DATA_ERRORS
 from lazyarr.devices.counters import stats
 from lazyarr.running import capture, summaries
 from lazyarr.running.cell import Cell
-from lazyarr.running.runner import evaluate, graph_lock
+from lazyarr.running.claims import graph_lock
+from lazyarr.running.runner import evaluate
 from lazyarr.running.sources import is_streamed
 from lazyarr.scheduler.graph import Node, ancestry, held, numbered
 from lazyarr.scheduler.primitives import INPUT, View

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from lazyarr.running.cell import copied_node, in_buffer
+from lazyarr.running.claims import graph_lock
 from lazyarr.running.elements import export
-from lazyarr.running.runner import graph_lock
 from lazyarr.running.sources import READ
 from lazyarr.scheduler.graph import Node, Scalar, ancestry
 from lazyarr.scheduler.origin import Origin

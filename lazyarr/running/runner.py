@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -11,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 from lazyarr.devices import registry, timing
 from lazyarr.devices.base import DataError
 from lazyarr.devices.executor import Slots, execute
-from lazyarr.devices.locks import at_fork, interruptible, uninterrupted
-from lazyarr.running import capture, heating, routing, summaries
+from lazyarr.devices.interrupts import interruptible
+from lazyarr.running import capture, claims, heating, routing, summaries
+from lazyarr.running.claims import Claim, graph_lock
 from lazyarr.running.reruns import Rerun
 from lazyarr.running.routing import Request, Route
 from lazyarr.running.sources import has_reads, is_streamed
@@ -27,22 +27,7 @@ if TYPE_CHECKING:
     from lazyarr.scheduler.plan import Plan
 
 SURELY_FITS = 128 << 20  # bytes; asking how much memory there is takes longer than a small plan does
-
-# Guards the graph while it is traced or results are stored, but not while steps run.
-graph_lock = threading.RLock()
-_claims_ended = threading.Condition(graph_lock)  # never entered itself: Ctrl-C could come between it and its lock
-# Inputs that are being overwritten, and the results on their way from them: nobody else may compute with either.
-# Inputs that are being moved are claimed too, so that threads do not each make a copy.
-_claimed: set[Node] = set()
 _AS_IT_IS = nullcontext()
-
-
-def _before_fork() -> None:
-    graph_lock.acquire()
-    _claims_ended.wait_for(lambda: not _claimed)
-
-
-at_fork(before=_before_fork, after_in_parent=graph_lock.release, after_in_child=graph_lock.release)
 
 
 class OverLimit(MemoryError):
@@ -125,8 +110,7 @@ def drop_stray_copies(node: Node, home: str | None) -> None:
 
 def _attempt(request: Request, memory_limit: int | None, may_cut: bool, span: timing.Span | None) -> Exception | None:
     """Evaluate, or give the error that the data caused."""
-    claim: list[Node] = []
-    shield = None
+    claim = None
     device = registry.get(request.device)
     is_usual = memory_limit is None and span is None and registry.only_host_memory()
     try:
@@ -141,16 +125,14 @@ def _attempt(request: Request, memory_limit: int | None, may_cut: bool, span: ti
             else:
                 route, slots = Route(request, traced), _bind(traced)
                 overwriting = (*program.results, *program.spendable) if program.spendable else ()
-                claim += map(nodes.__getitem__, (*overwriting, *route.moving_inputs))
-                if claim:  # one that was left behind would hold up every later evaluation
-                    shield = uninterrupted().__enter__()
-                    _claimed.update(claim)
+                if contested := [nodes[value] for value in (*overwriting, *route.moving_inputs)]:
+                    claim = Claim(contested)
         if rerun:
             rerun.run(frame)
             with graph_lock:
                 rerun.commit(nodes, frame)
             return None
-        lets_ctrl_c_in = interruptible() if shield else _AS_IT_IS
+        lets_ctrl_c_in = interruptible() if claim else _AS_IT_IS
         with lets_ctrl_c_in:
             plan = route.plan(to_run=True, memory_limit=memory_limit)
             measured = plan if memory_limit is None else route.plan(to_run=False, memory_limit=memory_limit)
@@ -181,21 +163,18 @@ def _attempt(request: Request, memory_limit: int | None, may_cut: bool, span: ti
     except DataError as failure:
         return blamed(nodes[failure.value].origin, nodes[failure.value].label, failure.error)
     finally:
-        if shield:
-            with graph_lock:
-                _claimed.difference_update(claim)
-                _claims_ended.notify_all()
-            shield.__exit__()
+        if claim:
+            claim.release()
     return None
 
 
 def _trace(request: Request) -> Trace:
     while True:
         traced = trace(request.unfinished, summaries.pending)
-        if not _claimed or _claimed.isdisjoint(traced.nodes):
+        if claims.are_free(traced.nodes):
             return traced
         del traced
-        _claims_ended.wait()
+        claims.wait()
 
 
 def _bind(traced: Trace) -> Slots:
