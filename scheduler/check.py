@@ -7,11 +7,12 @@ It follows the buffers through the steps: none is read before it is written, or 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from lazyarr.scheduler.primitives import INPUT, View
-from lazyarr.scheduler.program import Program
+from lazyarr.scheduler.program import Instruction, Program
 
 if TYPE_CHECKING:
     from lazyarr.scheduler.plan import Plan, Step
@@ -25,7 +26,7 @@ def check(plan: Plan) -> None:
 
     buffers = _Buffers(plan)
     for number, step in enumerate(plan.steps, 1):
-        for fault in (*buffers.follow(step), *access_faults(step, plan)):
+        for fault in chain(buffers.follow(step), access_faults(step, plan)):
             raise AssertionError(f"faulty plan: step {number} {fault}")
     for value in buffers.results - buffers.nbytes.keys():
         raise AssertionError(f"faulty plan: it ends without its result {value}")
@@ -46,10 +47,19 @@ def check_offsets(program: Program, offsets: Mapping[int, int]) -> None:
     """What one run adds to the plan: each movable view lies inside its array."""
     for value, offset in offsets.items():
         op, _, _, args = program.instructions[value]
-        assert isinstance(op, View)
+        if not isinstance(op, View):  # it lay on a way that the plan did not take
+            continue
         span = op.window._replace(offset=offset).span
         if op.window.size and (span.start < 0 or span.stop > program.instructions[args[0]].size):
             raise AssertionError(f"faulty plan: the view {value} is moved outside its array")
+
+
+def _needed_bytes(value: int, step: Step, instructions: Sequence[Instruction]) -> int:
+    """A staging buffer has a negative number, and holds what is copied out of it."""
+    if value >= 0:
+        return instructions[value].nbytes
+    copies = [copy for copy in step.memory.copies_after if copy.source.value == value]
+    return max((copy.source.window.span.stop * copy.dtype.itemsize for copy in copies), default=0)
 
 
 class _Buffers:
@@ -75,7 +85,9 @@ class _Buffers:
                 yield from self._give_up(replaces)
                 if replaces in step.inputs and not step.memory.overwrites:
                     yield f"overwrites {replaces} without saying so"
-            if value >= 0 and nbytes < self.instructions[value].nbytes:
+            if value < 0 and not any(copy.source.value == value for copy in step.memory.copies_after):
+                yield f"stages {~value}, and does not copy it back"
+            if nbytes < _needed_bytes(value, step, self.instructions):
                 yield f"puts {value} in a buffer that is too small"
             if value in self.nbytes:
                 yield f"writes {value} a second time"

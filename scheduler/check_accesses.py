@@ -16,10 +16,10 @@ from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.plan import Call, Plan, Step
 from lazyarr.scheduler.primitives import EMPTY, SCALAR, Update, View
 from lazyarr.scheduler.program import Program
-from lazyarr.scheduler.window import Window
+from lazyarr.scheduler.window import Window, whole
 
 LISTED = 1 << 14  # elements of a buffer that are compared one by one; in a larger one, spans and counts are
-LISTED_GUARDS = 1 << 18  # points of the loops that guards tie together
+LISTED_GUARDS = 1 << 18  # points of the loops that guards tie together; of more, only the loops' ends are listed
 
 
 class _Access(NamedTuple):
@@ -43,10 +43,26 @@ def access_faults(step: Step, plan: Plan) -> Iterator[str]:
         yield from _outside(operand, operand.window.span, sizes, program)
     if isinstance(step.work, Launch):
         yield from _kernel_faults(step, step.work, sizes, plan)
+    elif isinstance(step.work, Call):
+        yield from _call_faults(step, step.work, plan)
+
+
+def _call_faults(step: Step, call: Call, plan: Plan) -> Iterator[str]:
+    _, shape, _, args = output = plan.program.instructions[call.output]
+    base = plan.stands_for[args[0]] if isinstance(call.op, Update) else None
+    for _, _, replaces in step.memory.placements:
+        if replaces in step.inputs and replaces != base:
+            yield f"calls a routine whose output is its operand {replaces}"
+    region = call.op.window if isinstance(call.op, Update) else whole(shape)
+    yield from _coverage_faults(call.output, output.size, [region], step, plan)
 
 
 def _kernel_faults(step: Step, launch: Launch, sizes: dict[int, int], plan: Plan) -> Iterator[str]:
     kernel, program, loads, stores = launch.kernel, plan.program, [], []
+
+    def itemsize(value: int) -> int:
+        return program.instructions[value].dtype.itemsize
+
     for when, each in enumerate(kernel.passes):
         for load in (kernel.values[value] for value in each.values if value not in each.recalls):
             if isinstance(load, Load):
@@ -67,8 +83,15 @@ def _kernel_faults(step: Step, launch: Launch, sizes: dict[int, int], plan: Plan
                 yield "writes outside its scratch"
     for value, _, replaces in step.memory.placements:
         written = [store for store in stores if store.value == value]
-        yield from _coverage_faults(value, sizes[value], written, step, plan)
+        windows = [store.window.unbroadcast for store in written if not store.is_moved]
+        if sizes[value] <= LISTED and len(_elements(windows)) != sum(window.size for window in windows):
+            yield f"writes an element of {value} twice"
+        yield from _coverage_faults(value, sizes[value], windows, step, plan)
         at_risk = [load for load in loads if load.value == replaces]
+        if written and any(itemsize(load.value) != itemsize(value) for load in at_risk):
+            yield f"overwrites {replaces} with elements of another size"
+        if at_risk and written and kernel.may_fail:
+            yield f"may fail while it overwrites {replaces}"
         if any(_spoils(store, load, sizes[value]) for store in written for load in at_risk):
             yield f"overwrites elements of {replaces} that it has yet to read"
 
@@ -103,30 +126,26 @@ def _guarded_span(window: Window, guards: list[Window]) -> range:
     low, high = free.start, free.stop
     for axes in (sorted(loops) for loops in tied if loops):
         part = window.pick(axes)._replace(offset=0)
-        if part.size > LISTED_GUARDS:
-            return range(0)
-        parts = [guard.pick(axes) for guard in guards]
-        inside = _positions(part)[numpy.all([_positions(each) >= 0 for each in parts if any(each.strides)], axis=0)]
+        most = None if part.size <= LISTED_GUARDS else int(LISTED_GUARDS ** (1 / len(axes)))
+        parts = [each for guard in guards if any((each := guard.pick(axes)).strides)]
+        inside = _positions(part, most)[numpy.all([_positions(each, most) >= 0 for each in parts], axis=0)]
         if not inside.size:
             return range(0)
         low, high = low + int(inside.min()), high + int(inside.max())
     return range(low, high)
 
 
-def _coverage_faults(value: int, size: int, stores: list[_Access], step: Step, plan: Plan) -> Iterator[str]:
-    """Each element of an output is written, and by one store only. A write's output may keep those of its base."""
-    if any(store.is_moved for store in stores):
-        return
-    windows = [store.window.unbroadcast for store in stores]
-    if size <= LISTED and len(_elements(windows)) != sum(window.size for window in windows):
-        yield f"writes an element of {value} twice"
-    windows += [copy.target.window for copy in step.memory.copies_before if copy.target.value == value]
+def _coverage_faults(value: int, size: int, windows: list[Window], step: Step, plan: Plan) -> Iterator[str]:
+    """Each element of an output is written. A write's output may keep those of its base, outside its window."""
+    copies, wanted = (*step.memory.copies_before, *step.memory.copies_after), size
     instructions = plan.program.instructions
-    if value >= 0 and isinstance(instructions[value].op, Update):
-        base = plan.stands_for[instructions[value].args[0]]
+    if value >= 0 and isinstance(op := instructions[value].op, Update):
+        base, _, *moved_by = (plan.stands_for[arg] for arg in instructions[value].args)
+        windows = [] if moved_by else windows
         if instructions[base].op is EMPTY or any(each.replaces == base for each in step.memory.placements):
-            return
-    if (len(_elements(windows)) if size <= LISTED else sum(window.size for window in windows)) < size:
+            wanted = 0 if moved_by else op.window.size
+    windows = windows + [copy.target.window for copy in copies if copy.target.value == value]
+    if (len(_elements(windows)) if size <= LISTED else sum(window.size for window in windows)) < wanted:
         yield f"leaves elements of {value} unwritten"
 
 
@@ -146,8 +165,11 @@ def _elements(windows: Iterable[Window]) -> NDArray:
     return numpy.unique(numpy.concatenate([[], *(_positions(window.unbroadcast).ravel() for window in windows)]))
 
 
-def _positions(window: Window) -> NDArray:
+def _positions(window: Window, most: int | None = None) -> NDArray:
+    """Of an axis with more than `most` places, only that many at its two ends."""
     positions = numpy.array(window.offset)
     for extent, stride in zip(window.shape, window.strides, strict=True):
-        positions = positions[..., None] + numpy.arange(extent) * stride
+        places = numpy.arange(min(extent, most or extent))
+        places[len(places) // 2 :] += extent - len(places)
+        positions = positions[..., None] + places * stride
     return positions

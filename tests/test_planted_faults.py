@@ -40,6 +40,7 @@ BAD_PLANS = {
         "outside",
     ),
     "a guard is missing": ("window", "if index.span.start < 0:", "if False:", "outside"),
+    "a staging buffer is too small": ("memory", "region.size * dtype.itemsize)", "1)", "too small"),
     "a transfer is missing": (
         "transfers",
         "for value in step.inputs:",
