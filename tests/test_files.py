@@ -95,9 +95,11 @@ def test_an_array_in_a_zarr_group(tmp_path):
 
 
 def test_all_that_numpys_functions_take(tmp_path):
-    np.savez(tmp_path / "z.npz", a=DATA)
+    np.savez(tmp_path / "z.npz", a=DATA, text=["x"])
     with la.load(tmp_path / "z.npz") as archive:
-        np.testing.assert_array_equal(archive["a"], DATA)
+        assert_same(archive.f.a, DATA)
+        la.ravel(member := dict(archive)["a"])[0] = -1
+        assert (member.flat[0], archive["text"].tolist()) == (-1, ["x"])
     la.save(file := io.BytesIO(), la.asarray(DATA) + 1)
     file.seek(0)
     assert_same(la.load(file), DATA + 1)

@@ -33,17 +33,39 @@ def load(file: Any = None, mmap_mode: Any = None, *args: Any, path: Any = None, 
     """
     file = path if file is None else file
     if not isinstance(file, str | bytes | os.PathLike) or mmap_mode not in _LAZY_MODES:
-        return fallback.call(numpy.load, (file, mmap_mode, *args), options)
+        return _by_numpy(file, mmap_mode, *args, **options)
     place = Path(os.path.realpath(os.fsdecode(file)))
     if (noted := stamps.loaded.get()) is not None and place.exists():
         noted[str(place)] = stamps.stamp(place)
     x = _from_zarr(place) if place.is_dir() else _from_npy(file, place, args, options)
     if x is None:
         with naming(file):
-            return fallback.call(numpy.load, (file, mmap_mode, *args), options)
+            return _by_numpy(file, mmap_mode, *args, **options)
     if isinstance(x, Array) and mmap_mode in ("r", "readonly"):
         x._access = Access.READ_ONLY
     return x
+
+
+class NpzFile(numpy.lib.npyio.NpzFile):
+    """NumPy's archive, with lazy members."""
+
+    def __getitem__(self, key: str) -> Any:
+        member = super().__getitem__(key)
+        return (
+            asarray(member, copy=False)
+            if type(member) is numpy.ndarray and member.dtype in arguments.DTYPES
+            else member
+        )
+
+
+def _by_numpy(*args: Any, **options: Any) -> Any:
+    return _with_lazy_members(fallback.call(numpy.load, args, options))
+
+
+def _with_lazy_members(loaded: Any) -> Any:
+    if type(loaded) is numpy.lib.npyio.NpzFile:
+        loaded.__class__ = NpzFile
+    return loaded
 
 
 def from_array(source: Any) -> Array:
@@ -81,7 +103,7 @@ def _lazy(source: Source) -> Array:
 
 
 def _from_npy(file: Any, place: Path, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    """None for what NumPy should read: an archive, objects, or a dtype that lazyarr does not hold."""
+    """None for what NumPy should read: objects, or a dtype that lazyarr does not hold."""
     from lazyarr.files.npy import NpySource
 
     if not place.is_file() or not hasattr(os, "preadv"):
@@ -95,7 +117,7 @@ def _from_npy(file: Any, place: Path, args: tuple[Any, ...], options: dict[str, 
                 return None
             raise
     if not isinstance(mapped, numpy.memmap):
-        return mapped
+        return _with_lazy_members(mapped)
     if not arguments.is_held(mapped.dtype):
         return None
     if not mapped.ndim or not mapped.size:
