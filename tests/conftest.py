@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -19,6 +20,7 @@ MODES = {
     "gpu-shape": ("always", "gpu-shape"),
     "plug-in": ("always", "grid"),
 }
+SLOW_TO_BUILD = "opencl", "gpu-shape"
 # PoCL is slow to build the GPU's shape, so for most tests that shape is left to test_oclgrind.py.
 FIXTURES = {
     "any_mode": ["compiled", "reference", "default", "opencl", "plug-in"],
@@ -31,7 +33,8 @@ def pytest_generate_tests(metafunc):
     for fixture in FIXTURES.keys() & set(metafunc.fixturenames):
         is_simulated = not metafunc.definition.get_closest_marker("large")
         modes = dict.fromkeys([*FIXTURES[fixture], *([] if is_simulated else ["gpu-shape"])])
-        metafunc.parametrize(fixture, list(modes), indirect=True)
+        marks = dict.fromkeys(SLOW_TO_BUILD, pytest.mark.long)
+        metafunc.parametrize(fixture, [pytest.param(mode, marks=marks.get(mode, ())) for mode in modes], indirect=True)
 
 
 @pytest.fixture(scope="session")
@@ -45,6 +48,12 @@ def settings(monkeypatch, kernel_cache):
     monkeypatch.setenv("LAZYARR_JIT", "always")
     monkeypatch.setenv("LAZYARR_NUM_THREADS", "2")
     monkeypatch.delenv("LAZYARR_DEVICE", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c_raises():
+    """A process in the background begins by ignoring it."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def in_mode(request, monkeypatch, settings):

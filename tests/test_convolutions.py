@@ -97,17 +97,18 @@ def check_forms(x, w, options, algorithm, rng):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_random_convolutions_and_their_transposes(any_mode, algorithm):
-    count = int(os.environ.get("CONVOLUTIONS", CASES[any_mode]))
+@pytest.mark.parametrize("quarter", [0, *(pytest.param(each, marks=pytest.mark.long) for each in (1, 2, 3))])
+def test_random_convolutions_and_their_transposes(any_mode, algorithm, quarter):
     first = 1000 * ALGORITHMS.index(algorithm)
+    seeds = range(first, first + int(os.environ.get("CONVOLUTIONS", CASES[any_mode])))[quarter::4]
     with counting() as moved:
-        for seed in range(first, first + count):
+        for seed in seeds:
             case = drawn(seed)
             print(seed, case)
             x, w = sample(case.x, case.dtype), sample(case.w, case.dtype, 1)
             check_forms(x, w, case.options, algorithm, case.rng)
     if any_mode in ("compiled", "opencl"):
-        assert moved.kernels_launched >= count and not moved.host_steps
+        assert moved.kernels_launched >= len(seeds) and not moved.host_steps
 
 
 def options_of(rank=2, stride=1, padding="same", dilation=1, groups=1):
