@@ -5,7 +5,7 @@ PYTEST := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numpro
 FUZZ := PYTHONPATH=tests:examples $(BIN)/python -m programs
 POCL := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),.venv/installed-pocl)
 
-.PHONY: demo resnet test lint bench gpu fuzz soak faults installs
+.PHONY: demo resnet test test-long lint bench gpu fuzz soak faults installs
 
 demo: .venv/installed-demo $(if $(filter opencl%,$(DEVICE)),$(POCL))
 	$(BIN)/python examples/photograph.py $(if $(IMAGE),"$(IMAGE)") $(if $(DEVICE),--device "$(DEVICE)")
@@ -14,7 +14,10 @@ resnet: .venv/installed-resnet
 	$(BIN)/python examples/resnet.py $(if $(IMAGE),"$(IMAGE)")
 
 test: .venv/installed-dev
-	$(PYTEST) $(ARGS)
+	$(PYTEST) -m "not long" $(ARGS)
+
+test-long: .venv/installed-dev
+	$(PYTEST) -m long $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -28,7 +28,7 @@ _LAZY_MODES = None, "r", "readonly", "c", "copyonwrite"
 def load(file: Any = None, mmap_mode: Any = None, *args: Any, path: Any = None, **options: Any) -> Any:
     """NumPy's `load`, which also opens a Zarr folder. `path` is another name for `file`.
 
-    Of that or a `.npy` file it reads only the header, and gives a lazy array. The array keeps its value when `save`
+    Of a Zarr folder or a `.npy` file it reads only the header, and gives a lazy array. That keeps its value when `save`
     replaces the file; reading one that was rewritten in place raises an error.
     """
     file = path if file is None else file

@@ -55,7 +55,7 @@ def save(
 
     - `file`, `arr`: also named `path` and `x`. Several arrays share their passes: give a dict by path, or a list of
       paths and a list of arrays.
-    - `memory_limit`: as for `eval`. The work is cut into pieces that fit.
+    - `memory_limit`: as for `eval`. The work is cut into pieces that fit. A bool here is NumPy's `allow_pickle`.
     - `client`: a `distributed.Client` to run the pieces on.
     - `zarr_options`: such as `chunks`, `shards`, `compressors` and `zarr_format`, for `zarr.create_array`.
     """

@@ -130,7 +130,7 @@ def arange(
     device: str | None = None,
     endpoint: bool = False,
 ) -> Array:
-    """With `endpoint=True`, `stop` is included if a step lands on it."""
+    """NumPy's `arange`. With `endpoint=True`, `stop` is included if a step lands on it."""
     if stop is None:
         start, stop = None, start
     if stop is None:

@@ -54,7 +54,7 @@ def sort(
     stable: bool | None = None,
     descending: bool = False,
 ) -> Array:
-    """With `descending=True` the largest come first, as in the Array API."""
+    """NumPy's `sort`. With `descending=True` the largest come first, as in the Array API."""
     x, origin = asarray(a), caller("sort", 1)
     x, axis = _along(origin[2], x, axis, flattens=axis is None)
     if descending:  # turned twice, so that equal elements keep their order
@@ -73,7 +73,7 @@ def argsort(
     stable: bool | None = None,
     descending: bool = False,
 ) -> Array:
-    """With `descending=True` the indices of the largest come first, as in the Array API."""
+    """NumPy's `argsort`. With `descending=True` the indices of the largest come first, as in the Array API."""
     x, origin = asarray(a), caller("argsort", 1)
     x, axis = _along(origin[2], x, axis, flattens=axis is None or not x.ndim)
     if descending:
