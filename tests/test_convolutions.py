@@ -116,6 +116,7 @@ def options_of(rank=2, stride=1, padding="same", dilation=1, groups=1):
 
 
 @pytest.mark.large
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("x", "w", "dtype", "options"),
     [

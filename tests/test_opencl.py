@@ -166,6 +166,7 @@ def test_maps_with_a_transposed_operand(shape, either_shape):
 
 @SHAPES
 @pytest.mark.parametrize("argument_bytes", [56, 1024])
+@pytest.mark.long
 def test_the_limit_on_arguments(argument_bytes, is_processor, launches):  # mlx#1880
     def many(xp, *arrays):
         total = reduce(xp.add, [x[::-1] * n for n, x in enumerate(arrays)])

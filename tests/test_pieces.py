@@ -144,7 +144,7 @@ def random_step(rng, shape):
     return steps[rng.integers(len(steps))]
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [0, 1, 2, *(pytest.param(seed, marks=pytest.mark.long) for seed in (3, 4, 5))])
 def test_random_programs_give_numpys_values_or_are_refused_before_any_read(seed, tmp_path):
     rng, done = np.random.default_rng(seed), 0
     with la.use_device("numpy"):

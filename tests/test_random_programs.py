@@ -28,9 +28,9 @@ def test_a_fault_that_was_found_stays_mended(fault, any_mode):
         ("cpu", 80),
         ("numpy", 150),
         ("default", 100),
-        ("opencl", 8),
-        ("gpu-shape", 3),
-        ("opencl-vectors", 3),
+        pytest.param("opencl", 8, marks=pytest.mark.long),
+        pytest.param("gpu-shape", 3, marks=pytest.mark.long),
+        pytest.param("opencl-vectors", 3, marks=pytest.mark.long),
         ("grid", 50),
     ],
 )
