@@ -25,7 +25,7 @@ def region(node: Node, box: Box, whole_bytes: int, extremes: Extremes | None) ->
     assert isinstance(node.op, Gather)
     (array, moves), window = node.parents, within(node.op.window, box)
     moves_box = box if moves.shape else ()
-    if array.stored or array.nbytes <= whole_bytes or not box:
+    if array.stored or array.nbytes <= whole_bytes or not box or not array.shape:
         return same_op(node, box, [all_of(array.shape), moves_box], Gather(window))
     axis, own_axis = leading_axis(array.shape), leading_axis(node.shape)
     rows, row_size = array.shape[axis], prod(array.shape[axis + 1 :])
