@@ -102,13 +102,20 @@ def optimised(ir: str, context: Any) -> Any:
     machine = _compiler()
     module = llvm.parse_assembly(ir, context)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    with llvm.create_new_module_pass_manager() as passes:
-        passes.add_sroa_pass()
-        passes.add_instruction_combine_pass()
-        passes.add_simplify_cfg_pass()
-        with llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()) as builder:
-            passes.run(module, builder)
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    with llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()) as builder:
+        _run_once(passes, module, builder)
     return module
+
+
+def _run_once(passes: Any, module: Any, builder: Any) -> None:
+    """llvmlite's `close` would not free the passes: another base class hides their `_dispose`."""
+    passes.run(module, builder)
+    llvm.NewPassManager._dispose(passes)
+    passes.detach()
 
 
 def _take_in(module: Any, linked: Sequence[UsersOperation], context: Any) -> None:
@@ -125,7 +132,7 @@ def optimise_fully(module: Any) -> None:
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.slp_vectorization = True
     with llvm.create_pass_builder(_compiler(), options) as builder:
-        builder.getModulePassManager().run(module, builder)
+        _run_once(builder.getModulePassManager(), module, builder)
 
 
 @cache

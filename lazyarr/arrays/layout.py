@@ -73,6 +73,8 @@ def order_like(window: Window, letter: str) -> Order:
 @lru_cache(maxsize=4096)
 def laid_out(shape: Shape, order: Order) -> Window:
     """The window of an array of this shape, onto a node whose axes are in this order."""
+    if 0 in shape:  # a new empty array of NumPy's has no order to pass on
+        return whole(shape)
     strides = dict(zip(order, whole(tuple([shape[axis] for axis in order])).strides, strict=True))
     return Window(shape, tuple([strides[axis] for axis in range(len(shape))]))
 

@@ -122,6 +122,8 @@ def _gather(x: Array, selection: Selection, origin: Origin, lookups_outermost: b
     if not window.size:
         moved_by.eval()  # nothing else would ever check the indices
         return result(empty_node(window.shape, x.dtype))
+    if moved_by.ndim > 1 and moved_by.size == window.size:  # with nothing but lookups, NumPy keeps their order
+        order = order_like(moved_by._layout.broadcast(window.shape), "K")
     return gathered(x, window, moved_by, order if lookups_outermost else tuple(range(len(order))), origin)
 
 

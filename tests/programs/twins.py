@@ -27,7 +27,10 @@ class Eager:
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
                 if "call(" in line:
                     arrays = {name: x for name, x in self.names.items() if isinstance(x, np.ndarray)}
-                    exec(line, self.names | copy.deepcopy(arrays))
+                    copies = copy.deepcopy(arrays)
+                    for name, x in arrays.items():
+                        copies[name].flags.writeable = x.flags.writeable
+                    exec(line, self.names | copies)
                 exec(line, self.names)
         except (*REFUSALS, NameError, AttributeError, oracle.Inexact) as error:
             return error
