@@ -14,6 +14,8 @@ FOUND = {
     "a boolean scalar squared": "x = xp.any(xp.ones(3)); y = x ** 2",
     "the order of an empty array": "x = xp.array(data(1, (0, 5, 3), 'int8'), order='F'); y = xp.all(x, 0)",
     "the order of an index array": "x = xp.array(data(1, (4, 4), 'int64'), order='F'); y = xp.arange(9)[x]",
+    "the order of a clipped broadcast": "x = xp.array(data(1, (5, 7), 'bool'), order='F'); "
+    "y = xp.clip(xp.broadcast_to(x, (8, 5, 7)), 1, 3)",
     "a 0-d array padded in pieces": "x = xp.array(data(1, (37,), 'int64')).sum(keepdims=True)[None]; "
     "y = xp.pad(x, [[1, 2], [3, 4]]).max(); limited(y, 0.6)",
 }

@@ -64,10 +64,11 @@ def clip(
     high = None if high is None or (type(high) is int and high > 0 and overflows(high, x.dtype)) else operand(high)
     bounds = [bound for bound in (low, high) if bound is not None]
     dtype = result_type(x, *bounds)
-    value = x.astype(dtype, copy=not bounds)
+    value = x if bounds else x.copy("K")
     # Between 0 and -0, NumPy keeps the element if both bounds are scalars, and the bound otherwise.
     keeps_ties = len(bounds) == 2 and not any(getattr(bound, "ndim", 0) for bound in bounds)
     for extreme, bound in ((maximum, low), (minimum, high)):
         if bound is not None:
-            value = extreme(bound, value) if keeps_ties else extreme(value, bound)
+            pair = (bound, value) if keeps_ties else (value, bound)
+            value = extreme(*pair) if value.dtype == dtype else extreme(*pair, dtype=dtype)
     return deliver(value if value.ndim else value[()], out, caller("clip", 1), "same_kind")
