@@ -237,6 +237,7 @@ def torch_conv(x, w, **options):
         ((1, 5, 6, 7, 4), (2, 3, 3, 1, 4), "float64", {"stride": 2, "padding": 1, "groups": 4}),
     ],
 )
+@pytest.mark.long
 def test_convolutions_and_their_derivatives_to_second_order(x, w, dtype, options, algorithm):
     mine, theirs = partial(la.nn.conv, **options, algorithm=algorithm), partial(torch_conv, **options)
     compare(mine, theirs, normal(x, dtype), normal(w, dtype, 1))

@@ -343,6 +343,7 @@ def test_a_checkpoint_changes_no_derivative(monkeypatch, default_mode):
     assert_same(next(second), next(second).numpy(), 1e-12)
 
 
+@pytest.mark.long
 def test_a_checkpoint_bounds_memory(default_mode):
     peaks = []
     for wrap in (lambda f: f, la.checkpoint):

@@ -173,6 +173,7 @@ def test_writes_to_a_part_do_not_copy_the_whole(any_mode):
     assert_same(a, want)
 
 
+@pytest.mark.long
 def test_a_loop_of_100000_steps_is_bounded(default_mode):
     x, velocity = la.asarray(sample(33_000)), la.zeros(33_000)
     want, want_velocity = sample(33_000), np.zeros(33_000)
@@ -203,7 +204,14 @@ def test_a_loop_does_not_pin_its_numpy_operands():
 
 
 @pytest.mark.parametrize(
-    "summary", [lambda x: (x * x).sum(), lambda x: x[3] * 2, lambda x: x[3, 4], lambda x: x[[1, 2], 0]]
+    "summary",
+    [
+        lambda x: (x * x).sum(),
+        *(
+            pytest.param(each, marks=pytest.mark.long)
+            for each in (lambda x: x[3] * 2, lambda x: x[3, 4], lambda x: x[[1, 2], 0])
+        ),
+    ],
 )
 @pytest.mark.parametrize(
     "step", ["x = x * 1 + 1", "x[1:] += 1", "x = x + 1; float(x[0, 0])", "x[0] += 1; np.asarray(x)"]

@@ -185,6 +185,7 @@ def test_too_few_arguments_for_any_kernel_is_an_error_that_names_the_limit():
 
 @SHAPES
 @pytest.mark.parametrize("group_size", [1, 12])
+@pytest.mark.long
 def test_the_limit_on_work_groups(group_size, is_processor, launches):  # futhark#1708
     on_device(reporting(group_size=group_size, is_processor=is_processor), folds, sample((40, 70)))
     assert max(each.group for each in launches) <= group_size

@@ -35,6 +35,7 @@ def test_no_module_hides_one_of_numpys_names():
     assert modules & set(np.__all__) == {"fft", "linalg", "random"}
 
 
+@pytest.mark.long
 def test_the_wheel_runs_the_demo_outside_the_checkout(python, tmp_path):
     source = shutil.copytree(ROOT, tmp_path / "source", symlinks=True, ignore=shutil.ignore_patterns(".*", "build"))
     subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, source], check=True, capture_output=True)

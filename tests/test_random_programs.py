@@ -31,7 +31,8 @@ def test_a_fault_that_was_found_stays_mended(fault, any_mode):
 @pytest.mark.parametrize(
     ("setting", "count"),
     [
-        ("cpu", 80),
+        ("cpu", 30),
+        pytest.param("cpu", 80, marks=pytest.mark.long),
         ("numpy", 150),
         ("default", 100),
         pytest.param("opencl", 8, marks=pytest.mark.long),
@@ -48,6 +49,7 @@ def test_random_programs_agree_with_numpy(setting, count, small_limits):
 
 
 @pytest.mark.parametrize("register_bytes", [16, 32, 64])
+@pytest.mark.long
 def test_kernels_for_registers_of_any_width_agree_with_numpy(register_bytes, monkeypatch):
     monkeypatch.setattr(jit, "register_bytes", lambda: register_bytes)
     monkeypatch.setattr(jit, "_loaded", type(jit._loaded)())
