@@ -92,7 +92,8 @@ def _kernel_faults(step: Step, launch: Launch, sizes: dict[int, int], plan: Plan
             yield f"overwrites {replaces} with elements of another size"
         if at_risk and written and kernel.may_fail:
             yield f"may fail while it overwrites {replaces}"
-        if any(_spoils(store, load, sizes[value]) for store in written for load in at_risk):
+        out_of_step = [load for load in at_risk if not any(_is_in_step(store, load) for store in written)]
+        if any(_spoils(store, load, sizes[value]) for store in written for load in out_of_step):
             yield f"overwrites elements of {replaces} that it has yet to read"
 
 
@@ -149,12 +150,15 @@ def _coverage_faults(value: int, size: int, windows: list[Window], step: Step, p
         yield f"leaves elements of {value} unwritten"
 
 
+def _is_in_step(store: _Access, load: _Access) -> bool:
+    """At one point of a pass, loads come first. No other store may write the same elements."""
+    return store.window == load.window and load.when <= store.when and not (store.is_moved or load.is_moved)
+
+
 def _spoils(store: _Access, load: _Access, size: int) -> bool:
-    """Whether a store may come before a load of the same element. At one point of a pass, loads come first."""
+    """Whether they may reach the same element."""
     if store.is_moved or load.is_moved:
         return True
-    if store.window == load.window and load.when <= store.when:
-        return False
     a, b = store.window.span, load.window.span
     if a.stop <= b.start or b.stop <= a.start:
         return False

@@ -16,6 +16,8 @@ FOUND = {
     "the order of an index array": "x = xp.array(data(1, (4, 4), 'int64'), order='F'); y = xp.arange(9)[x]",
     "the order of a clipped broadcast": "x = xp.array(data(1, (5, 7), 'bool'), order='F'); "
     "y = xp.clip(xp.broadcast_to(x, (8, 5, 7)), 1, 3)",
+    "the order of a copy of a broadcast": "x = xp.ones((5, 1)); y = xp.nan_to_num(xp.broadcast_to(x, (4, 5, 1)))",
+    "a false alarm of the checker": "x = xp.array(data(1, (7, 37, 16, 4), 'int64')); x[3:, 1:, 1:-1] += 1; y = -x",
     "a 0-d array padded in pieces": "x = xp.array(data(1, (37,), 'int64')).sum(keepdims=True)[None]; "
     "y = xp.pad(x, [[1, 2], [3, 4]]).max(); limited(y, 0.6)",
 }

@@ -47,9 +47,9 @@ def nan_to_num(
 ) -> Array:
     if not copy and not isinstance(x, Array):
         raise arguments.Unsupported("nan_to_num: only a lazy array can be changed in place")
-    given = asarray(x)
+    given = asarray(x).copy("K") if copy else asarray(x)
     if given.dtype.kind not in "fc":
-        return (given.copy("K") if copy else given)[()]
+        return given[()]
     if given.dtype.kind == "c":
         re, im = (_finite(part, nan, posinf, neginf) for part in (real(given), imag(given)))
         value = from_parts(re, im, given)
