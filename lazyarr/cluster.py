@@ -10,6 +10,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, closing
+from functools import cached_property
 from types import ModuleType
 from typing import Any
 
@@ -56,7 +57,7 @@ class Cluster:
         except Exception as error:
             raise TypeError(f"{self._name}: the work cannot be sent to a cluster: {error}") from error
         # Unlike scattered data, a task's result is made again if its worker dies.
-        shared = self._client.submit(pickle.loads, pickled, pure=False)
+        shared = self._client.submit(_Parcel, pickled, pure=False)
 
         def submit(item: Any) -> Any:
             if time.monotonic() - self._counted_at > RECOUNT_SECONDS:
@@ -105,6 +106,20 @@ def _unpickled(recipe: Recipe, window: Window | None, access: Access) -> Array:
     return Array(Cell(recipe.nodes({})[-1]), window, access)
 
 
+class _Parcel:
+    """Goes from worker to worker as the client pickled it. Dask's own pickle would read a lazy file whole."""
+
+    def __init__(self, pickled: bytes) -> None:
+        self._pickled = pickled
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Parcel, (self._pickled,)
+
+    @cached_property
+    def work(self) -> Any:
+        return pickle.loads(self._pickled)
+
+
 class _Whole:
     """Keeps Dask from looking for tasks inside a tuple."""
 
@@ -112,11 +127,11 @@ class _Whole:
         self.item = item
 
 
-def _on_worker(work: Callable[[Any], Any], given: _Whole, threads: Counter[str]) -> Any:
+def _on_worker(parcel: _Parcel, given: _Whole, threads: Counter[str]) -> Any:
     from distributed import get_worker
     from distributed.comm import get_address_host
 
     cores = settings.core_count()
     sharing = threads[get_address_host(get_worker().address)] or cores  # a host that joined later gets the safe side
     with settings.threads_at_most(max(1, cores // sharing)):
-        return work(given.item)
+        return parcel.work(given.item)

@@ -1,5 +1,6 @@
 """`Pipeline`, alone and on a cluster, and the command line."""
 
+import itertools
 import json
 import os
 import signal
@@ -7,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partialmethod
 from pathlib import Path
 
 import imageio.v3 as iio
@@ -463,12 +465,6 @@ def test_workers_get_the_helpers_as_they_are_now(client, monkeypatch):
         assert said in command("run", "job.py:f", "in", "-o", "out", "-p", "flat=@flat.npy", "--scheduler", address)
         assert_outputs({name: x * gain + 1 for name, x in want.items()})
 
-    with open("huge.npy", "wb") as file:  # which is sparse, and could not be sent
-        np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": (10**10,)})
-        file.truncate(file.tell() + 8 * 10**10)
-    pipeline = la.Pipeline(lambda x, huge: x + huge[-5:], {"huge": la.load("huge.npy")})
-    assert [len(pipeline.run("in", "out", client).done) for _ in range(2)] == [2, 0]
-
     class Awkward(Exception):
         def __init__(self, a, b):
             super().__init__(f"{a} {b}")
@@ -477,6 +473,20 @@ def test_workers_get_the_helpers_as_they_are_now(client, monkeypatch):
         raise Awkward(1, 2)
 
     assert "Awkward: 1 2" in la.Pipeline(f).run("in", "out", client).failed["a"]
+
+
+def test_work_reaches_a_second_worker_as_it_left_the_client(client, monkeypatch):
+    """Dask hands it from worker to worker by a pickle of its own, and tries for ever if that fails."""
+    want = inputs("a", "b")
+    with open("huge.npy", "wb") as file:  # which is sparse, and could not be sent
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": (10**10,)})
+        file.truncate(file.tell() + 8 * 10**10)
+    workers, submit = itertools.cycle(client.nthreads()), client.submit
+    monkeypatch.setattr(client, "submit", lambda *given, **options: submit(*given, workers=next(workers), **options))
+    monkeypatch.setattr("distributed.Future.exception", partialmethod(sys.modules["distributed"].Future.exception, 60))
+    pipeline = la.Pipeline(lambda x, huge: x + huge[-5:], {"huge": la.load("huge.npy")})
+    assert [len(pipeline.run("in", "out", client).done) for _ in range(2)] == [2, 0]
+    assert_outputs(want)
 
 
 # The command line.
