@@ -87,6 +87,28 @@ def test_scipy_takes_them(x):
         np.testing.assert_allclose(got, want, atol=1e-6)
 
 
+@pytest.mark.parametrize("is_hot", [False, True])
+@pytest.mark.parametrize(
+    "use", ["df[m]", "df.iloc[m]", "df.loc[m, 'a']", "df.iloc[m, 0]", "df.iloc[:, m[:2]]", "df.a.iloc[m]"]
+)
+def test_pandas_takes_a_mask_for_a_mask(use, is_hot, default_mode):
+    import pandas
+
+    df, numbers = pandas.DataFrame({"a": np.arange(5.0), "b": np.arange(5) * 3}), la.asarray(np.arange(5))
+    for _ in range(100 * is_hot):
+        numbers[0]
+    mask = numbers % 3 > 0
+    assert (type(mask) is not la.Array) == is_hot and not isinstance(mask, np.ndarray)
+    assert eval(use, {"df": df, "m": mask}).equals(eval(use, {"df": df, "m": np.arange(5) % 3 > 0}))
+
+
+@pytest.mark.parametrize("kind", ["np.float64(3)", "xp.sum(xp.ones(3))", "xp.array(3.0)", "3.0"])
+@pytest.mark.parametrize("use", ["transpose(s)", "squeeze(s, -1)", "reshape(s, (), 'F')", "moveaxis(s, [], [])"])
+def test_a_scalar_that_is_rearranged_stays_one(kind, use):
+    got, want = (eval(f"xp.{use}", {"xp": xp, "s": eval(kind, {"xp": xp, "np": np})}) for xp in (la, np))
+    assert (got, isinstance(got, np.generic)) == (want, isinstance(want, np.generic))
+
+
 def test_pandas_takes_them_and_keeps_its_index(x):
     import pandas
 

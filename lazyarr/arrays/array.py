@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from enum import Enum
 from math import prod
+from sys import _getframe
 from typing import TYPE_CHECKING, Any
 
 import numpy
@@ -33,6 +34,17 @@ class Access(Enum):
     WRITABLE = "writable"
     READ_ONLY = "read-only"
     SCALAR = "scalar"  # where NumPy gives a scalar: `s += 1` makes a new one
+
+
+def in_kind(given: object, result: Array) -> Array:
+    """A scalar that is copied or rearranged stays a scalar."""
+    return result[()] if not result.shape and isinstance(given, numpy.generic) else result
+
+
+def array_class(own: type) -> type:
+    """For `__class__`. pandas knows a mask by `isinstance`, and takes any other for the positions 0 and 1."""
+    asker = _getframe(1).f_back
+    return numpy.ndarray if asker and asker.f_code.co_name == "is_bool_indexer" else own
 
 
 class Array:
@@ -63,7 +75,7 @@ class Array:
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """`isinstance` asks this too, so a 0-d result passes for the number that NumPy would have given."""
-        return self.dtype.type if self._access is Access.SCALAR else Array
+        return self.dtype.type if self._access is Access.SCALAR else array_class(Array)
 
     @property
     def _layout(self) -> Window:
@@ -115,7 +127,7 @@ class Array:
 
     @property
     def T(self) -> Array:
-        return la.transpose(self) if self.ndim else self
+        return la.transpose(self)
 
     @property
     def mT(self) -> Array:
@@ -302,14 +314,10 @@ class Array:
     def astype(self, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True) -> Array:
         if not numpy.can_cast(self.dtype, dtype, casting):
             raise TypeError(f"astype: cannot cast {self.dtype} to {numpy.dtype(dtype)} by the rule {casting!r}")
-        return self._in_kind(la.array(self, dtype, copy=copy or None, order=order))
+        return in_kind(self, la.array(self, dtype, copy=copy or None, order=order))
 
     def copy(self, order: str = "C") -> Array:
-        return self._in_kind(la.copy(self, order))
-
-    def _in_kind(self, result: Array) -> Array:
-        """A scalar's copy is a scalar."""
-        return result[()] if self._access is Access.SCALAR else result
+        return in_kind(self, la.copy(self, order))
 
     def fill(self, value: ArrayLike) -> None:
         self[...] = value
@@ -330,7 +338,7 @@ class Array:
         return la.swapaxes(self, axis1, axis2)
 
     def squeeze(self, axis: Axes = None) -> Array:
-        return self._in_kind(la.squeeze(self, axis))
+        return la.squeeze(self, axis)
 
     def take(self, indices: ArrayLike, axis: int | None = None, out: Array | None = None, mode: str = "raise") -> Array:
         return la.take(self, indices, axis, out, mode)

@@ -7,14 +7,13 @@ used in a small way, and once it is hot, small operations on it and on their res
 from __future__ import annotations
 
 from collections.abc import Callable
-from sys import getrefcount
 from typing import Any
 
 import numpy
 
 from lazyarr.arrays import tape
 from lazyarr.arrays.arguments import DTYPES
-from lazyarr.arrays.array import Access, Array
+from lazyarr.arrays.array import Access, Array, array_class
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.strictness import QUIET, USUAL, error_state, is_strict
 from lazyarr.devices import settings
@@ -69,7 +68,7 @@ class SmallArray(Array):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return SmallArray if type(self._data) is _ndarray else type(self._data)
+        return array_class(SmallArray) if type(self._data) is _ndarray else type(self._data)
 
     def __bool__(self) -> bool:
         return bool(self._data) if self._source is None and not self._data.ndim else super().__bool__()
@@ -182,28 +181,12 @@ def write_at_once(x: Array, data: Any, write: Callable[..., Any], *args: Any) ->
             cell, access, source = x._owner, x._lent, x._source
         else:
             cell = None
-        if cell is not None:
-            node = cell.node
-            if (
-                access is not _WRITABLE
-                or type(cell) is not Cell
-                or node.data is not source
-                or getrefcount(node) != _ONLY_HERE
-                or len(buffers := node.buffers) != 1
-                or getrefcount(buffers[HOST]) != _ONLY_IN_DICT
-            ):
-                return False
+        if cell is not None and not (
+            access is _WRITABLE and cell.is_unshared() and cell.node.data is source and len(cell.node.buffers) == 1
+        ):
+            return False
         try:
-            quietly(write, data, *args)  # borrowed memory refuses, being read-only
+            quietly(write, data, *args)
         except Exception:
             return False
     return True
-
-
-def _references_to_what_only_a_cell_holds() -> tuple[int, int]:
-    cell, buffers = Cell(Scalar(numpy.False_)), {HOST: object()}
-    node = cell.node
-    return getrefcount(node), getrefcount(buffers[HOST])
-
-
-_ONLY_HERE, _ONLY_IN_DICT = _references_to_what_only_a_cell_holds()

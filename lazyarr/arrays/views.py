@@ -9,7 +9,7 @@ import numpy
 
 from lazyarr.arrays import arguments
 from lazyarr.arrays.arguments import Axes, ShapeLike
-from lazyarr.arrays.array import Access, Array, ArrayLike
+from lazyarr.arrays.array import Access, Array, ArrayLike, in_kind
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.layout import common_order, is_fortran, reshaped
 from lazyarr.arrays.recording import view
@@ -22,13 +22,13 @@ def reshape(a: ArrayLike, /, shape: ShapeLike, order: str = "C", *, copy: bool |
     extents = _completed(arguments.integers("reshape", "a dimension", shape), x.size)
     letter = arguments.order("reshape", order, "CFA")
     if letter == "F" or (letter == "A" and is_fortran(x._layout) and not x._layout.is_contiguous):
-        return transpose(reshape(transpose(x), extents[::-1], copy=copy))
+        return in_kind(a, transpose(reshape(transpose(x), extents[::-1], copy=copy)))
     window = None if copy else reshaped(x._layout, extents)
     if window is not None:
-        return view(x, window)
+        return in_kind(a, view(x, window))
     if copy is False:
         raise ValueError(f"reshape: shape {x.shape} with strides {x.strides} needs a copy to become {extents}")
-    return reshape(x.copy(), extents)
+    return in_kind(a, reshape(x.copy(), extents))
 
 
 def _completed(shape: Shape, size: int) -> Shape:
@@ -55,7 +55,7 @@ def transpose(a: ArrayLike, axes: Axes = None) -> Array:
     if axes is not None and len(arguments.integers("transpose", "an axis", axes)) != x.ndim:
         raise ValueError(f"transpose: axes {axes} do not match an array of shape {x.shape}")
     order = range(x.ndim)[::-1] if axes is None else arguments.axes("transpose", axes, x.ndim)
-    return view(x, x._layout.pick(order))
+    return in_kind(a, view(x, x._layout.pick(order)))
 
 
 def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Array:
@@ -80,7 +80,8 @@ def moveaxis(a: ArrayLike, source: int | Sequence[int], destination: int | Seque
         raise ValueError(f"moveaxis: source {source} and destination {destination} differ in length")
     moved = dict(zip(places, sources, strict=True))
     others = (axis for axis in range(x.ndim) if axis not in sources)
-    return view(x, x._layout.pick([moved[place] if place in moved else next(others) for place in range(x.ndim)]))
+    order = [moved[place] if place in moved else next(others) for place in range(x.ndim)]
+    return in_kind(a, view(x, x._layout.pick(order)))
 
 
 def broadcast_to(array: ArrayLike, shape: ShapeLike) -> Array:
@@ -100,10 +101,13 @@ def flip(m: ArrayLike, axis: Axes = None) -> Array:
 
 def squeeze(a: ArrayLike, axis: Axes = None) -> Array:
     x = asarray(a)
+    if not x.ndim and axis in (0, -1):  # which NumPy lets pass
+        axis = None
     dropped = arguments.axes("squeeze", axis, x.ndim)
     if axis is not None and any(x.shape[each] != 1 for each in dropped):
         raise ValueError(f"squeeze: axis {axis} of shape {x.shape} does not have size one")
-    return view(x, x._layout.pick([each for each in range(x.ndim) if each not in dropped or x.shape[each] != 1]))
+    kept = [each for each in range(x.ndim) if each not in dropped or x.shape[each] != 1]
+    return in_kind(a, view(x, x._layout.pick(kept)))
 
 
 def expand_dims(a: ArrayLike, axis: int | Sequence[int]) -> Array:

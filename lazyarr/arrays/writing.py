@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from sys import getrefcount
 from typing import Any
 
 import numpy
 
-from lazyarr.arrays import arguments
+from lazyarr.arrays import arguments, small_calls
 from lazyarr.arrays.array import Access, Array, ArrayLike
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.layout import common_order
@@ -22,7 +21,7 @@ from lazyarr.running.routing import SMALL
 from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import BOOL, DType
 from lazyarr.scheduler.origin import Origin
-from lazyarr.scheduler.primitives import INPUT, Update
+from lazyarr.scheduler.primitives import Update
 from lazyarr.scheduler.window import Shape, Window, whole
 
 
@@ -64,13 +63,16 @@ def assign(cell: Cell, window: Window, value: ArrayLike, origin: Origin) -> None
     _repoint(cell, lambda base: updated(base, region, node, origin))
 
 
-def assign_where(target: Array, mask: Array, value: Array, origin: Origin) -> None:
+def assign_where(target: Array, mask: ArrayLike, value: ArrayLike, origin: Origin) -> None:
     """Both broadcast to the target. The rest is read as the write is recorded, or another thread's could be undone."""
+    if small_calls.update_where(target, mask, value):
+        return
+    check_writable(target, origin[2])
     window, dtype = target._layout, target.dtype
     if not window.size:
         return
-    region, chosen = aligned(window, mask, BOOL, origin)
-    _, new = aligned(window, value, dtype, origin)
+    region, chosen = aligned(window, asarray(mask), BOOL, origin)
+    _, new = aligned(window, asarray(value), dtype, origin)
 
     def written(base: Node) -> Node:
         merged = Node(MAPS["where"], (chosen, new, view_node(base, region, origin)), region.shape, dtype, origin)
@@ -113,7 +115,7 @@ def _write_element(cell: Cell, position: int, value: Array, origin: Origin) -> b
     """Write at once, if the array is stored and nothing else can see its present state."""
     number = element(value._cell.node, value._layout.offset)
     with graph_lock:
-        if cell.node.op is not INPUT or getrefcount(cell.node) > _ONLY_IN_CELL or not cell.node.owns_buffers():
+        if not cell.is_unshared():
             return False
         if number.dtype != cell.node.dtype:
             number = element(cast_node(Scalar(number), cell.node.dtype, origin), 0)
@@ -137,7 +139,3 @@ def deliver(value: Array, out: Array | tuple[Array] | None, origin: Origin, cast
         raise TypeError(f"{name}: cannot cast the result from {value.dtype} to {out.dtype} by the rule {casting!r}")
     assign(out._cell, out._layout, value, origin)
     return out
-
-
-_probe = Cell(Scalar(numpy.False_))
-_ONLY_IN_CELL = getrefcount(_probe.node)

@@ -180,8 +180,8 @@ def _write_back(written: list[Array], passed: dict[int, Any], originals: dict[in
         changed = _differ_in_bits(new := passed[id(x)], originals[id(x)])
         if changed.all():
             x[...] = new
-        elif changed.any() and not small_calls.update_where(x, changed, new):
-            assign_where(x, asarray(changed, copy=False), asarray(new), caller("setitem"))
+        elif changed.any():
+            assign_where(x, changed, new, caller("setitem"))
 
 
 def _differ_in_bits(a: NDArray, b: NDArray) -> Any:

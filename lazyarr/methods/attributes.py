@@ -9,7 +9,7 @@ import numpy
 
 import lazyarr as la
 from lazyarr.arrays import arguments
-from lazyarr.arrays.array import Access, Array, ArrayLike
+from lazyarr.arrays.array import Access, Array, ArrayLike, in_kind
 from lazyarr.arrays.conversion import is_in_order
 from lazyarr.bridge import fallback
 from lazyarr.operations.complex_parts import conjugated
@@ -157,7 +157,7 @@ def _falling_back(name: str) -> Any:
 def _view(self: Array, *args: Any, **options: Any) -> Any:
     kinds = [each for each in (*args, *options.values()) if each is not ndarray and each is not numpy.ndarray]
     if all(not isinstance(each, type) and numpy.dtype(each) == self.dtype for each in kinds):
-        return self._in_kind(self[...])
+        return in_kind(self, self[...])
     return _reinterpreted(self, *kinds)
 
 

@@ -16,7 +16,7 @@ from lazyarr.arrays.run_time import Number, pinned, value_of
 from lazyarr.arrays.small import NUMBERS
 from lazyarr.arrays.strictness import USUAL, error_state, is_strict
 from lazyarr.arrays.views import broadcast_to
-from lazyarr.arrays.writing import assign_where, check_writable, deliver
+from lazyarr.arrays.writing import assign_where, deliver
 from lazyarr.bridge import fallback
 from lazyarr.bridge.foreign import foreign_operation, has_own_operators, is_foreign
 from lazyarr.operations.operands import PLAIN, Operand, as_mask, operand, overflows, scalar
@@ -226,10 +226,7 @@ def _delivered(value: Array, out: Array | None, mask: Array | None, origin: Orig
             and numpy.can_cast(value.dtype, out.dtype, casting)
             and all(arguments.broadcasts_to(each.shape, out.shape) for each in (mask, value))
         ):
-            value = value.astype(out.dtype, copy=False)
-            if not small_calls.update_where(out, mask, value):
-                check_writable(out, origin[2])
-                assign_where(out, mask, value, origin)
+            assign_where(out, mask, value.astype(out.dtype, copy=False), origin)
             return out
         if (shape := arguments.broadcast(origin[2], [mask.shape, value.shape])) != value.shape:
             value = broadcast_to(value, shape).copy()
