@@ -294,7 +294,7 @@ def test_with_no_limit_half_of_what_the_container_leaves_is_taken(line, files, t
     x = la.from_array(source := Counted(np.broadcast_to(1.0, (2000, 1000))))
     assert float(la.sort(x, 1).sum()) == 2e6
     assert max(source.reads) < 3_000_000
-    with pytest.raises(MemoryError, match="sort"):
+    with pytest.raises(MemoryError, match=r"(?s)sort.*No memory_limit was given"):
         la.sort(x, None).sum().eval()
 
 

@@ -96,10 +96,10 @@ def test_pandas_takes_a_mask_for_a_mask(use, is_hot, default_mode):
 
     df, numbers = pandas.DataFrame({"a": np.arange(5.0), "b": np.arange(5) * 3}), la.asarray(np.arange(5))
     for _ in range(100 * is_hot):
-        numbers[0]
-    mask = numbers % 3 > 0
+        numbers[:2]
+    mask = numbers > 1
     assert (type(mask) is not la.Array) == is_hot and not isinstance(mask, np.ndarray)
-    assert eval(use, {"df": df, "m": mask}).equals(eval(use, {"df": df, "m": np.arange(5) % 3 > 0}))
+    assert eval(use, {"df": df, "m": mask}).equals(eval(use, {"df": df, "m": np.arange(5) > 1}))
 
 
 @pytest.mark.parametrize("kind", ["np.float64(3)", "xp.sum(xp.ones(3))", "xp.array(3.0)", "3.0"])

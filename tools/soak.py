@@ -14,6 +14,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from random import Random
+from statistics import linear_regression
 from typing import Any, NamedTuple
 
 import numpy
@@ -24,6 +25,7 @@ from lazyarr.devices.disk_cache import MAX_ENTRIES
 
 MIB = 1 << 20
 ALLOWED_GROWTH = 0.05  # of the most that the first three quarters used
+ALLOWED_DRIFT = 2560  # bytes for each compiled kernel once the caches are full; llvmlite never frees about 1,800
 DATA = numpy.arange(8000.0) % 7
 STEPS: list[Callable[[Any, Any, float], Any]] = [
     lambda y, x, c: y + c,
@@ -71,9 +73,9 @@ def jobs(random: Random) -> Iterator[Job]:
             yield from random.choices(recent, k=16)
 
 
-def soak(evaluations: int, cache: Path) -> list[Usage]:
-    """What is in use after each hundredth of the run."""
-    usage = []
+def soak(evaluations: int, cache: Path) -> tuple[list[Usage], list[int]]:
+    """What is in use after each hundredth of the run, and how many kernels have been compiled."""
+    usage, compiled = [], []
     for number, job in zip(range(1, evaluations + 1), jobs(Random(0)), strict=False):
         constant = number / 8
         if not numpy.array_equal(job.run(la, constant).numpy(), job.run(numpy, constant)):
@@ -83,14 +85,15 @@ def soak(evaluations: int, cache: Path) -> list[Usage]:
             if len(sizes) > MAX_ENTRIES:
                 sys.exit(f"failed: {len(sizes)} kernels are on disk")
             usage.append(now := Usage(psutil.Process().memory_info().rss, sys.getallocatedblocks(), sum(sizes)))
+            compiled.append(la.stats().kernels_compiled)
             if len(usage) % 10 == 0:
                 print(
-                    f"{number:>9,} evaluations, {la.stats().kernels_compiled:>6,} kernels compiled: "
+                    f"{number:>9,} evaluations, {compiled[-1]:>6,} kernels compiled: "
                     f"{now.resident_bytes / MIB:.0f} MiB resident, {now.python_blocks:,} of Python's blocks, "
                     f"{len(sizes):,} kernels in {now.cache_bytes / MIB:.1f} MiB on disk",
                     flush=True,
                 )
-    return usage
+    return usage, compiled
 
 
 def main() -> None:
@@ -98,13 +101,15 @@ def main() -> None:
     parser.add_argument("evaluations", type=int, nargs="?", default=1_000_000, help="the caches need 600,000 to fill")
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(LAZYARR_CACHE_DIR=cache, LAZYARR_JIT="always")
-        usage = soak(parser.parse_args().evaluations, Path(cache))
+        usage, compiled = soak(parser.parse_args().evaluations, Path(cache))
     growth = {
         name: max(values[75:]) / max(values[:75]) - 1
         for name, values in zip(Usage._fields, zip(*usage, strict=True), strict=True)
     }
     print("The last quarter's peak over the earlier one:", ", ".join(f"{k} {v:+.1%}" for k, v in growth.items()))
-    if max(growth.values()) > ALLOWED_GROWTH:
+    drift = linear_regression(compiled[60:], [each.resident_bytes for each in usage[60:]]).slope
+    print(f"Resident memory drifts by {drift:,.0f} bytes for each compiled kernel in the last two fifths")
+    if max(growth.values()) > ALLOWED_GROWTH or drift > ALLOWED_DRIFT:
         sys.exit("failed: something keeps growing")
 
 

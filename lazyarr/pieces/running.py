@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -47,7 +47,8 @@ def evaluate(roots: Sequence[Node], device: str | None, limit: int | None) -> No
     except OverLimit:
         if limit is not None or has_reads(ancestry(roots)):
             raise
-    return evaluate_whole(roots, device, most)  # whose order of steps may need less than any pass
+    with _at_the_most():
+        return evaluate_whole(roots, device, most)  # whose order of steps may need less than any pass
 
 
 def describe(roots: Sequence[Node], device: str | None, limit: int | None, peak_bytes: int) -> tuple[str, ...]:
@@ -85,7 +86,17 @@ def _schedule(roots: Sequence[tuple[Node, Sink | None]], device: str | None, lim
     try:
         return Schedule(roots, usual, device)
     except OverLimit:
-        return Schedule(roots, most, device)
+        with _at_the_most():
+            return Schedule(roots, most, device)
+
+
+@contextmanager
+def _at_the_most() -> Iterator[None]:
+    try:
+        yield
+    except OverLimit as refusal:
+        refusal.add_note("No memory_limit was given, so the limit is all the memory that is free.")
+        raise
 
 
 def _run(each: Pass, schedule: Schedule, device: str | None, cluster: Cluster | None) -> list[tuple[Node, object]]:
