@@ -61,7 +61,8 @@ class _PooledBuffer(HostBuffer):
     __slots__ = ()
 
     def __del__(self, give: Any = POOL.give) -> None:  # bound early: globals may be gone at exit
-        give(self.block)
+        if hasattr(self, "block"):  # Ctrl-C may have cut `__init__` short
+            give(self.block)
 
     def release(self, dtype: DType, shape: Shape) -> NDArray:
         interface = {"version": 3, "shape": shape, "typestr": dtype.str, "data": (self.address, False)}

@@ -11,7 +11,7 @@ import resource
 import signal
 import sys
 from contextlib import contextmanager, nullcontext, suppress
-from functools import cache
+from functools import cache, partial
 from itertools import chain, count
 
 import numpy as np
@@ -26,6 +26,8 @@ from lazyarr.devices.cpu import jit
 from lazyarr.devices.interrupts import interruptible, uninterrupted
 from lazyarr.files import replacing
 from lazyarr.running import claims, reruns
+
+pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 
 DATA = sample((65, 65))
 LIMIT = "24KiB"
@@ -149,6 +151,7 @@ def ctrl_c():
 
 def interrupt_everywhere(case, most, wrapped=lambda work: work):
     warmed(case)
+    wrapped(work_of(case))()  # which may have more to plan
     moments = {
         *moments_of(wrapped(work_of(case)), most, RUNNING),
         *moments_of(wrapped(work_of(case)), most // 3, AROUND),
@@ -219,6 +222,15 @@ def test_ctrl_c_at_each_moment(case, host_only, monkeypatch):
 @pytest.mark.large
 def test_ctrl_c_at_each_moment_on_every_device(any_mode):
     interrupt_everywhere(in_place, 30)
+
+
+def test_ctrl_c_while_a_buffer_is_made_leaves_its_finaliser_quiet(any_kernels):
+    allocate = partial(registry.get(registry.current()).allocate, 1 << 20)
+    allocate()
+    for moment in moments_of(allocate, 200):
+        with pytest.raises(KeyboardInterrupt):
+            at_moment(moment, ctrl_c, allocate)
+        allocate()
 
 
 def test_ctrl_c_while_a_failed_allocation_is_being_cleared_up():

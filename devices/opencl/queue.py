@@ -41,7 +41,8 @@ class DeviceBuffer:
         self._give = give
 
     def __del__(self) -> None:
-        self._give(self.block)
+        if hasattr(self, "_give"):  # Ctrl-C may have cut `__init__` short
+            self._give(self.block)
 
 
 class Built(NamedTuple):
