@@ -12,6 +12,7 @@ FOUND = {
     "astype of a scalar": "x = xp.sum(xp.ones(3)); y = xp.astype(x, 'int8')",
     "astype of a 0-d array": "x = xp.array(2.0); y = xp.astype(x, 'int8')",
     "a scalar rearranged": "x = xp.sum(xp.ones(3)); y = xp.moveaxis(xp.squeeze(x.transpose([]).reshape(())), [], [])",
+    "the size of a complex scalar": "x = xp.sum(xp.array([-106 - 415j], 'complex64')); y = abs(x)",
     "a boolean scalar squared": "x = xp.any(xp.ones(3)); y = x ** 2",
     "the order of an empty array": "x = xp.array(data(1, (0, 5, 3), 'int8'), order='F'); y = xp.all(x, 0)",
     "the order of an index array": "x = xp.array(data(1, (4, 4), 'int64'), order='F'); y = xp.arange(9)[x]",

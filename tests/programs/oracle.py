@@ -136,6 +136,7 @@ def call(f, *args):
 def names():
     return {
         "xp": Exactly(),
+        "abs": np.abs,  # a complex scalar's own `abs` rounds in another way
         "data": data,
         "grad": grad,
         "call": call,
