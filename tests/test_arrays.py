@@ -122,6 +122,28 @@ def test_reading_and_writing_through_index_arrays(key):
     check(program, sample((3, 4, 5)))
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "x[i.T, 0] = v.T",
+        "x[i.T, None, i.T % 2] += v.T[..., None]",
+        "x[i.T, 0] = v.T.copy()",
+        "x[i.T] = v.T[..., None]",
+        "x[i[0, ::-1], 0] = v[0, ::-1]",
+        "x[i[0, ::-1], i[1, ::-1]] = v[0, ::-1]",
+        "x[i[0, ::-1], i[1]] = v[0, ::-1]",
+        "x[i[::-1].T, :1] = v[::-1, 0, None]",
+        "xp.put_along_axis(x, i[::-1, :3], v[::-1, :3], 0)",
+    ],
+)
+def test_of_several_writes_to_an_element_the_same_stays_as_in_numpy(statement):
+    def program(xp, x, i, v):
+        exec(statement, {"xp": xp, "x": x, "i": i, "v": v})
+        return x
+
+    check(program, np.zeros((3, 3)), sample((8, 20), "int64", seed=1) % 3, normal((8, 20)))
+
+
 @pytest.mark.parametrize("shape", [(50,), (50, 40), (3000, 3)])
 @pytest.mark.parametrize(
     "statement",

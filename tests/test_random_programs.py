@@ -16,6 +16,8 @@ FOUND = {
     "a boolean scalar squared": "x = xp.any(xp.ones(3)); y = x ** 2",
     "the order of an empty array": "x = xp.array(data(1, (0, 5, 3), 'int8'), order='F'); y = xp.all(x, 0)",
     "the order of an index array": "x = xp.array(data(1, (4, 4), 'int64'), order='F'); y = xp.arange(9)[x]",
+    "the order of writes to one element": "x = xp.array(data(27, (3, 5), 'int32'), order='F'); "
+    "y = x - xp.max(x, axis=1, keepdims=True); y[y % 3, y % 5] += x",
     "the order of a clipped broadcast": "x = xp.array(data(1, (5, 7), 'bool'), order='F'); "
     "y = xp.clip(xp.broadcast_to(x, (8, 5, 7)), 1, 3)",
     "the order of a copy of a broadcast": "x = xp.ones((5, 1)); y = xp.nan_to_num(xp.broadcast_to(x, (4, 5, 1)))",

@@ -32,8 +32,9 @@ from lazyarr.trees import deeper
 
 Function = Callable[..., Any]
 
-# These write to their first argument without heeding that it is read-only. Others refuse, and are asked again.
-_WRITING_FIRST = frozenset({"at", "put"})
+# Most writers refuse a read-only array, and are asked again with a copy of each argument. These get a copy of their
+# first alone: `at` and `put` would not refuse, and the strides of its others decide which write `put_along_axis` keeps.
+_WRITING_FIRST = frozenset({"at", "put", "put_along_axis"})
 _REFUSED_TO_WRITE = re.compile(r"read-only|writ(e)?able|output array is not acceptable", re.IGNORECASE)
 PATIENCE = 32  # small results in a row, after which a function's are hot
 _streaks: dict[str, int] = {}

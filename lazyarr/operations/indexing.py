@@ -10,7 +10,7 @@ import numpy
 from lazyarr.arrays import arguments, moving_views, writing
 from lazyarr.arrays.array import Array, ArrayLike
 from lazyarr.arrays.conversion import asarray
-from lazyarr.arrays.layout import Order, order_like
+from lazyarr.arrays.layout import Order, common_order, order_like
 from lazyarr.arrays.recording import (
     MAPS,
     as_array,
@@ -23,6 +23,7 @@ from lazyarr.arrays.recording import (
     result_in_order,
     view,
 )
+from lazyarr.arrays.views import broadcast_to, flip
 from lazyarr.operations import regenerate
 from lazyarr.operations.creation import iota
 from lazyarr.operations.elementwise import clip
@@ -34,7 +35,7 @@ from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import INDEX
 from lazyarr.scheduler.origin import Origin, caller
 from lazyarr.scheduler.primitives import Gather, Update
-from lazyarr.scheduler.window import Window
+from lazyarr.scheduler.window import Shape, Window
 
 _NARROW = numpy.dtype("int32")
 
@@ -91,8 +92,26 @@ def _scatter(
     if not capture.active():  # a compiled function writes to its arguments only once it has succeeded
         moved_by.eval()  # so that a bad index is found here, and nothing is written
     if window.size:
+        if ufunc is None and selection.window.size == 1 and source.size > 1:
+            order, backwards = _writing_order(selection, source, window.shape)
+            if backwards:
+                source, moved_by = (flip(broadcast_to(each, window.shape), backwards) for each in (source, moved_by))
         parents = [node_of(each, origin, window.shape, order) for each in (source, moved_by)]
         writing.scatter(x._cell, Update(window.pick(order), ufunc), parents[0], parents[1], origin)
+
+
+def _writing_order(selection: Selection, source: Array, shape: Shape) -> tuple[Order, tuple[int, ...]]:
+    """The order of NumPy's walk, and the axes that it takes backwards; of the writes to an element, the last stays.
+
+    With nothing but lookups it follows the memory of the indices and the values, unless there is one list of indices.
+    """
+    after = (..., *[None] * (len(selection.window.shape) - selection.place))
+    indices = [lookup.indices for lookup in selection.lookups]
+    if len(indices) == indices[0].ndim == 1:
+        return tuple(range(len(shape))), ()
+    layouts = [each._layout.broadcast(shape) for each in (source, *(index[after] for index in indices))]
+    strides = zip(*(layout.strides for layout in layouts), strict=True)
+    return common_order(layouts), tuple(axis for axis, each in enumerate(strides) if min(each) < 0 and max(each) <= 0)
 
 
 def _is_mask_of(x: Array, key: Any) -> bool:

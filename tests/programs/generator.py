@@ -21,6 +21,7 @@ BINARY = [
     *(f"xp.{name}({{}}, {{}})" for name in ("maximum", "minimum", "fmax", "fmod", "copysign", "logical_xor")),
 ]
 NUMBERS = ["2", "3", "0.5", "1", "0", "-1", "-0.0", "1.0", "True"]
+INDEX_ARRAYS = ["{}", "xp.array({})", "xp.array({})[:, None]", "xp.array([{0}, {0}[::-1]]).T"]
 REDUCTIONS = ["sum", "sum", "sum", "prod", "max", "min", "mean", "any", "all", "argmax", "argmin", "count_nonzero"]
 # How often each kind of step is taken.
 RECORDING = {"map": 12, "view": 10, "write": 8, "reduction": 5, "centred": 2, "gather": 2, "scatter": 2, "join": 2}
@@ -116,7 +117,7 @@ class Program:
                 items.append(f"{random.choice(integers)} % {min(extent, 100)}")
             elif chance < 0.45:
                 indices = [random.randint(-extent, extent - (chance > 0.11)) for _ in range(count)]
-                items.append(random.choice(["{}", "xp.array({})", "xp.array({})[:, None]"]).format(indices))
+                items.append(random.choice(INDEX_ARRAYS).format(indices))
             elif chance < 0.6:
                 used = random.randint(1, len(shape) - axis)
                 masked = shape[axis : axis + used]
