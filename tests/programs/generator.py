@@ -200,10 +200,15 @@ class Program:
             self.assign(name, key, self.partner(target.shape))
 
     def assign(self, name, key, value):
-        kind, assigned = self.twins.names[name].dtype.kind, self.preview(value)
+        dtype, assigned = self.twins.names[name].dtype, self.preview(value)
+        kind = dtype.kind
         if assigned is None or (assigned.dtype.kind == "f" and kind in "iu") or assigned.dtype.kind == "c" != kind:
             return  # C leaves the first cast undefined for some values, and the second warns
         operator = self.random.choice(["=", "=", "+=", "*="])
+        if operator != "=" and kind in "iu":
+            updated, limits = self.preview(f"{name}[{key}] {operator[0]} ({value})"), np.iinfo(dtype)
+            if updated is not None and not updated.ndim and not limits.min <= updated.item() <= limits.max:
+                return  # a lazy scalar wraps, where NumPy's is refused
         self.twins.do(f"{name}[{key}] {operator} {f'apart({value})' if operator == '=' else value}")
 
     def step_in_time(self, name, x):

@@ -4,6 +4,7 @@ Results are compared bit for bit, so a call whose bits could depend on the order
 """
 
 import math
+import re
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -68,6 +69,15 @@ def _has_complex_nan(x, *_):
 
 def _has_two_zeros(x, y):
     return np.result_type(x, y).kind in "fc" and (x == 0) & (y == 0) & (np.signbit(x.real) != np.signbit(y.real))
+
+
+def check_products(line, names):
+    """NumPy rounds a product of complex scalars, or of reversed complex64 arrays, unlike that of other arrays."""
+    for name in re.findall(r"\w+", line) if re.search(r" \*=? ", line) else ():
+        x = names.get(name)
+        is_at_risk = isinstance(x, np.complexfloating) or (isinstance(x, np.ndarray) and x.dtype == "complex64")
+        if is_at_risk and not _is_exact(np.square, [x]):
+            raise Inexact
 
 
 def _mean(x, **options):

@@ -25,6 +25,7 @@ class Eager:
         """Run the line, or give the error. A function that fails half way must not have written to its arguments."""
         try:
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+                oracle.check_products(line, self.names)
                 if "call(" in line:
                     arrays = {name: x for name, x in self.names.items() if isinstance(x, np.ndarray)}
                     copies = copy.deepcopy(arrays)
