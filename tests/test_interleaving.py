@@ -11,7 +11,7 @@ import pytest
 from moments import at_moment, moments_of
 
 import lazyarr as la
-from lazyarr.devices import registry
+from lazyarr.devices import pool, registry
 from lazyarr.running import claims
 
 pytestmark = pytest.mark.usefixtures("default_mode")
@@ -51,7 +51,7 @@ def begun(xp, state):
 
 
 def others_may_run():
-    return not claims.graph_lock._is_owned() and not claims._claimed
+    return not (claims.graph_lock._is_owned() or pool._lock._is_owned() or claims._claimed)
 
 
 @pytest.mark.parametrize("mine", MINE)

@@ -9,6 +9,7 @@ from hardware import device_named
 
 import lazyarr as la
 from lazyarr.devices import registry
+from lazyarr.running import flush
 from programs.generator import Program
 from programs.twins import Twins
 
@@ -34,6 +35,7 @@ def conditions(setting, small_limits):
 
     with pytest.MonkeyPatch.context() as monkeypatch, la.use_device(devices[0]):
         monkeypatch.setenv("LAZYARR_JIT", "always" if always_compile else "auto")
+        monkeypatch.setattr(flush, "_state", flush._State())  # or programs add up to a loop that is left to NumPy
         if small_limits:
             shrink_limits(monkeypatch, devices[0])
         yield run
