@@ -21,6 +21,7 @@ from lazyarr.operations.choices import side_by_side
 from lazyarr.operations.distributions import Distributions, OneNumber
 from lazyarr.running import capture
 from lazyarr.scheduler import draws
+from lazyarr.scheduler.operations import native
 from lazyarr.scheduler.origin import known_as
 
 Kind = TypeVar("Kind")
@@ -171,8 +172,8 @@ def bits_to_uniform(bits: ArrayLike, dtype: Any, packed: bool = True) -> Array:
     if wanted.char not in "fd":
         raise TypeError(f"bits_to_uniform: gives float32 or float64, not {wanted}")
     pairs = zip(words, words, strict=True) if wanted.char == "f" else (words[:2], words[2:])
-    floats = list(map(partial(_fraction, wanted), pairs))
-    return side_by_side(floats) if packed else floats[0][..., 0]
+    floats = list(map(partial(_fraction, native(wanted)), pairs))
+    return asarray(side_by_side(floats) if packed else floats[0][..., 0], wanted)
 
 
 def _fraction(dtype: Any, pair: Any) -> Any:
@@ -181,7 +182,7 @@ def _fraction(dtype: Any, pair: Any) -> Any:
 
 def _words(name: str, given: ArrayLike) -> list[Array]:
     x = asarray(given, None if hasattr(given, "dtype") else numpy.uint32)
-    if x.dtype != numpy.uint32:
+    if (x.dtype.kind, x.itemsize) != ("u", 4):
         raise TypeError(f"{name}: words must be uint32, not {x.dtype}")
     if x.shape[-1:] != (4,):
         raise ValueError(f"{name}: the last axis must have 4 words, but the shape is {x.shape}")

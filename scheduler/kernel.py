@@ -145,6 +145,7 @@ class Kernel:
     memory; otherwise those of each pass's last loop are. An `ordered` one must keep its stores in order,
     and if it `accumulates`, they add to what is there. Accesses in `scratch` are private to a row.
     As a hint, `interleaved` has an access, a loop and its stride, where that steps over an array's short last axis.
+    Values are always in the machine's byte order, and the memory of a `swapped` access is in the other.
     """
 
     loops: int
@@ -158,6 +159,7 @@ class Kernel:
     accumulates: bool = False
     sliding: Sliding = PLAIN
     interleaved: tuple[tuple[int, int, int], ...] = ()
+    swapped: tuple[int, ...] = ()
 
     @property
     def divisible(self) -> bool:

@@ -26,7 +26,7 @@ from lazyarr.scheduler.kernel import (
     accesses,
     operands,
 )
-from lazyarr.scheduler.operations import BOOL, INDEX, REDUCTIONS
+from lazyarr.scheduler.operations import BOOL, INDEX, REDUCTIONS, native
 from lazyarr.scheduler.primitives import EMPTY, SCALAR, Gather, Map, Reduce, Slide, View
 from lazyarr.scheduler.program import Instruction
 from lazyarr.scheduler.window import whole
@@ -55,6 +55,7 @@ class _Lowering:
         self.places: list[Place] = []
         self.scalars: list[int] = []
         self.scratch: set[int] = set()
+        self.swapped: list[int] = []
         self.scratch_bytes = 0
         self.folds: dict[PassKey, list[int]] = defaultdict(list)
         self.stores: dict[PassKey, list[Store]] = defaultdict(list)
@@ -64,7 +65,7 @@ class _Lowering:
             self.numbers[term] = self._lower(term, member)
         for term, target, index, stage, moved_by in self.group.writes:
             value = self.numbers[term]
-            access = self._access(target, self.values[value].dtype.itemsize, index)
+            access = self._elements(target, term[0], index)
             nest = self.group.nest(index) if moved_by is None else tuple(range(self.group.rank))
             key = (stage, nest[self.outer :]) if nest[self.outer :] else LAST
             self.stores[key].append(Store(value, access, None if moved_by is None else self.numbers[moved_by]))
@@ -72,7 +73,7 @@ class _Lowering:
 
     def _lower(self, term: Term, member: Member) -> int:
         source, index = term
-        op, _, dtype, _ = self.instructions[source]
+        op, dtype = self.instructions[source].op, native(self.instructions[source].dtype)
         args = tuple([self.numbers[operand] for operand in member.operands])
         if op is SCALAR:
             if source not in self.scalars:
@@ -85,7 +86,7 @@ class _Lowering:
             return self._reduction(source, op, member, args) if op.folded else args[0]
         if not args:
             if member.position is None:
-                return self._add(Load(dtype, self._access(source, dtype.itemsize, index)), source)
+                return self._add(Load(dtype, self._elements(source, source, index)), source)
             if op is EMPTY:
                 return self._add(Apply(dtype, "cast", (self._position(FIRST, source),)), source)
             return self._position(index, source)
@@ -95,7 +96,7 @@ class _Lowering:
             return self._add(Apply(dtype, op.name, args, op.users), source)
         if isinstance(op, Gather):
             ((value, at, _),) = member.reads
-            return self._add(Load(dtype, self._access(value, dtype.itemsize, at), args[0]), source)
+            return self._add(Load(dtype, self._elements(value, value, at), args[0]), source)
         assert isinstance(op, Reduce)
         return self._reduction(source, op, member, args)
 
@@ -125,6 +126,14 @@ class _Lowering:
 
     def _position(self, index: Index, source: int) -> int:
         return self._add(Position(INDEX, self._access(None, 1, index)), source)
+
+    def _elements(self, value: int, model: int, index: Index) -> int:
+        """An access to a value's buffer, which has the dtype of the `model`."""
+        dtype = self.instructions[model].dtype
+        access = self._access(value, dtype.itemsize, index)
+        if not dtype.isnative:
+            self.swapped.append(access)
+        return access
 
     def _access(self, value: int | None, itemsize: int, index: Index) -> int:
         along = dict(zip(index.loops, index.window.strides, strict=True))
@@ -248,6 +257,7 @@ class _Lowering:
             accumulates=self.group.accumulates,
             sliding=sliding,
             interleaved=tuple(self._interleaved(places)),
+            swapped=tuple(self.swapped),
         )
         return Launch(
             kernel,

@@ -49,9 +49,19 @@ class UsersOperation(Operation):
         return self.symbol
 
 
+def native(dtype: DType) -> DType:
+    """In this machine's byte order, as scalars and the results of arithmetic are."""
+    return dtype if dtype.isnative else numpy.dtype(dtype.char)
+
+
+def in_both_byte_orders(letters: str) -> frozenset[DType]:
+    dtypes = [numpy.dtype(letter) for letter in letters]
+    return frozenset([*dtypes, *(dtype.newbyteorder() for dtype in dtypes)])
+
+
 def part_dtype(dtype: DType) -> DType:
     """That of a complex number's parts; any other stays as it is."""
-    return numpy.dtype(dtype.char.lower()) if dtype.kind == "c" else dtype
+    return numpy.dtype(dtype.byteorder + dtype.char.lower()) if dtype.kind == "c" else dtype
 
 
 def into(function: Callable[..., Any]) -> Callable[..., None]:

@@ -12,7 +12,7 @@ pytestmark = [pytest.mark.large, pytest.mark.long]
 TESTS = Path(__file__).parent
 SELECTIONS = {
     "test_ufuncs.py test_complex.py": "opencl",
-    "test_arrays.py test_routines.py": "opencl",
+    "test_arrays.py test_routines.py test_byte_order.py": "opencl",
     "test_pitfalls.py test_errors.py test_laziness.py test_plans.py": "opencl",
     "test_random_programs.py": "opencl",
     "test_convolutions.py": "opencl",

@@ -165,6 +165,9 @@ class Body(Memory):
 
     def _apply_real(self, scope: Scope, number: int, value: Apply, args: list[Value]) -> Value:
         if value.dtype == F16:
+            if value.name in ("cast", "where") and self.kernel.values[value.args[-1]].dtype == F16:
+                # Rounding would change a NaN, and after `byteswap` any number may look like one.
+                return args[0] if value.name == "cast" else self.emitters["where"](*args)
             if value.name == "cast":
                 return halves.rounded(args[0] if args[0].is_float else args[0].to(F32))
             return halves.rounded((halves.EMITTERS.get(value.name) or self.emitters[value.name])(*args))

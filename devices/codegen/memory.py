@@ -15,6 +15,8 @@ from lazyarr.devices.codegen.values import (
     I64,
     Pointer,
     Value,
+    integer,
+    intrinsic,
     on_stack,
 )
 from lazyarr.scheduler.kernel import (
@@ -81,11 +83,11 @@ class Memory(Cursors):
 
     def _load(self, scope: Scope, number: int, moved_by: int | None, dtype: DType) -> Number:
         pointer, spacing, uniform = self._locate(scope, number, moved_by)
-        lanes = scope.lanes
+        lanes, is_swapped = scope.lanes, number in self.kernel.swapped
         if uniform or not lanes:
-            return read(pointer, dtype, None, None)
+            return read(pointer, dtype, None, None, is_swapped)
         if moved_by is None or scope.values[moved_by].lanes == 1 or (lanes.left is not None and not lanes.may_be_full):
-            return read(pointer, dtype, lanes, spacing)
+            return read(pointer, dtype, lanes, spacing, is_swapped)
         # Indices often come in runs, as those of `roll` and `pad` do.
         function, moved = self.function, scope.real(moved_by)
         gap = (self.strides[number][lanes.loop] - 1).to(moved.dtype)
@@ -94,40 +96,59 @@ class Memory(Cursors):
         loaded = Results([(zero,) * (1 + (dtype.kind == "c"))])
         for is_scattered in function.branches(drift.ne(0).any()):
             start = pointer if is_scattered else pointer + self._in_parts(number, moved.lane(0).to(I64))
-            loaded.set([parts(read(start, dtype, lanes, spacing if is_scattered else None))])
+            loaded.set([parts(read(start, dtype, lanes, spacing if is_scattered else None, is_swapped))])
         return joined(loaded.get()[0])
 
     def store(self, scope: Scope, store: Store) -> None:
         pointer, spacing, _ = self._locate(scope, store.access, store.moved_by)
         value, dtype, lanes = scope.values[store.value], self.kernel.values[store.value].dtype, scope.lanes
+        is_swapped = store.access in self.kernel.swapped
         if not self.kernel.accumulates:
-            write(pointer, value, dtype, lanes, spacing)
+            write(pointer, value, dtype, lanes, spacing, is_swapped)
         elif lanes is None or spacing is None:
-            self._add_to(pointer, value, dtype, lanes)
+            self._add_to(pointer, value, dtype, lanes, is_swapped)
         else:  # one by one, since places may repeat
             with self.function.loop(0, lanes.width if lanes.left is None else lanes.left) as lane:
                 place = pointer + self._in_parts(store.access, spacing(lane))
-                self._add_to(place, joined([part.lane(lane) for part in parts(value)]), dtype, None)
+                self._add_to(place, joined([part.lane(lane) for part in parts(value)]), dtype, None, is_swapped)
 
-    def _add_to(self, pointer: Pointer, value: Number, dtype: DType, lanes: Lanes | None) -> None:
-        before = read(pointer, dtype, lanes, None)
+    def _add_to(self, pointer: Pointer, value: Number, dtype: DType, lanes: Lanes | None, is_swapped: bool) -> None:
+        before = read(pointer, dtype, lanes, None, is_swapped)
         pairs = zip(parts(before), parts(value), strict=True)
         sums = [emit.EMITTERS["add"](old, new.spread(old.lanes)) for old, new in pairs]
-        write(pointer, halves.rounded(sums[0]) if dtype == F16 else joined(sums), dtype, lanes, None)
+        write(pointer, halves.rounded(sums[0]) if dtype == F16 else joined(sums), dtype, lanes, None, is_swapped)
 
 
-def read(pointer: Pointer, dtype: DType, lanes: Lanes | None, spacing: Spacing | None) -> Number:
+def read(
+    pointer: Pointer, dtype: DType, lanes: Lanes | None, spacing: Spacing | None, is_swapped: bool = False
+) -> Number:
     if dtype.kind == "c":
-        return access.load_complex(pointer, lanes, spacing) if lanes else Complex(pointer.load(), (pointer + 1).load())
-    return halves.held(access.load(pointer, lanes, spacing) if lanes else pointer.load(), dtype)
+        pair = access.load_complex(pointer, lanes, spacing) if lanes else Complex(pointer.load(), (pointer + 1).load())
+        return Complex(_byte_swapped(pair.re), _byte_swapped(pair.im)) if is_swapped else pair
+    stored = access.load(pointer, lanes, spacing) if lanes else pointer.load()
+    return halves.held(_byte_swapped(stored) if is_swapped else stored, dtype)
 
 
-def write(pointer: Pointer, value: Number, dtype: DType, lanes: Lanes | None, spacing: Spacing | None) -> None:
+def write(
+    pointer: Pointer,
+    value: Number,
+    dtype: DType,
+    lanes: Lanes | None,
+    spacing: Spacing | None,
+    is_swapped: bool = False,
+) -> None:
+    if isinstance(value, Value) and dtype == F16:
+        value = halves.to_bits(value)
+    if is_swapped:
+        value = joined([_byte_swapped(part) for part in parts(value)])
     if isinstance(value, Value):
-        value = halves.to_bits(value) if dtype == F16 else value
         access.store(pointer, value, lanes, spacing) if lanes else pointer.store(value)
     elif lanes:
         access.store_complex(pointer, value.spread(lanes.width), lanes, spacing)
     else:
         pointer.store(value.re)
         (pointer + 1).store(value.im)
+
+
+def _byte_swapped(x: Value) -> Value:
+    return intrinsic("bswap", x.bits_as(integer("u", x.dtype))).bits_as(x.dtype)

@@ -8,20 +8,19 @@ from importlib import import_module
 from sys import maxsize
 from types import ModuleType
 
-import numpy
-
 from lazyarr.devices.base import Frame
 from lazyarr.devices.cpu import lines
 from lazyarr.devices.libraries import LIBRARY, Routine
 from lazyarr.devices.reference import NumPyDevice
 from lazyarr.scheduler.kernel import Launch
+from lazyarr.scheduler.operations import in_both_byte_orders
 from lazyarr.scheduler.program import Capabilities
 
 
 class CPUDevice(NumPyDevice):
     description = "fused kernels on this processor"
     capabilities = Capabilities(
-        dtypes=frozenset(map(numpy.dtype, "?bBhHiIlLqQefdFD")),
+        dtypes=in_both_byte_orders("?bBhHiIlLqQefdFD"),
         max_scratch=maxsize,
         accumulates=True,
         slides=True,

@@ -15,7 +15,7 @@ from lazyarr.devices.opencl.queue import DeviceBuffer, Queue
 from lazyarr.devices.opencl.source import max_buffers
 from lazyarr.scheduler.kernel import Launch
 from lazyarr.scheduler.memory import Copy
-from lazyarr.scheduler.operations import DType, NDArray
+from lazyarr.scheduler.operations import DType, NDArray, in_both_byte_orders
 from lazyarr.scheduler.plan import Call
 from lazyarr.scheduler.primitives import Library
 from lazyarr.scheduler.program import Capabilities
@@ -90,7 +90,7 @@ def _capabilities(limits: Limits) -> Capabilities:
     if not limits.exact_division and not limits.float64:
         lacks |= {(name, dtype) for name in _DIVIDING for dtype in map(numpy.dtype, "efF")}
     shared = Capabilities(
-        dtypes=frozenset(map(numpy.dtype, "?bBhHiIlLqQefF" + "dD" * limits.float64)),
+        dtypes=in_both_byte_orders("?bBhHiIlLqQefF" + "dD" * limits.float64),
         max_buffers=max_buffers(limits),
         lacks=frozenset(lacks),
         libraries=frozenset(LIBRARY),

@@ -13,7 +13,7 @@ from lazyarr.devices.opencl.queue import DeviceBuffer, Queue
 from lazyarr.scheduler.group import Operand
 from lazyarr.scheduler.kernel import Kernel, Launch, Load, Pass, Place, Store, Stride
 from lazyarr.scheduler.memory import Copy
-from lazyarr.scheduler.operations import DType
+from lazyarr.scheduler.operations import DType, native
 from lazyarr.scheduler.window import Window
 
 
@@ -28,7 +28,7 @@ def run(queue: Queue, copy: Copy, frame: Frame) -> None:
         return
     axes = [axis for axis, extent in enumerate(shape) if extent > 1]
     places = tuple(Place(side.value, itemsize, side.window.offset, side.window.pick(axes).strides) for side in copy[:2])
-    bits = dtype if dtype.kind == "c" else integer("u", dtype)
+    bits = native(dtype) if dtype.kind == "c" else integer("u", dtype)
     kernel = _kernel(
         bits,
         tuple(tuple(map(Stride.of, place.strides)) for place in places),

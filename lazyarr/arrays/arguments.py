@@ -14,7 +14,7 @@ from typing import Any, SupportsIndex
 import numpy
 from numpy.exceptions import AxisError
 
-from lazyarr.scheduler.operations import DType
+from lazyarr.scheduler.operations import DType, in_both_byte_orders
 from lazyarr.scheduler.window import Shape
 
 ShapeLike = SupportsIndex | Iterable[SupportsIndex]
@@ -22,7 +22,7 @@ Axes = SupportsIndex | Sequence[SupportsIndex] | None
 
 MAX_RANK = 64
 MAX_SIZE = sys.maxsize
-DTYPES = frozenset(map(numpy.dtype, "?bBhHiIlLqQefdFD"))
+DTYPES = in_both_byte_orders("?bBhHiIlLqQefdFD")
 UNITS = {"": 1, "b": 1} | {
     prefix + suffix: base**power
     for power, prefix in enumerate("kmgt", 1)
@@ -43,7 +43,7 @@ def renamed(error: Exception, name: str) -> Exception:
 
 def is_held(given: Any) -> bool:
     """Whether lazyarr has this dtype, in either byte order."""
-    return isinstance(given, numpy.dtype) and given.kind in "biufc" and given.newbyteorder("=") in DTYPES
+    return isinstance(given, numpy.dtype) and given in DTYPES
 
 
 def dtype(name: str, given: Any) -> DType:
@@ -51,10 +51,15 @@ def dtype(name: str, given: Any) -> DType:
         found: DType = numpy.dtype(given)
     except TypeError as error:
         raise renamed(error, name) from None
-    if not found.isnative:
-        found = found.newbyteorder("=")
     if found not in DTYPES:
         raise Unsupported(f"{name}: lazyarr holds booleans and numbers of up to double precision, not {found}")
+    return found
+
+
+def native_dtype(name: str, given: Any) -> DType:
+    """One to compute in. Most of NumPy's functions refuse the other byte order there, and a few ignore it."""
+    if not (found := dtype(name, given)).isnative:
+        raise Unsupported(f"{name}: it computes in this machine's byte order, and not in {found}")
     return found
 
 

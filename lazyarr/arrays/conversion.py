@@ -44,7 +44,8 @@ def asarray(
     letter = arguments.order(name, order, "KACF")
     given = a
     if isinstance(a, list | tuple) and _holds_arrays(a):
-        a = la.stack([asarray(each, wanted) for each in a])
+        items = [asarray(each, wanted) for each in a]
+        a = la.stack(items, dtype=items[0].dtype if len(items) == 1 else wanted)  # one alone keeps its byte order
     if not isinstance(a, Array):
         a, copy = _from_data(name, a, wanted, letter, copy), None
     wanted = a.dtype if wanted is None else wanted

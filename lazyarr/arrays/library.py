@@ -9,12 +9,12 @@ import numpy
 
 from lazyarr.arrays import arguments
 from lazyarr.arrays.array import Array
-from lazyarr.arrays.recording import cast_node, node_of, result
+from lazyarr.arrays.recording import cast_node, native_node, node_of, result
 from lazyarr.devices.libraries import call_numpy, results_in
 from lazyarr.running import flush
 from lazyarr.running.cell import empty_node, part_node, view_node
 from lazyarr.scheduler.graph import Node
-from lazyarr.scheduler.operations import DType, NDArray
+from lazyarr.scheduler.operations import DType, NDArray, native
 from lazyarr.scheduler.origin import Origin, caller
 from lazyarr.scheduler.primitives import Library
 from lazyarr.scheduler.window import Shape, whole
@@ -25,6 +25,10 @@ _PLAIN_OPTIONS = bool, int, float, str, type(None), numpy.generic
 def step(op: Library, operands: Sequence[Node], shape: Shape, dtype: DType, origin: Origin) -> Node:
     if 0 in shape:
         return empty_node(shape, dtype)
+    if not op.is_users:  # a device's routines know one byte order
+        if not dtype.isnative:
+            return cast_node(step(op, operands, shape, native(dtype), origin), dtype, origin)
+        operands = [native_node(each, origin) for each in operands]
     node = Node(op, tuple(operands), shape, dtype, origin)
     flush.note_summary(node)
     return node

@@ -22,7 +22,7 @@ from lazyarr.running.elements import element, export
 from lazyarr.running.flush import SUSPECT_BYTES, WATCHED_DEPTH
 from lazyarr.running.runner import evaluate
 from lazyarr.scheduler.graph import Node, Scalar
-from lazyarr.scheduler.operations import OPERATIONS, DType
+from lazyarr.scheduler.operations import OPERATIONS, DType, native
 from lazyarr.scheduler.origin import Origin, caller, is_own_package, next_call, warn_at
 from lazyarr.scheduler.primitives import INPUT, Map, View
 from lazyarr.scheduler.window import Shape, Window, whole
@@ -147,10 +147,17 @@ def cast_node(node: Node, dtype: DType, origin: Origin) -> Node:
         _check_cast(node, dtype, origin)
     if isinstance(node, Scalar):
         with numpy.errstate(all="ignore"):
-            return Scalar(node.value.astype(dtype))
+            node = Scalar(node.value.astype(dtype))
+        if dtype.isnative:  # as a scalar always is
+            return node
     if 0 in node.shape:
         return empty_node(node.shape, dtype)
     return Node(MAPS["cast"], (node,), node.shape, dtype, origin)
+
+
+def native_node(node: Node, origin: Origin) -> Node:
+    """The value in the machine's byte order."""
+    return node if node.dtype.isnative else cast_node(node, native(node.dtype), origin)
 
 
 def _check_cast(node: Node, dtype: DType, origin: Origin) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 
 from lazyarr.running.cell import in_buffer
 from lazyarr.scheduler.graph import Node
-from lazyarr.scheduler.operations import DType
+from lazyarr.scheduler.operations import DType, native
 from lazyarr.scheduler.origin import Origin, caller, site
 from lazyarr.scheduler.primitives import EMPTY, INPUT, Map, Primitive
 from lazyarr.scheduler.window import Shape
@@ -68,7 +68,7 @@ class Tape:
             mark.values = tuple([each if place in needed else None for place, each in enumerate((*operands, node))])
 
     def add(self, node: Node, op: Any) -> Mark:
-        mark = Mark(self, op, node.shape, node.dtype, node.origin)
+        mark = Mark(self, op, node.shape, native(node.dtype), node.origin)
         node.marks += (mark,)
         self.marks.append(mark)
         return mark

@@ -19,7 +19,7 @@ from lazyarr.running.claims import graph_lock
 from lazyarr.running.elements import element, set_element
 from lazyarr.running.routing import SMALL
 from lazyarr.scheduler.graph import Node, Scalar
-from lazyarr.scheduler.operations import BOOL, DType
+from lazyarr.scheduler.operations import BOOL, DType, native
 from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import Update
 from lazyarr.scheduler.window import Shape, Window, whole
@@ -37,7 +37,7 @@ def fitted(value: ArrayLike, shape: Shape, dtype: DType, name: str) -> Array:
     if type(value) is Number:
         return value.as_array(lambda number: numpy.asarray(number, dtype).flat[0])
     try:
-        x = value if isinstance(value, Array) else asarray(value, dtype)
+        x = value if isinstance(value, Array) else asarray(value, native(dtype))
     except (ValueError, OverflowError) as error:
         raise arguments.renamed(error, name) from None
     extra = max(0, x.ndim - len(shape))
@@ -118,7 +118,7 @@ def _write_element(cell: Cell, position: int, value: Array, origin: Origin) -> b
         if not cell.is_unshared():
             return False
         if number.dtype != cell.node.dtype:
-            number = element(cast_node(Scalar(number), cell.node.dtype, origin), 0)
+            number = element(cast_node(Scalar(number), native(cell.node.dtype), origin), 0)
         set_element(cell.node, position, number)
     return True
 

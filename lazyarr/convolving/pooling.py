@@ -9,7 +9,7 @@ import numpy
 
 from lazyarr.arrays.array import Array, ArrayLike
 from lazyarr.arrays.conversion import asarray
-from lazyarr.arrays.recording import node_of, result
+from lazyarr.arrays.recording import native_node, node_of, result
 from lazyarr.convolving.sliding import (
     MAX_RANK,
     Axis,
@@ -25,7 +25,7 @@ from lazyarr.convolving.sliding import (
 from lazyarr.operations.creation import arange
 from lazyarr.operations.ufuncs import maximum, minimum
 from lazyarr.running.cell import empty_node
-from lazyarr.scheduler.operations import POSITIONAL, DType, part_dtype
+from lazyarr.scheduler.operations import POSITIONAL, DType, native, part_dtype
 from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import Library
 from lazyarr.scheduler.window import Shape
@@ -57,8 +57,8 @@ def avg_pool(x: ArrayLike, window: PerAxis, stride: PerAxis | None = None, paddi
 def pooled(name: str, x: Array, axes: tuple[Axis, ...]) -> Array:
     origin, passes = caller("pool"), _formulas(name, x.shape[0], axes, x.shape[-1])
     if not x.size:
-        return result(empty_node(passes[-1].shape, x.dtype))
-    node = operand = node_of(x, origin)
+        return result(empty_node(passes[-1].shape, native(x.dtype)))
+    node = operand = native_node(node_of(x, origin), origin)
     for each in passes:
         node = each.of(origin, node)
     node.marks = ()

@@ -21,6 +21,7 @@ from lazyarr.arrays.views import transpose
 from lazyarr.derivatives import backward
 from lazyarr.derivatives.backward import Sums
 from lazyarr.operations.creation import ones_like, zeros, zeros_like
+from lazyarr.scheduler.operations import native
 from lazyarr.scheduler.origin import caller, site
 
 Function = Callable[..., Any]
@@ -30,7 +31,7 @@ class _Port:
     """Where an array enters or leaves a tape. Marks are on nodes, which have their axes in memory order."""
 
     def __init__(self, x: Array, tape: Tape) -> None:
-        self.shape, self.dtype = x.shape, x.dtype
+        self.shape, self.dtype = x.shape, native(x.dtype)
         self._order: Order = common_order([x._layout])
         self.mark = tape.mark_of(node_of(x, caller("grad"), order=self._order))
 

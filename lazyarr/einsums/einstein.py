@@ -54,10 +54,10 @@ def einsum(
     for each in dtypes:
         if not numpy.can_cast(each, dtype, casting):
             raise TypeError(f"einsum: cannot cast {each} to {dtype} by the rule {casting!r}")
-    terms = _unbroadcast([Term(asarray(values, dtype), labels) for values, labels in terms])
+    terms = _unbroadcast([Term(asarray(values, dtype.type), labels) for values, labels in terms])
     if letter == "A":
         letter = "F" if all(is_fortran(x._layout) for x in arrays) else "C"
-    value = asarray(contracted(terms, output, optimize).arranged(output), order=letter)
+    value = asarray(contracted(terms, output, optimize).arranged(output), dtype, letter)
     return deliver(value if output else value[()], out, caller("einsum", 1), casting)
 
 

@@ -116,7 +116,9 @@ def _lowered(
     result = full(arguments.shape(name, canvas.shape), _lowest(dtype) if algebra.takes_maximum else 0, dtype)
     for number, (chosen, taking_part) in enumerate(_choices(name, solution)):
         window, labels = _window(canvas, solution.result, chosen, sizes)
-        terms = [_term(asarray(arrays[each], dtype), solution.operands[each], chosen, sizes) for each in taking_part]
+        terms = [
+            _term(asarray(arrays[each], dtype.type), solution.operands[each], chosen, sizes) for each in taking_part
+        ]
         masks = [mask for each in taking_part for mask in _masks(solution.operands[each], sizes)]
         for place, group in enumerate([[term] for term in terms] if algebra.is_each_apart else [terms]):
             if any(not term.values.size for term in group):

@@ -54,7 +54,7 @@ def nan_to_num(
         re, im = (_finite(part, nan, posinf, neginf) for part in (real(given), imag(given)))
         value = from_parts(re, im, given)
     else:
-        value = _finite(given, nan, posinf, neginf)
+        value = asarray(_finite(given, nan, posinf, neginf), given.dtype)
     if not copy and x._access is not Access.SCALAR:
         value = deliver(value, x, caller("nan_to_num", 1))
     return value if value.ndim else value[()]

@@ -90,7 +90,7 @@ def cross(
 
 def sum_in_own_dtype(x: Array, axes: Sequence[int]) -> Array:
     """A sum as products take it: small integers wrap, and booleans are joined by "or"."""
-    return reductions.any(x, tuple(axes)) if x.dtype.kind == "b" else reductions.sum(x, tuple(axes), x.dtype)
+    return reductions.any(x, tuple(axes)) if x.dtype.kind == "b" else reductions.sum(x, tuple(axes), x.dtype.type)
 
 
 def sum_of_products(x: Array, y: Array, axes: Sequence[int]) -> Array:

@@ -18,7 +18,7 @@ from lazyarr.operations.elementwise import where
 from lazyarr.operations.ufuncs import floor
 from lazyarr.running.cell import Cell, empty_node
 from lazyarr.scheduler.graph import Node
-from lazyarr.scheduler.operations import INDEX, DType
+from lazyarr.scheduler.operations import INDEX, DType, native
 from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import EMPTY, IOTA
 from lazyarr.scheduler.window import whole
@@ -152,7 +152,7 @@ def arange(
         return asarray(numpy.arange(start, stop, step, dtype=dtype), device=device)
     if dtype.kind == "b":
         raise TypeError(f"arange: a boolean range has at most 2 elements, not {count}")
-    working: DType = numpy.dtype(numpy.float32) if dtype == numpy.float16 else dtype
+    working: DType = numpy.dtype(numpy.float32) if dtype.type is numpy.float16 else native(dtype)
     try:
         ends = numpy.array([start, start + step], dtype).astype(working)
     except OverflowError as error:
@@ -193,6 +193,9 @@ def linspace(
         raise ValueError(f"linspace: the number of samples must not be negative, but is {num}")
     ends = [end if type(end) in (int, float, complex) else asarray(end) for end in (start, stop)]
     working = numpy.result_type(*(getattr(end, "dtype", end) for end in ends), 1.0)
+    arrays = [end for end in ends if isinstance(end, Array)]
+    if dtype is None and len(arrays) == 1 and native(arrays[0].dtype) == working:
+        dtype = arrays[0].dtype  # NumPy keeps the byte order of a lone array
     first, last = (asarray(end, working) for end in ends)
     distance = last - first
     index = iota(num).reshape((num,) + (1,) * distance.ndim)

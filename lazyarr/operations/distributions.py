@@ -58,7 +58,7 @@ class Distributions:
         self, low: ArrayLike, high: ArrayLike = None, size: Size = None, dtype: Any = int, endpoint: bool = False
     ) -> Array:
         low, high = (0, low) if high is None else (low, high)
-        shape, wanted = _shape(size, low, high), arguments.dtype("integers", dtype)
+        shape, wanted = _shape(size, low, high), arguments.native_dtype("integers", dtype)
         if wanted.kind not in "biu" or not all(hasattr(x, "__index__") and not numpy.ndim(x) for x in (low, high)):
             raise Unsupported("integers: only integer bounds that all elements share are lazy")
         first, last = int(low), int(high) - (not endpoint)
@@ -101,7 +101,7 @@ class Distributions:
         model, (low, high) = asarray(x), (0, low) if high is None else (low, high)
         wanted = model.dtype if dtype is None else arguments.dtype("randint_like", dtype)
         try:
-            drawn = self.integers(low, high, model.shape, wanted if wanted.kind in "biu" else int)
+            drawn = self.integers(low, high, model.shape, wanted.type if wanted.kind in "biu" else int)
         except Unsupported:
             raise ValueError(f"randint_like: {wanted} has no integers from {low} up to {high}") from None
         return asarray(drawn, wanted, device=model._cell.node.device)
@@ -111,12 +111,12 @@ class Distributions:
         if wanted.kind != "f":
             raise TypeError(f"{caller(name)[2]}: draws real floats, not {wanted}")
         drawn = self._stream.draw(name, model.shape, constant(numpy.result_type(wanted, "f4").type(0)))
-        if wanted == numpy.float16 and name == "uniform":  # rounding to the nearest could give 1
+        if wanted.type is numpy.float16 and name == "uniform":  # rounding to the nearest could give 1
             drawn = drawn * 2048 // 1 / 2048
         return asarray(drawn, wanted, device=model._cell.node.device)
 
     def _floats(self, name: str, size: Size, dtype: Any, out: Array | None) -> Array:
-        wanted = arguments.dtype(name, dtype)
+        wanted = arguments.native_dtype(name, dtype)
         if wanted.char not in "fd" or not isinstance(out, Array | None) or (out is not None and out.dtype != wanted):
             raise Unsupported("NumPy says what is wrong with this dtype")
         shape = _shape(out.shape if size is None and out is not None else size)

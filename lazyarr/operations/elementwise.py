@@ -13,7 +13,7 @@ from lazyarr.arrays.recording import MAPS, as_array, constant, record_map
 from lazyarr.arrays.writing import deliver
 from lazyarr.operations.operands import Operand, operand, overflows
 from lazyarr.operations.ufuncs import maximum, minimum, sqrt
-from lazyarr.scheduler.operations import BOOL, DType
+from lazyarr.scheduler.operations import BOOL, DType, native
 from lazyarr.scheduler.origin import caller
 
 
@@ -23,7 +23,7 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
 
 def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> Array:
     if type(x) is type(y) is Array and x.dtype is y.dtype:
-        dtype, arrays = x.dtype, [asarray(condition), x, y]
+        dtype, arrays = native(x.dtype), [asarray(condition), x, y]
     else:
         choices = [operand(x), operand(y)]
         dtype = arguments.dtype("where", result_type(*choices))
@@ -64,7 +64,7 @@ def clip(
     high = None if high is None or (type(high) is int and high > 0 and overflows(high, x.dtype)) else operand(high)
     bounds = [bound for bound in (low, high) if bound is not None]
     dtype = result_type(x, *bounds)
-    value = x if bounds else x.copy("K")
+    value = x if bounds else x.astype(dtype)
     # Between 0 and -0, NumPy keeps the element if both bounds are scalars, and the bound otherwise.
     keeps_ties = len(bounds) == 2 and not any(getattr(bound, "ndim", 0) for bound in bounds)
     for extreme, bound in ((maximum, low), (minimum, high)):

@@ -108,4 +108,6 @@ def _dense(lines: Sequence[Array], dtype: DType) -> Array:
     """A choice by the first index. `stack` would give the same values, but store them."""
     if not lines:
         return empty(0, dtype)
-    return asarray(side_by_side([line[None] for line in _open([asarray(line, dtype) for line in lines])], 0), order="C")
+    return asarray(
+        side_by_side([line[None] for line in _open([asarray(line, dtype) for line in lines])], 0), dtype, "C"
+    )

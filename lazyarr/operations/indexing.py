@@ -16,6 +16,7 @@ from lazyarr.arrays.recording import (
     as_array,
     cast_node,
     constant,
+    native_node,
     node_of,
     placed_node,
     record_map,
@@ -45,14 +46,15 @@ def read(x: Array, key: Any) -> Array:
     selection = select(x, key)
     if moves is not None:
         part = moving_views.moved(x, selection.window, moves, caller("getitem"))
-        return result(part._cell.node) if selection.is_element else part
+        return result(native_node(part._cell.node, caller("getitem"))) if selection.is_element else part
     if selection.lookups:
         return _gather(x, selection, caller("getitem"), lookups_outermost=True)
     if not selection.is_element:
         return view(x, selection.window)
     if x._cell.node.is_plain_data:
         return result(Scalar(element(x._cell.node, selection.window.offset)))
-    return result(node_of(view(x, selection.window), caller("getitem")))
+    origin = caller("getitem")
+    return result(native_node(node_of(view(x, selection.window), origin), origin))
 
 
 def write(x: Array, key: Any, value: ArrayLike) -> None:
@@ -164,7 +166,7 @@ def gathered(x: Array, window: Window, moved_by: Array, order: Order, origin: Or
         parents = (in_buffer(x._cell.node), node_of(moved_by, origin, window.shape, order))
         node = Node(Gather(region), parents, region.shape, x.dtype, origin)
         flush.note_summary(node)
-    return result_in_order(node, window.shape, order)
+    return result_in_order(node if window.shape else native_node(node, origin), window.shape, order)
 
 
 def _locate(selection: Selection, origin: Origin) -> tuple[Window, Array, Order]:

@@ -59,7 +59,7 @@ def _vector_norm(x: Array, ord: Any, axes: tuple[int, ...], keepdims: bool) -> A
     if abs(power) == inf:
         return _extreme(abs(x), power, axes, keepdims)
     if power == 0:
-        return reductions.sum(x != 0, axes, real(x).dtype, keepdims=keepdims)
+        return reductions.sum(x != 0, axes, real(x).dtype.type, keepdims=keepdims)
     if power == 1:
         return reductions.sum(abs(x), axes, keepdims=keepdims)
     return reductions.sum(abs(x) ** power, axes, keepdims=keepdims) ** (1 / power)

@@ -38,7 +38,7 @@ def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any)
             for each in numpy.ravel(given):
                 numpy.empty(1, x.dtype)[:] = each  # which refuses one that does not fit
         _check_pairs("constant_values", fills.shape, x.ndim)
-        fills = broadcast_to(asarray(fills, x.dtype), (x.ndim, 2))
+        fills = broadcast_to(asarray(fills, x.dtype.type), (x.ndim, 2))
     elif any(not extent and any(pair) for extent, pair in zip(x.shape, widths, strict=True)):
         raise ValueError(f"pad: mode {mode!r} has nothing to copy along an empty axis of shape {x.shape}")
 
@@ -59,7 +59,7 @@ def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any)
         for line, extent, (before, after), (leading, trailing) in zip(lines, x.shape, widths, fills, strict=True):
             padded = where(line < 0, leading, padded) if before else padded  # a later axis gets the corners
             padded = where(line >= extent, trailing, padded) if after else padded
-    return asarray(padded, order=letter)
+    return asarray(padded, x.dtype, letter)
 
 
 def _source(positions: Array, span: range, extent: int, mode: str) -> Array:

@@ -32,11 +32,11 @@ def _statistic(name: str) -> Callable[..., Array]:
         if not x.size or not x.ndim or not is_plain or not isinstance(keepdims, bool):
             raise arguments.Unsupported(f"{name}: only one quantile, without weights or `out`, is lazy")
         axes, origin, order = arguments.axes(name, axis, x.ndim), caller(name), common_order([x._layout])
-        dtype = numpys(numpy.ones(2, x.dtype), **given).dtype
         reduced = tuple([place for place, each in enumerate(order) if each in axes])
         settings = ("name", name), ("axes", reduced), *given.items()
         op = Library("statistic", settings, is_dear=True, spelling=repr(given))
         kept = [each for each in order if each not in axes]
+        dtype = numpys(numpy.ones((2, 1) if kept else 2, x.dtype), axis=0, **given).dtype  # a scalar's is native
         node = step(op, [node_of(x, origin, order=order)], tuple([x.shape[each] for each in kept]), dtype, origin)
         window = laid_out(tuple([1 if each in axes else extent for each, extent in enumerate(x.shape)]), order)
         window = window if keepdims else window.pick(sorted(kept))

@@ -14,7 +14,7 @@ from lazyarr.arrays.arguments import Axes
 from lazyarr.arrays.array import Array, ArrayLike
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.layout import Order, common_order, laid_out
-from lazyarr.arrays.recording import cast_node, node_of, result
+from lazyarr.arrays.recording import cast_node, native_node, node_of, result
 from lazyarr.arrays.views import broadcast_to
 from lazyarr.arrays.writing import deliver
 from lazyarr.operations import elementwise, ufuncs
@@ -23,7 +23,7 @@ from lazyarr.operations.operands import as_mask
 from lazyarr.running import flush
 from lazyarr.running.cell import view_node
 from lazyarr.scheduler.graph import Node, Scalar
-from lazyarr.scheduler.operations import BOOL, INDEX, POSITIONAL, REDUCTIONS, DType, part_dtype
+from lazyarr.scheduler.operations import BOOL, INDEX, POSITIONAL, REDUCTIONS, DType, native, part_dtype
 from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import Reduce
 from lazyarr.scheduler.window import Shape, Window, whole
@@ -156,14 +156,14 @@ def std(
 
 def total_dtype(name: str, x: Array, dtype: Any, out: Array | None) -> DType:
     if dtype is not None:
-        return arguments.dtype(name, dtype)
+        return arguments.native_dtype(name, dtype)
     if isinstance(out, Array):
         return numpy.result_type(x.dtype, out.dtype)
-    return x.dtype if x.dtype.kind in "fc" else numpy.dtype(numpy.uint64 if x.dtype.kind == "u" else INDEX)
+    return native(x.dtype) if x.dtype.kind in "fc" else numpy.dtype(numpy.uint64 if x.dtype.kind == "u" else INDEX)
 
 
 def _mean_dtype(name: str, x: Array, dtype: Any) -> DType:
-    return arguments.dtype(name, x.dtype if dtype is None and x.dtype.kind in "fc" else dtype)
+    return arguments.native_dtype(name, native(x.dtype) if dtype is None and x.dtype.kind in "fc" else dtype)
 
 
 def _count(name: str, x: Array, axis: Axes, keepdims: bool, where: ArrayLike) -> Array | int:
@@ -227,7 +227,7 @@ def _reduce(
     )
     order, reduced, node_shape, window = _geometry(x._layout[:2], axes, bool(keepdims), positional and len(axes) > 1)
     operand = node_of(x, origin, order=order)
-    operand = operand if dtype is None else cast_node(operand, dtype, origin)
+    operand = native_node(operand, origin) if dtype is None else cast_node(operand, dtype, origin)
     dtype = INDEX if positional else operand.dtype
     if 0 not in shape:
         working = numpy.dtype(numpy.float32) if dtype == numpy.float16 else dtype  # it is rounded once, at the end

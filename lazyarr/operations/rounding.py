@@ -21,6 +21,9 @@ def round(a: ArrayLike, decimals: int = 0, out: Array | None = None) -> Array:
         value = x.copy("K") if decimals >= 0 else (rint(x / scale) * scale).astype(x.dtype)
     elif x.dtype.kind == "c":
         value = from_parts(round(real(x), decimals), round(imag(x), decimals), x)
+    elif not decimals:
+        value = rint(x)
     else:
-        value = rint(x) if not decimals else rint(x * scale) / scale if decimals > 0 else rint(x / scale) * scale
+        value = rint(x * scale) / scale if decimals > 0 else rint(x / scale) * scale
+        value = value if x.dtype.isnative else value.astype(x.dtype)
     return deliver(value if value.ndim else value[()], out, caller("round", 1), "same_kind")

@@ -51,10 +51,11 @@ def diag(v: ArrayLike, k: int = 0) -> Array:
     k = arguments.integer("diag", "k", k)
     if x.ndim == 2:
         return _diagonal(x, k, 0, 1)
+    dtype = x.dtype
     if k:
         x = concatenate([x, zeros(abs(k), x.dtype)])
     # Above the main diagonal an element's row is its place in the vector, and below it its column is.
-    return where(eye(x.size, k=k, dtype=bool), x[:, None] if k > 0 else x, x.dtype.type(0))
+    return asarray(where(eye(x.size, k=k, dtype=bool), x[:, None] if k > 0 else x, dtype.type(0)), dtype)
 
 
 def trace(

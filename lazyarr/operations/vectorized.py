@@ -21,7 +21,7 @@ from lazyarr.bridge.foreign import is_foreign
 from lazyarr.devices import settings, timing
 from lazyarr.devices.locks import fork_safe_lock
 from lazyarr.running.routing import TINY
-from lazyarr.scheduler.operations import DType
+from lazyarr.scheduler.operations import DType, native
 from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import Map
 
@@ -70,7 +70,7 @@ class vectorize(numpy.vectorize):
         return list(map(asarray, args))
 
     def _recorded(self, operands: list[Array], size: int) -> Any:
-        if any(x.dtype == numpy.uint64 for x in operands):
+        if any(native(x.dtype) == numpy.uint64 for x in operands):
             raise arguments.Unsupported("vectorize: Numba makes floats of uint64")
         origin, wide = caller("vectorize"), [_WIDE[x.dtype.kind] for x in operands]
         rows = _rows(self.pyfunc, tuple(wide), size) if size else []

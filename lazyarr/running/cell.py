@@ -73,7 +73,7 @@ def input_node(buffer: HostBuffer, shape: Shape, dtype: DType) -> Node:
 
 
 def copied_node(data: NDArray, dtype: DType) -> Node:
-    if not data.ndim:
+    if not data.ndim and dtype.isnative:  # NumPy has no scalars in the other byte order
         return Scalar(data.astype(dtype).flat[0])
     buffer = allocate(data.size * dtype.itemsize)
     buffer.view(dtype, whole(data.shape))[...] = data

@@ -39,9 +39,11 @@ def set_element(node: Node, position: int, number: numpy.generic) -> None:
         drop_stray_copies(node, node.device or registry.current())
     for memory, buffer in node.buffers.items():
         if memory != HOST:
-            transfers.upload(memory, buffer, position * number.itemsize, numpy.array([number]).view(numpy.uint8))
+            transfers.upload(
+                memory, buffer, position * number.itemsize, numpy.array([number], node.dtype).view(numpy.uint8)
+            )
     if HOST in node.buffers:
-        node.buffers[HOST].view(number.dtype, Window((), (), position))[()] = number
+        node.buffers[HOST].view(node.dtype, Window((), (), position))[()] = number
 
 
 def _on_host(node: Node, window: Window) -> tuple[HostBuffer, Window]:

@@ -45,7 +45,8 @@ class Recipe:
 
 
 def _unpickled(instructions: list[Instruction], details: Any, arrays: Any, scalars: Any) -> Recipe:
-    leaves = {value: in_buffer(copied_node(data, data.dtype)) for value, data in arrays.items()}
+    # The dtype is the instruction's, since NumPy's pickles may change the byte order.
+    leaves = {value: in_buffer(copied_node(data, instructions[value].dtype)) for value, data in arrays.items()}
     return Recipe(instructions, details, leaves | {value: Scalar(number) for value, number in scalars.items()})
 
 
