@@ -50,13 +50,17 @@ def develop(np, photograph):
 
 
 def read(path):
-    """Any image that Pillow opens, upright, as 8-bit RGB."""
+    """Any one picture that Pillow opens, as it would be shown: upright, on white, in 8-bit RGB."""
     try:
         with Image.open(os.path.expanduser(path)) as image:
+            if getattr(image, "n_frames", 1) > 1 and image.format not in ("MPO", "PSD"):  # previews, or layers
+                raise ValueError(f"{path} has {image.n_frames} pages, and this takes one")
             image = ImageOps.exif_transpose(image)
             if image.mode.startswith(("I", "F")):  # deep greys, which `convert` would clip
                 grey = skimage.exposure.rescale_intensity(numpy.asarray(image), out_range="uint8")
                 image = Image.fromarray(grey)
+            if image.has_transparency_data:
+                image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
             photograph = numpy.asarray(image.convert("RGB"))
     except (OSError, Image.DecompressionBombError) as error:
         raise ValueError(f"cannot read {path} as an image: {error}") from None

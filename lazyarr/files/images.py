@@ -70,7 +70,7 @@ def read(path: Path) -> Pixels:
         raise
     except Exception as error:  # each decoder has its own
         raise ValueError(f"{path} cannot be read as an image: {_cause(error)}") from None
-    return numpy.require(pixels, pixels.dtype.newbyteorder("="), "CW")
+    return numpy.require(pixels, pixels.dtype.newbyteorder("="), ["C", "W"])
 
 
 def _upright(pixels: Pixels, orientation: Any, rows: int) -> Pixels:
@@ -114,12 +114,9 @@ def _read_other(path: Path) -> Pixels:
     elif image.format == "JPEG2000":
         pixels = codecs.jpeg2k_decode(data, planar=False)
     elif image.format == "PPM" and image.mode not in ("1", "F"):
-        pixels = _library("netpbmfile").imread(BytesIO(data))
+        pixels = _read_netpbm(image, data)
     elif image.format == "BMP" and image.tile[0].args[0] == "BGRX":
-        # Pillow writes alpha to this spare byte, and does not read it. Others fill it with 0 or 255.
-        _, _, offset, (_, *layout) = image.tile[0]
-        pixels = numpy.asarray(pillow.frombytes("RGBA", image.size, data[offset:], "raw", "BGRA", *layout))
-        pixels = pixels if pixels[..., 3].any() and pixels[..., 3].min() < 255 else pixels[..., :3]
+        pixels = _read_bmp_with_spare_byte(image, data)
     else:
         pixels = _read_frames(image, frames)
     if image.format == "GIF" and len(frames) == 1:
@@ -136,8 +133,34 @@ def _frame_numbers(image: Any, path: Path) -> list[int]:
 
 
 def _read_animated_png(image: Any, data: bytes) -> Pixels:
-    pixels: Pixels = _library("imagecodecs").apng_decode(data)
+    """imagecodecs does not restore an earlier frame rightly, and neither library blends partial alpha rightly."""
+    png, pixels = _library("PIL.PngImagePlugin"), numpy.asarray(_library("imagecodecs").apng_decode(data))
+    steps = [dict(frame.info) for frame in _library("PIL.ImageSequence").Iterator(image)]
+    blended = [k for k, step in enumerate(steps) if k and step.get("blend") == png.Blend.OP_OVER]
+    if blended and pixels.shape[3:] in ((2,), (4,)):
+        is_partial = (pixels[blended, ..., -1] > 0) & (pixels[blended, ..., -1] < numpy.iinfo(pixels.dtype).max)
+        if (is_partial & (pixels[blended] != pixels[[k - 1 for k in blended]]).any(-1)).any():
+            raise ValueError("its frames are blended by partial alpha, which is not decoded exactly; give a reader")
+    if all(step.get("disposal") != png.Disposal.OP_PREVIOUS for step in steps[:-1]):
+        return pixels
+    if pixels.dtype != numpy.uint8:
+        raise ValueError("it restores earlier frames, which is decoded only in 8 bits; give a reader")
+    return _read_frames(_library("PIL.Image").open(BytesIO(data)), list(range(len(steps))))
+
+
+def _read_netpbm(image: Any, data: bytes) -> Pixels:
+    pixels: Pixels = _library("netpbmfile").imread(BytesIO(data))
+    rest = data[image.tile[0].offset + pixels.nbytes :] if data.startswith((b"P5", b"P6")) else b""
+    if rest.strip() or pixels.size > image.width * image.height * len(image.getbands()):
+        raise ValueError("it has more than one picture; give a reader")  # netpbmfile takes their headers for pixels
     return pixels
+
+
+def _read_bmp_with_spare_byte(image: Any, data: bytes) -> Pixels:
+    """Pillow writes alpha to that byte, and does not read it. Others fill it with 0 or 255."""
+    _, _, offset, (_, *layout) = image.tile[0]
+    pixels = numpy.asarray(_library("PIL.Image").frombytes("RGBA", image.size, data[offset:], "raw", "BGRA", *layout))
+    return pixels if pixels[..., 3].any() and pixels[..., 3].min() < 255 else pixels[..., :3]
 
 
 def _read_frames(image: Any, numbers: list[int]) -> Pixels:
@@ -183,6 +206,8 @@ def _check_complete(tiff: Any, pages: list[Any]) -> None:
 def _tiff_pixels(tiff: Any, part: Any) -> Pixels:
     """Of a page or a series."""
     pixels: Pixels = part.asarray()
+    if pixels.shape != part.shape:  # which tifffile only logs
+        raise ValueError("its samples are of an unknown type, or do not fill its shape")
     page, tifffile = part.keyframe, _library("tifffile")
     space = tifffile.PHOTOMETRIC(page.photometric).name
     is_decoded_to_rgb = (
@@ -258,6 +283,8 @@ def _as_pages(pixels: Pixels) -> Pixels:
 
 
 def _write_tiff(path: Path, pixels: Pixels) -> None:
+    if pixels.dtype.char in "gG":
+        raise ValueError("TIFF holds floats of 64 bits at most; use astype, or the suffix .npy")
     channels = pixels.shape[-1] if _has_channels(pixels) and pixels.dtype != bool else 1
     _library("tifffile").imwrite(
         path,
