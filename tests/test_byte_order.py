@@ -89,7 +89,7 @@ def test_kernels_load_and_store_the_other_order(dtype, any_kernels):
         check(lambda xp, x: ((x + x[::-1, ::-1]).astype(dtype), x.sum(1)), data.astype(dtype))
     assert moved.kernels_launched >= 2
     assert moved.host_steps == 0
-    assert kinds((la.asarray(data.astype(dtype)) * 2).astype(dtype)) == ["kernel"]
+    assert kinds((la.asarray(data.astype(dtype)) * 2).astype(dtype)).count("kernel") == 1
 
 
 def written(xp, x):

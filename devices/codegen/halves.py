@@ -55,7 +55,7 @@ def to_bits(x: Value) -> Value:
     size, is_subnormal = abs(x), abs(x) < _SMALLEST_NORMAL
     normal = (size.bits_as(I32) >> _DROPPED) - _REBIAS
     subnormal = (where(is_subnormal, size, 0.0) * (1 / _SUBNORMAL_STEP)).to(I32)
-    special = size.bits_as(I32) >> _DROPPED & 0x3FF | _INFINITY  # with a NaN's payload
+    special = x.bits_as(I32) >> _DROPPED & 0x3FF | _INFINITY  # with a NaN's payload
     magnitude = where(is_subnormal, subnormal, where(size < math.inf, normal, special))
     return (magnitude | x.bits_as(I32) >> 16 & _SIGN).to(BITS)
 

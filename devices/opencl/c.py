@@ -164,10 +164,10 @@ class CFunction(Function):
             return self.library("rotate", args[1:])
         if name == "bswap":  # which OpenCL lacks: exchange neighbouring bytes, then pairs of them, and so on
             x, bits = args[0], 8 * args[0].dtype.itemsize
-            for shift in (8, 16, 32)[: args[0].dtype.itemsize.bit_length() - 1]:
+            for shift in (8, 16)[: x.dtype.itemsize // 4]:
                 lower_halves = ((1 << bits) - 1) // ((1 << shift) + 1)
                 x = (x & lower_halves) << shift | x >> shift & lower_halves
-            return x
+            return self.intrinsic("fshl", [x, x, x.like(bits // 2)])
         if name == "abs":  # whose result is unsigned
             return self._compute(f"abs({args[0]})", integer("u", args[0].dtype), args[0].lanes).bits_as(args[0].dtype)
         return self.library(_BUILT_INS.get(name, name), args)

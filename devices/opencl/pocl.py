@@ -56,7 +56,7 @@ class PoCLFunction(CFunction):
         if name in ("smin", "smax"):
             return where(first < args[1] if name == "smin" else first > args[1], *args)
         if name == "fshl":
-            return first << args[2] | first >> 32 - args[2]
+            return first << args[2] | first >> 8 * first.dtype.itemsize - args[2]
         if name == "abs":
             return where(first < 0, -first, first)
         if name not in _FOR_EACH_LANE or (name == "sqrt" and self._rounds_badly(first)):
