@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import importlib
 import io
 import pickle
 import sys
@@ -11,12 +13,13 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, closing
 from functools import cached_property
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from lazyarr import extras
 from lazyarr.arrays.array import Access, Array
-from lazyarr.compiler.surroundings import is_users_own
+from lazyarr.compiler.surroundings import Surroundings, is_users_own
 from lazyarr.devices import settings
 from lazyarr.pieces import ahead
 from lazyarr.running.cell import Cell
@@ -27,6 +30,8 @@ from lazyarr.scheduler.window import Window
 TASKS_PER_THREAD = 4  # that are submitted at one time
 RECOUNT_SECONDS = 1
 
+_imported: dict[str, bytes] = {}  # on a worker: the digests of the user's modules, as of their import
+_importing = threading.Lock()
 _registering = threading.Lock()  # cloudpickle has one registry for all threads
 
 
@@ -50,14 +55,19 @@ class Cluster:
         self._threads, self._counted_at = self._threads | threads, time.monotonic()
         return workers
 
-    def futures(self, work: Callable[[Any], Any], items: Iterable[Any]) -> Generator[Any, None, None]:
-        """A future for `work` on each item, in order. `work` is sent once, and may run twice for an item."""
+    def futures(
+        self, work: Callable[[Any], Any], items: Iterable[Any], code: Iterable[Any] = ()
+    ) -> Generator[Any, None, None]:
+        """A future for `work` on each item, in order. `work` is sent once, and may run twice for an item.
+
+        `code` has the user's functions that are in it.
+        """
         try:
-            pickled = _pickled(work)
+            pickled, sources = _pickled(work), _sources(code)
         except Exception as error:
             raise TypeError(f"{self._name}: the work cannot be sent to a cluster: {error}") from error
         # Unlike scattered data, a task's result is made again if its worker dies.
-        shared = self._client.submit(_Parcel, pickled, pure=False)
+        shared = self._client.submit(_Parcel, pickled, sources, pure=False)
 
         def submit(item: Any) -> Any:
             if time.monotonic() - self._counted_at > RECOUNT_SECONDS:
@@ -102,6 +112,35 @@ def _pickled(work: Any) -> bytes:
         return dumps([])
 
 
+def _sources(code: Iterable[Any]) -> dict[str, bytes]:
+    """A digest of each of the user's modules that the code reaches, by name."""
+    things = Surroundings(code, thorough=True).things
+    names = {each.__name__ if isinstance(each, ModuleType) else getattr(each, "__module__", None) for each in things}
+    modules = [module for name in names if (module := sys.modules.get(str(name))) and is_users_own(module)]
+    specs = [spec for each in modules if (spec := each.__spec__) and spec.has_location and spec.name == each.__name__]
+    return {spec.name: _digest(str(spec.origin)) for spec in specs}
+
+
+def _digest(file: str) -> bytes:
+    return hashlib.sha256(Path(file).read_bytes()).digest()
+
+
+def _forget_older_modules(sources: dict[str, bytes]) -> None:
+    """On a worker, which imports those that did not travel. One of them may hold the others' functions, so all go."""
+    if sources.items() <= _imported.items():
+        return
+    importlib.invalidate_caches()
+    for name in sources:
+        sys.modules.pop(name, None)
+    _imported.update(sources)
+
+
+def _check_modules(sources: dict[str, bytes]) -> None:
+    for name, digest in sources.items():
+        if (file := getattr(sys.modules.get(name), "__file__", None)) and _digest(file) != digest:
+            raise ImportError(f"this worker's {file} differs from the client's module {name}")
+
+
 def _unpickled(recipe: Recipe, window: Window | None, access: Access) -> Array:
     return Array(Cell(recipe.nodes({})[-1]), window, access)
 
@@ -109,15 +148,22 @@ def _unpickled(recipe: Recipe, window: Window | None, access: Access) -> Array:
 class _Parcel:
     """Goes from worker to worker as the client pickled it. Dask's own pickle would read a lazy file whole."""
 
-    def __init__(self, pickled: bytes) -> None:
-        self._pickled = pickled
+    def __init__(self, pickled: bytes, sources: dict[str, bytes]) -> None:
+        self._pickled, self._sources = pickled, sources
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Parcel, (self._pickled,)
+        return _Parcel, (self._pickled, self._sources)
 
     @cached_property
     def work(self) -> Any:
-        return pickle.loads(self._pickled)
+        with _importing:
+            _forget_older_modules(self._sources)
+            return pickle.loads(self._pickled)
+
+    def run(self, item: Any) -> Any:
+        result = self.work(item)
+        _check_modules(self._sources)
+        return result
 
 
 class _Whole:
@@ -134,4 +180,4 @@ def _on_worker(parcel: _Parcel, given: _Whole, threads: Counter[str]) -> Any:
     cores = settings.core_count()
     sharing = threads[get_address_host(get_worker().address)] or cores  # a host that joined later gets the safe side
     with settings.threads_at_most(max(1, cores // sharing)):
-        return parcel.work(given.item)
+        return parcel.run(given.item)

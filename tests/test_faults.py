@@ -397,7 +397,7 @@ def test_a_save_to_a_full_disk_keeps_the_old_file_and_every_array(name, limit, t
     path, read = tmp_path / name, np.load if name.endswith("npy") else lambda path: zarr.open_array(path)[:]
     la.save(path, old := DATA)
     for disk in full_disks():
-        loaded, x = la.load(path), la.array(DATA)
+        loaded, x = la.load(path, "c"), la.array(DATA)
         x[1:] += 1
         new = np.concatenate([DATA[:1], DATA[1:] + 1]) + (old if limit else 0)
         value = x + loaded if limit else x
@@ -415,7 +415,7 @@ def test_a_save_to_a_full_disk_keeps_the_old_file_and_every_array(name, limit, t
 @pytest.mark.parametrize("failing", range(4))
 def test_a_failed_rename_loses_nothing_where_folders_cannot_be_swapped(failing, tmp_path, monkeypatch):
     la.save(path := tmp_path / "x.zarr", DATA)
-    loaded, clock, replace, expected = la.load(path), count(), os.replace, DATA
+    loaded, clock, replace, expected = la.load(path, "c"), count(), os.replace, DATA
 
     def sometimes(source, target):
         if "x.zarr" in os.path.basename(target) and next(clock) == failing:

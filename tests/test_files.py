@@ -1,18 +1,16 @@
-"""`load`, `save` and `from_array`, against NumPy's and Zarr's own readers and writers."""
+"""`load` and `save`, against NumPy's and Zarr's own readers and writers."""
 
-import gc
 import io
 import os
 import signal
 import sys
 import time
+from pathlib import Path
 
-import h5py
 import numpy as np
-import psutil
 import pytest
 import zarr
-from support import assert_same, counting, normal, output_of, sample
+from support import assert_same, normal, output_of, sample
 
 import lazyarr as la
 from lazyarr.files import npy
@@ -51,12 +49,12 @@ def test_ordinary_npy_files_load_and_are_saved_as_numpy_saves_them(name, version
     data, path = ORDINARY[name], tmp_path / "é [1] b.npy"
     with path.open("wb") as file:
         np.lib.format.write_array(file, data, version)
-    native = data.astype(data.dtype.newbyteorder("="))
-    assert_same(la.load(path), native)
-    assert not data.size or la.load(path).strides == data.strides
-    np.save(tmp_path / "numpys", native)
-    la.save(tmp_path / "ours", la.load(path), 1 << 15)
-    assert (tmp_path / "ours.npy").read_bytes() == (tmp_path / "numpys.npy").read_bytes()
+    np.save(tmp_path / "numpys", data)
+    for mode in (None, "r"):
+        assert_same(la.load(path, mode), data)
+        assert not data.size or la.load(path, mode).strides == data.strides
+        la.save(tmp_path / "ours", la.load(path, mode), 1 << 15)
+        assert (tmp_path / "ours.npy").read_bytes() == (tmp_path / "numpys.npy").read_bytes()
 
 
 @pytest.mark.parametrize("name", ORDINARY)
@@ -65,9 +63,11 @@ def test_ordinary_zarr_arrays_load_and_save(name, version, tmp_path):
     data, path = ORDINARY[name], tmp_path / "é [1] #b.zarr"
     options = {"order": "F"} if version == 2 and name == "Fortran" else {}
     zarr.create_array(path, shape=data.shape, dtype=data.dtype, zarr_format=version, **options)[...] = data
-    assert_same(la.load(path), data.astype(data.dtype.newbyteorder("=")))
-    la.save(tmp_path / "y.zarr", la.load(path), zarr_format=version)
-    np.testing.assert_array_equal(read(tmp_path / "y.zarr"), data)
+    for mode in (None, "r"):
+        assert_same(la.load(path, mode), read(path))
+        la.save(tmp_path / "y.zarr", la.load(path, mode), zarr_format=version)
+        np.testing.assert_array_equal(read(tmp_path / "y.zarr"), read(path), strict=True)
+        np.testing.assert_array_equal(read(tmp_path / "y.zarr"), data)
 
 
 def test_zarr_takes_chunks_shards_and_codecs_and_no_two_pieces_share_a_shard(tmp_path, monkeypatch):
@@ -115,7 +115,7 @@ def test_all_that_numpys_functions_take(tmp_path):
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/io"), reason="needs Linux's count of bytes read")
-def test_load_reads_the_header_and_a_slice_its_part(tmp_path):
+def test_a_map_reads_the_header_and_a_slice_its_part(tmp_path):
     np.save(tmp_path / "x", data := normal((1000, 8000), "float32"))
     for pick in (
         lambda x: x[:0],
@@ -124,9 +124,9 @@ def test_load_reads_the_header_and_a_slice_its_part(tmp_path):
         lambda x: x[:, 7],
         lambda x: x[[9, 800, 3]],
     ):
-        assert_same(pick(la.load(tmp_path / "x.npy")), pick(data))
+        assert_same(pick(la.load(tmp_path / "x.npy", "r")), pick(data))
         before = bytes_read()
-        pick(la.load(tmp_path / "x.npy")).eval()
+        pick(la.load(tmp_path / "x.npy", "r")).eval()
         assert bytes_read() - before < 200_000
 
 
@@ -139,7 +139,7 @@ def test_any_slice_of_a_file(seed, tmp_path, monkeypatch):
     with la.use_device("numpy"):
         for _ in range(40):
             key = tuple(slice(*sorted(rng.integers(0, n, 2)), rng.choice([1, 1, 2, 7])) for n in data.shape)
-            assert_same(la.load(tmp_path / "x.npy")[key][::-1], data[key][::-1])
+            assert_same(la.load(tmp_path / "x.npy", "r")[key][::-1], data[key][::-1])
 
 
 @pytest.mark.skipif(not sys.platform.startswith("linux"), reason="only Linux maps")
@@ -155,20 +155,6 @@ def test_a_thread_that_would_wait_to_write_goes_through_a_map(tmp_path, monkeypa
     np.testing.assert_array_equal(np.load(tmp_path / "x.npy"), DATA)
 
 
-@pytest.mark.parametrize("order", "CF")
-def test_a_memory_map_is_read_without_staying_resident(order, tmp_path):
-    np.save(tmp_path / "x", data := np.arange(8e6).reshape(4000, 2000).copy(order))
-    mapped = np.load(tmp_path / "x.npy", "r")
-    assert_same(la.from_array(mapped)[5::2, 3:].max(0).eval(memory_limit="16MiB"), data[5::2, 3:].max(0))
-    assert sum(each.rss for each in psutil.Process().memory_maps() if each.path.endswith("x.npy")) < 1 << 20
-
-
-def test_masked_values_are_not_taken_for_data():
-    assert_same(la.from_array(np.ma.array([1.0, 2.0])), np.array([1.0, 2.0]))
-    with pytest.raises(ValueError, match="masked values"):
-        la.from_array(np.ma.array([1.0, -9999], mask=[0, 1])).mean().eval()
-
-
 def test_zarr_keeps_the_version_attributes_and_chunks_of_what_it_replaces(tmp_path):
     group = zarr.open_group(tmp_path / "g.zarr", zarr_format=2)
     la.save(path := tmp_path / "g.zarr" / "a", DATA, chunks=(7, 9))
@@ -177,60 +163,6 @@ def test_zarr_keeps_the_version_attributes_and_chunks_of_what_it_replaces(tmp_pa
     la.save(path, x * 2)
     assert (dict(group["a"].attrs), group["a"].chunks) == ({"unit": "m"}, (7, 9))
     np.testing.assert_array_equal(group["a"][...], DATA * 2)
-
-
-def test_from_array_reads_hdf5_in_pieces(tmp_path):
-    with h5py.File(tmp_path / "x.h5", "w") as file:
-        x = la.from_array(file.create_dataset("x", data=DATA.astype(">f8"), chunks=(25, 40)))
-        with counting() as counts:
-            la.save(tmp_path / "y", x[::-1] - x.mean(0), 60_000)
-        assert_same(la.from_array(file.create_dataset("s", data=3)), np.array(3))
-    np.testing.assert_allclose(np.load(tmp_path / "y.npy"), DATA[::-1] - DATA.mean(0))
-    assert counts.kernels_launched > 4
-    with pytest.raises(TypeError, match="a list lacks"):
-        la.from_array([1])
-
-
-def test_a_loaded_array_keeps_its_value_when_save_replaces_its_file(saved):
-    versions = []
-    for _ in range(3):
-        versions.append(la.load(saved))
-        la.save(saved, versions[-1][::-1] + 1, 1 << 19)
-    for count, x in enumerate(versions):
-        assert_same(x[:9], DATA[:: (-1) ** count][:9] + count)
-    np.testing.assert_array_equal(read(saved), DATA[::-1] + 3)
-    del versions, x
-    gc.collect()
-    assert list(saved.parent.iterdir()) == [saved]
-
-
-def test_more_files_than_may_be_open_keep_their_values(tmp_path, monkeypatch):
-    monkeypatch.setattr(npy, "MAX_OPEN", 0)
-    np.save(tmp_path / "x", DATA)
-    before = len(os.listdir("/dev/fd"))
-    loaded = [la.load(tmp_path / "x.npy") for _ in range(5)]
-    assert len(os.listdir("/dev/fd")) <= before
-    la.save(tmp_path / "x", DATA + 1)
-    assert_same(sum(loaded), DATA * 5)
-
-
-def test_a_deleted_npy_file_still_reads(tmp_path):
-    np.save(tmp_path / "x", DATA)
-    x = la.load(tmp_path / "x.npy")
-    (tmp_path / "x.npy").unlink()
-    assert_same(x, DATA)
-
-
-@pytest.mark.parametrize("new", [DATA + 1, DATA * 0])
-def test_a_source_that_was_rewritten_in_place_is_an_error(saved, new):
-    def rewrite(values):
-        zarr.open_array(saved).set_basic_selection(..., values) if saved.is_dir() else np.save(saved, values)
-
-    rewrite(DATA)
-    x = la.load(saved)
-    rewrite(new + 0.0 if new.any() else np.zeros_like(new))
-    with pytest.raises(ValueError, match=f"{saved.name} has been rewritten"):
-        x.sum().eval()
 
 
 def test_bad_files_are_named_with_the_cause(tmp_path):
@@ -251,15 +183,40 @@ def test_bad_files_are_named_with_the_cause(tmp_path):
         ("objects", (tmp_path / "objects.npy").read_bytes(), "allow_pickle"),
     ]:
         (tmp_path / f"{name}.npy").write_bytes(contents)
-        with pytest.raises((ValueError, EOFError), match=rf"{name}\.npy.*{cause}"):
-            la.load(tmp_path / f"{name}.npy")
+        for mode in (None, "r")[: 1 if name == "objects" else 2]:
+            with pytest.raises((ValueError, EOFError), match=rf"{name}\.npy.*{cause}"):
+                la.load(tmp_path / f"{name}.npy", mode)
     assert not (tmp_path / "unpickled").exists()
     with pytest.raises(FileNotFoundError, match="missing"):
         la.load(tmp_path / "missing.npy")
     la.save(tmp_path / "x.zarr", DATA)
     (tmp_path / "x.zarr/c/0/0").write_bytes(b"junk")
-    with pytest.raises(ValueError, match=r"x\.zarr is damaged"):
-        la.load(tmp_path / "x.zarr").eval()
+    for mode in (None, "r"):
+        with pytest.raises(ValueError, match=r"x\.zarr is damaged"):
+            la.load(tmp_path / "x.zarr", mode).eval()
+
+
+@pytest.mark.parametrize(
+    "url", ["memory://b/out", "s3://key:secret@b/x.zarr", "simplecache::s3://b/x", Path("gs://b/x.npy"), "file:///x"]
+)
+def test_a_url_is_not_taken_for_a_folder(url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("a.npy", DATA)
+    pipeline = la.Pipeline(abs)
+    for call in (
+        lambda: la.load(url),
+        lambda: la.save(url, DATA),
+        lambda: pipeline.run("a.npy", url),
+        lambda: pipeline.run(url, "out"),
+        lambda: pipeline.run([url], "out"),
+        lambda: pipeline.reduce("a.npy", np.add, state=url),
+    ):
+        with pytest.raises(ValueError, match="URL") as raised:
+            call()
+        assert "secret" not in str(raised.value)
+    assert os.listdir() == ["a.npy"]
+    la.save("at 12:30.npy", DATA)
+    assert_same(la.load("at 12:30.npy"), DATA)
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, OSError, ValueError])
@@ -296,7 +253,7 @@ def test_an_older_file_survives_when_the_disk_takes_no_more(saved, value, python
 def test_a_file_is_whole_whenever_its_writer_is_killed(saved, python):
     script = f"""
         while True:
-            la.save({saved.name!r}, la.load({saved.name!r}) + 1, 1 << 19)
+            la.save({saved.name!r}, la.load({saved.name!r}, "r") + 1, 1 << 19)
             print(flush=True)
     """
     for delay in (0, 0.013, 0.05):

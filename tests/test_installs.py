@@ -17,7 +17,8 @@ from lazyarr import cli
 ROOT = Path(__file__).parents[1]
 TOOL = runpy.run_path(ROOT / "tools" / "check_installs.py")
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())
-OPTIONAL = {"zarr", "dask", "distributed", "cloudpickle", "imageio", "pygraphviz"}  # what the extras bring
+OPTIONAL = {"zarr", "dask", "distributed", "cloudpickle", "pygraphviz"}  # what the extras bring
+OPTIONAL |= {"PIL", "imagecodecs", "tifffile", "netpbmfile"}
 
 
 @pytest.fixture

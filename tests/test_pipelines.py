@@ -148,7 +148,7 @@ def test_a_reader_a_writer_and_other_suffixes():
 
     for _ in range(3):
         run(writer=lambda path, x: np.savetxt(path.with_suffix(".csv"), x))
-    assert len(read) == 1
+    assert len(read) == 3  # each later run checks one item
     assert run(suffix=".png").done == run(suffix=".zarr").done == ["a"]
     for got in (np.loadtxt("out/a.csv"), iio.imread("out/a.png"), zarr.open_array("out/a.zarr")[...]):
         np.testing.assert_array_equal(got, data)
@@ -358,8 +358,9 @@ def test_a_killed_run_resumes_in_another_process(number, call, python):
     want = inputs(*(f"{k:02}" for k in range(30)))
     script = f"""
         import os, time
+        os.nice("STOP" in os.environ)  # which the reader can tell, and is no part of its surroundings
         def reader(path):
-            if path.stem == "20" and "STOP" in os.environ:
+            if path.stem == "20" and os.nice(0) > {os.nice(0)}:
                 time.sleep(1)
                 os.kill(os.getpid(), {int(number)})
                 time.sleep(5)
@@ -386,7 +387,8 @@ def test_reduce_folds_in_order_and_starts_again_when_a_part_changes():
     pipeline = la.Pipeline(lambda x, name: {name: (x.sum(), x.max(0))})
 
     def check(skipped):
-        table = pipeline.reduce("in", lambda so_far, row: so_far | row, initial={}, state="table.npz")
+        options = {"initial": {}, "state": "table.npz", "on_error": "continue"}
+        table = pipeline.reduce("in", lambda so_far, row: so_far | row, **options)
         assert list(table) == sorted(data)
         np.testing.assert_equal(table, {name: (x.sum(), x.max(0)) for name, x in data.items()})
         assert "".join(pipeline.summary.skipped) == skipped
@@ -473,6 +475,28 @@ def test_workers_get_the_helpers_as_they_are_now(client, monkeypatch):
         raise Awkward(1, 2)
 
     assert "Awkward: 1 2" in la.Pipeline(f).run("in", "out", client).failed["a"]
+
+
+def test_workers_import_afresh_the_modules_that_cannot_travel(client, monkeypatch):
+    want, address = inputs("a", "b"), client.scheduler.address
+    home = os.getcwd()
+    client.run(lambda: __import__("sys").path.append(home) or setattr(__import__("sys"), "dont_write_bytecode", True))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    Path("job.py").write_text("def f(x):\n import later\n return later.g(x)")
+    for gain in (2, 30):
+        Path("later.py").write_text(f"def g(x): return x * {gain}")
+        command("run", "job.py:f", "in", "-o", "out", "--scheduler", address)
+        assert_outputs({name: x * gain for name, x in want.items()})
+
+
+def test_workers_do_not_repeat_each_others_draws(client):
+    inputs("a", "b")
+    rng = la.random.default_rng(0)
+    summary = la.Pipeline(lambda x: x + rng.random(x.shape)).run("in", "out", client)
+    assert ["seed one from `name`" in cause for cause in summary.failed.values()] == [True, True]
+    assert not outputs()
+    own = la.Pipeline(lambda x, name: x + la.random.default_rng(ord(name)).random(x.shape))
+    assert own.run("in", "out", client).done == ["a", "b"]
 
 
 def test_work_reaches_a_second_worker_as_it_left_the_client(client, monkeypatch):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -40,9 +40,23 @@ class Called(NamedTuple):
 
 class _Capture(Capture):
     def spoil(self, why: str) -> None:
-        """What NumPy draws ends up in the graph, as a constant."""
-        if why is not capture.DRAWN_ELSEWHERE:
+        """What NumPy draws, and what a file holds, end up in the graph as constants."""
+        if why not in (capture.DRAWN_ELSEWHERE, capture.READS_A_FILE):
             super().spoil(why)
+
+
+class Draws:
+    """What is drawn from these generators from now on."""
+
+    def __init__(self, generators: Iterable[Any]) -> None:
+        self._states = [(each, capture.state_of(each)) for each in generators]
+
+    def were_made(self) -> bool:
+        return any(capture.state_of(each) != state for each, state in self._states)
+
+    def take_back(self) -> None:
+        for generator, state in self._states:
+            capture.restore(generator, state)
 
 
 class Caller:
@@ -50,7 +64,6 @@ class Caller:
         self.f, self.params = f, params
         self._known: dict[Any, object] = {}
         self._graphs: dict[str, str | None] = {}  # by signature
-        self._states: list[tuple[Any, bytes]] = []
         self._takes_name = False
         with suppress(TypeError, ValueError):  # it may have no signature
             self._takes_name = NAME in inspect.signature(f).parameters and NAME not in params
@@ -86,7 +99,6 @@ class Caller:
 
     def graph(self, item: Item, signature: Signature) -> str | None:
         """What a call would give as its `graph`, without reading the item."""
-        self._states = []
         if signature is None:
             return None
         if (key := repr(signature)) in self._graphs:
@@ -95,19 +107,12 @@ class Caller:
             Node(EMPTY, (), tuple([shape[axis] for axis in order]), numpy.dtype(dtype), None)
             for shape, dtype, order in signature
         ]
-        noted, graph = _Capture(has_data=False), None
-        self._states = [(each, capture.state_of(each)) for each in self._generators]
+        noted, graph, draws = _Capture(has_data=False), None, Draws(self._generators)
         with suppress(NeedsData):
             _, graph = self._recorded(item, signature, nodes, noted)
-        self._states = [(each, old) for each, old in self._states if capture.state_of(each) != old]
-        if not self._takes_name and not noted.draws and not self._states:
+        if not self._takes_name and not noted.draws and not draws.were_made():
             self._graphs[key] = graph
         return graph
-
-    def take_back_draws(self) -> None:
-        """Those of the latest call of `graph`."""
-        for generator, state in self._states:
-            capture.restore(generator, state)
 
     @cached_property
     def _generators(self) -> list[Any]:

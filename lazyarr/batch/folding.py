@@ -5,15 +5,16 @@ from __future__ import annotations
 import json
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy
 
 from lazyarr.batch import formats
-from lazyarr.batch.records import FORMAT, Entry, check_format
-from lazyarr.files import replacing
+from lazyarr.batch.journal import FORMAT, Entry, check_format
+from lazyarr.files import hidden, replacing
 from lazyarr.files.loading import naming
 
 PATIENCE = 20  # so many times the time that saving took passes before it is done again
@@ -24,15 +25,14 @@ class Fold:
 
     def __init__(self, path: Path, combine: Callable[[Any, Any], Any], initial: list[Any]) -> None:
         """`initial` has the first value, or is empty."""
-        self._path, self._combine, self._initial = path, combine, initial
+        self._path, self.combine, self.initial = path, combine, initial
         self._due, self._can_save = 0.0, True
-        self.aliases: dict[str, str] = {}
         self.restart()
 
     def restart(self) -> None:
         self.entries: list[Entry] = []
         # A copy, since `combine` may write to it.
-        self.values: list[Any] = formats.eagerly(formats.lazily(self._initial), None)
+        self.values: list[Any] = formats.eagerly(formats.lazily(self.initial), None)
 
     def restore(self) -> None:
         if self._path.exists():
@@ -40,18 +40,20 @@ class Fold:
                 if "header" not in archive:
                     raise ValueError("it is not the state of a reduction")
                 check_format(header := json.loads(archive["header"].tobytes()), self._path)
-                self.entries, self.aliases = header["entries"], header["aliases"]
+                self.entries = header["entries"]
                 self.values = _decoded(header["values"], archive)
 
-    def add(self, entry: Entry, *value: Any) -> None:
-        """A `combine` that fails may have written to the value, so nothing more is saved after that."""
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """A block that fails may have left the value and the entries out of step, so nothing is saved after that."""
         could_save, self._can_save = self._can_save, False
-        values = [*self.values, *value]
-        self.values = [formats.eagerly(self._combine(*values), None)] if len(values) == 2 else values
-        self.entries.append(entry)
+        yield
         self._can_save = could_save
         if time.monotonic() >= self._due:
             self.save()
+
+    def take(self, value: Any) -> None:
+        self.values = [formats.eagerly(self.combine(self.values[0], value), None) if self.values else value]
 
     def save(self) -> None:
         if not self._can_save:
@@ -63,9 +65,9 @@ class Fold:
             self._can_save = False
             warnings.warn(f"Pipeline: this reduction cannot be resumed, since {error}", RuntimeWarning, stacklevel=2)
             return
-        header = {"format": FORMAT, "aliases": self.aliases, "entries": self.entries, "values": values}
+        header = {"format": FORMAT, "entries": self.entries, "values": values}
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing.drafts(self._path.parent) as folder:
+        with hidden.drafts(self._path.parent) as folder:
             with (folder / "state").open("wb") as file:
                 numpy.savez(file, header=numpy.frombuffer(json.dumps(header).encode(), numpy.uint8), **arrays)
             replacing.publish(folder / "state", self._path)

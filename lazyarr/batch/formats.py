@@ -8,32 +8,41 @@ from typing import Any
 
 import numpy
 
-from lazyarr import extras, trees
+from lazyarr import trees
 from lazyarr.arrays import evaluation
 from lazyarr.arrays.arguments import is_held
 from lazyarr.arrays.array import Array
 from lazyarr.arrays.conversion import asarray
-from lazyarr.files import replacing
+from lazyarr.files import hidden, images, replacing
 from lazyarr.files.loading import load, naming
 from lazyarr.files.saving import save
+from lazyarr.running.sources import is_streamed
 
 EAGER_BYTES = 64 << 20  # a larger file is read in pieces, as it is computed with
 OWN_SUFFIXES = ".npy", ".zarr"
 
 
+def is_picture(path: Path) -> bool:
+    return not path.is_dir() and path.suffix.lower() not in (*OWN_SUFFIXES, ".npz")
+
+
 def read(path: Path, is_limited: bool) -> Any:
     """Under a memory limit, whatever can be is read in pieces."""
     if path.is_dir() or path.suffix.lower() in OWN_SUFFIXES:
-        x = load(path)
+        if not is_limited and path.is_file() and path.stat().st_size <= EAGER_BYTES:
+            return load(path)
+        x = load(path, "c")
         return x.eval() if isinstance(x, Array) and x.nbytes <= EAGER_BYTES and not is_limited else x
-    if path.suffix.lower() == ".npz":
+    if not is_picture(path):
         with naming(path), numpy.load(path) as archive:
             return lazily(dict(archive), copy=False)
-    images = extras.needed("imageio.v3", "images", f"Pipeline: {path.name}, with no reader,")
-    try:
-        return lazily(numpy.asarray(images.imread(path)), copy=False)
-    except Exception as error:  # each of its plug-ins has its own
-        raise ValueError(f"{path} cannot be read as an image: {str(error).splitlines()[0]}") from None
+    return lazily(images.read(path), copy=False)
+
+
+def read_small_sources(tree: Any) -> None:
+    arrays = [x for x in trees.leaves(tree) if isinstance(x, Array) and x.nbytes <= EAGER_BYTES]
+    if streamed := [x for x in arrays if is_streamed(x._cell.node)]:
+        evaluation.eval(streamed)
 
 
 def lazily(tree: Any, copy: bool | None = None) -> Any:
@@ -73,9 +82,7 @@ def outputs_of(result: Any, name: str, suffix: str) -> dict[str, Any]:
 def check_suffix(suffix: str) -> None:
     """For a run without a writer."""
     if suffix not in OWN_SUFFIXES:
-        known = extras.needed("imageio.config", "images", f"Pipeline: the suffix {suffix!r}, with no writer,")
-        if suffix.lower() not in known.known_extensions:
-            raise ValueError(f"Pipeline: the suffix {suffix!r} is not .npy, .zarr or that of an image; give a writer")
+        images.check_suffix(suffix)
 
 
 def write(
@@ -94,10 +101,10 @@ def write(
             claim(path)
         save(values, memory_limit=memory_limit, allow_pickle=False)
         return list(values)
-    writer = writer or extras.needed("imageio.v3", "images", "Pipeline: writing images").imwrite
+    writer = writer or images.write
     written = []
     for path, value in zip(values, eagerly(list(values.values()), memory_limit), strict=True):
-        with replacing.drafts(path.parent) as folder:
+        with hidden.drafts(path.parent) as folder:
             writer(folder / path.name, value)
             drafts = {draft: claim(path.parent / draft.name) for draft in sorted(folder.iterdir())}
             if not drafts:

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lazyarr.files.replacing import is_zarr_array
+from lazyarr.files.paths import local
+from lazyarr.files.zarr_metadata import is_array as is_zarr_array
 
 _WILDCARDS = re.compile(r"(\*\*/|[*?]+|\[[^\]/]+\])")
 
@@ -89,13 +90,13 @@ def _matches(given: Any, output: Path | None) -> list[_Match]:
         paths = list(given) if isinstance(given, Iterable) else [given]
         if not paths or not all(map(_is_path, paths)):
             raise (TypeError if paths else ValueError)("Pipeline: inputs are a pattern, a folder or a list of paths")
-        for path in map(Path, paths):
+        for path in (Path(local("Pipeline", each)) for each in paths):
             if (path.is_dir() and not is_zarr_array(path)) or (not path.exists() and "*" in str(path)):
                 raise ValueError(f"Pipeline: a list holds files, but {path} is a folder or a pattern; give that alone")
         absolute = [Path(os.path.abspath(path)) for path in paths]
         home = Path(os.path.commonpath([path.parent for path in absolute]))
         return [_Match(path, _name(path.relative_to(home)), None) for path in absolute]
-    whole = Path(given).expanduser()
+    whole = Path(local("Pipeline", given)).expanduser()
     if whole.is_file() or is_zarr_array(whole):
         return [_Match(whole, whole.stem, None)]
     # What exists is no pattern, whatever brackets its name has.

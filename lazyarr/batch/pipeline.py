@@ -13,6 +13,7 @@ from lazyarr.arrays import arguments
 from lazyarr.arrays.array import Array
 from lazyarr.batch.summary import Summary, tallied
 from lazyarr.devices import registry, settings
+from lazyarr.files import paths
 
 if TYPE_CHECKING:
     from lazyarr.batch.items import Item
@@ -62,6 +63,13 @@ class Pipeline:
             raise TypeError("Pipeline: map takes batches, and not a path; see run and reduce")
         shared, device, batches = self._params(params), self.device or registry.current(), iter(batches)
 
+        def copied(batch: Any) -> tuple[Any, bool]:
+            """What is still to be read is read now, before the source moves on or calls the same library again."""
+            copy = formats.lazily(batch)
+            if self.memory_limit is None:
+                formats.read_small_sources(copy)
+            return copy, any(isinstance(x, Array) for x in trees.leaves(batch))
+
         def computed(batch: Any, is_lazy: bool) -> Any:
             with registry.use_device(device):
                 result = self.f(*(batch if type(batch) is tuple else (batch,)), **formats.lazily(shared))
@@ -74,8 +82,7 @@ class Pipeline:
                 return result
 
         def results() -> Iterator[Any]:
-            copies = ((formats.lazily(each), any(isinstance(x, Array) for x in trees.leaves(each))) for each in batches)
-            with closing(ahead.prefetched(copies, QUEUED)) as taken:
+            with closing(ahead.prefetched(map(copied, batches), QUEUED)) as taken:
                 yield from (computed(*pair) for pair in taken)
 
         return ahead.prefetched(results(), QUEUED)
@@ -109,11 +116,11 @@ class Pipeline:
         suffix = f".{suffix}" if suffix.isalnum() else suffix
         if writer is None:
             formats.check_suffix(suffix)
-        folder = Path(output).expanduser().absolute()
+        folder = Path(paths.local("Pipeline", output)).expanduser().absolute()
         work, items, cluster = self._begin(inputs, folder, client, params, reader, on_error)
         work.output, work.writer, work.suffix = folder, writer, suffix
         with registry.use_device(work.device), tallied(self.summary, len(items), on_error == "stop") as tally:
-            runs.to_files(work, items, cluster, resume, tally)
+            runs.FileRun(work, items, cluster, resume, tally).run()
         return self.summary
 
     def reduce(
@@ -127,13 +134,13 @@ class Pipeline:
         reader: Callable[[Path], Any] | None = None,
         state: str | os.PathLike[str] | None = None,
         resume: bool = True,
-        on_error: str = "continue",
+        on_error: str = "stop",
     ) -> Any:
         """The items' results, folded in order by `combine(so_far, result)`, which gets NumPy's arrays.
 
-        The fold starts from `initial`, or else from the first result. Failed items are left out; see `summary`. The
-        value so far is kept in the file `state`; by default in the cache folder, until the reduction ends. The other
-        arguments are as for `run`.
+        The fold starts from `initial`, or else from the first result. The value so far is kept in the file `state`; by
+        default in the cache folder, until the reduction ends. A bad item raises its error, and a later call goes on
+        from there; `on_error="continue"` gives the value without it. The other arguments are as for `run`.
         """
         from lazyarr.batch import runs
         from lazyarr.batch.folding import Fold
@@ -143,13 +150,13 @@ class Pipeline:
             raise TypeError(f"Pipeline: combine must be a function, not {type(combine).__name__}")
         work, items, cluster = self._begin(inputs, None, client, params, reader, on_error)
         own_name = digest(str(items[0].paths[0]), getattr(self.f, "__qualname__", None)) + ".npz"
-        path = settings.cache_directory() / "reductions" / own_name if state is None else Path(state).expanduser()
-        first = [] if initial is _NOT_GIVEN else [initial]
-        fold = Fold(path.absolute(), combine, first)
+        own_path = settings.cache_directory() / "reductions" / own_name
+        path = own_path if state is None else Path(paths.local("Pipeline", state)).expanduser()
+        fold = Fold(path.absolute(), combine, [] if initial is _NOT_GIVEN else [initial])
         if resume:
             fold.restore()
         with registry.use_device(work.device), tallied(self.summary, len(items), on_error == "stop") as tally:
-            values = runs.reduced(work, items, cluster, fold, [combine, first], tally)
+            values = runs.reduced(work, items, cluster, fold, tally)
         if state is None and not self.summary.failed:
             path.unlink(missing_ok=True)
         if not values:

@@ -21,6 +21,7 @@ class Summary:
 
     - `done`, `skipped`: lists of names.
     - `failed`: a dict from names to causes.
+    - `stale`: paths of outputs that an earlier run left, and that this one would not give. None is ever deleted.
     - `seconds`: the time that the run took.
     """
 
@@ -28,10 +29,13 @@ class Summary:
     skipped: list[str] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)
     seconds: float = 0.0
+    stale: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:
         head = f"{len(self.done)} done, {len(self.skipped)} skipped, {len(self.failed)} failed, in {self.seconds:.1f} s"
-        return "\n".join([head, *(f"  {name}: {cause}" for name, cause in self.failed.items())])
+        causes = [f"  {name}: {cause}" for name, cause in self.failed.items()]
+        stale = [f"  {len(self.stale)} stale outputs of earlier runs, such as {path}" for path in self.stale[:1]]
+        return "\n".join([head, *causes, *stale])
 
 
 class Tally:

@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
-import os
 import pickle
 import threading
-from collections.abc import Callable, Generator, Sequence
-from contextlib import AbstractContextManager, closing
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lazyarr import trees
 from lazyarr.arrays.array import Array
 from lazyarr.batch import formats
-from lazyarr.batch.calls import Caller, Signature
+from lazyarr.batch.calls import Caller, Draws, Signature
 from lazyarr.batch.claims import Claims
 from lazyarr.batch.items import Item
+from lazyarr.batch.observing import Observer, looks_at_files
+from lazyarr.compiler.fingerprints import of_code
+from lazyarr.compiler.watch import Watch
 from lazyarr.devices import settings, use_device
-from lazyarr.files import stamps
+from lazyarr.files import turns
 from lazyarr.files.stamps import stamp
 from lazyarr.pieces import ahead
 from lazyarr.running.sources import is_streamed
+from lazyarr.scheduler.graph import ancestry
+from lazyarr.scheduler.primitives import Library
 
 if TYPE_CHECKING:
     from lazyarr.cluster import Cluster
@@ -34,17 +38,26 @@ _large_item = threading.Lock()  # one at a time gets the memory, and all the cor
 
 @dataclass
 class Progress:
-    """An item on its way. `value` is its inputs, then its result; `inputs` and `outputs` have stamps by path,
-    and so has `loads`, of the other files that were given to `load`."""
+    """An item on its way. `value` is its inputs, then its result; `inputs` and `outputs` have stamps by path.
+
+    The `observer` has the other files that the user's code read, and `unseen` the parts of that code which may have
+    read more. If the reader is one, `values` is a digest of what it gave. A graph that `applies` calls such code.
+    """
 
     item: Item
     value: Any = None
     inputs: dict[str, str] = field(default_factory=dict)
-    loads: dict[str, str] = field(default_factory=dict)
+    observer: Observer = field(init=False)
+    unseen: set[str] = field(default_factory=set)
+    values: str | None = None
     signature: Signature = None
     graph: str | None = None
+    applies: bool = False
     outputs: dict[str, str] = field(default_factory=dict)
     error: Exception | None = None
+
+    def __post_init__(self) -> None:
+        self.observer = Observer(self.item.paths)
 
 
 def stamps_of(item: Item) -> dict[str, str]:
@@ -63,10 +76,19 @@ class Work:
     writer: Callable[[Path, Any], Any] | None = None
     suffix: str = ""
     claims: Claims = field(default_factory=lambda: Claims([]))
+    _looking: dict[str, bool] = field(default_factory=dict)  # by role: whether that code looks at files
 
     def __call__(self, item: Item) -> Progress:
         """On a worker."""
-        progress = self._stage(self._finish, self._stage(self._call, self._stage(self._read, Progress(item))))
+        draws, progress = Draws(self._generators), Progress(item)
+
+        def refuse_draws(_: Progress) -> None:
+            if draws.were_made():
+                raise ValueError("each worker would repeat the draws of its copy of a generator; seed one from `name`")
+
+        with turns.apart():
+            for stage in (self._read, self._call, refuse_draws, self._finish):
+                self._stage(stage, progress)
         try:
             pickle.loads(pickle.dumps(progress.error))
         except Exception:  # its class cannot make the way back
@@ -74,11 +96,11 @@ class Work:
         return progress
 
     def over(
-        self, items: Sequence[Item], cluster: Cluster | None, ended: Callable[[Progress], None]
+        self, items: Sequence[Item], cluster: Cluster | None, ended: Callable[[Progress], None] = lambda progress: None
     ) -> Generator[Progress, None, None]:
         """The items in order. `ended` is told of each as soon as can be, from any thread."""
         if cluster is not None:
-            with closing(cluster.futures(self, items)) as futures:
+            with closing(cluster.futures(self, items, self._code)) as futures:
                 for item, future in zip(items, futures, strict=True):
                     error = future.exception()  # Dask's own, such as that the item keeps killing its worker
                     progress = Progress(item, error=error) if error else future.result()
@@ -96,28 +118,48 @@ class Work:
             return progress
 
         read, begun = partial(self._stage, self._read), map(Progress, items)
-        is_one_by_one = self.reader is not None and threads > 1  # the user's reader need not be safe for threads
+        is_one_by_one = self.reader is not None and threads > 1  # so that the user's reader sees them in order
         with closing(
             ahead.prefetched(map(read, begun), 2) if is_one_by_one else ahead.threaded(read, begun, threads)
         ) as inputs:
             yield from ahead.threaded(finish, map(partial(self._stage, self._call), inputs), threads)
+
+    @contextmanager
+    def calling(self, progress: Progress, role: str, code: Any) -> Iterator[None]:
+        """Around a call of the user's code."""
+        with turns.turn():
+            with progress.observer.attached(), progress.observer.hearing(progress.unseen, role):
+                yield
+            if role not in self._looking:
+                self._looking[role] = looks_at_files(code)
+        progress.unseen |= {role} if self._looking[role] else set()
+
+    def values_of(self, item: Item) -> str:
+        progress = Progress(item)
+        self._read(progress)
+        return progress.values or of_code(progress.value)
+
+    @property
+    def _code(self) -> list[Any]:
+        return [self.caller.f, self.caller.params, self.reader, self.writer]
+
+    @cached_property
+    def _generators(self) -> list[Any]:
+        return Watch(self._code).own_generators
 
     def claim_outputs(self, progress: Progress) -> None:
         for name in progress.outputs:
             self.claims.claim(progress.item.name, Path(self.output or "", name))
 
     def _stage(self, stage: Callable[[Progress], None], progress: Progress) -> Progress:
-        token = stamps.loaded.set(progress.loads)
         try:
             if progress.error is None:
-                with use_device(self.device):
+                with use_device(self.device), progress.observer.attached():
                     stage(progress)
         except Exception as error:
             progress.value, progress.error = None, error
         except SystemExit as error:
             progress.value, progress.error = None, RuntimeError(f"it called sys.exit({error.code!r})")
-        finally:
-            stamps.loaded.reset(token)
         return progress
 
     def _read(self, progress: Progress) -> None:
@@ -125,18 +167,31 @@ class Work:
         if item.fault:
             raise FileNotFoundError(item.fault)
         progress.inputs = stamps_of(item)  # first, so that a change during the read is seen next time
-        is_limited = self.memory_limit is not None
-        progress.value = [
-            formats.lazily(self.reader(path)) if self.reader else formats.read(path, is_limited) for path in item.paths
-        ]
-        for path in item.paths:
-            progress.loads.pop(os.path.realpath(path), None)
+        if self.reader is None:
+            progress.value = [formats.read(path, self.memory_limit is not None) for path in item.paths]
+            return
+        with self.calling(progress, "reader", self.reader):
+            progress.value = [formats.lazily(self.reader(path)) for path in item.paths]
+        if "reader" in progress.unseen:
+            progress.values = of_code(progress.value)
 
     def _call(self, progress: Progress) -> None:
-        result, progress.signature, progress.graph = self.caller(progress.item, progress.value)
+        with self.calling(progress, "f", self._code[:2]):
+            result, progress.signature, progress.graph = self.caller(progress.item, progress.value)
         progress.value = formats.lazily(result)  # as it is now, since the next call may write to it
+        nodes = ancestry(x._cell.node for x in trees.leaves(progress.value) if isinstance(x, Array))
+        progress.applies = any(isinstance(node.op, Library) and node.op.is_users for node in nodes)
 
     def _finish(self, progress: Progress) -> None:
+        with self.calling(progress, "apply", self._code) if progress.applies else nullcontext():
+            self._deliver(progress)
+
+    def _deliver(self, progress: Progress) -> None:
+        def writer(path: Path, value: Any) -> None:
+            assert self.writer is not None
+            with nullcontext() if progress.applies else self.calling(progress, "writer", self.writer):
+                self.writer(path, value)
+
         if self.output is None:
             progress.value = formats.eagerly(progress.value, self.memory_limit)
             return
@@ -146,5 +201,5 @@ class Work:
             {self.output / name: x for name, x in values.items()},
             partial(self.claims.claim, progress.item.name),
         )
-        paths = formats.write(placed, self.writer, self.memory_limit, claim)
+        paths = formats.write(placed, self.writer and writer, self.memory_limit, claim)
         progress.outputs = {path.relative_to(self.output).as_posix(): stamp(path, settled=False) for path in paths}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dis
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 from types import CodeType
 from typing import Any
 
@@ -17,6 +18,10 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
     for each in code.co_consts:
         if isinstance(each, CodeType):
             yield from _codes(each)
+
+
+def texts_in(code: CodeType) -> set[str]:
+    return {text for each in _codes(code) for text in each.co_consts if isinstance(text, str)}
 
 
 def _words(code: CodeType) -> Iterator[str]:
@@ -33,13 +38,15 @@ def names_in(code: CodeType) -> frozenset[str]:
 def reads_in(code: CodeType) -> frozenset[str]:
     """Without names that are only added to, as in `n += 1`, `log.append(x)` and `seen[key] = x`.
 
-    Such a change begins at the same place in the source as the name's expression does.
+    Such a change begins at the same place in the source as the name's expression does; a method follows the name.
     """
     names = set[str]()
     for each in _codes(code):
         steps = list(dis.get_instructions(each))
         changes = {start for step in steps if _is_change(step) and None not in (start := _start(step))}
-        names.update(_words(each), (s.argval for s in steps if s.opname in _LOADS and _start(s) not in changes))
+        pairs = ((step, following) for step, following in pairwise(steps) if step.opname in _LOADS)
+        reads = (step for step, following in pairs if _start(step) not in changes and not _is_adding(following))
+        names.update(_words(each), (step.argval for step in reads))
     return frozenset(names)
 
 
@@ -50,8 +57,11 @@ def _start(step: dis.Instruction) -> tuple[Any, Any]:
 def _is_change(step: dis.Instruction) -> bool:
     if step.opname == "BINARY_OP":
         return step.argrepr.endswith("=")
-    is_adding = step.opname in ("LOAD_METHOD", "LOAD_ATTR") and step.argval in _ADDING
-    return is_adding or step.opname in ("STORE_SUBSCR", "STORE_SLICE")
+    return step.opname in ("STORE_SUBSCR", "STORE_SLICE")
+
+
+def _is_adding(step: dis.Instruction) -> bool:
+    return step.opname in ("LOAD_METHOD", "LOAD_ATTR") and step.argval in _ADDING
 
 
 @lru_cache(maxsize=1024)

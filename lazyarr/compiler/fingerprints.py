@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import pickle
 import sys
 import uuid
@@ -14,7 +15,9 @@ from typing import Any
 import numpy
 
 from lazyarr.arrays.array import Array
+from lazyarr.compiler.bytecode import texts_in
 from lazyarr.compiler.surroundings import WRAPPERS, Again, Surroundings, is_users_function, is_users_own
+from lazyarr.compiler.watch import generator_in
 from lazyarr.running.elements import export
 from lazyarr.running.recipes import Recipe, recipe_of
 from lazyarr.running.sources import Part, is_streamed
@@ -25,6 +28,7 @@ from lazyarr.scheduler.window import whole
 
 # The objects of these modules hold nothing that a result is computed from.
 _INERT = {"_thread", "threading", "queue", "_queue", "logging", "tqdm", "weakref"}
+_ENVIRONMENT = {"environ", "getenv", "expandvars"}
 _PLAIN_BASES = {"abc", "argparse", "collections.abc", "typing"}  # whose classes add no state
 
 
@@ -50,9 +54,33 @@ def of_graph(recipe: Recipe, known: dict[Any, object]) -> str:
     return digest(_of_structure(tuple(recipe.instructions)), parts)
 
 
+class Fingerprint:
+    """Of the user's functions, with all that they can reach; a library's count by their names and its version.
+
+    `whole` equals no other if something could not be compared. `state` leaves that out, and random generators too.
+    """
+
+    def __init__(self, roots: Iterable[Any]) -> None:
+        found = Surroundings(roots := list(roots), thorough=True)
+        found = Surroundings(roots, thorough=True, logs=found.logs) if found.logs else found
+        self.things, self.names = found.things, found.names
+        parts = [_of_thing(thing) for thing in self.things]
+        settings = [] if self.names.isdisjoint(_ENVIRONMENT) else [_of_environment(self.things)]
+        self.whole = digest(*parts, *settings)
+        pairs = zip(self.things, parts, strict=True)
+        self.state = digest(*(part for thing, part in pairs if type(part) is not _Unknown and not generator_in(thing)))
+
+
 def of_code(roots: Iterable[Any]) -> str:
-    """Of the user's functions, with all that they can reach; a library's count by their names and its version."""
-    return digest(*map(_of_thing, Surroundings(roots, thorough=True).things))
+    return Fingerprint(roots).whole
+
+
+def _of_environment(things: list[Any]) -> object:
+    """The variables whose names hold any text that the code has, since it may put a name together."""
+    functions = [each for each in things if isinstance(each, FunctionType) and is_users_function(each)]
+    texts = {each for each in things if type(each) is str}.union(*(texts_in(each.__code__) for each in functions))
+    words = [text for text in texts if text.strip("_").isidentifier()]
+    return sorted(pair for pair in os.environ.items() if any(word in pair[0] for word in words))
 
 
 @lru_cache(maxsize=16)
@@ -81,7 +109,7 @@ def _of_thing(thing: Any) -> object:
     if isinstance(thing, Array):
         node = thing._cell.node
         return (of_graph(recipe_of([node])[0], {}), thing._layout) if is_streamed(node) else _of_data(thing.numpy())
-    if kind is numpy.ndarray and not thing.dtype.hasobject:
+    if kind in (numpy.ndarray, numpy.memmap) and not thing.dtype.hasobject:
         return _of_data(thing)
     if isinstance(thing, int | float | complex | str | bytes | Again | None):
         return repr(thing)
@@ -94,7 +122,9 @@ def _of_thing(thing: Any) -> object:
     if isinstance(thing, FunctionType | ModuleType | type):
         return _name_and_version(thing)
     is_wrapper = isinstance(thing, WRAPPERS)
-    is_inert = kind.__module__.partition(".")[0] in _INERT or thing is sys.stdout or thing is sys.stderr
+    is_inert = kind.__module__.partition(".")[0] in _INERT or any(
+        thing is each for each in (sys.stdout, sys.stderr, os.environ)
+    )
     if is_wrapper or is_inert or "__wrapped__" in getattr(thing, "__dict__", ()):
         return None
     if is_users_own(kind) and all(base.__module__ in _PLAIN_BASES or is_users_own(base) for base in kind.__mro__[1:-1]):
@@ -122,6 +152,10 @@ def _of_bytecode(code: Any) -> object:
     return code.co_code, code.co_exceptiontable, code.co_names, arguments, list(map(_of_bytecode, code.co_consts))
 
 
+class _Unknown(str):
+    pass
+
+
 def _unknown() -> str:
     """It equals nothing, so the work is done again."""
-    return uuid.uuid4().hex
+    return _Unknown(uuid.uuid4().hex)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from importlib import import_module
@@ -24,6 +25,7 @@ WRAPPERS = MethodType, partial, property, cached_property, staticmethod, classme
 
 _MISSING = object()
 _PLAIN = frozenset({int, float, complex, bool, str, bytes, type(None)})
+_LOGS = frozenset({int, float, list, dict, set, deque, Counter, defaultdict})
 _UNNAMED = {"__call__", "__getitem__", "__wrapped__", "py_func", "pyfunc"}  # attributes that code uses without a name
 _ANY_ATTRIBUTE = {"getattr", "vars", "__dict__", "attrgetter", "asdict", "astuple"}  # with these it can get at any
 
@@ -64,9 +66,11 @@ class Surroundings:
     `containers` are those whose lengths may change. Each of the last two comes with the name that it was reached by.
 
     Attributes are followed if any of the code that was reached `names` them; or all of them, if it is `thorough`.
+    A counter or a container that goes by the name of one of the `logs` is left out.
     """
 
-    def __init__(self, roots: Iterable[Any], thorough: bool = False) -> None:
+    def __init__(self, roots: Iterable[Any], thorough: bool = False, logs: Container[str | None] = ()) -> None:
+        self._logs, self._named_by_code = logs, set[str]()
         self.things: list[Any] = []
         self.getters: list[tuple[str | None, Callable[[], Any]]] = []
         self.containers: list[tuple[str | None, Any]] = []
@@ -91,12 +95,17 @@ class Surroundings:
         """Whether a result may depend on it. One that the code only adds to, such as a log, is not."""
         return name is None or name in self._reads or name not in self.names
 
+    @property
+    def logs(self) -> set[str]:
+        """The names that the code only adds to, and on which no result can depend."""
+        return self._named_by_code - self._reads if self.names.isdisjoint(("vars", "globals", "__dict__")) else set()
+
     def name_of(self, thing: Any) -> str | None:
         return self._reached_by.get(id(thing))
 
     def _bound(self, name: str | None, get: Callable[[], Any]) -> Any:
         self.getters.append((name, get))
-        value = None if (found := get()) is _MISSING else found
+        value = None if (found := get()) is _MISSING or (name in self._logs and type(found) in _LOGS) else found
         self._reached_by[id(value)] = name if self._reached_by.get(id(value), name) == name else None
         return value
 
@@ -144,6 +153,7 @@ class Surroundings:
         if is_users_function(function):
             names = names_in(code)
             self.names.update(names, code.co_freevars)
+            self._named_by_code.update(names, code.co_freevars)
             self._reads |= reads_in(code)
             self._spaces.append((vars(function), set(), False))
             yield from (function.__defaults__, function.__kwdefaults__)

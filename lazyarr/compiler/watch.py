@@ -27,7 +27,8 @@ class Watch:
         things = found.things
         self.lazy = [each for each in things if isinstance(each, Array)]
         self.eager = [each for each in things if isinstance(each, numpy.ndarray)]
-        self.generators = [random, numpy.random.mtrand.get_bit_generator(), *filter(None, map(_generator, things))]
+        self.own_generators = list(filter(None, map(generator_in, things)))
+        self.generators = [random, numpy.random.mtrand.get_bit_generator(), *self.own_generators]
         makers = [getattr(numpy.random, name) for name in found.names & _MAKING_GENERATORS]
         ways = set(map(id, [numpy, numpy.random, *makers] if makers else []))
         self.may_make_generators = not ways.isdisjoint(map(id, things))
@@ -89,7 +90,7 @@ def _is_iterator(thing: Any) -> bool:
     return isinstance(thing, Iterator) and not isinstance(thing, io.IOBase)
 
 
-def _generator(thing: Any) -> Any:
+def generator_in(thing: Any) -> Any:
     """What holds the state, if this draws random numbers."""
     if isinstance(thing, numpy.random.Generator | numpy.random.RandomState):
         return getattr(thing, "bit_generator", None) or getattr(thing, "_bit_generator", None)

@@ -1,8 +1,11 @@
-"""`load` and `from_array`: arrays whose data is read when it is needed, and only as far as it is."""
+"""`load`, which reads a file that fits at once, and any other when its values are needed; and `from_array`."""
 
 from __future__ import annotations
 
+import io
 import os
+import sys
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,74 +18,76 @@ from lazyarr.arrays import arguments
 from lazyarr.arrays.array import Access, Array
 from lazyarr.arrays.conversion import asarray
 from lazyarr.bridge import fallback
-from lazyarr.files import stamps
-from lazyarr.files.sliced import source_of
-from lazyarr.operations.creation import empty
-from lazyarr.running.cell import Cell
+from lazyarr.devices.buffers import HostBuffer
+from lazyarr.files import paths, zarr_metadata
+from lazyarr.files.audit import LOAD_EVENT
+from lazyarr.running import capture
+from lazyarr.running.cell import Cell, input_node
 from lazyarr.running.sources import Source, source_node
 from lazyarr.scheduler.origin import caller
 
+MAX_SNAPSHOT_BYTES = 256 << 20  # of an array that `load` reads at once
+
 _LAZY_MODES = None, "r", "readonly", "c", "copyonwrite"
+_NPY = numpy.lib.format.MAGIC_PREFIX
+_snapshots: dict[object, int] = {}  # the bytes of each large one that is still in use
+_LARGE_BYTES = 1 << 20
 
 
 def load(file: Any = None, mmap_mode: Any = None, *args: Any, path: Any = None, **options: Any) -> Any:
     """NumPy's `load`, which also opens a Zarr folder. `path` is another name for `file`.
 
-    Of a Zarr folder or a `.npy` file it reads only the header, and gives a lazy array. That keeps its value when `save`
-    replaces the file; reading one that was rewritten in place raises an error.
+    What happens to the file afterwards does not change the array. One that is too large to hold, or is opened with
+    `mmap_mode` "r" or "c", is read in parts as they are needed; a read raises if another program has changed them.
     """
     file = path if file is None else file
-    if not isinstance(file, str | bytes | os.PathLike) or mmap_mode not in _LAZY_MODES:
+    is_path = isinstance(file, str | bytes | os.PathLike)
+    place = Path(os.path.realpath(paths.local("load", file))) if is_path else None
+    if noted := capture.active():
+        noted.spoil(capture.READS_A_FILE)
+    if place is None or mmap_mode not in _LAZY_MODES or not (place.is_file() or place.is_dir()):
         return _by_numpy(file, mmap_mode, *args, **options)
-    place = Path(os.path.realpath(os.fsdecode(file)))
-    if (noted := stamps.loaded.get()) is not None and place.exists():
-        noted[str(place)] = stamps.stamp(place)
-    x = _from_zarr(place) if place.is_dir() else _from_npy(file, place, args, options)
-    if x is None:
+    sys.audit(LOAD_EVENT, place)
+    if place.is_dir():
+        x = _from_zarr(place, is_map=mmap_mode is not None)
+    else:
         with naming(file):
-            return _by_numpy(file, mmap_mode, *args, **options)
+            x = _from_file(place, mmap_mode, args, options)
     if isinstance(x, Array) and mmap_mode in ("r", "readonly"):
         x._access = Access.READ_ONLY
     return x
 
 
-class NpzFile(numpy.lib.npyio.NpzFile):
-    """NumPy's archive, with lazy members."""
-
-    def __getitem__(self, key: str) -> Any:
-        member = super().__getitem__(key)
-        return (
-            asarray(member, copy=False)
-            if type(member) is numpy.ndarray and member.dtype in arguments.DTYPES
-            else member
-        )
-
-
-def _by_numpy(*args: Any, **options: Any) -> Any:
-    return _with_lazy_members(fallback.call(numpy.load, args, options))
-
-
-def _with_lazy_members(loaded: Any) -> Any:
-    if type(loaded) is numpy.lib.npyio.NpzFile:
-        loaded.__class__ = NpzFile
-    return loaded
-
-
 def from_array(source: Any) -> Array:
-    """A lazy array of anything with a `shape`, a `dtype` and slicing, such as an HDF5 dataset or a memory map.
+    """A lazy array of anything with a `shape`, a `dtype` and slicing, such as a netCDF variable or an HDF5 dataset.
 
-    The source is asked for tuples of slices, from several threads at once, on your word that it stays unchanged.
+    It has the values and the dtype that indexing gives, with NaN for masked values; integers become floats if any is
+    masked. The source is asked for tuples of slices, by one thread at a time, on your word that it stays unchanged.
     """
+    from lazyarr.files import sliced
+
     if isinstance(source, Array):
         return source
     if not all(hasattr(source, name) for name in ("shape", "dtype", "__getitem__")):
         raise TypeError(
             f"from_array: a source needs a shape, a dtype and slicing, which a {type(source).__name__} lacks"
         )
-    shape, dtype = arguments.shape("from_array", source.shape), arguments.dtype("from_array", source.dtype)
-    if 0 in shape:
-        return empty(shape, dtype)
-    return _lazy(source_of(source, dtype)) if shape else asarray(numpy.asarray(source[()]), dtype)
+    shape = arguments.shape("from_array", source.shape)
+    if not arguments.is_held(dtype := sliced.dtype_of(source, shape)):
+        raise TypeError(f"from_array: lazyarr holds booleans and numbers of up to double precision, not {dtype}")
+    if shape and 0 not in shape:
+        return _lazy(sliced.source_of(source, shape, dtype))
+    data = numpy.empty(shape, dtype)
+    if data.size:
+        sliced.fill(data, sliced.part(source, ()), source)
+    return asarray(data)
+
+
+class NpzFile(numpy.lib.npyio.NpzFile):
+    """NumPy's archive, with lazy members."""
+
+    def __getitem__(self, key: str) -> Any:
+        return _taken_over(super().__getitem__(key))
 
 
 @contextmanager
@@ -91,47 +96,105 @@ def naming(file: Any) -> Iterator[None]:
     try:
         yield
     except (ValueError, EOFError, OverflowError, BadZipFile) as error:
-        is_short = isinstance(error, OverflowError) or any(text in str(error) for text in ("mmap length", "too big"))
+        signs = "mmap length", "too big", "Failed to read all data", "Maximum allowed"
+        is_short = isinstance(error, OverflowError) or any(text in str(error) for text in signs)
         cause = "it is truncated: its header claims more data than it holds" if is_short else error
         if "pickled (object) data" in str(error):  # which NumPy says of any file that it does not know
             cause = "it is no .npy or .npz file, or is truncated; if it is a pickle, that needs allow_pickle=True"
         raise (EOFError if isinstance(error, EOFError) else ValueError)(f"load: {os.fsdecode(file)}: {cause}") from None
 
 
+def _can_hold(nbytes: int) -> bool:
+    """All that is loaded together leaves most of the memory to compute in."""
+    if nbytes > MAX_SNAPSHOT_BYTES:
+        return False
+    if nbytes < _LARGE_BYTES or (total := nbytes + sum(list(_snapshots.values()))) <= MAX_SNAPSHOT_BYTES:
+        return True
+    from lazyarr.pieces import limits
+
+    return total <= limits.usual_limits()[0]
+
+
+def _taken_over(loaded: Any) -> Any:
+    """What NumPy has just read, as lazyarr's and with no copy."""
+    if type(loaded) is numpy.lib.npyio.NpzFile:
+        loaded.__class__ = NpzFile
+    if type(loaded) is not numpy.ndarray or not arguments.is_held(loaded.dtype):
+        return loaded
+    if not loaded.ndim or not loaded.size or not loaded.flags.forc:
+        return asarray(loaded)
+    data = loaded if loaded.flags.c_contiguous else loaded.T
+    block = data.reshape(-1).view(numpy.uint8)
+    if block.size >= _LARGE_BYTES:
+        _snapshots[key := object()] = block.size
+        weakref.finalize(block, _snapshots.pop, key)
+    node = input_node(HostBuffer(block), data.shape, data.dtype)
+    node.origin = caller("load")
+    return Array(Cell(node)) if data is loaded else Array(Cell(node)).T
+
+
+def _by_numpy(*args: Any, **options: Any) -> Any:
+    loaded = fallback.call(numpy.load, args, options)
+    return loaded if isinstance(loaded, numpy.ndarray) else _taken_over(loaded)
+
+
 def _lazy(source: Source) -> Array:
     return Array(Cell(source_node(source, caller("load"))))
 
 
-def _from_npy(file: Any, place: Path, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def _from_file(place: Path, mmap_mode: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    with place.open("rb") as file, numpy.errstate(all="ignore"):
+        is_npy, fits = file.peek(len(_NPY)).startswith(_NPY), _can_hold(os.fstat(file.fileno()).st_size)
+        if fits and not is_npy:  # NumPy would keep an archive open, and read its members later
+            contents = io.BytesIO(file.read())
+            contents.name = str(place)
+            return _taken_over(numpy.load(contents, None, *args, **options))
+        if fits and mmap_mode is None:
+            try:
+                return _taken_over(numpy.load(file, None, *args, **options))
+            except MemoryError:
+                numpy.load(place, "r")  # which raises if the header claims too much
+                raise
+        x = _in_parts(place, mmap_mode is not None, args, options) if is_npy and hasattr(os, "preadv") else None
+    return _taken_over(numpy.load(place, mmap_mode, *args, **options)) if x is None else x
+
+
+def _in_parts(place: Path, is_map: bool, args: tuple[Any, ...], options: dict[str, Any]) -> Array | None:
     """None for what NumPy should read: objects, or a dtype that lazyarr does not hold."""
+    from lazyarr.files.held import Held
     from lazyarr.files.npy import NpySource
 
-    if not place.is_file() or not hasattr(os, "preadv"):
-        return None
-    status = place.stat()
-    with naming(file), numpy.errstate(all="ignore"):
-        try:
-            mapped = numpy.load(place, "r", *args, **options)
-        except ValueError as error:
-            if "Python objects" in str(error):
-                return None
-            raise
-    if not isinstance(mapped, numpy.memmap):
-        return _with_lazy_members(mapped)
+    file = Held(place, is_map)
+    try:
+        mapped = file.read(lambda path: numpy.load(path, "r", *args, **options))
+    except ValueError as error:
+        if "Python objects" in str(error):
+            return None
+        raise
     if not arguments.is_held(mapped.dtype):
         return None
     if not mapped.ndim or not mapped.size:
         return asarray(numpy.array(mapped))
-    x = _lazy(NpySource(place, status, mapped))
+    x = _lazy(NpySource(file, mapped))
     return x if mapped.flags.c_contiguous else x.T
 
 
-def _from_zarr(place: Path) -> Any:
+def _from_zarr(place: Path, is_map: bool) -> Any:
     from lazyarr.files import zarrs
 
+    if zarr_metadata.is_group(place):
+        if len(names := zarr_metadata.data_variables(place) or []) != 1:
+            members = ", ".join(zarr_metadata.variables(place))
+            raise ValueError(f"load: {place} is not a Zarr array but a group; add one of its names to it: {members}")
+        place /= names[0]
     array = zarrs.opened(place)
-    if not arguments.is_held(array.dtype):
-        return numpy.asarray(array[...])
-    if not array.ndim or not array.size:
-        return from_array(array)
-    return _lazy(zarrs.ZarrSource(place, array, array.dtype.newbyteorder("=")))
+    if (
+        not arguments.is_held(array.dtype)
+        or not array.ndim
+        or not array.size
+        or (not is_map and _can_hold(array.nbytes))
+    ):
+        return _taken_over(zarrs.read(array, ..., place))
+    from lazyarr.files.held import Held
+
+    return _lazy(zarrs.ZarrSource(Held(place, is_map)))

@@ -7,29 +7,28 @@ import mmap
 import os
 import sys
 import threading
-import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from math import prod
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy
 from numpy.lib import format
 
-from lazyarr.files import replacing, stamps
+from lazyarr.files.audit import READ_EVENT
 from lazyarr.running.sources import Sink, Source
 from lazyarr.scheduler.boxes import Box, volume, within
 from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.window import Shape, Window, merged, whole
 
+if TYPE_CHECKING:
+    from lazyarr.files.held import Held
+
 CALL_BYTES = 1 << 14  # that could be copied in the time of a system call
 BLOCK_BYTES = 1 << 20  # that are read at once, to pick scattered elements from
 MAPPED_BYTES = 8 << 20  # that a thread writes at once
-MAX_OPEN = 128  # further files are opened for each read, to stay far from the system's limit
 
-_open: weakref.WeakSet[NpySource] = weakref.WeakSet()
 _writing = threading.Lock()  # a file system takes one write to a file at a time, and the others would spin
 _POPULATE_WRITE = 23  # for Linux's madvise
 
@@ -47,35 +46,15 @@ def _starts(window: Window) -> Iterator[int]:
         yield from range(first, first + shape[-1] * strides[-1], strides[-1])
 
 
-def _identity(status: os.stat_result) -> tuple[int, ...]:
-    return status.st_ino, status.st_size, status.st_mtime_ns
-
-
 class NpySource(Source):
-    """The data in the order of the file. While the file is held open, renaming or deleting it does no harm."""
+    """The data in the order of the file."""
 
-    def __init__(self, path: Path, status: os.stat_result, mapped: numpy.memmap[Any, Any]) -> None:
-        """`status` is from before the header was read."""
+    def __init__(self, file: Held, mapped: numpy.memmap[Any, Any]) -> None:
         self.shape = mapped.shape if mapped.flags.c_contiguous else mapped.shape[::-1]
-        self.dtype, self._is_swapped = mapped.dtype.newbyteorder("="), not mapped.dtype.isnative
-        self._path, self._start, self._identity = path, mapped.offset, _identity(status)
-        self._descriptor: int | None = None
-        stamps.settle(status.st_mtime_ns)
-        if len(_open) < MAX_OPEN:
-            self.outlive(path, None)
-        else:
-            replacing.follow(self, path)
-
-    def outlive(self, old: Path, keepsake: object) -> None:
-        self._descriptor = os.open(old, os.O_RDONLY)
-        weakref.finalize(self, os.close, self._descriptor)
-        _open.add(self)
+        self.dtype, self._file, self._start = mapped.dtype, file, mapped.offset
 
     def stamp(self) -> object:
-        return str(self._path), self._identity
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_descriptor": None}
+        return self._file.stamp()
 
     def cost(self, box: Box) -> int:
         window, itemsize = within(whole(self.shape), box), self.dtype.itemsize
@@ -87,11 +66,11 @@ class NpySource(Source):
         return 0
 
     def read(self, box: Box, out: NDArray) -> None:
-        with self._opened() as descriptor:
-            self._read(descriptor, merged(within(whole(self.shape), box)), out.reshape(-1))
-            self._check(descriptor)
-        if self._is_swapped:
-            out.byteswap(inplace=True)
+        def read(_: Path) -> None:
+            with self._file.opened() as descriptor:
+                self._read(descriptor, merged(within(whole(self.shape), box)), out.reshape(-1))
+
+        self._file.read(read)
 
     def _read(self, descriptor: int, window: Window, out: NDArray) -> None:
         (starts, length), itemsize = _runs(window), self.dtype.itemsize
@@ -118,28 +97,9 @@ class NpySource(Source):
         while left:
             count = os.preadv(descriptor, [left[: 1 << 30]], position)
             if not count:
-                raise self._changed()
+                raise ValueError(f"{self._file.name} is truncated")
             left, position = left[count:], position + count
-
-    @contextmanager
-    def _opened(self) -> Iterator[int]:
-        with replacing.lock:
-            try:
-                descriptor = os.open(self._path, os.O_RDONLY) if self._descriptor is None else os.dup(self._descriptor)
-            except FileNotFoundError:
-                raise ValueError(f"{self._path} has gone since it was loaded") from None
-        try:
-            self._check(descriptor)
-            yield descriptor
-        finally:
-            os.close(descriptor)
-
-    def _check(self, descriptor: int) -> None:
-        if _identity(os.fstat(descriptor)) != self._identity:
-            raise self._changed()
-
-    def _changed(self) -> ValueError:
-        return ValueError(f"{self._path} has been rewritten since it was loaded; load it again")
+        sys.audit(READ_EVENT, out.nbytes)
 
 
 class NpySink(Sink):

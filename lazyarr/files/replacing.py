@@ -5,73 +5,16 @@ from __future__ import annotations
 import ctypes
 import errno
 import os
-import re
-import shutil
-import socket
 import stat
-import tempfile
-import weakref
-import zlib
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Protocol
-
-import psutil
 
 from lazyarr.devices.interrupts import uninterrupted
-from lazyarr.devices.locks import fork_safe_lock
+from lazyarr.files import hidden, zarr_metadata
 
-_HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
-_DRAFTS = re.compile(rf"\.lazyarr-{_HOST}-(\d+)-\w+\.partial")
 _AT_CWD, _EXCHANGE = -100, 2  # for Linux's renameat2
-
-
-class Reader(Protocol):
-    def outlive(self, old: Path, keepsake: object) -> None:
-        """Its file is about to be at `old`, for as long as anything holds the keepsake."""
-
-
-_readers: dict[Path, weakref.WeakSet[Reader]] = {}
-lock = fork_safe_lock()  # held while an output takes its place
-
-
-def follow(reader: Reader, path: Path) -> None:
-    """Keep what the reader reads, if `publish` replaces it. The path has no links."""
-    with lock:
-        _readers.setdefault(path, weakref.WeakSet()).add(reader)
-    weakref.finalize(reader, _forget, path)
-
-
-def _forget(path: Path) -> None:
-    with lock:
-        if not list(_readers.get(path, ())):
-            _readers.pop(path, None)
-
-
-def _hidden_folder(home: Path) -> Path:
-    try:
-        return Path(tempfile.mkdtemp(".partial", f".lazyarr-{_HOST}-{os.getpid()}-", home))
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(home)) from None
-
-
-@contextmanager
-def drafts(home: Path) -> Iterator[Path]:
-    """A folder for what is to be published in `home`. Whatever is left in it is deleted."""
-    folder = _hidden_folder(home)
-    try:
-        yield folder
-    finally:
-        with uninterrupted():
-            shutil.rmtree(folder, ignore_errors=True)
-
-
-def sweep(home: Path) -> None:
-    """Delete the drafts that killed processes of this machine have left in a folder."""
-    for name in os.listdir(home):
-        if (match := _DRAFTS.fullmatch(name)) and not psutil.pid_exists(int(match[1])):
-            shutil.rmtree(home / name, ignore_errors=True)
 
 
 def check_replaceable(path: Path, by_folder: bool, is_ours: bool = False) -> None:
@@ -80,57 +23,78 @@ def check_replaceable(path: Path, by_folder: bool, is_ours: bool = False) -> Non
         raise FileExistsError(errno.EEXIST, "a pipe or a device is not replaced; pass an open file", str(path))
     if path.exists() and path.is_dir() != by_folder:
         raise FileExistsError(errno.EEXIST, f"a {'file' if by_folder else 'folder'} is in the way", str(path))
-    if path.is_dir() and not is_ours and any(path.iterdir()) and not is_zarr_array(path):
-        raise FileExistsError(errno.EEXIST, "this folder is not a Zarr array, and so is not replaced", str(path))
+    if path.is_dir() and not is_ours and any(path.iterdir()) and not zarr_metadata.is_array(path):
+        cure = "; add a variable's name to the path" if zarr_metadata.is_group(path) else ""
+        raise FileExistsError(errno.EEXIST, f"this folder is not a Zarr array, and so is not replaced{cure}", str(path))
     if path.exists() and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
 
 
-def is_zarr_array(path: Path) -> bool:
-    metadata = path / "zarr.json"
-    is_third = metadata.is_file() and re.search(rb'"node_type"\s*:\s*"array"', metadata.read_bytes())
-    return bool(is_third) or (path / ".zarray").is_file()
-
-
 def publish(draft: Path, path: Path, is_ours: bool = False) -> None:
-    """Put a file or a Zarr folder in its place. Arrays that were loaded from there keep their values."""
+    """Put a file or a folder in its place. What was there may be left at the draft's."""
     check_replaceable(path, draft.is_dir(), is_ours)
-    if not path.exists():
+    if path.exists():  # so that a power cut cannot take both the old and the new
+        for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
+            with file.open("rb+") as opened:
+                os.fsync(opened.fileno())
+        draft.chmod(stat.S_IMODE(path.stat().st_mode))
+    if not draft.is_dir():
         os.replace(draft, path)
         return
-    if draft.is_file():  # so that a power cut cannot take both the old and the new
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-    draft.chmod(stat.S_IMODE(path.stat().st_mode))
-    with lock, uninterrupted():
-        if draft.is_file():
-            for reader in list(_readers.pop(path, ())):
-                reader.outlive(path, None)
+    with _consolidating(draft, path), uninterrupted():
+        if path.exists():
+            _exchange(draft, path)
+        else:
             os.replace(draft, path)
-            return
-        keepsake = _Keepsake(path)
-        os.replace(draft, keepsake.path)  # first, so that nothing needs room on the disk once the old one has moved
-        old = _exchange(keepsake.path, path)
-        for reader in list(_readers.pop(path, ())):
-            reader.outlive(old, keepsake)
 
 
-class _Keepsake:
-    def __init__(self, replaced: Path) -> None:
-        self.path = _hidden_folder(replaced.parent) / replaced.name
-        weakref.finalize(self, _discard, self.path.parent, os.getpid())
+def publish_text(text: str, path: Path) -> None:
+    with hidden.drafts(path.parent) as folder:
+        (folder / path.name).write_text(text)
+        publish(folder / path.name, path)
 
 
-def _discard(folder: Path, owner: int) -> None:
-    if os.getpid() == owner:  # and not a forked child
-        shutil.rmtree(folder, ignore_errors=True)
+@contextmanager
+def _consolidating(draft: Path, path: Path) -> Iterator[None]:
+    """While an array changes, its groups have no consolidated metadata, which a kill would leave out of step."""
+    groups = list(zarr_metadata.groups_of(path.parent))
+    if not groups or not zarr_metadata.is_array(draft):
+        yield
+        return
+    with _locked(groups[-1]), hidden.drafts(path.parent) as folder, uninterrupted():
+        copies = list(zarr_metadata.consolidated(draft, path))
+        for number, copy in enumerate(copies):  # first, since the disk may be full
+            (folder / str(number)).write_text(copy.updated)
+        for copy in copies:
+            publish_text(copy.without, copy.path) if copy.without else copy.path.unlink()
+        yield
+        for number, copy in enumerate(copies):
+            publish(folder / str(number), copy.path)
 
 
-def _exchange(new: Path, path: Path) -> Path:
-    """Gives the old folder's place. Where two cannot be swapped, the path is empty for a moment."""
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Against other threads and processes, where the system can."""
+    if sys.platform == "win32":
+        yield
+        return
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # some network file systems have no locks
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _exchange(new: Path, path: Path) -> None:
+    """Where two folders cannot be swapped, the path is empty for a moment."""
+    sys.audit("os.rename", new, path, -1, -1)  # which Python cannot know of
     swap = getattr(ctypes.CDLL(None), "renameat2", None) if os.name == "posix" else None
     if swap and swap(_AT_CWD, os.fsencode(new), _AT_CWD, os.fsencode(path), _EXCHANGE) == 0:
-        return new
+        return
     aside = path.with_name(f"{path.name}.old-{os.getpid()}")  # in sight, and never swept, if this is killed
     os.replace(path, aside)
     try:
@@ -138,8 +102,5 @@ def _exchange(new: Path, path: Path) -> Path:
     except OSError:
         os.replace(aside, path)
         raise
-    try:
+    with suppress(OSError):
         os.replace(aside, new)
-    except OSError:
-        return aside
-    return new

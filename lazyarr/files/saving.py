@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import shutil
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -19,6 +20,7 @@ from lazyarr.arrays.recording import node_of
 from lazyarr.bridge import fallback
 from lazyarr.devices import registry
 from lazyarr.devices.interrupts import uninterrupted
+from lazyarr.files import paths, zarr_metadata
 from lazyarr.running.runner import OverLimit
 from lazyarr.running.sources import Sink, is_streamed
 from lazyarr.scheduler.boxes import all_of
@@ -35,9 +37,21 @@ _NOT_GIVEN: Any = object()
 
 
 class _Output(NamedTuple):
+    """`labels` is the `DataArray` that the value came in, if any."""
+
     path: Path
     is_zarr: bool
     value: Any
+    labels: Any
+
+
+class _Draft(NamedTuple):
+    """Where an output's values are written. `moves` then take them, and any coordinates, to their places."""
+
+    output: _Output
+    path: Path
+    zarr_options: dict[str, Any]
+    moves: list[tuple[Path, Path]]
 
 
 def save(
@@ -54,7 +68,7 @@ def save(
     """NumPy's `save`, which also writes Zarr, to a path in or ending in ".zarr". A file appears whole or not at all.
 
     - `file`, `arr`: also named `path` and `x`. Several arrays share their passes: give a dict by path, or a list of
-      paths and a list of arrays.
+      paths and a list of arrays. A `DataArray` keeps its names, coordinates and attributes in Zarr.
     - `memory_limit`: as for `eval`. The work is cut into pieces that fit. A bool here is NumPy's `allow_pickle`.
     - `client`: a `distributed.Client` to run the pieces on.
     - `zarr_options`: such as `chunks`, `shards`, `compressors` and `zarr_format`, for `zarr.create_array`.
@@ -94,49 +108,90 @@ def _pairs(file: Any, arr: Any) -> list[tuple[Any, Any]]:
 
 
 def _output(file: Any, value: Any) -> _Output:
-    from lazyarr.files.replacing import is_zarr_array
-
     if not isinstance(file, str | bytes | os.PathLike):
         raise TypeError(f"save: a path is needed, not {type(file).__name__}")
-    name = os.fsdecode(file)
+    path = Path(name := paths.local("save", file))
     is_zarr = not name.endswith(".npy") and (
-        any(part.endswith(".zarr") for part in Path(name).parts) or is_zarr_array(Path(name))
+        any(part.endswith(".zarr") for part in path.parts)
+        or zarr_metadata.is_array(path)
+        or zarr_metadata.is_group(Path(os.path.abspath(path)).parent)
     )
     name += "" if is_zarr or name.endswith(".npy") else ".npy"
+    labels: Any = value if isinstance(value, getattr(sys.modules.get("xarray"), "DataArray", ())) else None
+    value = value if labels is None else labels.data
     value = value if isinstance(value, Array) else numpy.asanyarray(value)
-    return _Output(Path(os.path.realpath(name)), is_zarr, value)
+    if is_zarr and type(value) is not numpy.ndarray and not isinstance(value, Array) and numpy.ma.is_masked(value):
+        raise ValueError(f"save: {name} would lose the array's mask; choose a value for it by `filled`")
+    return _Output(Path(os.path.realpath(name)), is_zarr, value, labels if is_zarr else None)
 
 
 def _write(
     outputs: list[_Output], limit: int | None, cluster: Cluster | None, allow_pickle: bool, options: dict[str, Any]
 ) -> None:
-    from lazyarr.files import replacing, zarrs
+    from lazyarr.files import hidden, replacing
 
     lazy = [output.value for output in outputs if isinstance(output.value, Array)]
     with ExitStack() as stack:
         for output in outputs:
-            replacing.check_replaceable(output.path, output.is_zarr)
-        drafts = [stack.enter_context(replacing.drafts(each.path.parent)) / each.path.name for each in outputs]
+            replacing.check_replaceable(output.path, output.is_zarr, _is_its_own_store(output))
+        folders = [stack.enter_context(hidden.drafts(output.path.parent)) for output in outputs]
+        with _naming(outputs):
+            drafts = [_draft(output, folder, options) for output, folder in zip(outputs, folders, strict=True)]
         is_whole = cluster is None and _evaluated_whole(lazy, limit)
         roots = []
         with _naming(outputs):
-            for output, draft in zip(outputs, drafts, strict=True):
-                value = output.value
+            for draft in drafts:
+                value = draft.output.value
                 if isinstance(value, Array) and value.size and not is_whole:
-                    roots.append(_begun(output, draft, options))
-                elif output.is_zarr:
-                    sink = zarrs.ZarrSink(zarrs.created(draft, output.path, value.shape, value.dtype, options))
-                    sink.write(all_of(value.shape), numpy.asarray(value))
+                    roots.append(_begun(draft))
+                elif draft.output.is_zarr:
+                    _zarr_sink(draft).write(all_of(value.shape), numpy.asarray(value))
                 else:
-                    _save_whole(draft, numpy.asanyarray(value), allow_pickle)
+                    _save_whole(draft.path, numpy.asanyarray(value), allow_pickle)
             if roots:
                 from lazyarr.pieces import running
 
                 is_placed = any(node.device for node, _ in roots)
                 running.run(roots, None if is_placed else registry.current(), limit, cluster)
         with uninterrupted():
-            for output, draft in zip(outputs, drafts, strict=True):
-                replacing.publish(draft, output.path)
+            for draft in drafts:
+                for source, target in draft.moves:
+                    replacing.publish(source, target, _is_its_own_store(draft.output))
+
+
+def _is_its_own_store(output: _Output) -> bool:
+    """Whether a `DataArray` replaces a store of nothing but that variable."""
+    if output.labels is None or not zarr_metadata.is_group(output.path):
+        return False
+    from lazyarr.files.zarr_variables import name_of
+
+    return zarr_metadata.data_variables(output.path) == [name_of(output.labels)]
+
+
+def _draft(output: _Output, folder: Path, given: dict[str, Any]) -> _Draft:
+    """A `DataArray` becomes a variable of the group that its path is in, or else a store of its own."""
+    path, draft, labels = output.path, folder / output.path.name, output.labels
+    moves = [(draft, path)]
+    if not output.is_zarr:
+        return _Draft(output, draft, {}, moves)
+    from lazyarr.files import zarr_variables
+
+    version = zarr_variables.zarr_format(path, given)
+    if labels is not None and zarr_metadata.is_group(path.parent):
+        store = folder / f"{path.name}-coordinates"
+        moves[:0] = [(store / name, path.parent / name) for name in zarr_variables.new_coordinates(labels, path)]
+        zarr_variables.write_coordinates(labels, store, version)
+    elif labels is not None:
+        zarr_variables.write_coordinates(labels, draft, version)
+        path = draft / zarr_variables.name_of(labels)
+        moves.insert(0, (draft := folder / f"{draft.name}-values", path))
+    return _Draft(output, draft, zarr_variables.options(path, output.value, labels, version, given), moves)
+
+
+def _zarr_sink(draft: _Draft) -> Sink:
+    from lazyarr.files import zarrs
+
+    return zarrs.ZarrSink(zarrs.created(draft.path, **draft.zarr_options))
 
 
 def _save_whole(path: Path, data: Any, allow_pickle: bool) -> None:
@@ -158,20 +213,20 @@ def _evaluated_whole(arrays: list[Array], limit: int | None) -> bool:
     return False
 
 
-def _begun(output: _Output, draft: Path, options: dict[str, Any]) -> tuple[Node, Sink]:
+def _begun(draft: _Draft) -> tuple[Node, Sink]:
     """The value in the order of its file, and that file without its data."""
-    from lazyarr.files import npy, replacing, zarrs
+    from lazyarr.files import hidden, npy
 
-    x, origin = output.value, caller("save")
+    x, origin = draft.output.value, caller("save")
     if x.nbytes > WHOLE_BYTES:
-        replacing.sweep(output.path.parent)
-    if output.is_zarr:
-        return node_of(x, origin), zarrs.ZarrSink(zarrs.created(draft, output.path, x.shape, x.dtype, options))
-    if x.nbytes > (free := shutil.disk_usage(draft.parent).free):
+        hidden.sweep(draft.output.path.parent)
+    if draft.output.is_zarr:
+        return node_of(x, origin), _zarr_sink(draft)
+    if x.nbytes > (free := shutil.disk_usage(draft.path.parent).free):
         raise OSError(errno.ENOSPC, f"{format_bytes(x.nbytes)} will not fit, with {format_bytes(free)} free")
     is_turned = is_fortran(x._layout) and not x._layout.is_contiguous
     node = node_of(x.T if is_turned else x, origin)
-    return node, npy.NpySink(draft, node.shape, node.dtype, is_turned)
+    return node, npy.NpySink(draft.path, node.shape, node.dtype, is_turned)
 
 
 @contextmanager

@@ -1,24 +1,19 @@
-"""Telling from its size and times that a file has changed."""
+"""Telling from its size and times that a file has changed. Times are compared with each other, never with a clock."""
 
 from __future__ import annotations
 
 import hashlib
 import os
+import signal
+import sys
 import time
-from contextvars import ContextVar
+from contextlib import suppress
 from pathlib import Path
 
+SECOND = 1_000_000_000
 TICK_NS = 11_000_000  # a file system's clock may move only this often
-
-# If it is set, `load` adds the stamp of each path.
-loaded: ContextVar[dict[str, str] | None] = ContextVar("lazyarr_loaded", default=None)
-
-
-def settle(changed_ns: int) -> None:
-    """Wait until any further write would give a file a later time than this."""
-    left = changed_ns + TICK_NS - time.time_ns()
-    if 0 < left <= 2 * TICK_NS:
-        time.sleep(left / 1e9)
+COARSE_TICK_NS = 2 * SECOND + TICK_NS  # and one that keeps whole seconds, this often
+WRITEBACK_NS = 120 * SECOND  # after which Linux has written a changed page to the disk
 
 
 def stamp(path: Path, settled: bool = True) -> str:
@@ -26,6 +21,30 @@ def stamp(path: Path, settled: bool = True) -> str:
     names = sorted(path.rglob("*")) if path.is_dir() else [path]
     statuses = [(os.path.relpath(name, path), name.stat()) for name in names]
     if settled:
-        settle(max((status.st_ctime_ns for _, status in statuses), default=0))
+        settle(path, max((status.st_ctime_ns for _, status in statuses), default=0))
     facts = [(name, status.st_size, status.st_mtime_ns, status.st_ctime_ns) for name, status in statuses]
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
+
+
+def settle(path: Path, changed_ns: int) -> None:
+    """See to it that any further write gives the file, or any in the folder, a later time than this."""
+    age, tick = time.time_ns() - changed_ns, TICK_NS if changed_ns % SECOND else COARSE_TICK_NS
+    if -tick < age < tick:
+        time.sleep((tick - age) / SECOND)
+    if age < WRITEBACK_NS and path.is_file():
+        _flush_maps(path)
+
+
+def _flush_maps(path: Path) -> None:
+    """A write through a memory map changes a file's times only if it is the first since its page was flushed."""
+    if sys.platform != "linux":
+        return
+    import fcntl
+
+    with suppress(OSError), path.open("rb", buffering=0) as file:
+        try:  # a lease is refused while anyone has the file open for writing, which spares most files the flush
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # the usual signal of a lease would end the process
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+        except OSError:
+            os.fdatasync(file)

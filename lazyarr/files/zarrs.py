@@ -1,102 +1,111 @@
-"""Zarr arrays in folders, through the Zarr package."""
+"""The data of Zarr arrays in folders, through the Zarr package.
+
+Zarr runs its calls on one event loop, and evaluates there a lazy array that it is given to write. A read that then
+waited for that loop would never end, so each call here has a loop of its own.
+"""
 
 from __future__ import annotations
 
-import json
-import time
-from collections.abc import Iterator
-from contextlib import suppress
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import copy_context
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy
 
 from lazyarr import extras
 from lazyarr.devices.interrupts import uninterrupted
-from lazyarr.files import replacing, stamps
-from lazyarr.files.sliced import SlicedSource
-from lazyarr.running.sources import Sink
+from lazyarr.files.zarr_metadata import ARRAY_FILES
+from lazyarr.pieces import ahead
+from lazyarr.running.sources import Sink, Source
 from lazyarr.scheduler.boxes import Box, relative, slices
-from lazyarr.scheduler.operations import DType, NDArray
+from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.window import Shape
+
+if TYPE_CHECKING:
+    from lazyarr.files.held import Held
+
+_spare_loop: list[Any] = [None, None]  # and its thread
+
+
+def _awaited(call: Callable[[], Awaitable[Any]]) -> Any:
+    """In a new thread, since this one may have a loop. Nothing of the call goes on afterwards, even after a failure."""
+
+    async def main() -> None:
+        results.append(await call())  # `asyncio.run` may take the `repr` of what is returned
+
+    results: list[Any] = []
+    with uninterrupted(), ThreadPoolExecutor(1, "lazyarr_zarr") as pool:
+        pool.submit(copy_context().run, asyncio.run, main()).result()
+    return results[0]
+
+
+@contextmanager
+def on_a_free_loop() -> Iterator[None]:
+    """For other libraries' calls of Zarr, which cannot be given a loop. Zarr has no public way to change its own."""
+    from zarr.core import sync
+
+    if sync.iothread[0] not in (*ahead.waiting.get(), threading.current_thread()):
+        yield
+        return
+    busy = [sync.loop[0], sync.iothread[0]]
+    sync.loop[0], sync.iothread[0] = _spare_loop
+    try:
+        yield
+    finally:
+        _spare_loop[:] = sync.loop[0], sync.iothread[0]
+        sync.loop[0], sync.iothread[0] = busy  # type: ignore[assignment]
 
 
 def opened(path: Path) -> Any:
+    """As an `AsyncArray`."""
     zarr = extras.needed("zarr", "zarr", f"load: {path}")
+    store = zarr.storage.LocalStore(path, read_only=True)
     try:
-        return zarr.open_array(zarr.storage.LocalStore(path, read_only=True), mode="r")
+        return _awaited(lambda: zarr.api.asynchronous.open_array(store=store, mode="r"))
     except Exception as error:  # Zarr's errors have no common class
         raise ValueError(f"load: {path} is not a Zarr array: {error}") from None
 
 
-def created(draft: Path, path: Path, shape: Shape, dtype: DType, options: dict[str, Any]) -> Any:
-    """It has the version of the group that it is for; and what still fits of the array that it is to replace."""
+def created(path: Path, **options: Any) -> Any:
     zarr = extras.needed("zarr", "zarr", f"save: {path.name}")
-    usual: dict[str, Any] = {"zarr_format": 2} if (path.parent / ".zgroup").is_file() else {}
-    with suppress(ValueError):
-        old = opened(path)
-        usual = {"zarr_format": old.metadata.zarr_format, "attributes": dict(old.attrs)}
-        if old.shape == shape and not options.keys() & {"chunks", "shards", "zarr_format"}:
-            usual |= {"chunks": old.chunks, "shards": old.shards}
-            usual |= {"dimension_names": getattr(old.metadata, "dimension_names", None)}
-    return zarr.create_array(zarr.storage.LocalStore(draft), shape=shape, dtype=dtype, **usual | options)
+    return _awaited(lambda: zarr.api.asynchronous.create_array(zarr.storage.LocalStore(path), **options))
 
 
-class ZarrSource(SlicedSource):
-    """Each chunk's file is checked as it is read, since listing them all could take long."""
+def read(array: Any, key: Any, name: Path) -> NDArray:
+    try:
+        return numpy.asarray(_awaited(lambda: array.getitem(key)))
+    except (MemoryError, OSError):
+        raise
+    except Exception as error:  # each codec has its own
+        raise ValueError(f"{name} is damaged: {error}") from error
 
-    def __init__(self, path: Path, array: Any, dtype: DType) -> None:
-        super().__init__(array, dtype)
-        self._name = self._path = path
-        self._keepsake: object = None
-        self._metadata, self._loaded_ns = self._layout(), time.time_ns()
-        stamps.settle(self._loaded_ns)
-        replacing.follow(self, path)
 
-    def outlive(self, old: Path, keepsake: object) -> None:
-        self._path, self._keepsake, self.array = old, keepsake, opened(old)
+class ZarrSource(Source):
+    def __init__(self, folder: Held) -> None:
+        self._folder, self._array = folder, folder.read(opened, ARRAY_FILES)
+        self.shape, self.dtype, self.chunks = self._array.shape, self._array.dtype, self._array.chunks
 
     def stamp(self) -> object:
-        return str(self._path), stamps.stamp(self._path)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_keepsake": None}
+        return self._folder.stamp()
 
     def read(self, box: Box, out: NDArray) -> None:
-        path, failure = self._path, None
-        try:
-            super().read(box, out)
-        except Exception as error:  # each codec has its own
-            failure = error
-        with replacing.lock:
-            if path == self._path:
-                self._check(box)
-        if path != self._path:  # it was replaced meanwhile
-            self.read(box, out)
-        elif failure:
-            raise ValueError(f"{self._name} is damaged: {failure}") from failure
+        """The metadata is that of the load, so only the chunks must be as they were."""
+        import zarr
 
-    def _layout(self) -> list[Any]:
-        """Its metadata, but for the attributes."""
-        files = [self._path / name for name in ("zarr.json", ".zarray")]
-        return [
-            json.dumps(json.loads(file.read_bytes()) | {"attributes": None}, sort_keys=True)
-            for file in files
-            if file.exists()
-        ]
+        def values(path: Path) -> NDArray:
+            store = zarr.storage.StorePath(zarr.storage.LocalStore(path, read_only=True))
+            return read(zarr.AsyncArray(self._array.metadata, store), slices(box), self._folder.name)
 
-    def _check(self, box: Box) -> None:
-        grid = self.array.shards or self.array.chunks
+        grid = self._array.shards or self._array.chunks
         places = product(*(range(each[0] // n, each[-1] // n + 1) for each, n in zip(box, grid, strict=True)))
-        files = (self._path / self.array.metadata.encode_chunk_key(place) for place in places)
-        if self._layout() != self._metadata or any(map(self._is_newer, files)):
-            raise ValueError(f"{self._name} has been rewritten or removed since it was loaded; load it again")
-
-    def _is_newer(self, file: Path) -> bool:
-        """A chunk that has come to hold only the fill value is deleted, which shows in its folder's time."""
-        while not file.exists():
-            file = file.parent
-        return self._loaded_ns < file.stat().st_mtime_ns <= time.time_ns()
+        out[...] = self._folder.read(values, map(self._array.metadata.encode_chunk_key, places))
 
 
 class ZarrSink(Sink):
@@ -110,10 +119,11 @@ class ZarrSink(Sink):
         return 3 * prod(self.chunks) * self.dtype.itemsize
 
     def write(self, box: Box, data: NDArray) -> None:
-        """One chunk at a time: after a failure, Zarr would go on writing the others, into a folder that must go."""
-        for part in _by_chunks(box, self.chunks):
-            with uninterrupted():
-                self._array[slices(part)] = data[slices(relative(part, box))]
+        async def chunk_by_chunk() -> None:
+            for part in _by_chunks(box, self.chunks):
+                await self._array.setitem(slices(part), data[slices(relative(part, box))])
+
+        _awaited(chunk_by_chunk)
 
 
 def _by_chunks(box: Box, chunks: Shape) -> Iterator[Box]:

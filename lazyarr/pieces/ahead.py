@@ -6,26 +6,28 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+waiting: ContextVar[tuple[threading.Thread, ...]] = ContextVar("lazyarr_waiting", default=())  # for this thread's work
+
 
 def futures(submit: Callable[[Item], Any], items: Iterable[Item], depth: int) -> Generator[Any, None, None]:
     """A future for each item, with up to `depth` submitted. Those not yet given are cancelled when this is closed."""
-    waiting: deque[Any] = deque()
+    submitted: deque[Any] = deque()
     try:
         for item in items:
-            waiting.append(submit(item))
-            if len(waiting) >= depth:
-                yield waiting.popleft()
-        while waiting:
-            yield waiting.popleft()
+            submitted.append(submit(item))
+            if len(submitted) >= depth:
+                yield submitted.popleft()
+        while submitted:
+            yield submitted.popleft()
     finally:
-        for future in waiting:
+        for future in submitted:
             future.cancel()
 
 
@@ -34,9 +36,14 @@ def threaded(work: Callable[[Item], Result], items: Iterable[Item], threads: int
     if threads == 1:
         yield from map(work, items)
         return
-    pool = ThreadPoolExecutor(threads, "lazyarr_ahead")
+    pool, readers = ThreadPoolExecutor(threads, "lazyarr_ahead"), (*waiting.get(), threading.current_thread())
+
+    def in_a_thread(item: Item) -> Result:
+        waiting.set(readers)
+        return work(item)
+
     try:
-        for future in futures(lambda item: pool.submit(copy_context().run, work, item), items, threads + 1):
+        for future in futures(lambda item: pool.submit(copy_context().run, in_a_thread, item), items, threads + 1):
             yield future.result()
     finally:
         pool.shutdown(cancel_futures=True)

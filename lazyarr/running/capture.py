@@ -15,6 +15,7 @@ from lazyarr.scheduler.primitives import Map
 MAX_DEPTH = 20_000  # of a recording, which nothing flushes
 NEEDS_A_VALUE = "needs a value of its arguments or draws: for a branch, a mask, a print or a fallback"
 DRAWN_ELSEWHERE = "draws random numbers outside kernels, or sets a seed"
+READS_A_FILE = "loads a file"
 
 
 class NeedsData(BaseException):

@@ -123,7 +123,7 @@ def saved(x, share):
             la.save(path, x, memory_limit=1 + int(share * max(x.nbytes, la.plan(x).peak_bytes)))
         except MemoryError:
             la.save(path, x)
-        return la.array(la.load(path), order="C")
+        return la.array(la.load(path, "c" if share < 0.5 else None), order="C")
 
 
 def replay(lines):
