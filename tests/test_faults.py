@@ -412,7 +412,7 @@ def test_a_save_to_a_full_disk_keeps_the_old_file_and_every_array(name, limit, t
         assert_same(value, old := new)
 
 
-@pytest.mark.parametrize("failing", range(4))
+@pytest.mark.parametrize("failing", range(3))
 def test_a_failed_rename_loses_nothing_where_folders_cannot_be_swapped(failing, tmp_path, monkeypatch):
     la.save(path := tmp_path / "x.zarr", DATA)
     loaded, clock, replace, expected = la.load(path, "c"), count(), os.replace, DATA

@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 TOOL = runpy.run_path(ROOT / "tools" / "check_installs.py")
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())
 OPTIONAL = {"zarr", "dask", "distributed", "cloudpickle", "pygraphviz"}  # what the extras bring
-OPTIONAL |= {"PIL", "imagecodecs", "tifffile", "netpbmfile"}
+OPTIONAL |= {"PIL", "pillow", "imagecodecs", "tifffile", "netpbmfile"}
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ The aim is that xarray and zarr-python both read exactly the saved values.
 
 from __future__ import annotations
 
+import sys
 import warnings
 from contextlib import suppress
 from pathlib import Path
@@ -134,11 +135,9 @@ def write_coordinates(labels: Any, draft: Path, version: int) -> None:
 
 def new_coordinates(labels: Any, path: Path) -> list[str]:
     """Those that the group of the variable at this path lacks. The others must be the same there."""
-    import xarray
-
     present = zarr_metadata.variables(path.parent).keys() - {path.name}
     if shared := [name for name in labels.coords if name in present]:
-        with xarray.open_zarr(path.parent, chunks=None, consolidated=False) as store:
+        with sys.modules["xarray"].open_zarr(path.parent, chunks=None, consolidated=False) as store:
             for name in shared:
                 if not store[name].variable.equals(labels[name].variable):
                     raise ValueError(f"save: the coordinate {name!r} has other values in {path.parent}")
