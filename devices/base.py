@@ -29,6 +29,27 @@ class Frame(NamedTuple):
     offsets: dict[int, int]
 
 
+class Native(NamedTuple):
+    """A launch as machine code that the core calls by itself, and `code`, which keeps that alive.
+
+    `words` are its arguments. Each three words of `patches` are a place among those, a value, and how that goes in:
+    its address is added for 0, its offset times a positive number, and so many bytes of it are copied for a negative
+    one. Each of the `phases` has its number, its tasks, those of one call, those drawn at once, and its helpers. If
+    it `is_long`, other threads may run meanwhile; `wake` then gives the thread pool's entry, mailboxes and size.
+    """
+
+    address: int
+    code: object
+    words: bytes
+    patches: bytes
+    workspace_bytes: int
+    partials_at: int
+    pitch: int
+    phases: list[tuple[int, int, int, int, int]]
+    is_long: bool
+    wake: Callable[[], tuple[int, int, int]] | None
+
+
 class DataError(Exception):
     """The operation that makes `value` met data that it refuses; `error` is what NumPy raises for it."""
 
@@ -69,6 +90,9 @@ class Device(ABC):
     def runner(self, launch: Launch) -> Callable[[Frame], None]:
         """For a launch that is to run many times. A device may work out ahead what does not depend on the frame."""
         return lambda frame: self.prepare(launch, frame)()
+
+    def _native(self, launch: Launch) -> Native | None:
+        return None
 
     def source(self, launch: Launch) -> tuple[str, str] | None:
         """For reports: the name of a language, and the kernel in it."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from lazyarr.devices.locks import fork_safe_lock
@@ -15,7 +16,7 @@ class Stats:
 
     - `kernels_compiled`: one that is loaded from the disk cache does not count.
     - `kernels_launched`: runs of compiled kernels.
-    - `host_steps`: operations that NumPy ran, fallbacks included but not tiny work.
+    - `host_steps`: operations that NumPy ran, fallbacks included but not small work.
     - `bytes_transferred`: between the host and devices.
     - `pool_bytes`: the freed memory that is kept for reuse now.
     """
@@ -28,7 +29,13 @@ class Stats:
 
 
 _counts: Counter[str] = Counter()
+_others: list[Callable[[], dict[str, int]]] = []
 _lock = fork_safe_lock()
+
+
+def register(counts: Callable[[], dict[str, int]]) -> None:
+    """Of counts that are kept elsewhere."""
+    _others.append(counts)
 
 
 def count(name: str, amount: int = 1) -> None:
@@ -39,4 +46,4 @@ def count(name: str, amount: int = 1) -> None:
 def stats() -> Stats:
     """A snapshot of the process's counters, as a `Stats`."""
     with _lock:
-        return Stats(**_counts, pool_bytes=pool_bytes())
+        return Stats(**sum((Counter(counts()) for counts in _others), _counts), pool_bytes=pool_bytes())

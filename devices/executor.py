@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy
 
@@ -14,11 +13,9 @@ from lazyarr.devices.base import DataError, Device, Frame
 from lazyarr.devices.counters import count
 from lazyarr.devices.interrupts import uninterrupted
 from lazyarr.scheduler import check
-from lazyarr.scheduler.primitives import Library
 
 if TYPE_CHECKING:
-    from lazyarr.scheduler.kernel import Launch
-    from lazyarr.scheduler.plan import Call, Plan, Step, Transfer
+    from lazyarr.scheduler.plan import Plan, Step, Transfer
 
 
 class Slots(NamedTuple):
@@ -29,7 +26,7 @@ class Slots(NamedTuple):
     offsets: dict[int, int]
 
 
-def execute(plan: Plan, devices: Mapping[str, Device], slots: Slots, count_host_steps: bool = True) -> None:
+def execute(plan: Plan, devices: Mapping[str, Device], slots: Slots) -> None:
     """Run the plan with a device for each memory, adding each step's values to `slots.stored` as that step ends.
 
     If the plan may overwrite inputs, then however this ends, every buffer left there holds its
@@ -38,7 +35,7 @@ def execute(plan: Plan, devices: Mapping[str, Device], slots: Slots, count_host_
     if check.IS_ON:
         check.check_offsets(plan.program, slots.offsets)
     for step in plan.steps:
-        is_fallback = step.kind == "host" and (count_host_steps or isinstance(cast("Call", step.work).op, Library))
+        is_fallback = step.kind == "host"
         try:
             if timing.listeners:
                 _run_timed(step, plan, devices, slots, is_fallback)
@@ -54,59 +51,8 @@ def execute(plan: Plan, devices: Mapping[str, Device], slots: Slots, count_host_
         device.finish()
 
 
-def repeated(plan: Plan, device: Device) -> Callable[[Frame], None]:
-    """`execute` with less to do each time, for a plan in one memory that overwrites no input.
-
-    It leaves the results in the frame; and after a failure, nothing of use.
-    """
-    steps = [(step.memory.placements, _work(step, device), _freed(step), max(step.outputs)) for step in plan.steps]
-    kinds, allocate = Counter[str](step.kind for step in plan.steps), device.allocate
-    counts = [
-        (name, kinds[kind]) for kind, name in (("kernel", "kernels_launched"), ("host", "host_steps")) if kinds[kind]
-    ]
-
-    def run(frame: Frame) -> None:
-        buffers = frame.buffers
-        for placements, work, freed, output in steps:
-            try:
-                for value, nbytes, replaces in placements:
-                    buffers[value] = allocate(nbytes) if replaces is None else buffers[replaces]
-                work(frame)
-            except MemoryError as error:
-                raise _out_of_memory(output, error) from None
-            for value in freed:
-                del buffers[value]
-        device.finish()
-        for name, amount in counts:
-            count(name, amount)
-
-    def run_checked(frame: Frame) -> None:
-        check.check_offsets(plan.program, frame.offsets)
-        run(frame)
-
-    return run_checked if check.IS_ON else run
-
-
 def _out_of_memory(value: int, error: MemoryError) -> DataError:
     return DataError(value, MemoryError(str(error) or "out of memory"))
-
-
-def _work(step: Step, device: Device) -> Callable[[Frame], None]:
-    memory, is_kernel = step.memory, step.kind == "kernel"
-    work = device.runner(cast("Launch", step.work)) if is_kernel else partial(device.call, cast("Call", step.work))
-    before, after = (
-        [partial(device.copy, copy) for copy in each] for each in (memory.copies_before, memory.copies_after)
-    )
-
-    def with_copies(frame: Frame) -> None:
-        for part in (*before, work, *after):
-            part(frame)
-
-    return with_copies if before or after else work
-
-
-def _freed(step: Step) -> list[int]:
-    return [each.replaces for each in step.memory.placements if each.replaces is not None] + step.memory.releases
 
 
 def _transfer(transfer: Transfer, plan: Plan, slots: Slots) -> None:

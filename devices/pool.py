@@ -33,7 +33,7 @@ class Pool(Generic[Block]):
         self._new = new
         self._capacity = capacity
         self._blocks: deque[tuple[int, Block]] = deque()  # with their sizes, oldest first
-        _pools.add(self)
+        register(self)
 
     @property
     def nbytes(self) -> int:
@@ -83,7 +83,12 @@ class Pool(Generic[Block]):
         return [block for _, block in blocks]
 
 
-_pools: WeakSet[Pool[Any]] = WeakSet()
+_pools: WeakSet[Any] = WeakSet()
+
+
+def register(pool: Any) -> None:
+    """Anything with `nbytes` and `trim`, as a `Pool` has."""
+    _pools.add(pool)
 
 
 def pool_bytes() -> int:

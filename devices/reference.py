@@ -1,4 +1,4 @@
-"""The "numpy" device: one NumPy call for each operation. It is the oracle for kernels, and runs tiny work."""
+"""The "numpy" device: one NumPy call for each operation. It is the oracle for kernels, and runs small work."""
 
 from __future__ import annotations
 
@@ -35,16 +35,24 @@ class NumPyDevice(Device):
     def routine(self, name: str) -> Routine:
         return LIBRARY[name]
 
+    def compute(self, op: Primitive, operands: list[NDArray], out: NDArray) -> None:
+        """`out` is C-ordered. For an update it holds the base, which is no operand."""
+        with numpy.errstate(all="ignore"):
+            if isinstance(op, Library):
+                self.routine(op.name)(*operands, out=out, **dict(op.options))
+            else:
+                _compute(op, operands, out)
+
     def call(self, call: Call, frame: Frame) -> None:
         _, shape, dtype, _ = frame.instructions[call.output]
-        out = frame.buffers[call.output].view(dtype, whole(shape))
+        out, op = frame.buffers[call.output].view(dtype, whole(shape)), call.op
         try:
-            with numpy.errstate(all="ignore"):
-                operands = [_array(operand, frame) for operand in call.operands]
-                if isinstance(call.op, Library):
-                    self.routine(call.op.name)(*operands, out=out, **dict(call.op.options))
-                else:
-                    _compute(call.op, operands, out, call, frame)
+            if isinstance(op, View):
+                out[...] = _array(
+                    Operand(call.operands[0].value, op.window, call.output if op.movable else None), frame
+                )
+            else:
+                self.compute(op, [_array(operand, frame) for operand in call.operands], out)
         except DATA_ERRORS as error:
             raise DataError(call.output, error) from None
 
@@ -60,7 +68,7 @@ def _array(operand: Operand, frame: Frame) -> NDArray:
     return array
 
 
-def _compute(op: Primitive, operands: list[NDArray], out: NDArray, call: Call, frame: Frame) -> None:
+def _compute(op: Primitive, operands: list[NDArray], out: NDArray) -> None:
     match op:
         case Map():
             op.operation.reference(*operands, out=out)
@@ -68,8 +76,6 @@ def _compute(op: Primitive, operands: list[NDArray], out: NDArray, call: Call, f
             _reduce(name, operands[0], axes, out)
         case Slide():
             _slide(op, operands, out)
-        case View(window, movable):
-            out[...] = _array(Operand(call.operands[0].value, window, call.output if movable else None), frame)
         case Gather(window):
             out[...] = operands[0].reshape(-1)[_positions(window, operands[1])]
         case Update(window, combine) if combine:
@@ -77,7 +83,7 @@ def _compute(op: Primitive, operands: list[NDArray], out: NDArray, call: Call, f
         case Update(window) if len(operands) == 2:
             out.reshape(-1)[_positions(window, operands[1])] = operands[0].copy()
         case Update(window):
-            target = frame.buffers[call.output].view(out.dtype, window)
+            target = buffers.HostBuffer(out).view(out.dtype, window)
             target[...] = operands[0].copy() if numpy.may_share_memory(target, operands[0]) else operands[0]
         case _:
             out[...] = numpy.arange(out.size).reshape(out.shape) if op is IOTA else 0

@@ -25,7 +25,7 @@ _opened: dict[str, Device] = {}
 _owners: dict[str, Device] = {}  # of the memories that are not the host's
 _opening: dict[str, threading.RLock] = {}
 at_fork(after_in_child=_opening.clear)
-_in_use: ContextVar[str | None] = ContextVar("lazyarr_device", default=None)
+in_use: ContextVar[str | None] = ContextVar("lazyarr_device", default=None)
 
 
 def register(name: str, factory: Factory) -> None:
@@ -64,6 +64,10 @@ def available() -> list[str]:
 
 def get(name: str) -> Device:
     return _opened.get(name) or _opened[checked(name, "device")]
+
+
+def is_open(name: str, device: Device) -> bool:
+    return _opened.get(name) is device
 
 
 def owner(memory: str) -> Device:
@@ -129,7 +133,7 @@ def _takes_a_number(factory: Factory) -> bool:
 
 
 def current() -> str:
-    return _in_use.get() or checked(settings.device_name(), "LAZYARR_DEVICE")
+    return in_use.get() or checked(settings.device_name(), "LAZYARR_DEVICE")
 
 
 def use_device(name: str) -> AbstractContextManager[None]:
@@ -139,11 +143,11 @@ def use_device(name: str) -> AbstractContextManager[None]:
 
 @contextmanager
 def _using(name: str) -> Iterator[None]:
-    token = _in_use.set(name)
+    token = in_use.set(name)
     try:
         yield
     finally:
-        _in_use.reset(token)
+        in_use.reset(token)
 
 
 # Imported on first use, like the scheduler, to keep `import lazyarr` quick.

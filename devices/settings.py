@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-_most_threads = ContextVar("lazyarr_threads", default=sys.maxsize)
+most_threads = ContextVar("lazyarr_threads", default=sys.maxsize)
 
 
 def device_name() -> str:
@@ -46,17 +46,17 @@ def thread_count() -> int:
     text = os.environ.get("LAZYARR_NUM_THREADS")
     if text and (not text.strip().isdecimal() or not int(text)):
         raise ValueError(f"LAZYARR_NUM_THREADS must be a positive integer, not {text!r}")
-    return min(int(text) if text else core_count(), _most_threads.get())
+    return min(int(text) if text else core_count(), most_threads.get())
 
 
 @contextmanager
 def threads_at_most(count: int) -> Iterator[None]:
     """For work that shares the cores with other work."""
-    token = _most_threads.set(min(count, _most_threads.get()))
+    token = most_threads.set(min(count, most_threads.get()))
     try:
         yield
     finally:
-        _most_threads.reset(token)
+        most_threads.reset(token)
 
 
 def cache_directory() -> Path:

@@ -19,16 +19,17 @@ from numpy import (
     ushort,
 )
 
+import sys as _sys
 import numpy as _numpy
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from lazyarr import devices
 from lazyarr.methods import operators as _operators, protocols as _protocols, standard as _standard  # noqa: F401
-from lazyarr.methods import small_indexing as _small_indexing  # noqa: F401
 from lazyarr.bridge import namespaces as _namespaces
 from lazyarr.operations import ufunc_methods as _ufunc_methods  # noqa: F401
-from lazyarr.arrays.array import Array
-from lazyarr.methods.attributes import ndarray
+from lazyarr.arrays import evaluation as _evaluation
+from lazyarr.arrays.array import API_VERSIONS as _API_VERSIONS, Array
+from lazyarr.methods.ndarrays import ndarray
 from lazyarr.derivatives.autodiff import custom_vjp, grad, stop_gradient, value_and_grad, vjp
 from lazyarr.derivatives.checkpoints import checkpoint
 from lazyarr.operations.complex_parts import angle, imag, iscomplex, isreal, real
@@ -90,7 +91,7 @@ from lazyarr.operations.special import (
     atan2pi, atanpi, cospi, erf, erfc, exp10, fma, logb, round_away, rsqrt, sinc, sinpi, tanpi,
 )
 from lazyarr.operations.stacking import append, column_stack, dstack, hstack, vstack
-from lazyarr.operations.triangles import diag, identity, trace, tri, tril, triu
+from lazyarr.operations.triangles import diag, fill_diagonal, identity, trace, tri, tril, triu
 
 # Files, and whole functions.
 from lazyarr.batch.pipeline import Pipeline
@@ -98,7 +99,8 @@ from lazyarr.compiler.function import compile
 from lazyarr.files.loading import from_array, load
 from lazyarr.files.saving import save
 
-__array_api_version__, __array_namespace_info__ = _standard.VERSIONS[-1], _standard.Info
+Array._np, Array._engine, Array._interop = _sys.modules[__name__], _evaluation, _protocols
+__array_api_version__, __array_namespace_info__ = _API_VERSIONS[-1], _standard.Info
 amax, amin, around, concat, permute_dims = max, min, round, concatenate, transpose
 
 __all__ = [  # noqa: RUF022
@@ -113,7 +115,8 @@ __all__ = [  # noqa: RUF022
     "cumsum", "cumulative_prod", "cumulative_sum", "custom_vjp", "deg2rad", "degrees", "deinterleave", "devices",
     "diag", "diagonal_scatter", "diff", "divide", "divmod", "dot", "double", "dstack", "dtype", "e", "einmax",
     "einsum", "einsum_sizes", "empty", "empty_like", "equal", "erf", "erfc", "euler_gamma", "eval", "exp", "exp10",
-    "exp2", "expand_dims", "expm1", "eye", "fabs", "finfo", "flip", "float16", "float32", "float64", "float_power",
+    "exp2", "expand_dims", "expm1", "eye", "fabs", "fill_diagonal",
+    "finfo", "flip", "float16", "float32", "float64", "float_power",
     "floating", "floor", "floor_divide", "fma", "fmax", "fmin", "fmod", "frexp", "from_dlpack", "fromfunction",
     "full", "full_like", "gcd", "generic", "grad", "gradient", "greater", "greater_equal", "half", "heaviside",
     "histogram", "histogram2d", "histogramdd", "hstack", "hypot", "identity", "iinfo", "imag", "indices", "inexact",

@@ -18,11 +18,11 @@ from types import ModuleType
 from typing import Any
 
 from lazyarr import extras
-from lazyarr.arrays.array import Access, Array
+from lazyarr.arrays.array import Array
 from lazyarr.compiler.surroundings import Surroundings, is_users_own
+from lazyarr.core import Access, Cell
 from lazyarr.devices import settings
 from lazyarr.pieces import ahead
-from lazyarr.running.cell import Cell
 from lazyarr.running.recipes import Recipe, recipe_of
 from lazyarr.running.sources import is_streamed
 from lazyarr.scheduler.window import Window

@@ -15,11 +15,11 @@ from lazyarr.arrays.layout import order_like
 from lazyarr.arrays.recording import node_of, result_in_order
 from lazyarr.arrays.writing import deliver
 from lazyarr.bridge.namespaces import back_with, mirror
+from lazyarr.core.callers import caller
 from lazyarr.operations.complex_parts import conjugated
 from lazyarr.operations.creation import arange
 from lazyarr.operations.elementwise import where
 from lazyarr.operations.rearranging import roll
-from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import Library
 
 Norm = str | None

@@ -16,12 +16,13 @@ import numpy
 from lazyarr import random
 from lazyarr.arrays import arguments
 from lazyarr.arrays.arguments import Axes, ShapeLike
-from lazyarr.arrays.array import Array, ArrayLike
+from lazyarr.arrays.array import Array, ArrayLike, as_scalar
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.recording import constant
 from lazyarr.arrays.writing import deliver
 from lazyarr.convolving.convolutions import conv, conv_backward_input, conv_backward_kernel
 from lazyarr.convolving.pooling import avg_pool, max_pool
+from lazyarr.core.callers import caller
 from lazyarr.derivatives.autodiff import stop_gradient
 from lazyarr.operations import reductions
 from lazyarr.operations.elementwise import where
@@ -29,7 +30,6 @@ from lazyarr.operations.floats import on_floats
 from lazyarr.operations.operands import Operand, operand
 from lazyarr.operations.special import erfc
 from lazyarr.operations.ufuncs import exp, expm1, log, log1p
-from lazyarr.scheduler.origin import caller
 
 __all__ = [
     "avg_pool", "celu", "conv", "conv_backward_input", "conv_backward_kernel", "gelu", "hardshrink", "init_uniform",
@@ -49,7 +49,7 @@ def _clamped(x: ArrayLike, high: int | None, out: Array | None) -> Array:
         raise TypeError(f"{caller('relu')[2]}: takes real numbers, not {values.dtype}")
     low = constant(values.dtype.type(0))
     clamped = where(values <= 0, low, values if high is None else where(values >= high, high, values))
-    return deliver(clamped if clamped.ndim else clamped[()], out, caller("relu"), "same_kind")
+    return deliver(as_scalar(clamped), out, caller("relu"), "same_kind")
 
 
 def relu(x: ArrayLike, *, out: Array | None = None) -> Array:

@@ -14,15 +14,14 @@ import numpy.random
 from lazyarr.arrays import arguments
 from lazyarr.arrays.array import Array, ArrayLike
 from lazyarr.arrays.conversion import asarray
-from lazyarr.arrays.run_time import pinned
 from lazyarr.bridge import fallback
 from lazyarr.bridge.namespaces import mirror
+from lazyarr.core.callers import known_as
 from lazyarr.operations.choices import side_by_side
 from lazyarr.operations.distributions import Distributions, OneNumber
 from lazyarr.running import capture
 from lazyarr.scheduler import draws
 from lazyarr.scheduler.operations import native
-from lazyarr.scheduler.origin import known_as
 
 Kind = TypeVar("Kind")
 

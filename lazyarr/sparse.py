@@ -9,11 +9,11 @@ import numpy
 from lazyarr.arrays.array import Array, ArrayLike
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.writing import deliver
+from lazyarr.core.callers import caller
 from lazyarr.operations.creation import zeros
 from lazyarr.operations.elementwise import result_type
 from lazyarr.operations.indexing import gathered
 from lazyarr.operations.placing import add_into
-from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.window import Window
 
 __all__ = ["smm", "sspaddmm"]

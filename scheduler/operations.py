@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -33,6 +33,11 @@ class Operation:
     reference: Callable[..., object]
     additions: int = 1
     may_fail: Callable[[DType], bool] = lambda dtype: False
+    inexact_kinds: str = ""
+
+    def is_inexact(self, dtype: DType) -> bool:
+        """Whether a kernel may round it otherwise than NumPy does, for a first operand of this dtype."""
+        return dtype.kind in self.inexact_kinds
 
     def cost(self, dtype: DType) -> int:
         return self.additions * (COMPLEX_FACTOR if dtype.kind == "c" else 1)
@@ -103,6 +108,15 @@ OPERATIONS: dict[str, Operation] = {
     "imag": Operation(into(numpy.imag), 0),
     "checked_index": Operation(into(references.checked_index), 4, may_fail=lambda dtype: True),
     "checked_position": Operation(into(references.checked_position), may_fail=lambda dtype: True),
+}
+
+_INEXACT = {
+    "c": "multiply square divide reciprocal sqrt absolute sign",
+    "fc": "exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh "
+    "arctanh power float_power cube fourth_power cbrt hypot logaddexp logaddexp2 erf erfc",
+}
+OPERATIONS |= {
+    name: replace(OPERATIONS[name], inexact_kinds=kinds) for kinds, names in _INEXACT.items() for name in names.split()
 }
 
 # The operation that each reduction folds with. `argmax` and `argmin` also say where the extreme was.

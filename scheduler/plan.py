@@ -62,7 +62,7 @@ class Plan:
     # The rest describe one use of the plan, and are only shown.
     device: str = ""
     runs_in: str = ""
-    tiny: bool = False
+    is_small: bool = False
     sites: dict[int, Site] = field(default_factory=dict)
     scalars: dict[int, str] = field(default_factory=dict)
     offsets: dict[int, int] = field(default_factory=dict)

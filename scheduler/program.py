@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
 from math import prod
 from sys import maxsize
 from typing import Any, NamedTuple
 
 from lazyarr.scheduler.cached import cached_property
 from lazyarr.scheduler.operations import DType
-from lazyarr.scheduler.primitives import EMPTY, INPUT, SCALAR, Library, Primitive, Reduce, Slide, Update, View
+from lazyarr.scheduler.primitives import INPUT, SCALAR, Library, Primitive, View
 from lazyarr.scheduler.window import Shape
 
 HOST = "host"  # the name of the memory that NumPy can read
@@ -72,26 +71,6 @@ class Program:
     def intermediates(self) -> list[int]:
         results = set(self.results)
         return [value for value, each in enumerate(self.instructions) if each.args and value not in results]
-
-    @cached_property
-    def largest_work(self) -> int:
-        """Of one operation."""
-        return max(map(partial(self._work, False), self.instructions), default=0)
-
-    @cached_property
-    def largest_work_on_host(self) -> int:
-        return max(map(partial(self._work, True), self.instructions), default=0)
-
-    def _work(self, on_host: bool, instruction: Instruction) -> int:
-        """How many elements a kernel would have to compute, or NumPy's result would have to move to a device."""
-        op, shape, _, args = instruction
-        if op is INPUT or op is EMPTY or (on_host and isinstance(op, Library)):
-            return 0
-        if isinstance(op, Slide):
-            return prod(shape) * prod(op.folded)
-        if isinstance(op, Reduce | Library):
-            return max([prod(shape), *(self.instructions[arg].size for arg in args)])
-        return op.window.size if on_host and isinstance(op, Update) else prod(shape)
 
 
 class Capabilities(NamedTuple):

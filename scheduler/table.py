@@ -68,7 +68,7 @@ def headlines(plan: Plan) -> list[str]:
         f"Plan on {plan.device}: {operations} in {steps} ({kinds})",
         f"Peak memory {format_bytes(plan.peak_bytes)}; one operation at a time, {format_bytes(plan.eager_peak_bytes)}",
         *plan.passes,
-        *["This work is tiny: it will run through NumPy, and nothing will be compiled."] * plan.tiny,
+        *["This work is small: NumPy's loops will run it, and nothing will be compiled."] * plan.is_small,
     ]
 
 

@@ -9,7 +9,7 @@ from support import assert_same, check, counting, kinds, sample
 
 import lazyarr as la
 from lazyarr import nn, signal
-from lazyarr.running.cell import Cell
+from lazyarr.core import Cell
 from lazyarr.running.recipes import recipe_of
 from lazyarr.running.sources import Source, source_node
 from lazyarr.scheduler.boxes import slices

@@ -11,7 +11,7 @@ from lazyarr.arrays.recording import node_of
 from lazyarr.files.npy import NpySink
 from lazyarr.pieces import limits
 from lazyarr.pieces.passes import PIECE_BYTES, Schedule
-from lazyarr.scheduler.origin import caller
+from lazyarr.core.callers import caller
 
 LIMIT = 40_000
 

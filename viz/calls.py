@@ -8,7 +8,8 @@ from math import prod
 
 import networkx
 
-from lazyarr.scheduler.graph import Node, Scalar, ancestry, numbered, sites_of
+from lazyarr.core import Node, Scalar, ancestry
+from lazyarr.core.graphs import numbered, sites_of
 from lazyarr.scheduler.origin import UNKNOWN, Site
 from lazyarr.scheduler.primitives import INPUT, SCALAR, Library, Map, View
 from lazyarr.scheduler.program import Instruction

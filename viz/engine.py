@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, Protocol
 
-from lazyarr.scheduler.graph import Node
+from lazyarr.core import Node
 from lazyarr.scheduler.plan import Plan
 from lazyarr.scheduler.window import Shape
 

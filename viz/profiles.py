@@ -13,9 +13,10 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, get_args
 
+from lazyarr.core.callers import users_line
 from lazyarr.devices import timing
 from lazyarr.devices.timing import Span
-from lazyarr.scheduler.origin import Origin, site, users_line
+from lazyarr.scheduler.origin import Origin, site
 from lazyarr.scheduler.table import NO_FORMULAS, counted, html_rows, padded
 from lazyarr.viz import costs, words
 

@@ -11,8 +11,10 @@ position or scratch); each scalar, of which a complex128 takes two.
 from __future__ import annotations
 
 import struct
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from enum import IntEnum
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy
@@ -96,6 +98,22 @@ def packer(
         return packed(partials, first, *places, *numbers, last)
 
     return words
+
+
+def unbound(launch: Launch, words: Callable[[Frame, int], bytes]) -> tuple[bytes, bytes]:
+    """The words with every slot at zero, and the patches that bind them, as `Native` has both."""
+    dtypes = {value.scalar: value.dtype for value in launch.kernel.values if isinstance(value, Argument)}
+    scalars = {value: dtypes[number].type(0) for number, value in enumerate(launch.scalars)}
+    nowhere = Frame((), defaultdict(lambda: SimpleNamespace(address=0)), scalars, defaultdict(int))
+    first, patches = 1 + len(Chunks._fields) + len(launch.sizes), []
+    for word, place in enumerate(launch.places, first):
+        patches += [] if place.value is None else [word, place.value, 0]
+        patches += [] if place.moved_by is None else [word, place.moved_by, place.itemsize]
+    word = first + len(launch.places)
+    for number, value in enumerate(launch.scalars):
+        patches += word, value, -dtypes[number].itemsize
+        word += -(-dtypes[number].itemsize // WORD_BYTES)
+    return words(nowhere, 0), pack(patches)
 
 
 def _format(dtype: DType) -> str:

@@ -8,7 +8,7 @@ from importlib import import_module
 from sys import maxsize
 from types import ModuleType
 
-from lazyarr.devices.base import Frame
+from lazyarr.devices.base import Frame, Native
 from lazyarr.devices.cpu import lines
 from lazyarr.devices.libraries import LIBRARY, Routine
 from lazyarr.devices.reference import NumPyDevice
@@ -42,9 +42,9 @@ class CPUDevice(NumPyDevice):
             return None
         return "OpenCL C, for a CPU device", launcher.source(launch, hardware.A_PROCESSOR).text
 
-    def runner(self, launch: Launch) -> Callable[[Frame], None]:
-        run: Callable[[Frame], None] = _launcher().runner(launch)
-        return run
+    def _native(self, launch: Launch) -> Native | None:
+        native: Native = _launcher().native(launch)
+        return native
 
 
 @cache

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy
 
 from lazyarr.devices import settings
-from lazyarr.devices.base import Frame
+from lazyarr.devices.base import Frame, Native
 from lazyarr.devices.buffers import allocate
 from lazyarr.devices.codegen import abi, processors, vectors
-from lazyarr.devices.cpu import crew, jit
+from lazyarr.devices.cpu import jit, thread_pool
 from lazyarr.scheduler.kernel import Launch
 
 # Costs are in additions, of which a core does several in a nanosecond.
@@ -35,19 +35,18 @@ class _Schedule(NamedTuple):
 
 
 def prepare(launch: Launch, frame: Frame) -> Callable[[], None]:
-    entry, allowed = jit.entry(launch.kernel), settings.thread_count()  # a bad setting is an error at any size
+    entry, wanted = jit.entry(launch.kernel), _threads(launch)
     if at_once := _at_once(launch):
         return partial(at_once, entry, frame)
-    wanted = 1 if launch.kernel.ordered else min(allowed, 1 + launch.cost // THREAD_COST)
     threads, pitch, nbytes, words_of, phases = _schedule(launch, wanted)
     memory = allocate(nbytes)
-    words, run_job = words_of(frame, memory.address + threads * pitch), crew.ready(threads)
+    words, run_job = words_of(frame, memory.address + threads * pitch), thread_pool.ready(threads)
 
     def run() -> None:
         for phase, starts, step, helpers in phases:
             for start in starts:
                 stop = min(start + starts.step, starts.stop)
-                job = crew.Job(entry.address, words, phase, start, stop, step, memory.address, pitch)
+                job = thread_pool.Job(entry.address, words, phase, start, stop, step, memory.address, pitch)
                 run_job(job, helpers)
                 if job.failure:
                     report = memory.block[job.report - memory.address :][: abi.FAILURE_BYTES]
@@ -56,9 +55,17 @@ def prepare(launch: Launch, frame: Frame) -> Callable[[], None]:
     return run
 
 
-def runner(launch: Launch) -> Callable[[Frame], None]:
-    at_once = _at_once(launch)
-    return partial(at_once, jit.entry(launch.kernel)) if at_once else lambda frame: prepare(launch, frame)()
+def native(launch: Launch) -> Native:
+    entry, (threads, pitch, nbytes, words_of, phases) = jit.entry(launch.kernel), _schedule(launch, _threads(launch))
+    jobs = [(phase, starts.stop, starts.step, step, helpers) for phase, starts, step, helpers in phases]
+    wake = partial(thread_pool.awake, threads) if launch.cost >= THREAD_COST else None
+    words, patches = abi.unbound(launch, words_of)
+    return Native(entry.address, entry, words, patches, nbytes, threads * pitch, pitch, jobs, wake is not None, wake)
+
+
+def _threads(launch: Launch) -> int:
+    allowed = settings.thread_count()  # a bad setting is an error at any size
+    return 1 if launch.kernel.ordered else min(allowed, 1 + launch.cost // THREAD_COST)
 
 
 @lru_cache(maxsize=KEPT)

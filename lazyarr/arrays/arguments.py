@@ -23,6 +23,7 @@ Axes = SupportsIndex | Sequence[SupportsIndex] | None
 MAX_RANK = 64
 MAX_SIZE = sys.maxsize
 DTYPES = in_both_byte_orders("?bBhHiIlLqQefdFD")
+NUMBERS = frozenset({bool, int, float, complex, *(dtype.type for dtype in DTYPES), numpy.longlong, numpy.ulonglong})
 UNITS = {"": 1, "b": 1} | {
     prefix + suffix: base**power
     for power, prefix in enumerate("kmgt", 1)

@@ -1,85 +1,88 @@
-"""`Array`: a window onto a cell. Its operators and methods are the package's functions."""
+"""`Array`, with all of its attributes and methods. Its operators and its indexing are those of the core's `Handle`."""
 
 from __future__ import annotations
 
+import math
 import operator
-import weakref
 from collections.abc import Callable, Iterator
-from enum import Enum
-from math import prod
 from sys import _getframe
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy
 
-import lazyarr as la
+from lazyarr.arrays import arguments, gates
+from lazyarr.arrays.arguments import Axes
+from lazyarr.arrays.attributes import Flags, Flat
+from lazyarr.core import Access, Cell, Handle, hooks, launch_array
 from lazyarr.devices import registry
-from lazyarr.running.cell import Cell
-from lazyarr.scheduler.graph import Node, Scalar
-from lazyarr.scheduler.operations import DType, NDArray
-from lazyarr.scheduler.window import Shape, Window, covers, whole
-
-if TYPE_CHECKING:
-    import lazyarr.arrays.evaluation
-    import lazyarr.methods.protocols
-    import lazyarr.operations.indexing
-    from lazyarr.arrays.arguments import Axes
-    from lazyarr.viz.engine import Engine
+from lazyarr.scheduler.operations import NDArray
+from lazyarr.scheduler.window import Window, covers, whole
 
 ArrayLike = Any  # an `Array`, or whatever `numpy.asarray` takes
-Operator = Callable[["Array", ArrayLike], "Array"]
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+API_VERSIONS = "2021.12", "2022.12", "2023.12", "2024.12"
+DLPACK_HOST = 1, 0
 
 
-class Access(Enum):
-    WRITABLE = "writable"
-    READ_ONLY = "read-only"
-    SCALAR = "scalar"  # where NumPy gives a scalar: `s += 1` makes a new one
+def _gated(method: Method) -> Method:
+    return cast(Method, gates.for_method(method))
 
 
-def in_kind(given: object, result: Array) -> Array:
-    """A scalar that is copied or rearranged stays a scalar."""
-    return result[()] if not result.shape and isinstance(given, numpy.generic) else result
+def _as_function(name: str) -> Callable[..., Any]:
+    """The function of that name, with the array as its first argument."""
+
+    def method(self: Array, *args: Any, **options: Any) -> Any:
+        return getattr(self._np, name)(self, *args, **options)
+
+    return _gated(gates.named(method, name))
 
 
-def array_class(own: type) -> type:
-    """For `__class__`. pandas knows a mask by `isinstance`, and takes any other for the positions 0 and 1."""
-    asker = _getframe(1).f_back
-    return numpy.ndarray if asker and asker.f_code.co_name == "is_bool_indexer" else own
+def _falling_back(name: str) -> Callable[..., Any]:
+    def on_host(array: Any, *args: Any, **options: Any) -> Any:
+        return getattr(array, name)(*args, **options)
+
+    def method(self: Array, *args: Any, **options: Any) -> Any:
+        return self._interop.fall_back(on_host, (self, *args), options)
+
+    on_host.__name__, on_host.__qualname__ = name, f"ndarray.{name}"
+    method.__doc__ = gates.documented(getattr(numpy.ndarray, name), is_lazy=False)
+    return gates.named(method, name)
 
 
-class Array:
+def _of_the_number(name: str) -> property:
+    """What NumPy's scalar has and an array lacks."""
+
+    def get(self: Array) -> Any:
+        if self._access is not Access.SCALAR or not hasattr(self.dtype.type, name):
+            raise AttributeError(f"{'Array' if self.ndim else self.dtype.name!r} object has no attribute {name!r}")
+        return getattr(self._number(name), name)
+
+    return property(get, doc=f"Of a 0-d result: its number's `{name}`.")
+
+
+class Array(Handle):
     """A lazy array, with NumPy's results, views and mutation. Make one with `asarray`, `zeros` and the like.
 
     It has the operators, attributes and methods of `numpy.ndarray`, but for `ctypes`.
     """
 
-    __slots__ = ("__weakref__", "_access", "_cell", "_data", "_lent", "_owner", "_part", "_source", "_window")
+    __slots__ = ()
 
-    # A small view of a pending node is evaluated alone: that node, and the view's value.
-    _part: tuple[weakref.ref[Node], Node]
-
-    # For small work: the array as a NumPy view of `_source`, which is a node's `data`. See `SmallArray` for the rest.
-    _data: Any
-    _source: Any
-    _owner: Cell
-    _lent: Access
-
-    def __init__(self, cell: Cell, window: Window | None = None, access: Access = Access.WRITABLE) -> None:
-        if not isinstance(cell, Cell):
-            raise TypeError("Array is not called directly; use asarray, zeros and the like")
-        self._cell = cell
-        self._window = window  # None for the cell's node as it is
-        self._access = access
-        self._source = None
+    # The package gives these, since they are built on this class: its namespace, evaluation, and the way to NumPy.
+    _np: ClassVar[Any]
+    _engine: ClassVar[Any]
+    _interop: ClassVar[Any]
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """`isinstance` asks this too, so a 0-d result passes for the number that NumPy would have given."""
-        return self.dtype.type if self._access is Access.SCALAR else array_class(Array)
+        """`isinstance` asks this too, so a 0-d result passes for the number that NumPy would have given.
 
-    @property
-    def _layout(self) -> Window:
-        return self._window or whole(self._cell.node.shape)
+        pandas knows a mask by `isinstance`, and would take any other for the positions 0 and 1.
+        """
+        if self._access is Access.SCALAR:
+            return self.dtype.type
+        return numpy.ndarray if self.dtype.kind == "b" and _getframe(1).f_code.co_name == "is_bool_indexer" else Array
 
     @property
     def _is_whole(self) -> bool:
@@ -92,25 +95,20 @@ class Array:
         if window.size and (window.span.start < 0 or window.span.stop > node.size):
             raise ValueError(f"a view of shape {window.shape} would reach outside its array")
         if self._access is Access.SCALAR:
-            return la.asarray(self)._view(window, writable)
+            return Array(Cell(node), self._window)._view(window, writable)
         access = self._access if writable and not window.overlaps else Access.READ_ONLY
         return Array(self._cell, None if window == whole(node.shape) else window, access)
 
-    @property
-    def shape(self) -> Shape:
-        return (self._window or self._cell.node).shape
+    def _scalar(self) -> Any:
+        return self._engine.to_scalar(self)
 
-    @property
-    def dtype(self) -> DType:
-        return self._cell.node.dtype
+    # Attributes, beside the handle's `shape`, `dtype`, `ndim`, `size` and `T`.
 
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return prod(self.shape)
+    def _set_shape(self, shape: Any) -> None:
+        reshaped = self.reshape(shape)
+        if reshaped._cell is not self._cell:
+            raise AttributeError(f"shape: an array with strides {self.strides} needs a copy to take the shape {shape}")
+        self._window = reshaped._window
 
     @property
     def itemsize(self) -> int:
@@ -126,12 +124,50 @@ class Array:
         return tuple(stride * self.itemsize for stride in self._layout.strides)
 
     @property
-    def T(self) -> Array:
-        return la.transpose(self)
+    def mT(self) -> Array:
+        return cast(Array, self._np.matrix_transpose(self))
 
     @property
-    def mT(self) -> Array:
-        return la.matrix_transpose(self)
+    def real(self) -> Array:
+        return cast(Array, self._np.real(self))
+
+    @real.setter
+    def real(self, value: ArrayLike) -> None:
+        self.real[...] = value
+
+    @property
+    def imag(self) -> Array:
+        return cast(Array, self._np.imag(self))
+
+    @imag.setter
+    def imag(self, value: ArrayLike) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError(f"imag: an array of {self.dtype} has no imaginary part to set")
+        self.imag[...] = value
+
+    @property
+    def flat(self) -> Flat:
+        return Flat(self)
+
+    @flat.setter
+    def flat(self, value: ArrayLike) -> None:
+        Flat(self)[:] = value
+
+    @property
+    def flags(self) -> Flags:
+        return Flags(self)
+
+    @property
+    def base(self) -> Array | None:
+        return None if self._is_whole else self._view(whole(self._cell.node.shape))
+
+    @property
+    def data(self) -> memoryview:
+        return self.numpy().data
+
+    @property
+    def ctypes(self) -> None:
+        raise AttributeError("ctypes: other arrays may share this memory; read x.numpy().ctypes, or use numpy.array(x)")
 
     # Evaluation.
 
@@ -143,16 +179,17 @@ class Array:
     @property
     def evaluated(self) -> bool:
         """Whether the value is stored."""
-        return la.arrays.evaluation.is_stored(self)
+        return bool(self._engine.is_stored(self))
 
     def eval(self, device: str | None = None, memory_limit: int | str | None = None) -> Array:
         """Compute the value, wait for it, and return this array. The options are those of `lazyarr.eval`."""
-        la.eval(self, device=device, memory_limit=memory_limit)
+        if device is not None or memory_limit is not None or not launch_array(self):
+            self._engine.eval(self, device=device, memory_limit=memory_limit)
         return self
 
     def numpy(self) -> NDArray:
         """Evaluate, and give the value as a read-only NumPy array. It is not a copy, and yet never changes."""
-        return la.arrays.evaluation.to_numpy(self)
+        return cast(NDArray, self._engine.to_numpy(self))
 
     def named(self, label: str) -> Array:
         """Give the value a `label` in plans and errors, and return this array. A view labels what it looks at."""
@@ -165,57 +202,74 @@ class Array:
         """A copy that is evaluated on the named `device`, as is whatever is computed from it. `stream` must be None."""
         if stream is not None:
             raise ValueError(f"to_device: lazyarr has no streams, but was given {stream!r}")
-        return la.array(self, device=registry.checked(device, "to_device"))
+        return cast(Array, self._np.array(self, device=registry.checked(device, "to_device")))
 
     def item(self, *index: Any) -> Any:
-        return la.arrays.evaluation.to_item(self, index)
+        return self._engine.to_item(self, index) if index or self.ndim else self._number("item").item()
 
     def tolist(self) -> Any:
         return self.numpy().tolist()
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
-        return numpy.array(la.arrays.evaluation.to_foreign(self), dtype, copy=copy)
+    # Protocols.
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        return la.methods.protocols.numpy_ufunc(ufunc, method, inputs, options)
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
+        return numpy.array(self._engine.to_foreign(self), dtype, copy=copy)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        return la.methods.protocols.numpy_function(function, types, args, options)
+        return self._interop.numpy_function(function, types, args, options)
 
-    def __bool__(self) -> bool:
-        if type(node := self._cell.node) is Scalar and self._window is None:
-            return bool(node.value)
-        if self.size != 1:
-            raise ValueError(f"the truth value of an array of shape {self.shape} is ambiguous; use any() or all()")
-        return bool(self.numpy())
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        if api_version not in (None, *API_VERSIONS):
+            raise ValueError(f"__array_namespace__: the versions are {', '.join(API_VERSIONS)}, not {api_version!r}")
+        return self._np
 
-    def __int__(self) -> int:
-        return int(self._number("int"))
+    def __dlpack__(
+        self, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
+        """The host's copy, marked read-only. A consumer too old for that mark gets memory of its own."""
+        is_marked = max_version is not None and max_version[0] >= 1
+        data = self.numpy() if is_marked or copy is False else numpy.array(self)
+        return data.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy and is_marked)
 
-    def __float__(self) -> float:
-        return float(self._number("float"))
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return DLPACK_HOST
 
     def __complex__(self) -> complex:
         return complex(self._number("complex"))
 
-    def __index__(self) -> int:
-        if self.dtype.kind not in "iu":
-            raise TypeError(f"only an integer array can be an index, not one of {self.dtype}")
-        return operator.index(self._number("index"))
-
     def __round__(self, digits: int | None = None) -> Any:
-        return round(self._number("round")) if digits is None else la.round(self, digits)
+        return round(self._number("round")) if digits is None else self._np.round(self, digits)
 
-    def _number(self, name: str) -> Any:
-        if self.ndim:
-            raise TypeError(f"{name}: only a 0-d array converts to a Python scalar, not one of shape {self.shape}")
-        return la.arrays.evaluation.to_scalar(self)
+    def __trunc__(self) -> int:
+        return math.trunc(self._number("trunc").item())
+
+    def __hash__(self) -> int:
+        if self._access is not Access.SCALAR:
+            raise TypeError("an array is not hashable")
+        return hash(self._number("hash"))
+
+    def __divmod__(self, other: ArrayLike) -> tuple[Array, Array]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: ArrayLike) -> tuple[Array, Array]:
+        return self._np.floor_divide(other, self), self._np.remainder(other, self)
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self.ndim:
+            raise TypeError("iteration over a 0-d array")
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: ArrayLike) -> bool:
+        return bool(self._np.any(self == value))
 
     def __str__(self) -> str:
-        return la.arrays.evaluation.to_text(self, str)
+        return cast(str, self._engine.to_text(self, str))
 
     def __repr__(self) -> str:
-        return "A" + la.arrays.evaluation.to_text(self, repr)[1:]
+        return "A" + cast(str, self._engine.to_text(self, repr))[1:]
+
+    def __format__(self, spec: str) -> str:
+        return format(self._engine.to_show(self), spec)
 
     def _repr_html_(self) -> str:
         from lazyarr.viz import notebooks
@@ -227,14 +281,6 @@ class Array:
 
         return notebooks.bundle(self)
 
-    @property
-    def _engine(self) -> Engine:
-        """How `viz`, which lies below, gets at graphs and plans."""
-        return la.arrays.evaluation
-
-    def __format__(self, spec: str) -> str:
-        return format(la.arrays.evaluation.to_show(self), spec)
-
     def __copy__(self) -> Array:
         return self.copy("K")
 
@@ -243,144 +289,130 @@ class Array:
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._access is Access.SCALAR:
-            return operator.getitem, (la.asarray(self), ())
-        return la.asarray, (self.numpy(),)
+            return operator.getitem, (self.numpy(), ())
+        return self._np.asarray, (self.numpy(),)
 
     def __bytes__(self) -> bytes:
         return bytes(self.numpy())
 
-    # Indexing.
-
-    def __len__(self) -> int:
-        if not self.ndim:
-            raise TypeError("len() of a 0-d array")
-        return self.shape[0]
-
-    def __iter__(self) -> Iterator[Array]:
-        if not self.ndim:
-            raise TypeError("iteration over a 0-d array")
-        return (self[row] for row in range(len(self)))
-
-    def __contains__(self, value: ArrayLike) -> bool:
-        return bool(la.any(self == value))
-
-    if TYPE_CHECKING:  # the module `small_indexing` fills these in
-
-        def __getitem__(self, key: Any) -> Array: ...
-
-        def __setitem__(self, key: Any, value: ArrayLike) -> None: ...
-
-    # Operators. The module `operators` fills in those that are ufuncs.
-
-    if TYPE_CHECKING:
-
-        def __add__(self, other: ArrayLike) -> Array: ...
-
-        __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = __add__
-        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = __add__
-        __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = __add__
-        __rand__ = __ror__ = __rxor__ = __rlshift__ = __rrshift__ = __add__
-        __lt__ = __le__ = __gt__ = __ge__ = __matmul__ = __rmatmul__ = __add__
-        __eq__ = __ne__ = __add__  # type: ignore[assignment]
-
-    def __hash__(self) -> int:
-        if self._access is not Access.SCALAR:
-            raise TypeError("an array is not hashable")
-        return hash(self._number("hash"))
-
-    def __divmod__(self, other: ArrayLike) -> tuple[Array, Array]:
-        return self // other, self % other
-
-    def __rdivmod__(self, other: ArrayLike) -> tuple[Array, Array]:
-        return la.floor_divide(other, self), la.remainder(other, self)
-
-    def __imatmul__(self, other: ArrayLike) -> Array:
-        return la.matmul(self, other, out=self)
-
-    def __neg__(self) -> Array:
-        return la.negative(self)
-
-    def __pos__(self) -> Array:
-        return la.positive(self)
-
-    def __abs__(self) -> Array:
-        return la.absolute(self)
-
-    def __invert__(self) -> Array:
-        return la.invert(self)
-
     # Methods.
 
+    @_gated
     def astype(self, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True) -> Array:
         if not numpy.can_cast(self.dtype, dtype, casting):
             raise TypeError(f"astype: cannot cast {self.dtype} to {numpy.dtype(dtype)} by the rule {casting!r}")
-        return in_kind(self, la.array(self, dtype, copy=copy or None, order=order))
+        return in_kind(self, self._np.array(self, dtype, copy=copy or None, order=order))
 
+    @_gated
     def copy(self, order: str = "C") -> Array:
-        return in_kind(self, la.copy(self, order))
+        return in_kind(self, self._np.copy(self, order))
 
     def fill(self, value: ArrayLike) -> None:
         self[...] = value
 
+    @_gated
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
-        return la.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+        return cast(Array, self._np.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy))
 
+    @_gated
     def ravel(self, order: str = "C") -> Array:
-        return la.ravel(self, order)
+        return cast(Array, self._np.ravel(self, order))
 
+    @_gated
     def flatten(self, order: str = "C") -> Array:
-        return la.ravel(self, order).copy()
+        return self.ravel(order).copy()
 
+    @_gated
     def transpose(self, *axes: Any) -> Array:
-        return la.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+        return cast(Array, self._np.transpose(self, axes[0] if len(axes) == 1 else axes or None))
 
+    @_gated
     def swapaxes(self, axis1: int, axis2: int) -> Array:
-        return la.swapaxes(self, axis1, axis2)
+        return cast(Array, self._np.swapaxes(self, axis1, axis2))
 
+    @_gated
     def squeeze(self, axis: Axes = None) -> Array:
-        return la.squeeze(self, axis)
+        return cast(Array, self._np.squeeze(self, axis))
 
+    @_gated
     def take(self, indices: ArrayLike, axis: int | None = None, out: Array | None = None, mode: str = "raise") -> Array:
-        return la.take(self, indices, axis, out, mode)
+        return cast(Array, self._np.take(self, indices, axis, out, mode))
 
+    @_gated
     def dot(self, other: ArrayLike, out: Array | None = None) -> Array:
-        return la.dot(self, other, out)
+        return cast(Array, self._np.dot(self, other, out))
 
+    @_gated
     def clip(self, min: ArrayLike = None, max: ArrayLike = None, out: Array | None = None) -> Array:
-        return la.clip(self, min, max, out)
+        return cast(Array, self._np.clip(self, min, max, out))
 
+    @_gated
     def round(self, decimals: int = 0, out: Array | None = None) -> Array:
-        return la.round(self, decimals, out)
+        return cast(Array, self._np.round(self, decimals, out))
 
-    def sum(self, *args: Any, **options: Any) -> Array:
-        return la.sum(self, *args, **options)
+    def conj(self) -> Array:
+        return cast(Array, self._np.conjugate(self)) if self.dtype.kind == "c" else self
 
-    def prod(self, *args: Any, **options: Any) -> Array:
-        return la.prod(self, *args, **options)
+    conjugate = conj
 
-    def min(self, *args: Any, **options: Any) -> Array:
-        return la.min(self, *args, **options)
+    def view(self, *args: Any, **options: Any) -> Any:
+        kinds = [each for each in (*args, *options.values()) if each is not self._np.ndarray and each is not NDARRAY]
+        if all(not isinstance(each, type) and numpy.dtype(each) == self.dtype for each in kinds):
+            return in_kind(self, self[...])
+        return self._reinterpreted(*kinds)
 
-    def max(self, *args: Any, **options: Any) -> Array:
-        return la.max(self, *args, **options)
+    def sort(self, axis: int = -1, *args: Any, **options: Any) -> None:
+        self[...] = self._np.sort(self, arguments.integer("sort", "an axis", axis), *args, **options)
 
-    def mean(self, *args: Any, **options: Any) -> Array:
-        return la.mean(self, *args, **options)
+    def resize(self, *shape: Any, refcheck: bool = True) -> None:
+        """If the size changes, views keep the old contents."""
+        if not self._is_whole:
+            raise ValueError("resize: a view cannot be resized")
+        wanted = arguments.shape("resize", shape[0] if len(shape) == 1 else shape or self.shape)
+        if math.prod(wanted) == self.size and self._layout.is_contiguous:
+            self._set_shape(wanted)
+            return
+        resized = numpy.array(self)
+        self._interop.fall_back(lambda _: resized.resize(*shape, refcheck=False), (self,), {})
+        new = self._np.asarray(resized, device=self._cell.node.device)
+        self._cell, self._window = new._cell, new._window
 
-    def var(self, *args: Any, **options: Any) -> Array:
-        return la.var(self, *args, **options)
+    def setflags(self, write: bool | None = None, align: Any = None, uic: Any = None) -> None:
+        if write is not None:
+            self.flags.writeable = write
 
-    def std(self, *args: Any, **options: Any) -> Array:
-        return la.std(self, *args, **options)
+    sum, prod, min, max = _as_function("sum"), _as_function("prod"), _as_function("min"), _as_function("max")
+    mean, var, std = _as_function("mean"), _as_function("var"), _as_function("std")
+    any, all = _as_function("any"), _as_function("all")
+    argmin, argmax = _as_function("argmin"), _as_function("argmax")
+    cumsum, cumprod = _as_function("cumsum"), _as_function("cumprod")
+    argsort, argpartition = _as_function("argsort"), _as_function("argpartition")
+    searchsorted, nonzero, choose = _as_function("searchsorted"), _as_function("nonzero"), _as_function("choose")
+    diagonal, trace, repeat = _as_function("diagonal"), _as_function("trace"), _as_function("repeat")
 
-    def any(self, *args: Any, **options: Any) -> Array:
-        return la.any(self, *args, **options)
+    byteswap, compress, partition = _falling_back("byteswap"), _falling_back("compress"), _falling_back("partition")
+    dump, dumps, put = _falling_back("dump"), _falling_back("dumps"), _falling_back("put")
+    getfield, setfield = _falling_back("getfield"), _falling_back("setfield")
+    tobytes, tofile, _reinterpreted = _falling_back("tobytes"), _falling_back("tofile"), _falling_back("view")
 
-    def all(self, *args: Any, **options: Any) -> Array:
-        return la.all(self, *args, **options)
+    is_integer, as_integer_ratio = _of_the_number("is_integer"), _of_the_number("as_integer_ratio")
+    numerator, denominator = _of_the_number("numerator"), _of_the_number("denominator")
+    bit_count, hex = _of_the_number("bit_count"), _of_the_number("hex")
 
-    def argmin(self, *args: Any, **options: Any) -> Array:
-        return la.argmin(self, *args, **options)
 
-    def argmax(self, *args: Any, **options: Any) -> Array:
-        return la.argmax(self, *args, **options)
+NDARRAY = numpy.ndarray
+hooks.array_type = Array
+
+for _name, _member in vars(Array).items():
+    if not _name.startswith("_") and not _member.__doc__ and hasattr(NDARRAY, _name):
+        _member.__doc__ = getattr(NDARRAY, _name).__doc__ or f"As `numpy.ndarray.{_name}`."
+
+
+def as_scalar(x: Array) -> Array:
+    """A 0-d array as one that acts as NumPy's scalar; any other as it is."""
+    return x if x.ndim else cast(Array, x._engine.to_lazy_scalar(x))
+
+
+def in_kind(given: object, result: Array) -> Array:
+    """A scalar that is copied or rearranged stays a scalar."""
+    return as_scalar(result) if not result.shape and isinstance(given, numpy.generic) else result

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
 import numpy
 from numpy.lib.stride_tricks import as_strided
 
-import lazyarr as la
 from lazyarr import trees
-from lazyarr.arrays import arguments, tape
-from lazyarr.arrays.array import Access, Array, ArrayLike
-from lazyarr.arrays.layout import is_fortran, laid_out, order_like
+from lazyarr.arrays import arguments, evaluation, tape
+from lazyarr.arrays.array import Array, ArrayLike, as_scalar
+from lazyarr.arrays.attributes import is_in_order
+from lazyarr.arrays.layout import laid_out, order_like
 from lazyarr.arrays.recording import as_array, cast_node, node_of, placed_node, result_in_order, unborrowed, view
 from lazyarr.arrays.strictness import is_strict
-from lazyarr.devices import registry
+from lazyarr.core import SMALL, Access, Cell, hooks
+from lazyarr.core.callers import caller
+from lazyarr.devices import registry, settings
 from lazyarr.devices.buffers import HostBuffer
-from lazyarr.running.cell import Cell, copied_node, input_node
+from lazyarr.running.cell import copied_node, input_node
 from lazyarr.scheduler.operations import DType, NDArray
-from lazyarr.scheduler.origin import Origin, caller
+from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.window import Window, whole
+
+MAX_JOINED = 64  # small arrays that are joined in the graph
 
 
 def asarray(
@@ -43,9 +48,13 @@ def asarray(
     wanted = None if dtype is None else arguments.dtype(name, dtype)
     letter = arguments.order(name, order, "KACF")
     given = a
-    if isinstance(a, list | tuple) and _holds_arrays(a):
+    if isinstance(a, list | tuple) and _holds_arrays(a) and are_many_and_small(a):
+        a = on_host(a)
+    elif isinstance(a, list | tuple) and _holds_arrays(a):
         items = [asarray(each, wanted) for each in a]
-        a = la.stack(items, dtype=items[0].dtype if len(items) == 1 else wanted)  # one alone keeps its byte order
+        a = Array._np.stack(
+            items, dtype=items[0].dtype if len(items) == 1 else wanted
+        )  # one alone keeps its byte order
     if not isinstance(a, Array):
         a, copy = _from_data(name, a, wanted, letter, copy), None
     wanted = a.dtype if wanted is None else wanted
@@ -87,7 +96,7 @@ def require(a: ArrayLike, dtype: Any = None, requirements: Any = None) -> Array:
 
 def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = True, device: str | None = None) -> Array:
     converted = asarray(x, dtype, device=device, copy=copy or None)
-    return converted[()] if isinstance(x, numpy.generic) else converted
+    return as_scalar(converted) if isinstance(x, numpy.generic) else converted
 
 
 def copy(a: ArrayLike, order: str = "K") -> Array:
@@ -105,10 +114,17 @@ def _holds_arrays(items: list[Any] | tuple[Any, ...], depth: int = 1) -> bool:
     return any(issubclass(kind, Array) for kind in kinds)
 
 
-def is_in_order(x: Array, letter: str) -> bool:
-    if letter in "KA" or x.size <= 1:
-        return True
-    return type(x._cell) is Cell and (x._layout.is_contiguous if letter == "C" else is_fortran(x._layout))
+def are_many_and_small(items: Sequence[Any]) -> bool:
+    """Such as a loop collects. NumPy joins them in less time than it would take to plan that."""
+    if len(items) <= MAX_JOINED or settings.always_compile():
+        return False
+    nodes = [x._cell.node for x in items if isinstance(x, Array) and x.size <= SMALL]
+    return len(nodes) == len(items) and not any(node.marks or node.device for node in nodes)
+
+
+def on_host(arrays: Sequence[Array]) -> list[NDArray]:
+    evaluation.eval(list(arrays))
+    return [x.numpy() for x in arrays]
 
 
 def _converted(x: Array, dtype: DType, letter: str, origin: Origin) -> Array:
@@ -166,3 +182,6 @@ def _borrowed(data: NDArray, window: Window) -> Array:
         return Array(Cell(input_node(buffer, data.shape, data.dtype)))
     cell = Cell(input_node(buffer, (len(span),), data.dtype))
     return Array(cell, window._replace(offset=-span.start), Access.READ_ONLY if window.repeats else Access.WRITABLE)
+
+
+hooks.asarray = asarray

@@ -10,20 +10,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy
 
-import lazyarr as la
 from lazyarr import trees
 from lazyarr.arrays import arguments, tape
-from lazyarr.arrays.array import Access, Array
-from lazyarr.arrays.recording import placed_node
+from lazyarr.arrays.array import Array
+from lazyarr.arrays.recording import native_node, node_of, placed_node, result
+from lazyarr.core import Access, Cell, Node, Scalar, graph_lock
+from lazyarr.core.callers import caller
 from lazyarr.devices import registry
-from lazyarr.running.cell import Cell, view_node
-from lazyarr.running.claims import graph_lock
+from lazyarr.running.cell import view_node
 from lazyarr.running.elements import element, export
 from lazyarr.running.runner import evaluate, plan_nodes
 from lazyarr.running.sources import is_streamed
-from lazyarr.scheduler.graph import Node
 from lazyarr.scheduler.operations import NDArray
-from lazyarr.scheduler.origin import caller, is_users
+from lazyarr.scheduler.origin import is_users
 from lazyarr.scheduler.primitives import INPUT
 from lazyarr.scheduler.program import HOST
 from lazyarr.scheduler.window import Shape, Window, whole
@@ -129,7 +128,7 @@ def to_text(x: Array, show: Callable[[NDArray], str]) -> str:
     for axis, extent in enumerate(x.shape):
         if extent > 2 * count + 1:
             before = (slice(None),) * axis
-            edges = la.concatenate(
+            edges = x._np.concatenate(
                 [edges[(*before, slice(count + 1))], edges[(*before, slice(extent - count, None))]], axis
             )
     with numpy.printoptions(threshold=0):
@@ -139,6 +138,13 @@ def to_text(x: Array, show: Callable[[NDArray], str]) -> str:
 def to_scalar(x: Array) -> numpy.generic:
     node, window = _stored(x)
     return element(node, window.offset)
+
+
+def to_lazy_scalar(x: Array) -> Array:
+    node, origin = x._cell.node, caller("getitem")
+    if node.is_plain_data:
+        return result(Scalar(element(node, x._layout.offset)))
+    return result(native_node(node_of(x, origin), origin))
 
 
 def to_item(x: Array, index: tuple[Any, ...]) -> Any:
@@ -186,7 +192,7 @@ def _source(x: Array) -> tuple[Node, Window]:
         return base, window
     if 2 * window.size > base.size and not is_streamed(base):
         return base, window
-    part = getattr(x, "_part", None)
+    part = x._part
     if part is None or part[0]() is not base:
         x._part = part = weakref.ref(base), view_node(base, window, base.origin)
     return part[1], whole(window.shape)

@@ -10,12 +10,13 @@ import numpy
 from lazyarr.arrays import arguments
 from lazyarr.arrays.array import Array
 from lazyarr.arrays.recording import cast_node, native_node, node_of, result
+from lazyarr.core import Node
+from lazyarr.core.callers import caller
 from lazyarr.devices.libraries import call_numpy, results_in
 from lazyarr.running import flush
 from lazyarr.running.cell import empty_node, part_node, view_node
-from lazyarr.scheduler.graph import Node
 from lazyarr.scheduler.operations import DType, NDArray, native
-from lazyarr.scheduler.origin import Origin, caller
+from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import Library
 from lazyarr.scheduler.window import Shape, whole
 

@@ -5,32 +5,31 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
-from sys import _getframe
 
 import numpy
 from numpy.exceptions import ComplexWarning
 
 from lazyarr.arrays import arguments
-from lazyarr.arrays.array import Access, Array
+from lazyarr.arrays.array import Array
 from lazyarr.arrays.layout import Order, common_order, laid_out
 from lazyarr.arrays.strictness import is_strict, located
 from lazyarr.arrays.tape import twin
+from lazyarr.core import Access, Cell, Node, Scalar
 from lazyarr.devices import settings
-from lazyarr.running import flush, summaries
-from lazyarr.running.cell import Cell, empty_node, part_node
+from lazyarr.running import capture, flush, summaries
+from lazyarr.running.cell import empty_node, part_node
 from lazyarr.running.elements import element, export
 from lazyarr.running.flush import SUSPECT_BYTES, WATCHED_DEPTH
 from lazyarr.running.runner import evaluate
-from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import OPERATIONS, DType, native
-from lazyarr.scheduler.origin import Origin, caller, is_own_package, next_call, warn_at
-from lazyarr.scheduler.primitives import INPUT, Map, View
+from lazyarr.scheduler.origin import Origin, warn_at
+from lazyarr.scheduler.primitives import Map, View
 from lazyarr.scheduler.window import Shape, Window, whole
 
 MAPS = {name: Map(name) for name in OPERATIONS}
 SUMMARISED_SIZE = 1 << 13  # elements; a smaller array costs little to keep or to copy
 
-_new, _WRITABLE, _SCALAR = object.__new__, Access.WRITABLE, Access.SCALAR  # looked up once
+_WRITABLE, _SCALAR = Access.WRITABLE, Access.SCALAR  # looked up once
 
 
 def result(node: Node, window: Window | None = None) -> Array:
@@ -39,47 +38,6 @@ def result(node: Node, window: Window | None = None) -> Array:
     if node.depth >= WATCHED_DEPTH or node.pinned > SUSPECT_BYTES:
         flush.consider(cell)
     return Array(cell, window, _WRITABLE if (window or node).shape else _SCALAR)
-
-
-def map_result(op: Map, x: Node, y: Node | None, shape: Shape, dtype: DType) -> Array:
-    """`result(Node(op, (x, y), ...))` for a caller just below the user's code, with every call written out.
-
-    In Python 3.11 those calls are half of what recording costs.
-    """
-    frame = _getframe(2)
-    node = _new(Node)
-    if is_own_package(frame.f_globals.get("__package__")):
-        node.origin = caller(op.name, 3)
-    else:
-        node.origin = frame.f_code, frame.f_lasti, op.name, next_call()
-    node.op = op
-    node.shape = shape
-    node.dtype = dtype
-    node.label = None
-    node.computed = False
-    node.data = None
-    node.heat = 0
-    node.marks = ()
-    if y is None:
-        node.parents = (x,)
-        node.depth = depth = x.depth + 1
-        node.pinned = pinned = x.pinned
-        node.device = x.device
-    else:
-        node.parents = (x, y)
-        node.depth = depth = (x.depth if x.depth > y.depth else y.depth) + 1
-        node.pinned = pinned = x.pinned + y.pinned
-        node.device = x.device or y.device
-    if x.marks or (y is not None and y.marks):
-        node.inherit_marks(op, node.parents)
-    array = _new(Array)
-    array._cell = cell = _new(Cell)
-    array._window = None
-    array._access = _WRITABLE
-    cell.node = node
-    if depth >= WATCHED_DEPTH or pinned > SUSPECT_BYTES:
-        flush.consider(cell)
-    return array
 
 
 def result_in_order(node: Node, shape: Shape, order: Order | None) -> Array:
@@ -141,6 +99,8 @@ def cast_node(node: Node, dtype: DType, origin: Origin) -> Node:
     if node.dtype == dtype:
         return node
     if node.dtype.kind == "c" and dtype.kind not in "cb":
+        if noted := capture.active():  # a warning is no part of a graph
+            noted.spoil()
         warn_at(origin, ComplexWarning("Casting complex values to real discards the imaginary part"))
         return cast_node(part_node(node, "real", origin), dtype, origin)
     if node.dtype.kind in "fc" and is_strict() and not numpy.can_cast(node.dtype, dtype):
@@ -170,7 +130,7 @@ def _check_cast(node: Node, dtype: DType, origin: Origin) -> None:
 
 def unborrowed(node: Node, origin: Origin) -> Node:
     """The node, or a copy of it if its memory is the user's."""
-    if node.op is INPUT and any(buffer.borrowed for buffer in node.buffers.values()):
+    if node.borrowed:
         return Node(MAPS["cast"], (node,), node.shape, node.dtype, origin)
     return node
 
@@ -188,7 +148,8 @@ def record_map(op: Map, operands: Sequence[Array], dtypes: Sequence[DType], orig
     """`dtypes` has what each operand is cast to, and then the result's."""
     layouts = [(x._window or whole(x._cell.node.shape))[:2] for x in operands]
     shape, order, in_order = _alignment(origin[2], *layouts)
-    if not shape and all(x._cell.node.is_plain_data for x in operands) and not settings.always_compile():
+    is_known = not shape and all(x._cell.node.is_plain_data for x in operands) and not settings.always_compile()
+    if is_known and not op.operation.is_inexact(dtypes[0]):
         return _compute_now(op, operands, dtypes, origin)
     if 0 in shape:
         return result(empty_node(shape, dtypes[-1]))

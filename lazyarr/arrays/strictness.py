@@ -7,20 +7,15 @@ from functools import lru_cache
 
 import numpy
 
+from lazyarr.core import error_state, hooks
 from lazyarr.scheduler.origin import Origin, site
 
-QUIET = Context()  # in which NumPy gives no floating-point warnings; one thread at a time may run in it
-QUIET.run(numpy.seterr, all="ignore")
-
-# Every operation asks, and `geterr` takes longer than recording one, so this reads the variable behind it.
-(_variable,) = QUIET
-error_state = _variable.get
-USUAL = Context().run(error_state)
+_USUAL = Context().run(error_state.get)
 
 
 def is_strict() -> bool:
-    state = error_state()
-    return state is not USUAL and _asks_for_errors(state)
+    state = error_state.get()
+    return state is not _USUAL and _asks_for_errors(state)
 
 
 @lru_cache(maxsize=16)
@@ -30,3 +25,6 @@ def _asks_for_errors(state: object) -> bool:
 
 def located(error: FloatingPointError, origin: Origin) -> FloatingPointError:
     return FloatingPointError(f"{error} (at {site(origin).location})")
+
+
+hooks.is_strict = is_strict

@@ -7,15 +7,15 @@ that their derivatives need, so they outlast evaluation and pin little.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
+from lazyarr.core import Node, tapes
+from lazyarr.core.callers import caller
 from lazyarr.running.cell import in_buffer
-from lazyarr.scheduler.graph import Node
 from lazyarr.scheduler.operations import DType, native
-from lazyarr.scheduler.origin import Origin, caller, site
+from lazyarr.scheduler.origin import Origin, site
 from lazyarr.scheduler.primitives import EMPTY, INPUT, Map, Primitive
 from lazyarr.scheduler.window import Shape
 
@@ -79,10 +79,6 @@ class Tape:
         self.marks.clear()
 
 
-# The tapes that are being written or walked in this thread, the innermost last.
-in_use: ContextVar[tuple[Tape, ...]] = ContextVar("lazyarr_tapes", default=())
-
-
 def tapes_of(nodes: Sequence[Node]) -> list[Tape]:
     return list(dict.fromkeys(mark.tape for node in nodes for mark in node.marks if mark.tape.is_recording))
 
@@ -102,11 +98,11 @@ def twin(node: Node, origin: Origin, off: Collection[Tape] = ()) -> Node:
 
 def without_derivative(node: Node, sources: Sequence[Node], name: str) -> Node:
     """A result that NumPy made from these nodes. A cotangent that reaches it raises an error."""
-    tapes = tapes_of(sources) if node.dtype.kind in "fc" else []
-    if tapes:
-        node = twin(node, origin := caller(name), tapes)
+    recording = tapes_of(sources) if node.dtype.kind in "fc" else []
+    if recording:
+        node = twin(node, origin := caller(name), recording)
         node.origin = origin
-        for tape in tapes:
+        for tape in recording:
             tape.add(node, f"{name}, which falls back to NumPy,")
     return node
 
@@ -123,7 +119,7 @@ def note_escape(nodes: Sequence[Node]) -> None:
 
 def check_intake() -> None:
     """Call this when NumPy's floats come in. If a marked value has gone out, they may have been made from it."""
-    for tape in in_use.get():
+    for tape in tapes.get():
         if tape.escaped_at and tape.is_recording:
             raise TypeError(
                 f"grad: a value became part of a NumPy array at {site(tape.escaped_at).location}, and has no "

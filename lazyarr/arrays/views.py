@@ -9,10 +9,11 @@ import numpy
 
 from lazyarr.arrays import arguments
 from lazyarr.arrays.arguments import Axes, ShapeLike
-from lazyarr.arrays.array import Access, Array, ArrayLike, in_kind
+from lazyarr.arrays.array import Array, ArrayLike, in_kind
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.layout import common_order, is_fortran, reshaped
 from lazyarr.arrays.recording import view
+from lazyarr.core import Access
 from lazyarr.scheduler.window import Shape
 
 

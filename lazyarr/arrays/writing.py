@@ -7,18 +7,15 @@ from typing import Any
 
 import numpy
 
-from lazyarr.arrays import arguments, small_calls
-from lazyarr.arrays.array import Access, Array, ArrayLike
+from lazyarr.arrays import arguments
+from lazyarr.arrays.array import Array, ArrayLike
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.layout import common_order
 from lazyarr.arrays.recording import MAPS, cast_node, node_of, placed_node, unborrowed, view
-from lazyarr.arrays.run_time import Number
+from lazyarr.core import Access, Cell, Node, Scalar, graph_lock
 from lazyarr.running import flush
-from lazyarr.running.cell import Cell, in_buffer, view_node
-from lazyarr.running.claims import graph_lock
+from lazyarr.running.cell import in_buffer, view_node
 from lazyarr.running.elements import element, set_element
-from lazyarr.running.routing import SMALL
-from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import BOOL, DType, native
 from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import Update
@@ -34,8 +31,6 @@ def check_writable(target: Array, name: str) -> None:
 
 def fitted(value: ArrayLike, shape: Shape, dtype: DType, name: str) -> Array:
     """What is assigned, as an array that broadcasts to the destination."""
-    if type(value) is Number:
-        return value.as_array(lambda number: numpy.asarray(number, dtype).flat[0])
     try:
         x = value if isinstance(value, Array) else asarray(value, native(dtype))
     except (ValueError, OverflowError) as error:
@@ -65,8 +60,6 @@ def assign(cell: Cell, window: Window, value: ArrayLike, origin: Origin) -> None
 
 def assign_where(target: Array, mask: ArrayLike, value: ArrayLike, origin: Origin) -> None:
     """Both broadcast to the target. The rest is read as the write is recorded, or another thread's could be undone."""
-    if small_calls.update_where(target, mask, value):
-        return
     check_writable(target, origin[2])
     window, dtype = target._layout, target.dtype
     if not window.size:
@@ -90,10 +83,7 @@ def aligned(window: Window, value: Array, dtype: DType, origin: Origin) -> tuple
 def updated(base: Node, region: Window, value: Node, origin: Origin) -> Node:
     if region.size == base.size and region.is_contiguous:
         return placed_node(view_node(unborrowed(value, origin), whole(base.shape), origin), base.device, origin)
-    node = Node(Update(region), (base, value), base.shape, base.dtype, origin)
-    if region.size <= SMALL and base.shape:
-        node.heat = base.heat
-    return node
+    return Node(Update(region), (base, value), base.shape, base.dtype, origin)
 
 
 def scatter(cell: Cell, op: Update, value: Node, moved_by: Node, origin: Origin) -> None:
@@ -103,10 +93,7 @@ def scatter(cell: Cell, op: Update, value: Node, moved_by: Node, origin: Origin)
 
 def _repoint(cell: Cell, change: Callable[[Node], Node]) -> None:
     with graph_lock:  # threads may write to separate parts of one array
-        heat = cell.node.heat if cell.node.shape and cell.node.size <= SMALL else 0
         cell.node = change(cell.node)
-        if heat > cell.node.heat and not cell.node.stored:
-            cell.node.heat = heat
     if cell.node.depth >= flush.WATCHED_DEPTH or cell.node.pinned > flush.SUSPECT_BYTES:
         flush.consider(cell)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import pickle
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -17,11 +18,11 @@ from lazyarr.arrays.recording import MAPS, as_array, node_of, result_in_order
 from lazyarr.batch.items import Item
 from lazyarr.compiler import fingerprints
 from lazyarr.compiler.watch import Watch
-from lazyarr.running import capture, flush
+from lazyarr.core import Node, capturing
+from lazyarr.core.callers import caller
+from lazyarr.running import flush
 from lazyarr.running.capture import Capture, NeedsData
 from lazyarr.running.recipes import recipe_of
-from lazyarr.scheduler.graph import Node
-from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import EMPTY
 
 NAME = "name"  # the parameter that gets the item's
@@ -38,25 +39,25 @@ class Called(NamedTuple):
     graph: str | None
 
 
-class _Capture(Capture):
-    def spoil(self, why: str) -> None:
-        """What NumPy draws, and what a file holds, end up in the graph as constants."""
-        if why not in (capture.DRAWN_ELSEWHERE, capture.READS_A_FILE):
-            super().spoil(why)
+def _state_of(generator: Any) -> bytes:
+    return pickle.dumps(generator.getstate() if hasattr(generator, "getstate") else generator.state)
 
 
 class Draws:
     """What is drawn from these generators from now on."""
 
     def __init__(self, generators: Iterable[Any]) -> None:
-        self._states = [(each, capture.state_of(each)) for each in generators]
+        self._states = [(each, _state_of(each)) for each in generators]
 
     def were_made(self) -> bool:
-        return any(capture.state_of(each) != state for each, state in self._states)
+        return any(_state_of(each) != state for each, state in self._states)
 
     def take_back(self) -> None:
         for generator, state in self._states:
-            capture.restore(generator, state)
+            if hasattr(generator, "setstate"):
+                generator.setstate(pickle.loads(state))
+            else:
+                generator.state = pickle.loads(state)
 
 
 class Caller:
@@ -94,7 +95,7 @@ class Caller:
             return Called(self.f(*args, **options), None, None)
         signature = [[list(x.shape), x.dtype.str, list(common_order([x._layout]))] for x in inputs]
         nodes = [node_of(x, caller("read"), order=tuple(each[2])) for x, each in zip(inputs, signature, strict=True)]
-        result, graph = self._recorded(item, signature, nodes, _Capture(has_data=True))
+        result, graph = self._recorded(item, signature, nodes, Capture(has_data=True))
         return Called(result, signature, graph)
 
     def graph(self, item: Item, signature: Signature) -> str | None:
@@ -107,10 +108,10 @@ class Caller:
             Node(EMPTY, (), tuple([shape[axis] for axis in order]), numpy.dtype(dtype), None)
             for shape, dtype, order in signature
         ]
-        noted, graph, draws = _Capture(has_data=False), None, Draws(self._generators)
+        noted, graph, draws = Capture(has_data=False), None, Draws(self._generators)
         with suppress(NeedsData):
             _, graph = self._recorded(item, signature, nodes, noted)
-        if not self._takes_name and not noted.draws and not draws.were_made():
+        if not self._takes_name and not draws.were_made():
             self._graphs[key] = graph
         return graph
 
@@ -135,16 +136,16 @@ class Caller:
             for node, (shape, _, order) in zip(noted.arguments, signature, strict=True)
         ]
         args, options = self._arguments(item, inputs)
-        token = capture.current.set(noted)
+        token = capturing.set(noted)
         try:
             result = self.f(*args, **options)
         finally:
-            capture.current.reset(token)
+            capturing.reset(token)
         leaves = trees.leaves(result)
         is_plain = all(
             isinstance(x, Array | numpy.ndarray | numpy.generic | int | float | complex | str) for x in leaves
         )
-        if noted.spoiled or not is_plain or any(node.computed or node.stored for node in noted.arguments):
+        if noted.is_spoiled or not is_plain or any(node.computed or node.stored for node in noted.arguments):
             return result, None
         arrays = [x for x in leaves if isinstance(x, Array)]
         recipe, numbers = recipe_of([*noted.arguments, *(x._cell.node for x in arrays)], set(noted.arguments))

@@ -20,12 +20,12 @@ from lazyarr.batch.items import Item
 from lazyarr.batch.observing import Observer, looks_at_files
 from lazyarr.compiler.fingerprints import of_code
 from lazyarr.compiler.watch import Watch
+from lazyarr.core import ancestry
 from lazyarr.devices import settings, use_device
 from lazyarr.files import turns
 from lazyarr.files.stamps import stamp
 from lazyarr.pieces import ahead
 from lazyarr.running.sources import is_streamed
-from lazyarr.scheduler.graph import ancestry
 from lazyarr.scheduler.primitives import Library
 
 if TYPE_CHECKING:

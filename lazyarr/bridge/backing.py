@@ -9,14 +9,12 @@ from typing import Any
 
 import numpy
 
-from lazyarr.arrays import small_calls
+from lazyarr.arrays import gates
 from lazyarr.arrays.arguments import Unsupported
-from lazyarr.arrays.run_time import pinned
 from lazyarr.arrays.strictness import is_strict
-from lazyarr.bridge.fallback import Function, documented, instead
+from lazyarr.bridge.fallback import Function, instead
 from lazyarr.bridge.foreign import LEAVES, has_foreign
-from lazyarr.running import capture
-from lazyarr.scheduler.origin import known_as
+from lazyarr.core.callers import known_as
 
 
 def _numpys(*names: str) -> frozenset[Function]:
@@ -30,8 +28,7 @@ _VIEWING = _numpys(
     "broadcast_arrays broadcast_to expand_dims flip linalg.matrix_transpose matrix_transpose moveaxis ravel reshape",
     "squeeze swapaxes transpose may_share_memory shares_memory ndim shape size",
 )
-_GENERATING = _numpys("arange empty eye fromfunction full indices linspace meshgrid ones zeros")  # perhaps large arrays
-_NEVER_AT_ONCE = _VIEWING | _GENERATING | _numpys("diag identity trace tri tril triu")
+_GENERATING = _numpys("arange empty eye fromfunction full indices linspace meshgrid ones zeros")
 _MOVING_OR_BY_UFUNCS = _numpys(
     "append column_stack concatenate dstack hstack stack vstack pad repeat roll take take_along_axis tile",
     "astype copy from_dlpack result_type empty_like full_like ones_like zeros_like",
@@ -42,30 +39,20 @@ _NOT_COMPUTING = _CONVERTING | _VIEWING | _GENERATING | _MOVING_OR_BY_UFUNCS
 
 def public(native: Function, numpys: Function, module: str) -> Function:
     """One of a namespace's functions, as users get it."""
-    at_once, computes = numpys not in _NEVER_AT_ONCE, numpys not in _NOT_COMPUTING
-    return backed(native, numpys, module, at_once=at_once, computes=computes, converts=numpys in _CONVERTING)
+    recipe = backed(native, numpys, module, computes=numpys not in _NOT_COMPUTING, converts=numpys in _CONVERTING)
+    return gates.for_function(recipe, f"{module}.{numpys.__name__}".removeprefix("lazyarr."))
 
 
 def backed(
-    native: Function,
-    numpys: Function,
-    module: str = "lazyarr",
-    *,
-    at_once: bool,
-    computes: bool,
-    converts: bool = False,
+    native: Function, numpys: Function, module: str = "lazyarr", *, computes: bool, converts: bool = False
 ) -> Function:
     """`native`, with `numpys` behind it for the dtypes, arguments and kinds of array that it lacks.
 
-    A hot loop's small calls go to NumPy if they may run `at_once`. Under a strict `errstate`, so do all calls of a
-    function that `computes` other than by ufuncs. One that `converts` takes any kind of array.
+    Under a strict `errstate`, NumPy gets all calls of a function that `computes` other than by ufuncs. One that
+    `converts` takes any kind of array.
     """
 
     def function(*args: Any, **options: Any) -> Any:
-        if capture.current.get():
-            args, options = pinned(args), pinned(options)
-        if at_once and (small := small_calls.call(numpys, args, options)) is not None:
-            return small
         given = (*args, *options.values())
         is_foreign = not converts and not LEAVES.issuperset(map(type, given)) and any(map(has_foreign, given))
         if not is_foreign and not (computes and is_strict()):
@@ -79,7 +66,7 @@ def backed(
         return instead(numpys, args, options)
 
     update_wrapper(known_as(native.__name__, function), native)
-    function.__doc__ = documented(numpys, native.__doc__)
+    function.__doc__ = gates.documented(numpys, native.__doc__)
     function.__module__ = module  # so that pickle finds this one
     return function
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import re
 from collections.abc import Callable, Iterator
 from functools import partial, update_wrapper
@@ -10,22 +9,18 @@ from typing import Any
 
 import numpy
 
-from lazyarr.arrays import evaluation, small_calls, tape
-from lazyarr.arrays.arguments import DTYPES
-from lazyarr.arrays.array import Access, Array
+from lazyarr.arrays import evaluation, tape
+from lazyarr.arrays.arguments import DTYPES, NUMBERS
+from lazyarr.arrays.array import Array, as_scalar
 from lazyarr.arrays.conversion import asarray
-from lazyarr.arrays.run_time import pinned
-from lazyarr.arrays.small import NUMBERS, new_small, warm
+from lazyarr.arrays.gates import documented
 from lazyarr.arrays.strictness import located
 from lazyarr.arrays.writing import assign_where
+from lazyarr.core import Access, Cell, Gate, Node, hooks
+from lazyarr.core.callers import caller
 from lazyarr.devices import settings, timing
 from lazyarr.devices.counters import count
-from lazyarr.running import capture
-from lazyarr.running.cell import Cell
-from lazyarr.running.routing import SMALL
-from lazyarr.scheduler.graph import HOT, Node
 from lazyarr.scheduler.operations import NDArray
-from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import INPUT
 from lazyarr.scheduler.window import Window
 from lazyarr.trees import deeper
@@ -36,8 +31,6 @@ Function = Callable[..., Any]
 # first alone: `at` and `put` would not refuse, and the strides of its others decide which write `put_along_axis` keeps.
 _WRITING_FIRST = frozenset({"at", "put", "put_along_axis"})
 _REFUSED_TO_WRITE = re.compile(r"read-only|writ(e)?able|output array is not acceptable", re.IGNORECASE)
-PATIENCE = 32  # small results in a row, after which a function's are hot
-_streaks: dict[str, int] = {}
 _NUMBERS = frozenset({int, float, complex, bool})
 
 
@@ -49,10 +42,7 @@ def call(
     is_counted: bool = True,
 ) -> Any:
     """A call that neither takes a lazy array nor gives an array, such as `set_printoptions`, is no host step."""
-    if capture.current.get():
-        args, options = pinned(args), pinned(options)
-        _note_draw(function, args)
-    name, given = getattr(function, "__qualname__", None) or function.__name__, (*args, *options.values())
+    name, given = _name_of(function), (*args, *options.values())
     # A list that is shuffled, or handed to the user's function, must stay the user's own.
     runs_once = function.__name__ == "shuffle" or any(callable(x) and not isinstance(x, type) for x in given)
     lazy = list({id(x): x for x in (given if runs_once else _leaves(given)) if isinstance(x, Array)}.values())
@@ -76,34 +66,13 @@ def call(
         _note_host_step(name)
     pairs += [(x, x) for x in _leaves(given) if isinstance(x, numpy.ndarray)]
     result = _mapped(partial(_taken_in, given=pairs, lazily=lazy_results or bool(states)), result)
-    results = [x for x in _leaves(result) if isinstance(x, Array)]
-    _pass_on_heat(name, lazy, results)
-    for node in {x._cell.node for x in results} - {x._cell.node for x in lazy}:
-        if node.op is INPUT and node.origin is None:
-            code, instruction, _, number = caller(name)
-            node.origin = code, instruction, f"{name} (fallback)", number
+    _with_origins(result, lazy, name)
     if not states:
         return result
     result = _off_the_tape(result, lazy, states, name)
     if any(type(x) is numpy.ndarray for x in (targets if result is not None else given[:1])):
         tape.note_escape(states)  # they were written to NumPy's array
     return result
-
-
-def _note_draw(function: Function, args: tuple[Any, ...]) -> None:
-    owners, kinds = (getattr(function, "__self__", None), *args[:1]), (numpy.random.Generator, numpy.random.RandomState)
-    is_draw = function.__name__ == "seed" or any(isinstance(x, kinds) for x in owners)
-    if is_draw and (noted := capture.active()):
-        noted.spoil(capture.DRAWN_ELSEWHERE)
-
-
-def _pass_on_heat(name: str, given: list[Array], results: list[Array]) -> None:
-    """Small results are hot if an argument is, or if the function keeps giving them, as a draw in a loop does."""
-    is_small = bool(results) and all(x._cell.node.size <= SMALL for x in results)
-    _streaks[name] = streak = _streaks.get(name, 0) + 1 if is_small else 0
-    if is_small and (streak > PATIENCE or small_calls.heat_of(given) >= HOT):
-        for x in results:
-            warm(x._cell.node, HOT)
 
 
 def _off_the_tape(result: Any, lazy: list[Array], states: list[Node], name: str) -> Any:
@@ -114,7 +83,7 @@ def _off_the_tape(result: Any, lazy: list[Array], states: list[Node], name: str)
 
     def marked(value: Any) -> Any:
         is_number = type(value) in NUMBERS and isinstance(value, float | complex | numpy.inexact)
-        x = asarray(value)[()] if is_number else value
+        x = as_scalar(asarray(value)) if is_number else value
         if not isinstance(x, Array) or any(x._cell is each._cell for each in lazy):
             return x
         return Array(Cell(tape.without_derivative(x._cell.node, states, name)), x._window, x._access)
@@ -126,25 +95,39 @@ def instead(function: Function, args: tuple[Any, ...], options: dict[str, Any]) 
     """`call`, for a function that is usually lazy, and so gives a 0-d array where NumPy has a scalar."""
     result = call(function, args, options)
     is_scalar = type(result) in NUMBERS and isinstance(result, numpy.generic)
-    return new_small(result) if is_scalar and any(isinstance(x, Array) for x in args) else result
+    return as_scalar(asarray(result)) if is_scalar and any(isinstance(x, Array) for x in args) else result
 
 
-def served(function: Function) -> Function:
-    """NumPy's function, for lazy arrays."""
+def served(function: Function, binds: bool = False, is_counted: bool = True) -> Function:
+    """NumPy's function, for lazy arrays; or if it `binds`, its method."""
 
     def _call(*args: Any, **options: Any) -> Any:
-        return call(function, args, options)
+        return call(function, args, options, is_counted=is_counted)
 
-    update_wrapper(_call, function, ("__name__", "__qualname__"), ())
-    _call.__doc__ = documented(function, is_lazy=False)
-    return _call
+    gate = Gate(_call, at_once=function, falls_back=True, binds=binds, is_counted=is_counted)
+    update_wrapper(gate, function, ("__name__", "__qualname__"), ())
+    gate.__doc__, gate.__module__ = documented(function, is_lazy=False), "lazyarr"
+    return gate
 
 
-def documented(numpys: object, own: str | None = None, is_lazy: bool = True) -> str:
-    """For `help`: what lazyarr has to add, and then NumPy's text."""
-    note = "lazyarr has its own form of this" if is_lazy else "This falls back: NumPy runs it at once"
-    added = inspect.cleandoc(own) + "\n\n" if own and own != numpys.__doc__ else ""
-    return f"{added}{note}. NumPy's documentation follows.\n\n{numpys.__doc__ or ''}"
+def _made(function: Function, result: Any, is_counted: bool) -> Any:
+    """Takes in the result of a call that was given no array."""
+    name = _name_of(function)
+    if is_counted and any(isinstance(x, numpy.ndarray) for x in _leaves(result)):
+        _note_host_step(name)
+    return _with_origins(_mapped(partial(_taken_in, given=[], lazily=True), result), [], name)
+
+
+def _with_origins(result: Any, lazy: list[Array], name: str) -> Any:
+    for node in {x._cell.node for x in _leaves(result) if isinstance(x, Array)} - {x._cell.node for x in lazy}:
+        if node.op is INPUT and node.origin is None:
+            code, instruction, _, number = caller(name)
+            node.origin = code, instruction, f"{name} (fallback)", number
+    return result
+
+
+def _name_of(function: Function) -> str:
+    return getattr(function, "__qualname__", None) or function.__name__
 
 
 def _note_host_step(name: str) -> None:
@@ -247,3 +230,6 @@ def _mapped(change: Callable[[Any], Any], tree: Any) -> Any:
     if isinstance(tree, dict):
         return dict(zip(tree, new, strict=True))
     return getattr(type(tree), "_make", type(tree))(new)
+
+
+hooks.taken_in = _made

@@ -8,10 +8,9 @@ from typing import Any
 import numpy
 
 from lazyarr.arrays.array import Array
-from lazyarr.arrays.small import SmallArray
 from lazyarr.bridge import fallback
 
-LEAVES = frozenset({int, float, complex, bool, Array, SmallArray, numpy.ndarray, str, type(None)})
+LEAVES = frozenset({int, float, complex, bool, Array, numpy.ndarray, str, type(None)})
 _PLAIN = LEAVES | {tuple, list}
 
 

@@ -24,8 +24,9 @@ def back_with(source: ModuleType, names: dict[str, Any], public: Iterable[str]) 
     backed: dict[Any, Any] = {}  # so that two names of one function stay that
     for name in lazy:
         if inspect.isfunction(native := names[name]):
-            function = backing.public(native, getattr(source, name), names["__name__"])
-            names[name] = backed.setdefault(native, function)
+            if native not in backed:
+                backed[native] = backing.public(native, getattr(source, name), names["__name__"])
+            names[name] = backed[native]
     return frozenset(lazy)
 
 

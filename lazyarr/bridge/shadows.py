@@ -9,10 +9,11 @@ import numpy
 from numpy.lib.stride_tricks import as_strided
 
 from lazyarr.arrays import arguments
-from lazyarr.arrays.array import Access, Array, ArrayLike
+from lazyarr.arrays.array import Array, ArrayLike
 from lazyarr.arrays.conversion import asarray
 from lazyarr.bridge.backing import backed
 from lazyarr.bridge.fallback import Function
+from lazyarr.core import Access
 from lazyarr.running.cell import PartCell
 from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.window import Window
@@ -47,7 +48,7 @@ def _lazy_form(function: Function) -> Function | None:
 
     name = function.__name__
     if function is as_strided:
-        return backed(_strided, function, at_once=False, computes=False)
+        return backed(_strided, function, computes=False)
     lazy = (
         _view if name in VIEWING else _view_each if name in VIEWING_EACH else _inspect if name in INSPECTING else None
     )
@@ -57,7 +58,7 @@ def _lazy_form(function: Function) -> Function | None:
     if name in INSPECTING:
         return lazy
     del lazy.__dict__["__wrapped__"]  # NumPy is asked for whatever its own signature does not take
-    public = backed(lazy, function, at_once=False, computes=False)
+    public = backed(lazy, function, computes=False)
     public.__dict__["__wrapped__"] = function
     return public
 

@@ -18,10 +18,10 @@ from lazyarr.arrays.array import Array
 from lazyarr.compiler.bytecode import texts_in
 from lazyarr.compiler.surroundings import WRAPPERS, Again, Surroundings, is_users_function, is_users_own
 from lazyarr.compiler.watch import generator_in
+from lazyarr.core import Node, Scalar
 from lazyarr.running.elements import export
 from lazyarr.running.recipes import Recipe, recipe_of
 from lazyarr.running.sources import Part, is_streamed
-from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.primitives import Library
 from lazyarr.scheduler.program import Instruction
 from lazyarr.scheduler.window import whole

@@ -16,9 +16,9 @@ from typing import NamedTuple
 from lazyarr.arrays.array import Array
 from lazyarr.arrays.recording import node_of
 from lazyarr.convolving.sliding import Axis, Formula, Line, Loop, collected, formula, picked
-from lazyarr.running.cell import Cell, view_node
+from lazyarr.core import Cell, Node, Scalar
+from lazyarr.running.cell import view_node
 from lazyarr.scheduler.estimate import SHORT_AXIS
-from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import EMPTY, Choice, Update
 from lazyarr.scheduler.window import Shape, Window, whole

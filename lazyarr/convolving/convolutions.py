@@ -16,11 +16,12 @@ from lazyarr.arrays.recording import cast_node, node_of, placed_node, result
 from lazyarr.convolving import convolution_methods
 from lazyarr.convolving.convolution_methods import ALGORITHMS, Problem
 from lazyarr.convolving.sliding import MAX_RANK, Padding, PerAxis, geometry, remembered
+from lazyarr.core import Node, Scalar
+from lazyarr.core.callers import caller
 from lazyarr.running import flush
 from lazyarr.running.cell import view_node
-from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import DType
-from lazyarr.scheduler.origin import Origin, caller
+from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import Library
 from lazyarr.scheduler.window import Shape, Window, whole
 

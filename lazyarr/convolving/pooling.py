@@ -22,11 +22,11 @@ from lazyarr.convolving.sliding import (
     per_axis,
     remembered,
 )
+from lazyarr.core.callers import caller
 from lazyarr.operations.creation import arange
 from lazyarr.operations.ufuncs import maximum, minimum
 from lazyarr.running.cell import empty_node
 from lazyarr.scheduler.operations import POSITIONAL, DType, native, part_dtype
-from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import Library
 from lazyarr.scheduler.window import Shape
 

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 from lazyarr.arrays import arguments
 from lazyarr.arrays.array import Array
 from lazyarr.arrays.conversion import asarray
+from lazyarr.core import Node
 from lazyarr.operations.creation import arange
 from lazyarr.operations.elementwise import where
 from lazyarr.operations.indexing import gathered
-from lazyarr.scheduler.graph import Node
 from lazyarr.scheduler.operations import INDEX, POSITIONAL
 from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import Slide

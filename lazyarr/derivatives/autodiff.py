@@ -16,13 +16,15 @@ from lazyarr.arrays.array import Array, ArrayLike
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.layout import Order, common_order
 from lazyarr.arrays.recording import as_array, node_of, result_in_order
-from lazyarr.arrays.tape import Mark, Tape, in_use, tapes_of, twin
+from lazyarr.arrays.tape import Mark, Tape, tapes_of, twin
 from lazyarr.arrays.views import transpose
+from lazyarr.core import tapes as in_use
+from lazyarr.core.callers import caller
 from lazyarr.derivatives import backward
 from lazyarr.derivatives.backward import Sums
 from lazyarr.operations.creation import ones_like, zeros, zeros_like
 from lazyarr.scheduler.operations import native
-from lazyarr.scheduler.origin import caller, site
+from lazyarr.scheduler.origin import site
 
 Function = Callable[..., Any]
 

@@ -15,6 +15,8 @@ from lazyarr.arrays.recording import node_of, view
 from lazyarr.arrays.tape import Mark
 from lazyarr.arrays.views import broadcast_to, expand_dims, flip, moveaxis
 from lazyarr.arrays.writing import scatter
+from lazyarr.core import Cell, next_call
+from lazyarr.core.callers import caller, current_call
 from lazyarr.derivatives import library_derivatives, map_derivatives, sliding_derivatives
 from lazyarr.derivatives.library_derivatives import others_product
 from lazyarr.derivatives.map_derivatives import needed
@@ -24,8 +26,7 @@ from lazyarr.operations.elementwise import where
 from lazyarr.operations.indexing import gathered
 from lazyarr.operations.placing import add_into
 from lazyarr.running import flush
-from lazyarr.running.cell import Cell
-from lazyarr.scheduler.origin import caller, current_call, next_call, site
+from lazyarr.scheduler.origin import site
 from lazyarr.scheduler.primitives import Gather, Library, Map, Primitive, Reduce, Update, View
 from lazyarr.scheduler.window import Window, covers
 

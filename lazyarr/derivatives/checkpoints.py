@@ -9,10 +9,11 @@ from typing import Any
 
 from lazyarr import trees
 from lazyarr.arrays.array import Array
-from lazyarr.arrays.tape import Mark, in_use
+from lazyarr.arrays.tape import Mark
+from lazyarr.core import Node, ancestry
+from lazyarr.core import tapes as in_use
 from lazyarr.derivatives.backward import PAUSE
 from lazyarr.running import flush
-from lazyarr.scheduler.graph import Node, ancestry
 from lazyarr.scheduler.operations import BOOL
 
 WORTH_DROPPING = 1 << 18  # bytes of the values that a call's derivatives need

@@ -9,10 +9,10 @@ from lazyarr.convolving import convolutions
 from lazyarr.convolving.convolution_methods import Problem
 from lazyarr.convolving.pooling import pooled, starts
 from lazyarr.convolving.sliding import Axis, collected, picked
+from lazyarr.core.callers import caller
 from lazyarr.operations.complex_parts import conjugated
 from lazyarr.operations.elementwise import where
 from lazyarr.operations.ufuncs import maximum
-from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.window import Shape, whole
 
 

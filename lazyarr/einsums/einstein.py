@@ -8,15 +8,15 @@ from typing import Any
 import numpy
 
 from lazyarr.arrays import arguments
-from lazyarr.arrays.array import Array
+from lazyarr.arrays.array import Array, as_scalar
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.layout import is_fortran
 from lazyarr.arrays.recording import view
 from lazyarr.arrays.writing import deliver
+from lazyarr.core.callers import caller
 from lazyarr.einsums import ocannl, specs, subscripts
 from lazyarr.einsums.contracting import Term, contracted
 from lazyarr.einsums.subscripts import Labels
-from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.window import Window
 
 
@@ -45,7 +45,7 @@ def einsum(
     terms = [_diagonals(x, labels) for x, labels in zip(arrays, inputs, strict=True)]
     if len(terms) == 1 and len(terms[0].labels) == len(output) and out is None:
         value = terms[0].arranged(output)  # a view, for which NumPy too ignores dtype and order
-        return value if output else value[()]
+        return as_scalar(value)
 
     dtypes = [x.dtype for x in arrays]
     if dtype is None:
@@ -58,7 +58,7 @@ def einsum(
     if letter == "A":
         letter = "F" if all(is_fortran(x._layout) for x in arrays) else "C"
     value = asarray(contracted(terms, output, optimize).arranged(output), dtype, letter)
-    return deliver(value if output else value[()], out, caller("einsum", 1), casting)
+    return deliver(as_scalar(value), out, caller("einsum", 1), casting)
 
 
 def _diagonals(x: Array, labels: Labels) -> Term:

@@ -15,16 +15,16 @@ from zipfile import BadZipFile
 import numpy
 
 from lazyarr.arrays import arguments
-from lazyarr.arrays.array import Access, Array
+from lazyarr.arrays.array import Array
 from lazyarr.arrays.conversion import asarray
 from lazyarr.bridge import fallback
+from lazyarr.core import Access, Cell
+from lazyarr.core.callers import caller
 from lazyarr.devices.buffers import HostBuffer
 from lazyarr.files import paths, zarr_metadata
 from lazyarr.files.audit import LOAD_EVENT
-from lazyarr.running import capture
-from lazyarr.running.cell import Cell, input_node
+from lazyarr.running.cell import input_node
 from lazyarr.running.sources import Source, source_node
-from lazyarr.scheduler.origin import caller
 
 MAX_SNAPSHOT_BYTES = 256 << 20  # of an array that `load` reads at once
 
@@ -43,8 +43,6 @@ def load(file: Any = None, mmap_mode: Any = None, *args: Any, path: Any = None, 
     file = path if file is None else file
     is_path = isinstance(file, str | bytes | os.PathLike)
     place = Path(os.path.realpath(paths.local("load", file))) if is_path else None
-    if noted := capture.active():
-        noted.spoil(capture.READS_A_FILE)
     if place is None or mmap_mode not in _LAZY_MODES or not (place.is_file() or place.is_dir()):
         return _by_numpy(file, mmap_mode, *args, **options)
     sys.audit(LOAD_EVENT, place)

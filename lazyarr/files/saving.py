@@ -18,14 +18,14 @@ from lazyarr.arrays.array import Array
 from lazyarr.arrays.layout import is_fortran
 from lazyarr.arrays.recording import node_of
 from lazyarr.bridge import fallback
+from lazyarr.core import Node
+from lazyarr.core.callers import caller
 from lazyarr.devices import registry
 from lazyarr.devices.interrupts import uninterrupted
 from lazyarr.files import paths, zarr_metadata
 from lazyarr.running.runner import OverLimit
 from lazyarr.running.sources import Sink, is_streamed
 from lazyarr.scheduler.boxes import all_of
-from lazyarr.scheduler.graph import Node
-from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.table import format_bytes
 
 if TYPE_CHECKING:

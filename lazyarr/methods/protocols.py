@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy
 
-import lazyarr as la
 from lazyarr import fft, linalg
 from lazyarr.arrays.array import Array
 from lazyarr.bridge import fallback, shadows
 from lazyarr.bridge.fallback import Function
 from lazyarr.bridge.foreign import overrides_ufuncs
+from lazyarr.core import hooks
+
+fall_back = fallback.call
 
 
 def numpy_ufunc(ufunc: numpy.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -33,8 +35,11 @@ def numpy_function(function: Function, types: Any, args: tuple[Any, ...], option
 
 def _lazy_form(function: Function) -> Function | None:
     name = function.__name__
-    for numpys, ours in ((numpy, la), (numpy.linalg, linalg), (numpy.fft, fft)):
+    for numpys, ours in ((numpy, Array._np), (numpy.linalg, linalg), (numpy.fft, fft)):
         if getattr(numpys, name, None) is function and name in ours.LAZY:
             lazy: Function = getattr(ours, name)
             return lazy
     return shadows.for_numpy(function)
+
+
+hooks.array_ufunc = numpy_ufunc

@@ -8,15 +8,16 @@ from math import inf
 import numpy
 
 from lazyarr.arrays import arguments
-from lazyarr.arrays.array import Access, Array, ArrayLike
+from lazyarr.arrays.array import Array, ArrayLike, as_scalar
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.writing import deliver, fitted
+from lazyarr.core import Access
+from lazyarr.core.callers import caller
 from lazyarr.operations.complex_parts import from_parts, imag, real
 from lazyarr.operations.creation import arange
 from lazyarr.operations.elementwise import result_type, where
 from lazyarr.operations.operands import operand
 from lazyarr.operations.ufuncs import isnan
-from lazyarr.scheduler.origin import caller
 
 
 def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0) -> Array:
@@ -49,7 +50,7 @@ def nan_to_num(
         raise arguments.Unsupported("nan_to_num: only a lazy array can be changed in place")
     given = asarray(x).copy("K") if copy else asarray(x)
     if given.dtype.kind not in "fc":
-        return given[()]
+        return as_scalar(given)
     if given.dtype.kind == "c":
         re, im = (_finite(part, nan, posinf, neginf) for part in (real(given), imag(given)))
         value = from_parts(re, im, given)
@@ -57,7 +58,7 @@ def nan_to_num(
         value = asarray(_finite(given, nan, posinf, neginf), given.dtype)
     if not copy and x._access is not Access.SCALAR:
         value = deliver(value, x, caller("nan_to_num", 1))
-    return value if value.ndim else value[()]
+    return as_scalar(value)
 
 
 def _finite(given: Array, nan: ArrayLike, posinf: ArrayLike, neginf: ArrayLike) -> Array:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 
-from lazyarr.arrays.array import Access, Array, ArrayLike
+from lazyarr.arrays.array import Array, ArrayLike, as_scalar
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.recording import MAPS, record_map
 from lazyarr.arrays.views import broadcast_to
+from lazyarr.core import Access
+from lazyarr.core.callers import caller
 from lazyarr.operations.creation import zeros_like
 from lazyarr.operations.ufuncs import arctan2, conjugate, square
 from lazyarr.running.cell import PartCell
-from lazyarr.scheduler.origin import caller
 
 
 def real(val: ArrayLike) -> Array:
@@ -26,7 +27,7 @@ def imag(val: ArrayLike) -> Array:
     if x.dtype.kind == "c":
         return _view_of(x, "imag")
     zeros = zeros_like(x, order="A")
-    return zeros[()] if x._access is Access.SCALAR else broadcast_to(zeros, x.shape)
+    return as_scalar(zeros) if x._access is Access.SCALAR else broadcast_to(zeros, x.shape)
 
 
 def angle(z: ArrayLike, deg: bool = False) -> Array:
@@ -61,7 +62,7 @@ def _as_it_is(val: ArrayLike) -> Array:
     if isinstance(val, Array):
         return val
     x = asarray(val)
-    return x if x.ndim or hasattr(val, "__len__") else x[()]
+    return x if x.ndim or hasattr(val, "__len__") else as_scalar(x)
 
 
 def _view_of(x: Array, name: str) -> Array:

@@ -9,16 +9,16 @@ from typing import Any
 import numpy
 
 from lazyarr.arrays import arguments
-from lazyarr.arrays.array import Array, ArrayLike
+from lazyarr.arrays.array import Array, ArrayLike, as_scalar
 from lazyarr.arrays.conversion import array, asarray
 from lazyarr.arrays.views import expand_dims, moveaxis, transpose
 from lazyarr.arrays.writing import deliver
+from lazyarr.core.callers import caller
 from lazyarr.operations import reductions
 from lazyarr.operations.choices import side_by_side
 from lazyarr.operations.complex_parts import conjugated
 from lazyarr.operations.products import matmul
 from lazyarr.operations.ufuncs import multiply
-from lazyarr.scheduler.origin import caller
 
 
 def outer(a: ArrayLike, b: ArrayLike, out: Array | None = None) -> Array:
@@ -29,7 +29,7 @@ def inner(a: ArrayLike, b: ArrayLike, /) -> Array:
     x, y = asarray(a), asarray(b)
     if not x.ndim or not y.ndim:
         return x * y
-    return _contracted("inner", x, y, [x.ndim - 1], [y.ndim - 1])[()]
+    return as_scalar(_contracted("inner", x, y, [x.ndim - 1], [y.ndim - 1]))
 
 
 def vdot(a: ArrayLike, b: ArrayLike, /) -> Array:

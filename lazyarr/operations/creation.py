@@ -14,12 +14,12 @@ from lazyarr.arrays.conversion import asarray, placed
 from lazyarr.arrays.layout import Order, order_like
 from lazyarr.arrays.recording import node_of, result, result_in_order, unborrowed
 from lazyarr.arrays.views import moveaxis
+from lazyarr.core import Cell, Node
+from lazyarr.core.callers import caller
 from lazyarr.operations.elementwise import where
 from lazyarr.operations.ufuncs import floor
-from lazyarr.running.cell import Cell, empty_node
-from lazyarr.scheduler.graph import Node
+from lazyarr.running.cell import empty_node
 from lazyarr.scheduler.operations import INDEX, DType, native
-from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import EMPTY, IOTA
 from lazyarr.scheduler.window import whole
 

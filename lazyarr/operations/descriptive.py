@@ -9,7 +9,7 @@ import numpy
 
 from lazyarr.arrays import arguments
 from lazyarr.arrays.arguments import Axes
-from lazyarr.arrays.array import Array, ArrayLike
+from lazyarr.arrays.array import Array, ArrayLike, as_scalar
 from lazyarr.arrays.conversion import array, asarray
 from lazyarr.arrays.views import expand_dims, moveaxis
 from lazyarr.operations import reductions
@@ -52,7 +52,7 @@ def average(
             raise ZeroDivisionError("average: the weights sum to zero")
         total = reductions.sum(factors, axes, dtype, keepdims=keepdims)
         value = reductions.sum(multiply(x, factors, dtype=dtype), axes, keepdims=keepdims) / total
-    return (value, full(value.shape, total)[()]) if returned else value
+    return (value, as_scalar(full(value.shape, total))) if returned else value
 
 
 def _weights_along(weights: Array, x: Array, axes: tuple[int, ...] | None) -> Array:

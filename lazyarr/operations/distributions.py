@@ -13,12 +13,12 @@ from lazyarr.arrays.array import Array, ArrayLike
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.recording import constant
 from lazyarr.arrays.writing import deliver
+from lazyarr.core.callers import caller
 from lazyarr.devices import settings
 from lazyarr.operations.indexing import take
 from lazyarr.operations.routines import argsort
 from lazyarr.operations.streams import Stream
 from lazyarr.operations.ufuncs import add
-from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.window import Shape
 
 Size = ShapeLike | None

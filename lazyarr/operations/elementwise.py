@@ -7,14 +7,14 @@ from typing import Any
 import numpy
 
 from lazyarr.arrays import arguments
-from lazyarr.arrays.array import Array, ArrayLike
+from lazyarr.arrays.array import Array, ArrayLike, as_scalar
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.recording import MAPS, as_array, constant, record_map
 from lazyarr.arrays.writing import deliver
+from lazyarr.core.callers import caller
 from lazyarr.operations.operands import Operand, operand, overflows
 from lazyarr.operations.ufuncs import maximum, minimum, sqrt
 from lazyarr.scheduler.operations import BOOL, DType, native
-from lazyarr.scheduler.origin import caller
 
 
 def result_type(*arrays_and_dtypes: Any) -> DType:
@@ -43,7 +43,7 @@ def root(squares: Array) -> Array:
     """Of a sum of squares. Its derivative at zero is zero, as that of `abs` is, and not NaN."""
     if not squares._cell.node.marks:
         return sqrt(squares)
-    return where(squares == 0, 0, sqrt(where(squares == 0, 1, squares)))[()]
+    return as_scalar(where(squares == 0, 0, sqrt(where(squares == 0, 1, squares))))
 
 
 def clip(
@@ -71,4 +71,4 @@ def clip(
         if bound is not None:
             pair = (bound, value) if keeps_ties else (value, bound)
             value = extreme(*pair) if value.dtype == dtype else extreme(*pair, dtype=dtype)
-    return deliver(value if value.ndim else value[()], out, caller("clip", 1), "same_kind")
+    return deliver(as_scalar(value), out, caller("clip", 1), "same_kind")

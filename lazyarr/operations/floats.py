@@ -10,13 +10,13 @@ from typing import Any
 import numpy
 
 from lazyarr.arrays import arguments
-from lazyarr.arrays.array import Array
+from lazyarr.arrays.array import Array, as_scalar
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.recording import constant
 from lazyarr.arrays.writing import deliver
+from lazyarr.core.callers import caller, known_as
 from lazyarr.operations.elementwise import result_type
 from lazyarr.operations.operands import operand, scalar
-from lazyarr.scheduler.origin import caller, known_as
 
 Function = Callable[..., Array]
 
@@ -46,7 +46,7 @@ def on_floats(count: int = 1, kinds: str = "f") -> Callable[[Function], Function
                 asarray(x, working) if isinstance(x, Array) else constant(scalar(x, working, name)) for x in given
             ]
             value = asarray(composed(*arrays, *args[count:], **options), dtype)
-            return deliver(value if value.ndim else value[()], out, caller(name, 1), "same_kind")
+            return deliver(as_scalar(value), out, caller(name, 1), "same_kind")
 
         vars(function)["__signature__"] = parameters.replace(parameters=[*parameters.parameters.values(), _OUT])
         return wraps(composed)(known_as(name, function))

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy
 
-from lazyarr.arrays import arguments, moving_views, writing
-from lazyarr.arrays.array import Array, ArrayLike
+from lazyarr.arrays import arguments, writing
+from lazyarr.arrays.array import Array, ArrayLike, as_scalar
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.layout import Order, common_order, order_like
 from lazyarr.arrays.recording import (
@@ -24,52 +24,43 @@ from lazyarr.arrays.recording import (
     result_in_order,
     view,
 )
+from lazyarr.arrays.tape import tapes_of
 from lazyarr.arrays.views import broadcast_to, flip
+from lazyarr.core import Gate, Node, define_assignment, hooks
+from lazyarr.core.callers import caller
 from lazyarr.operations import regenerate
 from lazyarr.operations.creation import iota
 from lazyarr.operations.elementwise import clip
 from lazyarr.operations.keys import Selection, index_array, select
-from lazyarr.running import capture, flush
+from lazyarr.running import flush
 from lazyarr.running.cell import empty_node, in_buffer
-from lazyarr.running.elements import element
-from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import INDEX
-from lazyarr.scheduler.origin import Origin, caller
+from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import Gather, Update
 from lazyarr.scheduler.window import Shape, Window
 
 _NARROW = numpy.dtype("int32")
 
 
-def read(x: Array, key: Any) -> Array:
-    key, moves = moving_views.split(x, key) if capture.active() else (key, None)
+def _read(x: Array, key: Any) -> Any:
+    """An element is NumPy's own scalar, unless a derivative needs it."""
     selection = select(x, key)
-    if moves is not None:
-        part = moving_views.moved(x, selection.window, moves, caller("getitem"))
-        return result(native_node(part._cell.node, caller("getitem"))) if selection.is_element else part
     if selection.lookups:
-        return _gather(x, selection, caller("getitem"), lookups_outermost=True)
+        return _gather(x, selection, caller("getitem", 1), lookups_outermost=True)
+    part = view(x, selection.window)
     if not selection.is_element:
-        return view(x, selection.window)
-    if x._cell.node.is_plain_data:
-        return result(Scalar(element(x._cell.node, selection.window.offset)))
-    origin = caller("getitem")
-    return result(native_node(node_of(view(x, selection.window), origin), origin))
+        return part
+    return as_scalar(part) if tapes_of([x._cell.node]) else part._scalar()
 
 
-def write(x: Array, key: Any, value: ArrayLike) -> None:
+def _write(x: Array, key: Any, value: ArrayLike) -> None:
     writing.check_writable(x, "setitem")
-    origin = caller("setitem")
+    origin = caller("setitem", 1)
     if _is_mask_of(x, key) and not numpy.ndim(value):  # how many places are true does not matter
         mask = asarray(key, device=x._cell.node.device)[(..., *[None] * (x.ndim - key.ndim))]
         writing.assign_where(x, mask, asarray(value, x.dtype), origin)
         return
-    key, moves = moving_views.split(x, key) if capture.active() else (key, None)
     selection = select(x, key)
-    if moves is not None:
-        part = moving_views.moved(x, selection.window, moves, origin)
-        writing.assign(part._cell, part._layout, value, origin)
-        return
     if not selection.lookups:
         writing.assign(x._cell, selection.window, value, origin)
         return
@@ -91,8 +82,7 @@ def _scatter(
 ) -> None:
     window, moved_by, order = _locate(selection, origin)
     source = writing.fitted(value, window.shape, x.dtype, origin[2])
-    if not capture.active():  # a compiled function writes to its arguments only once it has succeeded
-        moved_by.eval()  # so that a bad index is found here, and nothing is written
+    moved_by.eval()  # so that a bad index is found here, and nothing is written
     if window.size:
         if ufunc is None and selection.window.size == 1 and source.size > 1:
             order, backwards = _writing_order(selection, source, window.shape)
@@ -193,3 +183,11 @@ def _locate(selection: Selection, origin: Origin) -> tuple[Window, Array, Order]
     )
     others = [axis if axis < place else axis + len(found) for axis in order_like(selection.window, "K")]
     return window, moved_by, (*range(place, place + len(found)), *others)
+
+
+def _assign(part: Array, value: ArrayLike) -> None:
+    writing.assign(part._cell, part._layout, value, caller("setitem", 1))
+
+
+hooks.read, hooks.write = _read, _write
+define_assignment(Gate(_assign, templates="any operands"))

@@ -10,14 +10,14 @@ import numpy
 
 from lazyarr.arrays import arguments
 from lazyarr.arrays.array import Array, ArrayLike
-from lazyarr.arrays.conversion import asarray
+from lazyarr.arrays.conversion import are_many_and_small, asarray, on_host
 from lazyarr.arrays.layout import joined_order, laid_out
 from lazyarr.arrays.recording import result_in_order
 from lazyarr.arrays.views import expand_dims
 from lazyarr.arrays.writing import aligned, deliver, updated
+from lazyarr.core import Node
+from lazyarr.core.callers import caller
 from lazyarr.running.cell import empty_node
-from lazyarr.scheduler.graph import Node
-from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import EMPTY
 from lazyarr.scheduler.window import Window
 
@@ -53,6 +53,10 @@ def concatenate(
     shape = first[:axis] + (sum(piece.shape[axis] for piece in pieces),) + first[axis + 1 :]
     if prod(shape) > arguments.MAX_SIZE:
         arguments.shape(name, shape)
+    if are_many_and_small(pieces):
+        return deliver(
+            asarray(numpy.concatenate(on_host(pieces), axis, dtype=dtype, casting=casting)), out, origin, casting
+        )
     order = joined_order([piece._layout for piece in pieces])
     strides, in_order = laid_out(shape, order).strides, tuple([shape[each] for each in order])
     node = empty_node(in_order, dtype) if 0 in shape else Node(EMPTY, (), in_order, dtype, origin)

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy
 
 from lazyarr.arrays import arguments
-from lazyarr.arrays.array import Access, Array
+from lazyarr.arrays.array import Array
 from lazyarr.arrays.conversion import asarray
+from lazyarr.core import Access
 from lazyarr.devices import timing
 from lazyarr.devices.counters import count
 from lazyarr.scheduler.operations import INDEX

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import dis
 from collections.abc import Callable
-from functools import lru_cache, update_wrapper
+from functools import update_wrapper
 from inspect import signature
-from itertools import pairwise
-from sys import _getframe
-from types import CodeType, FrameType
 from typing import Any
 
 import numpy
@@ -16,7 +12,6 @@ import numpy
 from lazyarr.arrays import arguments, evaluation, library
 from lazyarr.arrays.array import Array, ArrayLike
 from lazyarr.arrays.conversion import asarray
-from lazyarr.scheduler.origin import is_own_package, is_users
 
 
 def solve(a: ArrayLike, b: ArrayLike) -> Array:
@@ -51,27 +46,6 @@ def _on_stacks(name: str, stacks: list[Array], options: dict[str, Any]) -> Any:
     arguments.work_in_rank(name, ndim + 1)
     stand_ins = [numpy.empty((0, *[1] * (ndim - x.ndim), *x.shape), x.dtype) for x in stacks]
     results = library.like_numpy(f"linalg.{name}", stacks, stand_ins, dropped=1, **options)
-    if name not in ("det", "slogdet") and _error_is_awaited():
+    if name not in ("det", "slogdet"):  # programs test a matrix by catching the error, so it comes at this line
         evaluation.compute(list(results) if isinstance(results, tuple) else [results])
     return results
-
-
-def _error_is_awaited() -> bool:
-    """Whether a function of the user's on the stack has a `try`, or any names `LinAlgError`.
-
-    Programs find out whether a matrix is singular or definite by catching that error, and later would be too late.
-    """
-    frame: FrameType | None = _getframe()
-    while frame:
-        code, is_own = frame.f_code, is_own_package(frame.f_globals.get("__package__"))
-        if not is_own and ("LinAlgError" in code.co_names or (is_users(code) and _has_try(code))):
-            return True
-        frame = frame.f_back
-    return False
-
-
-@lru_cache(maxsize=1024)
-def _has_try(code: CodeType) -> bool:
-    """Every handler starts by pushing the exception; that of a `with` then calls its manager."""
-    names = (each.opname for each in dis.get_instructions(code))
-    return any(first == "PUSH_EXC_INFO" and second != "WITH_EXCEPT_START" for first, second in pairwise(names))

@@ -8,18 +8,18 @@ from typing import Any
 
 from lazyarr.arrays import arguments
 from lazyarr.arrays.arguments import Axes
-from lazyarr.arrays.array import Array, ArrayLike
+from lazyarr.arrays.array import Array, ArrayLike, as_scalar
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.recording import MAPS, record_map
 from lazyarr.arrays.views import broadcast_to
 from lazyarr.arrays.writing import deliver
+from lazyarr.core.callers import caller
 from lazyarr.operations import elementwise, reductions, routines
 from lazyarr.operations.complex_parts import real, squared_magnitude
 from lazyarr.operations.elementwise import result_type
 from lazyarr.operations.operands import as_mask
 from lazyarr.operations.ufuncs import isnan, sqrt
 from lazyarr.scheduler.operations import INDEX
-from lazyarr.scheduler.origin import caller
 
 
 def nansum(a: ArrayLike, *args: Any, **options: Any) -> Array:
@@ -91,7 +91,7 @@ def nanvar(
     squares = squared_magnitude(elementwise.where(isnan(x), 0, deviations))
     total, freedom = reductions.sum(squares, axis, wanted, keepdims=keepdims), _count(x, axis, keepdims)
     freedom = freedom - (correction or ddof)
-    return deliver(asarray(elementwise.where(freedom > 0, total / freedom, nan), total.dtype)[()], out, origin)
+    return deliver(as_scalar(asarray(elementwise.where(freedom > 0, total / freedom, nan), total.dtype)), out, origin)
 
 
 def nanstd(
@@ -122,7 +122,7 @@ def _extreme(reduce: Callable[..., Array], neutral: float, x: Array, axis: Axes,
     is_empty = reductions.all(isnan(x), axis, keepdims=keepdims)
     if found.dtype == INDEX:
         return record_map(MAPS["checked_position"], [found, is_empty], [INDEX] * 3, caller("checked_position"))
-    return elementwise.where(is_empty, nan, found)[()]
+    return as_scalar(elementwise.where(is_empty, nan, found))
 
 
 def _count(x: Array, axis: Axes, keepdims: bool) -> Array:

@@ -9,19 +9,17 @@ import numpy
 from lazyarr.arrays import arguments
 from lazyarr.arrays.array import Array, ArrayLike
 from lazyarr.arrays.conversion import asarray
-from lazyarr.arrays.run_time import Number
-from lazyarr.arrays.small import SmallArray
 from lazyarr.scheduler.operations import DType
 
 Operand = Array | int | float | complex  # a Python number takes the other operand's dtype
 
-PLAIN = (Array, SmallArray, int, float, complex)
+PLAIN = (Array, int, float, complex)
 _FITS_EVERY_FLOAT = 65504
 
 
 def operand(x: ArrayLike) -> Operand:
-    weak: Operand = x.pin() if type(x) is Number else x
-    return weak if type(weak) in PLAIN and type(weak) is not SmallArray else asarray(weak)
+    weak: Operand = x
+    return weak if type(x) in PLAIN else asarray(x)
 
 
 def as_mask(name: str, where: ArrayLike) -> Array:

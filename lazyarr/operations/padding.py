@@ -12,11 +12,11 @@ from lazyarr.arrays.array import Array, ArrayLike
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.layout import is_fortran
 from lazyarr.arrays.views import broadcast_to
+from lazyarr.core.callers import caller
 from lazyarr.operations.creation import zeros
 from lazyarr.operations.elementwise import where
 from lazyarr.operations.indexing import counter, gathered
 from lazyarr.operations.ufuncs import minimum
-from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.window import Window
 
 # For an axis of some extent: after how many places its copies repeat, and about which place, doubled, they mirror.

@@ -7,8 +7,8 @@ import numpy
 from lazyarr.arrays import writing
 from lazyarr.arrays.array import Array
 from lazyarr.arrays.recording import constant, node_of, view
+from lazyarr.core.callers import caller
 from lazyarr.scheduler.operations import INDEX
-from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import Update
 from lazyarr.scheduler.window import Window
 

@@ -13,15 +13,16 @@ from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.recording import node_of, result
 from lazyarr.arrays.views import moveaxis
 from lazyarr.arrays.writing import deliver
+from lazyarr.core import Scalar
+from lazyarr.core.callers import caller
 from lazyarr.devices import settings
 from lazyarr.operations import reductions
 from lazyarr.running.cell import view_node
-from lazyarr.running.routing import SMALL
-from lazyarr.scheduler.graph import Scalar
 from lazyarr.scheduler.operations import DType
-from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import Library
 from lazyarr.scheduler.window import Shape, Window
+
+MAX_BY_BLAS = 1 << 15  # elements of a matrix that multiplies a vector
 
 
 def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None) -> Array:
@@ -44,7 +45,7 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None) -> Array:
 
 def _is_fused(a: Array, b: Array) -> bool:
     """A product with a vector reads each element once, so it gains more from its neighbours than from BLAS."""
-    return 1 in (a.ndim, b.ndim) and (max(a.size, b.size) > SMALL or settings.always_compile())
+    return 1 in (a.ndim, b.ndim) and (max(a.size, b.size) > MAX_BY_BLAS or settings.always_compile())
 
 
 @lru_cache(maxsize=4096)

@@ -15,7 +15,7 @@ from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.layout import common_order, laid_out
 from lazyarr.arrays.library import step
 from lazyarr.arrays.recording import node_of, result
-from lazyarr.scheduler.origin import caller
+from lazyarr.core.callers import caller
 from lazyarr.scheduler.primitives import Library
 from lazyarr.scheduler.window import whole
 

@@ -14,10 +14,10 @@ from lazyarr.arrays.conversion import array, asarray
 from lazyarr.arrays.layout import order_like
 from lazyarr.arrays.recording import constant
 from lazyarr.arrays.views import broadcast_to, expand_dims
+from lazyarr.core.callers import caller
 from lazyarr.operations.elementwise import where
 from lazyarr.operations.grids import indices as index_grids
 from lazyarr.operations.indexing import counter, gathered, take
-from lazyarr.scheduler.origin import caller
 
 
 def roll(a: ArrayLike, shift: int | Sequence[int], axis: Axes = None) -> Array:

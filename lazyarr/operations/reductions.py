@@ -11,20 +11,20 @@ import numpy
 
 from lazyarr.arrays import arguments
 from lazyarr.arrays.arguments import Axes
-from lazyarr.arrays.array import Array, ArrayLike
+from lazyarr.arrays.array import Array, ArrayLike, as_scalar
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.layout import Order, common_order, laid_out
 from lazyarr.arrays.recording import cast_node, native_node, node_of, result
 from lazyarr.arrays.views import broadcast_to
 from lazyarr.arrays.writing import deliver
+from lazyarr.core import Node, Scalar
+from lazyarr.core.callers import caller
 from lazyarr.operations import elementwise, ufuncs
 from lazyarr.operations.complex_parts import squared_magnitude
 from lazyarr.operations.operands import as_mask
 from lazyarr.running import flush
 from lazyarr.running.cell import view_node
-from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import BOOL, INDEX, POSITIONAL, REDUCTIONS, DType, native, part_dtype
-from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import Reduce
 from lazyarr.scheduler.window import Shape, Window, whole
 
@@ -174,7 +174,7 @@ def _count(name: str, x: Array, axis: Axes, keepdims: bool, where: ArrayLike) ->
 
 def _divided(total: Array, count: Array | float, dtype: DType) -> Array:
     quotient = (total.astype(float) if total.dtype == numpy.float16 else total) / count
-    return quotient if quotient.dtype == dtype else quotient.astype(dtype)[()]
+    return quotient if quotient.dtype == dtype else as_scalar(quotient.astype(dtype))
 
 
 def _reduce_part(

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from lazyarr.arrays.array import Array
 from lazyarr.arrays.recording import constant, record_map
+from lazyarr.core import Cell, Node, ancestry, graph_lock
 from lazyarr.operations.creation import arange
 from lazyarr.operations.elementwise import where
-from lazyarr.running.cell import Cell
-from lazyarr.running.claims import graph_lock
-from lazyarr.scheduler.graph import Node, ancestry
 from lazyarr.scheduler.operations import INDEX
 from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import IOTA, Map, Primitive, View

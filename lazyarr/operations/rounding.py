@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy
 
 from lazyarr.arrays import arguments
-from lazyarr.arrays.array import Array, ArrayLike
+from lazyarr.arrays.array import Array, ArrayLike, as_scalar
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.writing import deliver
+from lazyarr.core.callers import caller
 from lazyarr.operations.complex_parts import from_parts, imag, real
 from lazyarr.operations.ufuncs import rint
-from lazyarr.scheduler.origin import caller
 
 
 def round(a: ArrayLike, decimals: int = 0, out: Array | None = None) -> Array:
@@ -26,4 +26,4 @@ def round(a: ArrayLike, decimals: int = 0, out: Array | None = None) -> Array:
     else:
         value = rint(x * scale) / scale if decimals > 0 else rint(x / scale) * scale
         value = value if x.dtype.isnative else value.astype(x.dtype)
-    return deliver(value if value.ndim else value[()], out, caller("round", 1), "same_kind")
+    return deliver(as_scalar(value), out, caller("round", 1), "same_kind")

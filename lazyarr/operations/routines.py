@@ -16,11 +16,11 @@ from lazyarr.arrays.library import step
 from lazyarr.arrays.recording import cast_node, node_of, result, result_in_order
 from lazyarr.arrays.views import flip
 from lazyarr.arrays.writing import deliver
+from lazyarr.core.callers import caller
 from lazyarr.operations.creation import full_like
 from lazyarr.operations.joining import concatenate
 from lazyarr.operations.reductions import total_dtype
 from lazyarr.scheduler.operations import INDEX, DType
-from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import Library
 
 

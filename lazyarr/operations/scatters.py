@@ -16,8 +16,8 @@ from lazyarr.arrays.recording import view
 from lazyarr.arrays.views import expand_dims
 from lazyarr.arrays.writing import deliver
 from lazyarr.bridge.shadows import viewed
+from lazyarr.core.callers import caller
 from lazyarr.operations.choices import side_by_side
-from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.window import Window
 
 

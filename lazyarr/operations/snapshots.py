@@ -15,7 +15,8 @@ import numpy
 from numba.extending import is_jitted
 
 from lazyarr.arrays.arguments import Unsupported
-from lazyarr.arrays.array import Access, Array
+from lazyarr.arrays.array import Array
+from lazyarr.core import Access
 from lazyarr.operations.dispatch import Ufunc
 
 MAX_CONSTANT_BYTES = 1 << 20  # Numba would not copy a larger array

@@ -6,11 +6,11 @@ from math import inf, pi
 
 from lazyarr.arrays.array import Array
 from lazyarr.arrays.recording import MAPS, record_map
+from lazyarr.core.callers import caller
 from lazyarr.operations.elementwise import where
 from lazyarr.operations.floats import on_floats
 from lazyarr.operations.operands import operand
 from lazyarr.operations.ufuncs import arctan, arctan2, copysign, floor, frexp, isfinite, power, rint, sin, sqrt, trunc
-from lazyarr.scheduler.origin import caller
 
 
 def _row(name: str, *operands: Array) -> Array:

@@ -12,14 +12,13 @@ import numpy
 from lazyarr.arrays.array import Array
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.recording import MAPS, constant, record_map
-from lazyarr.arrays.small import new_small
+from lazyarr.core import Cell
+from lazyarr.core.callers import caller
 from lazyarr.devices import settings
 from lazyarr.operations.creation import arange
 from lazyarr.running import capture
-from lazyarr.running.cell import Cell
 from lazyarr.scheduler.draws import DISTRIBUTIONS, NUMPY
 from lazyarr.scheduler.operations import INDEX
-from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.window import Shape
 
 Key = tuple[numpy.uint64, numpy.uint64]

@@ -14,6 +14,14 @@ from lazyarr.operations import reductions
 from lazyarr.operations.creation import arange, eye, zeros
 from lazyarr.operations.elementwise import where
 from lazyarr.operations.joining import concatenate
+from lazyarr.scheduler.window import Window
+
+
+def fill_diagonal(a: ArrayLike, val: ArrayLike, wrap: bool = False) -> None:
+    if not isinstance(a, Array) or a.ndim != 2 or wrap or numpy.ndim(val):
+        raise arguments.Unsupported("fill_diagonal: only one number for a lazy matrix is lazy")
+    (rows, columns), strides, offset = a._layout
+    a._view(Window((min(rows, columns),), (sum(strides),), offset))[...] = val
 
 
 def identity(n: int, dtype: Any = None) -> Array:

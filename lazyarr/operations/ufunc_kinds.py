@@ -8,7 +8,8 @@ import numpy
 
 from lazyarr.arrays.array import Array, ArrayLike
 from lazyarr.arrays.recording import MAPS, record_map
-from lazyarr.operations.dispatch import Signature, Ufunc
+from lazyarr.core import Loop
+from lazyarr.operations.dispatch import Kind, Signature, Ufunc
 from lazyarr.operations.operands import Operand, overflows, scalar
 from lazyarr.scheduler.origin import Origin
 
@@ -37,8 +38,15 @@ class Power(Ufunc):
         (0.5, "sqrt"),
         (-1, "reciprocal"),
     )
-    has_short_cuts = False
-    choosing_operands = (1,)
+    templates = "any arrays"
+
+    def _loop(self, a: Kind, b: Kind) -> Loop | None:
+        """Elsewhere NumPy's loop rounds those exponents otherwise than their own operations do."""
+        is_plain = all(
+            each is int or each is float or (isinstance(each, numpy.dtype) and each.char not in "?eFD")
+            for each in (a, b)
+        )
+        return super()._loop(a, b) if is_plain else None
 
     def _is_lazy(self, args: tuple[ArrayLike, ...], options: dict[str, Any], outs: tuple[Any, ...]) -> bool:
         """A mask may be there to keep out negative exponents, which a fused power would refuse."""
@@ -49,7 +57,8 @@ class Power(Ufunc):
         if not isinstance(exponent, Array):
             known: Any = scalar(exponent, dtypes[1], origin[2])
         else:
-            known = exponent.item() if not exponent.ndim and exponent._cell.node.is_plain_data else None
+            node = exponent._cell.node
+            known = exponent.item() if not exponent.ndim and (node.stored or node.is_small) and not node.marks else None
         if known is not None and isinstance(base, Array):
             if dtypes[2].kind == "i" and known < 0 and base.size:
                 raise ValueError(f"{origin[2]}: integers cannot be raised to the negative power {known}")
@@ -62,14 +71,11 @@ class Power(Ufunc):
 class PairUfunc(Ufunc):
     """A ufunc with two results, each a row of its own."""
 
-    has_short_cuts = False
+    templates = None
 
     def __init__(self, name: str, *rows: str) -> None:
         super().__init__(name)
         self._rows = rows
-
-    def __call__(self, *args: ArrayLike, **options: Any) -> Any:
-        return self._apply(args, options)
 
     def _results(self, operands: list[Operand], dtypes: Signature, origin: Origin) -> list[Array]:
         rows = zip(self._rows, dtypes[self.nin :], strict=True)

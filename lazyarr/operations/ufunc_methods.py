@@ -18,10 +18,10 @@ from lazyarr.arrays.views import expand_dims
 from lazyarr.arrays.writing import deliver
 from lazyarr.bridge.backing import backed
 from lazyarr.bridge.fallback import Function
+from lazyarr.core.callers import caller, known_as
 from lazyarr.operations import indexing, reductions, routines, ufuncs
 from lazyarr.operations.dispatch import Ufunc
 from lazyarr.scheduler.operations import DType
-from lazyarr.scheduler.origin import caller, known_as
 from lazyarr.scheduler.primitives import Library
 
 _SUMS = {"add": reductions.sum, "multiply": reductions.prod}
@@ -36,7 +36,7 @@ def _method(lazy: Function) -> Function:
 
     @cache
     def bound(ufunc: numpy.ufunc) -> Function:
-        return backed(MethodType(lazy, ufunc), getattr(ufunc, name), at_once=False, computes=True)
+        return backed(MethodType(lazy, ufunc), getattr(ufunc, name), computes=True)
 
     def method(self: Ufunc, /, *args: Any, **options: Any) -> Any:
         return bound(self._numpy)(*args, **options)

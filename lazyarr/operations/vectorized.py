@@ -18,11 +18,11 @@ from lazyarr.arrays.recording import as_array, record_map
 from lazyarr.arrays.strictness import is_strict
 from lazyarr.bridge import fallback
 from lazyarr.bridge.foreign import is_foreign
+from lazyarr.core import SMALL
+from lazyarr.core.callers import caller
 from lazyarr.devices import settings, timing
 from lazyarr.devices.locks import fork_safe_lock
-from lazyarr.running.routing import TINY
 from lazyarr.scheduler.operations import DType, native
-from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.primitives import Map
 
 MAX_COMPILED = 256
@@ -48,7 +48,7 @@ class vectorize(numpy.vectorize):
         with suppress(arguments.Unsupported):
             operands = self._operands(args, options)
             size = prod(arguments.broadcast("vectorize", [x.shape for x in operands]))
-            if size <= TINY and not settings.always_compile():
+            if size <= SMALL and not settings.always_compile():
                 return fallback.call(super().__call__, args, options, is_counted=False)
             return self._recorded(operands, size)
         return fallback.call(super().__call__, args, options)
@@ -88,7 +88,7 @@ class vectorize(numpy.vectorize):
         found = [dtype for _, dtype in rows]
         if not rows or all(x.itemsize == _WIDE[x.dtype.kind].itemsize > 1 for x in operands):
             return found
-        answer = self.pyfunc(*(x[(0,) * x.ndim].numpy()[()] for x in operands))
+        answer = self.pyfunc(*(x[(0,) * x.ndim + (...,)].numpy()[()] for x in operands))
         tried = [numpy.asarray(each).dtype for each in (answer if len(rows) > 1 else [answer])]
         return [b if a.kind in "biu" and b.kind in "fc" else a for a, b in zip(tried, found, strict=True)]
 

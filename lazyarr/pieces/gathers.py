@@ -7,11 +7,11 @@ from math import prod
 
 import numpy
 
+from lazyarr.core import Node, Scalar
 from lazyarr.pieces.regions import MAX_BOXES, Region, joined, made, reading, same_op, viewed
 from lazyarr.running.cell import copied_node
 from lazyarr.running.sources import READ
 from lazyarr.scheduler.boxes import Box, all_of, extents, leading_axis, replaced, volume, within
-from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import INDEX, NDArray
 from lazyarr.scheduler.primitives import Gather, Map
 from lazyarr.scheduler.window import Window

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from lazyarr.core import Node, ancestry
 from lazyarr.pieces import gathers
 from lazyarr.pieces.passes import workspace
 from lazyarr.pieces.regions import Piece, Region, as_it_is, made
@@ -15,7 +16,6 @@ from lazyarr.running.elements import export
 from lazyarr.running.recipes import Recipe, recipe_of
 from lazyarr.running.runner import OverLimit, evaluate_whole
 from lazyarr.scheduler.boxes import Box, extents, leading_axis, replaced
-from lazyarr.scheduler.graph import Node, ancestry
 from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.primitives import Reduce
 from lazyarr.scheduler.window import whole

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy
 
+from lazyarr.core import Node, ancestry
 from lazyarr.devices.buffers import HostBuffer
 from lazyarr.pieces import gathers
 from lazyarr.pieces.regions import Piece, reduced_axes
@@ -19,7 +20,6 @@ from lazyarr.running.cell import input_node
 from lazyarr.running.runner import OverLimit, blamed, plan_whole
 from lazyarr.running.sources import READ, Sink, part_of
 from lazyarr.scheduler.boxes import Box, all_of, leading_axis
-from lazyarr.scheduler.graph import Node, ancestry
 from lazyarr.scheduler.primitives import Library, Reduce, Slide, Update, View
 from lazyarr.scheduler.table import format_bytes
 from lazyarr.scheduler.window import Shape

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy
 
+from lazyarr.core import Node, Scalar
 from lazyarr.running.sources import READ, Part, part_of, slot
 from lazyarr.scheduler.boxes import Box, all_of, extents, holds, hull, relative, replaced, under, volume, within
-from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import DType
 from lazyarr.scheduler.primitives import (
     EMPTY,

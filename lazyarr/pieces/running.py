@@ -9,18 +9,17 @@ from typing import TYPE_CHECKING
 
 import numpy
 
+from lazyarr.core import Node, ancestry, graph_lock
 from lazyarr.devices import empty_pool, settings
 from lazyarr.pieces import ahead, gathers, limits
 from lazyarr.pieces.job import Job, Outcome
 from lazyarr.pieces.passes import PIECE_BYTES, Pass, Schedule
 from lazyarr.pieces.regions import Piece, as_it_is
 from lazyarr.pieces.targets import Result
-from lazyarr.running.claims import graph_lock
 from lazyarr.running.recipes import recipe_of
 from lazyarr.running.runner import SURELY_FITS, OverLimit, evaluate_whole
 from lazyarr.running.sources import READ, Sink, has_reads
 from lazyarr.scheduler.boxes import Box, all_of, tiles, volume
-from lazyarr.scheduler.graph import Node, ancestry
 from lazyarr.scheduler.program import HOST
 
 if TYPE_CHECKING:

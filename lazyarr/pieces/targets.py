@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy
 
+from lazyarr.core import Node
 from lazyarr.devices.buffers import allocate
 from lazyarr.pieces import regions
 from lazyarr.pieces.regions import Region, made
 from lazyarr.running.sources import Sink
 from lazyarr.scheduler.boxes import Box, all_of, extents, slices
-from lazyarr.scheduler.graph import Node
 from lazyarr.scheduler.operations import POSITIONAL, REDUCTIONS, DType, NDArray
 from lazyarr.scheduler.primitives import Reduce
 from lazyarr.scheduler.window import Shape, whole

@@ -2,34 +2,15 @@
 
 from __future__ import annotations
 
-from sys import getrefcount
-
 import numpy
 
+from lazyarr.core import Cell, Node, Scalar
 from lazyarr.devices.buffers import HostBuffer, allocate
-from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import DType, NDArray, part_dtype
 from lazyarr.scheduler.origin import Origin
-from lazyarr.scheduler.primitives import EMPTY, INPUT, Map, View
+from lazyarr.scheduler.primitives import EMPTY, Map, View
 from lazyarr.scheduler.program import HOST
 from lazyarr.scheduler.window import Shape, Window, whole
-
-
-class Cell:
-    """What an array and its views share: a write points it at a new node of the same shape."""
-
-    __slots__ = ("__weakref__", "node")
-
-    def __init__(self, node: Node) -> None:
-        self.node = node
-
-    def is_unshared(self) -> bool:
-        """Whether its value is stored and nothing else can see that state. The caller must not be holding the node."""
-        return self.node.op is INPUT and getrefcount(self.node) <= _ONLY_IN_CELL and self.node.owns_buffers()
-
-
-_probe = Cell(Scalar(numpy.False_))
-_ONLY_IN_CELL = getrefcount(_probe.node)
 
 
 class PartCell(Cell):
@@ -55,9 +36,6 @@ class PartCell(Cell):
         parts = tuple([part if name == self._name else part_node(old, name, origin) for name in ("real", "imag")])
         self.whole.node = Node(Map("complex"), parts, old.shape, old.dtype, origin)
         self._latest = self.whole.node, part
-
-    def is_unshared(self) -> bool:
-        return False
 
 
 def part_node(node: Node, name: str, origin: Origin) -> Node:

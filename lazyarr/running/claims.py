@@ -1,20 +1,19 @@
-"""The lock on the graph, and the claims by which an evaluation keeps other threads off some nodes while it runs."""
+"""The claims by which an evaluation keeps other threads off some nodes while it runs.
+
+Nobody else may compute with an input that is being overwritten, or with a result on its way from one. Inputs that are
+being moved are claimed too, so that threads do not each make a copy.
+"""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
 
+from lazyarr.core import Node, claimed, graph_lock, hooks
 from lazyarr.devices.interrupts import uninterrupted
 from lazyarr.devices.locks import at_fork
-from lazyarr.scheduler.graph import Node
 
-# Guards the graph while it is traced or results are stored, but not while steps run.
-graph_lock = threading.RLock()
 _changed = threading.Condition(graph_lock)  # never entered itself: Ctrl-C could come between it and its lock
-# Inputs that are being overwritten, and the results on their way from them: nobody else may compute with either.
-# Inputs that are being moved are claimed too, so that threads do not each make a copy.
-_claimed: set[Node] = set()
 _waiting_forks: set[int] = set()  # by thread
 
 
@@ -23,28 +22,29 @@ class Claim:
 
     def __init__(self, nodes: Sequence[Node]) -> None:
         self._nodes, self._shield = nodes, uninterrupted().__enter__()
-        _claimed.update(nodes)
+        claimed.update(nodes)
 
     def release(self) -> None:
         with graph_lock:
-            _claimed.difference_update(self._nodes)
+            claimed.difference_update(self._nodes)
             _changed.notify_all()
         self._shield.__exit__()
 
 
 def are_free(nodes: Sequence[Node]) -> bool:
     """A fork that could go ahead goes first, or a loop of evaluations would starve it."""
-    return _claimed.isdisjoint(nodes) if _claimed else not _waiting_forks
+    return claimed.isdisjoint(nodes) if claimed else not _waiting_forks
 
 
-wait = _changed.wait
+wait, release = _changed.wait, _changed.notify_all
+hooks.wait_for = wait
 
 
 def _before_fork() -> None:
     graph_lock.acquire()
     try:
         _waiting_forks.add(threading.get_ident())
-        _changed.wait_for(lambda: not _claimed)
+        _changed.wait_for(lambda: not claimed)
     finally:
         _waiting_forks.discard(threading.get_ident())
         _changed.notify_all()

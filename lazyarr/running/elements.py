@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import numpy
 
+from lazyarr.core import Node, Scalar, graph_lock
 from lazyarr.devices import registry, transfers
 from lazyarr.devices.buffers import HostBuffer
 from lazyarr.running.cell import in_buffer
-from lazyarr.running.claims import graph_lock
 from lazyarr.running.runner import drop_stray_copies
-from lazyarr.scheduler.graph import Node, Scalar
 from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.program import HOST
 from lazyarr.scheduler.window import Window

@@ -6,11 +6,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from lazyarr.core import Node, Scalar, ancestry, graph_lock
 from lazyarr.running.cell import copied_node, in_buffer
-from lazyarr.running.claims import graph_lock
 from lazyarr.running.elements import export
 from lazyarr.running.sources import READ
-from lazyarr.scheduler.graph import Node, Scalar, ancestry
 from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import INPUT
 from lazyarr.scheduler.program import Instruction

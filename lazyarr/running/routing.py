@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 from functools import cache
-from math import inf
 from operator import attrgetter
 from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
 
-from lazyarr.devices import registry, settings
+from lazyarr.core import Node
+from lazyarr.devices import registry
 from lazyarr.devices.base import Device
-from lazyarr.scheduler.graph import Node
+from lazyarr.running.tracing import Trace
 from lazyarr.scheduler.primitives import INPUT, Map, View
 from lazyarr.scheduler.program import HOST, Assignment
-from lazyarr.scheduler.trace import Trace
 
 if TYPE_CHECKING:
     from lazyarr.scheduler.plan import Plan
 
-TINY = 4096  # elements; up to here NumPy is done before a kernel would have started
-SMALL = 1 << 15  # and up to here, about as soon as an operation would have been recorded and planned
+fuses = ContextVar("lazyarr_fuses", default=True)  # if not, each operation is a kernel
 
 _device_of = attrgetter("device")
 
@@ -76,13 +75,9 @@ class Route:
             self._held_in = {value: tuple(node.buffers) for value, node in enumerate(nodes) if node.op is INPUT}
             wanted = request.deliveries
             self._wanted_in = [(value, wanted[nodes[value]]) for value in program.results if nodes[value] in wanted]
-        largest = self._largest_work()
-        self.tiny, self.small = request.device != "numpy" and largest <= TINY, largest <= SMALL
 
     @property
     def devices(self) -> dict[str, Device]:
-        if self.tiny:  # its plan has no kernel, but may have large library steps
-            return {HOST: registry.get("cpu")}
         return self._devices if HOST in self._devices else {**self._devices, HOST: registry.get("numpy")}
 
     @property
@@ -90,17 +85,15 @@ class Route:
         """Those that are not yet where they are read."""
         if not self._held_in or self._program.runs_users_code:  # which might wait for the claim on them
             return []
-        first = HOST if self.tiny else next(iter(self._devices))
-        reading = {} if self.tiny else dict(enumerate(self._memories))
+        first, reading = next(iter(self._devices)), dict(enumerate(self._memories))
         return [value for value, memories in self._held_in.items() if reading.get(value, first) not in memories]
 
-    def plan(self, to_run: bool, memory_limit: int | None) -> Plan:
-        """Tiny work runs unfused, but is shown and measured as its device would fuse it."""
+    def plan(self, memory_limit: int | None) -> Plan:
         planner, transfers = _stages()
-        devices = tuple([(memory, device.capabilities) for memory, device in self._devices.items()])
-        assignment = Assignment(devices, self._memories)
-        if self.tiny:
-            assignment = Assignment(((HOST, registry.get("numpy").capabilities if to_run else devices[0][1]),))
+        limits = {memory: device.capabilities for memory, device in self._devices.items()}
+        if not fuses.get():
+            limits = {memory: each._replace(fuses=False) for memory, each in limits.items()}
+        assignment = Assignment(tuple(limits.items()), self._memories)
         plan: Plan = planner.plan(self._program, assignment, memory_limit)
         return plan if self._only_host else transfers.with_transfers(plan, self._held_in, self._wanted_in)
 
@@ -118,14 +111,6 @@ class Route:
             for operand in self._program.instructions[value].args:
                 memories[operand] = memories[value]
         return tuple(memories)
-
-    def _largest_work(self) -> float:
-        """Of one operation, or infinity if NumPy is not to do the work or could not do all of it."""
-        is_on_host = len(self._devices) == 1 and HOST in self._devices
-        largest = self._program.largest_work_on_host if is_on_host else self._program.largest_work
-        if largest > SMALL or settings.always_compile():
-            return inf
-        return largest if all(HOST in memories for memories in self._held_in.values()) else inf
 
 
 @cache

@@ -7,21 +7,21 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from lazyarr.devices import registry, timing
+from lazyarr.core import Node, are_small, compute_small, graph_lock, hooks, launch
+from lazyarr.core.graphs import sites_of
+from lazyarr.devices import registry, settings, timing
 from lazyarr.devices.base import DataError
 from lazyarr.devices.executor import Slots, execute
 from lazyarr.devices.interrupts import interruptible
-from lazyarr.running import capture, claims, heating, routing, summaries
-from lazyarr.running.claims import Claim, graph_lock
-from lazyarr.running.reruns import Rerun
+from lazyarr.running import capture, claims, executables, routing, summaries
+from lazyarr.running.claims import Claim
 from lazyarr.running.routing import Request, Route
+from lazyarr.running.small import blamed
 from lazyarr.running.sources import has_reads, is_streamed
-from lazyarr.scheduler.graph import Node, sites_of
-from lazyarr.scheduler.origin import Origin, site
+from lazyarr.running.tracing import Trace, trace
 from lazyarr.scheduler.primitives import INPUT, Choice
 from lazyarr.scheduler.program import HOST
 from lazyarr.scheduler.table import format_bytes
-from lazyarr.scheduler.trace import Trace, trace
 
 if TYPE_CHECKING:
     from lazyarr.scheduler.plan import Plan
@@ -48,31 +48,44 @@ def plan_nodes(roots: Sequence[Node], device: str | None, memory_limit: int | No
 
 
 def plan_whole(roots: Sequence[Node], device: str | None, memory_limit: int | None) -> Plan:
+    """Small work is shown as its device would fuse it."""
     request = routing.request(roots, device, deliver=True)
     with graph_lock:
         traced = _trace(request)
         route = Route(request, traced)
-    memory = HOST if route.tiny else registry.get(request.device).memory
-    plan, slots = route.plan(to_run=False, memory_limit=memory_limit), _bind(traced)
+    is_small = memory_limit is None and _has_small_work(request) and are_small(roots)
+    memory = HOST if is_small else registry.get(request.device).memory
+    plan, slots = route.plan(memory_limit), _bind(traced)
     scalars = {value: str(number) for value, number in slots.scalars.items() if number.dtype.kind != "O"}
     plan = replace(plan, sites=sites_of(traced.nodes), scalars=scalars, offsets=slots.offsets)
     wanted = set(roots)
     asked = frozenset(plan.stands_for[value] for value in plan.program.results if traced.nodes[value] in wanted)
-    return replace(plan, asked=asked, device=request.device, runs_in=memory, tiny=route.tiny)
+    return replace(plan, asked=asked, device=request.device, runs_in=memory, is_small=is_small)
 
 
 def evaluate(
     roots: Sequence[Node], device: str | None = None, memory_limit: int | None = None, deliver: bool = False
 ) -> None:
     """Work that reads from a source, or that is too large, is cut into pieces."""
+    if device is memory_limit is None and launch(roots):
+        return None
     if noted := capture.active():
         noted.note_evaluation(roots)
+    request = routing.request(roots, device, deliver)
+    if _has_small_work(request):
+        with timing.span("plan", "eval"):
+            compute_small(roots, memory_limit is None)
     try:
-        return _evaluate(routing.request(roots, device, deliver), memory_limit, may_cut=True)
+        return _evaluate(request, memory_limit, may_cut=True) if request.unfinished or request.deliveries else None
     except _NeedsPieces:
         from lazyarr.pieces import running
     running.evaluate(roots, device, memory_limit)
     return _evaluate(routing.request(roots, device, deliver), None, may_cut=False)
+
+
+def _has_small_work(request: Request) -> bool:
+    """The reference device runs even that by plans."""
+    return request.device != "numpy" and not settings.always_compile()
 
 
 def evaluate_whole(roots: Sequence[Node], device: str | None, memory_limit: int | None) -> None:
@@ -111,40 +124,29 @@ def drop_stray_copies(node: Node, home: str | None) -> None:
 def _attempt(request: Request, memory_limit: int | None, may_cut: bool, span: timing.Span | None) -> Exception | None:
     """Evaluate, or give the error that the data caused."""
     claim = None
-    device = registry.get(request.device)
-    is_usual = memory_limit is None and span is None and registry.only_host_memory()
     try:
         with graph_lock:
-            program, nodes, notes = traced = _trace(request)
+            program, nodes, known = traced = _trace(request)
             if not nodes:
                 return None
             if may_cut and has_reads(nodes):
                 raise _NeedsPieces
-            if rerun := is_usual and notes and notes.get((device, device.capabilities)):
-                frame = rerun.bind(nodes)
-            else:
-                route, slots = Route(request, traced), _bind(traced)
-                overwriting = (*program.results, *program.spendable) if program.spendable else ()
-                if contested := [nodes[value] for value in (*overwriting, *route.moving_inputs)]:
-                    claim = Claim(contested)
-        if rerun:
-            rerun.run(frame)
-            with graph_lock:
-                rerun.commit(nodes, frame)
-            return None
+            route, slots = Route(request, traced), _bind(traced)
+            overwriting = (*program.results, *program.spendable) if program.spendable else ()
+            if contested := [nodes[value] for value in (*overwriting, *route.moving_inputs)]:
+                claim = Claim(contested)
         lets_ctrl_c_in = interruptible() if claim else _AS_IT_IS
         with lets_ctrl_c_in:
-            plan = route.plan(to_run=True, memory_limit=memory_limit)
-            measured = plan if memory_limit is None else route.plan(to_run=False, memory_limit=memory_limit)
-        if may_cut and _may_need_pieces(measured, memory_limit):
+            plan = route.plan(memory_limit)
+        if may_cut and _may_need_pieces(plan, memory_limit):
             raise _NeedsPieces
         if memory_limit is not None:
-            _check_limit(measured, memory_limit)
+            _check_limit(plan, memory_limit)
         if span:
             span.origins = [node.origin for node in nodes]
         try:
             with lets_ctrl_c_in:
-                execute(plan, route.devices, slots, count_host_steps=not route.tiny)
+                execute(plan, route.devices, slots)
         except BaseException:
             # With inputs overwritten, what has been computed is the only way on for the rest of the graph.
             # Otherwise a result on a device is dropped, since it may only have been queued.
@@ -156,10 +158,8 @@ def _attempt(request: Request, memory_limit: int | None, may_cut: bool, span: ti
         _commit(plan, nodes, slots, program.results)
         for value in program.intermediates:
             nodes[value].computed = True
-        if route.tiny or (request.device == "cpu" and route.small and not heating.repays(plan)):
-            heating.heat(nodes)
-        elif is_usual and notes is not None and Rerun.suits(plan) and plan.peak_bytes <= SURELY_FITS:
-            notes[device, device.capabilities] = Rerun(plan, device)
+        if known and memory_limit is None and not request.forced and plan.peak_bytes <= SURELY_FITS:
+            known.executable = executables.of(plan, request.device, takes_summaries=bool(known.pinned_states))
     except DataError as failure:
         return blamed(nodes[failure.value].origin, nodes[failure.value].label, failure.error)
     finally:
@@ -215,13 +215,4 @@ def _check_limit(plan: Plan, limit: int) -> None:
             raise DataError(max(step.outputs), OverLimit(f"{needs}, over the memory limit of {format_bytes(limit)}"))
 
 
-def blamed(origin: Origin | None, label: str | None, error: Exception) -> Exception:
-    if origin is None:
-        return error.with_traceback(None)
-    call, location = origin[2], site(origin).location
-    recorded = f"recorded{'' if label is None else f' for {label!r}'} at {location}"
-    if error.args != (str(error),):  # its class may not take a message
-        error.add_note(f"in {call}, {recorded}")
-        return error
-    error.args = (f"{call}: {error} ({recorded})",)
-    return error.with_traceback(None)
+hooks.evaluate = evaluate

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, cast
 
 import numpy
 
+from lazyarr.core import Node, Scalar, ancestry
 from lazyarr.scheduler.boxes import Box, all_of, extents, leading_axis
-from lazyarr.scheduler.graph import Node, Scalar, ancestry
 from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import Library

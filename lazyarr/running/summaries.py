@@ -10,7 +10,7 @@ import threading
 import weakref
 from collections import deque
 
-from lazyarr.scheduler.graph import Node
+from lazyarr.core import Node
 
 SHRINKAGE = 4
 REMEMBERED = 2048

@@ -1,4 +1,4 @@
-; How threads share a kernel's tasks without Python; crew.py is the other half.
+; How threads share a kernel's tasks without Python; thread_pool.py is the other half.
 ;
 ; Each helper watches a mailbox, which holds 0, or a job that is offered to it, or that job + 1 while it works on it.
 ; Threads wait by yielding, so one that has real work gets the core.

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Collection, Iterable, Sequence
-from itertools import count
-from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from lazyarr.scheduler.graph import Node, ancestry, breadth_first, held, numbered
+from lazyarr.core import Executable, Graph, Node, ancestry, known
+from lazyarr.core.graphs import numbered
 from lazyarr.scheduler.primitives import EMPTY, INPUT, IOTA, Choice, Library, Slide, Update, View
 from lazyarr.scheduler.program import Instruction, Program
 from lazyarr.scheduler.window import Window
@@ -18,31 +18,26 @@ EXPANSION_FACTOR = 4
 EXPANSION_DEPTH = 32
 
 DEAR_TO_COPY = 1 << 16  # bytes
-KNOWN_NODES = 1 << 15  # in all the graphs that are remembered
+KNOWN_NODES = 1 << 16  # in all the graphs that are remembered
+
+
+class Known:
+    """What is kept of a graph's structure. From its second evaluation on, the core runs the `executable` by itself."""
+
+    def __init__(self, program: Program, pinned_states: list[int]) -> None:
+        self.program, self.pinned_states = program, pinned_states
+        self.executable: Executable | None = None
 
 
 class Trace(NamedTuple):
-    """A program, and the node behind each of its values. A graph that has come before has `notes` that last."""
+    """A program, and the node behind each of its values. `known` is there if the graph has come before."""
 
     program: Program
     nodes: list[Node]
-    notes: dict[Any, Any] | None = None
+    known: Known | None = None
 
 
-class _Known(NamedTuple):
-    """`order` has each value's place among the nodes, breadth first."""
-
-    program: Program
-    order: list[int]
-    pinned_states: list[int]
-    notes: dict[Any, Any]
-
-
-class _KnownGraphs(dict[tuple[object, ...], _Known]):
-    size = 0
-
-
-_known, _structure = _KnownGraphs(), attrgetter("op", "shape", "dtype", "computed")
+_sizes: dict[object, int] = {}  # of the known graphs, oldest first
 
 
 def trace(roots: Sequence[Node], summaries: Callable[[], list[Node]] = list) -> Trace:
@@ -51,40 +46,28 @@ def trace(roots: Sequence[Node], summaries: Callable[[], list[Node]] = list) -> 
     `summaries` gives small pending values. One that would keep an earlier state of a large array
     alive, and so make a write copy that array, is stored too.
     """
-    traced, pinned_states = _recognised(roots)
-    if not pinned_states:
-        return traced
-    readers = descendants(summaries(), [traced.nodes[state] for state in pinned_states])
+    graph = Graph(roots)
+    found = known.get(graph.key)
+    first = found or _remembered(graph.key, Known(*_trace(graph, roots, set())))
+    states = [graph.nodes[state] for state in first.pinned_states]
+    readers = descendants(summaries(), states) if states else []
     if not readers:
-        return traced
-    nodes, optional = ancestry([*roots, *readers]), set(map(id, readers))
-    del traced, readers  # or they would count as holders
-    args, results = numbered(nodes, roots)
-    program, _, _ = _trace(nodes, args, results, held(nodes, args), optional)
-    return Trace(program, nodes)
+        return Trace(first.program, graph.nodes, found)
+    references = [*map(weakref.ref, readers)]
+    del graph, states, readers  # or they would count as holders
+    graph = Graph([*roots, *(node for each in references if (node := each()))])
+    return Trace(_trace(graph, roots, {id(each()) for each in references})[0], graph.nodes)
 
 
-def _recognised(roots: Sequence[Node]) -> tuple[Trace, list[int]]:
-    """A graph that comes again has its program already. Its key is cheap to make, with the nodes breadth first."""
-    found, links, are_held = breadth_first(roots)  # asked once: another thread may change the answer
-    key = links, are_held, *map(_structure, found)
-    known = _known.get(key)
-    if known:
-        nodes = list(map(found.__getitem__, known.order))
-        if all(map(Node.owns_buffers, map(nodes.__getitem__, known.program.spendable))):
-            return Trace(known.program, nodes, known.notes), known.pinned_states
-    nodes = ancestry(roots)
-    args, results = numbered(nodes, roots)
-    order = list(map(dict(zip(found, count())).__getitem__, nodes))
-    is_held = [are_held[place] for place in order]
-    program, pinned_states, is_structural = _trace(nodes, args, results, is_held, set())
-    if is_structural and len(nodes) <= KNOWN_NODES:
-        _known.size += len(nodes)
-        if _known.size > KNOWN_NODES:
-            _known.clear()
-            _known.size = len(nodes)
-        _known[key] = _Known(program, order, pinned_states, {})
-    return Trace(program, nodes), pinned_states
+def _remembered(key: object, new: Known) -> Known:
+    _sizes[key], known[key] = len(new.program.instructions), new
+    if len(_sizes) % 64 == 0 or _sizes[key] > 64:
+        excess = sum(_sizes.values()) - KNOWN_NODES
+        for oldest in list(_sizes):
+            if excess > 0:
+                excess -= _sizes.pop(oldest)
+                known.pop(oldest, None)
+    return new
 
 
 def descendants(candidates: list[Node], sources: Collection[Node]) -> list[Node]:
@@ -119,14 +102,13 @@ def worth_storing(candidates: Iterable[Node]) -> list[Node]:
     return chosen[::-1]
 
 
-def _trace(
-    nodes: list[Node], args: list[tuple[int, ...]], results: set[int], is_held: list[bool], optional: set[int]
-) -> tuple[Program, list[int], bool]:
-    """Also gives the large values that are written to, yet can still be reached afterwards; and whether the graph
-    alone decided, with no input kept for sharing its buffer."""
+def _trace(graph: Graph, roots: Sequence[Node], optional: set[int]) -> tuple[Program, list[int]]:
+    """Also gives the large values that are written to, yet can still be reached afterwards."""
+    nodes, is_held, may_donate = graph.nodes, graph.held(), graph.unshared()
+    args, results = numbered(nodes, roots)
     results |= _reused(nodes, is_held)
     reachable = is_held.copy()  # from outside, once the results are stored
-    spendable, overwritten, is_structural = set(), [], True
+    spendable, overwritten = set(), []
     for i in range(len(nodes) - 1, -1, -1):
         node = nodes[i]
         if type(node.op) is Update:
@@ -134,10 +116,8 @@ def _trace(
             if is_held[i]:  # kept, so that its earlier states need not be
                 results.add(i)
         if not reachable[i]:
-            if node.op is INPUT and node.owns_buffers():
+            if may_donate[i]:
                 spendable.add(i)
-            elif node.op is INPUT:
-                is_structural = False
         elif id(node) in optional or (type(node.op) is Library and node.op.is_dear):
             results.add(i)
         elif i not in results:
@@ -152,7 +132,7 @@ def _trace(
     program = Program(tuple(instructions), tuple(sorted(results)), frozenset(spendable))
     if spendable and program.runs_users_code:  # which may evaluate any part of this graph itself
         program = Program(program.instructions, program.results, frozenset())
-    return program, [i for i in overwritten if reachable[i] and nodes[i].nbytes >= DEAR_TO_COPY], is_structural
+    return program, [i for i in overwritten if reachable[i] and nodes[i].nbytes >= DEAR_TO_COPY]
 
 
 def _reused(nodes: list[Node], is_held: list[bool]) -> set[int]:

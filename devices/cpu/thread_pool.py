@@ -15,7 +15,7 @@ from lazyarr.devices.locks import at_fork, fork_safe_lock
 
 MAX_HELPERS = 1024
 MAILBOX_WORDS = 16
-PATIENCE = 1000  # looks, which take about a millisecond in all, before a helper sleeps
+LOOKS = 1000  # for a job, which take about a millisecond in all, before a helper sleeps
 
 _WORD, _ADDRESS = ctypes.c_int64, ctypes.c_void_p
 
@@ -36,13 +36,14 @@ class Job(ctypes.Structure):
     )
 
 
-class _Crew:
+class _ThreadPool:
     def __init__(self) -> None:
-        text = files(__package__).joinpath("crew.ll").read_text("utf-8")
+        text = files(__package__).joinpath("thread_pool.ll").read_text("utf-8")
         self._code = jit.routines(text.replace("YIELD", "SwitchToThread" if os.name == "nt" else "sched_yield"))
         self._lead = ctypes.CFUNCTYPE(None, ctypes.POINTER(Job), _ADDRESS, _WORD)(self._code.address("lead"))
         self._follow = ctypes.CFUNCTYPE(None, _ADDRESS, _WORD, _WORD)(self._code.address("follow"))
         self._mailboxes = (_WORD * (MAILBOX_WORDS * MAX_HELPERS))()
+        self.addresses = self._code.address("lead"), ctypes.addressof(self._mailboxes)
         self._bells: list[threading.Lock] = []
 
     def hire(self, helpers: int) -> None:
@@ -55,24 +56,35 @@ class _Crew:
 
     def run(self, job: Job, helpers: int) -> None:
         """The caller works too, without the GIL. A helper that is late, or busy with another job, is not waited for."""
+        self._lead(job, self._mailboxes, self.wake(helpers))
+
+    def wake(self, helpers: int) -> int:
+        """Gives how many there are."""
         for bell in self._bells[:helpers]:
             if bell.locked():
                 with suppress(RuntimeError):  # another caller has just rung it
                     bell.release()
-        self._lead(job, self._mailboxes, min(helpers, len(self._bells)))
+        return min(helpers, len(self._bells))
 
     def _help(self, number: int) -> None:
         while self._bells[number].acquire():
-            self._follow(self._mailboxes, number, PATIENCE)
+            self._follow(self._mailboxes, number, LOOKS)
 
 
 _hiring = fork_safe_lock()
-_crew = cache(_Crew)
-at_fork(after_in_child=_crew.cache_clear)
+_pool = cache(_ThreadPool)
+at_fork(after_in_child=_pool.cache_clear)
+
+
+def awake(threads: int) -> tuple[int, int, int]:
+    """For a job that is about to be led from elsewhere: the address of `lead`, that of the mailboxes, the helpers."""
+    pool = _pool()
+    pool.hire(threads - 1)
+    return *pool.addresses, pool.wake(threads - 1)
 
 
 def ready(threads: int) -> Callable[[Job, int], None]:
     """A function that runs a job with so many helpers, and cannot fail."""
-    crew = _crew()
-    crew.hire(threads - 1)
-    return crew.run
+    pool = _pool()
+    pool.hire(threads - 1)
+    return pool.run

@@ -1,0 +1,106 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False
+"""What runs for every operation. Whatever is unusual is declined, and left to Python through the `hooks`."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.buffer cimport PyBuffer_FillInfo
+from cpython.complex cimport PyComplex_ImagAsDouble, PyComplex_RealAsDouble
+from cpython.contextvars cimport get_value
+from cpython.dict cimport PyDict_GetItem
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_Realloc
+from cpython.object cimport PyObject, PyTypeObject
+from cpython.ref cimport Py_INCREF, Py_XDECREF
+from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from libc.stdint cimport INT64_MAX, int64_t, uint64_t
+from libc.string cimport memcmp, memcpy
+
+import os
+import sys
+import threading
+from contextvars import Context, ContextVar
+from enum import Enum
+from math import prod
+
+import numpy
+
+from lazyarr.devices import buffers, counters, pool, timing
+from lazyarr.devices.base import DataError, Frame
+from lazyarr.scheduler import primitives, program, window
+
+cdef extern from "Python.h":
+    """
+    #define REFERENCES(object) Py_REFCNT((PyObject *)(object))
+    #define ALLOCATE(type) (((PyTypeObject *)(type))->tp_new((PyTypeObject *)(type), NO_ARGUMENTS, NULL))
+    static PyObject *NO_ARGUMENTS;
+    """
+    PyObject *NO_ARGUMENTS
+    ctypedef struct PyFrameObject
+    ctypedef struct PyCodeObject
+    Py_ssize_t REFERENCES(void *)
+    object ALLOCATE(object)
+    PyFrameObject *PyEval_GetFrame()
+    PyCodeObject *PyFrame_GetCode(PyFrameObject *)
+    int PyFrame_GetLasti(PyFrameObject *)
+    object PyFrame_GetGlobals(PyFrameObject *)
+    int PyContext_Enter(object) except -1
+    int PyContext_Exit(object) except -1
+    object PyMethod_New(object, object)
+    void *PyErr_Occurred()
+    void PyErr_Clear()
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_NewFromDescr(PyTypeObject *, cnp.dtype, int, cnp.npy_intp *, cnp.npy_intp *, void *, int, void *)
+    object PyArray_Scalar(void *, cnp.dtype, void *)
+    int PyArray_Pack(cnp.dtype, void *, object) except -1
+
+cnp.import_array()
+cnp.import_ufunc()
+
+if not getattr(sys, "_is_gil_enabled", lambda: True)():
+    raise ImportError(
+        "lazyarr needs Python's global lock, since reference counts tell it what it may overwrite. "
+        "Run this free-threaded build as `python -X gil=1`, or use an ordinary one"
+    )
+
+cdef enum:
+    SMALL_SIZE = 4096  # elements; up to here NumPy's loop is done before a kernel would have started
+    MAX_AXES = 8  # of an array that is handled here
+
+SMALL = SMALL_SIZE
+globals()["MAX_AXES"] = MAX_AXES
+
+cdef tuple no_arguments = ()
+NO_ARGUMENTS = <PyObject *>no_arguments
+
+cdef object INPUT = primitives.INPUT, SCALAR = primitives.SCALAR, IOTA = primitives.IOTA, EMPTY = primitives.EMPTY
+cdef object Map = primitives.Map, View = primitives.View, Update = primitives.Update, Gather = primitives.Gather
+cdef object Reduce = primitives.Reduce, Library = primitives.Library, Slide = primitives.Slide
+cdef object HOST = program.HOST, Window = window.Window, whole = window.whole, HostBuffer = buffers.HostBuffer
+cdef object ndarray = numpy.ndarray, generic = numpy.generic
+
+
+@cython.final
+cdef class Hooks:
+    """What the layers above give the core, which imports none of them. The stub says what each is."""
+
+    cdef public object array_type, asarray, read, write, store, evaluate, compute, loop_of, caller, template_of
+    cdef public object consider, note_summary, has_summaries, wait_for, taken_in, is_strict, array_ufunc
+    cdef public Py_ssize_t watched_depth, suspect_bytes
+
+
+cdef Hooks above = Hooks()
+hooks = above
+
+include "memory.pxi"
+include "state.pxi"
+include "nodes.pxi"
+include "loops.pxi"
+include "handle.pxi"
+include "indexing.pxi"
+include "eager.pxi"
+include "templates.pxi"
+include "gate.pxi"
+include "launch.pxi"

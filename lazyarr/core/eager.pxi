@@ -1,0 +1,441 @@
+# Small work, by NumPy's loops: at once in a loop, and otherwise node by node when it is evaluated.
+# Both ways call the same loops on the same layouts, and so give the same bits.
+
+
+cdef int store(Node node, bint is_needed) except -1:
+    """Evaluate a node if it `is_needed`; or else if that is a good way to a small part of it."""
+    if node.op is not INPUT and not launch((node,)):
+        (above.evaluate if is_needed else above.store)([node])
+    return 0
+
+
+cdef inline bint is_at_hand(x) except -1:
+    """Whether an array is small, and is stored or can be without cutting large work short."""
+    if not is_usual(x) or not 0 < elements_in(&(<Handle>x).layout) <= SMALL_SIZE:
+        return False
+    cdef Node node = (<Handle>x)._cell.node
+    if node.marks or node.device is not None:
+        return False
+    return node.data != NULL or node.count > SMALL_SIZE or node.scale == ENCLOSED or type(node.op) is Library
+
+
+cdef object look_into(Strided *view, x):
+    """For an array that `is_at_hand`. Gives what keeps its memory, or None if it could not be stored."""
+    cdef Node node = (<Handle>x)._cell.node
+    if not node.data:
+        store(node, False)
+        if not node.data:
+            return None
+    locate(view, &(<Handle>x).layout, node)
+    return node.owner()
+
+
+cdef inline int operand_kind(x) except -2:
+    if type(x) is above.array_type:
+        return (<Handle>x)._cell.node.kind if is_at_hand(x) else OTHER
+    if type(x) is ndarray:
+        return kind_of((<cnp.ndarray>x).descr) if 0 < cnp.PyArray_SIZE(<cnp.ndarray>x) <= SMALL_SIZE else OTHER
+    return number_kind(x)
+
+
+cdef inline void find_shape(Strided *view, x) noexcept:
+    cdef int axis
+    view.ndim = 0
+    if type(x) is above.array_type:
+        view.ndim = (<Handle>x).layout.ndim
+        for axis in range(view.ndim):
+            view.shape[axis], view.strides[axis] = (<Handle>x).layout.shape[axis], (<Handle>x).layout.strides[axis]
+    elif type(x) is ndarray and not look_at(view, <cnp.ndarray>x):
+        view.ndim = -1
+
+
+cdef object take_operand(Strided *view, x, int given, int kind):
+    """In the `kind` that is wanted. Gives what keeps its memory, or None if it is not to be had."""
+    if type(x) is above.array_type:
+        owner = look_into(view, x)
+    elif type(x) is ndarray:
+        owner = x if look_at(view, <cnp.ndarray>x) else None
+    else:
+        view.data, view.ndim, view.kind = <char *>view.bits, 0, kind
+        return x if put_number(x, given, kind, view.data) else None
+    if owner is None or view.kind == kind or cnp.PyArray_EquivTypenums(view.kind, kind):
+        view.kind = kind
+        return owner
+    return converted(view, kind, owner)
+
+
+cdef object map_at_once(Gate gate, a, b, bint in_place):
+    """None unless all is small and usual. `b` is UNKNOWN for a function of one operand."""
+    cdef Strided operands[2]
+    cdef Strided out
+    cdef int axis, place, count = 1 if b is UNKNOWN else 2
+    cdef int first = operand_kind(a), second = 0 if count == 1 else operand_kind(b)
+    if first == OTHER or second == OTHER:
+        return None
+    cdef Loop loop = gate.loop_for(first, second)
+    if loop is None or loop.count != count or (in_place and loop.result != first):
+        return None
+    find_shape(&operands[0], a)
+    find_shape(&operands[1], b)
+    if operands[0].ndim < 0 or operands[1].ndim < 0:
+        return None
+    if gate.is_product:
+        if in_place or not product_shape(operands, &out):
+            return None
+    else:
+        out.ndim = max(operands[0].ndim, operands[1].ndim)
+        for axis in range(out.ndim):
+            out.shape[axis] = 1
+        for place in range(count):
+            if not in_place and not is_c_ordered(&operands[place]):
+                return None
+            for axis in range(1, operands[place].ndim + 1):
+                out.shape[out.ndim - axis] = max(out.shape[out.ndim - axis], operands[place].shape[operands[place].ndim - axis])
+    cdef Py_ssize_t size = count_of(&out)
+    if size > SMALL_SIZE or (in_place and (out.ndim != operands[0].ndim or size != count_of(&operands[0]))):
+        return None
+    held = take_operand(&operands[0], a, first, loop.operands[0])
+    other = held if count == 1 else take_operand(&operands[1], b, second, loop.operands[1])
+    if held is None or other is None:
+        return None
+    cdef Node node = new_value(&out, loop.result, size)
+    if gate.is_product:
+        run_product(loop, operands, &out)
+    elif not (stretch(&operands[0], &out) and (count == 1 or stretch(&operands[1], &out))):
+        return None
+    elif not run_loop(loop, operands, &out):
+        return None
+    if not in_place:
+        return result_of(node)
+    held = other = None  # or the target would look shared
+    return a if write_strided((<Handle>a)._cell, &(<Handle>a).layout, &out) else None
+
+
+cdef bint product_shape(Strided *operands, Strided *out) noexcept:
+    if not (0 < operands[0].ndim <= 2 and 0 < operands[1].ndim <= 2):
+        return False
+    out.ndim = operands[0].ndim + operands[1].ndim - 2
+    out.shape[0] = operands[0].shape[0]
+    if operands[1].ndim == 2:
+        out.shape[out.ndim - 1] = operands[1].shape[1]
+    return operands[0].shape[operands[0].ndim - 1] == operands[1].shape[0]
+
+
+cdef Node new_value(Strided *out, int kind, Py_ssize_t size):
+    """A stored node of that shape, at which `out` is pointed."""
+    cdef Node node
+    cdef Block block
+    if not out.ndim:
+        node = new_scalar(dtypes[kind])
+    else:
+        block = new_block(size * itemsizes[kind])
+        node = new_input(tuple_of(out.shape, out.ndim), dtypes[kind], size, block, block.data)
+    lay_out(out, node.data, kind)
+    return node
+
+
+cdef bint make_writable(Cell cell) except -1:
+    """Give the cell a stored value that nothing else sees, if that is cheap."""
+    cdef Block block
+    if may_write(cell):
+        return True
+    if cell.node.marks or cell.node.device is not None or cell.node.op is SCALAR:
+        return False
+    if not cell.node.data:
+        store(cell.node, False)
+    if cell.node.data and cell.node.count <= SMALL_SIZE and not may_write(cell):
+        with graph_lock:  # another thread may be about to point the cell elsewhere
+            if cell.node.data:
+                block = new_block(cell.node.count * itemsizes[cell.node.kind])
+                memcpy(block.data, cell.node.data, cell.node.count * itemsizes[cell.node.kind])
+                cell.node = new_input(cell.node.shape, cell.node.dtype, cell.node.count, block, block.data)
+    return may_write(cell)
+
+
+cdef bint write_strided(Cell cell, Layout *layout, Strided *source) except -1:
+    """The source has the cell's kind, and is apart from it."""
+    cdef Strided target
+    if not make_writable(cell):
+        return False
+    locate(&target, layout, cell.node)
+    if not stretch(source, &target):
+        return False
+    copy_into(&target, source)
+    return True
+
+
+cdef bint write_at_once(Cell cell, Layout *layout, value) except -1:
+    cdef Strided source
+    cdef int given = operand_kind(value), kind = cell.node.kind
+    if not 0 < elements_in(layout) <= SMALL_SIZE:
+        return False
+    if type(value) is list or type(value) is tuple:
+        value = lent(value, [])
+        try:
+            value = None if value is UNKNOWN else quietly(numpy.asarray, (value, dtypes[kind]), None)
+        except (ValueError, TypeError, OverflowError):
+            return False
+        given = operand_kind(value)
+    if given == OTHER or (cnp.PyTypeNum_ISCOMPLEX(given) and not cnp.PyTypeNum_ISCOMPLEX(kind)):
+        return False
+    owner = take_operand(&source, value, given, kind)
+    if owner is None and type(value) is not above.array_type and type(value) is not ndarray:
+        try:
+            owner = take_operand(&source, quietly(numpy.asarray, (value, dtypes[kind]), None), kind, kind)
+        except (ValueError, TypeError, OverflowError):
+            return False
+    if owner is None:
+        return False
+    if type(value) is above.array_type and (<Handle>value)._cell.node is cell.node:
+        owner = gathered(&source)
+    return write_strided(cell, layout, &source)
+
+
+cdef object lent(x, list loans):
+    """An argument as NumPy's, and read-only; or UNKNOWN unless it is small. `loans` gets each array with its view."""
+    cdef Strided view
+    kind = type(x)
+    if kind is above.array_type:
+        owner = look_into(&view, x) if is_at_hand(x) else None
+        if owner is None:
+            return UNKNOWN
+        if (<Handle>x)._access is AS_SCALAR:
+            return PyArray_Scalar(view.data, dtypes[view.kind], NULL)
+        array = as_ndarray(&view, owner)
+        loans.append((x, array))
+        return array
+    if kind is list or kind is tuple:
+        return lent_items(x, loans, 0)
+    if kind is ndarray:
+        if operand_kind(x) == OTHER:
+            return UNKNOWN
+        array = x.view()
+        cnp.PyArray_CLEARFLAGS(<cnp.ndarray>array, cnp.NPY_ARRAY_WRITEABLE)
+        return array
+    if kind is range:
+        return x if len(x) <= SMALL_SIZE else UNKNOWN
+    is_setting = x is None or x is Ellipsis or kind in (str, slice, type) or isinstance(x, cnp.dtype)
+    return x if number_kind(x) != OTHER or is_setting else UNKNOWN
+
+
+cdef object lent_items(items, list loans, int depth):
+    cdef list copy = None
+    cdef Py_ssize_t place = 0
+    if len(items) > SMALL_SIZE or depth > MAX_AXES:
+        return UNKNOWN
+    for item in items:
+        new = lent_items(item, loans, depth + 1) if type(item) in (list, tuple) else lent(item, loans)
+        if new is UNKNOWN:
+            return UNKNOWN
+        if new is not item and copy is None:
+            copy = list(items)
+        if copy is not None:
+            copy[place] = new
+        place += 1
+    return items if copy is None else copy if type(items) is list else tuple(copy)
+
+
+cdef object adopted(PyObject *result):
+    """A lazy array of one that NumPy has just made, if only the caller holds it and it is plain. Otherwise None."""
+    cdef int flags = cnp.NPY_ARRAY_OWNDATA | cnp.NPY_ARRAY_CARRAY
+    if REFERENCES(result) > 1 or type(<object>result) is not ndarray:
+        return None
+    cdef cnp.ndarray array = <cnp.ndarray>result
+    cdef int ndim = cnp.PyArray_NDIM(array)
+    if not cnp.PyArray_CHKFLAGS(array, flags) or kind_of(array.descr) == OTHER or not 0 < ndim <= MAX_AXES:
+        return None
+    if not cnp.PyArray_SIZE(array):
+        return None
+    shape = tuple_of(<Py_ssize_t *>cnp.PyArray_DIMS(array), ndim)
+    return result_of(new_input(shape, array.descr, cnp.PyArray_SIZE(array), array, <char *>cnp.PyArray_DATA(array)))
+
+
+def borrow(cnp.ndarray data not None):
+    cdef int ndim = cnp.PyArray_NDIM(data)
+    if not cnp.PyArray_ISCARRAY_RO(data) or kind_of(data.descr) == OTHER or not 0 < ndim <= MAX_AXES or not data.size:
+        return None
+    cdef Node node = new_input((<object>data).shape, data.descr, cnp.PyArray_SIZE(data), data, <char *>cnp.PyArray_DATA(data))
+    node.borrowed = True
+    return result_of(node)
+
+
+def release(Cell cell not None):
+    cdef Strided view
+    cdef Layout layout
+    if not may_write(cell) or cell.node.kind == OTHER or len(cell.node.shape) > MAX_AXES:
+        return None
+    read_shape(&layout, cell.node.shape)
+    locate(&view, &layout, cell.node)
+    return as_ndarray(&view, cell.node.owner(), True)
+
+
+cdef object taken(PyObject *result, list loans):
+    """What a recipe would give where NumPy gave this; or None."""
+    cdef Strided view
+    cdef Layout layout
+    cdef Handle x
+    cdef int axis
+    new = adopted(result)
+    if new is not None:
+        return new
+    value = <object>result
+    if type(value) in kinds:
+        return result_of(Scalar(value))
+    if type(value) is not ndarray or not look_at(&view, value):
+        return None
+    for x, loan in loans:
+        if value is loan:
+            return x
+    for x, loan in loans:
+        if cnp.get_array_base(value) is loan or cnp.get_array_base(value) is cnp.get_array_base(loan):
+            if view.kind != x._cell.node.kind or not count_of(&view):
+                return None
+            layout.ndim = view.ndim
+            layout.offset = x.layout.offset + (view.data - <char *>cnp.PyArray_DATA(loan)) // itemsizes[view.kind]
+            for axis in range(view.ndim):
+                layout.shape[axis], layout.strides[axis] = view.shape[axis], view.strides[axis] // itemsizes[view.kind]
+            return new_handle(x._cell, &layout, x._access)
+    return above.asarray(value)
+
+
+cdef object whole_view(Handle x, bint is_writable):
+    cdef Strided view
+    locate(&view, &x.layout, x._cell.node)
+    return as_ndarray(&view, x._cell.node.owner(), is_writable)
+
+
+cdef object small_key(Handle x, key):
+    """In NumPy's terms, if what it selects is small. Otherwise UNKNOWN."""
+    cdef int64_t size = 1, longest = 1
+    cdef int axis = 0, each
+    if x._cell.node.marks or x._cell.node.device is not None or x._access is AS_SCALAR:
+        return UNKNOWN
+    key = lent(key, [])
+    if key is UNKNOWN:
+        return key
+    for item in key if type(key) is tuple else (key,):
+        if item is Ellipsis or type(item) is bool:
+            return UNKNOWN
+        if type(item) is slice and axis < x.layout.ndim:
+            size = times(size, len(range(x.layout.shape[axis])[item]))
+        elif type(item) is ndarray:
+            longest = times(longest, item.size) if item.ndim > 1 else max(longest, item.size)
+            axis += item.ndim - 1 if item.dtype == bool else 0
+        elif type(item) in (list, tuple, range):
+            longest = max(longest, numpy.size(item) if item and type(item[0]) is not int else len(item))
+        axis += item is not None
+    for each in range(axis, x.layout.ndim):
+        size = times(size, x.layout.shape[each])
+    return key if times(size, longest) <= SMALL_SIZE else UNKNOWN
+
+
+cdef object gather_at_once(Handle x, key):
+    try:
+        key = small_key(x, key)
+        if key is not UNKNOWN and not x._cell.node.data:
+            store(x._cell.node, False)
+        if key is UNKNOWN or not x._cell.node.data:
+            return None
+        view = whole_view(x, False)
+        value = view[key]
+    except (IndexError, TypeError, ValueError):
+        return None
+    return value if type(value) in kinds else taken(<PyObject *>value, [(x, view)])
+
+
+cdef bint scatter_at_once(Handle x, key, value) except -1:
+    """NumPy checks the indices before it writes."""
+    try:
+        key = small_key(x, key)
+        value = UNKNOWN if key is UNKNOWN else lent(value, [])
+        if value is UNKNOWN or type(value) in (str, type(None)) or not numpy.can_cast(
+            numpy.result_type(value if type(value) not in (list, tuple) else numpy.asarray(value), x.dtype), x.dtype
+        ):
+            return False
+        if not make_writable(x._cell):
+            return False
+        whole_view(x, True)[key] = value
+    except (IndexError, TypeError, ValueError, OverflowError):
+        return False
+    return True
+
+
+# Evaluation.
+
+cdef dict row_loops = {}  # by the row's name and the operands' kinds
+
+
+cdef object resolve(Strided *view, Node node):
+    """Gives what keeps the memory of a stored node, or of a pending view of one. None if it is not usual."""
+    cdef Layout layout
+    cdef Node base = node
+    cdef tuple parents = node.parents
+    if node.data:
+        read_shape(&layout, node.shape)
+    elif type(node.op) is View and (<Node>parents[0]).data:
+        read_window(&layout, node.op[0])
+        base = <Node>parents[0]
+    else:
+        return None
+    if layout.ndim < 0 or base.kind == OTHER or not node.count:
+        return None
+    locate(view, &layout, base)
+    return base.owner()
+
+
+cdef bint compute_by_loop(Node node) except -1:
+    cdef Strided operands[2]
+    cdef Strided out
+    cdef Layout layout
+    cdef Block block
+    cdef tuple parents = node.parents
+    op = node.op
+    cdef bint is_product = type(op) is Library and op.name == "matmul"
+    if node.kind == OTHER or len(node.shape) > MAX_AXES or not (is_product or type(op) is Map) or len(parents) > 2:
+        return False
+    operands[1].kind = 0
+    held = resolve(&operands[0], parents[0])
+    other = held if len(parents) == 1 else resolve(&operands[1], parents[1])
+    if held is None or other is None or (is_product and not product_shape(operands, &out)):
+        return False
+    key = op.name, (operands[0].kind * KINDS + operands[1].kind) * KINDS + node.kind
+    if key not in row_loops:
+        row_loops[key] = above.loop_of(op, [dtypes[operands[each].kind] for each in range(len(parents))], node.dtype)
+    cdef Loop loop = row_loops[key]
+    if loop is None:
+        return False
+    read_shape(&layout, node.shape)
+    block = new_block(node.count * itemsizes[node.kind])
+    locate(&out, &layout, node)
+    out.data = block.data
+    if is_product:
+        run_product(loop, operands, &out)
+    elif not (stretch(&operands[0], &out) and (len(parents) == 1 or stretch(&operands[1], &out))):
+        return False
+    elif not run_loop(loop, operands, &out):
+        return False
+    with graph_lock:
+        node.hold(block, block.data)
+    return True
+
+
+cdef int interpret(list nodes, roots) except -1:
+    """Store each in turn. A view is looked through, unless it is a root or is looked at by another."""
+    cdef Node node, parent
+    for node in nodes:
+        if node.op is INPUT or node.op is SCALAR or (type(node.op) is View and node not in roots):
+            continue
+        for parent in node.parents:
+            if not parent.data and not (<Node>parent.parents[0]).data:
+                compute(parent.parents[0])
+        compute(node)
+    return 0
+
+
+cdef int compute(Node node) except -1:
+    cdef tuple parents = node.parents
+    if type(node.op) is View and not (<Node>parents[0]).data:
+        compute(parents[0])
+    if node.op is not INPUT and not compute_by_loop(node):
+        above.compute(node)
+    return 0

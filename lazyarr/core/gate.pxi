@@ -1,0 +1,170 @@
+# The gate that every public function passes. It picks: at once, a template, or the recipe in Python.
+
+
+cdef class Gate:
+    cdef readonly object recipe
+    cdef object at_once, resolve_loop
+    cdef list loops
+    cdef bint has_templates, takes_any_array, takes_any_number, is_product, binds, falls_back, is_counted
+    cdef dict __dict__
+
+    def __init__(
+        self, recipe, *, at_once=None, resolve_loop=None, templates=None, is_product=False, binds=False,
+        falls_back=False, is_counted=True,
+    ):
+        self.recipe, self.at_once, self.resolve_loop = recipe, at_once, resolve_loop
+        self.is_product, self.binds, self.falls_back, self.is_counted = is_product, binds, falls_back, is_counted
+        self.has_templates, self.takes_any_number = templates is not None, templates == "any operands"
+        self.takes_any_array = templates in ("any operands", "any arrays")
+
+    def __get__(self, instance, owner):
+        return PyMethod_New(self, instance) if self.binds and instance is not None else self
+
+    def __reduce__(self):
+        return self.__qualname__
+
+    def __repr__(self):
+        return f"<function {self.__module__}.{self.__qualname__}>"
+
+    def __call__(self, *args, **options):
+        cdef Site site
+        if self.falls_back:
+            return self.by_numpy(args, options)
+        if self.resolve_loop is not None:
+            if not options and 0 < len(args) <= 2:
+                result = self.quickly(args[0], args[1] if len(args) == 2 else UNKNOWN)
+                if result is not None:
+                    return result
+        elif self.at_once is not None or self.has_templates:
+            site, result = current_site(), None
+            if self.at_once is not None and runs_at_once(site):
+                result = self.call_at_once(args, options)
+            if result is None and self.has_templates:
+                result = stamp(self, site, args, options)
+            if result is not None:
+                return result
+        return self.recipe(*args, **options)
+
+    cdef Loop loop_for(self, int first, int second):
+        if self.loops is None:
+            self.loops = [UNKNOWN] * (OPERAND_KINDS * OPERAND_KINDS)
+        cdef int place = first * OPERAND_KINDS + second
+        if self.loops[place] is UNKNOWN:
+            given = [*dtypes, int, float, complex]
+            self.loops[place] = self.resolve_loop(given[first], given[second])
+        return <Loop>self.loops[place]
+
+    cdef object quickly(self, a, b):
+        """For a ufunc or an operator. None if the recipe must do it."""
+        cdef Site site
+        if type(a) is not above.array_type and type(b) is not above.array_type:
+            if self.at_once is not None and number_kind(a) != OTHER and (b is UNKNOWN or number_kind(b) != OTHER):
+                return self.of_numbers(a, b)
+            return None
+        site = current_site()
+        if runs_at_once(site):
+            result = map_at_once(self, a, b, False)
+            if result is not None:
+                return result
+        return stamp(self, site, (a,) if b is UNKNOWN else (a, b), None) if self.has_templates else None
+
+    cdef object of_numbers(self, a, b):
+        """With no array about, NumPy's own scalar is what a program expects."""
+        cdef Strided operands[2]
+        cdef Strided out
+        cdef int first = number_kind(a), second = 0 if b is UNKNOWN else number_kind(b)
+        cdef Loop loop = self.loop_for(first, second)
+        if loop is None or loop.count != 1 + (b is not UNKNOWN) or not is_lenient():
+            return None
+        if take_operand(&operands[0], a, first, loop.operands[0]) is None:
+            return None
+        if b is not UNKNOWN and take_operand(&operands[1], b, second, loop.operands[1]) is None:
+            return None
+        out.data, out.ndim, out.kind = <char *>out.bits, 0, loop.result
+        return PyArray_Scalar(out.data, dtypes[out.kind], NULL) if run_loop(loop, operands, &out) else None
+
+    cdef object call_at_once(self, tuple args, dict options):
+        """NumPy gets read-only arrays, so a call that would write to one fails, and is left to the recipe."""
+        cdef list loans = []
+        given = lent_items(args, loans, 0)
+        named = lent_options(options, loans)
+        if given is UNKNOWN or named is UNKNOWN:
+            return None
+        try:
+            result = quietly(self.at_once, given, named)
+        except (TypeError, ValueError, IndexError, ArithmeticError, AttributeError):
+            return None
+        return taken(<PyObject *>result, loans)
+
+    cdef object by_numpy(self, tuple args, dict options):
+        """For a function with no recipe but the fallback. A call that is given no array needs little of that."""
+        global host_steps
+        cdef Py_ssize_t place
+        for place in range(self.binds, len(args)):
+            if not is_setting(args[place]):
+                return self.recipe(*args, **options)
+        for x in options.values() if options else no_arguments:
+            if not is_setting(x):
+                return self.recipe(*args, **options)
+        if listeners or (self.binds and args and type(args[0]) is above.array_type):
+            return self.recipe(*args, **options)
+        result = self.at_once(*args, **options) if options else self.at_once(*args)
+        if number_kind(result) != OTHER or result is None:
+            return result
+        if has_default(FALLBACK, ALLOW) and runs_at_once(current_site()):
+            new = adopted(<PyObject *>result)
+            if new is not None:
+                host_steps += self.is_counted
+                return new
+        return above.taken_in(self.at_once, result, self.is_counted)
+
+
+cdef inline bint is_setting(x) except -1:
+    if type(x) is tuple:
+        for item in <tuple>x:
+            if type(item) is not int:
+                return False
+        return True
+    return x is None or type(x) is str or type(x) is type or number_kind(x) != OTHER
+
+
+cdef object lent_options(dict options, list loans):
+    if not options:
+        return options
+    named = {name: lent(x, loans) for name, x in options.items()}
+    is_special = "out" in named or "device" in named or "copy" in named or "like" in named
+    return UNKNOWN if is_special or any([x is UNKNOWN for x in named.values()]) else named
+
+
+cdef inline object operate(int number, a, b):
+    cdef Gate gate = <Gate>operator_gates[number]
+    result = gate.quickly(a, b)
+    return result if result is not None else gate.recipe(a) if b is UNKNOWN else gate.recipe(a, b)
+
+
+cdef object operate_in_place(int number, Handle x, other):
+    cdef Gate gate = <Gate>in_place_gates[number]
+    cdef Site site
+    result = None
+    if x._access is AS_SCALAR:
+        return operate(number, x, other)
+    if x._access is AS_ARRAY:
+        site = current_site()
+        if runs_at_once(site):
+            result = map_at_once(<Gate>operator_gates[number], x, other, True)
+        if result is None and gate.has_templates:
+            result = stamp(gate, site, (x, other), None)
+    return result if result is not None else gate.recipe(x, other)
+
+
+def define_operator(str name, Gate gate not None, Gate in_place=None):
+    operator_gates[OPERATORS.index(name)], in_place_gates[OPERATORS.index(name)] = gate, in_place
+
+
+def define_ufunc(ufunc, Gate gate not None):
+    ufunc_gates[ufunc] = gate
+
+
+def define_assignment(Gate gate not None):
+    global assignment
+    assignment = gate

@@ -1,0 +1,332 @@
+# The array handle: a window onto a cell, and the operators.
+
+# Python's own order of the comparisons follows these.
+cdef enum:
+    NEG, POS, ABS, INVERT, ADD, SUB, MUL, TRUEDIV, FLOORDIV, MOD, POW, AND, OR, XOR, LSHIFT, RSHIFT, MATMUL, COMPARISONS
+
+OPERATORS = tuple(
+    "neg pos abs invert add sub mul truediv floordiv mod pow and or xor lshift rshift matmul lt le eq ne gt ge".split()
+)
+cdef dict ufunc_gates = {}
+cdef list operator_gates = [None] * len(OPERATORS), in_place_gates = [None] * len(OPERATORS)
+cdef Gate assignment
+
+
+cdef struct Layout:
+    int ndim  # or -1, if it has too many axes to be kept here
+    Py_ssize_t offset
+    Py_ssize_t shape[MAX_AXES]
+    Py_ssize_t strides[MAX_AXES]  # in elements
+
+
+cdef int read_shape(Layout *layout, tuple shape) except -1:
+    cdef int axis
+    cdef int64_t stride = 1
+    layout.ndim, layout.offset = len(shape) if len(shape) <= MAX_AXES and size_of(shape) < INT64_MAX else -1, 0
+    for axis in range(layout.ndim - 1, -1, -1):
+        layout.shape[axis], layout.strides[axis] = shape[axis], stride
+        stride = times(stride, layout.shape[axis] or 1)
+    return 0
+
+
+cdef int read_window(Layout *layout, window) except -1:
+    cdef int axis
+    read_shape(layout, window[0])
+    cdef tuple strides = window[1]
+    layout.offset = window[2]
+    for axis in range(layout.ndim):
+        layout.strides[axis] = strides[axis]
+    return 0
+
+
+cdef tuple tuple_of(Py_ssize_t *numbers, int count):
+    cdef tuple made = PyTuple_New(count)
+    cdef int place
+    for place in range(count):
+        number = numbers[place]
+        Py_INCREF(number)
+        PyTuple_SET_ITEM(made, place, number)
+    return made
+
+
+cdef inline int64_t elements_in(Layout *layout) noexcept:
+    cdef int64_t count = 1
+    cdef int axis
+    for axis in range(layout.ndim):
+        count = times(count, layout.shape[axis])
+    return count
+
+
+cdef inline void locate(Strided *x, Layout *layout, Node node) noexcept:
+    cdef Py_ssize_t itemsize = itemsizes[node.kind]
+    cdef int axis
+    x.data, x.ndim, x.kind = node.data + layout.offset * itemsize, layout.ndim, node.kind
+    for axis in range(layout.ndim):
+        x.shape[axis], x.strides[axis] = layout.shape[axis], layout.strides[axis] * itemsize
+
+
+@cython.no_gc  # a cell leads only to nodes, and those lead back only through a tape that is cleared
+cdef class Handle:
+    cdef public Cell _cell
+    cdef public object _access, _part
+    cdef object window
+    cdef Layout layout
+    cdef object __weakref__
+
+    def __init__(self, cell, window=None, access=Access.WRITABLE):
+        if not isinstance(cell, Cell):
+            raise TypeError("Array is not called directly; use asarray, zeros and the like")
+        self._cell, self._access = cell, access
+        self._window = window
+
+    @property
+    def _window(self):
+        if self.window is UNKNOWN:
+            window = Window(self.shape, tuple_of(self.layout.strides, self.layout.ndim), self.layout.offset)
+            self.window = None if window == whole((<object>self._cell).node.shape) else window
+        return self.window
+
+    @_window.setter
+    def _window(self, window):
+        if window is None:
+            read_shape(&self.layout, (<object>self._cell).node.shape)
+        else:
+            read_window(&self.layout, window)
+        self.window, self._part = window, None
+
+    @property
+    def _layout(self):
+        return self._window or whole((<object>self._cell).node.shape)
+
+    @property
+    def shape(self):
+        return self._layout[0] if self.layout.ndim < 0 else tuple_of(self.layout.shape, self.layout.ndim)
+
+    @shape.setter
+    def shape(self, shape):
+        self._set_shape(shape)
+
+    @property
+    def dtype(self):
+        return self._cell.node.dtype if type(self._cell) is Cell else (<object>self._cell).node.dtype
+
+    @property
+    def ndim(self):
+        return len(self.shape) if self.layout.ndim < 0 else self.layout.ndim
+
+    @property
+    def size(self):
+        return prod(self.shape) if self.layout.ndim < 0 else elements_in(&self.layout)
+
+    @property
+    def T(self):
+        cdef int axis, ndim = self.layout.ndim
+        if ndim <= 0:
+            return self.transpose()
+        cdef Handle turned = new_handle(self._cell, &self.layout, self._access)
+        for axis in range(ndim):
+            turned.layout.shape[axis] = self.layout.shape[ndim - 1 - axis]
+            turned.layout.strides[axis] = self.layout.strides[ndim - 1 - axis]
+        return turned
+
+    def _number(self, name):
+        """The value of a 0-d array, as NumPy's scalar."""
+        if self.layout.ndim:
+            raise TypeError(f"{name}: only a 0-d array converts to a Python scalar, not one of shape {self.shape}")
+        return element_of(self, 0, None)
+
+    def __len__(self):
+        if not self.layout.ndim:
+            raise TypeError("len() of a 0-d array")
+        return self.shape[0] if self.layout.ndim < 0 else self.layout.shape[0]
+
+    def __bool__(self):
+        if self.size != 1:
+            raise ValueError(f"the truth value of an array of shape {self.shape} is ambiguous; use any() or all()")
+        return bool(self.item() if self.layout.ndim < 0 else element_of(self, 0, None))
+
+    def __int__(self):
+        return int(Handle._number(self, "int"))
+
+    def __float__(self):
+        return float(Handle._number(self, "float"))
+
+    def __index__(self):
+        if self.dtype.kind not in "iu":
+            raise TypeError(f"only an integer array can be an index, not one of {self.dtype}")
+        return int(Handle._number(self, "index"))
+
+    def __getitem__(self, key):
+        return get_item(self, key)
+
+    def __setitem__(self, key, value):
+        set_item(self, key, value)
+
+    def __delitem__(self, key):
+        raise ValueError("cannot delete array elements")
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **options):
+        cdef Gate gate = <Gate>ufunc_gates.get(ufunc)
+        if gate is not None and not options and method == "__call__" and 0 < len(inputs) <= 2:
+            result = gate.quickly(inputs[0], inputs[1] if len(inputs) == 2 else UNKNOWN)
+            if result is not None:
+                return result
+        return above.array_ufunc(ufunc, method, inputs, options)
+
+    def __richcmp__(self, other, int comparison):
+        return operate(COMPARISONS + comparison, self, other)
+
+    def __pow__(self, other, modulus):
+        return operate(POW, self, other) if modulus is None else NotImplemented
+
+    def __rpow__(self, other, modulus):
+        return operate(POW, other, self) if modulus is None else NotImplemented
+
+    def __ipow__(self, other):
+        return operate_in_place(POW, self, other)
+
+    def __neg__(self):
+        return operate(NEG, self, UNKNOWN)
+
+    def __pos__(self):
+        return operate(POS, self, UNKNOWN)
+
+    def __abs__(self):
+        return operate(ABS, self, UNKNOWN)
+
+    def __invert__(self):
+        return operate(INVERT, self, UNKNOWN)
+
+    def __add__(self, other):
+        return operate(ADD, self, other)
+
+    def __radd__(self, other):
+        return operate(ADD, other, self)
+
+    def __iadd__(self, other):
+        return operate_in_place(ADD, self, other)
+
+    def __sub__(self, other):
+        return operate(SUB, self, other)
+
+    def __rsub__(self, other):
+        return operate(SUB, other, self)
+
+    def __isub__(self, other):
+        return operate_in_place(SUB, self, other)
+
+    def __mul__(self, other):
+        return operate(MUL, self, other)
+
+    def __rmul__(self, other):
+        return operate(MUL, other, self)
+
+    def __imul__(self, other):
+        return operate_in_place(MUL, self, other)
+
+    def __truediv__(self, other):
+        return operate(TRUEDIV, self, other)
+
+    def __rtruediv__(self, other):
+        return operate(TRUEDIV, other, self)
+
+    def __itruediv__(self, other):
+        return operate_in_place(TRUEDIV, self, other)
+
+    def __floordiv__(self, other):
+        return operate(FLOORDIV, self, other)
+
+    def __rfloordiv__(self, other):
+        return operate(FLOORDIV, other, self)
+
+    def __ifloordiv__(self, other):
+        return operate_in_place(FLOORDIV, self, other)
+
+    def __mod__(self, other):
+        return operate(MOD, self, other)
+
+    def __rmod__(self, other):
+        return operate(MOD, other, self)
+
+    def __imod__(self, other):
+        return operate_in_place(MOD, self, other)
+
+    def __and__(self, other):
+        return operate(AND, self, other)
+
+    def __rand__(self, other):
+        return operate(AND, other, self)
+
+    def __iand__(self, other):
+        return operate_in_place(AND, self, other)
+
+    def __or__(self, other):
+        return operate(OR, self, other)
+
+    def __ror__(self, other):
+        return operate(OR, other, self)
+
+    def __ior__(self, other):
+        return operate_in_place(OR, self, other)
+
+    def __xor__(self, other):
+        return operate(XOR, self, other)
+
+    def __rxor__(self, other):
+        return operate(XOR, other, self)
+
+    def __ixor__(self, other):
+        return operate_in_place(XOR, self, other)
+
+    def __lshift__(self, other):
+        return operate(LSHIFT, self, other)
+
+    def __rlshift__(self, other):
+        return operate(LSHIFT, other, self)
+
+    def __ilshift__(self, other):
+        return operate_in_place(LSHIFT, self, other)
+
+    def __rshift__(self, other):
+        return operate(RSHIFT, self, other)
+
+    def __rrshift__(self, other):
+        return operate(RSHIFT, other, self)
+
+    def __irshift__(self, other):
+        return operate_in_place(RSHIFT, self, other)
+
+    def __matmul__(self, other):
+        return operate(MATMUL, self, other)
+
+    def __rmatmul__(self, other):
+        return operate(MATMUL, other, self)
+
+    def __imatmul__(self, other):
+        return operate_in_place(MATMUL, self, other)
+
+
+cdef inline Handle new_handle(Cell cell, Layout *layout, access):
+    cdef Handle x = <Handle>ALLOCATE(above.array_type)
+    cdef int axis
+    x._cell, x._access, x.window = cell, access, UNKNOWN
+    x.layout.ndim, x.layout.offset = layout.ndim, layout.offset
+    for axis in range(layout.ndim):
+        x.layout.shape[axis], x.layout.strides[axis] = layout.shape[axis], layout.strides[axis]
+    return x
+
+
+cdef Handle result_of(Node node):
+    """A new array. As in NumPy, one without axes acts as a scalar."""
+    cdef Handle x = <Handle>ALLOCATE(above.array_type)
+    x._cell, x._access = new_cell(node), AS_ARRAY if node.shape else AS_SCALAR
+    read_shape(&x.layout, node.shape)
+    return x
+
+
+cdef inline bint is_usual(x) noexcept:
+    """Whether it is an array that the core can work on."""
+    return (
+        type(x) is above.array_type and (<Handle>x).layout.ndim >= 0 and type((<Handle>x)._cell) is Cell
+        and (<Handle>x)._cell.node.kind != OTHER
+    )

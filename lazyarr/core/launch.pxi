@@ -1,0 +1,433 @@
+# Evaluation: the walk that keys a graph, and the executable that runs a graph which has come before.
+
+cdef enum:
+    MAX_WORDS = 1024  # of a kernel's arguments
+    STACK_WORKSPACE = 1024  # bytes
+
+ctypedef int64_t (*KernelFunction)(int64_t *, char *, int64_t, int64_t, int64_t) noexcept nogil
+
+
+cdef struct Job:  # as in `devices/cpu/thread_pool.py`
+    KernelFunction kernel
+    int64_t *words
+    int64_t phase, next, stop, step
+    char *workspaces
+    int64_t pitch, taken, failure
+    char *report
+
+
+ctypedef void (*Lead)(Job *, void *, int64_t) noexcept nogil
+
+known = {}  # by key: see `runtime.tracing`
+cdef dict known_graphs = known
+cdef dict row_numbers = {}, inexact_rows = {}
+cdef Words graph_words  # no Python code runs while it is in use
+
+
+def ancestry(roots, ends=None):
+    return ancestry_of(list(roots), set(ends) if ends else None)
+
+
+@cython.final
+cdef class Graph:
+    cdef readonly list nodes
+    cdef readonly object key
+    cdef bint is_placed
+
+    def __init__(self, roots):
+        self.nodes = ancestry_of(roots)
+        self.find_key(roots)
+
+    def held(self):
+        return self.having(1)
+
+    def unshared(self):
+        return self.having(8)
+
+    cdef list having(self, int64_t flag):
+        cdef bytes words = self.key[0]
+        cdef Py_ssize_t place
+        return [bool((<int64_t *><char *>words)[place] & flag) for place in range(len(self.nodes))]
+
+    cdef int find_key(self, roots) except -1:
+        """A word for each node comes first. Its lowest bit says that something outside the graph refers to it."""
+        cdef Words *words = &graph_words
+        cdef list others = [None]
+        cdef Py_ssize_t place
+        cdef PyObject *each
+        cdef Node node, parent
+        cdef int64_t word
+        words.count = 0
+        for place in range(len(self.nodes)):
+            each = <PyObject *>self.nodes[place]
+            word = REFERENCES(each) > 1 + (<Node>each).readers
+            word |= (<Node>each).computed << 1 | (<Node>each).dtype.type_num << 8 | ((<Node>each).kind == OTHER) << 2
+            put(words, word | (not word & 1 and (<Node>each).op is INPUT and (<Node>each).owns_buffers()) << 3)
+        for node in self.nodes:
+            op = node.op
+            kind = type(op)
+            self.is_placed |= node.device is not None or (op is INPUT and (not node.data or len(node.copies or ()) > 1))
+            put_all(words, node.shape)
+            put(words, len(node.parents))
+            for parent in node.parents:
+                put(words, parent.position)
+            if kind is Map and (<tuple>op)[1] is None:
+                put(words, row_numbers.setdefault((<tuple>op)[0], len(row_numbers)))
+            elif kind is View:
+                parent = <Node>node.parents[0]
+                put(words, -1)
+                put_all(words, (<tuple>(<tuple>op)[0])[1])
+                # The offset into an input that stays as it is is bound for each run.
+                if parent.op is not INPUT or words.data[parent.position] & 8:
+                    put(words, (<tuple>(<tuple>op)[0])[2])
+            elif op is INPUT or op is SCALAR:
+                put(words, -2 - (op is INPUT))
+            else:
+                put(words, -4)
+                others.append(op)
+        for node in roots:
+            put(words, node.position)
+        others[0] = bytes_of(words)
+        self.key = tuple(others)
+        return 0
+
+
+@cython.final
+cdef class Step:
+    cdef list placements, before, after, freed, phases, values
+    cdef object call, wake, keeps
+    cdef KernelFunction kernel
+    cdef bytes words, patches
+    cdef Py_ssize_t workspace_bytes, partials_at, pitch
+    cdef bint is_host_step, is_kernel, is_threaded
+
+    def __init__(self, step, native, call):
+        memory = step.memory
+        self.placements = [(*each, each.replaces in step.inputs) for each in memory.placements]
+        self.freed = [each.replaces for each in memory.placements if each.replaces is not None] + memory.releases
+        self.before, self.after, self.call = memory.copies_before, memory.copies_after, call
+        self.values = [*step.inputs, *[each.value for each in memory.placements]]
+        self.is_host_step, self.is_kernel = step.kind == "host", step.kind == "kernel"
+        if native is not None:
+            self.keeps, self.kernel = native, <KernelFunction><size_t>native.address
+            self.words, self.patches, self.phases, self.wake = native.words, native.patches, native.phases, native.wake
+            self.workspace_bytes, self.partials_at, self.pitch = native.workspace_bytes, native.partials_at, native.pitch
+            self.is_threaded = native.is_long
+            if len(self.words) > MAX_WORDS * sizeof(int64_t):
+                raise ValueError("the kernel has too many arguments")
+
+    cdef bint run_kernel(self, list nodes, char **addresses, Py_ssize_t *offsets, bint checks_signals) except -1:
+        """Says whether the kernel took its data. After its first write, only a `checks_signals` one can raise."""
+        cdef int64_t words[MAX_WORDS]
+        cdef char on_stack[STACK_WORKSPACE]
+        cdef Job job
+        cdef Lead lead = NULL
+        cdef size_t mailboxes = 0
+        cdef int64_t hired = 0, helpers, tasks, span, start
+        cdef Block block = new_block(self.workspace_bytes) if self.workspace_bytes > STACK_WORKSPACE - ALIGNMENT else None
+        cdef char *workspace = block.data if block is not None else <char *>(<size_t>on_stack + 63 & ~<size_t>63)
+        cdef int64_t *patch = <int64_t *><char *>self.patches
+        cdef int64_t *end = patch + len(self.patches) // sizeof(int64_t)
+        if self.wake is not None:
+            address, mailboxes, hired = self.wake()
+            lead = <Lead><size_t>address
+        self.copy(self.before, addresses, offsets)
+        memcpy(words, <char *>self.words, len(self.words))
+        words[0] = <int64_t>(workspace + self.partials_at)
+        while patch < end:  # a word, a value, and how that goes into it
+            if patch[2] == 0:
+                words[patch[0]] += <int64_t>addresses[patch[1]]
+            elif patch[2] > 0:
+                words[patch[0]] += offsets[patch[1]] * patch[2]
+            else:
+                memcpy(&words[patch[0]], addresses[patch[1]], -patch[2])
+            patch += 3
+        job.kernel, job.words, job.workspaces, job.pitch = self.kernel, words, workspace, self.pitch
+        for job.phase, tasks, span, job.step, helpers in self.phases:
+            start = 0
+            while start < tasks:
+                job.next, job.stop, job.taken, job.failure = start, min(start + span, tasks), 0, 0
+                if not self.is_threaded:
+                    job.failure = self.kernel(words, workspace, job.next, job.stop, job.phase)
+                else:
+                    with nogil:
+                        lead(&job, <void *>mailboxes, min(helpers, hired))
+                if job.failure:
+                    return False
+                start += span
+                if checks_signals and self.is_threaded:
+                    PyErr_CheckSignals()
+        self.copy(self.after, addresses, offsets)
+        return True
+
+    cdef int copy(self, list copies, char **addresses, Py_ssize_t *offsets) except -1:
+        cdef Strided sides[2]
+        cdef Layout layout
+        cdef int place, axis
+        for copy in copies:
+            for place in range(2):
+                operand = (<tuple>copy)[place]
+                read_window(&layout, (<tuple>operand)[1])
+                sides[place].kind, sides[place].ndim = (<cnp.dtype>(<tuple>copy)[2]).type_num, layout.ndim
+                sides[place].data = addresses[<Py_ssize_t>(<tuple>operand)[0]] + layout.offset * itemsizes[sides[place].kind]
+                for axis in range(layout.ndim):
+                    sides[place].shape[axis] = layout.shape[axis]
+                    sides[place].strides[axis] = layout.strides[axis] * itemsizes[sides[place].kind]
+            copy_into(&sides[1], &sides[0])
+        return 0
+
+
+@cython.final
+cdef class Executable:
+    cdef list steps, results, inputs, scalars, views, contested
+    cdef object plan, is_current, check, release
+    cdef tuple settings, variables
+    cdef bint overwrites, lets_others_run, takes_summaries
+    cdef Py_ssize_t count
+
+    def __init__(self, plan, list steps, tuple variables, *, is_current, takes_summaries, check, release):
+        cdef Step step
+        program = plan.program
+        self.plan, self.steps, self.is_current, self.check, self.release = plan, steps, is_current, check, release
+        self.inputs, self.scalars, self.views = program.slots
+        self.variables, self.takes_summaries = variables, takes_summaries
+        self.settings = (setting(THREADS), setting(DEVICE), *[get_value(each) for each in variables])
+        computed = [plan.stands_for[value] for value in program.results]
+        self.results = [
+            (value, source, computed.count(source) > 1 or source in self.inputs)
+            for value, source in zip(program.results, computed)
+        ]
+        self.overwrites, self.contested = bool(program.spendable), [*program.results, *program.spendable]
+        self.lets_others_run = any([step.is_threaded or step.call is not None for step in steps])
+        placed = [each[0] for step in steps for each in step.placements]
+        self.count = max(placed + [len(program.instructions) - 1]) + 1
+        self.lets_others_run |= any([each[1] > MOST_KEPT for step in steps for each in step.placements])
+
+    cdef bint suits_settings(self) except -1:
+        cdef Py_ssize_t place
+        if setting(THREADS) != self.settings[0] or setting(DEVICE) != self.settings[1]:
+            return False
+        for place in range(len(self.variables)):
+            if get_value(self.variables[place]) != self.settings[2 + place]:
+                return False
+        return self.is_current()
+
+    cdef bint run(self, list nodes) except -1:
+        """Under the graph's lock. Says whether all went well; if not, the graph is fit to be evaluated again."""
+        cdef list memories = [None] * self.count, contested = None
+        cdef Block table = new_block(self.count * 2 * sizeof(char *))
+        cdef char **addresses = <char **>table.data
+        cdef Py_ssize_t *offsets = <Py_ssize_t *>(addresses + self.count)
+        cdef Py_ssize_t value
+        cdef Node node
+        cdef bint is_done = False
+        for value in self.inputs:
+            node = <Node>nodes[value]
+            memories[value], addresses[value] = node.owner(), node.data
+        for value in self.scalars:
+            addresses[value] = (<Node>nodes[value]).data
+        for value in self.views:
+            offsets[value] = (<tuple>(<tuple>(<Node>nodes[value]).op)[0])[2]
+        if self.check is not None:
+            self.check({value: offsets[value] for value in self.views})
+        if self.lets_others_run:
+            if self.overwrites:
+                contested = [nodes[value] for value in self.contested]
+                claimed_nodes.update(contested)
+            unlock_graph()
+        try:
+            is_done = self.run_steps(nodes, memories, addresses, offsets)
+        except (DataError, MemoryError):
+            pass
+        finally:
+            interruption = lock_whatever_comes() if self.lets_others_run else None
+            try:
+                self.commit(nodes, memories, addresses, is_done)
+            finally:
+                if contested is not None:
+                    claimed_nodes.difference_update(contested)
+                    self.release()
+            if interruption is not None:
+                raise interruption
+        return is_done
+
+    cdef bint run_steps(self, list nodes, list memories, char **addresses, Py_ssize_t *offsets) except -1:
+        """However this ends, each of the `memories` holds its value."""
+        global launched, host_steps
+        cdef Step step
+        cdef Py_ssize_t value, nbytes
+        cdef list placed
+        cdef bint is_in_place
+        for step in self.steps:
+            placed, is_in_place = [], False
+            for value, nbytes, replaces, is_read in step.placements:
+                if replaces is not None:
+                    memory, addresses[value] = memories[replaces], addresses[<Py_ssize_t>replaces]
+                    is_in_place |= is_read is True
+                    if is_read is not True:
+                        memories[replaces] = None
+                elif nbytes > MOST_KEPT:
+                    memory = buffers.allocate(nbytes)
+                    addresses[value] = <char *><size_t>memory.address
+                else:
+                    memory = new_block(nbytes)
+                    addresses[value] = (<Block>memory).data
+                placed.append((value, memory))
+            if step.call is not None:
+                self.call(step, nodes, memories, placed, offsets)
+                host_steps += step.is_host_step
+                launched += step.is_kernel
+            elif step.run_kernel(nodes, addresses, offsets, not is_in_place):
+                launched += 1
+            else:
+                return False
+            for value, memory in placed:
+                memories[value] = memory
+            for value in step.freed:
+                memories[value] = None
+            if step.is_threaded:
+                PyErr_CheckSignals()
+        return True
+
+    cdef int call(self, Step step, list nodes, list memories, list placed, Py_ssize_t *offsets) except -1:
+        cdef Py_ssize_t value
+        given = {value: as_buffer(memories[value]) for value in step.values if memories[value] is not None}
+        for value, memory in placed:
+            given[value] = as_buffer(memory)
+        scalars = {value: nodes[value].value for value in self.scalars}
+        step.call(Frame(self.plan.program.instructions, given, scalars, {value: offsets[value] for value in self.views}))
+        return 0
+
+    cdef int commit(self, list nodes, list memories, char **addresses, bint is_done) except -1:
+        """With inputs overwritten, what has been computed is the only way on for the rest of the graph."""
+        cdef Py_ssize_t value, source
+        cdef Node node
+        results = self.results
+        if not is_done and self.overwrites:
+            results = [(value, source, True) for value, source in enumerate(self.plan.stands_for)]
+        for value, source, is_shared in results:
+            node = <Node>nodes[value]
+            if memories[source] is None or node.op is INPUT or node.op is SCALAR:
+                continue
+            if is_shared is True:
+                is_input = source < len(nodes) and source in self.inputs
+                memories[source] = nodes[source].buffers[HOST] if is_input else as_buffer(memories[source])
+                node.store({HOST: memories[source]})
+            else:
+                node.hold(memories[source], addresses[source])
+        if is_done:
+            for node in nodes:
+                node.computed |= len(node.parents) > 0
+        return 0
+
+
+cdef object lock_whatever_comes():
+    """Gives the exception of a signal that came meanwhile, which must wait until the results are stored."""
+    interruption = None
+    while True:
+        try:
+            lock_graph()
+            return interruption
+        except BaseException as error:
+            interruption = error
+
+
+cdef bint is_inexact(Node node) except -1:
+    """Whether a kernel might round it otherwise than NumPy's loop does."""
+    op = node.op
+    if type(op) is Map:
+        key = op, node.dtype, (<Node>node.parents[0]).dtype
+        if key not in inexact_rows:
+            inexact_rows[key] = op.operation.is_inexact(key[2])
+        return inexact_rows[key]
+    if type(op) is Reduce or type(op) is Slide:
+        return op.name in ("sum", "prod") and node.dtype.kind in b"fc"
+    return type(op) is Library and op.name == "matmul"
+
+
+cdef list free_ancestry(roots):
+    """Once no other thread is overwriting any of it."""
+    with graph_lock:
+        while claimed_nodes and not claimed_nodes.isdisjoint(ancestry_of(roots)):
+            above.wait_for()
+        return ancestry_of(roots)
+
+
+cdef int rescale(list nodes) except -1:
+    """Says whether any is small. More may be so than when they were recorded, since more is stored."""
+    cdef Node node
+    cdef bint has_small = False
+    for node in nodes:
+        if node.op is not INPUT and node.op is not SCALAR:
+            node.scale = scale_of(node) if node.count <= SMALL_SIZE else LARGE
+            has_small |= node.scale != LARGE
+    return has_small
+
+
+def are_small(roots):
+    cdef Node node
+    rescale(ancestry_of(roots))
+    return all([node.stored or node.scale == ENCLOSED for node in roots])
+
+
+cpdef int compute_small(roots, bint with_roots=True) except -1:
+    cdef list nodes = free_ancestry(roots)
+    cdef Node node, parent
+    if not rescale(nodes):
+        return 0
+    wanted = [node for node in nodes if node.parents and node.scale != LARGE and is_inexact(node)]
+    nodes = None
+    wanted.reverse()
+    while wanted:
+        node = wanted.pop()
+        if node.scale == EXPOSED:
+            nodes = free_ancestry(node.parents)
+            rescale(nodes)
+            nodes = [parent for parent in node.parents if not parent.data and parent.scale != ENCLOSED]
+            if nodes:
+                above.evaluate(nodes)
+        interpret(free_ancestry((node,)), no_arguments)
+    if with_roots:
+        rescale(free_ancestry(roots))
+        wanted = [node for node in roots if node.op is not INPUT and node.op is not SCALAR and node.scale == ENCLOSED]
+        if wanted:
+            interpret(free_ancestry(wanted), set(wanted))
+    return 0
+
+
+cpdef bint launch(roots) except -1:
+    cdef Graph graph
+    cdef Executable executable
+    cdef Node node
+    cdef bint has_small_work = False
+    if listeners or get_value(capturing_now) is not None:
+        return False
+    graph = Graph.__new__(Graph)
+    lock_graph()
+    try:
+        graph.nodes = ancestry_of(roots)
+        if has_default(JIT, AUTO) and rescale(graph.nodes):
+            for node in graph.nodes:
+                has_small_work |= len(node.parents) > 0 and node.scale != LARGE and is_inexact(node)
+            for node in roots:
+                has_small_work |= node.op is not INPUT and node.op is not SCALAR and node.scale == ENCLOSED
+            node = None
+            if has_small_work:
+                return False
+        graph.find_key(roots)
+        found = known_graphs.get(graph.key)
+        executable = None if found is None else found.executable
+        if executable is None or graph.is_placed or not executable.suits_settings():
+            return False
+        if claimed_nodes and not claimed_nodes.isdisjoint(graph.nodes):
+            return False
+        return not (executable.takes_summaries and above.has_summaries()) and executable.run(graph.nodes)
+    finally:
+        unlock_graph()
+
+
+def launch_array(Handle x not None):
+    cdef Node node = x._cell.node
+    if type(x._cell) is not Cell or x.layout.ndim < 0 or elements_in(&x.layout) != node.count or node.data:
+        return False
+    return launch((node,))

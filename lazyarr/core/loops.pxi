@@ -1,0 +1,295 @@
+# NumPy's own inner loops, called on strided memory with none of its dispatch.
+
+cdef enum:
+    # The kinds of Python's numbers, which take the other operand's dtype.
+    WEAK_INT = KINDS
+    WEAK_FLOAT = KINDS + 1
+    WEAK_COMPLEX = KINDS + 2
+    OPERAND_KINDS = KINDS + 3
+
+ctypedef void (*InnerLoop)(char **, Py_ssize_t *, Py_ssize_t *, void *) noexcept
+
+
+cdef struct Strided:
+    char *data
+    int ndim, kind
+    Py_ssize_t shape[MAX_AXES]
+    Py_ssize_t strides[MAX_AXES]  # in bytes
+    double bits[2]  # where a number is kept
+
+
+cdef object float64 = numpy.float64, int64 = numpy.dtype(numpy.int64).type
+cdef int INT64 = numpy.dtype(numpy.int64).num
+cdef Py_ssize_t itemsizes[KINDS]
+for _number in range(KINDS):
+    itemsizes[_number] = 0 if dtypes[_number] is None else dtypes[_number].itemsize
+
+
+@cython.final
+cdef class Loop:
+    """Row `index` of a ufunc's `types`. One that `is_inexact` may round by the strides, so it gets contiguous data."""
+
+    cdef InnerLoop function
+    cdef void *extra
+    cdef int operands[2]
+    cdef int count, result
+    cdef bint is_inexact
+
+    def __init__(self, cnp.ufunc ufunc not None, int index, bint is_inexact):
+        cdef int place
+        self.function, self.extra = <InnerLoop>ufunc.functions[index], ufunc.data[index] if ufunc.data else NULL
+        self.count, self.is_inexact = ufunc.nin, is_inexact
+        if not self.function or ufunc.nin > 2 or ufunc.nout != 1:
+            raise ValueError(f"{ufunc.__name__} has no loop {index} of one result")
+        for place in range(self.count):
+            self.operands[place] = ufunc.types[index * ufunc.nargs + place]
+        self.result = ufunc.types[index * ufunc.nargs + self.count]
+
+
+cdef inline int number_kind(x) except -2:
+    kind = type(x)
+    if kind is float:
+        return WEAK_FLOAT
+    if kind is int:
+        return WEAK_INT
+    if kind is float64:
+        return cnp.NPY_DOUBLE
+    if kind is int64:
+        return INT64
+    return WEAK_COMPLEX if kind is complex else cnp.NPY_BOOL if kind is bool else kinds.get(kind, OTHER)
+
+
+cdef bint put_number(x, int given, int kind, char *place) except -1:
+    """Says whether it could, with no change of the number's kind or range that NumPy might refuse."""
+    cdef int overflow = 0
+    cdef int64_t whole_number
+    cdef Py_ssize_t bits = 8 * itemsizes[kind]
+    if given == kind and kind != cnp.NPY_BOOL:
+        if kind == cnp.NPY_DOUBLE:
+            (<double *>place)[0] = x
+        else:
+            cnp.PyArray_ScalarAsCtype(x, place)
+        return True
+    if given == WEAK_INT:
+        whole_number = PyLong_AsLongLongAndOverflow(x, &overflow)
+        if overflow:
+            return False
+        if kind == INT64:
+            (<int64_t *>place)[0] = whole_number
+            return True
+        if cnp.PyTypeNum_ISINTEGER(kind):
+            if cnp.PyTypeNum_ISUNSIGNED(kind) and (whole_number < 0 or (bits < 64 and whole_number >> bits)):
+                return False
+            if cnp.PyTypeNum_ISSIGNED(kind) and whole_number >> (bits - 1) not in (0, -1):
+                return False
+            PyArray_Pack(dtypes[kind], place, x)
+            return True
+    if kind == cnp.NPY_DOUBLE and given in (WEAK_FLOAT, WEAK_INT, INT64):
+        (<double *>place)[0] = x
+    elif kind == cnp.NPY_FLOAT and given in (WEAK_FLOAT, WEAK_INT, cnp.NPY_DOUBLE):
+        (<float *>place)[0] = <float><double>x
+    elif kind == cnp.NPY_CDOUBLE and given in (WEAK_COMPLEX, WEAK_FLOAT, WEAK_INT):
+        (<double *>place)[0], (<double *>place)[1] = PyComplex_RealAsDouble(x), PyComplex_ImagAsDouble(x)
+    elif kind == cnp.NPY_CFLOAT and given in (WEAK_COMPLEX, WEAK_FLOAT, WEAK_INT):
+        (<float *>place)[0], (<float *>place)[1] = PyComplex_RealAsDouble(x), PyComplex_ImagAsDouble(x)
+    elif given < KINDS and cnp.PyArray_CanCastSafely(given, kind):
+        PyArray_Pack(dtypes[kind], place, x)
+    else:
+        return False
+    return True
+
+
+cdef inline Py_ssize_t count_of(Strided *x) noexcept:
+    cdef int64_t count = 1
+    cdef int axis
+    for axis in range(x.ndim):
+        count = times(count, x.shape[axis])
+    return count
+
+
+cdef void lay_out(Strided *x, char *data, int kind) noexcept:
+    """In C order, for the shape that it has."""
+    cdef Py_ssize_t stride = itemsizes[kind]
+    cdef int axis
+    x.data, x.kind = data, kind
+    for axis in range(x.ndim - 1, -1, -1):
+        x.strides[axis] = stride
+        stride *= x.shape[axis]
+
+
+cdef bint is_dense(Strided *x) noexcept:
+    cdef Py_ssize_t stride = itemsizes[x.kind]
+    cdef int axis
+    for axis in range(x.ndim - 1, -1, -1):
+        if x.shape[axis] > 1 and x.strides[axis] != stride:
+            return False
+        stride *= x.shape[axis]
+    return True
+
+
+cdef bint is_c_ordered(Strided *x) noexcept:
+    """Whether it gives NumPy no cause to lay a result out in another order."""
+    cdef Py_ssize_t inner = 0
+    cdef int axis
+    for axis in range(x.ndim - 1, -1, -1):
+        if x.shape[axis] > 1 and x.strides[axis]:
+            if abs(x.strides[axis]) < inner:
+                return False
+            inner = abs(x.strides[axis])
+    return True
+
+
+cdef bint stretch(Strided *x, Strided *like) noexcept:
+    """Broadcast it to the other's shape, if it can be."""
+    cdef int axis, gap = like.ndim - x.ndim
+    if gap < 0:
+        return False
+    for axis in range(like.ndim - 1, -1, -1):
+        if axis < gap or x.shape[axis - gap] == 1:
+            x.strides[axis] = 0
+        elif x.shape[axis - gap] == like.shape[axis]:
+            x.strides[axis] = x.strides[axis - gap]
+        else:
+            return False
+        x.shape[axis] = like.shape[axis]
+    x.ndim = like.ndim
+    return True
+
+
+cdef void for_each_line(InnerLoop function, void *extra, Strided **arrays, int count) noexcept:
+    """They have one shape, with elements. Axes are merged where all of them allow it."""
+    cdef Py_ssize_t shape[MAX_AXES + 1]
+    cdef Py_ssize_t strides[MAX_AXES + 1][3]
+    cdef Py_ssize_t index[MAX_AXES + 1]
+    cdef char *places[3]
+    cdef char *given[3]
+    cdef int axis, each, last = 0
+    cdef bint merges
+    shape[0] = 1
+    for each in range(count):
+        places[each], strides[0][each] = arrays[each].data, 0
+    strides[0][count - 1] = itemsizes[arrays[count - 1].kind]
+    for axis in range(arrays[0].ndim):
+        if arrays[0].shape[axis] > 1:
+            merges = True
+            for each in range(count):
+                merges &= strides[last][each] == arrays[each].strides[axis] * arrays[0].shape[axis]
+            if not merges and shape[last] > 1:
+                index[last], shape[last + 1] = 0, 1
+                last += 1
+            shape[last] *= arrays[0].shape[axis]
+            for each in range(count):
+                strides[last][each] = arrays[each].strides[axis]
+    while True:
+        memcpy(given, places, sizeof(given))
+        function(given, &shape[last], strides[last], extra)
+        for axis in range(last - 1, -1, -1):
+            index[axis] = (index[axis] + 1) % shape[axis]
+            for each in range(count):
+                places[each] += strides[axis][each] * (1 if index[axis] else 1 - shape[axis])
+            if index[axis]:
+                break
+        else:
+            return
+
+
+cdef void copy_line(char **places, Py_ssize_t *length, Py_ssize_t *strides, void *extra) noexcept:
+    cdef Py_ssize_t at, itemsize = <Py_ssize_t>extra, source = strides[0], target = strides[1]
+    cdef char *old = places[0]
+    cdef char *new = places[1]
+    if source == target == itemsize:
+        memcpy(new, old, length[0] * itemsize)
+    elif itemsize == 8:
+        for at in range(length[0]):
+            memcpy(new + at * target, old + at * source, 8)
+    else:
+        for at in range(length[0]):
+            memcpy(new + at * target, old + at * source, itemsize)
+
+
+cdef inline void copy_into(Strided *target, Strided *source) noexcept:
+    cdef Strided *arrays[2]
+    arrays[0], arrays[1] = source, target
+    for_each_line(copy_line, <void *>itemsizes[source.kind], arrays, 2)
+
+
+cdef Block gathered(Strided *x):
+    """Point it at a C-ordered copy."""
+    cdef Strided old = x[0]
+    cdef Block block = new_block(count_of(x) * itemsizes[x.kind])
+    lay_out(x, block.data, x.kind)
+    copy_into(x, &old)
+    return block
+
+
+cdef object as_ndarray(Strided *x, owner, bint is_writable=False):
+    cdef cnp.dtype dtype = dtypes[x.kind]
+    Py_INCREF(dtype)
+    cdef int flags = cnp.NPY_ARRAY_WRITEABLE * is_writable
+    array = PyArray_NewFromDescr(
+        <PyTypeObject *>ndarray, dtype, x.ndim, <cnp.npy_intp *>x.shape, <cnp.npy_intp *>x.strides, x.data, flags, NULL
+    )
+    cnp.set_array_base(array, owner)
+    return array
+
+
+cdef bint look_at(Strided *x, cnp.ndarray array) noexcept:
+    cdef int axis
+    x.data, x.ndim, x.kind = <char *>cnp.PyArray_DATA(array), cnp.PyArray_NDIM(array), kind_of(array.descr)
+    if x.ndim > MAX_AXES or x.kind == OTHER or not cnp.PyArray_ISALIGNED(array):
+        return False
+    for axis in range(x.ndim):
+        x.shape[axis], x.strides[axis] = cnp.PyArray_DIM(array, axis), cnp.PyArray_STRIDE(array, axis)
+    return True
+
+
+cdef object converted(Strided *x, int kind, owner):
+    """Point it at a copy of another dtype."""
+    copy = quietly(ndarray.astype, (as_ndarray(x, owner), dtypes[kind], "C"), None)
+    look_at(x, copy)
+    return copy
+
+
+cdef bint run_loop(Loop loop, Strided *operands, Strided *out) except -1:
+    """The operands have the loop's kinds and the shape of `out`. Says whether the loop took their values."""
+    cdef Strided *arrays[3]
+    cdef int place, axis
+    cdef object copies = None
+    for place in range(loop.count):
+        arrays[place] = &operands[place]
+        if loop.is_inexact and not is_dense(arrays[place]):
+            for axis in range(out.ndim):
+                if out.shape[axis] > 1 and operands[place].strides[axis]:
+                    copies = copies, gathered(arrays[place])
+                    break
+    arrays[loop.count] = out
+    for_each_line(loop.function, loop.extra, arrays, loop.count + 1)
+    if PyErr_Occurred():
+        PyErr_Clear()
+        return False
+    return True
+
+
+cdef bint run_product(Loop loop, Strided *operands, Strided *out) except -1:
+    """Of vectors and matrices, into C order. BLAS rounds by the strides, so it gets only dense ones."""
+    cdef Py_ssize_t extents[4]
+    cdef Py_ssize_t strides[9]
+    cdef char *places[3]
+    cdef Strided *x
+    cdef int place
+    cdef object copies = None
+    for place in range(2):
+        x = &operands[place]
+        if not is_dense(x) and not (x.ndim == 2 and x.strides[0] == itemsizes[x.kind] == x.strides[1] // x.shape[0]):
+            copies = copies, gathered(x)
+        places[place], strides[place] = x.data, 0
+    cdef Strided *a = &operands[0]
+    cdef Strided *b = &operands[1]
+    cdef Py_ssize_t itemsize = itemsizes[out.kind]
+    extents[0], extents[1], extents[2] = 1, a.shape[0] if a.ndim == 2 else 1, b.shape[0]
+    extents[3] = b.shape[1] if b.ndim == 2 else 1
+    strides[3], strides[4] = a.strides[0] if extents[1] > 1 else 0, a.strides[a.ndim - 1] if extents[2] > 1 else itemsize
+    strides[5], strides[6] = b.strides[0] if extents[2] > 1 else itemsize, b.strides[1] if extents[3] > 1 else 0
+    places[2], strides[2], strides[7], strides[8] = out.data, 0, extents[3] * itemsize, itemsize
+    loop.function(places, extents, strides, loop.extra)
+    return not PyErr_Occurred()

@@ -1,0 +1,310 @@
+# Nodes of the recorded graph. A node's value never changes; it only goes from pending to stored.
+
+cdef enum:
+    OTHER = -1  # a node's kind, unless its dtype is a native one that lazyarr holds
+    KINDS = 24  # NumPy's type numbers go up to that of float16
+
+# Which arithmetic computes a pending node. NumPy's own loops compute what is small; but what is also EXPOSED to
+# pending large work is fused with that, if a kernel gives the same bits.
+cdef enum:
+    LARGE, EXPOSED, ENCLOSED
+
+cdef list dtypes = [None] * KINDS
+cdef dict kinds = {}  # by the type of a NumPy scalar
+for _letter in "?bBhHiIlLqQefdFD":
+    dtypes[numpy.dtype(_letter).num] = numpy.dtype(_letter)
+    kinds[numpy.dtype(_letter).type] = numpy.dtype(_letter).num
+
+cdef int64_t stored_bytes = 0
+
+
+def bytes_stored():
+    """By all nodes so far: a clock that runs as memory is taken."""
+    return stored_bytes
+
+
+cdef inline int kind_of(dtype) noexcept:
+    cdef int number = (<cnp.dtype>dtype).type_num
+    if 0 <= number < KINDS and dtypes[number] is not None and cnp.PyArray_ISNBO((<cnp.dtype>dtype).byteorder):
+        return number
+    return OTHER
+
+
+cdef inline int64_t times(int64_t a, int64_t b) noexcept:
+    """Of counts, and no more than fits."""
+    return a * b if (a | b) >> 31 == 0 or not b or a <= INT64_MAX // b else INT64_MAX
+
+
+cdef int64_t size_of(tuple shape) except -1:
+    cdef int64_t size = 1
+    cdef int overflow
+    for extent in shape:
+        size = times(size, PyLong_AsLongLongAndOverflow(extent, &overflow) & INT64_MAX)
+    return size
+
+
+@cython.trashcan(True)
+@cython.freelist(64)
+cdef class Node:
+    cdef public object op, label, device
+    cdef public tuple parents, marks
+    cdef readonly tuple shape
+    cdef readonly cnp.dtype dtype
+    cdef public Py_ssize_t depth
+    cdef public int64_t pinned
+    cdef public bint computed, borrowed
+    cdef int64_t count  # of its elements
+    cdef int kind, scale
+    # A stored value is in `memory` until someone asks for `buffers`. `data` is its address on the host, if any.
+    cdef object memory
+    cdef dict copies
+    cdef char *data
+    # The origin, or else what it is made from.
+    cdef object known_origin, name
+    cdef Site site
+    cdef int64_t call
+    # For one walk of the graph.
+    cdef int64_t walk
+    cdef Py_ssize_t position, readers
+    cdef object __weakref__
+
+    def __init__(self, op, tuple parents not None, tuple shape not None, cnp.dtype dtype not None, origin):
+        self.known_origin = origin
+        self.begin(op, parents, shape, dtype, size_of(shape))
+
+    cdef int begin(self, op, tuple parents, tuple shape, cnp.dtype dtype, int64_t count) except -1:
+        cdef Node parent
+        cdef bint is_marked = False
+        self.op, self.parents, self.shape, self.dtype, self.marks = op, parents, shape, dtype, no_arguments
+        self.count, self.kind = count, kind_of(dtype)
+        for parent in parents:
+            self.depth = max(self.depth, parent.depth)
+            self.pinned = min(self.pinned + parent.pinned, INT64_MAX // 4)
+            is_marked |= len(parent.marks) > 0
+            if self.device is None:
+                self.device = parent.device
+        self.depth += 1
+        self.scale = scale_of(self)
+        if is_marked:
+            self.inherit_marks(op, parents)
+        return 0
+
+    def inherit_marks(self, op, operands):
+        if self.dtype.kind in b"fc":
+            marks = [mark for each in operands for mark in each.marks if mark.tape.is_recording]
+            for tape in dict.fromkeys([mark.tape for mark in marks]):
+                tape.note(self, op, operands)
+
+    @property
+    def origin(self):
+        if self.site is not None:
+            self.known_origin, self.site = (self.site.code, self.site.instruction, self.name, self.call), None
+        return self.known_origin
+
+    @origin.setter
+    def origin(self, origin):
+        self.known_origin, self.site = origin, None
+
+    @property
+    def size(self):
+        return self.count if self.count < INT64_MAX else prod(self.shape)
+
+    @property
+    def nbytes(self):
+        return self.size * self.dtype.itemsize
+
+    @property
+    def stored(self):
+        return self.op is INPUT or self.op is SCALAR
+
+    @property
+    def is_plain_data(self):
+        return (self.op is INPUT or self.op is SCALAR) and not self.marks
+
+    @property
+    def is_small(self):
+        return self.count <= SMALL_SIZE and (self.data != NULL or (not self.stored and self.scale == ENCLOSED))
+
+    @property
+    def buffers(self):
+        if self.copies is None:
+            if self.memory is None:
+                raise AttributeError("only an input has buffers")
+            copies = {HOST: as_buffer(self.memory)}
+            copies[HOST].borrowed = self.borrowed
+            if self.copies is None:  # or another thread was first
+                self.copies, self.memory = copies, None
+        return self.copies
+
+    @buffers.setter
+    def buffers(self, dict copies not None):
+        host = copies.get(HOST)
+        cdef size_t address = 0 if host is None else host.address
+        cdef bint borrowed = host is not None and host.borrowed
+        self.copies, self.memory, self.data, self.borrowed = copies, None, <char *>address, borrowed
+
+    def again(self, tuple parents):
+        cdef Node node = Node(self.op, (), self.shape, self.dtype, self.origin)
+        node.parents, node.depth, node.pinned = parents, self.depth, self.pinned
+        node.device, node.marks, node.scale = self.device, self.marks, self.scale
+        return node
+
+    def store(self, dict copies not None):
+        if self.op is INPUT:  # another thread was first, and its buffer may have been written to since
+            self.add_buffers(copies)
+        else:
+            self.buffers = copies
+            self.settle()
+        return self
+
+    cdef void hold(self, memory, char *data) noexcept:
+        """`store`, of memory that is this node's alone, or of a `HostBuffer`."""
+        if self.op is not INPUT:
+            if type(memory) is Block or type(memory) is ndarray:
+                self.memory = memory
+            else:
+                self.copies = {HOST: memory}
+            self.data = data
+            self.settle()
+
+    cdef void settle(self) noexcept:
+        global stored_bytes
+        self.op, self.depth, self.pinned = INPUT, 0, self.count * self.dtype.itemsize
+        stored_bytes += self.pinned
+        self.parents = no_arguments
+
+    def add_buffers(self, dict copies):
+        self.buffers = copies | self.buffers
+
+    cpdef bint owns_buffers(self) except -1:
+        if self.copies is None:
+            return self.memory is not None and not self.borrowed and REFERENCES(<void *>self.memory) == 1
+        if self.data and len(self.copies) == 1:
+            return not self.borrowed and REFERENCES(PyDict_GetItem(self.copies, HOST)) == 1
+        for memory in self.copies:
+            if REFERENCES(PyDict_GetItem(self.copies, memory)) > 1 or self.copies[memory].borrowed:
+                return False
+        return True
+
+    cdef inline object owner(self):
+        """What keeps the host's copy alive, and from being overwritten."""
+        return self.memory if self.memory is not None else self if self.copies is None else self.copies[HOST]
+
+
+@cython.final
+cdef class Scalar(Node):
+    cdef object number
+    cdef double bits[2]
+
+    def __init__(self, value):
+        self.begin_scalar(value.dtype)
+        self.number = value
+        if self.kind == OTHER:
+            self.data = NULL
+        else:
+            cnp.PyArray_ScalarAsCtype(value, self.bits)
+
+    cdef void begin_scalar(self, cnp.dtype dtype) noexcept:
+        self.op, self.parents, self.shape, self.marks = SCALAR, no_arguments, no_arguments, no_arguments
+        self.dtype, self.count, self.kind, self.data = dtype, 1, kind_of(dtype), <char *>self.bits
+
+    @property
+    def value(self):
+        if self.number is None:
+            self.number = PyArray_Scalar(self.bits, self.dtype, NULL)
+        return self.number
+
+
+cdef inline Scalar new_scalar(cnp.dtype dtype):
+    cdef Scalar node = Scalar.__new__(Scalar)
+    node.begin_scalar(dtype)
+    return node
+
+
+cdef Node new_input(tuple shape, cnp.dtype dtype, int64_t count, memory, char *data):
+    cdef Node node = Node.__new__(Node)
+    node.shape, node.dtype, node.count, node.kind, node.marks = shape, dtype, count, kind_of(dtype), no_arguments
+    node.hold(memory, data)
+    return node
+
+
+cdef int scale_of(Node node) except -1:
+    """From sizes and from what is stored, and nothing else."""
+    cdef Node parent
+    cdef int scale = ENCLOSED
+    op = node.op
+    kind = type(op)
+    if node.count > SMALL_SIZE or node.device is not None:
+        return LARGE
+    if (kind is Slide and times(node.count, size_of(op.folded)) > SMALL_SIZE) or (kind is Library and op.is_users):
+        return LARGE
+    for parent in node.parents:
+        if (kind is Reduce or kind is Library) and parent.count > SMALL_SIZE:
+            return LARGE
+        if parent.op is INPUT or parent.op is SCALAR:
+            if not parent.data:
+                return LARGE
+        elif parent.scale != LARGE:
+            scale = min(scale, parent.scale)
+        elif kind is View or kind is Gather or not parent.shape or type(parent.op) is Library:
+            scale = EXPOSED
+        else:
+            return LARGE
+    return scale
+
+
+@cython.freelist(64)
+cdef class Cell:
+    cdef public Node node
+    cdef object __weakref__
+
+    def __init__(self, Node node not None):
+        self.node = node
+
+    def is_unshared(self):
+        return type(self) is Cell and REFERENCES(<void *>self.node) == 1 and self.node.op is INPUT and (
+            self.node.owns_buffers()
+        )
+
+
+cdef inline Cell new_cell(Node node):
+    cdef Cell cell = Cell.__new__(Cell)
+    cell.node = node
+    return cell
+
+
+cdef inline bint may_write(Cell cell) except -1:
+    """Whether its value is on the host alone, and nothing else can see that state. The caller must not hold the node."""
+    return (
+        REFERENCES(<void *>cell.node) == 1 and cell.node.op is INPUT and cell.node.data != NULL and not cell.node.marks
+        and (cell.node.copies is None or len(cell.node.copies) == 1) and cell.node.owns_buffers()
+    )
+
+
+cdef int64_t walks = 0
+
+
+cdef list ancestry_of(roots, ends=None):
+    """The roots and all that they are computed from, parents first. Each gets its `position` and `readers`."""
+    global walks
+    cdef list ordered = [], stack = list(roots)
+    cdef Node node, parent
+    cdef Py_ssize_t place
+    stack.reverse()
+    walks += 1
+    cdef int64_t walk = walks
+    while stack:
+        node = <Node?>stack.pop()
+        if node.walk != walk:
+            node.walk, node.position, node.readers = walk, -1, 0
+            if node.parents and (ends is None or node not in ends):
+                stack.append(node)
+                for place in range(len(node.parents) - 1, -1, -1):
+                    stack.append(node.parents[place])
+                continue
+        if node.position < 0:
+            node.position = len(ordered)
+            ordered.append(node)
+            for parent in node.parents:
+                parent.readers += 1
+    return ordered

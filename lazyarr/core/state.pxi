@@ -1,0 +1,133 @@
+# What an operation must know beside its operands: its line, the settings, and what is being recorded.
+
+cdef enum:
+    LOOP_VISITS = 16  # after which a line is taken to be in a loop
+    SITE_SLOTS = 1 << 14
+
+
+class Access(Enum):
+    WRITABLE = "writable"
+    READ_ONLY = "read-only"
+    SCALAR = "scalar"  # where NumPy gives a scalar: `s += 1` makes a new one
+
+
+cdef object AS_ARRAY = Access.WRITABLE, AS_SCALAR = Access.SCALAR, UNKNOWN = object()
+
+# Guards the graph while it is traced or results are stored, but not while steps run.
+graph_lock = threading.RLock()
+claimed = set()  # see `runtime.claims`
+capturing = ContextVar("lazyarr_capture", default=None)
+tapes = ContextVar("lazyarr_tapes", default=())  # that are being written or walked in this thread, the innermost last
+
+cdef object lock_graph = graph_lock.acquire, unlock_graph = graph_lock.release
+cdef object capturing_now = capturing, tapes_now = tapes
+cdef set claimed_nodes = claimed
+cdef list listeners = timing.listeners
+cdef int64_t calls = 0, launched = 0, host_steps = 0
+
+counters.register(lambda: {"kernels_launched": launched, "host_steps": host_steps})
+
+# `numpy.geterr` takes longer than an operation does, so the variable behind it is read.
+cdef object quiet = Context()
+quiet.run(numpy.seterr, all="ignore")
+(error_state,) = quiet
+cdef object errors_now = error_state, lenient = Context().run(error_state.get)
+
+# `os.environ` takes longer still.
+cdef dict environment = os.environ._data
+cdef object JIT = os.environ.encodekey("LAZYARR_JIT"), FALLBACK = os.environ.encodekey("LAZYARR_FALLBACK")
+cdef object THREADS = os.environ.encodekey("LAZYARR_NUM_THREADS"), DEVICE = os.environ.encodekey("LAZYARR_DEVICE")
+cdef object AUTO = os.environ.encodevalue("auto"), ALLOW = os.environ.encodevalue("allow")
+
+
+def next_call():
+    """A call's number, in the order of all calls."""
+    global calls
+    calls += 1
+    return calls
+
+
+cdef inline object setting(name):
+    cdef PyObject *value = PyDict_GetItem(environment, name)
+    return <object>value if value else None
+
+
+cdef inline bint has_default(name, default) except -1:
+    cdef PyObject *value = PyDict_GetItem(environment, name)
+    return not value or not <object>value or <object>value == default
+
+
+cdef inline bint is_lenient() except -1:
+    """Whether `errstate` asks for no errors."""
+    global lenient
+    state = get_value(errors_now)
+    if state is not lenient:
+        if above.is_strict():
+            return False
+        lenient = state
+    return True
+
+
+cdef inline bint is_plain() except -1:
+    """Whether nothing needs an operation to be in the graph, or to be run by NumPy itself."""
+    return get_value(capturing_now) is None and not <tuple>get_value(tapes_now) and is_lenient()
+
+
+cdef object quietly(function, tuple args, dict options):
+    """With no floating-point warnings, as the same work would give none when it is evaluated."""
+    context = quiet if REFERENCES(<void *>quiet) == 1 else quiet.copy()  # another thread may be inside
+    PyContext_Enter(context)
+    try:
+        return function(*args, **options) if options else function(*args)
+    finally:
+        PyContext_Exit(context)
+
+
+@cython.final
+@cython.no_gc
+cdef class Site:
+    """An instruction of some code."""
+
+    cdef object code
+    cdef int instruction, visits
+    cdef bint is_own
+
+
+cdef list sites = [None] * SITE_SLOTS
+cdef int site_count = 0
+
+
+cdef Site current_site():
+    """That of the innermost Python frame, if there is one."""
+    global sites, site_count
+    cdef PyFrameObject *frame = PyEval_GetFrame()
+    if not frame:
+        return None
+    cdef PyCodeObject *code = PyFrame_GetCode(frame)
+    Py_XDECREF(<PyObject *>code)  # the frame holds it
+    cdef int instruction = PyFrame_GetLasti(frame)
+    cdef size_t slot = ((<size_t>code >> 4) * 2654435761U + instruction) % SITE_SLOTS
+    cdef Site site
+    while sites[slot] is not None:
+        site = <Site>sites[slot]
+        if <void *>site.code == <void *>code and site.instruction == instruction:
+            return site
+        slot = (slot + 1) % SITE_SLOTS
+    site = Site.__new__(Site)
+    site.code, site.instruction = <object><PyObject *>code, instruction
+    site.is_own = str(PyFrame_GetGlobals(frame).get("__package__")).partition(".")[0] == "lazyarr"
+    sites[slot] = site
+    site_count += 1
+    if 2 * site_count > SITE_SLOTS:
+        site_count, sites = 0, [None] * SITE_SLOTS
+    return site
+
+
+cdef inline bint runs_at_once(Site site) except -1:
+    """Whether small work of this line does. That decides when a value is computed, and never how."""
+    if site is None or site.is_own:
+        return False
+    if site.visits < LOOP_VISITS:
+        site.visits += 1
+        return False
+    return has_default(JIT, AUTO) and is_plain()
