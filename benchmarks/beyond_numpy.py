@@ -36,7 +36,7 @@ def tropical(dtype):
 
 def monte_carlo():
     def quarter_circle(xp):
-        u = xp.random.default_rng(0).random(10**8)
+        u = (la.random.threefry if xp is la else np.random.default_rng)(0).random(10**8)
         return [float(xp.sqrt(1 - u * u).sum())]
 
     return {"numpy": partial(quarter_circle, np), "lazyarr": partial(quarter_circle, la)}

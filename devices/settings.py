@@ -30,13 +30,6 @@ def refuse_fallbacks() -> bool:
     return mode == "error"
 
 
-def numpy_draws() -> bool:
-    mode = os.environ.get("LAZYARR_RANDOM") or "threefry"
-    if mode not in ("threefry", "numpy"):
-        raise ValueError(f"LAZYARR_RANDOM must be 'threefry' or 'numpy', not {mode!r}")
-    return mode == "numpy"
-
-
 def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

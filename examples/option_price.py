@@ -13,7 +13,7 @@ MARKET = {"spot": 100.0, "volatility": 0.2, "rate": 0.03, "years": 1.5}
 
 def simulated(market, paths):
     spot, volatility, rate, years = market.values()
-    noise = la.random.default_rng(0).standard_normal(paths)
+    noise = la.random.threefry(0).standard_normal(paths)
     final = spot * la.exp((rate - volatility**2 / 2) * years + volatility * la.sqrt(years) * noise)
     return la.exp(-rate * years) * la.nn.relu(final - STRIKE).mean()
 

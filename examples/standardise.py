@@ -29,7 +29,7 @@ def main(arguments):
             client = stack.enter_context(
                 Client(n_workers=options.workers, threads_per_worker=1, dashboard_address=None)
             )
-        noise = la.random.default_rng(0).standard_normal((options.rows, COLUMNS), la.float32)
+        noise = la.random.threefry(0).standard_normal((options.rows, COLUMNS), la.float32)
         la.save(folder / "table", noise * 3 + la.arange(COLUMNS, dtype=la.float32), options.memory_limit, client)
 
         began = time.perf_counter()

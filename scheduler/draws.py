@@ -1,4 +1,4 @@
-"""Random numbers as pure functions of a key and a position: Threefry-4x32-20, and distributions made from its bits.
+"""Random numbers as pure functions of a position: NumPy's PCG64, Threefry-4x32-20, and distributions from its bits.
 
 They use only operations that every device rounds alike, and are written once for NumPy's arrays and a kernel's values.
 """
@@ -94,6 +94,38 @@ def integer(tools: Tools, position: Any, key_low: Any, key_high: Any, largest: A
     return high << 32 | low
 
 
+def pcg64(tools: Tools, position: Any, *operands: Any) -> Any:
+    """NumPy's uniform float. The operands are 128-bit numbers, each a low and a high word, and a model of the dtype.
+
+    The numbers are an offset, a state, and the jumps that lead from it to the element's state. A step is
+    `a * state + increment`, where `a` is 1 more than 4 times an odd number. So `n` steps add `jump * (4 * state +
+    offset)`, where the jump is `a**n // 4` and the offset is the increment over `a // 4`, all modulo 2**128.
+    """
+    offset_low, offset_high, low, high, *jumps, model = operands
+    for jump_low, jump_high in zip(jumps[::2], jumps[1::2], strict=True):
+        by_low, by_high = _wide_sum(tools, low << 2, high << 2 | low >> 62, offset_low, offset_high)
+        product_low, carried = _wide_product(jump_low, by_low)
+        low, high = _wide_sum(tools, low, high, product_low, carried + jump_low * by_high + jump_high * by_low)
+    folded, turn = high ^ low, high >> 58
+    bits = folded >> turn | folded << (64 - turn & 63)
+    if model.dtype == _F32:
+        bits = bits >> (tools.cast(position & 1, _U64) << 5)
+    return fraction(tools, tools.cast(bits, _U32), tools.cast(bits >> 32, _U32), model.dtype)
+
+
+def _wide_sum(tools: Tools, low: Any, high: Any, other_low: Any, other_high: Any) -> tuple[Any, Any]:
+    total = low + other_low
+    return total, high + other_high + tools.cast(total < low, _U64)
+
+
+def _wide_product(a: Any, b: Any) -> tuple[Any, Any]:
+    """The low and the high word, from products of halves, which is what vectors have."""
+    lowest = (a & _LOW) * (b & _LOW)
+    middle = (a >> 32) * (b & _LOW) + (lowest >> 32)
+    crossed = (a & _LOW) * (b >> 32) + (middle & _LOW)
+    return crossed << 32 | lowest & _LOW, (a >> 32) * (b >> 32) + (middle >> 32) + (crossed >> 32)
+
+
 def _block(tools: Tools, position: Any, key_low: Any, key_high: Any) -> list[Any]:
     *key, low, high = (tools.cast(x >> shift, _U32) for x in (key_low, key_high, position) for shift in (0, 32))
     return threefry(tools, key, [low, high, low & 0, low & 0])
@@ -107,4 +139,4 @@ def _odd_series(x: Any, coefficients: list[float]) -> Any:
     return (total + coefficients[0]) * x
 
 
-DISTRIBUTIONS = {"uniform": uniform, "normal": normal, "integer": integer}
+DISTRIBUTIONS = {"uniform": uniform, "normal": normal, "integer": integer, "pcg64": pcg64}

@@ -89,7 +89,10 @@ OPERATIONS: dict[str, Operation] = {
     "erf": Operation(into(references.each(math.erf)), 40),
     "erfc": Operation(into(references.each(math.erfc)), 40),
     "fma": Operation(into(references.fma)),
-    **{name: Operation(into(partial(draw, draws.NUMPY)), 100) for name, draw in draws.DISTRIBUTIONS.items()},
+    **{
+        name: Operation(into(partial(draw, draws.NUMPY)), 50 if name == "pcg64" else 100)
+        for name, draw in draws.DISTRIBUTIONS.items()
+    },
     "zeroth_power": Operation(into(lambda x: x**0), 0),
     "cube": Operation(into(lambda x: x**3), 2),
     "fourth_power": Operation(into(lambda x: x**4), 2),

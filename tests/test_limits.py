@@ -90,7 +90,7 @@ REFUSED = {
         "la.tensordot(r40, r40, 0)",
         "la.einsum('...,a->...a', r64, x)",
         "la.einsum(x, repeat(0))",
-        "la.random.default_rng(0).random((1,) * 65)",
+        "la.random.threefry(0).random((1,) * 65)",
     ],
     (IndexError, "at most 64 dimensions"): ["r64[None]", "r64[[[0]]]", "r40.take(r40.astype(int), 0)"],
     (ValueError, "limit is 9,223,372,036,854,775,807"): [

@@ -8,12 +8,6 @@ from support import counting
 
 import lazyarr as la
 
-
-@pytest.fixture(autouse=True)
-def numpys_streams(monkeypatch):
-    monkeypatch.setenv("LAZYARR_RANDOM", "numpy")
-
-
 PROGRAMS = dict(inspect.getmembers(numpy_programs, inspect.isfunction))
 
 

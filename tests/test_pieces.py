@@ -180,8 +180,8 @@ def test_convolution_and_pooling_are_cut_with_halos(tmp_path):
 
 
 def test_draws_do_not_depend_on_the_pieces(tmp_path):
-    la.save(tmp_path / "y", la.random.default_rng(1).normal(size=(500, 40)), LIMIT)
-    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), la.random.default_rng(1).normal(size=(500, 40)).numpy())
+    la.save(tmp_path / "y", la.random.threefry(1).normal(size=(500, 40)), LIMIT)
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), la.random.threefry(1).normal(size=(500, 40)).numpy())
 
 
 def test_eval_cuts_what_would_not_fit_and_keeps_nan_and_the_first_extreme():

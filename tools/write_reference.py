@@ -15,12 +15,12 @@ import lazyarr as la
 from lazyarr.batch.summary import Summary
 from lazyarr.devices.counters import Stats
 from lazyarr.operations import special
-from lazyarr.random import LazyGenerator
+from lazyarr.random import Generator
 from lazyarr.scheduler.plan import Plan, Step
 from lazyarr.viz.profiles import Line, Profile
 
 # The classes of what functions give. Programs use their objects, but neither import nor call them.
-RESULTS = {kind.__name__: kind for kind in (Plan, Step, Stats, Summary, Profile, Line, LazyGenerator)}
+RESULTS = {kind.__name__: kind for kind in (Plan, Step, Stats, Summary, Profile, Line, Generator)}
 
 
 def names_in(module):
@@ -62,8 +62,8 @@ TOPICS = [
     (
         "Random numbers",
         "random",
-        "random.default_rng LazyGenerator LazyGenerator.at random.rand_like random.randn_like random.randint_like "
-        "random.threefry4x32 random.bits_to_uniform",
+        "random.default_rng Generator Generator.at random.rand_like random.randn_like random.randint_like "
+        "random.threefry random.threefry4x32 random.bits_to_uniform",
     ),
     ("Signals and sparse matrices", "beyond-numpy", names_in("signal") + " " + names_in("sparse")),
 ]

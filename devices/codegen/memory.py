@@ -88,15 +88,23 @@ class Memory(Cursors):
             return read(pointer, dtype, None, None, is_swapped)
         if moved_by is None or scope.values[moved_by].lanes == 1 or (lanes.left is not None and not lanes.may_be_full):
             return read(pointer, dtype, lanes, spacing, is_swapped)
-        # Indices often come in runs, as those of `roll` and `pad` do.
+        # Indices often come in runs, as those of `roll` and `pad` do, or stay the same, as in a draw's table.
         function, moved = self.function, scope.real(moved_by)
         gap = (self.strides[number][lanes.loop] - 1).to(moved.dtype)
         drift = function.lane_numbers(lanes.width, moved.dtype) * gap + moved - moved.lane(0)
         zero = function.constant(0, halves.held_as(part_dtype(dtype)), lanes.width)
         loaded = Results([(zero,) * (1 + (dtype.kind == "c"))])
-        for is_scattered in function.branches(drift.ne(0).any()):
-            start = pointer if is_scattered else pointer + self._in_parts(number, moved.lane(0).to(I64))
-            loaded.set([parts(read(start, dtype, lanes, spacing if is_scattered else None, is_swapped))])
+        for is_no_run in function.branches(drift.ne(0).any()):
+            if not is_no_run:
+                start = pointer + self._in_parts(number, moved.lane(0).to(I64))
+                loaded.set([parts(read(start, dtype, lanes, None, is_swapped))])
+            elif self.kernel.accesses[number][lanes.loop] is not Stride.ZERO:
+                loaded.set([parts(read(pointer, dtype, lanes, spacing, is_swapped))])
+            else:
+                for is_scattered in function.branches(moved.ne(moved.lane(0)).any()):
+                    start = pointer if is_scattered else pointer + self._in_parts(number, moved.lane(0).to(I64))
+                    found = read(start, dtype, lanes if is_scattered else None, spacing, is_swapped)
+                    loaded.set([parts(found.spread(lanes.width))])
         return joined(loaded.get()[0])
 
     def store(self, scope: Scope, store: Store) -> None:

@@ -129,14 +129,14 @@ def instead(function: Function, args: tuple[Any, ...], options: dict[str, Any]) 
     return new_small(result) if is_scalar and any(isinstance(x, Array) for x in args) else result
 
 
-def served(function: Function) -> Function:
-    """NumPy's function, for lazy arrays."""
+def served(function: Function, is_counted: bool = True) -> Function:
+    """NumPy's function, for lazy arrays. One that is not counted is no fallback, as a draw is not."""
 
     def _call(*args: Any, **options: Any) -> Any:
-        return call(function, args, options)
+        return call(function, args, options, is_counted=is_counted)
 
     update_wrapper(_call, function, ("__name__", "__qualname__"), ())
-    _call.__doc__ = documented(function, is_lazy=False)
+    _call.__doc__ = documented(function, is_lazy=False) if is_counted else function.__doc__
     return _call
 
 

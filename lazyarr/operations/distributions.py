@@ -1,8 +1,8 @@
-"""The distributions that are drawn inside kernels, under the names of NumPy's generators."""
+"""The distributions that Threefry draws inside kernels, under the names of NumPy's generators."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy
@@ -13,10 +13,9 @@ from lazyarr.arrays.array import Array, ArrayLike
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.recording import constant
 from lazyarr.arrays.writing import deliver
-from lazyarr.devices import settings
 from lazyarr.operations.indexing import take
 from lazyarr.operations.routines import argsort
-from lazyarr.operations.streams import Stream
+from lazyarr.operations.streams import threefry_draw
 from lazyarr.operations.ufuncs import add
 from lazyarr.scheduler.origin import caller
 from lazyarr.scheduler.window import Shape
@@ -29,10 +28,8 @@ class OneNumber(Unsupported):
 
 
 class Distributions:
-    """`source` gives the bit generator."""
-
-    def __init__(self, source: Callable[[], Any]) -> None:
-        self._stream = Stream(source)
+    def __init__(self, bit_generator: numpy.random.BitGenerator) -> None:
+        self._draw = partial(threefry_draw, bit_generator)
 
     def random(self, size: Size = None, dtype: Any = numpy.float64, out: Array | None = None) -> Array:
         return self._floats("uniform", size, dtype, out)
@@ -65,7 +62,7 @@ class Distributions:
         limits = (0, 1) if wanted.kind == "b" else (numpy.iinfo(wanted).min, numpy.iinfo(wanted).max)
         if not limits[0] <= first <= last <= limits[1]:
             raise Unsupported("NumPy says what is wrong with these bounds")
-        steps = self._stream.draw("integer", shape, constant(numpy.uint64(last - first)))
+        steps = self._draw("integer", shape, constant(numpy.uint64(last - first)))
         return (steps + numpy.uint64(first % 2**64) if first else steps).astype(wanted)
 
     def permutation(self, x: ArrayLike, axis: int = 0) -> Array:
@@ -85,47 +82,15 @@ class Distributions:
     def randint(self, low: ArrayLike, high: ArrayLike = None, size: Size = None, dtype: Any = int) -> Array:
         return self.integers(low, high, size, dtype)
 
-    def rand_like(self, x: ArrayLike, dtype: Any = None) -> Array:
-        """Floats drawn uniformly from 0 up to 1, with the shape and device of `x`, and by default its dtype."""
-        return self._like("uniform", asarray(x), dtype)
-
-    def randn_like(self, x: ArrayLike, dtype: Any = None) -> Array:
-        """Standard normal floats, with the shape and device of `x`, and by default its dtype."""
-        return self._like("normal", asarray(x), dtype)
-
-    def randint_like(self, x: ArrayLike, low: int, high: int | None = None, dtype: Any = None) -> Array:
-        """Integers from `low` up to `high`, with the shape and device of `x`, and by default its dtype.
-
-        Without `high`, they are from 0 up to `low`. The upper bound is never drawn.
-        """
-        model, (low, high) = asarray(x), (0, low) if high is None else (low, high)
-        wanted = model.dtype if dtype is None else arguments.dtype("randint_like", dtype)
-        try:
-            drawn = self.integers(low, high, model.shape, wanted.type if wanted.kind in "biu" else int)
-        except Unsupported:
-            raise ValueError(f"randint_like: {wanted} has no integers from {low} up to {high}") from None
-        return asarray(drawn, wanted, device=model._cell.node.device)
-
-    def _like(self, name: str, model: Array, dtype: Any) -> Array:
-        wanted = model.dtype if dtype is None else arguments.dtype(name, dtype)
-        if wanted.kind != "f":
-            raise TypeError(f"{caller(name)[2]}: draws real floats, not {wanted}")
-        drawn = self._stream.draw(name, model.shape, constant(numpy.result_type(wanted, "f4").type(0)))
-        if wanted.type is numpy.float16 and name == "uniform":  # rounding to the nearest could give 1
-            drawn = drawn * 2048 // 1 / 2048
-        return asarray(drawn, wanted, device=model._cell.node.device)
-
     def _floats(self, name: str, size: Size, dtype: Any, out: Array | None) -> Array:
         wanted = arguments.native_dtype(name, dtype)
         if wanted.char not in "fd" or not isinstance(out, Array | None) or (out is not None and out.dtype != wanted):
             raise Unsupported("NumPy says what is wrong with this dtype")
         shape = _shape(out.shape if size is None and out is not None else size)
-        return deliver(self._stream.draw(name, shape, constant(wanted.type(0))), out, caller(name))
+        return deliver(self._draw(name, shape, constant(wanted.type(0))), out, caller(name))
 
 
 def _shape(size: Size, *parameters: ArrayLike) -> Shape:
-    if settings.numpy_draws():
-        raise Unsupported("LAZYARR_RANDOM is 'numpy'")
     name, given = caller("random")[2], [numpy.shape(x) for x in parameters if type(x) not in (int, float)]
     if size is None:
         shape = arguments.broadcast(name, given)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lazyarr.arrays.array import Array
-from lazyarr.arrays.recording import constant, record_map
+from lazyarr.arrays.recording import constant, node_of, record_map
 from lazyarr.operations.creation import arange
 from lazyarr.operations.elementwise import where
 from lazyarr.running.cell import Cell
@@ -11,7 +11,7 @@ from lazyarr.running.claims import graph_lock
 from lazyarr.scheduler.graph import Node, ancestry
 from lazyarr.scheduler.operations import INDEX
 from lazyarr.scheduler.origin import Origin
-from lazyarr.scheduler.primitives import IOTA, Map, Primitive, View
+from lazyarr.scheduler.primitives import INPUT, IOTA, Gather, Map, Primitive, View
 from lazyarr.scheduler.window import Window, merged
 
 MIN_BYTES = 1 << 20  # a smaller source is quicker to store than to find one's way in by division
@@ -38,17 +38,21 @@ def gather(source: Node, window: Window, moved_by: Array, origin: Origin) -> Arr
 
 
 def _recipe(source: Node) -> Recipe | None:
-    """None unless the source is made of iotas and 0-d values, by maps and views."""
+    """None unless the source is made of iotas and 0-d values, by maps, views and unchecked look-ups in tables."""
     recipe: Recipe = {}
     needed = {source}
     with graph_lock:
         for node in reversed(ancestry([source])):
             if node in needed and node.shape:
-                if node.op is not IOTA and not isinstance(node.op, Map | View):
+                op, parents = node.op, node.parents
+                is_look_up = isinstance(op, Gather) and not any(op.window.strides) and parents[0].op is INPUT
+                if op is not IOTA and not is_look_up and not isinstance(op, Map | View):
                     return None
-                recipe[node] = node.op, node.parents
-                needed.update(node.parents)
-    return recipe
+                recipe[node] = op, parents
+                needed.update(parents[1:] if is_look_up else parents)
+    ops = [op for op, _ in recipe.values()]
+    is_checked = any(isinstance(op, Map) and op.name == "checked_index" for op in ops)
+    return None if is_checked and any(isinstance(op, Gather) for op in ops) else recipe
 
 
 def _elements(recipe: Recipe, source: Node, positions: Array, origin: Origin) -> Array:
@@ -67,6 +71,10 @@ def _elements(recipe: Recipe, source: Node, positions: Array, origin: Origin) ->
             elif isinstance(op, Map):
                 operands = [values[parent, path] for parent in parents]
                 value = record_map(op, operands, [*(x.dtype for x in operands), node.dtype], origin)
+            elif isinstance(op, Gather):
+                moves = node_of(values[parents[1], path], origin)
+                window = Window(moves.shape, (0,) * len(moves.shape), op.window.offset)
+                value = Array(Cell(Node(Gather(window), (parents[0], moves), moves.shape, node.dtype, origin)))
             values[node, path] = value
     return values[source, ()]
 

@@ -1,9 +1,9 @@
-"""Lazy random arrays. Each draw has a Threefry key of its own, and an element's position is its counter."""
+"""Lazy random arrays, in which an element is a function of its position: Threefry's, and those of NumPy's PCG64."""
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable
+from functools import cache
 from math import prod
 from typing import Any
 
@@ -12,55 +12,101 @@ import numpy
 from lazyarr.arrays.array import Array
 from lazyarr.arrays.conversion import asarray
 from lazyarr.arrays.recording import MAPS, constant, record_map
-from lazyarr.arrays.small import new_small
-from lazyarr.devices import settings
 from lazyarr.operations.creation import arange
-from lazyarr.running import capture
-from lazyarr.running.cell import Cell
-from lazyarr.scheduler.draws import DISTRIBUTIONS, NUMPY
-from lazyarr.scheduler.operations import INDEX
+from lazyarr.operations.indexing import gathered
+from lazyarr.running.cell import Cell, copied_node
+from lazyarr.scheduler.operations import INDEX, DType, NDArray
 from lazyarr.scheduler.origin import caller
-from lazyarr.scheduler.window import Shape
+from lazyarr.scheduler.window import Shape, Window
 
-Key = tuple[numpy.uint64, numpy.uint64]
-
-SMALL_DRAW = 256  # elements
-PATIENCE = 8  # small draws in a row that are recorded, before the next ones are taken for a loop's
-
-
-class Stream:
-    """Keys come from one of NumPy's bit generators, so its state, seeding and locking serve lazy draws too."""
-
-    def __init__(self, source: Any) -> None:
-        self._source = source
-        self._streak = 0
-
-    def draw(self, name: str, shape: Shape, parameter: Array) -> Array:
-        """A row of `DISTRIBUTIONS`. The parameter broadcasts to the shape, and has the result's dtype."""
-        if noted := capture.active():
-            return self._recorded(name, shape, self._key_in(noted), parameter)
-        key, size = next_key(self._source), prod(shape)
-        self._streak = self._streak + 1 if size <= SMALL_DRAW else 0
-        if self._streak > PATIENCE and shape and parameter.evaluated and not settings.always_compile():
-            with numpy.errstate(all="ignore"):
-                positions = numpy.arange(size).reshape(shape)
-                return new_small(DISTRIBUTIONS[name](NUMPY, positions, *key, parameter.numpy()))
-        return self._recorded(name, shape, list(map(constant, key)), parameter)
-
-    def _recorded(self, name: str, shape: Shape, key: list[Array], parameter: Array) -> Array:
-        operands = [asarray(arange(prod(shape)).reshape(shape), INDEX), *key, parameter]
-        return record_map(MAPS[name], operands, [*(x.dtype for x in operands), parameter.dtype], caller(name))
-
-    def _key_in(self, noted: capture.Capture) -> list[Array]:
-        """A key that each replay of the recording draws anew."""
-        if noted.has_drawn_elsewhere():
-            noted.spoil(capture.DRAWN_ELSEWHERE)
-        nodes = [capture.slot_node(word, caller("random")) for word in next_key(self._source)]
-        noted.expect([self._source()])
-        noted.draws.append(capture.Draw(weakref.ref(self), self._source, nodes))
-        return [Array(Cell(node)) for node in nodes]
+_MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645  # PCG64's
+_STATES = 1 << 128
+_INVERSE = pow(_MULTIPLIER >> 2, -1, _STATES)
+_DIGIT_BITS = 13  # of a position, for each table of jumps, so that one stays in the processor's cache
+_MOST_STARTS = 1 << 15  # a draw that would need more gets another table of jumps
+_NARROW = numpy.dtype("int32")  # for places in tables, which kernels then compare in half the time
 
 
-def next_key(source: Callable[[], Any]) -> Key:
+def threefry_draw(bit_generator: Any, name: str, shape: Shape, parameter: Array) -> Array:
+    """A row of `DISTRIBUTIONS`, with a new key. The parameter broadcasts to the shape, and has the result's dtype."""
+    return _record(name, [_positions(shape), *map(constant, next_key(lambda: bit_generator)), parameter])
+
+
+def next_key(source: Callable[[], Any]) -> tuple[numpy.uint64, numpy.uint64]:
     words = [word & 0xFFFFFFFF for word in source().random_raw(4).tolist()]  # some give only 32 bits
     return numpy.uint64(words[0] | words[1] << 32), numpy.uint64(words[2] | words[3] << 32)
+
+
+def pcg64_draw(bit_generator: numpy.random.BitGenerator, shape: Shape, dtype: DType) -> Array:
+    """NumPy's `random(shape, dtype)` from a PCG64, which is not empty. Each step gives a float64 or two float32."""
+    size, per_step = prod(shape), 8 // dtype.itemsize
+    with bit_generator.lock:
+        before: Any = bit_generator.state
+        state, offset = before["state"]["state"], before["state"]["inc"] * _INVERSE % _STATES
+        buffered = before["has_uint32"] if per_step == 2 else 0
+        last = _jumped(state, offset, _jump(-(-(size - buffered) // per_step)))
+        after = before | {"state": before["state"] | {"state": last}}
+        if per_step == 2:
+            after |= {"has_uint32": (size - buffered) % 2, "uinteger": _output(last) >> 32}
+        bit_generator.state = after
+
+    # A buffered half stands where the second half of the step before would.
+    positions = _positions(shape) + 1 if buffered else _positions(shape)
+    jumps, shift = [], 0
+    while not shift or size >> shift >= _MOST_STARTS:
+        digits = (positions >> shift if shift else positions).astype(_NARROW) & (1 << _DIGIT_BITS) - 1
+        jumps += _look_up(_jumps(shift, per_step), digits)
+        shift += _DIGIT_BITS
+    starts, stride = [state if buffered else _jumped(state, offset, _jump(1))], _jump((1 << shift) // per_step)
+    for _ in range(size >> shift):
+        starts.append(_jumped(starts[-1], offset, stride))
+    offsets = [constant(word) for word in _table([offset])[:, 0]]
+    start = _look_up(_table(starts), (positions >> shift).astype(_NARROW))
+    drawn = _record("pcg64", [positions, *offsets, *start, *jumps, constant(dtype.type(0))])
+    if buffered:
+        return _record("where", [positions == 1, constant(dtype.type((before["uinteger"] >> 8) * 2.0**-24)), drawn])
+    return drawn
+
+
+def _jump(steps: int) -> int:
+    """The factor by which `_jumped` goes so many steps. `draws.pcg64` has the reason."""
+    return pow(_MULTIPLIER, steps, 4 * _STATES) >> 2
+
+
+def _jumped(state: int, offset: int, jump: int) -> int:
+    return (state + jump * (4 * state + offset)) % _STATES
+
+
+def _output(state: int) -> int:
+    folded = (state >> 64 ^ state) % 2**64
+    return (folded << 64 | folded) >> (state >> 122) & 2**64 - 1
+
+
+@cache
+def _jumps(shift: int, per_step: int) -> NDArray:
+    """For each value of the digit that starts at this bit of a position."""
+    repeats = 1 if shift else per_step
+    jumps, stride = [0], _jump((repeats << shift) // per_step)
+    while len(jumps) * repeats < 1 << _DIGIT_BITS:
+        jumps.append(_jumped(jumps[-1], 1, stride))
+    return _table(jumps).repeat(repeats, axis=1)
+
+
+def _table(numbers: list[int]) -> NDArray:
+    """A row of their low words, and one of their high words."""
+    return numpy.frombuffer(b"".join([each.to_bytes(16, "little") for each in numbers]), "<u8").reshape(-1, 2).T
+
+
+def _look_up(table: NDArray, places: Array) -> list[Array]:
+    words, axes = Array(Cell(copied_node(table, numpy.dtype("u8")))), tuple(range(places.ndim))
+    rows = (Window(places.shape, (0,) * places.ndim, start) for start in (0, table.shape[1]))
+    return [gathered(words, row, places, axes, caller("random")) for row in rows]
+
+
+def _positions(shape: Shape) -> Array:
+    return asarray(arange(prod(shape)).reshape(shape), INDEX)
+
+
+def _record(name: str, operands: list[Array]) -> Array:
+    """The result has the last operand's dtype."""
+    return record_map(MAPS[name], operands, [*(x.dtype for x in operands), operands[-1].dtype], caller(name))
