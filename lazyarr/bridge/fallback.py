@@ -99,14 +99,14 @@ def instead(function: Function, args: tuple[Any, ...], options: dict[str, Any]) 
 
 
 def served(function: Function, binds: bool = False, is_counted: bool = True) -> Function:
-    """NumPy's function, for lazy arrays; or if it `binds`, its method."""
+    """NumPy's function, for lazy arrays; or if it `binds`, its method. One that is not counted is no fallback."""
 
     def _call(*args: Any, **options: Any) -> Any:
         return call(function, args, options, is_counted=is_counted)
 
     gate = Gate(_call, at_once=function, falls_back=True, binds=binds, is_counted=is_counted)
     update_wrapper(gate, function, ("__name__", "__qualname__"), ())
-    gate.__doc__, gate.__module__ = documented(function, is_lazy=False), "lazyarr"
+    gate.__doc__, gate.__module__ = documented(function, is_lazy=False) if is_counted else function.__doc__, "lazyarr"
     return gate
 
 
