@@ -43,7 +43,8 @@ def _template_of(
     if has_number and (numbers := [x for x in args if not isinstance(x, Array | bool)]):
         if len(constants) != 1 or not _stands_for(constants[0], numbers[0]):
             return None
-        values, number = [x._cell.node if isinstance(x, Array) else constants[0] for x in given], constants.pop().dtype
+        values = [*before, constants[0]] if isinstance(args[0], Array) else [constants[0], *before]
+        number = constants.pop().dtype
     if any(node.device for node in nodes):
         return None
     places = {node: place for place, node in enumerate([*values, *constants, *parts])}

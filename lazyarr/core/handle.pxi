@@ -41,6 +41,7 @@ cdef int read_window(Layout *layout, window) except -1:
 
 cdef tuple tuple_of(Py_ssize_t *numbers, int count):
     cdef tuple made = PyTuple_New(count)
+    cdef object number
     cdef int place
     for place in range(count):
         number = numbers[place]
