@@ -1,5 +1,6 @@
 """`from_array`, against what indexing the source gives."""
 
+import shutil
 import threading
 import time
 
@@ -148,3 +149,19 @@ def test_compressed_netcdf_is_saved_in_pieces(python, tmp_path):
         print((np.load("y.npy") == data + 1).all())
     """
     assert output_of(python(script)) == ["True"]
+
+
+def test_netcdf_files_that_a_reader_leaves_open_are_not_closed_during_a_read(python, tmp_path):
+    with netCDF4.Dataset(tmp_path / "0.nc", "w") as file:
+        dimensions = file.createDimension("y", 300), file.createDimension("x", 40)
+        file.createVariable("v", "f8", dimensions, zlib=True, chunksizes=(3, 4))[...] = DATA
+    for number in range(1, 150):
+        shutil.copy(tmp_path / "0.nc", tmp_path / f"{number}.nc")
+    script = """
+        import gc, netCDF4
+        gc.set_threshold(50, 2, 2)
+        reader = lambda path: la.from_array(netCDF4.Dataset(path)["v"])
+        print(len(la.Pipeline(lambda x: x * 2).run("*.nc", "out", reader=reader).done), gc.isenabled())
+    """
+    assert output_of(python(script)) == ["150", "True"]
+    np.testing.assert_array_equal([np.load(path) for path in tmp_path.glob("out/*.npy")], [DATA * 2] * 150)

@@ -258,3 +258,16 @@ def test_a_compiled_function_sees_the_file_that_it_loads():
         np.save("x.npy", np.full(3, number))
         with pytest.warns(match="loads a file") if number == 1 else nullcontext():
             np.testing.assert_array_equal(f(np.ones(3)), np.full(3, number + 1))
+
+
+def test_a_save_does_not_look_at_each_held_file(monkeypatch):
+    Path("in").mkdir()
+    for number in range(200):
+        np.save(f"in/{number}.npy", [number])
+    arrays, looks = [la.load(f"in/{number}.npy", "r") for number in range(200)], []
+    is_relative_to = Path.is_relative_to
+    monkeypatch.setattr(Path, "is_relative_to", lambda *args: looks.append(args) or is_relative_to(*args))
+    la.save("out.npy", DATA)
+    assert len(looks) < 20
+    shutil.rmtree("in")
+    assert [x.tolist() for x in arrays] == [[number] for number in range(200)]

@@ -1,6 +1,8 @@
 """Saving into xarray's stores. The oracles are xarray and zarr-python, reading what was written."""
 
+import ast
 import os
+import re
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -74,6 +76,7 @@ def test_any_values_over_any_variable_or_beside_them(opened):
     assert os.listdir() == ["d.zarr"]
 
 
+@pytest.mark.filterwarnings("ignore:save.*gaps gets these values as they are")
 @pytest.mark.parametrize("name", ["v", "packed", "gaps"])
 @pytest.mark.parametrize("what", ["zeros", "integers", "the old fill number", "floats"])
 def test_a_variable_as_xarray_wrote_it_is_replaced(opened, name, what):
@@ -90,6 +93,28 @@ def test_the_scale_of_packed_numbers_is_not_dropped_in_silence(opened):
     with pytest.warns(match="scale_factor.*0.25"):
         la.save("d.zarr/packed", packed)
     np.testing.assert_array_equal(opened().packed, packed)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("dtype", ["i2", "f4"])
+def test_the_mark_of_missing_values_is_not_dropped_in_silence(version, dtype):
+    dataset = xarray.Dataset({name: ("t", [1.0, np.nan]) for name in ("marked", "plain")})
+    dataset.to_zarr("d.zarr", zarr_format=version, encoding={"marked": {"dtype": dtype, "_FillValue": -9}})
+    with pytest.warns(match="_FillValue") as caught:
+        la.save("d.zarr/marked", la.load("d.zarr/marked"))
+    lost = ast.literal_eval(re.search("{.*}", str(caught[0].message))[0])
+    with warnings.catch_warnings(action="error"):
+        la.save("d.zarr/marked", la.load("d.zarr/marked"), attributes=lost)
+        la.save("d.zarr/plain", la.load("d.zarr/plain"))
+    xarray.testing.assert_equal(xarray.open_zarr("d.zarr"), dataset)
+
+
+def test_a_group_that_was_added_without_consolidating_leaves_the_store_readable(opened):
+    before = opened()
+    zarr.open_group("d.zarr", use_consolidated=False).create_group("g")
+    la.save("d.zarr/g/v", DATA)
+    xarray.testing.assert_identical(opened(), before)
+    np.testing.assert_array_equal(zarr.open_array("d.zarr/g/v")[...], DATA)
 
 
 def test_times_stay_times(opened):

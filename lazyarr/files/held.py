@@ -9,6 +9,7 @@ import hashlib
 import os
 import shutil
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -21,6 +22,7 @@ MAX_OPEN = 128  # further files are opened for each read, to stay far from the s
 
 _lock = fork_safe_lock()
 _held: dict[Path, weakref.WeakSet[Held]] = {}
+_below = Counter[Path]()  # by folder: how many of those paths are in it, at any depth
 _open: weakref.WeakSet[Held] = weakref.WeakSet()
 
 
@@ -121,6 +123,7 @@ class Held:
 
     def _follow(self) -> None:
         with _lock:
+            _below.update(() if self._path in _held else self._path.parents)
             _held.setdefault(self._path, weakref.WeakSet()).add(self)
         weakref.finalize(self, _forget, self._path)
 
@@ -170,17 +173,18 @@ def _discard(folder: Path, owner: int) -> None:
 
 def _forget(path: Path) -> None:
     with _lock:
-        if not list(_held.get(path, ())):
-            _held.pop(path, None)
+        if path in _held and not list(_held[path]):
+            del _held[path]
+            for folder in path.parents:
+                _below[folder] -= 1
+                if not _below[folder]:
+                    del _below[folder]
 
 
 def _touching(path: Path) -> dict[Path, list[Held]]:
     """What is held at the path, around it, or inside it."""
-    places = [
-        *path.parents,
-        *((each for each in list(_held) if each.is_relative_to(path)) if path.is_dir() else [path]),
-    ]
-    return {place: list(_held[place]) for place in places if _held.get(place)}
+    inside = [each for each in list(_held) if each.is_relative_to(path)] if path in _below else []
+    return {place: holders for place in (*path.parents, path, *inside) if (holders := list(_held.get(place, ())))}
 
 
 def keep(path: Path, in_place: bool = False) -> None:

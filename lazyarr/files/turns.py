@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+import gc
+import sys
 import threading
+import time
+from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
+from typing import Any
 
-from lazyarr.devices.locks import at_fork
+from lazyarr.devices.locks import at_fork, fork_safe_lock
+
+COLLECTION_SECONDS = 2  # the longest wait for one, whose finalizers may be waiting for this thread
 
 _own: ContextVar[threading.Lock | None] = ContextVar("lazyarr_turns", default=None)
 _shared = threading.Lock()
+
+_pausing = fork_safe_lock()
+_pauses: list[bool] = []  # for each that is under way: whether the collector was on before it
+_phases = OrderedDict.fromkeys(["start", "stop"])  # of the collector, with its latest last
+_note_phase: Any = _phases.move_to_end  # a callback that is written in Python would swallow a Ctrl-C
 
 
 @contextmanager
@@ -26,8 +38,27 @@ def apart() -> Iterator[None]:
 @contextmanager
 def turn() -> Iterator[None]:
     """The block may evaluate arrays, whose reads then take turns within its own."""
-    with _own.get() or _shared, apart():
+    with _own.get() or _shared, apart(), _uncollected() if "netCDF4" in sys.modules else nullcontext():
         yield
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """The garbage collector closes a netCDF file that was left open, in any thread and out of turn."""
+    with _pausing:
+        if _note_phase not in gc.callbacks:
+            gc.callbacks.append(_note_phase)
+        _pauses.append(gc.isenabled())
+        gc.disable()
+    try:
+        deadline = time.monotonic() + COLLECTION_SECONDS
+        while list(_phases)[-1] == "start" and time.monotonic() < deadline:
+            time.sleep(0.001)
+        yield
+    finally:
+        with _pausing:
+            if _pauses and _pauses.pop():
+                gc.enable()
 
 
 def _start_afresh() -> None:
@@ -35,6 +66,9 @@ def _start_afresh() -> None:
     global _shared
     _shared = threading.Lock()
     _own.set(None)
+    if any(_pauses):
+        gc.enable()
+    _pauses.clear()
 
 
 at_fork(after_in_child=_start_afresh)

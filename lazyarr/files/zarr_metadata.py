@@ -92,13 +92,18 @@ class Consolidated(NamedTuple):
 
 
 def consolidated(draft: Path, path: Path) -> Iterator[Consolidated]:
-    """Each copy that must change when the array `draft` is moved to `path`."""
+    """Each copy that must change when the array `draft` is moved to `path`.
+
+    One that lacks the array's group is left alone, since Zarr opens no store that lists a member without its group.
+    """
     for group in groups_of(path.parent):
-        key = path.relative_to(group).as_posix()
-        if (copy := _document(group / _CONSOLIDATED)) and format_of(draft) == 2:
+        key, home = path.relative_to(group).as_posix(), path.parent.relative_to(group)
+        copy = _document(group / _CONSOLIDATED)
+        if (home / _GROUP).as_posix() in copy.get("metadata", ()) and format_of(draft) == 2:
             copy["metadata"] |= {f"{key}/{name}": _document(draft / name) for name in (_ARRAY, _ATTRIBUTES)}
             yield Consolidated(group / _CONSOLIDATED, None, json.dumps(copy, indent=2))
-        if copy := (metadata := _document(group / _THIRD)).pop("consolidated_metadata", None):
+        copy = (metadata := _document(group / _THIRD)).pop("consolidated_metadata", None)
+        if copy and (group == path.parent or home.as_posix() in copy["metadata"]):
             copy["metadata"][key] = _document(draft / _THIRD)
             updated = json.dumps(metadata | {"consolidated_metadata": copy}, indent=2)
             yield Consolidated(group / _THIRD, json.dumps(metadata, indent=2), updated)

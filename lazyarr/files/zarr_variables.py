@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import sys
 import warnings
+from base64 import b64decode
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,12 +19,9 @@ from lazyarr.files.zarr_metadata import DIMENSIONS, Variable
 from lazyarr.scheduler.window import Shape
 
 UNNAMED = "__xarray_dataarray_variable__"  # by which `xarray.open_dataarray` knows an array that has no name
-_SCALING = {"scale_factor", "add_offset"}
+_PACKING = {"scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned"}
 # These say how to read the stored numbers, or what they were, and would be wrong for others.
-_OF_THE_OLD_VALUES = _SCALING | {
-    *("_FillValue", "missing_value", "_Unsigned", "dtype"),
-    *("valid_range", "valid_min", "valid_max", "actual_range"),
-}
+_OF_THE_OLD_VALUES = _PACKING | {"dtype", "valid_range", "valid_min", "valid_max", "actual_range"}
 _OF_TIMES = {"units", "calendar"}
 
 
@@ -53,7 +51,7 @@ def options(path: Path, value: Any, labels: Any, version: int, given: dict[str, 
     found |= given | {"zarr_format": version}
     attributes = (_kept_attributes(old, value) if old else {}) if labels is None else _attributes_of(labels)
     attributes |= given.get("attributes") or {}
-    if old and not attributes.keys() & _SCALING:
+    if old and not attributes.keys() & _PACKING:
         _warn_of_packed_values(path, old, value)
     names = (
         found.pop("dimension_names", None) or attributes.pop(DIMENSIONS, None) or (labels is not None and labels.dims)
@@ -75,10 +73,25 @@ def _kept_chunks(path: Path, value: Any, version: int, given: dict[str, Any]) ->
 
 
 def _warn_of_packed_values(path: Path, old: Variable, value: Any) -> None:
-    scaling = {key: each for key, each in old.attributes.items() if key in _SCALING}
-    if scaling and zarrs.opened(path).dtype == value.dtype:
+    """What `load` gave has the numbers that marked missing values, which would now pass for real ones."""
+    packing = {key: each for key, each in old.attributes.items() if key in _PACKING}
+    is_marked_by_fill = old.dimensions is not None and zarr_metadata.format_of(path) == 2
+    if not (packing or is_marked_by_fill) or (array := zarrs.opened(path)).dtype != value.dtype:
+        return
+    if is_marked_by_fill and array.metadata.fill_value is not None:
+        packing["_FillValue"] = numpy.asarray(array.metadata.fill_value).item()
+    if packing := {key: each for key, each in packing.items() if not _is_nan(each)}:
         cure = "If they are still packed, pass that as `attributes=`"
-        warnings.warn(f"save: {path} gets these values as they are, and loses {scaling}. {cure}", stacklevel=1)
+        warnings.warn(f"save: {path} gets these values as they are, and loses {packing}. {cure}", stacklevel=1)
+
+
+def _is_nan(mark: Any) -> bool:
+    """In format 3, xarray writes a float's as the text of its bytes, and a complex number's as two of those."""
+    if isinstance(mark, list):
+        return all(map(_is_nan, mark))
+    with suppress(ValueError):
+        mark = numpy.frombuffer(b64decode(mark), "<f8").item() if isinstance(mark, str) else mark
+    return bool(mark != mark)
 
 
 def _kept_attributes(old: Variable, value: Any) -> dict[str, Any]:
