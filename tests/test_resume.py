@@ -374,3 +374,78 @@ def test_a_record_and_a_state_of_the_release_are_resumed(released, gain, skipped
     np.testing.assert_equal(outputs(), want)
     np.testing.assert_equal(pipeline.reduce("in", np.add, state="state.npz"), sum(want.values()))
     assert pipeline.summary.skipped == skipped
+
+
+@pytest.mark.parametrize("limit", [None, 4])
+@pytest.mark.parametrize(("route", "is_warm"), [("h5py", False), ("h5py", True), ("numpy", True)])
+def test_a_cached_table_counts_for_an_item_that_is_not_the_check(route, is_warm, limit):
+    put, get, _ = ROUTES[route]
+
+    def made():
+        table = functools.lru_cache(limit)(lambda: {"gains": get("gains")})
+        is_warm and table()
+        return lambda x, name: np.asarray(x) * table()["gains"][NAMES.index(name)]
+
+    put("gains", [1, 1, 1])
+    assert [redone(made()), redone(made())] == ["abc", "" if is_warm else "abc"]
+    put("gains", [1, 1, 2])
+    redone(made())
+    np.testing.assert_equal(outputs(), DATA | {"c": DATA["c"] * 2})
+
+
+def test_a_module_that_is_imported_by_a_computed_name_counts(python):
+    script = """
+        import importlib
+        f = lambda x, name: np.asarray(x) * importlib.import_module("gain_" + name).GAIN
+        print(*la.Pipeline(f).run("in", "out").done)
+    """
+    for name in NAMES:
+        Path(f"gain_{name}.py").write_text("GAIN = 1")
+    assert [output_of(python(script)), output_of(python(script))] == [NAMES, []]
+    Path("gain_c.py").write_text("GAIN = 2.0")
+    assert output_of(python(script)) == ["c"]
+    np.testing.assert_equal(outputs(), DATA | {"c": DATA["c"] * 2})
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "f, writer = lambda x: x * 2, lambda path, x: np.savez_compressed(path, v=x)",
+        "import xarray; f, writer = abs, lambda path, x: xarray.DataArray(x).to_netcdf(path)",
+        "import scipy; f, writer = lambda x: scipy.ndimage.gaussian_filter(np.asarray(x), 1), None",
+    ],
+    ids=["savez", "xarray", "scipy"],
+)
+def test_what_a_library_does_on_its_first_call_does_not_stop_skipping(python, setup):
+    script = f"{setup}\nprint(*la.Pipeline(f).run('in', 'out', writer=writer).done)"
+    assert output_of(python(script)) == NAMES
+    Path("notes.txt").touch()
+    assert output_of(python(script)) == []
+
+
+def test_a_file_that_a_failed_item_cached_counts():
+    def run():
+        table = functools.cache(lambda: np.load("gains.npy"))
+        return la.Pipeline(lambda x, name: table()[NAMES.index(name)] * np.asarray(x)[5]).run("in", "out")
+
+    np.save("in/a.npy", DATA["a"][:1])
+    np.save("gains.npy", [1, 1, 1])
+    assert [run().done, run().done] == [["b", "c"], []]
+    np.save("gains.npy", [1, 1, 2])
+    run()
+    np.testing.assert_equal(outputs(), {"b": DATA["b"][5], "c": DATA["c"][5] * 2})
+
+
+@pytest.mark.parametrize("load", [np.load, la.load])
+def test_a_link_that_points_to_another_file_counts(load):
+    def f(x, name):
+        return np.asarray(x) * float(load("gains.npy")[NAMES.index(name)])
+
+    np.save("old.npy", [1, 1, 1])
+    np.save("new.npy", [1, 1, 2])
+    os.symlink("old.npy", "gains.npy")
+    assert [redone(f), redone(f)] == ["abc", ""]
+    os.remove("gains.npy")
+    os.symlink("new.npy", "gains.npy")
+    redone(f)
+    np.testing.assert_equal(outputs(), DATA | {"c": DATA["c"] * 2})

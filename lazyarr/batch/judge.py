@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property
 from importlib.metadata import distributions
-from pathlib import PurePath
 from typing import Any
 
 from lazyarr.batch import formats, libraries
 from lazyarr.batch.calls import Draws
 from lazyarr.batch.items import Item
 from lazyarr.batch.journal import Entry
-from lazyarr.batch.observing import present_stamp
+from lazyarr.batch.observing import is_named_after, present_stamp
 from lazyarr.batch.work import Progress, Work, stamps_of
-from lazyarr.compiler.fingerprints import Fingerprint, digest
+from lazyarr.compiler.fingerprints import Fingerprint, digest, of_cached
 from lazyarr.compiler.watch import Watch
 from lazyarr.files import turns
 
@@ -39,6 +37,8 @@ class Judge:
         self._ended, self.is_stateful = 0, False
         self._look()
         self._first, self._initial = first.name, self._codes
+        with turns.turn():  # no one saw what was read to fill these, so they count by their contents
+            self._cached = {role: of_cached(code.things) for role, code in self._codes.items()}
 
     def draws(self) -> Draws:
         return Draws(self._generators)
@@ -57,7 +57,7 @@ class Judge:
             item.name: [path for path, old in entry["loads"].items() if self._stamp(path) != old]
             for entry, item in pairs
         }
-        if not all(_is_named_after(path, name) for name, paths in changed.items() for path in paths):
+        if not all(is_named_after(path, name) for name, paths in changed.items() for path in paths):
             return {}
         pairs = [(entry, item) for entry, item in pairs if not changed[item.name] and has_outputs(item.name)]
         found = {item.name: entry for entry, item in pairs if self._is_current(entry, item)}
@@ -104,6 +104,8 @@ class Judge:
                 map(formats.is_picture, item.paths)
             )
             return self._is_plain and not has_pictures and not _is_by_code(entry)
+        if not entry.get("cached", {}).items() <= self._cached.items():
+            return False
         names, old = entry["libraries"] or ([], self._of_libraries([]))
         return entry["device"] == self._work.device and bool(self._of_libraries(names) == old)
 
@@ -122,7 +124,8 @@ class Judge:
             self.is_stateful |= self.has_changed_state()
         codes = self._initial if progress.item.name == self._first else self._codes
         is_all_graph = bool(progress.graph) and not progress.applies
-        names = self._libraries(("around",) if is_all_graph else ("f", "around"))
+        names = self._libraries(roles := ("around",) if is_all_graph else ("f", "around"))
+        optional = {"values": progress.values, "cached": {x: self._cached[x] for x in roles if self._cached[x]}}
         is_unknown = self.is_stateful or progress.unseen - {"reader"} - ({"f"} if progress.graph else set())
         computes = [progress.graph or codes["f"].whole, codes["around"].whole, list(progress.item.keywords)]
         return {
@@ -136,7 +139,7 @@ class Judge:
             "device": self._work.device,
             "libraries": None if is_all_graph and self._is_plain and not names else [names, self._of_libraries(names)],
             "outputs": progress.outputs,
-        } | ({"values": progress.values} if progress.values else {})
+        } | {key: value for key, value in optional.items() if value}
 
     def close(self) -> None:
         self.is_stateful |= self._ended > 1 and self.has_changed_state()
@@ -171,7 +174,3 @@ def _state_of(codes: dict[str, Fingerprint]) -> str:
 
 def _is_by_code(entry: Entry) -> bool:
     return entry["signature"] is None
-
-
-def _is_named_after(path: str, name: str) -> bool:
-    return bool(re.search(rf"(?<![^\W_]){re.escape(PurePath(name).name)}(?![^\W_])", PurePath(path).name))

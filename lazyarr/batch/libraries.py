@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from importlib.machinery import EXTENSION_SUFFIXES
+from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
 from importlib.util import find_spec
 from pathlib import Path
 from types import BuiltinFunctionType, FunctionType, ModuleType
@@ -35,7 +35,9 @@ def reached(things: Iterable[Any]) -> list[str]:
     found, seen = [], {"", "lazyarr", *sys.stdlib_module_names}
     while waiting := waiting - seen:
         seen.add(name := waiting.pop())
-        if any(_is_library(place) for place in _places(name)):
+        if (spec := _spec(name)) and spec.name != name:  # Cython's second name, which is found only once imported
+            waiting.add(spec.name.partition(".")[0])
+        elif any(_is_library(place) for place in _places(name)):
             found.append(name)
             members = (each for module in modules.get(name, ()) for each in list(_namespace(module).values()))
             waiting |= {_package(each) for each in members if issubclass(type(each), _CODE)}
@@ -60,11 +62,15 @@ def _package(thing: Any) -> str:
     return str(getattr(thing if issubclass(type(thing), _CODE) else type(thing), "__module__", "")).partition(".")[0]
 
 
-def _places(name: str) -> list[str]:
+def _spec(name: str) -> ModuleSpec | None:
     with suppress(ImportError, ValueError):
-        if spec := find_spec(name):
-            return list(spec.submodule_search_locations or [spec.origin] * spec.has_location)  # type: ignore[list-item]
-    return []
+        return find_spec(name)
+    return None
+
+
+def _places(name: str) -> list[str]:
+    spec = _spec(name)
+    return list(spec.submodule_search_locations or [str(spec.origin)] * spec.has_location) if spec else []
 
 
 def _is_library(place: str) -> bool:

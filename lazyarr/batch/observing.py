@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import sys
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
-from pathlib import Path
+from importlib.util import source_from_cache
+from pathlib import Path, PurePath
 from typing import Any
 
+from lazyarr.compiler.fingerprints import caches_in
 from lazyarr.compiler.surroundings import Surroundings
 from lazyarr.devices import settings
 from lazyarr.files import audit, hidden
@@ -33,14 +36,33 @@ _LOOKING = {
     *("stat", "lstat", "getsize", "getmtime", "getctime"),
 }
 _SYSTEMS = "/proc/", "/sys/", "/dev/null"
+_IMPORTERS = "importlib._bootstrap", "_frozen_importlib", "importlib.metadata", "importlib_metadata"
+_PACKAGE = str(Path(__file__).resolve().parents[1])
 _COUNTS = "/proc/thread-self/io"
 
 _current: ContextVar[Observer | None] = ContextVar("lazyarr_observer", default=None)
 _at_work: list[Observer] = []  # those that hear of a thread that is no item's, as the user's code may start
 
 
-def looks_at_files(code: Any) -> bool:
-    return not _LOOKING.isdisjoint(Surroundings([code], thorough=True).names)
+class Habits:
+    """Of some of the user's code. It `is_unseen` once any later call may depend on what no observer can hear."""
+
+    def __init__(self, code: Any) -> None:
+        found = Surroundings([code], thorough=True)
+        self.is_unseen, self._has_cache = not _LOOKING.isdisjoint(found.names), bool(caches_in(found.things))
+        self.cached: dict[str, str] | None = None  # the files that its first call may have put in a cache
+
+    def note(self, name: str, files: dict[str, str], was_unseen: bool) -> None:
+        """After the call for an item, which may never get an entry of its own."""
+        self.is_unseen |= was_unseen and self._has_cache
+        if self.cached is None:
+            self.cached = {
+                path: old for path, old in files.items() if self._has_cache and not is_named_after(path, name)
+            }
+
+
+def is_named_after(path: str, name: str) -> bool:
+    return bool(re.search(rf"(?<![^\W_]){re.escape(PurePath(name).name)}(?![^\W_])", PurePath(path).name))
 
 
 def present_stamp(name: str) -> str:
@@ -58,7 +80,7 @@ class Observer:
 
     def __init__(self, known: Iterable[Path]) -> None:
         self.files: dict[str, str] = {}
-        self._known = {os.path.realpath(path) for path in known}
+        self._known = {os.path.realpath(path) for path in (*known, settings.cache_directory())} | {_PACKAGE}
         self._is_hearing = self._has_left = False
         self._explained = self._thread = 0
 
@@ -83,8 +105,8 @@ class Observer:
         finally:
             self._is_hearing = False
             _at_work.remove(self)
-        if self._has_left or before is None or (_bytes_read() or (0, 0))[0] > sum(before) + self._explained:
-            unseen.add(role)
+            if self._has_left or before is None or (_bytes_read() or (0, 0))[0] > sum(before) + self._explained:
+                unseen.add(role)
 
     def _opened(self, path: str, flags: int, is_import: bool) -> None:
         is_made = flags & os.O_TRUNC or flags & os.O_EXCL or (flags & os.O_CREAT and not os.path.exists(path))
@@ -94,7 +116,9 @@ class Observer:
             return
         size = REREAD_BYTES if path.startswith(_SYSTEMS) else os.path.getsize(path) if os.path.isfile(path) else 0
         self._explain(size + min(3 * size, REREAD_BYTES))
-        if not is_import and not self._is_known(path):
+        with suppress(ValueError):  # a module that is imported by a computed name or path counts as a file
+            path = source_from_cache(path) if is_import else path
+        if not self._is_known(path):
             self._has_left |= os.path.exists(path) and not os.path.isfile(path)  # a pipe or a device
             self.files[path] = present_stamp(path)
 
@@ -113,8 +137,7 @@ class Observer:
         """A library's files count with its code."""
         places = [path, *map(str, Path(path).parents)]
         is_seen = not self._known.isdisjoint(places) or not self.files.keys().isdisjoint(places)
-        is_ours = os.path.realpath(settings.cache_directory()) in places or hidden.NAME.search(path)
-        return bool(is_seen or is_ours or path.startswith(_SYSTEMS) or not is_users_file(path))
+        return bool(is_seen or hidden.NAME.search(path) or path.startswith(_SYSTEMS) or not is_users_file(path))
 
 
 def unheard() -> AbstractContextManager[None]:
@@ -141,11 +164,15 @@ def _tell(method: Any, path: Any, flags: int = 0) -> None:
     if isinstance(path, int) or _is_telling.get() or not (hearers := _hearers()):
         return
     caller = sys._getframe(2).f_back  # beyond the listener and the hook
-    is_import = caller is not None and caller.f_code.co_filename.startswith("<frozen importlib")
+    is_import = caller is not None and str(caller.f_globals.get("__name__")).startswith(_IMPORTERS)
     token = _is_telling.set(True)
     try:
+        real = os.path.realpath(given := os.fsdecode("." if path is None else path))
         for each in hearers:
-            method(each, os.path.realpath(os.fsdecode("." if path is None else path)), flags, is_import)
+            method(each, real, flags, is_import)
+            for end in ("", os.sep):  # by its given name too, since a link or the working folder may change
+                if real + end in each.files:
+                    each.files.setdefault(given + end, each.files[real + end])
     finally:
         _is_telling.reset(token)
 

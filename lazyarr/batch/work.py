@@ -17,7 +17,7 @@ from lazyarr.batch import formats
 from lazyarr.batch.calls import Caller, Draws, Signature
 from lazyarr.batch.claims import Claims
 from lazyarr.batch.items import Item
-from lazyarr.batch.observing import Observer, looks_at_files
+from lazyarr.batch.observing import Habits, Observer
 from lazyarr.compiler.fingerprints import of_code
 from lazyarr.compiler.watch import Watch
 from lazyarr.devices import settings, use_device
@@ -76,7 +76,7 @@ class Work:
     writer: Callable[[Path, Any], Any] | None = None
     suffix: str = ""
     claims: Claims = field(default_factory=lambda: Claims([]))
-    _looking: dict[str, bool] = field(default_factory=dict)  # by role: whether that code looks at files
+    _habits: dict[str, Habits] = field(default_factory=dict)  # by role
 
     def __call__(self, item: Item) -> Progress:
         """On a worker."""
@@ -128,11 +128,17 @@ class Work:
     def calling(self, progress: Progress, role: str, code: Any) -> Iterator[None]:
         """Around a call of the user's code."""
         with turns.turn():
-            with progress.observer.attached(), progress.observer.hearing(progress.unseen, role):
-                yield
-            if role not in self._looking:
-                self._looking[role] = looks_at_files(code)
-        progress.unseen |= {role} if self._looking[role] else set()
+            try:
+                with progress.observer.attached(), progress.observer.hearing(progress.unseen, role):
+                    yield
+            finally:  # a call that fails may have filled a cache too
+                if role not in self._habits:
+                    self._habits[role] = Habits(code)
+                (habits := self._habits[role]).note(
+                    progress.item.name, progress.observer.files, role in progress.unseen
+                )
+            progress.unseen |= {role} if habits.is_unseen else set()
+            progress.observer.files |= habits.cached or {}
 
     def values_of(self, item: Item) -> str:
         progress = Progress(item)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import os
 import pickle
@@ -29,6 +30,7 @@ from lazyarr.scheduler.window import whole
 # The objects of these modules hold nothing that a result is computed from.
 _INERT = {"_thread", "threading", "queue", "_queue", "logging", "tqdm", "weakref"}
 _ENVIRONMENT = {"environ", "getenv", "expandvars"}
+_CACHE: type[Any] = type(lru_cache(print))
 _PLAIN_BASES = {"abc", "argparse", "collections.abc", "typing"}  # whose classes add no state
 
 
@@ -73,6 +75,24 @@ class Fingerprint:
 
 def of_code(roots: Iterable[Any]) -> str:
     return Fingerprint(roots).whole
+
+
+def caches_in(things: Iterable[Any]) -> list[Any]:
+    """Those that `functools` keeps for the user's functions, and whose contents are no part of a fingerprint."""
+    caches = [each for each in things if type(each) is _CACHE and isinstance(each.__wrapped__, FunctionType)]
+    return [each for each in caches if is_users_function(each.__wrapped__)]
+
+
+def of_cached(things: Iterable[Any]) -> str | None:
+    """Of what is in those caches, if anything is. Only the garbage collector is shown that."""
+    held = gc.get_referents(*(each for each in caches_in(things) if each.cache_info().currsize))
+    kept = [each for each in held if type(each) is not dict or not any(map(_is_link, each.values()))]
+    return digest(sorted(of_code([each]) for each in kept)) if held else None
+
+
+def _is_link(thing: Any) -> bool:
+    """Of a cache with a size limit, which shows its keys and results beside these."""
+    return type(thing).__name__ == "_lru_list_elem"
 
 
 def _of_environment(things: list[Any]) -> object:

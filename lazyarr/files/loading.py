@@ -47,7 +47,7 @@ def load(file: Any = None, mmap_mode: Any = None, *args: Any, path: Any = None, 
         noted.spoil(capture.READS_A_FILE)
     if place is None or mmap_mode not in _LAZY_MODES or not (place.is_file() or place.is_dir()):
         return _by_numpy(file, mmap_mode, *args, **options)
-    sys.audit(LOAD_EVENT, place)
+    sys.audit(LOAD_EVENT, file)
     if place.is_dir():
         x = _from_zarr(place, is_map=mmap_mode is not None)
     else:
