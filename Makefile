@@ -50,7 +50,7 @@ soak: .venv/installed-dev
 	$(BIN)/python tools/soak.py $(ARGS)
 
 faults: .venv/installed-dev
-	EVERY_MOMENT=1 $(PYTEST) tests/test_faults.py tests/test_interleaving.py $(ARGS)
+	EVERY_MOMENT=1 $(PYTEST) tests/runtime/test_faults.py tests/core/test_interleaving.py $(ARGS)
 
 installs: .venv/installed-installs
 	$(BIN)/python tools/check_installs.py $(PYTHONS)

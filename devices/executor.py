@@ -90,7 +90,7 @@ def _run(step: Step, plan: Plan, devices: Mapping[str, Device], slots: Slots) ->
         if replaces is not None and replaces not in step.inputs:
             del stored[replaces]
     # From here on, a step that overwrites its input can fail only before its first write to it.
-    if memory.overwrites and plan.program.spendable:
+    if memory.overwrites and plan.program.donated:
         with uninterrupted():
             _finish(step, work, device, frame, stored)
     else:

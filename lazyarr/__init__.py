@@ -24,36 +24,37 @@ import numpy as _numpy
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from lazyarr import devices
-from lazyarr.methods import operators as _operators, protocols as _protocols, standard as _standard  # noqa: F401
-from lazyarr.bridge import namespaces as _namespaces
-from lazyarr.operations import ufunc_methods as _ufunc_methods  # noqa: F401
-from lazyarr.arrays import evaluation as _evaluation
-from lazyarr.arrays.array import API_VERSIONS as _API_VERSIONS, Array
-from lazyarr.methods.ndarrays import ndarray
-from lazyarr.derivatives.autodiff import custom_vjp, grad, stop_gradient, value_and_grad, vjp
-from lazyarr.derivatives.checkpoints import checkpoint
-from lazyarr.operations.complex_parts import angle, imag, iscomplex, isreal, real
-from lazyarr.arrays.conversion import array, asarray, ascontiguousarray, astype, copy, require
-from lazyarr.operations.creation import (
+from lazyarr.ops import operators as _operators  # noqa: F401
+from lazyarr.interop import protocols as _protocols, standard as _standard
+from lazyarr.interop import namespaces as _namespaces
+from lazyarr.ops import ufunc_methods as _ufunc_methods  # noqa: F401
+from lazyarr.graph import evaluation as _evaluation
+from lazyarr.graph.array import API_VERSIONS as _API_VERSIONS, Array
+from lazyarr.interop.ndarrays import ndarray
+from lazyarr.transforms.derivatives.autodiff import custom_vjp, grad, stop_gradient, value_and_grad, vjp
+from lazyarr.transforms.derivatives.checkpoints import checkpoint
+from lazyarr.ops.complex_parts import angle, imag, iscomplex, isreal, real
+from lazyarr.graph.conversion import array, asarray, ascontiguousarray, astype, copy, require
+from lazyarr.ops.creation import (
     arange, empty, empty_like, eye, full, full_like, linspace, offsets, ones, ones_like, zeros, zeros_like,
 )
 from lazyarr.devices import use_device
 from lazyarr.devices.counters import stats
-from lazyarr.operations.elementwise import clip, result_type, where
-from lazyarr.arrays.evaluation import eval, plan, profile
-from lazyarr.operations.histograms import histogram, histogram2d, histogramdd
-from lazyarr.operations.indexing import take
-from lazyarr.operations.joining import concatenate, stack
-from lazyarr.operations.products import dot, matmul
-from lazyarr.operations.quantiles import median, percentile, quantile
-from lazyarr.operations.reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
-from lazyarr.operations.rounding import round
-from lazyarr.operations.routines import (
+from lazyarr.ops.elementwise import clip, result_type, where
+from lazyarr.graph.evaluation import eval, plan, profile
+from lazyarr.ops.histograms import histogram, histogram2d, histogramdd
+from lazyarr.ops.indexing import take
+from lazyarr.ops.joining import concatenate, stack
+from lazyarr.ops.products import dot, matmul
+from lazyarr.ops.quantiles import median, percentile, quantile
+from lazyarr.ops.reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
+from lazyarr.ops.rounding import round
+from lazyarr.ops.routines import (
     apply, argsort, cumprod, cumsum, cumulative_prod, cumulative_sum, searchsorted, sort,
 )
-from lazyarr.bridge.shadows import broadcast_arrays, may_share_memory, shares_memory
-from lazyarr.methods.standard import from_dlpack
-from lazyarr.operations.ufuncs import (
+from lazyarr.interop.shadows import broadcast_arrays, may_share_memory, shares_memory
+from lazyarr.interop.standard import from_dlpack
+from lazyarr.ops.ufuncs import (
     abs, absolute, acos, acosh, add, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, asin,
     asinh, atan, atan2, atanh, bitwise_and, bitwise_count, bitwise_invert, bitwise_left_shift, bitwise_not,
     bitwise_or, bitwise_right_shift, bitwise_xor, cbrt, ceil, conj, conjugate, copysign, cos, cosh, deg2rad,
@@ -64,40 +65,40 @@ from lazyarr.operations.ufuncs import (
     positive, pow, power, rad2deg, radians, reciprocal, remainder, right_shift, rint, sign, signbit, sin,
     sinh, spacing, sqrt, square, subtract, tan, tanh, true_divide, trunc,
 )
-from lazyarr.operations.vectorized import vectorize
-from lazyarr.arrays.views import (
+from lazyarr.ops.vectorized import vectorize
+from lazyarr.graph.views import (
     broadcast_to, expand_dims, flip, matrix_transpose, moveaxis, ndim, ravel, reshape, shape, size, squeeze,
     swapaxes, transpose,
 )
 
 # Compositions of the operations above.
-from lazyarr.operations.choices import nan_to_num, select
-from lazyarr.operations.closeness import allclose, isclose
-from lazyarr.operations.contractions import cross, inner, kron, outer, tensordot, vdot, vecdot
-from lazyarr.operations.descriptive import average, count_nonzero, cov, ptp
-from lazyarr.operations.differences import diff, gradient
-from lazyarr.einsums.einstein import einsum
-from lazyarr.operations.grids import fromfunction, indices, meshgrid, mgrid, ogrid
-from lazyarr.operations.nan_reductions import (
+from lazyarr.ops.choices import nan_to_num, select
+from lazyarr.ops.closeness import allclose, isclose
+from lazyarr.ops.contractions import cross, inner, kron, outer, tensordot, vdot, vecdot
+from lazyarr.ops.descriptive import average, count_nonzero, cov, ptp
+from lazyarr.ops.differences import diff, gradient
+from lazyarr.ops.einsums.einstein import einsum
+from lazyarr.ops.grids import fromfunction, indices, meshgrid, mgrid, ogrid
+from lazyarr.ops.nan_reductions import (
     nanargmax, nanargmin, nancumprod, nancumsum, nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar,
 )
-from lazyarr.einsums.ocannl import concat_sum, einmax, einsum_sizes, outer_sum, tropical
-from lazyarr.operations.padding import pad
-from lazyarr.operations.rearranging import repeat, roll, take_along_axis, tile
-from lazyarr.operations.scatters import (
+from lazyarr.ops.einsums.ocannl import concat_sum, einmax, einsum_sizes, outer_sum, tropical
+from lazyarr.ops.padding import pad
+from lazyarr.ops.rearranging import repeat, roll, take_along_axis, tile
+from lazyarr.ops.scatters import (
     as_strided_scatter, deinterleave, diagonal_scatter, interleave, select_scatter, slice_scatter, split_sizes,
 )
-from lazyarr.operations.special import (
+from lazyarr.ops.special import (
     atan2pi, atanpi, cospi, erf, erfc, exp10, fma, logb, round_away, rsqrt, sinc, sinpi, tanpi,
 )
-from lazyarr.operations.stacking import append, column_stack, dstack, hstack, vstack
-from lazyarr.operations.triangles import diag, fill_diagonal, identity, trace, tri, tril, triu
+from lazyarr.ops.stacking import append, column_stack, dstack, hstack, vstack
+from lazyarr.ops.triangles import diag, fill_diagonal, identity, trace, tri, tril, triu
 
 # Files, and whole functions.
-from lazyarr.batch.pipeline import Pipeline
-from lazyarr.compiler.function import compile
-from lazyarr.files.loading import from_array, load
-from lazyarr.files.saving import save
+from lazyarr.io.batch.pipeline import Pipeline
+from lazyarr.transforms.compiling import compile
+from lazyarr.io.files.loading import from_array, load
+from lazyarr.io.files.saving import save
 
 Array._np, Array._engine, Array._interop = _sys.modules[__name__], _evaluation, _protocols
 __array_api_version__, __array_namespace_info__ = _API_VERSIONS[-1], _standard.Info

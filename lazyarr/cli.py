@@ -17,12 +17,12 @@ from types import ModuleType
 from typing import Any
 
 from lazyarr import extras
-from lazyarr.arrays.evaluation import profile
-from lazyarr.batch.pipeline import Pipeline
 from lazyarr.devices import registry, settings
-from lazyarr.files.loading import load
+from lazyarr.graph.evaluation import profile
+from lazyarr.interop.scripts import swap_imports
+from lazyarr.io.batch.pipeline import Pipeline
+from lazyarr.io.files.loading import load
 from lazyarr.scheduler.table import format_bytes
-from lazyarr.scripts import swap_imports
 
 CACHED = "kernels", "reductions"  # the folders in the cache
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130

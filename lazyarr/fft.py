@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy.fft
 
-from lazyarr.arrays import arguments, library
-from lazyarr.arrays.arguments import Axes
-from lazyarr.arrays.array import Array, ArrayLike
-from lazyarr.arrays.conversion import asarray
-from lazyarr.arrays.layout import order_like
-from lazyarr.arrays.recording import node_of, result_in_order
-from lazyarr.arrays.writing import deliver
-from lazyarr.bridge.namespaces import back_with, mirror
 from lazyarr.core.callers import caller
-from lazyarr.operations.complex_parts import conjugated
-from lazyarr.operations.creation import arange
-from lazyarr.operations.elementwise import where
-from lazyarr.operations.rearranging import roll
+from lazyarr.graph import arguments, library
+from lazyarr.graph.arguments import Axes
+from lazyarr.graph.array import Array, ArrayLike
+from lazyarr.graph.conversion import asarray
+from lazyarr.graph.layout import order_like
+from lazyarr.graph.recording import node_of, result_in_order
+from lazyarr.graph.writing import deliver
+from lazyarr.interop.namespaces import back_with, mirror
+from lazyarr.ops.complex_parts import conjugated
+from lazyarr.ops.creation import arange
+from lazyarr.ops.elementwise import where
+from lazyarr.ops.rearranging import roll
 from lazyarr.scheduler.primitives import Library
 
 Norm = str | None
@@ -143,7 +143,7 @@ def _transformed(a: ArrayLike, steps: list[tuple[str, int | None, int]], norm: N
             model = getattr(numpy.fft, name)(numpy.empty((0, *node.shape), node.dtype), **options)
         except (TypeError, ValueError) as error:
             raise arguments.renamed(error, origin[2]) from None
-        op = Library(f"fft.{name}", tuple(options.items()), is_dear=True)
+        op = Library(f"fft.{name}", tuple(options.items()), is_expensive=True)
         node = library.step(op, [node], model.shape[1:], model.dtype, origin)
     shape = tuple([node.shape[order.index(axis)] for axis in range(x.ndim)])
     return deliver(result_in_order(node, shape, order), out, origin, "same_kind")

@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy.linalg
 
-from lazyarr.arrays import arguments
-from lazyarr.arrays.array import Array, ArrayLike
-from lazyarr.arrays.conversion import asarray
-from lazyarr.arrays.views import matrix_transpose as matrix_transpose
-from lazyarr.bridge.namespaces import back_with, mirror
 from lazyarr.devices.libraries import LAPACK
-from lazyarr.einsums import einstein
-from lazyarr.operations import contractions, creation, lapack, triangles
-from lazyarr.operations.contractions import tensordot as tensordot
-from lazyarr.operations.lapack import solve as solve
-from lazyarr.operations.norms import matrix_norm as matrix_norm
-from lazyarr.operations.norms import norm as norm
-from lazyarr.operations.norms import vector_norm as vector_norm
-from lazyarr.operations.products import matmul as matmul
+from lazyarr.graph import arguments
+from lazyarr.graph.array import Array, ArrayLike
+from lazyarr.graph.conversion import asarray
+from lazyarr.graph.views import matrix_transpose as matrix_transpose
+from lazyarr.interop.namespaces import back_with, mirror
+from lazyarr.ops import contractions, creation, lapack, triangles
+from lazyarr.ops.contractions import tensordot as tensordot
+from lazyarr.ops.einsums import einstein
+from lazyarr.ops.lapack import solve as solve
+from lazyarr.ops.norms import matrix_norm as matrix_norm
+from lazyarr.ops.norms import norm as norm
+from lazyarr.ops.norms import vector_norm as vector_norm
+from lazyarr.ops.products import matmul as matmul
 
 globals().update({name: lapack.routine(name) for name in LAPACK if name != "solve"})
 
@@ -62,7 +62,7 @@ def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
 
 
 def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Any:
-    return asarray(x).diagonal(offset, -2, -1)  # type: ignore[attr-defined]
+    return asarray(x).diagonal(offset, -2, -1)
 
 
 def outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:

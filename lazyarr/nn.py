@@ -14,22 +14,22 @@ from typing import Any
 import numpy
 
 from lazyarr import random
-from lazyarr.arrays import arguments
-from lazyarr.arrays.arguments import Axes, ShapeLike
-from lazyarr.arrays.array import Array, ArrayLike, as_scalar
-from lazyarr.arrays.conversion import asarray
-from lazyarr.arrays.recording import constant
-from lazyarr.arrays.writing import deliver
-from lazyarr.convolving.convolutions import conv, conv_backward_input, conv_backward_kernel
-from lazyarr.convolving.pooling import avg_pool, max_pool
 from lazyarr.core.callers import caller
-from lazyarr.derivatives.autodiff import stop_gradient
-from lazyarr.operations import reductions
-from lazyarr.operations.elementwise import where
-from lazyarr.operations.floats import on_floats
-from lazyarr.operations.operands import Operand, operand
-from lazyarr.operations.special import erfc
-from lazyarr.operations.ufuncs import exp, expm1, log, log1p
+from lazyarr.graph import arguments
+from lazyarr.graph.arguments import Axes, ShapeLike
+from lazyarr.graph.array import Array, ArrayLike, as_scalar
+from lazyarr.graph.conversion import asarray
+from lazyarr.graph.recording import constant
+from lazyarr.graph.writing import deliver
+from lazyarr.ops import reductions
+from lazyarr.ops.convolving.convolutions import conv, conv_backward_input, conv_backward_kernel
+from lazyarr.ops.convolving.pooling import avg_pool, max_pool
+from lazyarr.ops.elementwise import where
+from lazyarr.ops.floats import on_floats
+from lazyarr.ops.operands import Operand, operand
+from lazyarr.ops.special import erfc
+from lazyarr.ops.ufuncs import exp, expm1, log, log1p
+from lazyarr.transforms.derivatives.autodiff import stop_gradient
 
 __all__ = [
     "avg_pool", "celu", "conv", "conv_backward_input", "conv_backward_kernel", "gelu", "hardshrink", "init_uniform",

@@ -13,16 +13,16 @@ from typing import Any, Self, TypeVar
 
 import numpy.random
 
-from lazyarr.arrays import arguments, gates
-from lazyarr.arrays.array import Array, ArrayLike
-from lazyarr.arrays.conversion import array, asarray
-from lazyarr.arrays.writing import deliver
-from lazyarr.bridge import fallback
-from lazyarr.bridge.namespaces import mirror
 from lazyarr.core.callers import caller, known_as
-from lazyarr.operations.choices import side_by_side
-from lazyarr.operations.distributions import Distributions, OneNumber
-from lazyarr.operations.streams import pcg64_draw
+from lazyarr.graph import arguments, gates
+from lazyarr.graph.array import Array, ArrayLike
+from lazyarr.graph.conversion import array, asarray
+from lazyarr.graph.writing import deliver
+from lazyarr.interop import fallback
+from lazyarr.interop.namespaces import mirror
+from lazyarr.ops.choices import side_by_side
+from lazyarr.ops.distributions import Distributions, OneNumber
+from lazyarr.ops.streams import pcg64_draw
 from lazyarr.scheduler import draws
 from lazyarr.scheduler.operations import native
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 import numpy
 
 from lazyarr import fft
-from lazyarr.arrays import arguments
-from lazyarr.arrays.array import Array, ArrayLike
-from lazyarr.arrays.conversion import asarray
-from lazyarr.arrays.recording import view
-from lazyarr.operations.complex_parts import imag, real
-from lazyarr.operations.creation import ones, zeros
-from lazyarr.operations.joining import stack
-from lazyarr.operations.padding import pad
-from lazyarr.operations.placing import add_into
+from lazyarr.graph import arguments
+from lazyarr.graph.array import Array, ArrayLike
+from lazyarr.graph.conversion import asarray
+from lazyarr.graph.recording import view
+from lazyarr.ops.complex_parts import imag, real
+from lazyarr.ops.creation import ones, zeros
+from lazyarr.ops.joining import stack
+from lazyarr.ops.padding import pad
+from lazyarr.ops.placing import add_into
 from lazyarr.scheduler.operations import DType, part_dtype
 from lazyarr.scheduler.window import Window
 

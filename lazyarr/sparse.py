@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy
 
-from lazyarr.arrays.array import Array, ArrayLike
-from lazyarr.arrays.conversion import asarray
-from lazyarr.arrays.writing import deliver
 from lazyarr.core.callers import caller
-from lazyarr.operations.creation import zeros
-from lazyarr.operations.elementwise import result_type
-from lazyarr.operations.indexing import gathered
-from lazyarr.operations.placing import add_into
+from lazyarr.graph.array import Array, ArrayLike
+from lazyarr.graph.conversion import asarray
+from lazyarr.graph.writing import deliver
+from lazyarr.ops.creation import zeros
+from lazyarr.ops.elementwise import result_type
+from lazyarr.ops.indexing import gathered
+from lazyarr.ops.placing import add_into
 from lazyarr.scheduler.window import Window
 
 __all__ = ["smm", "sspaddmm"]

@@ -69,7 +69,7 @@ class _Buffers:
         self.instructions = plan.program.instructions
         inputs = [value for value, each in enumerate(self.instructions) if each.op is INPUT]
         self.results = {plan.stands_for[result] for result in plan.program.results}
-        self.kept = self.results | set(inputs) - plan.program.spendable
+        self.kept = self.results | set(inputs) - plan.program.donated
         self.nbytes = {value: self.instructions[value].nbytes for value in inputs}
 
     def follow(self, step: Step) -> Iterable[str]:

@@ -18,7 +18,7 @@ CHEAP = 4  # may be recomputed any number of times
 STORE = 16  # writing an element to a cache and reading it back
 RECOMPUTE = 80  # the same through memory, so the most to spend on computing it again instead
 GATHER = 40  # to compile, for it is written lane by lane
-DEAR = 1000
+EXPENSIVE = 1000
 
 SHORT_AXIS = 4
 MAX_UNROLL = 12
@@ -76,7 +76,7 @@ def estimate(instructions: dict[int, Instruction]) -> dict[int, Estimate]:
             window = merged(op.window)
             cost, flat = use[args[0]], len(window.shape) <= 1 and parents[0].flat
             if window.repeats or not window.shape:
-                cost = min(cost, LOAD)  # whatever is dearer gets hoisted or stored
+                cost = min(cost, LOAD)  # whatever is more expensive gets hoisted or stored
             elif cost == LOAD and window.strides[-1] != 1:
                 cost = STRIDED_LOAD
         elif isinstance(op, Gather):
@@ -84,10 +84,10 @@ def estimate(instructions: dict[int, Instruction]) -> dict[int, Estimate]:
         elif isinstance(op, Reduce):
             shape = instructions[args[0]].shape
             unrolled = unrolled_axes(op, shape, parents[0].flat)
-            cost = prod(shape[axis] for axis in unrolled) * (use[args[0]] + 1) if unrolled == op.axes else DEAR
+            cost = prod(shape[axis] for axis in unrolled) * (use[args[0]] + 1) if unrolled == op.axes else EXPENSIVE
             flat = False
         elif isinstance(op, Slide):
-            cost, flat = DEAR, False
+            cost, flat = EXPENSIVE, False
         is_source = bool(instructions[number].shape) and not any(instructions[arg].shape for arg in args)
         sources = 1 << number % 256 if is_source else 0
         for parent in parents:
@@ -95,6 +95,6 @@ def estimate(instructions: dict[int, Instruction]) -> dict[int, Estimate]:
         height = 1 + max((parent.height for parent in parents), default=0)
         generated = op is not INPUT and all(parent.generated for parent in parents)
         reduces = isinstance(op, Reduce | Slide) or any(parent.reduces for parent in parents)
-        estimates[number] = Estimate(min(cost, DEAR), flat, sources, height, generated, reduces, cost - shared)
-        use[number] = LOAD if (views[number] - 1) * cost > STORE else min(cost, DEAR)
+        estimates[number] = Estimate(min(cost, EXPENSIVE), flat, sources, height, generated, reduces, cost - shared)
+        use[number] = LOAD if (views[number] - 1) * cost > STORE else min(cost, EXPENSIVE)
     return estimates

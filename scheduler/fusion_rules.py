@@ -81,7 +81,7 @@ class Rules:
                 return full
             if refusal := self.refusal(number, kernel, index, stage):
                 return refusal
-        if isinstance(op, Reduce) and estimate.cost >= costs.DEAR:
+        if isinstance(op, Reduce) and estimate.cost >= costs.EXPENSIVE:
             passes = {(kernel, index.loops, stage) for (kernel, index), stage in demands.items()}
             if len(passes) > len({kernel for kernel, _ in demands}):
                 return "a reduction that is read in several ways"

@@ -151,7 +151,7 @@ class _Lowering:
         return len(self.values) - 1
 
     def _passes(self) -> list[Pass]:
-        """Each pass with the values that it needs. A dear one from an earlier pass comes back from scratch."""
+        """Each pass with the values that it needs. A expensive one from an earlier pass comes back from scratch."""
         keys = sorted({*self.folds, *self.stores, LAST}, key=lambda key: -key[0])
         computed_in: dict[int, PassKey] = {}
         needs: dict[PassKey, list[int]] = {}
@@ -204,9 +204,9 @@ class _Lowering:
 
     def _is_worth_saving(self, value: int, key: PassKey) -> bool:
         nbytes = prod(self.group.extents[loop] for loop in key[1]) * self.values[value].dtype.itemsize
-        return self.scratch_bytes + nbytes <= self.group.limits.max_scratch and self._is_dear(value)
+        return self.scratch_bytes + nbytes <= self.group.limits.max_scratch and self._is_expensive(value)
 
-    def _is_dear(self, number: int) -> bool:
+    def _is_expensive(self, number: int) -> bool:
         """Whether recomputing a value in the innermost loop costs more than a store and a load."""
         innermost, cost, stack = max(self.loops_of[number]), 0, [number]
         while stack and cost <= CHEAP:

@@ -62,10 +62,10 @@ class _Buffer:
 
 
 def plan_memory(
-    groups: list[Group], instructions: dict[int, Instruction], results: set[int], spendable: frozenset[int]
+    groups: list[Group], instructions: dict[int, Instruction], results: set[int], donated: frozenset[int]
 ) -> list[Memory]:
     """Plan the steps in the order given. A write that must be staged is pointed at its staging buffer."""
-    return _Planner(groups, instructions, results, spendable).run()
+    return _Planner(groups, instructions, results, donated).run()
 
 
 def live_bytes(lives: Iterable[tuple[int, int, int]], steps: int) -> list[int]:
@@ -105,7 +105,7 @@ class _Planner:
         groups: list[Group],
         instructions: dict[int, Instruction],
         results: set[int],
-        spendable: frozenset[int],
+        donated: frozenset[int],
     ) -> None:
         self.groups = groups
         self.instructions = instructions
@@ -113,7 +113,7 @@ class _Planner:
         self.last_use = {value: step for step, group in enumerate(groups) for value in group.inputs}
         self.steps = [Memory() for _ in groups]
         self.buffers: list[_Buffer] = []
-        self.home = {value: _Buffer(0, 0, 0, value) for value in spendable}  # inputs add nothing to the peak
+        self.home = {value: _Buffer(0, 0, 0, value) for value in donated}  # inputs add nothing to the peak
         self.spare: list[_Buffer] = []
         self.loads: dict[KernelGroup, dict[int, list[Index | None]] | None] = {}  # of the latest kernel
 

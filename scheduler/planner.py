@@ -35,7 +35,7 @@ def _schedule(program: Program, assignment: Assignment, frugal: bool) -> Plan:
     results = {stands_for[result] for result in program.results}
     estimates = estimate(instructions)
     groups = order(fuse(instructions, estimates, results, assignment), instructions, estimates)
-    memories = plan_memory(groups, instructions, results, program.spendable)
+    memories = plan_memory(groups, instructions, results, program.donated)
     steps = tuple(_step(group, memory, instructions) for group, memory in zip(groups, memories, strict=True))
     peak_bytes = max((memory.live_bytes for memory in memories), default=0)
     made = Plan(program, steps, tuple(stands_for), peak_bytes, eager_peak(program))

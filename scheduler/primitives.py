@@ -99,13 +99,13 @@ class Update(NamedTuple):
 class Library:
     """A routine that is called and never fused, such as `matmul`. The user's own is a host step.
 
-    A `dear` one's value is kept the first time that it is computed, if anything can still reach it.
+    An expensive one's value is kept the first time that it is computed, if anything can still reach it.
     """
 
     name: str
     options: tuple[tuple[str, Any], ...] = ()
     is_users: bool = False
-    is_dear: bool = False
+    is_expensive: bool = False
     spelling: str = ""  # of options that may be equal and yet differ, as 1 and float32(1) do
 
 

@@ -36,7 +36,7 @@ class Instruction(NamedTuple):
 
 @dataclass(frozen=True)
 class Program:
-    """Instructions, operands first. `results` are stored; `spendable` inputs may be overwritten.
+    """Instructions, operands first. `results` are stored; `donated` inputs may be overwritten.
 
     Buffers, scalars and the offsets of movable views are slots, bound for each run by value number.
     A repeated `eval` meets the same object, which so keeps whatever takes a pass over it.
@@ -44,17 +44,17 @@ class Program:
 
     instructions: tuple[Instruction, ...]
     results: tuple[int, ...]
-    spendable: frozenset[int]
+    donated: frozenset[int]
 
     def __hash__(self) -> int:
         return self._hash
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Program, (self.instructions, self.results, self.spendable)  # another process has other hashes
+        return Program, (self.instructions, self.results, self.donated)  # another process has other hashes
 
     @cached_property
     def _hash(self) -> int:
-        return hash((self.instructions, self.results, self.spendable))
+        return hash((self.instructions, self.results, self.donated))
 
     @cached_property
     def runs_users_code(self) -> bool:

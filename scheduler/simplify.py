@@ -26,7 +26,7 @@ def choose(program: Program, frugal: bool) -> Program:
         elif isinstance(op, Choice):
             instructions[number] = Instruction(View(whole(shape)), shape, dtype, (args[frugal],))
         needed.update(instructions[number].args)
-    return Program(tuple(instructions), program.results, program.spendable)
+    return Program(tuple(instructions), program.results, program.donated)
 
 
 def simplify(program: Program) -> Simplified:

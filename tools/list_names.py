@@ -9,8 +9,8 @@ import textwrap
 import numpy
 
 import lazyarr as la
-from lazyarr.bridge import shadows
 from lazyarr.devices.libraries import LIBRARY
+from lazyarr.interop import shadows
 from lazyarr.methods import attributes
 
 # Those that are made of the library's routines.

@@ -12,9 +12,9 @@ from operator import attrgetter
 import numpy
 
 import lazyarr as la
-from lazyarr.batch.summary import Summary
 from lazyarr.devices.counters import Stats
-from lazyarr.operations import special
+from lazyarr.io.batch.summary import Summary
+from lazyarr.ops import special
 from lazyarr.random import Generator
 from lazyarr.scheduler.plan import Plan, Step
 from lazyarr.viz.profiles import Line, Profile
@@ -89,7 +89,7 @@ Programs may rely on these, and later versions only add to them:
 - the [settings](evaluation.md#settings), and [the command line](pipelines.md#the-command-line).
 
 [`tests/public_surface.txt`](../tests/public_surface.txt) lists all but NumPy's, and a test holds the code to it.
-**Everything else may change**: `lazyarr.operations`, `lazyarr.running`, the rest of `lazyarr.scheduler` and all other
+**Everything else may change**: `lazyarr.ops`, `lazyarr.runtime`, the rest of `lazyarr.scheduler` and all other
 modules, the other fields of a plan, and the wording of plans, reports and errors."""
 
 

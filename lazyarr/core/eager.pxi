@@ -9,7 +9,7 @@ cdef int store(Node node, bint is_needed) except -1:
     return 0
 
 
-cdef inline bint is_at_hand(x) except -1:
+cdef inline bint is_eager(x) except -1:
     """Whether an array is small, and is stored or can be without cutting large work short."""
     if not is_usual(x) or not 0 < elements_in(&(<Handle>x).layout) <= SMALL_SIZE:
         return False
@@ -20,7 +20,7 @@ cdef inline bint is_at_hand(x) except -1:
 
 
 cdef object look_into(Strided *view, x):
-    """For an array that `is_at_hand`. Gives what keeps its memory, or None if it could not be stored."""
+    """For an array that `is_eager`. Gives what keeps its memory, or None if it could not be stored."""
     cdef Node node = (<Handle>x)._cell.node
     if not node.data:
         store(node, False)
@@ -32,7 +32,7 @@ cdef object look_into(Strided *view, x):
 
 cdef inline int operand_kind(x) except -2:
     if type(x) is above.array_type:
-        return (<Handle>x)._cell.node.kind if is_at_hand(x) else OTHER
+        return (<Handle>x)._cell.node.kind if is_eager(x) else OTHER
     if type(x) is ndarray:
         return kind_of((<cnp.ndarray>x).descr) if 0 < cnp.PyArray_SIZE(<cnp.ndarray>x) <= SMALL_SIZE else OTHER
     return number_kind(x)
@@ -196,7 +196,7 @@ cdef object lent(x, list loans):
     cdef Strided view
     kind = type(x)
     if kind is above.array_type:
-        owner = look_into(&view, x) if is_at_hand(x) else None
+        owner = look_into(&view, x) if is_eager(x) else None
         if owner is None:
             return UNKNOWN
         if (<Handle>x)._access is AS_SCALAR:

@@ -197,7 +197,7 @@ cdef class Executable:
             (value, source, computed.count(source) > 1 or source in self.inputs)
             for value, source in zip(program.results, computed)
         ]
-        self.overwrites, self.contested = bool(program.spendable), [*program.results, *program.spendable]
+        self.overwrites, self.contested = bool(program.donated), [*program.results, *program.donated]
         self.lets_others_run = any([step.is_threaded or step.call is not None for step in steps])
         placed = [each[0] for step in steps for each in step.placements]
         self.count = max(placed + [len(program.instructions) - 1]) + 1

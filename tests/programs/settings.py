@@ -1,6 +1,5 @@
 """The conditions that programs run under. A program is known by a setting's name and a seed."""
 
-import math
 from contextlib import contextmanager
 from random import Random
 
@@ -9,7 +8,6 @@ from hardware import device_named
 
 import lazyarr as la
 from lazyarr.devices import registry
-from lazyarr.running import flush
 from programs.generator import Program
 from programs.twins import Twins
 
@@ -35,7 +33,6 @@ def conditions(setting, small_limits):
 
     with pytest.MonkeyPatch.context() as monkeypatch, la.use_device(devices[0]):
         monkeypatch.setenv("LAZYARR_JIT", "always" if always_compile else "auto")
-        monkeypatch.setattr(flush, "_state", flush._State())  # or programs add up to a loop that is left to NumPy
         if small_limits:
             shrink_limits(monkeypatch, devices[0])
         yield run
@@ -44,12 +41,12 @@ def conditions(setting, small_limits):
 def shrink_limits(monkeypatch, device):
     """Make small programs meet what only large ones would: flushes, full kernels, chunks and threads."""
     limits = {
-        "lazyarr.running.flush": {"WATCHED_DEPTH": 3, "USUAL_DEPTH": 5, "MAX_DEPTH": 7, "PATIENCE": math.inf},
-        "lazyarr.running.reruns": {"TINY": 0},
-        "lazyarr.derivatives.checkpoints": {"WORTH_DROPPING": 0},
-        "lazyarr.arrays.recording": {"WATCHED_DEPTH": 3, "SUMMARISED_SIZE": 4},
-        "lazyarr.operations.regenerate": {"MIN_BYTES": 0},
-        "lazyarr.scheduler.trace": {"DEAR_TO_COPY": 0, "EXPANSION_BYTES": 100},
+        "lazyarr.runtime.flush": {"WATCHED_DEPTH": 3, "USUAL_DEPTH": 5, "MAX_DEPTH": 7},
+        "lazyarr.core.hooks": {"watched_depth": 3},
+        "lazyarr.transforms.derivatives.checkpoints": {"WORTH_DROPPING": 0},
+        "lazyarr.graph.recording": {"SUMMARISED_SIZE": 4},
+        "lazyarr.ops.regenerate": {"MIN_BYTES": 0},
+        "lazyarr.runtime.tracing": {"EXPENSIVE_TO_COPY": 0, "EXPANSION_BYTES": 100},
         "lazyarr.devices.cpu.launcher": {"THREAD_COST": 20},
         "lazyarr.devices.codegen.vectors": {"CHUNK_ELEMENTS": 6, "CHUNK_ROWS": 2},
         "lazyarr.devices.opencl.ranges": {"ITEM_COST": 20},

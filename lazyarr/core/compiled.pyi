@@ -1,0 +1,313 @@
+from _thread import RLock
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextvars import ContextVar
+from enum import Enum
+from typing import Any, Literal, Self
+
+import numpy
+
+from lazyarr.devices.base import Frame, Native
+from lazyarr.scheduler import plan as plans
+from lazyarr.scheduler.operations import DType, NDArray
+from lazyarr.scheduler.origin import Origin
+from lazyarr.scheduler.primitives import Primitive
+from lazyarr.scheduler.window import Shape, Window
+
+SMALL: int  # elements; an operation on no more is computed by NumPy's loops
+MAX_AXES: int  # of an array that the core works on
+OPERATORS: tuple[str, ...]  # as in Python's special methods
+
+graph_lock: RLock  # guards the graph while it is traced or results are stored, but not while steps run
+claimed: set[Node]
+capturing: ContextVar[Any]  # the `Capture` of a function that is being recorded
+tapes: ContextVar[tuple[Any, ...]]  # that are being written or walked in this thread, the innermost last
+error_state: ContextVar[object]  # behind `numpy.errstate`
+known: dict[object, Any]  # graphs by key; each has an `executable`, or None
+
+class Hooks:
+    """What the layers above give the core, which imports none of them."""
+
+    array_type: type[Handle]
+    asarray: Callable[..., Any]
+    read: Callable[..., Any]  # `x[key]`
+    write: Callable[..., None]  # `x[key] = value`
+    array_ufunc: Callable[..., Any]
+    taken_in: Callable[..., Any]  # the result of a fallback that was given no array
+    template_of: Callable[..., Template | None]
+    caller: Callable[..., Origin]
+    is_strict: Callable[[], bool]
+    evaluate: Callable[..., None]
+    store: Callable[[list[Node]], None]  # evaluate, if that is a good way to a small part
+    compute: Callable[[Node], None]  # a small node for which the core has no loop
+    loop_of: Callable[..., Loop | None]
+    wait_for: Callable[[], object]  # a claim to end
+    consider: Callable[[Cell], None]  # flushing a node that is `watched_depth` deep, or may pin over `suspect_bytes`
+    watched_depth: int
+    suspect_bytes: int
+    note_summary: Callable[[Node], None]
+    has_summaries: Callable[[], object]
+
+hooks: Hooks
+
+class Access(Enum):
+    WRITABLE = "writable"
+    READ_ONLY = "read-only"
+    SCALAR = "scalar"
+
+class Node:
+    """One array value. It never changes; it only goes from pending to stored.
+
+    `depth` is the longest pending chain that ends here, and `pinned` a rough count of the stored bytes that this chain
+    reads; both are as of recording. `computed` says that an `eval` has been through this node without storing it.
+    `device` is where the user placed it, if anywhere. `marks` are its entries on the tapes of derivatives.
+    """
+
+    op: Primitive
+    parents: tuple[Node, ...]
+    origin: Origin | None
+    label: str | None
+    device: str | None
+    marks: tuple[Any, ...]
+    depth: int
+    pinned: int
+    computed: bool
+    borrowed: bool  # whether its memory on the host is the user's
+    buffers: dict[str, Any]  # of an input, by memory. The dict is replaced, never changed.
+    def __init__(
+        self, op: Primitive, parents: tuple[Node, ...], shape: Shape, dtype: DType, origin: Origin | None
+    ) -> None: ...
+    @property
+    def shape(self) -> Shape: ...
+    @property
+    def dtype(self) -> DType: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def nbytes(self) -> int: ...
+    @property
+    def stored(self) -> bool: ...
+    @property
+    def is_plain_data(self) -> bool:
+        """Whether its elements may be taken as numbers, with no record of where they came from."""
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it is to be had with no large work."""
+
+    def inherit_marks(self, op: Primitive, operands: Sequence[Node]) -> None: ...
+    def again(self, parents: tuple[Node, ...]) -> Node:
+        """Another pending node for the same value, with the same marks, from equal parents."""
+
+    def store(self, copies: dict[str, Any]) -> Node:
+        """Give the node its value, and let go of everything that it was computed from."""
+
+    def add_buffers(self, copies: dict[str, Any]) -> None: ...
+    def owns_buffers(self) -> bool:
+        """Whether no other node, no exported array and no lender sees this input's memory."""
+
+class Scalar(Node):
+    """One number. It needs no parents, origin or buffer."""
+
+    def __init__(self, value: numpy.generic) -> None: ...
+    @property
+    def value(self) -> numpy.generic: ...
+
+class Cell:
+    """What an array and its views share: a write points it at a new node of the same shape."""
+
+    node: Node
+    def __init__(self, node: Node) -> None: ...
+    def is_unshared(self) -> bool:
+        """Whether its value is stored and nothing else can see that state. The caller must not hold the node."""
+
+class Handle:
+    """A window onto a cell, with an array's operators and indexing."""
+
+    _cell: Cell
+    _window: Window | None  # None for the cell's node as it is
+    _access: Access
+    _part: Any  # a small view of a pending node is evaluated alone: a reference to that node, and the view's value
+    shape: Shape
+    def __init__(self, cell: Cell, window: Window | None = None, access: Access = ...) -> None: ...
+    @property
+    def _layout(self) -> Window: ...
+    @property
+    def dtype(self) -> DType: ...
+    @property
+    def ndim(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def T(self) -> Self: ...
+    def _number(self, name: str) -> Any: ...
+    def __len__(self) -> int: ...
+    def __bool__(self) -> bool: ...
+    def __int__(self) -> int: ...
+    def __float__(self) -> float: ...
+    def __index__(self) -> int: ...
+    def __getitem__(self, key: Any) -> Self:
+        """A view, a copy through index arrays, or NumPy's scalar for an element."""
+
+    def __setitem__(self, key: Any, value: Any) -> None: ...
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any: ...
+    def __neg__(self) -> Self: ...
+    def __pos__(self) -> Self: ...
+    def __abs__(self) -> Self: ...
+    def __invert__(self) -> Self: ...
+    def __eq__(self, other: Any) -> Self: ...  # type: ignore[override]
+    def __ne__(self, other: Any) -> Self: ...  # type: ignore[override]
+    def __lt__(self, other: Any) -> Self: ...
+    def __le__(self, other: Any) -> Self: ...
+    def __gt__(self, other: Any) -> Self: ...
+    def __ge__(self, other: Any) -> Self: ...
+    def __add__(self, other: Any) -> Self: ...
+    def __radd__(self, other: Any) -> Self: ...
+    def __iadd__(self, other: Any) -> Self: ...
+    def __sub__(self, other: Any) -> Self: ...
+    def __rsub__(self, other: Any) -> Self: ...
+    def __isub__(self, other: Any) -> Self: ...
+    def __mul__(self, other: Any) -> Self: ...
+    def __rmul__(self, other: Any) -> Self: ...
+    def __imul__(self, other: Any) -> Self: ...
+    def __truediv__(self, other: Any) -> Self: ...
+    def __rtruediv__(self, other: Any) -> Self: ...
+    def __itruediv__(self, other: Any) -> Self: ...
+    def __floordiv__(self, other: Any) -> Self: ...
+    def __rfloordiv__(self, other: Any) -> Self: ...
+    def __ifloordiv__(self, other: Any) -> Self: ...
+    def __mod__(self, other: Any) -> Self: ...
+    def __rmod__(self, other: Any) -> Self: ...
+    def __imod__(self, other: Any) -> Self: ...
+    def __pow__(self, other: Any) -> Self: ...
+    def __rpow__(self, other: Any) -> Self: ...
+    def __ipow__(self, other: Any) -> Self: ...
+    def __and__(self, other: Any) -> Self: ...
+    def __rand__(self, other: Any) -> Self: ...
+    def __iand__(self, other: Any) -> Self: ...
+    def __or__(self, other: Any) -> Self: ...
+    def __ror__(self, other: Any) -> Self: ...
+    def __ior__(self, other: Any) -> Self: ...
+    def __xor__(self, other: Any) -> Self: ...
+    def __rxor__(self, other: Any) -> Self: ...
+    def __ixor__(self, other: Any) -> Self: ...
+    def __lshift__(self, other: Any) -> Self: ...
+    def __rlshift__(self, other: Any) -> Self: ...
+    def __ilshift__(self, other: Any) -> Self: ...
+    def __rshift__(self, other: Any) -> Self: ...
+    def __rrshift__(self, other: Any) -> Self: ...
+    def __irshift__(self, other: Any) -> Self: ...
+    def __matmul__(self, other: Any) -> Self: ...
+    def __rmatmul__(self, other: Any) -> Self: ...
+    def __imatmul__(self, other: Any) -> Self: ...
+
+class Loop:
+    """Row `index` of a ufunc's `types`. One that `is_inexact` may round by the strides, so it gets contiguous data."""
+
+    def __init__(self, ufunc: numpy.ufunc, index: int, is_inexact: bool) -> None: ...
+
+class Part:
+    """One node of a template. Its `parents` are places among the template's values."""
+
+    def __init__(self, node: Node, parents: tuple[int, ...], is_summary: bool) -> None: ...
+
+class Template:
+    """The nodes that a call records. Its values are the operands, the `constants` and the `parts`, in that order.
+
+    A plain number among the operands takes the dtype `number`. The value at `place` is given as an array like
+    `result`; with no such array, it is written to the first operand.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        constants: list[Node],
+        number: DType | None,
+        parts: list[Part],
+        place: int,
+        result: Handle | None,
+    ) -> None: ...
+
+class Gate:
+    """A public function. A call runs at once, or is stamped out from a template, or else goes to the `recipe`.
+
+    - `at_once`: gets a loop's small calls with NumPy's arrays, and may decline by giving None.
+    - `resolve_loop`: for a ufunc, an operator or a product, gives the loop for two dtypes or types of Python numbers.
+    - `templates`: which arguments one template serves. Other numbers count by their values.
+    - `falls_back`: the recipe only calls `at_once`, so a call with no array may skip it.
+    """
+
+    __name__: str
+    __qualname__: str
+    def __init__(
+        self,
+        recipe: Callable[..., Any],
+        *,
+        at_once: Callable[..., Any] | None = None,
+        resolve_loop: Callable[[Any, Any], Loop | None] | None = None,
+        templates: Literal["any operands", "any arrays", "stored arrays"] | None = None,
+        is_product: bool = False,
+        binds: bool = False,
+        falls_back: bool = False,
+        is_counted: bool = True,
+    ) -> None: ...
+    @property
+    def recipe(self) -> Callable[..., Any]: ...
+    def __call__(self, *args: Any, **options: Any) -> Any: ...
+
+def define_operator(name: str, gate: Gate, in_place: Gate | None = None) -> None: ...
+def define_ufunc(ufunc: numpy.ufunc, gate: Gate) -> None: ...
+def define_assignment(gate: Gate) -> None: ...
+
+class Graph:
+    """An `ancestry`, and a `key` that is equal for graphs with one program."""
+
+    def __init__(self, roots: Sequence[Node]) -> None: ...
+    @property
+    def nodes(self) -> list[Node]: ...
+    @property
+    def key(self) -> object: ...
+    def held(self) -> list[bool]:
+        """For each node, whether anything outside the graph referred to it. A stray reference is on the safe side."""
+
+    def unshared(self) -> list[bool]:
+        """For each node, whether it was an input that is not held and owns its buffers."""
+
+class Step:
+    """A plan's step, as machine code or as a `call`."""
+
+    def __init__(self, step: plans.Step, native: Native | None, call: Callable[[Frame], None] | None) -> None: ...
+
+class Executable:
+    """A plan that the core binds and runs, while it `is_current` and the settings and `variables` are as they were."""
+
+    def __init__(
+        self,
+        plan: plans.Plan,
+        steps: list[Step],
+        variables: tuple[ContextVar[Any], ...],
+        *,
+        is_current: Callable[[], bool],
+        takes_summaries: bool,
+        check: Callable[[dict[int, int]], None] | None,
+        release: Callable[[], None],
+    ) -> None: ...
+
+def ancestry(roots: Iterable[Node], ends: Collection[Node] | None = None) -> list[Node]:
+    """The roots and all that they are computed from, parents first. It looks no further than the `ends`."""
+
+def launch(roots: Sequence[Node]) -> bool:
+    """Store the roots, if their graph has an executable. Says whether it did."""
+
+def launch_array(x: Handle) -> bool: ...
+def are_small(roots: Sequence[Node]) -> bool: ...
+def compute_small(roots: Sequence[Node], with_roots: bool = True) -> int:
+    """Store the small nodes that only NumPy's loops may compute, and the roots that are small through and through."""
+
+def borrow(data: NDArray) -> Any:
+    """A lazy array on the memory of a plain C-ordered one, or else None."""
+
+def release(cell: Cell) -> NDArray | None:
+    """The cell's value as NumPy's own, if nothing else can see it."""
+
+def next_call() -> int: ...
+def bytes_stored() -> int: ...

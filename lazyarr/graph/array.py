@@ -1,0 +1,418 @@
+"""`Array`, with all of its attributes and methods. Its operators and its indexing are those of the core's `Handle`."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from sys import _getframe
+from typing import Any, ClassVar, TypeVar, cast
+
+import numpy
+
+from lazyarr.core import Access, Cell, Handle, hooks, launch_array
+from lazyarr.devices import registry
+from lazyarr.graph import arguments, gates
+from lazyarr.graph.arguments import Axes
+from lazyarr.graph.attributes import Flags, Flat
+from lazyarr.scheduler.operations import NDArray
+from lazyarr.scheduler.window import Window, covers, whole
+
+ArrayLike = Any  # an `Array`, or whatever `numpy.asarray` takes
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+API_VERSIONS = "2021.12", "2022.12", "2023.12", "2024.12"
+DLPACK_HOST = 1, 0
+
+
+def _gated(method: Method) -> Method:
+    return cast(Method, gates.for_method(method))
+
+
+def _as_function(name: str) -> Callable[..., Any]:
+    """The function of that name, with the array as its first argument."""
+
+    def method(self: Array, *args: Any, **options: Any) -> Any:
+        return getattr(self._np, name)(self, *args, **options)
+
+    return _gated(gates.named(method, name))
+
+
+def _falling_back(name: str) -> Callable[..., Any]:
+    def on_host(array: Any, *args: Any, **options: Any) -> Any:
+        return getattr(array, name)(*args, **options)
+
+    def method(self: Array, *args: Any, **options: Any) -> Any:
+        return self._interop.fall_back(on_host, (self, *args), options)
+
+    on_host.__name__, on_host.__qualname__ = name, f"ndarray.{name}"
+    method.__doc__ = gates.documented(getattr(numpy.ndarray, name), is_lazy=False)
+    return gates.named(method, name)
+
+
+def _of_the_number(name: str) -> property:
+    """What NumPy's scalar has and an array lacks."""
+
+    def get(self: Array) -> Any:
+        if self._access is not Access.SCALAR or not hasattr(self.dtype.type, name):
+            raise AttributeError(f"{'Array' if self.ndim else self.dtype.name!r} object has no attribute {name!r}")
+        return getattr(self._number(name), name)
+
+    return property(get, doc=f"Of a 0-d result: its number's `{name}`.")
+
+
+class Array(Handle):
+    """A lazy array, with NumPy's results, views and mutation. Make one with `asarray`, `zeros` and the like.
+
+    It has the operators, attributes and methods of `numpy.ndarray`, but for `ctypes`.
+    """
+
+    __slots__ = ()
+
+    # The package gives these, since they are built on this class: its namespace, evaluation, and the way to NumPy.
+    _np: ClassVar[Any]
+    _engine: ClassVar[Any]
+    _interop: ClassVar[Any]
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`isinstance` asks this too, so a 0-d result passes for the number that NumPy would have given.
+
+        pandas knows a mask by `isinstance`, and would take any other for the positions 0 and 1.
+        """
+        if self._access is Access.SCALAR:
+            return self.dtype.type
+        return numpy.ndarray if self.dtype.kind == "b" and _getframe(1).f_code.co_name == "is_bool_indexer" else Array
+
+    @property
+    def _is_whole(self) -> bool:
+        """Whether it is all of its cell, in any order. An array cannot tell whether it was the first to be."""
+        return self._window is None or covers(self._window, self._cell.node.size)
+
+    def _view(self, window: Window, writable: bool = True) -> Array:
+        """Any window onto the same cell. One in which elements repeat cannot be written to."""
+        node = self._cell.node
+        if window.size and (window.span.start < 0 or window.span.stop > node.size):
+            raise ValueError(f"a view of shape {window.shape} would reach outside its array")
+        if self._access is Access.SCALAR:
+            return Array(Cell(node), self._window)._view(window, writable)
+        access = self._access if writable and not window.overlaps else Access.READ_ONLY
+        return Array(self._cell, None if window == whole(node.shape) else window, access)
+
+    def _scalar(self) -> Any:
+        return self._engine.to_scalar(self)
+
+    # Attributes, beside the handle's `shape`, `dtype`, `ndim`, `size` and `T`.
+
+    def _set_shape(self, shape: Any) -> None:
+        reshaped = self.reshape(shape)
+        if reshaped._cell is not self._cell:
+            raise AttributeError(f"shape: an array with strides {self.strides} needs a copy to take the shape {shape}")
+        self._window = reshaped._window
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In bytes, as NumPy would have them."""
+        return tuple(stride * self.itemsize for stride in self._layout.strides)
+
+    @property
+    def mT(self) -> Array:
+        return cast(Array, self._np.matrix_transpose(self))
+
+    @property
+    def real(self) -> Array:
+        return cast(Array, self._np.real(self))
+
+    @real.setter
+    def real(self, value: ArrayLike) -> None:
+        self.real[...] = value
+
+    @property
+    def imag(self) -> Array:
+        return cast(Array, self._np.imag(self))
+
+    @imag.setter
+    def imag(self, value: ArrayLike) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError(f"imag: an array of {self.dtype} has no imaginary part to set")
+        self.imag[...] = value
+
+    @property
+    def flat(self) -> Flat:
+        return Flat(self)
+
+    @flat.setter
+    def flat(self, value: ArrayLike) -> None:
+        Flat(self)[:] = value
+
+    @property
+    def flags(self) -> Flags:
+        return Flags(self)
+
+    @property
+    def base(self) -> Array | None:
+        return None if self._is_whole else self._view(whole(self._cell.node.shape))
+
+    @property
+    def data(self) -> memoryview:
+        return self.numpy().data
+
+    @property
+    def ctypes(self) -> None:
+        raise AttributeError("ctypes: other arrays may share this memory; read x.numpy().ctypes, or use numpy.array(x)")
+
+    # Evaluation.
+
+    @property
+    def device(self) -> str:
+        """The name of the device that `eval` would use."""
+        return self._cell.node.device or registry.current()
+
+    @property
+    def evaluated(self) -> bool:
+        """Whether the value is stored."""
+        return bool(self._engine.is_stored(self))
+
+    def eval(self, device: str | None = None, memory_limit: int | str | None = None) -> Array:
+        """Compute the value, wait for it, and return this array. The options are those of `lazyarr.eval`."""
+        if device is not None or memory_limit is not None or not launch_array(self):
+            self._engine.eval(self, device=device, memory_limit=memory_limit)
+        return self
+
+    def numpy(self) -> NDArray:
+        """Evaluate, and give the value as a read-only NumPy array. It is not a copy, and yet never changes."""
+        return cast(NDArray, self._engine.to_numpy(self))
+
+    def named(self, label: str) -> Array:
+        """Give the value a `label` in plans and errors, and return this array. A view labels what it looks at."""
+        if not isinstance(label, str):
+            raise TypeError(f"named: a label must be text, not {label!r}")
+        self._cell.node.label = label
+        return self
+
+    def to_device(self, device: str, *, stream: None = None) -> Array:
+        """A copy that is evaluated on the named `device`, as is whatever is computed from it. `stream` must be None."""
+        if stream is not None:
+            raise ValueError(f"to_device: lazyarr has no streams, but was given {stream!r}")
+        return cast(Array, self._np.array(self, device=registry.checked(device, "to_device")))
+
+    def item(self, *index: Any) -> Any:
+        return self._engine.to_item(self, index) if index or self.ndim else self._number("item").item()
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
+
+    # Protocols.
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
+        return numpy.array(self._engine.to_foreign(self), dtype, copy=copy)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        return self._interop.numpy_function(function, types, args, options)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        if api_version not in (None, *API_VERSIONS):
+            raise ValueError(f"__array_namespace__: the versions are {', '.join(API_VERSIONS)}, not {api_version!r}")
+        return self._np
+
+    def __dlpack__(
+        self, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
+        """The host's copy, marked read-only. A consumer too old for that mark gets memory of its own."""
+        is_marked = max_version is not None and max_version[0] >= 1
+        data = self.numpy() if is_marked or copy is False else numpy.array(self)
+        return data.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy and is_marked)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return DLPACK_HOST
+
+    def __complex__(self) -> complex:
+        return complex(self._number("complex"))
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._number("round")) if digits is None else self._np.round(self, digits)
+
+    def __trunc__(self) -> int:
+        return int(math.trunc(self._number("trunc").item()))
+
+    def __hash__(self) -> int:
+        if self._access is not Access.SCALAR:
+            raise TypeError("an array is not hashable")
+        return hash(self._number("hash"))
+
+    def __divmod__(self, other: ArrayLike) -> tuple[Array, Array]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: ArrayLike) -> tuple[Array, Array]:
+        return self._np.floor_divide(other, self), self._np.remainder(other, self)
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self.ndim:
+            raise TypeError("iteration over a 0-d array")
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: ArrayLike) -> bool:
+        return bool(self._np.any(self == value))
+
+    def __str__(self) -> str:
+        return cast(str, self._engine.to_text(self, str))
+
+    def __repr__(self) -> str:
+        return "A" + cast(str, self._engine.to_text(self, repr))[1:]
+
+    def __format__(self, spec: str) -> str:
+        return format(self._engine.to_show(self), spec)
+
+    def _repr_html_(self) -> str:
+        from lazyarr.viz import notebooks
+
+        return notebooks.card(self)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        from lazyarr.viz import notebooks
+
+        return notebooks.bundle(self)
+
+    def __copy__(self) -> Array:
+        return self.copy("K")
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Array:
+        return self.copy("K")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._access is Access.SCALAR:
+            return operator.getitem, (self.numpy(), ())
+        return self._np.asarray, (self.numpy(),)
+
+    def __bytes__(self) -> bytes:
+        return bytes(self.numpy())
+
+    # Methods.
+
+    @_gated
+    def astype(self, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True) -> Array:
+        if not numpy.can_cast(self.dtype, dtype, casting):
+            raise TypeError(f"astype: cannot cast {self.dtype} to {numpy.dtype(dtype)} by the rule {casting!r}")
+        return in_kind(self, self._np.array(self, dtype, copy=copy or None, order=order))
+
+    @_gated
+    def copy(self, order: str = "C") -> Array:
+        return in_kind(self, self._np.copy(self, order))
+
+    def fill(self, value: ArrayLike) -> None:
+        self[...] = value
+
+    @_gated
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
+        return cast(Array, self._np.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy))
+
+    @_gated
+    def ravel(self, order: str = "C") -> Array:
+        return cast(Array, self._np.ravel(self, order))
+
+    @_gated
+    def flatten(self, order: str = "C") -> Array:
+        return self.ravel(order).copy()
+
+    @_gated
+    def transpose(self, *axes: Any) -> Array:
+        return cast(Array, self._np.transpose(self, axes[0] if len(axes) == 1 else axes or None))
+
+    @_gated
+    def swapaxes(self, axis1: int, axis2: int) -> Array:
+        return cast(Array, self._np.swapaxes(self, axis1, axis2))
+
+    @_gated
+    def squeeze(self, axis: Axes = None) -> Array:
+        return cast(Array, self._np.squeeze(self, axis))
+
+    @_gated
+    def take(self, indices: ArrayLike, axis: int | None = None, out: Array | None = None, mode: str = "raise") -> Array:
+        return cast(Array, self._np.take(self, indices, axis, out, mode))
+
+    @_gated
+    def dot(self, other: ArrayLike, out: Array | None = None) -> Array:
+        return cast(Array, self._np.dot(self, other, out))
+
+    @_gated
+    def clip(self, min: ArrayLike = None, max: ArrayLike = None, out: Array | None = None) -> Array:
+        return cast(Array, self._np.clip(self, min, max, out))
+
+    @_gated
+    def round(self, decimals: int = 0, out: Array | None = None) -> Array:
+        return cast(Array, self._np.round(self, decimals, out))
+
+    def conj(self) -> Array:
+        return cast(Array, self._np.conjugate(self)) if self.dtype.kind == "c" else self
+
+    conjugate = conj
+
+    def view(self, *args: Any, **options: Any) -> Any:
+        kinds = [each for each in (*args, *options.values()) if each is not self._np.ndarray and each is not NDARRAY]
+        if all(not isinstance(each, type) and numpy.dtype(each) == self.dtype for each in kinds):
+            return in_kind(self, self[...])
+        return self._reinterpreted(*kinds)
+
+    def sort(self, axis: int = -1, *args: Any, **options: Any) -> None:
+        self[...] = self._np.sort(self, arguments.integer("sort", "an axis", axis), *args, **options)
+
+    def resize(self, *shape: Any, refcheck: bool = True) -> None:
+        """If the size changes, views keep the old contents."""
+        if not self._is_whole:
+            raise ValueError("resize: a view cannot be resized")
+        wanted = arguments.shape("resize", shape[0] if len(shape) == 1 else shape or self.shape)
+        if math.prod(wanted) == self.size and self._layout.is_contiguous:
+            self._set_shape(wanted)
+            return
+        resized = numpy.array(self)
+        self._interop.fall_back(lambda _: resized.resize(*shape, refcheck=False), (self,), {})
+        new = self._np.asarray(resized, device=self._cell.node.device)
+        self._cell, self._window = new._cell, new._window
+
+    def setflags(self, write: bool | None = None, align: Any = None, uic: Any = None) -> None:
+        if write is not None:
+            self.flags.writeable = write
+
+    sum, prod, min, max = _as_function("sum"), _as_function("prod"), _as_function("min"), _as_function("max")
+    mean, var, std = _as_function("mean"), _as_function("var"), _as_function("std")
+    any, all = _as_function("any"), _as_function("all")
+    argmin, argmax = _as_function("argmin"), _as_function("argmax")
+    cumsum, cumprod = _as_function("cumsum"), _as_function("cumprod")
+    argsort, argpartition = _as_function("argsort"), _as_function("argpartition")
+    searchsorted, nonzero, choose = _as_function("searchsorted"), _as_function("nonzero"), _as_function("choose")
+    diagonal, trace, repeat = _as_function("diagonal"), _as_function("trace"), _as_function("repeat")
+
+    byteswap, compress, partition = _falling_back("byteswap"), _falling_back("compress"), _falling_back("partition")
+    dump, dumps, put = _falling_back("dump"), _falling_back("dumps"), _falling_back("put")
+    getfield, setfield = _falling_back("getfield"), _falling_back("setfield")
+    tobytes, tofile, _reinterpreted = _falling_back("tobytes"), _falling_back("tofile"), _falling_back("view")
+
+    is_integer, as_integer_ratio = _of_the_number("is_integer"), _of_the_number("as_integer_ratio")
+    numerator, denominator = _of_the_number("numerator"), _of_the_number("denominator")
+    bit_count, hex = _of_the_number("bit_count"), _of_the_number("hex")
+
+
+NDARRAY = numpy.ndarray
+hooks.array_type = Array
+
+for _name, _member in vars(Array).items():
+    if not _name.startswith("_") and not _member.__doc__ and hasattr(NDARRAY, _name):
+        _member.__doc__ = getattr(NDARRAY, _name).__doc__ or f"As `numpy.ndarray.{_name}`."
+
+
+def as_scalar(x: Array) -> Array:
+    """A 0-d array as one that acts as NumPy's scalar; any other as it is."""
+    return x if x.ndim else cast(Array, x._engine.to_lazy_scalar(x))
+
+
+def in_kind(given: object, result: Array) -> Array:
+    """A scalar that is copied or rearranged stays a scalar."""
+    return as_scalar(result) if not result.shape and isinstance(given, numpy.generic) else result

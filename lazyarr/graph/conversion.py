@@ -1,0 +1,187 @@
+"""Making arrays from data, and from other arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import numpy
+from numpy.lib.stride_tricks import as_strided
+
+from lazyarr import trees
+from lazyarr.core import SMALL, Access, Cell, hooks
+from lazyarr.core.callers import caller
+from lazyarr.devices import registry, settings
+from lazyarr.devices.buffers import HostBuffer
+from lazyarr.graph import arguments, evaluation, tape
+from lazyarr.graph.array import Array, ArrayLike, as_scalar
+from lazyarr.graph.attributes import is_in_order
+from lazyarr.graph.layout import laid_out, order_like
+from lazyarr.graph.recording import as_array, cast_node, node_of, placed_node, result_in_order, unborrowed, view
+from lazyarr.graph.strictness import is_strict
+from lazyarr.runtime.cell import copied_node, input_node
+from lazyarr.scheduler.operations import DType, NDArray
+from lazyarr.scheduler.origin import Origin
+from lazyarr.scheduler.window import Window, whole
+
+MAX_JOINED = 64  # small arrays that are joined in the graph
+
+
+def asarray(
+    a: ArrayLike,
+    dtype: Any = None,
+    order: str | None = None,
+    *,
+    device: str | None = None,
+    copy: bool | None = None,
+) -> Array:
+    """A lazy array of the data as it is now.
+
+    NumPy data is copied. `copy=False` borrows it instead, on your word that it stays unchanged;
+    lazyarr never writes to it.
+    """
+    if isinstance(a, Array) and dtype is order is device is None and not copy:
+        return as_array(a)
+    origin = caller("asarray", 1)
+    name = origin[2]
+    wanted = None if dtype is None else arguments.dtype(name, dtype)
+    letter = arguments.order(name, order, "KACF")
+    given = a
+    if isinstance(a, list | tuple) and _holds_arrays(a) and are_many_and_small(a):
+        a = on_host(a)
+    elif isinstance(a, list | tuple) and _holds_arrays(a):
+        items = [asarray(each, wanted) for each in a]
+        a = Array._np.stack(
+            items, dtype=items[0].dtype if len(items) == 1 else wanted
+        )  # one alone keeps its byte order
+    if not isinstance(a, Array):
+        a, copy = _from_data(name, a, wanted, letter, copy), None
+    wanted = a.dtype if wanted is None else wanted
+    if copy or wanted != a.dtype or not is_in_order(a, letter):
+        if copy is False:
+            raise ValueError(f"{name}: a copy is needed for dtype {wanted} and order {letter!r}, but copy=False")
+        a = _converted(a, wanted, letter, origin)
+    return as_array(a) if a is given and device in (None, a.device) else placed(a, device)
+
+
+def array(
+    object: ArrayLike,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: str | None = "K",
+    ndmin: int = 0,
+    device: str | None = None,
+) -> Array:
+    """As `asarray`, but a lazy array is copied too."""
+    if ndmin > arguments.MAX_RANK:
+        raise arguments.too_many_axes("array")
+    x = asarray(object, dtype, order, device=device, copy=copy)
+    return view(x, x._layout.broadcast((1,) * (ndmin - x.ndim) + x.shape)) if ndmin > x.ndim else x
+
+
+def ascontiguousarray(a: ArrayLike, dtype: Any = None) -> Array:
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+def require(a: ArrayLike, dtype: Any = None, requirements: Any = None) -> Array:
+    letters = {str(each)[:1].upper() for each in requirements or ()}
+    if not isinstance(a, Array) or not letters <= set("CFAWOE") or letters >= {"C", "F"}:
+        raise arguments.Unsupported("require: only the plain requirements of a lazy array are lazy")
+    x = asarray(a, dtype, "F" if "F" in letters else "C" if "C" in letters else None)
+    lacking = ("W" in letters and x._access is not Access.WRITABLE) or ("O" in letters and not x._is_whole)
+    return copy(x) if lacking else x
+
+
+def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = True, device: str | None = None) -> Array:
+    converted = asarray(x, dtype, device=device, copy=copy or None)
+    return as_scalar(converted) if isinstance(x, numpy.generic) else converted
+
+
+def copy(a: ArrayLike, order: str = "K") -> Array:
+    """A copy, which shares its memory with the original until either is written to."""
+    return asarray(a, order=order, copy=True)
+
+
+def _holds_arrays(items: list[Any] | tuple[Any, ...], depth: int = 1) -> bool:
+    """It looks at every branch, since any of them may lead back to the list itself."""
+    kinds = set(map(type, items))
+    if not kinds.isdisjoint((list, tuple)):
+        inner = trees.deeper(depth)
+        if True in [_holds_arrays(x, inner) for x in items if type(x) in (list, tuple)]:
+            return True
+    return any(issubclass(kind, Array) for kind in kinds)
+
+
+def are_many_and_small(items: Sequence[Any]) -> bool:
+    """Such as a loop collects. NumPy joins them in less time than it would take to plan that."""
+    if len(items) <= MAX_JOINED or settings.always_compile():
+        return False
+    nodes = [x._cell.node for x in items if isinstance(x, Array) and x.size <= SMALL]
+    return len(nodes) == len(items) and not any(node.marks or node.device for node in nodes)
+
+
+def on_host(arrays: Sequence[Array]) -> list[NDArray]:
+    evaluation.eval(list(arrays))
+    return [x.numpy() for x in arrays]
+
+
+def _converted(x: Array, dtype: DType, letter: str, origin: Origin) -> Array:
+    order = order_like(x._layout, letter)
+    node = cast_node(node_of(x, origin, order=order), dtype, origin)
+    return result_in_order(unborrowed(node, origin), x.shape, order)
+
+
+def placed(x: Array, device: str | None) -> Array:
+    """A new array as one to write to, and on the device if one is named."""
+    if device is None:
+        return as_array(x)
+    origin = caller("to_device")
+    if x._cell.node.device == registry.checked(device, origin[2]):
+        return as_array(x)
+    return as_array(Array(Cell(placed_node(x._cell.node, device, origin)), x._window, x._access))
+
+
+def _from_data(name: str, source: Any, dtype: DType | None, letter: str, copy: bool | None) -> Array:
+    with nullcontext() if is_strict() else numpy.errstate(all="ignore"):
+        try:
+            data = numpy.asarray(source, None if isinstance(source, numpy.ndarray) else dtype)
+            dtype = arguments.dtype(name, data.dtype) if dtype is None else dtype
+            if data.dtype.kind in "fc" and type(source) not in (float, complex):
+                tape.check_intake()
+            window = _window_of(data)
+            if copy is False and window and data.dtype == dtype and data.flags.aligned:
+                return _borrowed(data, window)
+            if window and window.repeats and not copy and not data.flags.writeable and data.dtype == dtype:
+                # A broadcast stays one.
+                distinct = data[tuple(slice(None if stride else 1) for stride in data.strides)]
+                x = _from_data(name, distinct, dtype, letter, copy)
+                return Array(x._cell, x._layout.broadcast(data.shape), Access.READ_ONLY)
+            order = order_like(window or whole(data.shape), letter)
+            node = copied_node(data.transpose(order), dtype)
+        except (ValueError, OverflowError) as error:
+            raise arguments.renamed(error, name) from None
+    window = laid_out(data.shape, order)
+    return Array(Cell(node), None if window == whole(node.shape) else window)
+
+
+def _window_of(data: NDArray) -> Window | None:
+    """The layout of a NumPy array, if it has axes and elements and its strides are whole elements."""
+    if not data.ndim or not data.nbytes or any(stride % data.itemsize for stride in data.strides):
+        return None
+    return Window(data.shape, tuple(stride // data.itemsize for stride in data.strides))
+
+
+def _borrowed(data: NDArray, window: Window) -> Array:
+    span = window.span
+    lowest = data[tuple(slice(-1, None) if stride < 0 else slice(1) for stride in data.strides)]
+    block = as_strided(lowest, (len(span),), (data.itemsize,), writeable=False).view(numpy.uint8)
+    buffer = HostBuffer(block, borrowed=True)
+    if window.is_contiguous:
+        return Array(Cell(input_node(buffer, data.shape, data.dtype)))
+    cell = Cell(input_node(buffer, (len(span),), data.dtype))
+    return Array(cell, window._replace(offset=-span.start), Access.READ_ONLY if window.repeats else Access.WRITABLE)
+
+
+hooks.asarray = asarray

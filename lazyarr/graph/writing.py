@@ -1,0 +1,128 @@
+"""Writes. Each points an array's cell at a new node; the memory plan makes that a write in place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+from lazyarr.core import Access, Cell, Node, Scalar, graph_lock
+from lazyarr.graph import arguments
+from lazyarr.graph.array import Array, ArrayLike
+from lazyarr.graph.conversion import asarray
+from lazyarr.graph.layout import common_order
+from lazyarr.graph.recording import MAPS, cast_node, node_of, placed_node, unborrowed, view
+from lazyarr.runtime import flush
+from lazyarr.runtime.cell import in_buffer, view_node
+from lazyarr.runtime.elements import element, set_element
+from lazyarr.scheduler.operations import BOOL, DType, native
+from lazyarr.scheduler.origin import Origin
+from lazyarr.scheduler.primitives import Update
+from lazyarr.scheduler.window import Shape, Window, whole
+
+
+def check_writable(target: Array, name: str) -> None:
+    if target._access is Access.SCALAR:
+        raise TypeError(f"{name}: a 0-d result acts as a scalar, and cannot be written to")
+    if target._access is Access.READ_ONLY:
+        raise ValueError(f"{name}: the destination is read-only")
+
+
+def fitted(value: ArrayLike, shape: Shape, dtype: DType, name: str) -> Array:
+    """What is assigned, as an array that broadcasts to the destination."""
+    try:
+        x = value if isinstance(value, Array) else asarray(value, native(dtype))
+    except (ValueError, OverflowError) as error:
+        raise arguments.renamed(error, name) from None
+    extra = max(0, x.ndim - len(shape))
+    if any(extent != 1 for extent in x.shape[:extra]) or not arguments.broadcasts_to(x.shape[extra:], shape):
+        raise ValueError(f"{name}: could not broadcast a value of shape {x.shape} into shape {shape}")
+    return view(x, x._layout.pick(range(extra, x.ndim))) if extra else x
+
+
+def assign(cell: Cell, window: Window, value: ArrayLike, origin: Origin) -> None:
+    x = fitted(value, window.shape, cell.node.dtype, origin[2])
+    # `a[i] += v` ends by assigning the view to itself.
+    if not window.size or (x._cell is cell and x._layout == window):
+        return
+    if (
+        window.size == 1
+        and type(cell) is Cell
+        and x._cell.node.is_plain_data
+        and not cell.node.marks
+        and _write_element(cell, window.offset, x, origin)
+    ):
+        return
+    region, node = aligned(window, x, cell.node.dtype, origin)
+    _repoint(cell, lambda base: updated(base, region, node, origin))
+
+
+def assign_where(target: Array, mask: ArrayLike, value: ArrayLike, origin: Origin) -> None:
+    """Both broadcast to the target. The rest is read as the write is recorded, or another thread's could be undone."""
+    check_writable(target, origin[2])
+    window, dtype = target._layout, target.dtype
+    if not window.size:
+        return
+    region, chosen = aligned(window, asarray(mask), BOOL, origin)
+    _, new = aligned(window, asarray(value), dtype, origin)
+
+    def written(base: Node) -> Node:
+        merged = Node(MAPS["where"], (chosen, new, view_node(base, region, origin)), region.shape, dtype, origin)
+        return updated(base, region, merged, origin)
+
+    _repoint(target._cell, written)
+
+
+def aligned(window: Window, value: Array, dtype: DType, origin: Origin) -> tuple[Window, Node]:
+    """The window and what is to be written to it, both in the window's memory order."""
+    order = common_order([window])
+    return window.pick(order), cast_node(node_of(value, origin, window.shape, order), dtype, origin)
+
+
+def updated(base: Node, region: Window, value: Node, origin: Origin) -> Node:
+    if region.size == base.size and region.is_contiguous:
+        return placed_node(view_node(unborrowed(value, origin), whole(base.shape), origin), base.device, origin)
+    return Node(Update(region), (base, value), base.shape, base.dtype, origin)
+
+
+def scatter(cell: Cell, op: Update, value: Node, moved_by: Node, origin: Origin) -> None:
+    written = value if op.combine else cast_node(value, cell.node.dtype, origin), moved_by
+    _repoint(cell, lambda base: Node(op, (in_buffer(base), *written), base.shape, base.dtype, origin))
+
+
+def _repoint(cell: Cell, change: Callable[[Node], Node]) -> None:
+    with graph_lock:  # threads may write to separate parts of one array
+        cell.node = change(cell.node)
+    if cell.node.depth >= flush.WATCHED_DEPTH or cell.node.pinned > flush.SUSPECT_BYTES:
+        flush.consider(cell)
+
+
+def _write_element(cell: Cell, position: int, value: Array, origin: Origin) -> bool:
+    """Write at once, if the array is stored and nothing else can see its present state."""
+    number = element(value._cell.node, value._layout.offset)
+    with graph_lock:
+        if not cell.is_unshared():
+            return False
+        if number.dtype != cell.node.dtype:
+            number = element(cast_node(Scalar(number), native(cell.node.dtype), origin), 0)
+        set_element(cell.node, position, number)
+    return True
+
+
+def deliver(value: Array, out: Array | tuple[Array] | None, origin: Origin, casting: Any = "unsafe") -> Array:
+    """The value; or `out`, with the value written to it."""
+    if isinstance(out, tuple) and len(out) == 1:
+        out = out[0]
+    if out is None:
+        return value
+    name = origin[2]
+    if not isinstance(out, Array):
+        raise arguments.Unsupported(f"{name}: out must be a lazyarr array, not {type(out).__name__}")
+    check_writable(out, name)
+    if out.shape != value.shape:
+        raise ValueError(f"{name}: out has shape {out.shape}, but the result has shape {value.shape}")
+    if out.dtype != value.dtype and not numpy.can_cast(value.dtype, out.dtype, casting):
+        raise TypeError(f"{name}: cannot cast the result from {value.dtype} to {out.dtype} by the rule {casting!r}")
+    assign(out._cell, out._layout, value, origin)
+    return out

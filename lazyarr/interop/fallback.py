@@ -1,0 +1,235 @@
+"""The one way to NumPy for whatever is not lazy: evaluate the arguments, call it, and take the results back in."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from functools import partial, update_wrapper
+from typing import Any
+
+import numpy
+
+from lazyarr.core import Access, Cell, Gate, Node, hooks
+from lazyarr.core.callers import caller
+from lazyarr.devices import settings, timing
+from lazyarr.devices.counters import count
+from lazyarr.graph import evaluation, tape
+from lazyarr.graph.arguments import DTYPES, NUMBERS
+from lazyarr.graph.array import Array, as_scalar
+from lazyarr.graph.conversion import asarray
+from lazyarr.graph.gates import documented
+from lazyarr.graph.strictness import located
+from lazyarr.graph.writing import assign_where
+from lazyarr.scheduler.operations import NDArray
+from lazyarr.scheduler.primitives import INPUT
+from lazyarr.scheduler.window import Window
+from lazyarr.trees import deeper
+
+Function = Callable[..., Any]
+
+# Most writers refuse a read-only array, and are asked again with a copy of each argument. These get a copy of their
+# first alone: `at` and `put` would not refuse, and the strides of its others decide which write `put_along_axis` keeps.
+_WRITING_FIRST = frozenset({"at", "put", "put_along_axis"})
+_REFUSED_TO_WRITE = re.compile(r"read-only|writ(e)?able|output array is not acceptable", re.IGNORECASE)
+_NUMBERS = frozenset({int, float, complex, bool})
+
+
+def call(
+    function: Function,
+    args: tuple[Any, ...],
+    options: dict[str, Any],
+    lazy_results: bool = True,
+    is_counted: bool = True,
+) -> Any:
+    """A call that neither takes a lazy array nor gives an array, such as `set_printoptions`, is no host step."""
+    name, given = _name_of(function), (*args, *options.values())
+    # A list that is shuffled, or handed to the user's function, must stay the user's own.
+    runs_once = function.__name__ == "shuffle" or any(callable(x) and not isinstance(x, type) for x in given)
+    lazy = list({id(x): x for x in (given if runs_once else _leaves(given)) if isinstance(x, Array)}.values())
+    if lazy and is_counted:
+        _note_host_step(name)
+    if lazy:
+        evaluation.compute(lazy)
+    targets = list(_leaves((options.get("out"), args[:1] if function.__name__ in _WRITING_FIRST else ())))
+    if any(isinstance(x, Array | numpy.ndarray) and not x.flags.writeable for x in targets):
+        raise ValueError(f"{name}: the destination is read-only")
+    states = [x._cell.node for x in lazy] if tape.tapes_of([x._cell.node for x in lazy]) else []
+    attempt = partial(_attempt, function, args, options, lazy, deep=not runs_once)
+    writable = [x for x in lazy if x._access is Access.WRITABLE]
+    try:
+        result, pairs = attempt(writable if runs_once else [x for x in targets if isinstance(x, Array)])
+    except (ValueError, TypeError) as error:
+        if runs_once or not writable or not _REFUSED_TO_WRITE.search(str(error)):
+            raise
+        result, pairs = attempt(writable)
+    if is_counted and not lazy and any(isinstance(x, numpy.ndarray) for x in _leaves(result)):
+        _note_host_step(name)
+    pairs += [(x, x) for x in _leaves(given) if isinstance(x, numpy.ndarray)]
+    result = _mapped(partial(_taken_in, given=pairs, lazily=lazy_results or bool(states)), result)
+    _with_origins(result, lazy, name)
+    if not states:
+        return result
+    result = _off_the_tape(result, lazy, states, name)
+    if any(type(x) is numpy.ndarray for x in (targets if result is not None else given[:1])):
+        tape.note_escape(states)  # they were written to NumPy's array
+    return result
+
+
+def _off_the_tape(result: Any, lazy: list[Array], states: list[Node], name: str) -> Any:
+    """Mark what the call gave or wrote to as having no derivative. `states` are its arguments' nodes from before."""
+    for x, state in zip(lazy, states, strict=True):
+        if x._cell.node is not state:
+            x._cell.node = tape.without_derivative(x._cell.node, states, name)
+
+    def marked(value: Any) -> Any:
+        is_number = type(value) in NUMBERS and isinstance(value, float | complex | numpy.inexact)
+        x = as_scalar(asarray(value)) if is_number else value
+        if not isinstance(x, Array) or any(x._cell is each._cell for each in lazy):
+            return x
+        return Array(Cell(tape.without_derivative(x._cell.node, states, name)), x._window, x._access)
+
+    return _mapped(marked, result)
+
+
+def instead(function: Function, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """`call`, for a function that is usually lazy, and so gives a 0-d array where NumPy has a scalar."""
+    result = call(function, args, options)
+    is_scalar = type(result) in NUMBERS and isinstance(result, numpy.generic)
+    return as_scalar(asarray(result)) if is_scalar and any(isinstance(x, Array) for x in args) else result
+
+
+def served(function: Function, binds: bool = False, is_counted: bool = True) -> Function:
+    """NumPy's function, for lazy arrays; or if it `binds`, its method. One that is not counted is no fallback."""
+
+    def _call(*args: Any, **options: Any) -> Any:
+        return call(function, args, options, is_counted=is_counted)
+
+    gate = Gate(_call, at_once=function, falls_back=True, binds=binds, is_counted=is_counted)
+    update_wrapper(gate, function, ("__name__", "__qualname__"), ())
+    gate.__doc__, gate.__module__ = documented(function, is_lazy=False) if is_counted else function.__doc__, "lazyarr"
+    return gate
+
+
+def _made(function: Function, result: Any, is_counted: bool) -> Any:
+    """Takes in the result of a call that was given no array."""
+    name = _name_of(function)
+    if is_counted and any(isinstance(x, numpy.ndarray) for x in _leaves(result)):
+        _note_host_step(name)
+    return _with_origins(_mapped(partial(_taken_in, given=[], lazily=True), result), [], name)
+
+
+def _with_origins(result: Any, lazy: list[Array], name: str) -> Any:
+    for node in {x._cell.node for x in _leaves(result) if isinstance(x, Array)} - {x._cell.node for x in lazy}:
+        if node.op is INPUT and node.origin is None:
+            code, instruction, _, number = caller(name)
+            node.origin = code, instruction, f"{name} (fallback)", number
+    return result
+
+
+def _name_of(function: Function) -> str:
+    return getattr(function, "__qualname__", None) or function.__name__
+
+
+def _note_host_step(name: str) -> None:
+    if settings.refuse_fallbacks():
+        raise RuntimeError(f"{name}: this call would fall back to NumPy, and LAZYARR_FALLBACK is 'error'")
+    count("host_steps")
+
+
+def _attempt(
+    function: Function, args: Any, options: dict[str, Any], lazy: list[Array], written: list[Array], deep: bool
+) -> tuple[Any, list[tuple[Any, Any]]]:
+    """The result, and each lazy argument with what NumPy got for it: a view, or a copy that is then written back."""
+    passed: dict[int, Any] = {id(x): x.numpy()[()] if x._access is Access.SCALAR else x.numpy() for x in lazy}
+    originals = {id(x): passed[id(x)] for x in written}
+    passed |= {key: original.copy("K") for key, original in originals.items()}
+
+    def on_host(x: Any) -> Any:
+        return passed[id(x)] if isinstance(x, Array) else x
+
+    convert = partial(_mapped, on_host) if deep else on_host
+    try:
+        with timing.span("fallback", function.__name__):
+            result = function(*map(convert, args), **{key: convert(x) for key, x in options.items()})
+    except FloatingPointError as error:
+        _write_back(written, passed, originals)  # NumPy raises once it has written
+        raise located(error, caller("")) from None
+    _write_back(written, passed, originals)
+    return result, [(x, passed[id(x)]) for x in lazy]
+
+
+def _write_back(written: list[Array], passed: dict[int, Any], originals: dict[int, Any]) -> None:
+    """Only what has changed, since another thread may have written to the rest."""
+    for x in written:
+        changed = _differ_in_bits(new := passed[id(x)], originals[id(x)])
+        if changed.all():
+            x[...] = new
+        elif changed.any():
+            assign_where(x, changed, new, caller("setitem"))
+
+
+def _differ_in_bits(a: NDArray, b: NDArray) -> Any:
+    if a.dtype.kind == "c":
+        return _differ_in_bits(a.real, b.real) | _differ_in_bits(a.imag, b.imag)
+    return a.view(f"u{a.itemsize}") != b.view(f"u{a.itemsize}")
+
+
+def _taken_in(value: Any, given: list[tuple[Any, Any]], lazily: bool) -> Any:
+    """An argument or a view of one stays that. Any other plain array of a dtype that lazyarr holds becomes lazy."""
+    if not isinstance(value, numpy.ndarray):
+        return value
+    for x, passed in given:
+        if value is passed:
+            return x
+    if type(value) is not numpy.ndarray or value.dtype not in DTYPES:
+        is_frozen = any(x is not passed and numpy.may_share_memory(value, passed) for x, passed in given)
+        return value.copy("K") if is_frozen else value
+    if not lazily:
+        return value
+    for x, passed in given:
+        if value.base is not None and numpy.may_share_memory(value, passed):
+            if x is passed:
+                return value
+            if (view := _as_view(value, x, passed)) is not None:
+                return view
+    return asarray(value.copy() if 0 in value.strides else value)
+
+
+def _as_view(value: NDArray, x: Array, passed: NDArray) -> Array | None:
+    moves = (value.ctypes.data - passed.ctypes.data, *value.strides)
+    if value.dtype != x.dtype or passed.strides != x.strides or any(move % x.itemsize for move in moves):
+        return None
+    offset, *strides = (move // x.itemsize for move in moves)
+    return x._view(Window(value.shape, tuple(strides), x._layout.offset + offset))
+
+
+def _branches(tree: Any) -> list[Any] | None:
+    """None for a leaf. A long list of numbers is one."""
+    if not isinstance(tree, list | tuple | dict):
+        return None
+    branches = list(tree.values() if isinstance(tree, dict) else tree)
+    return None if _NUMBERS.issuperset(map(type, branches)) else branches
+
+
+def _leaves(tree: Any, depth: int = 0) -> Iterator[Any]:
+    branches = _branches(tree)
+    if branches is None:
+        yield tree
+    for branch in branches or ():
+        yield from _leaves(branch, deeper(depth))
+
+
+def _mapped(change: Callable[[Any], Any], tree: Any) -> Any:
+    """A container in which nothing changes is kept, since the call may be one that writes to it."""
+    old = _branches(tree)
+    if old is None:
+        return change(tree)
+    new = [_mapped(change, branch) for branch in old]
+    if all(a is b for a, b in zip(old, new, strict=True)):
+        return tree
+    if isinstance(tree, dict):
+        return dict(zip(tree, new, strict=True))
+    return getattr(type(tree), "_make", type(tree))(new)
+
+
+hooks.taken_in = _made

@@ -1,0 +1,1 @@
+"""Files, pipelines and Dask."""

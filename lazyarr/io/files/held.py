@@ -1,0 +1,244 @@
+"""Files that are read later than they were loaded. Each read gives the bytes of that moment, or raises.
+
+Before this process deletes, replaces or truncates such a file, it keeps a copy: a hard link where that is enough.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import weakref
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lazyarr.devices.locks import fork_safe_lock
+from lazyarr.io.files import audit, hidden, stamps
+
+MAX_OPEN = 128  # further files are opened for each read, to stay far from the system's limit
+
+_lock = fork_safe_lock()
+_held: dict[Path, weakref.WeakSet[Held]] = {}
+_below = Counter[Path]()  # by folder: how many of those paths are in it, at any depth
+_open: weakref.WeakSet[Held] = weakref.WeakSet()
+
+
+class _State(NamedTuple):
+    """The last two tell a write that put back the old time from a new link, mode or owner."""
+
+    size: int
+    modified_ns: int
+    changed_ns: int
+    access: int
+
+
+def _state(status: os.stat_result) -> _State:
+    access = hash((status.st_nlink, status.st_mode, status.st_uid, status.st_gid))
+    return _State(status.st_size, status.st_mtime_ns, status.st_ctime_ns, access)
+
+
+def _statuses(path: Path) -> Iterator[tuple[str, os.stat_result]]:
+    """Of a file, by the name "."; or of each file below a folder."""
+    if not path.is_dir():
+        yield ".", path.stat()
+    for home, _, names in os.walk(path, followlinks=True):
+        prefix = Path(home).relative_to(path).as_posix() + "/"
+        for name in names:
+            with suppress(FileNotFoundError):  # a writer's temporary file
+                yield (prefix + name).removeprefix("./"), os.stat(os.path.join(home, name))
+
+
+class Held:
+    """A file or a folder, whose path has no links. One that `is_map` is not copied for a write in place."""
+
+    def __init__(self, path: Path, is_map: bool) -> None:
+        self.name = self._path = path
+        self._is_map = is_map
+        self._copy: _Copy | None = None
+        self._checksums: dict[str, bytes] = {}
+        self._descriptor: int | None = None
+        if len(_open) < MAX_OPEN and path.is_file():  # which outlasts what other processes delete
+            self._descriptor = os.open(path, os.O_RDONLY)
+            weakref.finalize(self, os.close, self._descriptor)
+            _open.add(self)
+        self._states = {name: _state(status) for name, status in _statuses(path)}
+        stamps.settle(path, max((state.changed_ns for state in self._states.values()), default=0))
+        self._follow()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_descriptor": None, "_copy": None}
+
+    def stamp(self) -> object:
+        return str(self.name), hashlib.sha256(ascii(sorted(self._states.items())).encode()).hexdigest()
+
+    def read(self, read: Callable[[Path], Any], names: Iterable[str] = (".",)) -> Any:
+        """What `read` gives for the path at which the data is now. It uses the files with these `names` below that."""
+        while True:
+            path, result, failure = self._path, None, None
+            try:
+                result = read(path)
+            except Exception as error:
+                failure = error
+            with _lock:
+                if path is not self._path:
+                    continue  # it was being replaced meanwhile
+                if not all(map(self._is_unchanged, names)):
+                    raise ValueError(f"{self.name} has been rewritten or removed since it was loaded; load it again")
+            if failure:
+                raise failure
+            return result
+
+    @contextmanager
+    def opened(self) -> Iterator[int]:
+        """A descriptor of the file, for `read`."""
+        with _lock:
+            descriptor = os.open(self._path, os.O_RDONLY) if self._descriptor is None else os.dup(self._descriptor)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    def _is_unchanged(self, name: str) -> bool:
+        old, path = self._states.get(name), self._path / name
+        try:
+            status = os.stat(path if self._descriptor is None else self._descriptor)
+        except (FileNotFoundError, NotADirectoryError):
+            return old is None
+        if old is None or old == (new := _state(status)):
+            return old is not None
+        is_moved = self._path != self.name or not path.exists() or not os.path.samestat(status, path.stat())
+        is_same = old[:2] == new[:2] and (is_moved or old.access != new.access)
+        if is_same or (name in self._checksums and self._checksums.pop(name) == self._checksum(name)):
+            self._states[name] = new
+            return True
+        self._states[name] = old._replace(size=-1)  # for good, since a later move would explain its times
+        return False
+
+    def _checksum(self, name: str) -> bytes:
+        with open(self._path / name, "rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+
+    def _follow(self) -> None:
+        with _lock:
+            _below.update(() if self._path in _held else self._path.parents)
+            _held.setdefault(self._path, weakref.WeakSet()).add(self)
+        weakref.finalize(self, _forget, self._path)
+
+    def _name_of(self, path: Path) -> str:
+        return path.relative_to(self._path).as_posix() if path.is_relative_to(self._path) else "."
+
+    def _loses_data(self, path: Path, in_place: bool) -> bool:
+        if in_place:
+            return not self._is_map and self._name_of(path) in self._states and self._is_unchanged(self._name_of(path))
+        if self._descriptor is not None:
+            self._is_unchanged(".")  # while that can still be told
+        return self._descriptor is None and self._path.exists()
+
+    def _move_to(self, copy: _Copy) -> None:
+        """A file that had changed keeps its old state, and so still raises."""
+        for name in [name for name in self._states if self._is_unchanged(name)]:
+            self._states[name] = _state((copy.path / name).stat())
+        _held[self._path].discard(self)
+        self._path, self._copy, self._descriptor = copy.path, copy, None
+        self._follow()
+
+
+class _Copy:
+    """It lasts as long as anything holds it."""
+
+    def __init__(self, original: Path, home: Path, in_place: bool) -> None:
+        self.path = hidden.folder(home) / original.name
+        weakref.finalize(self, _discard, self.path.parent, os.getpid())
+        copy = shutil.copy2 if in_place else _link
+        if original.is_dir():
+            shutil.copytree(original, self.path, copy_function=copy, ignore=shutil.ignore_patterns("*.partial"))
+        else:
+            copy(original, self.path)
+
+
+def _link(original: Any, copy: Any) -> None:
+    try:
+        os.link(original, copy)
+    except OSError:  # not every file system has hard links
+        shutil.copy2(original, copy)
+
+
+def _discard(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # and not a forked child
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _forget(path: Path) -> None:
+    with _lock:
+        if path in _held and not list(_held[path]):
+            del _held[path]
+            for folder in path.parents:
+                _below[folder] -= 1
+                if not _below[folder]:
+                    del _below[folder]
+
+
+def _touching(path: Path) -> dict[Path, list[Held]]:
+    """What is held at the path, around it, or inside it."""
+    inside = [each for each in list(_held) if each.is_relative_to(path)] if path in _below else []
+    return {place: holders for place in (*path.parents, path, *inside) if (holders := list(_held.get(place, ())))}
+
+
+def keep(path: Path, in_place: bool = False) -> None:
+    """Before the file or folder is deleted or replaced, or else truncated `in_place`."""
+    with _lock:
+        for place, holders in _touching(path).items():
+            if holders := [each for each in holders if each._loses_data(path, in_place)]:
+                try:
+                    copy = _Copy(place, min(place, path).parent, in_place)
+                except OSError as error:
+                    error.add_note(f"An array still reads {place}, of which no copy could be kept. Delete that first.")
+                    raise
+                for each in holders:
+                    each._move_to(copy)
+
+
+def _before_removal(path: Any, folder: int | None) -> None:
+    """`rmtree`, whose own event came first, goes on by the descriptor of a `folder`."""
+    if _held and folder in (None, -1):
+        home, name = os.path.split(os.path.abspath(os.fsdecode(path)))
+        keep(Path(os.path.realpath(home), name))
+
+
+def _before_renaming(source: Any, target: Any, source_folder: int, target_folder: int) -> None:
+    _before_removal(source, source_folder)
+    _before_removal(target, target_folder)
+
+
+def _before_truncation(path: Any, *_: object) -> None:
+    if _held and not isinstance(path, int):
+        keep(Path(os.path.realpath(os.fsdecode(path))), in_place=True)
+
+
+def _before_opening(path: Any, mode: str | None, flags: int) -> None:
+    if flags & os.O_TRUNC:
+        _before_truncation(path)
+
+
+def _before_touching(path: Any, *_: object) -> None:
+    """New times would look like a write."""
+    if _held and not isinstance(path, int):
+        path = Path(os.path.realpath(os.fsdecode(path)))
+        with _lock:
+            for each in (each for holders in _touching(path).values() for each in holders):
+                if (name := each._name_of(path)) in each._states and each._is_unchanged(name) and path.is_file():
+                    each._checksums[name] = each._checksum(name)
+
+
+audit.listen(
+    dict.fromkeys(["os.remove", "shutil.rmtree"], _before_removal)
+    | {
+        "os.rename": _before_renaming,
+        "os.truncate": _before_truncation,
+        "open": _before_opening,
+        "os.utime": _before_touching,
+    }
+)

@@ -1,0 +1,198 @@
+"""`load`, which reads a file that fits at once, and any other when its values are needed; and `from_array`."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy
+
+from lazyarr.core import Access, Cell
+from lazyarr.core.callers import caller
+from lazyarr.devices.buffers import HostBuffer
+from lazyarr.graph import arguments
+from lazyarr.graph.array import Array
+from lazyarr.graph.conversion import asarray
+from lazyarr.interop import fallback
+from lazyarr.io.files import paths, zarr_metadata
+from lazyarr.io.files.audit import LOAD_EVENT
+from lazyarr.runtime.cell import input_node
+from lazyarr.runtime.sources import Source, source_node
+
+MAX_SNAPSHOT_BYTES = 256 << 20  # of an array that `load` reads at once
+
+_LAZY_MODES = None, "r", "readonly", "c", "copyonwrite"
+_NPY = numpy.lib.format.MAGIC_PREFIX
+_snapshots: dict[object, int] = {}  # the bytes of each large one that is still in use
+_LARGE_BYTES = 1 << 20
+
+
+def load(file: Any = None, mmap_mode: Any = None, *args: Any, path: Any = None, **options: Any) -> Any:
+    """NumPy's `load`, which also opens a Zarr folder. `path` is another name for `file`.
+
+    What happens to the file afterwards does not change the array. One that is too large to hold, or is opened with
+    `mmap_mode` "r" or "c", is read in parts as they are needed; a read raises if another program has changed them.
+    """
+    file = path if file is None else file
+    is_path = isinstance(file, str | bytes | os.PathLike)
+    place = Path(os.path.realpath(paths.local("load", file))) if is_path else None
+    if place is None or mmap_mode not in _LAZY_MODES or not (place.is_file() or place.is_dir()):
+        return _by_numpy(file, mmap_mode, *args, **options)
+    sys.audit(LOAD_EVENT, file)
+    if place.is_dir():
+        x = _from_zarr(place, is_map=mmap_mode is not None)
+    else:
+        with naming(file):
+            x = _from_file(place, mmap_mode, args, options)
+    if isinstance(x, Array) and mmap_mode in ("r", "readonly"):
+        x._access = Access.READ_ONLY
+    return x
+
+
+def from_array(source: Any) -> Array:
+    """A lazy array of anything with a `shape`, a `dtype` and slicing, such as a netCDF variable or an HDF5 dataset.
+
+    It has the values and the dtype that indexing gives, with NaN for masked values; integers become floats if any is
+    masked. The source is asked for tuples of slices, by one thread at a time, on your word that it stays unchanged.
+    """
+    from lazyarr.io.files import sliced
+
+    if isinstance(source, Array):
+        return source
+    if not all(hasattr(source, name) for name in ("shape", "dtype", "__getitem__")):
+        raise TypeError(
+            f"from_array: a source needs a shape, a dtype and slicing, which a {type(source).__name__} lacks"
+        )
+    shape = arguments.shape("from_array", source.shape)
+    if not arguments.is_held(dtype := sliced.dtype_of(source, shape)):
+        raise TypeError(f"from_array: lazyarr holds booleans and numbers of up to double precision, not {dtype}")
+    if shape and 0 not in shape:
+        return _lazy(sliced.source_of(source, shape, dtype))
+    data = numpy.empty(shape, dtype)
+    if data.size:
+        sliced.fill(data, sliced.part(source, ()), source)
+    return asarray(data)
+
+
+class NpzFile(numpy.lib.npyio.NpzFile):
+    """NumPy's archive, with lazy members."""
+
+    def __getitem__(self, key: str) -> Any:
+        return _taken_over(super().__getitem__(key))
+
+
+@contextmanager
+def naming(file: Any) -> Iterator[None]:
+    """Put the file's name in the errors of NumPy's reader."""
+    try:
+        yield
+    except (ValueError, EOFError, OverflowError, BadZipFile) as error:
+        signs = "mmap length", "too big", "Failed to read all data", "Maximum allowed"
+        is_short = isinstance(error, OverflowError) or any(text in str(error) for text in signs)
+        cause = "it is truncated: its header claims more data than it holds" if is_short else error
+        if "pickled (object) data" in str(error):  # which NumPy says of any file that it does not know
+            cause = "it is no .npy or .npz file, or is truncated; if it is a pickle, that needs allow_pickle=True"
+        raise (EOFError if isinstance(error, EOFError) else ValueError)(f"load: {os.fsdecode(file)}: {cause}") from None
+
+
+def _can_hold(nbytes: int) -> bool:
+    """All that is loaded together leaves most of the memory to compute in."""
+    if nbytes > MAX_SNAPSHOT_BYTES:
+        return False
+    if nbytes < _LARGE_BYTES or (total := nbytes + sum(list(_snapshots.values()))) <= MAX_SNAPSHOT_BYTES:
+        return True
+    from lazyarr.runtime import limits
+
+    return total <= limits.usual_limits()[0]
+
+
+def _taken_over(loaded: Any) -> Any:
+    """What NumPy has just read, as lazyarr's and with no copy."""
+    if type(loaded) is numpy.lib.npyio.NpzFile:
+        loaded.__class__ = NpzFile
+    if type(loaded) is not numpy.ndarray or not arguments.is_held(loaded.dtype):
+        return loaded
+    if not loaded.ndim or not loaded.size or not loaded.flags.forc:
+        return asarray(loaded)
+    data = loaded if loaded.flags.c_contiguous else loaded.T
+    block = data.reshape(-1).view(numpy.uint8)
+    if block.size >= _LARGE_BYTES:
+        _snapshots[key := object()] = block.size
+        weakref.finalize(block, _snapshots.pop, key)
+    node = input_node(HostBuffer(block), data.shape, data.dtype)
+    node.origin = caller("load")
+    return Array(Cell(node)) if data is loaded else Array(Cell(node)).T
+
+
+def _by_numpy(*args: Any, **options: Any) -> Any:
+    loaded = fallback.call(numpy.load, args, options)
+    return loaded if isinstance(loaded, numpy.ndarray) else _taken_over(loaded)
+
+
+def _lazy(source: Source) -> Array:
+    return Array(Cell(source_node(source, caller("load"))))
+
+
+def _from_file(place: Path, mmap_mode: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    with place.open("rb") as file, numpy.errstate(all="ignore"):
+        is_npy, fits = file.peek(len(_NPY)).startswith(_NPY), _can_hold(os.fstat(file.fileno()).st_size)
+        if fits and not is_npy:  # NumPy would keep an archive open, and read its members later
+            contents = io.BytesIO(file.read())
+            contents.name = str(place)
+            return _taken_over(numpy.load(contents, None, *args, **options))
+        if fits and mmap_mode is None:
+            try:
+                return _taken_over(numpy.load(file, None, *args, **options))
+            except MemoryError:
+                numpy.load(place, "r")  # which raises if the header claims too much
+                raise
+        x = _in_parts(place, mmap_mode is not None, args, options) if is_npy and hasattr(os, "preadv") else None
+    return _taken_over(numpy.load(place, mmap_mode, *args, **options)) if x is None else x
+
+
+def _in_parts(place: Path, is_map: bool, args: tuple[Any, ...], options: dict[str, Any]) -> Array | None:
+    """None for what NumPy should read: objects, or a dtype that lazyarr does not hold."""
+    from lazyarr.io.files.held import Held
+    from lazyarr.io.files.npy import NpySource
+
+    file = Held(place, is_map)
+    try:
+        mapped = file.read(lambda path: numpy.load(path, "r", *args, **options))
+    except ValueError as error:
+        if "Python objects" in str(error):
+            return None
+        raise
+    if not arguments.is_held(mapped.dtype):
+        return None
+    if not mapped.ndim or not mapped.size:
+        return asarray(numpy.array(mapped))
+    x = _lazy(NpySource(file, mapped))
+    return x if mapped.flags.c_contiguous else x.T
+
+
+def _from_zarr(place: Path, is_map: bool) -> Any:
+    from lazyarr.io.files import zarrs
+
+    if zarr_metadata.is_group(place):
+        if len(names := zarr_metadata.data_variables(place) or []) != 1:
+            members = ", ".join(zarr_metadata.variables(place))
+            raise ValueError(f"load: {place} is not a Zarr array but a group; add one of its names to it: {members}")
+        place /= names[0]
+    array = zarrs.opened(place)
+    if (
+        not arguments.is_held(array.dtype)
+        or not array.ndim
+        or not array.size
+        or (not is_map and _can_hold(array.nbytes))
+    ):
+        return _taken_over(zarrs.read(array, ..., place))
+    from lazyarr.io.files.held import Held
+
+    return _lazy(zarrs.ZarrSource(Held(place, is_map)))

@@ -1,0 +1,165 @@
+"""`.npy` files. NumPy reads and writes the header; no page of the data stays mapped."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from functools import cache
+from math import prod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import numpy
+from numpy.lib import format
+
+from lazyarr.io.files.audit import READ_EVENT
+from lazyarr.runtime.sources import Sink, Source
+from lazyarr.scheduler.boxes import Box, volume, within
+from lazyarr.scheduler.operations import DType, NDArray
+from lazyarr.scheduler.window import Shape, Window, merged, whole
+
+if TYPE_CHECKING:
+    from lazyarr.io.files.held import Held
+
+CALL_BYTES = 1 << 14  # that could be copied in the time of a system call
+BLOCK_BYTES = 1 << 20  # that are read at once, to pick scattered elements from
+MAPPED_BYTES = 8 << 20  # that a thread writes at once
+
+_writing = threading.Lock()  # a file system takes one write to a file at a time, and the others would spin
+_POPULATE_WRITE = 23  # for Linux's madvise
+
+
+def _runs(window: Window) -> tuple[Window, int]:
+    """The window as runs of elements that are side by side: where they start, and their length."""
+    shape, strides, offset = window = merged(window)
+    return (Window(shape[:-1], strides[:-1], offset), shape[-1]) if strides[-1:] == (1,) else (window, 1)
+
+
+def _starts(window: Window) -> Iterator[int]:
+    shape, strides, offset = window if window.shape else Window((1,), (1,), window.offset)
+    for index in numpy.ndindex(shape[:-1]):
+        first = offset + sum(at * stride for at, stride in zip(index, strides, strict=False))
+        yield from range(first, first + shape[-1] * strides[-1], strides[-1])
+
+
+class NpySource(Source):
+    """The data in the order of the file."""
+
+    def __init__(self, file: Held, mapped: numpy.memmap[Any, Any]) -> None:
+        self.shape = mapped.shape if mapped.flags.c_contiguous else mapped.shape[::-1]
+        self.dtype, self._file, self._start = mapped.dtype, file, mapped.offset
+
+    def stamp(self) -> object:
+        return self._file.stamp()
+
+    def cost(self, box: Box) -> int:
+        window, itemsize = within(whole(self.shape), box), self.dtype.itemsize
+        return min(
+            window.size * itemsize + _runs(window)[0].size * CALL_BYTES, len(window.span) * itemsize + CALL_BYTES
+        )
+
+    def workspace(self, box: Box) -> int:
+        return 0
+
+    def read(self, box: Box, out: NDArray) -> None:
+        def read(_: Path) -> None:
+            with self._file.opened() as descriptor:
+                self._read(descriptor, merged(within(whole(self.shape), box)), out.reshape(-1))
+
+        self._file.read(read)
+
+    def _read(self, descriptor: int, window: Window, out: NDArray) -> None:
+        (starts, length), itemsize = _runs(window), self.dtype.itemsize
+        spanned = len(window.span) * itemsize
+        if spanned >= out.nbytes + (starts.size - 1) * CALL_BYTES:
+            for start, run in zip(_starts(starts), out.reshape(-1, length), strict=True):
+                self._fill(descriptor, start, run)
+        elif spanned <= BLOCK_BYTES:
+            block = numpy.empty(len(window.span), self.dtype)
+            self._fill(descriptor, window.offset, block)
+            strides = [stride * itemsize for stride in window.strides]
+            out.reshape(window.shape)[...] = numpy.ndarray(window.shape, self.dtype, block, 0, strides)
+        else:
+            rows, step = out.reshape(window.shape[0], -1), max(1, BLOCK_BYTES // (window.strides[0] * itemsize))
+            for first in range(0, len(rows), step):
+                part = rows[first : first + step]
+                inner = Window(
+                    (len(part), *window.shape[1:]), window.strides, window.offset + first * window.strides[0]
+                )
+                self._read(descriptor, merged(inner), part.reshape(-1))
+
+    def _fill(self, descriptor: int, start: int, out: NDArray) -> None:
+        left, position = out.view(numpy.uint8).data, self._start + start * out.itemsize
+        while left:
+            count = os.preadv(descriptor, [left[: 1 << 30]], position)
+            if not count:
+                raise ValueError(f"{self._file.name} is truncated")
+            left, position = left[count:], position + count
+        sys.audit(READ_EVENT, out.nbytes)
+
+
+class NpySink(Sink):
+    """`shape` is in the order of the file."""
+
+    def __init__(self, path: Path, shape: Shape, dtype: DType, is_fortran: bool) -> None:
+        self._path, self.shape, self.dtype = path, shape, dtype
+        header = {"descr": format.dtype_to_descr(dtype), "fortran_order": is_fortran}
+        with path.open("wb") as file:
+            format.write_array_header_1_0(file, header | {"shape": shape[::-1] if is_fortran else shape})
+            self._start = file.tell()
+            file.truncate(end := self._start + prod(shape) * dtype.itemsize)
+            # Blocks that are reserved take a third less time to write. Unlike posix_fallocate, this never fills them.
+            whole_file = ctypes.c_int64(0), ctypes.c_int64(end)
+            self._may_map = sys.platform == "linux" and not _libc().fallocate(file.fileno(), 0, *whole_file)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_may_map": False}  # two hosts would each write back a page that they share
+
+    def cost(self, box: Box) -> int:
+        return volume(box) * self.dtype.itemsize + _runs(within(whole(self.shape), box))[0].size * CALL_BYTES
+
+    def workspace(self, box: Box) -> int:
+        return 0
+
+    def write(self, box: Box, data: NDArray) -> None:
+        starts, length = _runs(within(whole(self.shape), box))
+        runs = zip(_starts(starts), data.reshape(-1, length).view(numpy.uint8), strict=True)
+        with self._path.open("rb+") as file:
+            for start, run in runs:
+                position = self._start + start * data.itemsize
+                if len(run) < BLOCK_BYTES:
+                    file.seek(position)
+                    file.write(run.data)
+                    continue
+                for done in range(0, len(run), MAPPED_BYTES):
+                    self._put(file, position + done, run[done : done + MAPPED_BYTES])
+
+    def _put(self, file: BinaryIO, position: int, block: NDArray) -> None:
+        """A map is slower than a plain write, but need not wait for one."""
+        if self._may_map and _writing.locked() and _through_map(file, position, block):
+            return
+        with _writing:
+            file.seek(position)
+            file.write(block.data)
+
+
+def _through_map(file: BinaryIO, position: int, block: NDArray) -> bool:
+    """Says whether it could. The pages are made ready first, since a failure while copying would be a signal."""
+    before = position % mmap.ALLOCATIONGRANULARITY
+    try:
+        pages = numpy.frombuffer(mmap.mmap(file.fileno(), before + len(block), offset=position - before), numpy.uint8)
+    except OSError:
+        return False
+    if _libc().madvise(ctypes.c_void_p(pages.ctypes.data), ctypes.c_size_t(len(pages)), _POPULATE_WRITE):
+        return False
+    pages[before:] = block
+    return True
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)

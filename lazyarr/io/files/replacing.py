@@ -1,0 +1,106 @@
+"""Outputs that appear whole or not at all: each is written in a hidden folder beside its place, and then renamed."""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import os
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from lazyarr.devices.interrupts import uninterrupted
+from lazyarr.io.files import hidden, zarr_metadata
+
+_AT_CWD, _EXCHANGE = -100, 2  # for Linux's renameat2
+
+
+def check_replaceable(path: Path, by_folder: bool, is_ours: bool = False) -> None:
+    """Any folder may be replaced if it `is_ours`."""
+    if path.exists() and not path.is_dir() and not path.is_file():
+        raise FileExistsError(errno.EEXIST, "a pipe or a device is not replaced; pass an open file", str(path))
+    if path.exists() and path.is_dir() != by_folder:
+        raise FileExistsError(errno.EEXIST, f"a {'file' if by_folder else 'folder'} is in the way", str(path))
+    if path.is_dir() and not is_ours and any(path.iterdir()) and not zarr_metadata.is_array(path):
+        cure = "; add a variable's name to the path" if zarr_metadata.is_group(path) else ""
+        raise FileExistsError(errno.EEXIST, f"this folder is not a Zarr array, and so is not replaced{cure}", str(path))
+    if path.exists() and not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
+
+
+def publish(draft: Path, path: Path, is_ours: bool = False) -> None:
+    """Put a file or a folder in its place. What was there may be left at the draft's."""
+    check_replaceable(path, draft.is_dir(), is_ours)
+    if path.exists():  # so that a power cut cannot take both the old and the new
+        for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
+            with file.open("rb+") as opened:
+                os.fsync(opened.fileno())
+        draft.chmod(stat.S_IMODE(path.stat().st_mode))
+    if not draft.is_dir():
+        os.replace(draft, path)
+        return
+    with _consolidating(draft, path), uninterrupted():
+        if path.exists():
+            _exchange(draft, path)
+        else:
+            os.replace(draft, path)
+
+
+def publish_text(text: str, path: Path) -> None:
+    with hidden.drafts(path.parent) as folder:
+        (folder / path.name).write_text(text)
+        publish(folder / path.name, path)
+
+
+@contextmanager
+def _consolidating(draft: Path, path: Path) -> Iterator[None]:
+    """While an array changes, its groups have no consolidated metadata, which a kill would leave out of step."""
+    groups = list(zarr_metadata.groups_of(path.parent))
+    if not groups or not zarr_metadata.is_array(draft):
+        yield
+        return
+    with _locked(groups[-1]), hidden.drafts(path.parent) as folder, uninterrupted():
+        copies = list(zarr_metadata.consolidated(draft, path))
+        for number, copy in enumerate(copies):  # first, since the disk may be full
+            (folder / str(number)).write_text(copy.updated)
+        for copy in copies:
+            publish_text(copy.without, copy.path) if copy.without else copy.path.unlink()
+        yield
+        for number, copy in enumerate(copies):
+            publish(folder / str(number), copy.path)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Against other threads and processes, where the system can."""
+    if sys.platform == "win32":
+        yield
+        return
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # some network file systems have no locks
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _exchange(new: Path, path: Path) -> None:
+    """Where two folders cannot be swapped, the path is empty for a moment."""
+    sys.audit("os.rename", new, path, -1, -1)  # which Python cannot know of
+    swap = getattr(ctypes.CDLL(None), "renameat2", None) if os.name == "posix" else None
+    if swap and swap(_AT_CWD, os.fsencode(new), _AT_CWD, os.fsencode(path), _EXCHANGE) == 0:
+        return
+    aside = path.with_name(f"{path.name}.old-{os.getpid()}")  # in sight, and never swept, if this is killed
+    os.replace(path, aside)
+    try:
+        os.replace(new, path)
+    except OSError:
+        os.replace(aside, path)
+        raise
+    with suppress(OSError):
+        os.replace(aside, new)

@@ -1,0 +1,241 @@
+"""`save`: NumPy's, in pieces that fit, to files that appear whole or not at all."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy
+
+from lazyarr.core import Node
+from lazyarr.core.callers import caller
+from lazyarr.devices import registry
+from lazyarr.devices.interrupts import uninterrupted
+from lazyarr.graph import arguments, evaluation
+from lazyarr.graph.array import Array
+from lazyarr.graph.layout import is_fortran
+from lazyarr.graph.recording import node_of
+from lazyarr.interop import fallback
+from lazyarr.io.files import paths, zarr_metadata
+from lazyarr.runtime.runner import OverLimit
+from lazyarr.runtime.sources import Sink, is_streamed
+from lazyarr.scheduler.boxes import all_of
+from lazyarr.scheduler.table import format_bytes
+
+if TYPE_CHECKING:
+    from lazyarr.io.cluster import Cluster
+
+WHOLE_BYTES = 64 << 20  # up to here, what reads no file is evaluated as usual, and then written
+
+_NOT_GIVEN: Any = object()
+
+
+class _Output(NamedTuple):
+    """`labels` is the `DataArray` that the value came in, if any."""
+
+    path: Path
+    is_zarr: bool
+    value: Any
+    labels: Any
+
+
+class _Draft(NamedTuple):
+    """Where an output's values are written. `moves` then take them, and any coordinates, to their places."""
+
+    output: _Output
+    path: Path
+    zarr_options: dict[str, Any]
+    moves: list[tuple[Path, Path]]
+
+
+def save(
+    file: Any = None,
+    arr: Any = _NOT_GIVEN,
+    memory_limit: int | str | None = None,
+    client: Any = None,
+    *,
+    allow_pickle: bool = True,
+    path: Any = None,
+    x: Any = _NOT_GIVEN,
+    **zarr_options: Any,
+) -> None:
+    """NumPy's `save`, which also writes Zarr, to a path in or ending in ".zarr". A file appears whole or not at all.
+
+    - `file`, `arr`: also named `path` and `x`. Several arrays share their passes: give a dict by path, or a list of
+      paths and a list of arrays. A `DataArray` keeps its names, coordinates and attributes in Zarr.
+    - `memory_limit`: as for `eval`. The work is cut into pieces that fit. A bool here is NumPy's `allow_pickle`.
+    - `client`: a `distributed.Client` to run the pieces on.
+    - `zarr_options`: such as `chunks`, `shards`, `compressors` and `zarr_format`, for `zarr.create_array`.
+    """
+    file, arr = path if file is None else file, x if arr is _NOT_GIVEN else arr
+    if isinstance(memory_limit, bool):  # NumPy's third argument
+        allow_pickle = memory_limit
+        memory_limit = None
+    limit = None if memory_limit is None else arguments.byte_count("save: memory_limit", memory_limit)
+    zarr_options.pop("fix_imports", None)
+    if hasattr(file, "write") and arr is not _NOT_GIVEN and not zarr_options and client is None:
+        evaluation.eval([arr] if isinstance(arr, Array) else [], memory_limit=limit)
+        fallback.call(numpy.save, (file, arr, allow_pickle), {})
+        return
+    outputs = [_output(*pair) for pair in _pairs(file, arr)]
+    if len({output.path for output in outputs}) < len(outputs):
+        raise ValueError("save: two arrays would be written to one path")
+    if zarr_options and not any(output.is_zarr for output in outputs):
+        raise TypeError(f"save: {', '.join(zarr_options)} is no option for a .npy file")
+    cluster = None
+    if client is not None:
+        from lazyarr.io.cluster import Cluster
+
+        cluster = Cluster("save", client)
+        limit = cluster.memory_limit if limit is None else limit
+    _write(outputs, limit, cluster, allow_pickle, zarr_options)
+
+
+def _pairs(file: Any, arr: Any) -> list[tuple[Any, Any]]:
+    if isinstance(file, Mapping) != (arr is _NOT_GIVEN):
+        raise TypeError("save: takes a path and an array, a list of each, or a dict of arrays by path")
+    if not isinstance(file, list | tuple):
+        return list(file.items()) if isinstance(file, Mapping) else [(file, arr)]
+    if not isinstance(arr, list | tuple) or len(arr) != len(file):
+        raise ValueError(f"save: {len(file)} paths need a list of as many arrays")
+    return list(zip(file, arr, strict=True))
+
+
+def _output(file: Any, value: Any) -> _Output:
+    if not isinstance(file, str | bytes | os.PathLike):
+        raise TypeError(f"save: a path is needed, not {type(file).__name__}")
+    path = Path(name := paths.local("save", file))
+    is_zarr = not name.endswith(".npy") and (
+        any(part.endswith(".zarr") for part in path.parts)
+        or zarr_metadata.is_array(path)
+        or zarr_metadata.is_group(Path(os.path.abspath(path)).parent)
+    )
+    name += "" if is_zarr or name.endswith(".npy") else ".npy"
+    labels: Any = value if isinstance(value, getattr(sys.modules.get("xarray"), "DataArray", ())) else None
+    value = value if labels is None else labels.data
+    value = value if isinstance(value, Array) else numpy.asanyarray(value)
+    if is_zarr and type(value) is not numpy.ndarray and not isinstance(value, Array) and numpy.ma.is_masked(value):
+        raise ValueError(f"save: {name} would lose the array's mask; choose a value for it by `filled`")
+    return _Output(Path(os.path.realpath(name)), is_zarr, value, labels if is_zarr else None)
+
+
+def _write(
+    outputs: list[_Output], limit: int | None, cluster: Cluster | None, allow_pickle: bool, options: dict[str, Any]
+) -> None:
+    from lazyarr.io.files import hidden, replacing
+
+    lazy = [output.value for output in outputs if isinstance(output.value, Array)]
+    with ExitStack() as stack:
+        for output in outputs:
+            replacing.check_replaceable(output.path, output.is_zarr, _is_its_own_store(output))
+        folders = [stack.enter_context(hidden.drafts(output.path.parent)) for output in outputs]
+        with _naming(outputs):
+            drafts = [_draft(output, folder, options) for output, folder in zip(outputs, folders, strict=True)]
+        is_whole = cluster is None and _evaluated_whole(lazy, limit)
+        roots = []
+        with _naming(outputs):
+            for draft in drafts:
+                value = draft.output.value
+                if isinstance(value, Array) and value.size and not is_whole:
+                    roots.append(_begun(draft))
+                elif draft.output.is_zarr:
+                    _zarr_sink(draft).write(all_of(value.shape), numpy.asarray(value))
+                else:
+                    _save_whole(draft.path, numpy.asanyarray(value), allow_pickle)
+            if roots:
+                from lazyarr.runtime.pieces import running
+
+                is_placed = any(node.device for node, _ in roots)
+                running.run(roots, None if is_placed else registry.current(), limit, cluster)
+        with uninterrupted():
+            for draft in drafts:
+                for source, target in draft.moves:
+                    replacing.publish(source, target, _is_its_own_store(draft.output))
+
+
+def _is_its_own_store(output: _Output) -> bool:
+    """Whether a `DataArray` replaces a store of nothing but that variable."""
+    if output.labels is None or not zarr_metadata.is_group(output.path):
+        return False
+    from lazyarr.io.files.zarr_variables import name_of
+
+    return zarr_metadata.data_variables(output.path) == [name_of(output.labels)]
+
+
+def _draft(output: _Output, folder: Path, given: dict[str, Any]) -> _Draft:
+    """A `DataArray` becomes a variable of the group that its path is in, or else a store of its own."""
+    path, draft, labels = output.path, folder / output.path.name, output.labels
+    moves = [(draft, path)]
+    if not output.is_zarr:
+        return _Draft(output, draft, {}, moves)
+    from lazyarr.io.files import zarr_variables
+
+    version = zarr_variables.zarr_format(path, given)
+    if labels is not None and zarr_metadata.is_group(path.parent):
+        store = folder / f"{path.name}-coordinates"
+        moves[:0] = [(store / name, path.parent / name) for name in zarr_variables.new_coordinates(labels, path)]
+        zarr_variables.write_coordinates(labels, store, version)
+    elif labels is not None:
+        zarr_variables.write_coordinates(labels, draft, version)
+        path = draft / zarr_variables.name_of(labels)
+        moves.insert(0, (draft := folder / f"{draft.name}-values", path))
+    return _Draft(output, draft, zarr_variables.options(path, output.value, labels, version, given), moves)
+
+
+def _zarr_sink(draft: _Draft) -> Sink:
+    from lazyarr.io.files import zarrs
+
+    return zarrs.ZarrSink(zarrs.created(draft.path, **draft.zarr_options))
+
+
+def _save_whole(path: Path, data: Any, allow_pickle: bool) -> None:
+    with path.open("wb") as file:
+        numpy.save(file, data, allow_pickle)
+        end = file.tell()
+    if path.stat().st_size < end:  # NumPy says nothing if only its last buffer could not be written
+        raise OSError(errno.ENOSPC, "the disk did not take the end of the file")
+
+
+def _evaluated_whole(arrays: list[Array], limit: int | None) -> bool:
+    """Says whether they are all stored now."""
+    pending = [x for x in arrays if not x.evaluated]
+    if sum(x._cell.node.nbytes for x in pending) > WHOLE_BYTES or any(is_streamed(x._cell.node) for x in pending):
+        return False
+    with suppress(OverLimit):
+        evaluation.eval(pending, memory_limit=limit)
+        return all(x.nbytes <= WHOLE_BYTES or x._layout.is_contiguous for x in arrays)
+    return False
+
+
+def _begun(draft: _Draft) -> tuple[Node, Sink]:
+    """The value in the order of its file, and that file without its data."""
+    from lazyarr.io.files import hidden, npy
+
+    x, origin = draft.output.value, caller("save")
+    if x.nbytes > WHOLE_BYTES:
+        hidden.sweep(draft.output.path.parent)
+    if draft.output.is_zarr:
+        return node_of(x, origin), _zarr_sink(draft)
+    if x.nbytes > (free := shutil.disk_usage(draft.path.parent).free):
+        raise OSError(errno.ENOSPC, f"{format_bytes(x.nbytes)} will not fit, with {format_bytes(free)} free")
+    is_turned = is_fortran(x._layout) and not x._layout.is_contiguous
+    node = node_of(x.T if is_turned else x, origin)
+    return node, npy.NpySink(draft.path, node.shape, node.dtype, is_turned)
+
+
+@contextmanager
+def _naming(outputs: list[_Output]) -> Iterator[None]:
+    """A failed write names no file, or only a hidden draft."""
+    try:
+        yield
+    except OSError as error:
+        names = ", ".join(str(output.path) for output in outputs)
+        if error.errno is None:
+            raise OSError(f"save: {names}: {error}") from error
+        raise OSError(error.errno, error.strerror, names) from error

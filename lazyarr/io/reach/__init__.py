@@ -1,0 +1,1 @@
+"""What the user's code can reach, and a digest of that."""

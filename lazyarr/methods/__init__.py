@@ -1,1 +1,0 @@
-"""What completes `Array` once the operations exist: operators, attributes and protocols."""

@@ -1,0 +1,156 @@
+"""`Ufunc`: NumPy's dtype rules, Python scalars and `out=`, in front of a row of `OPERATIONS`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy
+
+from lazyarr.core import Access, Gate, Loop, define_ufunc
+from lazyarr.core.callers import caller
+from lazyarr.graph import arguments
+from lazyarr.graph.array import Array, ArrayLike
+from lazyarr.graph.conversion import asarray
+from lazyarr.graph.gates import documented
+from lazyarr.graph.recording import MAPS, constant, record_map
+from lazyarr.graph.strictness import is_strict
+from lazyarr.graph.views import broadcast_to
+from lazyarr.graph.writing import assign_where, deliver
+from lazyarr.interop import fallback
+from lazyarr.interop.foreign import foreign_operation, has_own_operators, is_foreign
+from lazyarr.ops.operands import Operand, as_mask, operand, scalar
+from lazyarr.runtime import small
+from lazyarr.scheduler.operations import DType
+from lazyarr.scheduler.origin import Origin
+
+Signature = tuple[DType, ...]
+Kind = DType | type  # of an operand: a Python number has no dtype yet
+
+_OPTIONS = {"out", "dtype", "casting", "where"}
+
+
+def _repeats(count: Array, other: object) -> bool:
+    """Whether this is a list or a string times an integer scalar, which Python then repeats."""
+    return count._access is Access.SCALAR and count.dtype.kind in "iu" and isinstance(other, list | tuple | str | bytes)
+
+
+class Ufunc(Gate):
+    """The lazy form of the NumPy ufunc of the same name."""
+
+    templates: Literal["any operands", "any arrays"] | None = "any operands"
+    # The module `ufunc_methods` fills these in, since they are made of other operations.
+    reduce: Callable[..., Any]
+    accumulate: Callable[..., Any]
+    at: Callable[..., Any]
+    outer: Callable[..., Any]
+
+    def __init__(self, name: str) -> None:
+        self._numpy: numpy.ufunc = getattr(numpy, name)
+        super().__init__(self._apply, at_once=self._numpy, resolve_loop=self._loop, templates=self.templates)
+        self.__name__ = self.__qualname__ = name
+        self.__module__ = "lazyarr"  # where pickle looks for it
+        self.__doc__ = documented(self._numpy)
+        self.nin, self.nout = self._numpy.nin, self._numpy.nout
+        self._signatures: dict[tuple[Any, ...], Signature] = {}
+        define_ufunc(self._numpy, self)
+
+    if TYPE_CHECKING:
+
+        def __call__(self, *args: ArrayLike, **options: Any) -> Array: ...
+
+    def __repr__(self) -> str:
+        return f"<lazyarr ufunc {self.__name__!r}>"
+
+    def __getattr__(self, name: str) -> Any:
+        """NumPy's attributes, such as `identity`; and `reduceat`, which falls back."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        found = getattr(self._numpy, name)
+        return fallback.served(found) if callable(found) else found
+
+    def _loop(self, a: Kind, b: Kind) -> Loop | None:
+        try:
+            dtypes = self._numpy.resolve_dtypes((a, b)[: self.nin] + (None,) * self.nout)
+        except TypeError:
+            return None
+        return small.loop(self._numpy, dtypes) if self.nout == 1 and all(map(arguments.is_held, dtypes)) else None
+
+    def _apply(self, *args: ArrayLike, **options: Any) -> Any:
+        is_plain = len(args) == self.nin and not options and self.nout == 1
+        if is_plain and arguments.NUMBERS.issuperset(map(type, args)) and not is_strict():
+            with numpy.errstate(all="ignore"):
+                return self._numpy(*args)  # with no array about, NumPy's own scalar is what a program expects
+        outs = args[self.nin :] or options.get("out")
+        outs = (outs if isinstance(outs, tuple) else (outs,)) + (None,) * (self.nout - 1)
+        if self._is_lazy(args, options, outs):
+            with suppress(arguments.Unsupported):
+                origin, casting = caller(self.__name__), options.get("casting", "same_kind")
+                mask = None if options.get("where", True) is True else as_mask(origin[2], options["where"])
+                values = self._results(*self._resolve(args[: self.nin], options.get("dtype"), casting), origin)
+                done = [_delivered(value, out, mask, origin, casting) for value, out in zip(values, outs, strict=False)]
+                return done[0] if self.nout == 1 else tuple(done)
+        return fallback.instead(self._numpy, args, options)
+
+    def _is_lazy(self, args: tuple[ArrayLike, ...], options: dict[str, Any], outs: tuple[Any, ...]) -> bool:
+        return (
+            len(args) <= self.nin + self.nout * ("out" not in options)
+            and options.keys() <= _OPTIONS
+            and all(out is None or isinstance(out, Array) for out in outs)
+            and not any(map(is_foreign, args))
+            and not is_strict()
+        )
+
+    def _results(self, operands: list[Operand], dtypes: Signature, origin: Origin) -> list[Array]:
+        return [self._record(operands, dtypes, origin)]
+
+    def operate(self, a: ArrayLike, b: ArrayLike, on_numpy: Callable[..., Any]) -> Any:
+        """For an operator. `on_numpy` is the same one, for NumPy's arrays."""
+        array, other = (a, b) if isinstance(a, Array) else (b, a)
+        if has_own_operators(other):
+            return foreign_operation(on_numpy, (a, b))
+        if self.__name__ == "multiply" and _repeats(array, other):
+            return NotImplemented
+        with suppress(arguments.Unsupported):
+            if not is_strict():
+                return self._record(*self._resolve((a, b), None, "same_kind"), caller(self.__name__))
+        return fallback.instead(on_numpy, (a, b), {})
+
+    def _resolve(self, args: tuple[ArrayLike, ...], dtype: Any, casting: Any) -> tuple[list[Operand], Signature]:
+        if len(args) != self.nin:
+            raise TypeError(f"{self.__name__}: takes {self.nin} operands, but {len(args)} were given")
+        operands = list(map(operand, args))
+        if Array not in map(type, operands):
+            operands = [asarray(x, None if type(x) is not int else float if abs(x) >= 2**63 else dtype) for x in args]
+        kinds = tuple([x.dtype if isinstance(x, Array) else type(x) for x in operands])
+        if dtype is None and casting == "same_kind":
+            if kinds not in self._signatures:
+                self._signatures[kinds] = self._numpy.resolve_dtypes(kinds + (None,) * self.nout)
+            return operands, self._signatures[kinds]
+        wanted = (None,) * self.nin + (None if dtype is None else arguments.dtype(self.__name__, dtype),) * self.nout
+        return operands, self._numpy.resolve_dtypes(kinds + (None,) * self.nout, signature=wanted, casting=casting)
+
+    def _record(self, operands: list[Operand], dtypes: Signature, origin: Origin, row: str | None = None) -> Array:
+        arrays = [
+            x if isinstance(x, Array) else constant(scalar(x, dtype, origin[2]))
+            for x, dtype in zip(operands, dtypes, strict=False)
+        ]
+        return record_map(MAPS[row or self.__name__], arrays, dtypes, origin)
+
+
+def _delivered(value: Array, out: Array | None, mask: Array | None, origin: Origin, casting: Any) -> Array:
+    """Without `out`, NumPy leaves the places outside the mask unset."""
+    if mask is not None:
+        if (
+            out is not None
+            and numpy.can_cast(value.dtype, out.dtype, casting)
+            and all(arguments.broadcasts_to(each.shape, out.shape) for each in (mask, value))
+        ):
+            assign_where(out, mask, value.astype(out.dtype, copy=False), origin)
+            return out
+        if (shape := arguments.broadcast(origin[2], [mask.shape, value.shape])) != value.shape:
+            value = broadcast_to(value, shape).copy()
+    if out is not None and value.shape != out.shape and arguments.broadcasts_to(value.shape, out.shape):
+        value = broadcast_to(value, out.shape)
+    return deliver(value, out, origin, casting)

@@ -1,0 +1,74 @@
+"""Elementwise functions that are not ufuncs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy
+
+from lazyarr.core.callers import caller
+from lazyarr.graph import arguments
+from lazyarr.graph.array import Array, ArrayLike, as_scalar
+from lazyarr.graph.conversion import asarray
+from lazyarr.graph.recording import MAPS, as_array, constant, record_map
+from lazyarr.graph.writing import deliver
+from lazyarr.ops.operands import Operand, operand, overflows
+from lazyarr.ops.ufuncs import maximum, minimum, sqrt
+from lazyarr.scheduler.operations import BOOL, DType, native
+
+
+def result_type(*arrays_and_dtypes: Any) -> DType:
+    return numpy.result_type(*(x.dtype if isinstance(x, Array) else x for x in arrays_and_dtypes))
+
+
+def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> Array:
+    if type(x) is type(y) is Array and x.dtype is y.dtype:
+        dtype, arrays = native(x.dtype), [asarray(condition), x, y]
+    else:
+        choices = [operand(x), operand(y)]
+        dtype = arguments.dtype("where", result_type(*choices))
+        arrays = [asarray(condition), *(_as_choice(choice, dtype) for choice in choices)]
+    return as_array(record_map(MAPS["where"], arrays, (BOOL, dtype, dtype, dtype), caller("where", 1)))
+
+
+def _as_choice(choice: Operand, dtype: DType) -> Array:
+    """Unlike a ufunc, NumPy's `where` wraps a Python integer that does not fit."""
+    if isinstance(choice, Array):
+        return choice
+    with numpy.errstate(all="ignore"):
+        return constant(numpy.asarray(choice).astype(dtype).flat[0])
+
+
+def root(squares: Array) -> Array:
+    """Of a sum of squares. Its derivative at zero is zero, as that of `abs` is, and not NaN."""
+    if not squares._cell.node.marks:
+        return sqrt(squares)
+    return as_scalar(where(squares == 0, 0, sqrt(where(squares == 0, 1, squares))))
+
+
+def clip(
+    a: ArrayLike,
+    min: ArrayLike = None,
+    max: ArrayLike = None,
+    out: Array | None = None,
+    *,
+    a_min: ArrayLike = None,
+    a_max: ArrayLike = None,
+) -> Array:
+    if (a_min is not None and min is not None) or (a_max is not None and max is not None):
+        raise ValueError("clip: give the bounds as a_min and a_max, or as min and max, but not both")
+    x = asarray(a)
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    # A Python integer beyond the dtype's range bounds nothing.
+    low = None if low is None or (type(low) is int and low < 0 and overflows(low, x.dtype)) else operand(low)
+    high = None if high is None or (type(high) is int and high > 0 and overflows(high, x.dtype)) else operand(high)
+    bounds = [bound for bound in (low, high) if bound is not None]
+    dtype = result_type(x, *bounds)
+    value = x if bounds else x.astype(dtype)
+    # Between 0 and -0, NumPy keeps the element if both bounds are scalars, and the bound otherwise.
+    keeps_ties = len(bounds) == 2 and not any(getattr(bound, "ndim", 0) for bound in bounds)
+    for extreme, bound in ((maximum, low), (minimum, high)):
+        if bound is not None:
+            pair = (bound, value) if keeps_ties else (value, bound)
+            value = extreme(*pair) if value.dtype == dtype else extreme(*pair, dtype=dtype)
+    return deliver(as_scalar(value), out, caller("clip", 1), "same_kind")

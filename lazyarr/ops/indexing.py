@@ -1,0 +1,193 @@
+"""`x[key]` and `x[key] = value`, and `take`."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+import numpy
+
+from lazyarr.core import Gate, Node, define_assignment, hooks
+from lazyarr.core.callers import caller
+from lazyarr.graph import arguments, writing
+from lazyarr.graph.array import Array, ArrayLike, as_scalar
+from lazyarr.graph.conversion import asarray
+from lazyarr.graph.layout import Order, common_order, order_like
+from lazyarr.graph.recording import (
+    MAPS,
+    as_array,
+    cast_node,
+    constant,
+    native_node,
+    node_of,
+    placed_node,
+    record_map,
+    result,
+    result_in_order,
+    view,
+)
+from lazyarr.graph.tape import tapes_of
+from lazyarr.graph.views import broadcast_to, flip
+from lazyarr.ops import regenerate
+from lazyarr.ops.creation import iota
+from lazyarr.ops.elementwise import clip
+from lazyarr.ops.keys import Selection, index_array, select
+from lazyarr.runtime import flush
+from lazyarr.runtime.cell import empty_node, in_buffer
+from lazyarr.scheduler.operations import INDEX
+from lazyarr.scheduler.origin import Origin
+from lazyarr.scheduler.primitives import Gather, Update
+from lazyarr.scheduler.window import Shape, Window
+
+_NARROW = numpy.dtype("int32")
+
+
+def _read(x: Array, key: Any) -> Any:
+    """An element is NumPy's own scalar, unless a derivative needs it."""
+    selection = select(x, key)
+    if selection.lookups:
+        return _gather(x, selection, caller("getitem", 1), lookups_outermost=True)
+    part = view(x, selection.window)
+    if not selection.is_element:
+        return part
+    return as_scalar(part) if tapes_of([x._cell.node]) else part._scalar()
+
+
+def _write(x: Array, key: Any, value: ArrayLike) -> None:
+    writing.check_writable(x, "setitem")
+    origin = caller("setitem", 1)
+    if _is_mask_of(x, key) and not numpy.ndim(value):  # how many places are true does not matter
+        mask = asarray(key, device=x._cell.node.device)[(..., *[None] * (x.ndim - key.ndim))]
+        writing.assign_where(x, mask, asarray(value, x.dtype), origin)
+        return
+    selection = select(x, key)
+    if not selection.lookups:
+        writing.assign(x._cell, selection.window, value, origin)
+        return
+    _scatter(x, selection, value, origin)
+
+
+def combine(ufunc: numpy.ufunc, x: Array, key: Any, value: ArrayLike) -> None:
+    """`ufunc.at(x, key, value)`."""
+    origin, values, selection = caller(ufunc.__name__), asarray(value), select(x, key)
+    writing.check_writable(x, origin[2])
+    if not selection.lookups or (values.dtype.kind == "c" and x.dtype.kind != "c"):
+        raise arguments.Unsupported("at: only index arrays are lazy")
+    ufunc.at(numpy.empty(0, x.dtype), [], numpy.empty(0, values.dtype))  # which checks the dtypes
+    _scatter(x, selection, values, origin, ufunc)
+
+
+def _scatter(
+    x: Array, selection: Selection, value: ArrayLike, origin: Origin, ufunc: numpy.ufunc | None = None
+) -> None:
+    window, moved_by, order = _locate(selection, origin)
+    source = writing.fitted(value, window.shape, x.dtype, origin[2])
+    moved_by.eval()  # so that a bad index is found here, and nothing is written
+    if window.size:
+        if ufunc is None and selection.window.size == 1 and source.size > 1:
+            order, backwards = _writing_order(selection, source, window.shape)
+            if backwards:
+                source, moved_by = (flip(broadcast_to(each, window.shape), backwards) for each in (source, moved_by))
+        parents = [node_of(each, origin, window.shape, order) for each in (source, moved_by)]
+        writing.scatter(x._cell, Update(window.pick(order), ufunc), parents[0], parents[1], origin)
+
+
+def _writing_order(selection: Selection, source: Array, shape: Shape) -> tuple[Order, tuple[int, ...]]:
+    """The order of NumPy's walk, and the axes that it takes backwards; of the writes to an element, the last stays.
+
+    With nothing but lookups it follows the memory of the indices and the values, unless there is one list of indices.
+    """
+    after = (..., *[None] * (len(selection.window.shape) - selection.place))
+    indices = [lookup.indices for lookup in selection.lookups]
+    if len(indices) == indices[0].ndim == 1:
+        return tuple(range(len(shape))), ()
+    layouts = [each._layout.broadcast(shape) for each in (source, *(index[after] for index in indices))]
+    strides = zip(*(layout.strides for layout in layouts), strict=True)
+    return common_order(layouts), tuple(axis for axis, each in enumerate(strides) if min(each) < 0 and max(each) <= 0)
+
+
+def _is_mask_of(x: Array, key: Any) -> bool:
+    return isinstance(key, Array | numpy.ndarray) and key.dtype == bool and key.shape == x.shape[: key.ndim]
+
+
+def take(
+    a: ArrayLike, indices: ArrayLike, axis: int | None = None, out: Array | None = None, mode: str = "raise"
+) -> Array:
+    x = asarray(a).reshape(-1) if axis is None else asarray(a)
+    axis = arguments.axis("take", 0 if axis is None else axis, x.ndim)
+    index = index_array(indices)
+    if index.dtype.kind in "fc":
+        raise TypeError(f"take: indices must be integers, not {index.dtype}")
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"take: mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    index = index.astype(INDEX, copy=False)
+    if mode != "raise":
+        index = index % x.shape[axis] if mode == "wrap" else clip(index, 0, x.shape[axis] - 1)
+    origin = caller("take", 1)
+    value = _gather(x, select(x, (slice(None),) * axis + (index,)), origin, lookups_outermost=False)
+    return writing.deliver(value, out, origin)
+
+
+def _gather(x: Array, selection: Selection, origin: Origin, lookups_outermost: bool) -> Array:
+    window, moved_by, order = _locate(selection, origin)
+    if not window.size:
+        moved_by.eval()  # nothing else would ever check the indices
+        return result(empty_node(window.shape, x.dtype))
+    if moved_by.ndim > 1 and moved_by.size == window.size:  # with nothing but lookups, NumPy keeps their order
+        order = order_like(moved_by._layout.broadcast(window.shape), "K")
+    return gathered(x, window, moved_by, order if lookups_outermost else tuple(range(len(order))), origin)
+
+
+def counter(x: Array, span: range, axis: int) -> Array:
+    """Positions along an axis, to find moves from. They are narrow where they can be, which halves that work."""
+    is_small = 4 * (x._cell.node.size + len(span)) < 1 << 31
+    line = iota(len(span))
+    line = result(cast_node(line._cell.node, _NARROW, caller("arange"))) if is_small else line
+    return (line + span.start if span.start else line)[(..., *[None] * (x.ndim - 1 - axis))]
+
+
+def gathered(x: Array, window: Window, moved_by: Array, order: Order, origin: Origin) -> Array:
+    """A window onto the array's cell, each element of it moved to a place that is known to be inside."""
+    generated = regenerate.gather(x._cell.node, window, moved_by, origin)
+    if generated is not None:
+        node = placed_node(node_of(generated, origin, window.shape, order), x._cell.node.device, origin)
+    else:
+        region = window.pick(order)
+        parents = (in_buffer(x._cell.node), node_of(moved_by, origin, window.shape, order))
+        node = Node(Gather(region), parents, region.shape, x.dtype, origin)
+        flush.note_summary(node)
+    return result_in_order(node if window.shape else native_node(node, origin), window.shape, order)
+
+
+def _locate(selection: Selection, origin: Origin) -> tuple[Window, Array, Order]:
+    """The selected elements, as a window and how far each is moved from there; and NumPy's order for them."""
+    (shape, strides, offset), lookups, place, _ = selection
+    try:
+        found = arguments.broadcast(origin[2], [lookup.indices.shape for lookup in lookups])
+    except ValueError as error:
+        raise IndexError(str(error)) from None
+    if len(shape) + len(found) > arguments.MAX_RANK:
+        raise arguments.too_many_axes(origin[2], IndexError)
+    if prod(shape + found) > arguments.MAX_SIZE:
+        arguments.shape(origin[2], shape[:place] + found + shape[place:])
+    terms = []
+    for indices, axis, extent, stride in lookups:
+        if not extent and 0 not in found:
+            raise IndexError(f"{origin[2]}: every index is out of bounds for axis {axis} with size 0")
+        operands = [indices, constant(INDEX.type(extent)), constant(INDEX.type(axis))]
+        terms.append(record_map(MAPS["checked_index"], operands, [INDEX] * 4, origin) * stride)
+    moved_by = as_array(sum(terms[1:], terms[0]))
+    moved_by = moved_by[(..., *[None] * (len(shape) - place))]
+    window = Window(
+        shape[:place] + found + shape[place:], strides[:place] + (0,) * len(found) + strides[place:], offset
+    )
+    others = [axis if axis < place else axis + len(found) for axis in order_like(selection.window, "K")]
+    return window, moved_by, (*range(place, place + len(found)), *others)
+
+
+def _assign(part: Array, value: ArrayLike) -> None:
+    writing.assign(part._cell, part._layout, value, caller("setitem", 1))
+
+
+hooks.read, hooks.write = _read, _write
+define_assignment(Gate(_assign, templates="any operands"))

@@ -1,0 +1,259 @@
+"""Reductions over any axes."""
+
+from __future__ import annotations
+
+import builtins
+import math
+from functools import lru_cache
+from typing import Any
+
+import numpy
+
+from lazyarr.core import Node, Scalar
+from lazyarr.core.callers import caller
+from lazyarr.graph import arguments
+from lazyarr.graph.arguments import Axes
+from lazyarr.graph.array import Array, ArrayLike, as_scalar
+from lazyarr.graph.conversion import asarray
+from lazyarr.graph.layout import Order, common_order, laid_out
+from lazyarr.graph.recording import cast_node, native_node, node_of, result
+from lazyarr.graph.views import broadcast_to
+from lazyarr.graph.writing import deliver
+from lazyarr.ops import elementwise, ufuncs
+from lazyarr.ops.complex_parts import squared_magnitude
+from lazyarr.ops.operands import as_mask
+from lazyarr.runtime import flush
+from lazyarr.runtime.cell import view_node
+from lazyarr.scheduler.operations import BOOL, INDEX, POSITIONAL, REDUCTIONS, DType, native, part_dtype
+from lazyarr.scheduler.primitives import Reduce
+from lazyarr.scheduler.window import Shape, Window, whole
+
+
+def sum(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: Any = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike = None,
+    where: ArrayLike = True,
+) -> Array:
+    x = asarray(a)
+    return _reduce_part("sum", x, axis, total_dtype("sum", x, dtype, out), out, keepdims, initial, where, identity=0)
+
+
+def prod(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: Any = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike = None,
+    where: ArrayLike = True,
+) -> Array:
+    x = asarray(a)
+    return _reduce_part("prod", x, axis, total_dtype("prod", x, dtype, out), out, keepdims, initial, where, identity=1)
+
+
+def max(
+    a: ArrayLike,
+    axis: Axes = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike = None,
+    where: ArrayLike = True,
+) -> Array:
+    return _reduce_part("max", asarray(a), axis, None, out, keepdims, initial, where)
+
+
+def min(
+    a: ArrayLike,
+    axis: Axes = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike = None,
+    where: ArrayLike = True,
+) -> Array:
+    return _reduce_part("min", asarray(a), axis, None, out, keepdims, initial, where)
+
+
+def any(
+    a: ArrayLike, axis: Axes = None, out: Array | None = None, keepdims: bool = False, *, where: ArrayLike = True
+) -> Array:
+    return _reduce_part("max", asarray(a), axis, BOOL, out, keepdims, None, where, identity=0)
+
+
+def all(
+    a: ArrayLike, axis: Axes = None, out: Array | None = None, keepdims: bool = False, *, where: ArrayLike = True
+) -> Array:
+    return _reduce_part("min", asarray(a), axis, BOOL, out, keepdims, None, where, identity=1)
+
+
+def argmax(a: ArrayLike, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False) -> Array:
+    return _reduce("argmax", asarray(a), axis, None, out, keepdims)
+
+
+def argmin(a: ArrayLike, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False) -> Array:
+    return _reduce("argmin", asarray(a), axis, None, out, keepdims)
+
+
+def mean(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: Any = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> Array:
+    x, origin = asarray(a), caller("mean", 1)
+    wanted = _mean_dtype(origin[2], x, dtype)
+    if dtype is None and isinstance(out, Array):
+        wanted = numpy.result_type(wanted, out.dtype)
+    working = numpy.float32 if dtype is None and wanted == numpy.float16 else wanted
+    total = sum(x, axis, working, None, keepdims, where=where)
+    return deliver(_divided(total, _count(origin[2], x, axis, keepdims, where), wanted), out, origin)
+
+
+def var(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: Any = None,
+    out: Array | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+    correction: float | None = None,
+) -> Array:
+    x, origin = asarray(a), caller("var", 1)
+    if correction is not None and ddof:
+        raise ValueError(f"{origin[2]}: give ddof or correction, but not both")
+    wanted = _mean_dtype(origin[2], x, dtype)
+    centre = _divided(sum(x, axis, wanted, None, True, where=where), _count(origin[2], x, axis, True, where), wanted)
+    # What is left out becomes zero before it is squared, or its NaN would reach a derivative.
+    squares = squared_magnitude(x - centre if where is True else elementwise.where(where, x - centre, 0))
+    total = sum(squares, axis, part_dtype(wanted) if dtype is None else wanted, None, keepdims, where=where)
+    freedom = _count(origin[2], x, axis, keepdims, where) - float(correction or ddof)
+    freedom = ufuncs.maximum(freedom, 0) if isinstance(freedom, Array) else builtins.max(freedom, 0)
+    return deliver(_divided(total, freedom, total.dtype), out, origin)
+
+
+def std(
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: Any = None,
+    out: Array | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+    correction: float | None = None,
+) -> Array:
+    variance = var(a, axis, dtype, None, ddof, keepdims, where=where, correction=correction)
+    return deliver(elementwise.root(variance), out, caller("std", 1))
+
+
+def total_dtype(name: str, x: Array, dtype: Any, out: Array | None) -> DType:
+    if dtype is not None:
+        return arguments.native_dtype(name, dtype)
+    if isinstance(out, Array):
+        return numpy.result_type(x.dtype, out.dtype)
+    return native(x.dtype) if x.dtype.kind in "fc" else numpy.dtype(numpy.uint64 if x.dtype.kind == "u" else INDEX)
+
+
+def _mean_dtype(name: str, x: Array, dtype: Any) -> DType:
+    return arguments.native_dtype(name, native(x.dtype) if dtype is None and x.dtype.kind in "fc" else dtype)
+
+
+def _count(name: str, x: Array, axis: Axes, keepdims: bool, where: ArrayLike) -> Array | int:
+    if where is not True:
+        return sum(broadcast_to(as_mask(name, where), x.shape), axis, keepdims=keepdims)
+    return math.prod(x.shape[each] for each in arguments.axes(name, axis, x.ndim))
+
+
+def _divided(total: Array, count: Array | float, dtype: DType) -> Array:
+    quotient = (total.astype(float) if total.dtype == numpy.float16 else total) / count
+    return quotient if quotient.dtype == dtype else as_scalar(quotient.astype(dtype))
+
+
+def _reduce_part(
+    row: str,
+    x: Array,
+    axis: Axes,
+    dtype: DType | None,
+    out: Array | None,
+    keepdims: bool,
+    initial: ArrayLike,
+    where: ArrayLike,
+    identity: int | None = None,
+) -> Array:
+    """A reduction of the elements that `where` picks, and of `initial`."""
+    if initial is None and where is True:
+        return _reduce(row, x, axis, dtype, out, keepdims, identity)
+    origin, x = caller(row), asarray(x, dtype)
+    if identity is None and initial is None:
+        raise ValueError(f"{origin[2]}: it has no identity, so where needs an initial value")
+    first = asarray(identity if initial is None else initial, x.dtype)
+    if first.ndim:
+        raise ValueError(f"{origin[2]}: initial must be one number, not of shape {first.shape}")
+    if where is not True:
+        mask = broadcast_to(as_mask(origin[2], where), x.shape)
+        x = elementwise.where(mask, x, first if identity is None else asarray(identity, x.dtype))
+    value = _reduce(row, x, axis, dtype, None, keepdims, identity or 0)
+    if initial is not None:
+        if identity is None and not x.size:
+            value = broadcast_to(first, value.shape)
+        value = getattr(ufuncs, REDUCTIONS[row])(first, value)
+    return deliver(value, out, origin)
+
+
+def _reduce(
+    row: str,
+    x: Array,
+    axis: Axes,
+    dtype: DType | None,
+    out: Array | None,
+    keepdims: bool,
+    identity: int | None = None,
+) -> Array:
+    """The operand is read in its memory order, which the result keeps. A position counts in C order."""
+    origin = caller(row)
+    name, shape, positional = origin[2], x.shape, row in POSITIONAL
+    if positional and axis is not None:
+        axis = arguments.integer(name, "an axis", axis)
+    axes = arguments.axes(
+        name, None if not shape and not getattr(axis, "ndim", 0) and axis in (0, -1) else axis, len(shape)
+    )
+    order, reduced, node_shape, window = _geometry(x._layout[:2], axes, bool(keepdims), positional and len(axes) > 1)
+    operand = node_of(x, origin, order=order)
+    operand = native_node(operand, origin) if dtype is None else cast_node(operand, dtype, origin)
+    dtype = INDEX if positional else operand.dtype
+    if 0 not in shape:
+        working = numpy.dtype(numpy.float32) if dtype == numpy.float16 else dtype  # it is rounded once, at the end
+        operand = operand if positional else cast_node(operand, working, origin)
+        node = Node(Reduce(row, reduced), (operand,), node_shape, working, origin)
+        flush.note_summary(node)
+        node = cast_node(node, dtype, origin)
+    elif identity is None and 0 in [shape[each] for each in axes]:
+        raise ValueError(f"{name}: an empty axis of shape {shape} has no extreme")
+    else:
+        node = view_node(Scalar(dtype.type(identity or 0)), Window(node_shape, (0,) * len(node_shape)), origin)
+    value = result(node, window)
+    return deliver(asarray(value, order="C") if positional and value.ndim else value, out, origin)
+
+
+@lru_cache(maxsize=4096)
+def _geometry(
+    layout: tuple[Shape, tuple[int, ...]], axes: tuple[int, ...], keepdims: bool, in_c_order: bool
+) -> tuple[Order | None, tuple[int, ...], Shape, Window | None]:
+    """The order to read in unless C, the reduced axes in that order, the node's shape, and the result's window."""
+    shape, c_order = layout[0], tuple(range(len(layout[0])))
+    order = c_order if in_c_order else common_order([Window(*layout)])
+    kept = [each for each in order if each not in axes]
+    node_shape = tuple([shape[each] for each in kept])
+    window = laid_out(tuple([1 if each in axes else extent for each, extent in enumerate(shape)]), order)
+    if not keepdims:
+        window = window.pick(sorted(kept))
+    reduced = tuple([position for position, each in enumerate(order) if each in axes])
+    return None if order == c_order else order, reduced, node_shape, None if window == whole(node_shape) else window

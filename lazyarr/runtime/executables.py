@@ -1,0 +1,67 @@
+"""Turns a plan in the host's memory into an `Executable`, which the core runs with no Python in between."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from lazyarr.core import MAX_AXES, Executable, Step
+from lazyarr.devices import registry, settings
+from lazyarr.devices.base import Device, Frame
+from lazyarr.runtime import claims, routing
+from lazyarr.scheduler import check
+from lazyarr.scheduler.primitives import Choice, Library
+from lazyarr.scheduler.program import HOST
+
+if TYPE_CHECKING:
+    from lazyarr.scheduler import plan as plans
+
+
+def of(plan: plans.Plan, name: str, takes_summaries: bool) -> Executable | None:
+    """None for a plan that needs Python's care: it moves data, reads a file, or could not go on after a failure."""
+    device, program = registry.get(name), plan.program
+    ops = [each.op for each in program.instructions]
+    if device.memory != HOST or name != registry.current() or any(step.runs_in != HOST for step in plan.steps):
+        return None
+    if program.runs_users_code or Library("read") in ops or (program.donated and Choice() in ops):
+        return None
+    steps = [_step(step, device, bool(program.donated)) for step in plan.steps]
+    if not all(steps):
+        return None
+    capabilities = device.capabilities
+    return Executable(
+        plan,
+        [step for step in steps if step],
+        (registry.in_use, settings.most_threads, routing.fuses),
+        is_current=lambda: registry.is_open(name, device) and device.capabilities is capabilities,
+        takes_summaries=takes_summaries,
+        check=partial(check.check_offsets, program) if check.IS_ON else None,
+        release=claims.release,
+    )
+
+
+def _step(step: plans.Step, device: Device, has_donations: bool) -> Step | None:
+    work: Any = step.work
+    copies = [*step.memory.copies_before, *step.memory.copies_after]
+    if step.kind == "transfer" or any(len(each.source.window.shape) > MAX_AXES for each in copies):
+        return None
+    if native := step.kind == "kernel" and device._native(work):
+        return Step(step, native, None)
+    if step.memory.overwrites and has_donations:  # Ctrl-C could come between its write and its end
+        return None
+    return Step(step, None, _with_copies(step, device, device.runner(work) if step.kind == "kernel" else None))
+
+
+def _with_copies(step: plans.Step, device: Device, kernel: Callable[[Frame], None] | None) -> Callable[[Frame], None]:
+    work: Any = step.work
+
+    def run(frame: Frame) -> None:
+        for copy in step.memory.copies_before:
+            device.copy(copy, frame)
+        kernel(frame) if kernel else device.call(work, frame)
+        for copy in step.memory.copies_after:
+            device.copy(copy, frame)
+        device.finish()
+
+    return run

@@ -1,0 +1,254 @@
+"""For each kind of node, what a box of it needs of its parents; and from that, the graph of one piece."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy
+
+from lazyarr.core import Node, Scalar
+from lazyarr.runtime.sources import READ, Part, part_of, slot
+from lazyarr.scheduler.boxes import Box, all_of, extents, holds, hull, relative, replaced, under, volume, within
+from lazyarr.scheduler.operations import DType
+from lazyarr.scheduler.primitives import (
+    EMPTY,
+    IOTA,
+    Choice,
+    Gather,
+    Library,
+    Map,
+    Primitive,
+    Reduce,
+    Slide,
+    Update,
+    View,
+)
+from lazyarr.scheduler.window import Shape, Window, coordinates, located, whole
+
+MAX_BOXES = 32  # of one node, in one piece
+
+# Routines that work on each line along their `axis` alone, and those that reduce their `axes`.
+LINEWISE = {"sort", "argsort", "cumsum", "cumprod", "accumulate", "fft.fft", "fft.ifft", "fft.rfft", "fft.irfft"}
+REDUCING = {"reduce", "statistic"}
+
+Need = tuple[Node, Box]
+
+
+class Region(NamedTuple):
+    """A box that holds the one asked for, what it needs, and a function that makes it from a node for each need."""
+
+    box: Box
+    needs: Sequence[Need]
+    build: Callable[..., Node]
+
+
+def made(model: Node, op: Primitive, parents: Sequence[Node], shape: Shape, dtype: DType | None = None) -> Node:
+    """A node with the model's line and device, which no derivative sees."""
+    node = Node(op, (), shape, model.dtype if dtype is None else dtype, model.origin)
+    node.parents, node.device, node.label = tuple(parents), model.device, model.label
+    return node
+
+
+def viewed(node: Node, window: Window) -> Node:
+    return node if window == whole(node.shape) else made(node, View(window), [node], window.shape)
+
+
+def joined(model: Node, parts: Sequence[Node], axis: int) -> Node:
+    if len(parts) == 1:
+        return parts[0]
+    shape = (*parts[0].shape[:axis], sum(part.shape[axis] for part in parts), *parts[0].shape[axis + 1 :])
+    node, strides, start = made(model, EMPTY, [], shape), whole(shape).strides, 0
+    for part in parts:
+        node = made(model, Update(Window(part.shape, strides, start * strides[axis])), [node, part], shape)
+        start += part.shape[axis]
+    return node
+
+
+def reading(node: Node, boxes: Sequence[Box]) -> Node:
+    part = Part(part_of(node).source, tuple(boxes))
+    return made(node, READ, [slot(part)], part.shape)
+
+
+class Piece:
+    """The graph that computes some regions. `order` has every node that they may need, parents first.
+
+    `stand_in` gives the stored node to use for one that is wanted in these boxes, if there is any.
+    """
+
+    def __init__(
+        self,
+        regions: Sequence[Region],
+        order: Sequence[Node],
+        stand_in: Callable[[Node, list[Box]], Node | None],
+        gather: Callable[[Node, Box], Region],
+    ) -> None:
+        self.wanted: dict[Node, list[Box]] = defaultdict(list)
+        self._regions, self._computed = regions, dict[Node, list[Region]]()
+        self._made: dict[Node, list[tuple[Box, Node]]] = {}
+        self._want(regions)
+        for node in reversed(order):
+            if node not in self.wanted:
+                continue
+            stored = node if node.stored else stand_in(node, self.wanted[node])
+            if stored is not None:
+                self._made[node] = [(all_of(node.shape), stored)]
+                continue
+            computed = self._computed[node] = []
+            for box in self.wanted[node]:
+                if not any(holds(each.box, box) for each in computed):
+                    computed.append(gather(node, box) if isinstance(node.op, Gather) else region(node, box))
+            self._want(computed)
+
+    def nodes(self) -> list[Node]:
+        """One for each region. Nothing else holds the graph, so its buffers can be reused."""
+        for node, regions in reversed(self._computed.items()):
+            self._made[node] = [(each.box, self._built(each)) for each in regions]
+        built = list(map(self._built, self._regions))
+        self._made.clear()
+        return built
+
+    def _want(self, regions: Iterable[Region]) -> None:
+        for node, box in (need for each in regions for need in each.needs):
+            self.wanted[node] = _with(self.wanted[node], box)
+
+    def _built(self, region: Region) -> Node:
+        return region.build(*(self._part(node, box) for node, box in region.needs))
+
+    def _part(self, node: Node, box: Box) -> Node:
+        outer, computed = next(each for each in self._made[node] if holds(each[0], box))
+        return computed if box == outer else viewed(computed, within(whole(computed.shape), relative(box, outer)))
+
+
+def _with(boxes: list[Box], new: Box) -> list[Box]:
+    """Boxes that overlap, as those of a stencil do, become one."""
+    while boxes:
+        waste, place = min((volume(hull(box, new)) - volume(box) - volume(new), i) for i, box in enumerate(boxes))
+        if waste > volume(new) // 8 and len(boxes) < MAX_BOXES:
+            break
+        new = hull(boxes.pop(place), new)
+    return [*boxes, new]
+
+
+def as_it_is(node: Node, box: Box) -> Region:
+    return Region(box, [(node, box)], lambda part: part)
+
+
+def region(node: Node, box: Box) -> Region:
+    op, parents = node.op, node.parents
+    if op is READ:
+        return Region(box, [], lambda: reading(node, [box]))
+    if op is IOTA:
+        return Region(box, [], lambda: _iota(node, box[0]))
+    if op is EMPTY or isinstance(op, Map):
+        return same_op(node, box, [box if parent.shape else () for parent in parents])
+    if isinstance(op, View):
+        return _view(parents[0], within(op.window, box), box, node)
+    if isinstance(op, Choice) and box != all_of(node.shape):
+        return as_it_is(parents[1], box)
+    if isinstance(op, Slide):
+        return _slide(node, op, box)
+    if isinstance(op, Update) and len(parents) == 2 and (along := coordinates(op.window, node.shape)):
+        return _update(node, along, box)
+    if axes := reduced_axes(node):
+        kept = iter(box)
+        terms = [range(extent) if axis in axes else next(kept) for axis, extent in enumerate(parents[0].shape)]
+        return same_op(node, box, [tuple(terms)])
+    if isinstance(op, Library) and op.name == "matmul":
+        return product(node, box, range(parents[0].shape[-1]))
+    if isinstance(op, Library) and op.name in LINEWISE:
+        axis = dict(op.options)["axis"] % len(box)
+        line, operand_line = range(node.shape[axis]), range(parents[0].shape[axis])
+        return same_op(node, replaced(box, axis, line), [replaced(box, axis, operand_line)])
+    if isinstance(op, Library) and op.name == "searchsorted":
+        return same_op(node, box, [all_of(parents[0].shape), box])
+    return same_op(node, all_of(node.shape), [all_of(parent.shape) for parent in parents])
+
+
+def reduced_axes(node: Node) -> tuple[int, ...]:
+    op = node.op
+    if isinstance(op, Library) and op.name in REDUCING:
+        return tuple(dict(op.options)["axes"])
+    return op.axes if isinstance(op, Reduce) else ()
+
+
+def same_op(node: Node, box: Box, boxes: Sequence[Box], op: Primitive | None = None) -> Region:
+    needs = list(zip(node.parents, boxes, strict=True))
+    return Region(box, needs, lambda *parents: made(node, op or node.op, parents, extents(box)))
+
+
+def product(node: Node, box: Box, inner: range) -> Region:
+    """Of a matrix product, summed over a part of its inner axis."""
+    a, b = (parent.shape for parent in node.parents)
+    rank = len(box) - (len(a) > 1) - (len(b) > 1)
+    rows, columns = box[rank : rank + (len(a) > 1)], box[rank + (len(a) > 1) :]
+
+    def batch(shape: Shape) -> Box:
+        own = shape[:-2]
+        return tuple([each if n > 1 else range(1) for each, n in zip(box[rank - len(own) : rank], own, strict=True)])
+
+    return same_op(node, box, [(*batch(a), *rows, inner), (*batch(b), inner, *columns)])
+
+
+def _iota(node: Node, positions: range) -> Node:
+    shape = (len(positions),)
+    values = made(node, IOTA, [], shape)
+    if positions.step != 1:
+        values = made(node, Map("multiply"), [values, Scalar(numpy.int64(positions.step))], shape)
+    return made(node, Map("add"), [values, Scalar(numpy.int64(positions.start))], shape)
+
+
+def _view(parent: Node, window: Window, box: Box, node: Node) -> Region:
+    needed, window = (all_of(parent.shape), window) if parent.stored else under(window, parent.shape)
+    return same_op(node, box, [needed], View(window))
+
+
+def _slide(node: Node, op: Slide, box: Box) -> Region:
+    """Each parent's box reaches its own bounds wherever a window does, so the padding stays where it was."""
+    loops, boxes, indices = box + all_of(op.folded), [], []
+    for parent, along in zip(node.parents, op.indices, strict=True):
+        windows = [within(index, loops) for index in along]
+        boxes.append(tuple(map(_clipped, windows, parent.shape)))
+        indices.append(tuple(map(_counted_from, windows, boxes[-1])))
+    return same_op(node, box, boxes, replace(op, indices=tuple(indices)))
+
+
+def _clipped(index: Window, extent: int) -> range:
+    first, last = (min(max(end, 0), extent - 1) for end in (index.span[0], index.span[-1]))
+    return range(first, last + 1)
+
+
+def _counted_from(index: Window, part: range) -> Window:
+    return index._replace(offset=index.offset - part[0])
+
+
+def _update(node: Node, along: tuple[Window, ...], box: Box) -> Region:
+    """`along` has the index that the written window takes on each of the node's axes."""
+    base, value = node.parents
+    written, box = all_of(value.shape), tuple([range(each[0], each[-1] + 1) for each in box])
+    for axis, (index, wanted) in enumerate(zip(along, box, strict=True)):
+        moving = [loop for loop, stride in enumerate(index.strides) if stride]
+        if index.span[-1] < wanted[0] or index.span[0] > wanted[-1]:
+            return as_it_is(base, box)
+        if len(moving) > 1:
+            box = replaced(box, axis, range(min(wanted[0], index.span[0]), max(wanted.stop, index.span.stop)))
+        elif moving:
+            stride, steps = index.strides[moving[0]], written[moving[0]]
+            low, high = sorted((each - index.offset) * (1 if stride > 0 else -1) for each in (wanted[0], wanted[-1]))
+            steps = range(max(steps.start, -(-low // abs(stride))), min(steps.stop, high // abs(stride) + 1))
+            if not steps:
+                return as_it_is(base, box)
+            written = replaced(written, moving[0], steps)
+    shape = extents(box)
+    window = located(whole(shape), list(map(_counted_from, (within(index, written) for index in along), box)))
+    if window.size < volume(box):
+        return same_op(node, box, [box, written], Update(window))
+
+    def without_base(part: Node) -> Node:
+        if window.is_contiguous:
+            return viewed(part, whole(shape))
+        return made(node, Update(window), [made(node, EMPTY, [], shape), part], shape)
+
+    return Region(box, [(value, written)], without_base)

@@ -1,0 +1,265 @@
+"""`grad` and its kin: reverse-mode derivatives of functions over lists, tuples and dicts of arrays."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial, update_wrapper
+from typing import Any
+
+import numpy
+
+from lazyarr import trees
+from lazyarr.core import tapes as in_use
+from lazyarr.core.callers import caller
+from lazyarr.graph import arguments
+from lazyarr.graph.array import Array, ArrayLike
+from lazyarr.graph.conversion import asarray
+from lazyarr.graph.layout import Order, common_order
+from lazyarr.graph.recording import as_array, node_of, result_in_order
+from lazyarr.graph.tape import Mark, Tape, tapes_of, twin
+from lazyarr.graph.views import transpose
+from lazyarr.ops.creation import ones_like, zeros, zeros_like
+from lazyarr.scheduler.operations import native
+from lazyarr.scheduler.origin import site
+from lazyarr.transforms.derivatives import backward
+from lazyarr.transforms.derivatives.backward import Sums
+
+Function = Callable[..., Any]
+
+
+class _Port:
+    """Where an array enters or leaves a tape. Marks are on nodes, which have their axes in memory order."""
+
+    def __init__(self, x: Array, tape: Tape) -> None:
+        self.shape, self.dtype = x.shape, native(x.dtype)
+        self._order: Order = common_order([x._layout])
+        self.mark = tape.mark_of(node_of(x, caller("grad"), order=self._order))
+
+    def add(self, g: ArrayLike, sums: Sums, name: str) -> None:
+        if g is not None and (cotangent := asarray(g)).shape != self.shape:
+            raise ValueError(f"{name}: a cotangent of shape {cotangent.shape} is for a value of shape {self.shape}")
+        sums.add(self.mark, None if g is None else transpose(cotangent, self._order))
+
+    def outward(self, g: Array | None) -> Array:
+        """A node's cotangent as the array's."""
+        g = zeros([self.shape[axis] for axis in self._order], self.dtype) if g is None else g
+        return result_in_order(node_of(g, caller("grad")), self.shape, self._order)
+
+
+def _twin(x: Array, off: Collection[Tape] = ()) -> Array:
+    """A copy with a node of its own, which the tapes in `off` do not see."""
+    origin, order = caller("grad"), common_order([x._layout])
+    return result_in_order(twin(node_of(x, origin, order=order), origin, off), x.shape, order)
+
+
+def _entering(x: Array, tape: Tape, op: Any) -> tuple[Array, _Port]:
+    """A copy whose mark on the tape is a new one, for this `op`."""
+    new = _twin(x, [tape])
+    tape.add(new._cell.node, op)
+    return new, _Port(new, tape)
+
+
+def grad(f: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Function:
+    """A function that takes `f`'s arguments and gives the gradient of its result, which is one real number.
+
+    The gradient is for the argument at position `argnums`, and is nested and shaped like it: an array or a number, or
+    lists, tuples and dicts of those. A tuple of `argnums` gives a tuple. With `has_aux`, `f` gives a pair
+    `(value, aux)`, and the function gives `(gradient, aux)`.
+    """
+    both = value_and_grad(f, argnums, has_aux)
+
+    def grad(*args: Any, **options: Any) -> Any:
+        value, gradient = both(*args, **options)
+        return (gradient, value[1]) if has_aux else gradient
+
+    return update_wrapper(grad, f, updated=())
+
+
+def value_and_grad(f: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Function:
+    """As `grad`, but the function gives `(value, gradient)`; with `has_aux`, `((value, aux), gradient)`.
+
+    Evaluate the two together to share their work.
+    """
+    if not callable(f):
+        raise TypeError(f"grad: takes a function, not {type(f).__name__}")
+    numbers = arguments.integers("grad", "an argument's number", argnums, per_axis=False)
+
+    def value_and_grad(*args: Any, **options: Any) -> Any:
+        if not all(-len(args) <= number < len(args) for number in numbers):
+            raise TypeError(f"grad: argnums is {argnums}, but {len(args)} arguments were given by position")
+        places = [number % len(args) for number in numbers]
+
+        def of_chosen(chosen: dict[int, Any]) -> Any:
+            return f(*(chosen.get(place, arg) for place, arg in enumerate(args)), **options)
+
+        recording = _Recording(of_chosen, ({place: args[place] for place in places},), has_aux)
+        try:
+            (gradients,) = recording.pull_back(ones_like(_loss(recording.result)), is_last=True)
+        finally:
+            recording.tape.clear()
+        value = (recording.result, recording.aux) if has_aux else recording.result
+        return value, tuple([gradients[place] for place in places]) if numpy.ndim(argnums) else gradients[places[0]]
+
+    return update_wrapper(value_and_grad, f, updated=())
+
+
+def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
+    """The pair of `f(*primals)` and its backward function.
+
+    That takes a cotangent shaped like the result, and gives a tuple with a cotangent for each of `primals`. It may be
+    called again.
+    """
+    recording = _Recording(f, primals, has_aux=False)
+
+    def vjp(cotangent: Any) -> Any:
+        return recording.pull_back(cotangent, is_last=False)
+
+    weakref.finalize(vjp, recording.tape.clear)
+    return recording.result, vjp
+
+
+def stop_gradient(x: Any) -> Any:
+    """A copy of `x` that derivatives take to be constant. `x` may be a list, tuple or dict of arrays."""
+    arrays = [asarray(leaf) for leaf in trees.leaves(x)]
+    return trees.rebuilt(x, [_twin(each, tapes_of([each._cell.node])) for each in arrays])
+
+
+def _loss(result: Any) -> Array:
+    if not isinstance(result, Array) or result.size != 1 or result.dtype.kind != "f":
+        found = f"{result.dtype} of shape {result.shape}" if isinstance(result, Array) else type(result).__name__
+        raise TypeError(f"grad: the function must give one real number, not {found}; see has_aux, or vjp")
+    return result
+
+
+def _inexact(leaf: Any) -> Array:
+    dtype = leaf.dtype if isinstance(leaf, Array) else numpy.asarray(leaf).dtype
+    if dtype.kind not in "fc":
+        found = f"{type(leaf).__name__} of {dtype} and shape {numpy.shape(leaf)}"
+        raise TypeError(f"grad: takes floats and complex numbers, in arrays, lists, tuples and dicts, not {found}")
+    return asarray(leaf)
+
+
+def _is_inexact(leaf: Any) -> bool:
+    return isinstance(leaf, Array) and leaf.dtype.kind in "fc"
+
+
+@contextmanager
+def _using(tape: Tape, is_recording: bool) -> Iterator[None]:
+    token, tape.is_recording = in_use.set((*in_use.get(), tape)), is_recording
+    try:
+        yield
+    finally:
+        tape.is_recording = False
+        in_use.reset(token)
+
+
+class _Recording:
+    """One call of a function, on copies of its arguments."""
+
+    def __init__(self, f: Function, primals: tuple[Any, ...], has_aux: bool) -> None:
+        self.tape = tape = Tape(backward.needs)
+        self._primals = trees.rebuilt(primals, [0] * len(trees.leaves(primals)))
+        entered = [_entering(_inexact(leaf), tape, None) for leaf in trees.leaves(primals)]
+        self._inputs = [port for _, port in entered]
+        try:
+            with _using(tape, is_recording=True):
+                pairs = zip(entered, trees.leaves(primals), strict=True)
+                answer = f(
+                    *trees.rebuilt(primals, [x if numpy.isscalar(leaf) else as_array(x) for (x, _), leaf in pairs])
+                )
+                if has_aux and (not isinstance(answer, tuple | list) or len(answer) != 2):
+                    raise TypeError(f"grad: with has_aux the function must give a pair, not {type(answer).__name__}")
+                result, aux = answer if has_aux else (answer, None)
+                outputs = [asarray(leaf) for leaf in trees.leaves(result)]
+                self._outputs = [_Port(x, tape) for x in outputs]
+            if tape.read_at and not any(port.mark for port in self._outputs):
+                location = site(tape.read_at).location
+                raise TypeError(f"grad: the result depends on the arguments only through a value read at {location}")
+        except BaseException:
+            tape.clear()
+            raise
+        self.result = trees.rebuilt(result, map(_twin, outputs))
+        self.aux = trees.rebuilt(aux, [_twin(x) if isinstance(x, Array) else x for x in trees.leaves(aux)])
+
+    def pull_back(self, cotangent: Any, is_last: bool) -> Any:
+        sums = Sums()
+        for port, g in zip(self._outputs, trees.matched(self.result, cotangent, "vjp"), strict=True):
+            port.add(g, sums, "vjp")
+        with _using(self.tape, is_recording=False), numpy.errstate(all="ignore"):
+            backward.propagate(self.tape.marks, sums, forgets=is_last)
+        return trees.rebuilt(self._primals, [port.outward(sums.pop(port.mark)) for port in self._inputs])
+
+
+def _joined(tape: Tape, results: list[Any], pull: Callable[[list[Array | None], Sums], None]) -> list[Any]:
+    """Copies of a function's results. Once they all have their cotangents, `pull` is called with those."""
+    found: dict[int, Array] = {}
+    ports: dict[int, _Port] = {}
+    copies, count = list(results), len(results)
+
+    def finish(g: Array, sums: Sums) -> None:
+        pull([found.pop(place, None) for place in range(count)], sums)
+
+    def collect(place: int, g: Array, sums: Sums) -> None:
+        found[place] = ports[place].outward(g)
+        sums.add(hub, asarray(0.0))  # so that its turn comes
+
+    hub = Mark(tape, finish, (), numpy.dtype(float), None)
+    tape.marks.append(hub)
+    for place, x in enumerate(results):
+        if _is_inexact(x):
+            copies[place], ports[place] = _entering(x, tape, partial(collect, place))
+    return copies
+
+
+def _copies(tree: Any) -> Any:
+    return trees.rebuilt(tree, [x.copy("K") if isinstance(x, Array | numpy.ndarray) else x for x in trees.leaves(tree)])
+
+
+class custom_vjp:
+    """`f`, with a derivative of your own, which `defvjp` gives it. Its arguments go by position."""
+
+    def __init__(self, f: Function) -> None:
+        self._f = f
+        self._rules: tuple[Function, Function] | None = None
+        update_wrapper(self, f)
+
+    def defvjp(self, forward: Function, backward: Function) -> None:
+        """Set the derivative.
+
+        `forward(*args)` gives the pair of the result and any residuals. `backward(residuals, cotangent)` gives a tuple
+        with a cotangent, or None, for each argument.
+        """
+        self._rules = forward, backward
+
+    def __call__(self, *args: Any) -> Any:
+        given, name = trees.leaves(args), getattr(self._f, "__name__", "custom_vjp")
+        tapes = tapes_of([x._cell.node for x in given if isinstance(x, Array)])
+        if not tapes:
+            return self._f(*args)
+        if self._rules is None:
+            raise TypeError(f"grad: {name} has no derivative yet; call its defvjp")
+        tape, (forward, back) = max(tapes, key=lambda each: each.number), self._rules
+        ports = [_Port(x, tape) if _is_inexact(x) else None for x in given]
+        plain = [_twin(x, [tape]) if _is_inexact(x) else x for x in given]
+        before = [(x, x._cell.node) for x in plain if _is_inexact(x)]
+        answer = forward(*trees.rebuilt(args, plain))
+        if not isinstance(answer, tuple) or len(answer) != 2 or any(x._cell.node is not node for x, node in before):
+            raise TypeError(f"grad: the forward rule of {name} must give a pair, and write to no argument")
+        result, residuals = answer
+        leaves = [asarray(leaf) for leaf in trees.leaves(result)]
+        if any(tape.mark_of(x._cell.node) for x in leaves):
+            raise TypeError(f"grad: {name} closes over a value that is being differentiated; make that an argument")
+        residuals, structure = _copies(residuals), trees.rebuilt(args, [0] * len(given))
+        blank = trees.rebuilt(result, map(zeros_like, leaves))
+
+        def pull(cotangents: list[Any], sums: Sums) -> None:
+            filled = [zero if g is None else g for zero, g in zip(trees.leaves(blank), cotangents, strict=True)]
+            answer = back(_copies(residuals), trees.rebuilt(blank, filled))
+            answer = (answer,) if len(structure) == 1 and not isinstance(answer, tuple) else answer
+            for port, g in zip(ports, trees.matched(structure, answer, name), strict=True):
+                if port:
+                    port.add(g, sums, name)
+
+        return trees.rebuilt(result, _joined(tape, leaves, pull))

@@ -1,0 +1,91 @@
+"""Threads that write to separate parts of one array lose nothing, wherever one gives way to the other.
+
+The other thread's turn is taken in this one, at a chosen moment, so each order of events can be repeated.
+"""
+
+from functools import partial
+from itertools import product
+
+import numpy as np
+import pytest
+from moments import at_moment, moments_of
+
+import lazyarr as la
+from lazyarr.devices import pool, registry
+from lazyarr.runtime import claims
+
+pytestmark = pytest.mark.usefixtures("default_mode")
+
+SHAPE = 4, 2100  # large enough for the pool
+MASK = np.arange(4)[:, None] == np.zeros(SHAPE)
+
+STATES = {
+    "cold": "",
+    "hot": "for _ in range(20): x[0]",
+    "pending": "for _ in range(20): x[0]\nold = np.asarray(x); x[3] = 7",  # what is exported is not written in place
+}
+MINE = {  # with the number of moments to try
+    "x[0] += 1": 60,
+    "shared[0, 1:] = 5": 30,
+    "x[0] = xp.maximum(x[0], 3) * 2": 6,
+    "x[0, 1] += 2": 6,
+    "x[0, [1, 2]] += 3": 3,
+    "x[MASK] = 5": 12,
+    "xp.add(MASK, 2.0, out=x, where=MASK)": 12,
+    "xp.putmask(x, MASK, 5)": 12,
+}
+THEIRS = [
+    "shared[1, 0] += 1; shared[1, 0]; old = np.asarray(x); x[1] = 3; x.eval(); shared[1, 0]",
+    "old = np.asarray(x); x[1] = -1; x.eval(); old = None; others = [xp.array(np.ones(SHAPE)) for _ in 'ab']",
+]
+
+
+def run(text, names):
+    exec(text if names["xp"] is la else text.replace("x.eval()", "pass"), names)
+
+
+def begun(xp, state):
+    x = xp.array(np.arange(np.prod(SHAPE), dtype=float).reshape(SHAPE))
+    run(STATES[state], names := {"xp": xp, "np": np, "x": x, "shared": x[:3], "MASK": MASK, "SHAPE": SHAPE})
+    return names
+
+
+def others_may_run():
+    return not (claims.graph_lock._is_owned() or pool._lock._is_owned() or claims._claimed)
+
+
+@pytest.mark.parametrize("mine", MINE)
+@pytest.mark.parametrize("state", STATES)
+def test_no_write_is_lost(state, mine):
+    modules, turns = ("lazyarr.graph.small", "lazyarr.graph.writing", "lazyarr.methods"), []
+
+    def turn(theirs, got, want):
+        if others_may_run():
+            turns.append((run(theirs, got), run(theirs, want)))
+
+    for _ in range(3):  # a graph takes the short way from its third time
+        run(mine, begun(la, state))
+    for moment, theirs in product(moments_of(partial(run, mine, begun(la, state)), MINE[mine], modules), THEIRS):
+        got, want = begun(la, state), begun(np, state)
+        at_moment(moment, partial(turn, theirs, got, want), partial(run, mine, got))
+        run(mine, want)
+        assert np.array_equal(got["x"].numpy(), want["x"]), (theirs, moment)
+    assert turns
+
+
+@pytest.mark.parametrize("earlier_runs", [0, 3])
+def test_a_value_that_two_threads_compute_keeps_its_first_buffer(earlier_runs, monkeypatch):
+    monkeypatch.setattr(registry, "_owners", {})  # as if no other test had opened a device
+    source, device = la.asarray(np.zeros(SHAPE)), registry.get("cpu")
+    for _ in range(earlier_runs):
+        (source + 1).eval()
+    x, finish = source + 1, device.finish
+
+    def their_turn():
+        monkeypatch.setattr(device, "finish", finish)
+        x.eval()[1, 0]
+
+    monkeypatch.setattr(device, "finish", their_turn)
+    x.eval()[0, 0] = 5
+    assert device.finish == finish
+    assert x.numpy()[0, 0] == 5

@@ -1,0 +1,130 @@
+"""The inlined functions over their whole range, in units of the last place."""
+
+import importlib.util
+from pathlib import Path
+
+import mpmath
+import numpy as np
+import pytest
+from support import FLOATS, counting
+
+import lazyarr as la
+from lazyarr.devices.codegen import coefficients
+
+# A wider type is the oracle for many points, and mpmath checks a few without NumPy or the C library.
+WIDER = {"float32": np.float64, "float64": np.longdouble}
+POINTS = 200_000
+BOUNDS = {"exp": 1.5, "exp2": 1.5, "expm1": 2.5, "log": 1.5, "log2": 2, "log10": 2, "log1p": 2}
+BOUNDS |= {"sin": 2, "cos": 2, "tanh": 3, "arcsin": 3, "arccos": 2}
+OPENCL_BOUNDS = {"log1p": 2, "cbrt": 2, "arctan2": 6, "power": 16}
+OPENCL_BOUNDS |= dict.fromkeys(["exp", "exp2", "expm1", "log", "log2", "log10"], 3)
+OPENCL_BOUNDS |= dict.fromkeys(["sin", "cos", "sinh", "cosh", "arcsin", "arccos", "arcsinh", "arccosh", "hypot"], 4)
+OPENCL_BOUNDS |= dict.fromkeys(["tan", "tanh", "arctan", "arctanh"], 5)
+EXACT = {
+    "exp2": lambda x: 2**x,
+    "log2": lambda x: mpmath.log(x, 2),
+    "arcsin": mpmath.asin,
+    "arccos": mpmath.acos,
+}
+
+pytestmark = pytest.mark.skipif(np.finfo(np.longdouble).nmant < 60, reason="needs a type wider than float64")
+
+
+def sweep(dtype, seed=0):
+    """Every exponent equally, then the ranges where functions bend, overflow or cancel."""
+    rng, info = np.random.default_rng(seed), np.finfo(dtype)
+    anywhere = rng.integers(0, 256, POINTS * info.bits // 8, "uint8").view(dtype)
+    edges = [1, 4, 30, np.log(info.max) + 1, -np.log2(info.smallest_subnormal) + 2, 1e5, 1e9]
+    ranges = [rng.uniform(-edge, edge, POINTS) for edge in edges]
+    near_one = rng.choice([-1, 1], POINTS) + rng.uniform(-1, 1, POINTS) * 2.0 ** -rng.uniform(0, info.nmant, POINTS)
+    quarter_turns = np.concatenate([np.arange(70_000), rng.integers(0, 10**9, POINTS)]) * (np.pi / 2)
+    return np.concatenate([anywhere, *(each.astype(dtype) for each in (*ranges, near_one, quarter_turns))])
+
+
+def compiled(function, *operands):
+    with counting() as counts:
+        result = function(*operands).numpy()
+    assert (counts.kernels_launched, counts.host_steps) == (1, 0)
+    return result
+
+
+def worst_error(got, exact):
+    with np.errstate(all="ignore"):
+        rounded = exact.astype(got.dtype)
+        finite = np.isfinite(rounded)
+        np.testing.assert_array_equal(got[~finite], rounded[~finite])
+        spacing = np.spacing(np.nextafter(abs(rounded[finite]), 0))
+        return np.max(abs(got[finite] - exact[finite]) / spacing)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", BOUNDS)
+def test_function_is_within_its_bound(name, dtype):
+    x = sweep(dtype)
+    got = compiled(getattr(la, name), x)
+    with np.errstate(all="ignore"):
+        assert worst_error(got, getattr(np, name)(x.astype(WIDER[dtype]))) <= BOUNDS[name]
+        assert worst_error(got, getattr(np, name)(x)) <= 4
+    chosen = np.flatnonzero(np.isfinite(got) & (abs(x) < 1e30))[::5000]
+    with mpmath.workprec(120):
+        function = EXACT.get(name) or getattr(mpmath, name)
+        errors = [
+            abs(function(mpmath.mpf(float(x[i]))) - float(got[i])) / float(np.spacing(abs(got[i]))) for i in chosen
+        ]
+    assert max(errors) <= BOUNDS[name]
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", OPENCL_BOUNDS)
+def test_function_is_within_the_bound_of_opencls_specification(name, dtype, either_shape):
+    x = np.random.default_rng(0).permutation(sweep(dtype))[:POINTS]  # huge and tiny arguments side by side
+    operands = [x, x[::-1]][: getattr(np, name).nin]
+    with np.errstate(all="ignore"):
+        exact = getattr(np, name)(*(each.astype(WIDER[dtype]) for each in operands))
+    assert worst_error(compiled(getattr(la, name), *operands), exact) <= OPENCL_BOUNDS[name]
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_power_is_within_its_bound(dtype):
+    rng, x = np.random.default_rng(1), sweep(dtype)
+    with np.errstate(all="ignore"):
+        # Exponents that spread the results over the whole range, where the logarithm's error counts most.
+        reach = -np.log(np.finfo(dtype).smallest_subnormal) + 2
+        spread = (rng.uniform(-reach, reach, x.size) / np.log(abs(x))).astype(dtype)
+        for base, exponent in [(abs(x), spread), (x, np.round(spread)), (x, rng.permutation(x))]:
+            exact = np.power(base.astype(WIDER[dtype]), exponent.astype(WIDER[dtype]))
+            assert worst_error(compiled(la.power, base, exponent), exact) <= 2
+        assert worst_error(compiled(lambda x: la.asarray(x) ** 3, x), x.astype(WIDER[dtype]) ** 3) <= 2
+        assert worst_error(compiled(lambda x: la.asarray(x) ** 4, x), x.astype(WIDER[dtype]) ** 4) <= 3
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_exact_cases_are_exact(dtype):
+    whole = np.arange(0, 11 if dtype == "float32" else 23, dtype=dtype)
+    tens = np.array([float(10 ** int(n)) for n in whole], dtype)
+    np.testing.assert_array_equal(compiled(la.log10, tens), whole)
+    np.testing.assert_array_equal(compiled(la.log2, 2**whole), whole)
+    np.testing.assert_array_equal(compiled(la.exp2, whole), 2**whole)
+    np.testing.assert_array_equal(compiled(la.power, 2, whole), 2**whole)
+    np.testing.assert_array_equal(compiled(la.power, 10, whole), tens)
+    np.testing.assert_array_equal(compiled(la.power, whole, 4), whole * whole * whole * whole)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("shape", [(3_000_000,), (1_000_000, 3), (5, 600_000), (30_000, 100)])
+def test_sums_are_as_accurate_as_pairwise_ones(shape, dtype, any_kernels):
+    x = np.full(shape, 0.1, dtype)
+    for axis in (None, 0, -1):
+        count = x.size if axis is None else shape[axis]
+        got = la.sum(x, axis).numpy()
+        assert worst_error(got.ravel(), np.full(got.size, WIDER[dtype](x.flat[0]) * count)) <= 3
+
+
+def test_coefficients_are_what_the_script_fits():
+    spec = importlib.util.spec_from_file_location("fit", Path(__file__).parents[2] / "tools" / "fit_polynomials.py")
+    script = importlib.util.module_from_spec(spec)
+    with mpmath.workdps(80):
+        spec.loader.exec_module(script)
+        assert dict(script.tables()) == {"FLOAT32": coefficients.FLOAT32, "FLOAT64": coefficients.FLOAT64}

@@ -1,0 +1,96 @@
+"""The random programs and the checker of plans have teeth: each catches faults that are put in on purpose."""
+
+from pathlib import Path
+
+import pytest
+from support import output_of
+
+# In each: a module, a piece of its source, what takes its place, and a seed from which to search, to save time.
+FAULTS = {
+    "a shared buffer is reused": ("scheduler.graph", "getrefcount(buffers[memory]) > _ONLY_IN_DICT or ", "", 40),
+    "a borrowed buffer is reused": ("scheduler.graph", " or buffers[memory].borrowed", "", 14),
+    "a held input is reused": ("scheduler.trace", "if not reachable[i]:", "if True:", 0),
+    "overlap is not seen": ("scheduler.memory", "read.start < span.stop and span.start < read.stop", "False", 12),
+    "overlap through indices is not seen": ("scheduler.memory", " or None in loads[old]", "", 25),
+    "a kernel's key is blurred": ("scheduler.kernel", "repr(self)", "repr(self).replace('subtract', 'add')", 20),
+    "a graph's key lacks its operations": ("scheduler.trace", 'attrgetter("op", "shape"', 'attrgetter("shape"', 129),
+    "a recording outlives its globals": ("compiler.function", " and replay.recording.watch.holds():", ":", 193),
+}
+# These would also crash, so only the checker is asked about them. In each: a change, and words of the complaint.
+BAD_PLANS = {
+    "a value is freed early": (
+        "memory",
+        "self.last_use[value] == step",
+        "self.last_use[value] <= step + 1",
+        "given up",
+    ),
+    "a result's buffer is reused": ("memory", " and value not in self.results", "", "outlives"),
+    "a spare buffer is too small": ("memory", "if nbytes <= buffer.nbytes <=", "if buffer.nbytes <=", "too small"),
+    "the rest of a base is not copied": (
+        "memory",
+        "if rest is None else rest:",
+        "if rest is None else rest[1:]:",
+        "unwritten",
+    ),
+    "overlap is not seen": ("memory", "read.start < span.stop and span.start < read.stop", "False", "yet to read"),
+    "a loop is too long": (
+        "lower",
+        "extents[inner] *= extents[loop]",
+        "extents[inner] *= extents[loop] + 1",
+        "outside",
+    ),
+    "a guard is missing": ("window", "if index.span.start < 0:", "if False:", "outside"),
+    "a staging buffer is too small": ("memory", "region.size * dtype.itemsize)", "1)", "too small"),
+    "a transfer is missing": (
+        "transfers",
+        "for value in step.inputs:",
+        "for value in step.inputs[1:]:",
+        "where it is not",
+    ),
+}
+SCRIPT = """
+    import sys
+    from importlib.machinery import SourceFileLoader
+
+    def get_code(self, name, get_code=SourceFileLoader.get_code):
+        if name != "lazyarr." + {module!r}:
+            return get_code(self, name)
+        source = self.get_source(name)
+        assert source.count({old!r}) == 1, "the place of the fault has moved"
+        return compile(source.replace({old!r}, {new!r}), self.path, "exec")
+
+    SourceFileLoader.get_code = get_code
+    sys.path += {path!r}
+    for name in [name for name in sys.modules if name.startswith("lazyarr")]:
+        del sys.modules[name]
+    from programs.settings import conditions
+
+    for seed in range({first}, {first} + 300):
+        with conditions({setting!r}, small_limits=False) as run:
+            try:
+                run(seed)
+            except AssertionError as error:
+                print(seed, error)
+                break
+"""
+
+
+def complaint(python, module, old, new, setting, first, checks):
+    path = [str(Path(__file__).parents[2] / folder) for folder in ("tests", "examples")]
+    script = SCRIPT.format(module=module, old=old, new=new, path=path, first=first, setting=setting)
+    return " ".join(output_of(python(script, LAZYARR_CHECK_PLANS=checks), 40))
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_random_programs_catch_a_fault_by_its_wrong_values(fault, python):
+    *change, first = FAULTS[fault]
+    said = complaint(python, *change, "numpy" if "recording" in fault else "cpu", first, checks="0")
+    assert "Arrays are not equal" in said or "data has changed" in said
+
+
+@pytest.mark.parametrize("fault", BAD_PLANS)
+def test_the_checker_catches_a_bad_plan(fault, python):
+    module, old, new, words = BAD_PLANS[fault]
+    said = complaint(python, f"scheduler.{module}", old, new, "cpu" if "guard" in fault else "grid", 0, checks="1")
+    assert "faulty plan" in said
+    assert words in said
