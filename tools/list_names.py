@@ -11,7 +11,6 @@ import numpy
 import lazyarr as la
 from lazyarr.devices.libraries import LIBRARY
 from lazyarr.interop import shadows
-from lazyarr.methods import attributes
 
 # Those that are made of the library's routines.
 THROUGH_LIBRARY = {"dot", "inner", "tensordot", "einsum", "cov", "cumulative_sum", "cumulative_prod"}
@@ -20,7 +19,8 @@ THROUGH_LIBRARY |= {f"linalg.{name}" for name in ("matmul", "tensordot", "matrix
 THROUGH_LIBRARY |= {f"fft.{name}" for name in numpy.fft.__all__ if not name.endswith(("freq", "shift"))}
 KINDS = {
     "Fused": "Recorded lazily as maps, views, reductions, gathers and writes; or they need no value at all.",
-    "Library step": "Recorded lazily. The work is a call of a routine, with a step of its own in the plan.",
+    "Library step": "The work is a call of a routine, with a step of its own in the plan. It is recorded lazily, but "
+    "[solvers and factorisations](operations.md#library-steps) run at their line.",
     "Fallback": "The arguments are evaluated, and NumPy runs at once. `stats().host_steps` counts each call.",
 }
 HEAD = """# NumPy's names in lazyarr
@@ -51,7 +51,7 @@ def kinds():
                 found[prefix + name] = kind_of(prefix, name, lazy) if is_plain else "Fallback"
     for name in dir(numpy.ndarray):
         if not name.startswith("_") and callable(getattr(numpy.ndarray, name)):
-            if name in (*attributes.FALLING_BACK, "resize"):
+            if name == "resize" or getattr(la.Array, name).__doc__.startswith("This falls back"):
                 found[f"ndarray.{name}"] = "Fallback"
             elif name not in ("item", "tolist"):
                 found[f"ndarray.{name}"] = found.get(name, "Fused")

@@ -12,6 +12,7 @@ from operator import attrgetter
 import numpy
 
 import lazyarr as la
+from lazyarr.core import Gate
 from lazyarr.devices.counters import Stats
 from lazyarr.io.batch.summary import Summary
 from lazyarr.ops import special
@@ -125,7 +126,8 @@ def signature(function):
 
 def own_text(thing):
     """Without NumPy's, which `help` adds to a function that has NumPy's name."""
-    return inspect.cleandoc((inspect.unwrap(thing) if inspect.isfunction(thing) else thing).__doc__ or "")
+    is_wrapper = inspect.isfunction(thing) or isinstance(thing, Gate)
+    return inspect.cleandoc((inspect.unwrap(thing) if is_wrapper else thing).__doc__ or "")
 
 
 def entry(name):

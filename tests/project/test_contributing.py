@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -24,42 +25,57 @@ def table(first_heading):
 
 
 DEPTHS = {Path(path).stem: depth for depth, row in enumerate(table("Layer")) for path in row[0]}
-REACHING_UP = {path for row in table("Module | Why") for path in row[0]}
 
 
-def imports(node, with_types, is_in_function=False):
-    """Each name that is imported, and whether that waits for a call."""
+def imports(node, with_types):
+    """Each name that is imported, inside functions too."""
     if isinstance(node, ast.ImportFrom):
         assert not node.level, "a relative import"
-        yield from ((f"{node.module}.{alias.name}", is_in_function) for alias in node.names)
-    elif isinstance(node, ast.Import):  # the package itself is still empty then
-        yield from ((alias.name, is_in_function or alias.name == "lazyarr") for alias in node.names)
+        yield from (f"{node.module}.{alias.name}" for alias in node.names)
+    elif isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
     elif with_types or not (isinstance(node, ast.If) and getattr(node.test, "id", None) == "TYPE_CHECKING"):
         for child in (each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr)):
-            yield from imports(child, with_types, is_in_function or isinstance(node, ast.FunctionDef))
+            yield from imports(child, with_types)
+
+
+def modules():
+    """The syntax tree of each, by its full name. That of the compiled core has only its imports."""
+    found = {}
+    for home in PACKAGE.iterdir():
+        for path in home.rglob("*.py") if home.is_dir() else [home] * (home.suffix == ".py"):
+            name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+            found[name] = ast.parse(path.read_text())
+    cython = "".join(path.read_text() for path in (PACKAGE / "core").glob("*.p[xy][ix]") if path.suffix != ".pyi")
+    lines = re.findall(r"^ *((?:from [\w.]+ )?import .*)", cython, re.MULTILINE)
+    return found | {"lazyarr.core.compiled": ast.parse("\n".join(lines))}
 
 
 def test_imports_run_down_the_layers():
-    tops = {path.stem: path for path in PACKAGE.iterdir() if path.name not in ("__pycache__", "py.typed")}
-    assert tops.keys() == DEPTHS.keys()
-    upwards = set()
-    for top, home in tops.items():
-        for path in home.resolve().rglob("*.py") if home.is_dir() else [home]:
-            # The lowest folders do not even name the types of those above.
-            for name, waits in imports(ast.parse(path.read_text()), with_types=top in FOLDERS):
-                package, second, *_ = (name + ".").split(".")
-                assert package not in FOLDERS, f"{path} imports {package} by its short name"
-                if package == "lazyarr" and DEPTHS.get(second, 0) < DEPTHS[top]:
-                    assert waits, f"{path} imports {name}"
-                    upwards.add(path.resolve().relative_to(ROOT.resolve()).as_posix())
-    assert upwards == REACHING_UP
+    assert {path.stem for path in PACKAGE.iterdir() if path.name not in ("__pycache__", "py.typed")} == DEPTHS.keys()
+    trees = modules()
+    assert {f"lazyarr.{folder}" for folder in FOLDERS} <= trees.keys()
+    for module, tree in trees.items():
+        top = (module + ".__init__").split(".")[1]
+        for name in imports(tree, with_types=top in FOLDERS):  # the lowest do not even name the types of those above
+            package, second, *_ = (name + ".").split(".")
+            assert package not in FOLDERS, f"{module} imports {package} by its short name"
+            assert package != "lazyarr" or DEPTHS.get(second, 0) >= DEPTHS[top], f"{module} imports {name}"
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    trees, order = modules(), TopologicalSorter()
+    for module, tree in trees.items():
+        homes = {name if name in trees else name.rpartition(".")[0] for name in imports(tree, with_types=False)}
+        order.add(module, *(homes & trees.keys() - {module}))
+    order.prepare()  # which raises, and names the circle
 
 
 @pytest.mark.parametrize("page", [ARCHITECTURE, CONTRIBUTING], ids=["architecture", "contributing"])
 def test_every_module_that_a_page_names_exists(page):
     tops = "lazyarr", *FOLDERS, "tests", "tools", "benchmarks"
     paths = [path for top in tops for path in (ROOT / top, *(ROOT / top).rglob("*"))]
-    named = re.findall(r"`([\w/]+(?:/|\.py|\.cl|\.ll))`", page)
+    named = re.findall(r"`([\w/]+(?:/|\.py|\.pyx|\.pxi|\.pyi|\.cl|\.ll))`", page)
     assert named
     assert [name for name in named if not any(path.match(name) for path in paths)] == []
 

@@ -27,6 +27,7 @@ from support import counting, kinds
 
 import lazyarr as la
 from lazyarr import trees
+from lazyarr.devices.libraries import LAPACK
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -190,9 +191,9 @@ def test_the_page_of_numpys_names_is_as_the_script_writes_it():
     assert {name: kind for name, kind in fresh.items() if listed.get(name, kind) != kind} == {}
 
 
-def observed_kind(function):
-    """Of the first of some usual calls that works, or None."""
-    x = la.arange(9.0).reshape(3, 3) + 1
+def observed_kind(function, routines):
+    """Of the first of some usual calls that works, or None. `routines` gets those that run at its line."""
+    x = la.arange(9.0).reshape(3, 3) + 1 + 20 * la.eye(3)  # which every factorisation takes
     for args in [
         (x,),
         (x, x),
@@ -205,23 +206,28 @@ def observed_kind(function):
         (3,),
     ]:
         with suppress(RuntimeError, TypeError, ValueError, IndexError, AttributeError):
+            routines.clear()
             results = [each for each in trees.leaves(function(*args)) if isinstance(each, la.Array)]
-            return "Library step" if "library" in kinds(x, *results) else "Fused"
+            return "Library step" if routines or "library" in kinds(x, *results) else "Fused"
     return None
 
 
 def test_the_page_of_numpys_names_is_true(monkeypatch):
     monkeypatch.setenv("LAZYARR_FALLBACK", "error")
-    seen = 0
+    monkeypatch.setenv("LAZYARR_JIT", "always")  # or the one line that calls them all would count as a loop
+    cpu, routines, seen, at_their_line = la.devices.registry.get("cpu"), [], 0, set()
+    monkeypatch.setattr(cpu, "call", lambda call, frame, run=cpu.call: routines.append(call) or run(call, frame))
     for name, kind in listed_kinds().items():
         function = reduce(lambda home, part: getattr(home, part, None), name.split("."), la)
         if function and kind == "Fallback":
             with pytest.raises(RuntimeError, match="LAZYARR_FALLBACK"):
                 function(la.ones(3), *[2] * (name == "ndarray.resize"))
-        elif function and (found := observed_kind(function)):
+        elif function and (found := observed_kind(function, routines)):
             assert (name, found) == (name, kind)
             seen += 1
+            at_their_line |= {name} if routines else set()
     assert seen > 280
+    assert at_their_line == {f"linalg.{name}" for name in {*LAPACK, "matrix_power"} - {"det", "slogdet"}}
 
 
 def test_every_operation_of_the_sources_has_its_name_here():
