@@ -3,9 +3,10 @@ BIN := .venv/bin
 # Many tests start a Python, which should find its bytecode ready.
 PYTEST := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 FUZZ := PYTHONPATH=tests:examples $(BIN)/python -m programs
+CORE := $(wildcard lazyarr/core/*.pyx lazyarr/core/*.pxi)
 POCL := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),.venv/installed-pocl)
 
-.PHONY: demo resnet test test-long lint bench gpu fuzz soak faults installs
+.PHONY: demo resnet test test-long lint bench gpu fuzz soak faults asan installs
 
 demo: .venv/installed-demo $(if $(filter opencl%,$(DEVICE)),$(POCL))
 	$(BIN)/python examples/photograph.py $(if $(IMAGE),"$(IMAGE)") $(if $(DEVICE),--device "$(DEVICE)")
@@ -23,9 +24,11 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	PATH=$(BIN):$$PATH cython-lint --max-line-length 120 $(CORE)
 
 bench: .venv/installed-bench $(POCL)
 	$(BIN)/python benchmarks/overheads.py
+	$(BIN)/python benchmarks/everyday.py
 	$(BIN)/python benchmarks/beyond_numpy.py
 	$(BIN)/python benchmarks/convolutions.py
 	$(BIN)/python benchmarks/pipelines.py
@@ -52,12 +55,19 @@ soak: .venv/installed-dev
 faults: .venv/installed-dev
 	EVERY_MOMENT=1 $(PYTEST) tests/runtime/test_faults.py tests/core/test_interleaving.py $(ARGS)
 
+# Python itself is not built for the sanitizer, so that is loaded first; and Python never frees some of its memory.
+asan: .venv/installed-dev
+	CFLAGS="-fsanitize=address -fno-omit-frame-pointer" $(BIN)/python setup.py --quiet build --force --build-lib build/asan
+	PYTHONPATH=$(CURDIR)/build/asan PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	LD_PRELOAD="$(shell $(CC) -print-file-name=libasan.so) $(shell $(CC) -print-file-name=libstdc++.so)" \
+	$(PYTEST) -m "not long" $(ARGS)
+
 installs: .venv/installed-installs
 	$(BIN)/python tools/check_installs.py $(PYTHONS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed-%: pyproject.toml | $(BIN)/python
+.venv/installed-%: pyproject.toml setup.py $(CORE) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@

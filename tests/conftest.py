@@ -10,6 +10,7 @@ import pytest
 from hardware import device_named
 
 import lazyarr as la
+from lazyarr.core import forget_visits
 
 # How a test's work is run: by compiled kernels, by the reference device, or as a user's would be.
 MODES = {
@@ -30,7 +31,11 @@ FIXTURES = {
 
 
 def pytest_generate_tests(metafunc):
-    for fixture in FIXTURES.keys() & set(metafunc.fixturenames):
+    """A test runs in the default mode, unless it is marked or takes a fixture that says otherwise."""
+    chosen, marker = FIXTURES.keys() & set(metafunc.fixturenames), metafunc.definition.get_closest_marker
+    if marker("also_kernels") and not (chosen or marker("kernels") or "default_mode" in metafunc.fixturenames):
+        metafunc.parametrize("settings", ["default", "compiled"], indirect=True)
+    for fixture in chosen:
         is_simulated = not metafunc.definition.get_closest_marker("large")
         modes = dict.fromkeys([*FIXTURES[fixture], *([] if is_simulated else ["gpu-shape"])])
         marks = dict.fromkeys(SLOW_TO_BUILD, pytest.mark.long)
@@ -43,11 +48,13 @@ def kernel_cache(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def settings(monkeypatch, kernel_cache):
+def settings(request, monkeypatch, kernel_cache):
+    mode = getattr(request, "param", "compiled" if request.node.get_closest_marker("kernels") else "default")
     monkeypatch.setenv("LAZYARR_CACHE_DIR", str(kernel_cache))
-    monkeypatch.setenv("LAZYARR_JIT", "always")
+    monkeypatch.setenv("LAZYARR_JIT", MODES[mode][0])
     monkeypatch.setenv("LAZYARR_NUM_THREADS", "2")
     monkeypatch.delenv("LAZYARR_DEVICE", raising=False)
+    forget_visits()  # or the cases of one test would be a loop
 
 
 @pytest.fixture(autouse=True)
@@ -75,8 +82,7 @@ def default_mode(monkeypatch, settings):
 def python(tmp_path):
     """Start a script in a new process, with a kernel cache of the test's own."""
 
-    def start(script, **environment):
-        prelude = "import numpy as np, lazyarr as la\n"
+    def start(script, prelude="import numpy as np, lazyarr as la\n", **environment):
         return subprocess.Popen(
             [sys.executable, "-c", prelude + textwrap.dedent(script)],
             env=os.environ | {"LAZYARR_CACHE_DIR": str(tmp_path / "cache")} | environment,

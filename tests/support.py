@@ -24,8 +24,8 @@ def real_strides(x):
 
 def assert_same(got, want, rtol=0.0, context=""):
     """The same shape, dtype and values; without a tolerance, the same signs of zero too."""
-    assert isinstance(got, la.Array), context
-    got, want = got.numpy(), np.asarray(want)
+    assert isinstance(got, la.Array | np.generic if np.ndim(want) == 0 else la.Array), context
+    got, want = got.numpy() if isinstance(got, la.Array) else np.asarray(got), np.asarray(want)
     assert (got.shape, got.dtype) == (want.shape, want.dtype), context
     if rtol:
         np.testing.assert_allclose(got, want, rtol=rtol, atol=rtol, err_msg=context)

@@ -82,7 +82,7 @@ def report(
 
 
 def _run(outline: Outline, evaluate: Callable[[], None]) -> Profile:
-    """Tiny work runs another plan of the same values, so each step that runs is found by what it stores."""
+    """Small work runs apart from the plan, so each step that runs is found by what it stores."""
     plan, thread = outline.plan, threading.get_ident()
     computed_in = {value: number for number, step in reversed(outline.steps.items()) for value in step.values}
     numbers = {(step.kind, step.runs_in, *step.outputs): number for number, step in outline.steps.items()}

@@ -96,7 +96,7 @@ def _operation(called: Any, dtypes: Sequence[DType], place: int | None, result: 
     can_fail = set(re.findall(r"ret i32 (\S+)", body)) != {"0"}
     cost = ir.count("\n  ") // _INSTRUCTIONS_PER_ADDITION + 20 * ir.count(" call ")
     reference = partial(_each, called, place)
-    return UsersOperation(reference, cost, partial(_constant, can_fail), symbol, ir), result
+    return UsersOperation(reference, cost, partial(_constant, can_fail), symbol=symbol, ir=ir), result
 
 
 def _alone(ir: str, name: str) -> str:

@@ -35,8 +35,12 @@ cdef extern from "Python.h":
     #define REFERENCES(object) Py_REFCNT((PyObject *)(object))
     #define ALLOCATE(type) (((PyTypeObject *)(type))->tp_new((PyTypeObject *)(type), NO_ARGUMENTS, NULL))
     static PyObject *NO_ARGUMENTS;
+    #ifndef __SANITIZE_ADDRESS__
+    #define __SANITIZE_ADDRESS__ 0
+    #endif
     """
     PyObject *NO_ARGUMENTS
+    bint IS_SANITIZED "__SANITIZE_ADDRESS__"
     ctypedef struct PyFrameObject
     ctypedef struct PyCodeObject
     Py_ssize_t REFERENCES(void *)

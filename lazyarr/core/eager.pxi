@@ -68,7 +68,7 @@ cdef object map_at_once(Gate gate, a, b, bint in_place):
     """None unless all is small and usual. `b` is UNKNOWN for a function of one operand."""
     cdef Strided operands[2]
     cdef Strided out
-    cdef int axis, place, count = 1 if b is UNKNOWN else 2
+    cdef int axis, gap, place, count = 1 if b is UNKNOWN else 2
     cdef int first = operand_kind(a), second = 0 if count == 1 else operand_kind(b)
     if first == OTHER or second == OTHER:
         return None
@@ -89,8 +89,9 @@ cdef object map_at_once(Gate gate, a, b, bint in_place):
         for place in range(count):
             if not in_place and not is_c_ordered(&operands[place]):
                 return None
-            for axis in range(1, operands[place].ndim + 1):
-                out.shape[out.ndim - axis] = max(out.shape[out.ndim - axis], operands[place].shape[operands[place].ndim - axis])
+            gap = out.ndim - operands[place].ndim
+            for axis in range(gap, out.ndim):
+                out.shape[axis] = max(out.shape[axis], operands[place].shape[axis - gap])
     cdef Py_ssize_t size = count_of(&out)
     if size > SMALL_SIZE or (in_place and (out.ndim != operands[0].ndim or size != count_of(&operands[0]))):
         return None
@@ -181,7 +182,7 @@ cdef bint write_at_once(Cell cell, Layout *layout, value) except -1:
     owner = take_operand(&source, value, given, kind)
     if owner is None and type(value) is not above.array_type and type(value) is not ndarray:
         try:
-            owner = take_operand(&source, quietly(numpy.asarray, (value, dtypes[kind]), None), kind, kind)
+            owner = take_operand(&source, quietly(numpy.asarray, ([value], dtypes[kind]), None)[0], kind, kind)
         except (ValueError, TypeError, OverflowError):
             return False
     if owner is None:
@@ -254,7 +255,7 @@ def borrow(cnp.ndarray data not None):
     cdef int ndim = cnp.PyArray_NDIM(data)
     if not cnp.PyArray_ISCARRAY_RO(data) or kind_of(data.descr) == OTHER or not 0 < ndim <= MAX_AXES or not data.size:
         return None
-    cdef Node node = new_input((<object>data).shape, data.descr, cnp.PyArray_SIZE(data), data, <char *>cnp.PyArray_DATA(data))
+    cdef Node node = new_input((<object>data).shape, data.descr, data.size, data, <char *>cnp.PyArray_DATA(data))
     node.borrowed = True
     return result_of(node)
 

@@ -131,7 +131,7 @@ cdef bint set_element(Cell cell, Py_ssize_t position, value) except -1:
     """In place, if that can be."""
     cdef double bits[2]
     cdef int given = number_kind(value), kind = cell.node.kind
-    if given == OTHER and is_usual(value) and type((<Handle>value)._cell.node) is Scalar and not (<Handle>value).layout.ndim:
+    if given == OTHER and is_usual(value) and type((<Handle>value)._cell.node) is Scalar and not value.ndim:
         value = (<Handle>value)._cell.node.value
         given = number_kind(value)
     if given == OTHER or not is_plain() or not put_number(value, given, kind, <char *>bits) or not may_write(cell):

@@ -111,8 +111,8 @@ cdef class Step:
         if native is not None:
             self.keeps, self.kernel = native, <KernelFunction><size_t>native.address
             self.words, self.patches, self.phases, self.wake = native.words, native.patches, native.phases, native.wake
-            self.workspace_bytes, self.partials_at, self.pitch = native.workspace_bytes, native.partials_at, native.pitch
-            self.is_threaded = native.is_long
+            self.workspace_bytes, self.partials_at = native.workspace_bytes, native.partials_at
+            self.pitch, self.is_threaded = native.pitch, native.is_long
             if len(self.words) > MAX_WORDS * sizeof(int64_t):
                 raise ValueError("the kernel has too many arguments")
 
@@ -124,7 +124,8 @@ cdef class Step:
         cdef Lead lead = NULL
         cdef size_t mailboxes = 0
         cdef int64_t hired = 0, helpers, tasks, span, start
-        cdef Block block = new_block(self.workspace_bytes) if self.workspace_bytes > STACK_WORKSPACE - ALIGNMENT else None
+        cdef bint fits_on_stack = self.workspace_bytes <= STACK_WORKSPACE - ALIGNMENT
+        cdef Block block = None if fits_on_stack else new_block(self.workspace_bytes)
         cdef char *workspace = block.data if block is not None else <char *>(<size_t>on_stack + 63 & ~<size_t>63)
         cdef int64_t *patch = <int64_t *><char *>self.patches
         cdef int64_t *end = patch + len(self.patches) // sizeof(int64_t)
@@ -169,7 +170,8 @@ cdef class Step:
                 operand = (<tuple>copy)[place]
                 read_window(&layout, (<tuple>operand)[1])
                 sides[place].kind, sides[place].ndim = (<cnp.dtype>(<tuple>copy)[2]).type_num, layout.ndim
-                sides[place].data = addresses[<Py_ssize_t>(<tuple>operand)[0]] + layout.offset * itemsizes[sides[place].kind]
+                sides[place].data = addresses[<Py_ssize_t>(<tuple>operand)[0]]
+                sides[place].data += layout.offset * itemsizes[sides[place].kind]
                 for axis in range(layout.ndim):
                     sides[place].shape[axis] = layout.shape[axis]
                     sides[place].strides[axis] = layout.strides[axis] * itemsizes[sides[place].kind]
@@ -199,8 +201,7 @@ cdef class Executable:
         ]
         self.overwrites, self.contested = bool(program.donated), [*program.results, *program.donated]
         self.lets_others_run = any([step.is_threaded or step.call is not None for step in steps])
-        placed = [each[0] for step in steps for each in step.placements]
-        self.count = max(placed + [len(program.instructions) - 1]) + 1
+        self.count = len(program.instructions)
         self.lets_others_run |= any([each[1] > MOST_KEPT for step in steps for each in step.placements])
 
     cdef bint suits_settings(self) except -1:
@@ -214,9 +215,10 @@ cdef class Executable:
 
     cdef bint run(self, list nodes) except -1:
         """Under the graph's lock. Says whether all went well; if not, the graph is fit to be evaluated again."""
-        cdef list memories = [None] * self.count, contested = None
-        cdef Block table = new_block(self.count * 2 * sizeof(char *))
-        cdef char **addresses = <char **>table.data
+        # Where a write is staged has a negative number, so these tables reach both ways.
+        cdef list memories = [None] * (2 * self.count), contested = None
+        cdef Block table = new_block(self.count * 3 * sizeof(char *))
+        cdef char **addresses = <char **>table.data + self.count
         cdef Py_ssize_t *offsets = <Py_ssize_t *>(addresses + self.count)
         cdef Py_ssize_t value
         cdef Node node
@@ -251,6 +253,7 @@ cdef class Executable:
                 raise interruption
         return is_done
 
+    @cython.wraparound(True)
     cdef bint run_steps(self, list nodes, list memories, char **addresses, Py_ssize_t *offsets) except -1:
         """However this ends, each of the `memories` holds its value."""
         global launched, host_steps
@@ -289,13 +292,15 @@ cdef class Executable:
                 PyErr_CheckSignals()
         return True
 
+    @cython.wraparound(True)
     cdef int call(self, Step step, list nodes, list memories, list placed, Py_ssize_t *offsets) except -1:
         cdef Py_ssize_t value
         given = {value: as_buffer(memories[value]) for value in step.values if memories[value] is not None}
         for value, memory in placed:
             given[value] = as_buffer(memory)
         scalars = {value: nodes[value].value for value in self.scalars}
-        step.call(Frame(self.plan.program.instructions, given, scalars, {value: offsets[value] for value in self.views}))
+        moved = {value: offsets[value] for value in self.views}
+        step.call(Frame(self.plan.program.instructions, given, scalars, moved))
         return 0
 
     cdef int commit(self, list nodes, list memories, char **addresses, bint is_done) except -1:

@@ -288,7 +288,8 @@ cdef bint run_product(Loop loop, Strided *operands, Strided *out) except -1:
     cdef Py_ssize_t itemsize = itemsizes[out.kind]
     extents[0], extents[1], extents[2] = 1, a.shape[0] if a.ndim == 2 else 1, b.shape[0]
     extents[3] = b.shape[1] if b.ndim == 2 else 1
-    strides[3], strides[4] = a.strides[0] if extents[1] > 1 else 0, a.strides[a.ndim - 1] if extents[2] > 1 else itemsize
+    strides[3] = a.strides[0] if extents[1] > 1 else 0
+    strides[4] = a.strides[a.ndim - 1] if extents[2] > 1 else itemsize
     strides[5], strides[6] = b.strides[0] if extents[2] > 1 else itemsize, b.strides[1] if extents[3] > 1 else 0
     places[2], strides[2], strides[7], strides[8] = out.data, 0, extents[3] * itemsize, itemsize
     loop.function(places, extents, strides, loop.extra)

@@ -24,7 +24,7 @@ cdef class Block:
 
     def __dealloc__(self):
         global kept_count
-        if self.nbytes < LEAST_KEPT or not self.memory:
+        if self.nbytes < LEAST_KEPT or not self.memory or IS_SANITIZED:
             PyMem_Free(self.memory)
             return
         if kept_count == KEPT_BLOCKS:

@@ -274,7 +274,7 @@ cdef inline Cell new_cell(Node node):
 
 
 cdef inline bint may_write(Cell cell) except -1:
-    """Whether its value is on the host alone, and nothing else can see that state. The caller must not hold the node."""
+    """Whether its value is on the host alone, and nothing else sees it. The caller must not hold the node."""
     return (
         REFERENCES(<void *>cell.node) == 1 and cell.node.op is INPUT and cell.node.data != NULL and not cell.node.marks
         and (cell.node.copies is None or len(cell.node.copies) == 1) and cell.node.owns_buffers()

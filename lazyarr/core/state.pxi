@@ -97,9 +97,15 @@ cdef list sites = [None] * SITE_SLOTS
 cdef int site_count = 0
 
 
+def forget_visits():
+    """After this, no line is known to be in a loop."""
+    global sites, site_count
+    site_count, sites = 0, [None] * SITE_SLOTS
+
+
 cdef Site current_site():
     """That of the innermost Python frame, if there is one."""
-    global sites, site_count
+    global site_count
     cdef PyFrameObject *frame = PyEval_GetFrame()
     if not frame:
         return None
@@ -119,7 +125,7 @@ cdef Site current_site():
     sites[slot] = site
     site_count += 1
     if 2 * site_count > SITE_SLOTS:
-        site_count, sites = 0, [None] * SITE_SLOTS
+        forget_visits()
     return site
 
 

@@ -121,7 +121,8 @@ cdef Template template_for(Gate gate, bint is_own, tuple args, dict options):
         digest = (digest << 5 | digest >> 59) * 0x9E3779B97F4A7C15ULL + <uint64_t>signature_words.data[place]
     key, nbytes = (digest ^ digest >> 29) * 0x9E3779B97F4A7C15ULL >> 34, signature_words.count * sizeof(int64_t)
     signature = signatures.get(key)
-    if signature is None or len(signature.words) != nbytes or memcmp(<char *>signature.words, signature_words.data, nbytes):
+    cdef bint may_match = signature is not None and len(signature.words) == nbytes
+    if not may_match or memcmp(<char *>signature.words, signature_words.data, nbytes):
         signature, objects = Signature.__new__(Signature), [gate]
         describe_call(gate, is_own, args, options, objects)
         signature.words, signature.objects = bytes_of(&signature_words), objects

@@ -241,7 +241,8 @@ class Array(Handle):
         return round(self._number("round")) if digits is None else self._np.round(self, digits)
 
     def __trunc__(self) -> int:
-        return int(math.trunc(self._number("trunc").item()))
+        number: float = self._number("trunc").item()
+        return math.trunc(number)
 
     def __hash__(self) -> int:
         if self._access is not Access.SCALAR:

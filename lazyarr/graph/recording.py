@@ -19,7 +19,6 @@ from lazyarr.graph.tape import twin
 from lazyarr.runtime import capture, flush, summaries
 from lazyarr.runtime.cell import empty_node, part_node
 from lazyarr.runtime.elements import element, export
-from lazyarr.runtime.flush import SUSPECT_BYTES, WATCHED_DEPTH
 from lazyarr.runtime.ways import evaluate
 from lazyarr.scheduler.operations import OPERATIONS, DType, native
 from lazyarr.scheduler.origin import Origin, warn_at
@@ -35,7 +34,7 @@ _WRITABLE, _SCALAR = Access.WRITABLE, Access.SCALAR  # looked up once
 def result(node: Node, window: Window | None = None) -> Array:
     """A new array. As in NumPy, one without axes acts as a scalar."""
     cell = Cell(node)
-    if node.depth >= WATCHED_DEPTH or node.pinned > SUSPECT_BYTES:
+    if node.depth >= flush.WATCHED_DEPTH or node.pinned > flush.SUSPECT_BYTES:
         flush.consider(cell)
     return Array(cell, window, _WRITABLE if (window or node).shape else _SCALAR)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal
@@ -52,6 +53,7 @@ class Ufunc(Gate):
         self.__name__ = self.__qualname__ = name
         self.__module__ = "lazyarr"  # where pickle looks for it
         self.__doc__ = documented(self._numpy)
+        self.__signature__ = inspect.signature(self._apply)
         self.nin, self.nout = self._numpy.nin, self._numpy.nout
         self._signatures: dict[tuple[Any, ...], Signature] = {}
         define_ufunc(self._numpy, self)

@@ -46,9 +46,10 @@ def _read(x: Array, key: Any) -> Any:
     """An element is NumPy's own scalar, unless a derivative needs it."""
     selection = select(x, key)
     if selection.lookups:
-        return _gather(x, selection, caller("getitem", 1), lookups_outermost=True)
-    part = view(x, selection.window)
-    if not selection.is_element:
+        part = _gather(x, selection, caller("getitem", 1), lookups_outermost=True)
+    else:
+        part = view(x, selection.window)
+    if part.ndim or not selection.is_element:
         return part
     return as_scalar(part) if tapes_of([x._cell.node]) else part._scalar()
 
@@ -62,6 +63,8 @@ def _write(x: Array, key: Any, value: ArrayLike) -> None:
         return
     selection = select(x, key)
     if not selection.lookups:
+        if isinstance(value, numpy.generic) and type(value) is not Array and x.dtype.kind == "i":
+            value = numpy.array([value], x.dtype)[0]  # which refuses one that does not fit, where a cast would wrap
         writing.assign(x._cell, selection.window, value, origin)
         return
     _scatter(x, selection, value, origin)

@@ -110,7 +110,8 @@ def _selection(layout: Window, key: Any) -> Selection:
 
 
 def index_array(item: Any) -> Array:
-    return asarray(item, INDEX if isinstance(item, list | tuple | range) and not numpy.size(item) else None)
+    index = asarray(item)
+    return index.astype(INDEX) if isinstance(item, list | tuple | range) and not index.size else index
 
 
 def _index_item(item: Any) -> int | Array:

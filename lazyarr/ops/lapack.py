@@ -12,6 +12,7 @@ import numpy
 from lazyarr.graph import arguments, evaluation, library
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
+from lazyarr.runtime.sources import is_streamed
 
 
 def solve(a: ArrayLike, b: ArrayLike) -> Array:
@@ -46,6 +47,7 @@ def _on_stacks(name: str, stacks: list[Array], options: dict[str, Any]) -> Any:
     arguments.work_in_rank(name, ndim + 1)
     stand_ins = [numpy.empty((0, *[1] * (ndim - x.ndim), *x.shape), x.dtype) for x in stacks]
     results = library.like_numpy(f"linalg.{name}", stacks, stand_ins, dropped=1, **options)
-    if name not in ("det", "slogdet"):  # programs test a matrix by catching the error, so it comes at this line
+    # Programs test a matrix by catching the error, so that comes at this line, unless it would take a pass over a file.
+    if name not in ("det", "slogdet") and not any(is_streamed(x._cell.node) for x in stacks):
         evaluation.compute(list(results) if isinstance(results, tuple) else [results])
     return results

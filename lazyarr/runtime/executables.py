@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from lazyarr.core import MAX_AXES, Executable, Step
 from lazyarr.devices import registry, settings
 from lazyarr.devices.base import Device, Frame
-from lazyarr.runtime import claims, routing
+from lazyarr.runtime import claims
 from lazyarr.scheduler import check
 from lazyarr.scheduler.primitives import Choice, Library
 from lazyarr.scheduler.program import HOST
@@ -33,7 +33,7 @@ def of(plan: plans.Plan, name: str, takes_summaries: bool) -> Executable | None:
     return Executable(
         plan,
         [step for step in steps if step],
-        (registry.in_use, settings.most_threads, routing.fuses),
+        (registry.in_use, settings.most_threads),
         is_current=lambda: registry.is_open(name, device) and device.capabilities is capabilities,
         takes_summaries=takes_summaries,
         check=partial(check.check_offsets, program) if check.IS_ON else None,

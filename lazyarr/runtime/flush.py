@@ -12,7 +12,7 @@ from operator import attrgetter
 
 from lazyarr.core import Cell, Graph, Node, ancestry, bytes_stored, graph_lock, hooks
 from lazyarr.devices.base import DATA_ERRORS
-from lazyarr.runtime import capture, routing, summaries
+from lazyarr.runtime import capture, summaries
 from lazyarr.runtime.sources import is_streamed
 from lazyarr.runtime.tracing import EXPANSION_BYTES, descendants, worth_storing
 from lazyarr.runtime.ways import evaluate
@@ -129,13 +129,11 @@ def _flush_deep(newest: Node) -> None:
     with graph_lock:
         roots = _with_summaries(worth_storing([*_pending(_state.deep), newest]))
     _state.deep.clear()
-    token = routing.fuses.set(not _is_irregular(list(_state.lines)))
     _state.newest = None
-    try:
-        if not _try_to_evaluate(roots):
-            evaluate(_held_easily(worth_storing([newest])))
-    finally:
-        routing.fuses.reset(token)
+    if _is_irregular(list(_state.lines)):
+        _evaluate_one_by_one(roots)
+    if not _try_to_evaluate(roots):
+        evaluate(_held_easily(worth_storing([newest])))
     if not _held_easily([newest]):
         newest.depth = 0  # or each further operation would look at the whole graph
         return
@@ -143,6 +141,14 @@ def _flush_deep(newest: Node) -> None:
         for node in ancestry([newest]):  # what stays pending is no longer as deep as it was
             if node.parents:
                 node.depth = 1 + max(parent.depth for parent in node.parents)
+
+
+def _evaluate_one_by_one(roots: list[Node]) -> None:
+    """Graphs of one operation come again, however the loop branches."""
+    with graph_lock:
+        nodes = worth_storing(node for node in ancestry(roots) if node.parents and not isinstance(node.op, View))[::-1]
+    while nodes and _try_to_evaluate([nodes.pop()]):
+        pass
 
 
 def _held_easily(nodes: list[Node]) -> list[Node]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextvars import ContextVar
 from functools import cache
 from operator import attrgetter
 from types import ModuleType
@@ -18,8 +17,6 @@ from lazyarr.scheduler.program import HOST, Assignment
 
 if TYPE_CHECKING:
     from lazyarr.scheduler.plan import Plan
-
-fuses = ContextVar("lazyarr_fuses", default=True)  # if not, each operation is a kernel
 
 _device_of = attrgetter("device")
 
@@ -91,8 +88,6 @@ class Route:
     def plan(self, memory_limit: int | None) -> Plan:
         planner, transfers = _stages()
         limits = {memory: device.capabilities for memory, device in self._devices.items()}
-        if not fuses.get():
-            limits = {memory: each._replace(fuses=False) for memory, each in limits.items()}
         assignment = Assignment(tuple(limits.items()), self._memories)
         plan: Plan = planner.plan(self._program, assignment, memory_limit)
         return plan if self._only_host else transfers.with_transfers(plan, self._held_in, self._wanted_in)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable
 from functools import update_wrapper
-from itertools import combinations
+from itertools import combinations, starmap
 from types import MethodType
 from typing import Any
 
 import numpy
+from numpy.lib.array_utils import byte_bounds
+from numpy.lib.stride_tricks import as_strided
 
 from lazyarr import trees
 from lazyarr.core import Access, Cell, Node, borrow, capturing, release, tapes
@@ -20,7 +22,9 @@ from lazyarr.graph.array import Array
 from lazyarr.graph.conversion import asarray
 from lazyarr.runtime import flush
 from lazyarr.runtime.sources import is_streamed
+from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.program import HOST
+from lazyarr.scheduler.window import Window
 from lazyarr.transforms import edits
 
 
@@ -59,33 +63,68 @@ def _called(f: Callable[..., Any], arguments: Any, loans: list[weakref.ref[Node]
     leaves = trees.leaves(arguments)
     eager = {place: x for place, x in enumerate(leaves) if type(x) is numpy.ndarray and x.dtype in DTYPES}
     gives_numpy = bool(eager) and not is_inner and Array not in map(type, leaves)
-    if any(numpy.may_share_memory(a, b) for a, b in combinations(eager.values(), 2)):
-        eager = {}  # each must see what is written to the other
-    lazy = {place: asarray(x) if is_inner else _lent(x) for place, x in eager.items()}
-    before = {place: x._cell.node for place, x in lazy.items()}
-    loans += [weakref.ref(node) for node in before.values() if node.borrowed]
-    with flush.held_back():
-        if lazy:
-            result = edits.called(f, trees.rebuilt(arguments, [lazy.get(place, x) for place, x in enumerate(leaves)]))
-        else:
-            result = f(*arguments[0], **arguments[1])
-    written = {place: x for place, x in lazy.items() if x._cell.node is not before[place]}
+    lazy = _lent_together(eager, asarray if is_inner else _lent)
+    loans += [weakref.ref(x._cell.node) for x in lazy.values() if x._cell.node.borrowed]
+    given = [lazy.get(place, x) for place, x in enumerate(leaves)]
+    result, written = _recorded(f, trees.rebuilt(arguments, given) if lazy else arguments, given, bool(lazy))
     found = trees.leaves(result)
     if not is_inner:
-        arrays = [x for x in found if type(x) is Array and not _is_too_large(x)]
-        evaluation.eval(*arrays, *written.values())
-        del arrays
-    if gives_numpy:
-        result = trees.rebuilt(result, range(len(found)))  # so that only `found` holds the arrays, unless `f` does
-        found.reverse()
-        result = trees.rebuilt(result, [_handed_over(found) for _ in range(len(found))])
-    if written:
-        values = {place: x.numpy() for place, x in written.items()}
-        del lazy, before, written
+        evaluation.eval([x for x in (*found, *written.values()) if type(x) is Array and not _is_too_large(x)])
+    result = trees.rebuilt(result, range(len(found)))  # so that only `found` holds the arrays, unless `f` does
+    found.reverse()
+    result = trees.rebuilt(result, [_handed_over(found, gives_numpy) for _ in range(len(found))])
+    if values := {place: x.numpy() for place, x in written.items() if place in lazy}:
+        del lazy, given, written
         _end(loans)  # first, since a value may still read what is about to be written
         for place, value in values.items():
             leaves[place][...] = value
     return result
+
+
+def _recorded(
+    f: Callable[..., Any], arguments: Any, leaves: list[Any], are_copies: bool
+) -> tuple[Any, dict[int, Array]]:
+    """The result, and by their places the arrays that were written to. If `f` fails, they are as they were."""
+    before = {place: x._cell.node for place, x in enumerate(leaves) if type(x) is Array and type(x._cell) is Cell}
+    try:
+        with flush.held_back():
+            result = edits.called(f, arguments) if are_copies else f(*arguments[0], **arguments[1])
+    except BaseException:
+        for place, node in before.items():
+            leaves[place]._cell.node = node
+        raise
+    changed = [place for place, node in before.items() if leaves[place]._cell.node is not node]
+    return result, {place: leaves[place] for place in changed if leaves[place]._access is Access.WRITABLE}
+
+
+def _lent_together(arrays: dict[int, NDArray], lend: Callable[[NDArray], Array]) -> dict[int, Array]:
+    """Those that overlap become views of one array. If they cannot, the function must have NumPy's own."""
+    if not any(starmap(numpy.may_share_memory, combinations(arrays.values(), 2))):
+        return {place: lend(x) for place, x in arrays.items()}
+    lent, bounds = {}, {place: byte_bounds(x) for place, x in arrays.items()}
+    waiting = sorted(arrays, key=bounds.__getitem__, reverse=True)
+    while waiting:
+        (start, stop), group = bounds[waiting[-1]], [waiting.pop()]
+        while waiting and bounds[waiting[-1]][0] < stop:
+            stop = max(stop, bounds[waiting[-1]][1])
+            group.append(waiting.pop())
+        first = arrays[group[0]]
+        if len(group) == 1:
+            lent[group[0]] = lend(first)
+            continue
+        size, steps = (
+            first.itemsize,
+            {each: (*arrays[each].strides, arrays[each].ctypes.data - start) for each in group},
+        )
+        if any(arrays[each].dtype != first.dtype or any(step % size for step in steps[each]) for each in group):
+            return {}
+        lowest = first[(*[slice(None, None, -1 if stride < 0 else 1) for stride in first.strides], ...)]
+        span = lend(as_strided(lowest, ((stop - start) // size,), (size,)))
+        span._access = Access.WRITABLE
+        for each in group:
+            *strides, offset = (step // size for step in steps[each])
+            lent[each] = span._view(Window(arrays[each].shape, tuple(strides), offset), arrays[each].flags.writeable)
+    return lent
 
 
 def _end(loans: list[weakref.ref[Node]]) -> None:
@@ -106,10 +145,13 @@ def _is_too_large(x: Array) -> bool:
     return x.nbytes > flush.MAX_STORED_BYTES and is_streamed(x._cell.node)
 
 
-def _handed_over(leaves: list[Any]) -> Any:
-    """The last of them, which it takes from the list: as NumPy's, and with no copy if nothing else can see it."""
-    if type(leaves[-1]) is not Array or _is_too_large(leaves[-1]):
+def _handed_over(leaves: list[Any], as_numpy: bool) -> Any:
+    """The last of them, taken from the list. It shares no writes, and is not copied if nothing else can see it."""
+    if type(leaves[-1]) is not Array:
         return leaves.pop()
+    stays_lazy = not as_numpy or _is_too_large(leaves[-1])
     window, access, cell = leaves[-1]._window, leaves[-1]._access, Cell(leaves.pop()._cell.node)
+    if stays_lazy:
+        return Array(cell, window, access)
     released = release(cell) if window is None and access is not Access.SCALAR else None
     return evaluation.to_own(Array(cell, window, access)) if released is None else released

@@ -20,15 +20,14 @@ SHAPE = 4, 2100  # large enough for the pool
 MASK = np.arange(4)[:, None] == np.zeros(SHAPE)
 
 STATES = {
-    "cold": "",
-    "hot": "for _ in range(20): x[0]",
-    "pending": "for _ in range(20): x[0]\nold = np.asarray(x); x[3] = 7",  # what is exported is not written in place
+    "stored": "",
+    "pending": "old = np.asarray(x); x[3] = 7",  # what is exported is not written in place
 }
 MINE = {  # with the number of moments to try
     "x[0] += 1": 60,
-    "shared[0, 1:] = 5": 30,
+    "shared[0, 1:] = [5]": 30,
     "x[0] = xp.maximum(x[0], 3) * 2": 6,
-    "x[0, 1] += 2": 6,
+    "x[0, 1] += np.array(2)": 6,
     "x[0, [1, 2]] += 3": 3,
     "x[MASK] = 5": 12,
     "xp.add(MASK, 2.0, out=x, where=MASK)": 12,
@@ -51,13 +50,13 @@ def begun(xp, state):
 
 
 def others_may_run():
-    return not (claims.graph_lock._is_owned() or pool._lock._is_owned() or claims._claimed)
+    return not (claims.graph_lock._is_owned() or pool._lock._is_owned() or claims.claimed)
 
 
 @pytest.mark.parametrize("mine", MINE)
 @pytest.mark.parametrize("state", STATES)
 def test_no_write_is_lost(state, mine):
-    modules, turns = ("lazyarr.graph.small", "lazyarr.graph.writing", "lazyarr.methods"), []
+    modules, turns = ("lazyarr.graph.writing", "lazyarr.ops", "lazyarr.runtime"), []
 
     def turn(theirs, got, want):
         if others_may_run():
@@ -78,8 +77,8 @@ def test_a_value_that_two_threads_compute_keeps_its_first_buffer(earlier_runs, m
     monkeypatch.setattr(registry, "_owners", {})  # as if no other test had opened a device
     source, device = la.asarray(np.zeros(SHAPE)), registry.get("cpu")
     for _ in range(earlier_runs):
-        (source + 1).eval()
-    x, finish = source + 1, device.finish
+        la.sort(source).eval()
+    x, finish = la.sort(source), device.finish
 
     def their_turn():
         monkeypatch.setattr(device, "finish", finish)

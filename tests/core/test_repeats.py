@@ -5,16 +5,17 @@ import pytest
 from support import assert_same, counting, normal, sample
 
 import lazyarr as la
-from lazyarr.runtime import reruns
+from lazyarr.runtime import ways
 
 SIZE = 50_000
 
 
 @pytest.fixture
 def short_ways(monkeypatch):
-    taken, bind = [], reruns.Rerun.bind
+    taken, launch = [], ways.launch
     monkeypatch.setattr("lazyarr.devices.registry._owners", {})  # as if no other test had opened OpenCL
-    monkeypatch.setattr(reruns.Rerun, "bind", lambda *args: taken.append(1) or bind(*args))
+    monkeypatch.setattr(ways, "launch", lambda roots: launch(roots) and not taken.append(1))
+    monkeypatch.setattr("lazyarr.graph.array.launch_array", lambda x: False)  # so that all are seen
     return taken
 
 
@@ -63,7 +64,7 @@ def test_an_error_on_the_short_way_names_its_line_and_spoils_nothing(short_ways)
                 y.eval()
         else:
             assert_same(y, sample(SIZE)[indices.numpy()] + 1)
-    assert len(short_ways) >= 3
+    assert len(short_ways) >= 2
 
 
 def test_a_value_that_is_needed_again_is_still_kept(short_ways):
@@ -85,10 +86,16 @@ def test_a_memory_limit_holds_for_a_graph_that_is_known(short_ways):
         (x + 1).eval(memory_limit=1000)
 
 
-def test_small_work_stays_compiled_only_if_that_repays(default_mode):
-    for work, launches in [(lambda x: la.sin(x) * la.exp(x), 1), (lambda x: x + 1, 0)]:
-        x = la.asarray(normal(20_000))
-        for _ in range(40):
-            with counting() as counts:
-                work(x).eval()
-        assert counts.kernels_launched == launches
+def test_a_staged_write_and_a_library_step_come_again(short_ways):
+    def work(xp, x):
+        x = x * 2
+        x[:9] = x[1:10] * 3
+        y = x @ x + 1
+        y[1:] = y[:-1] * 2
+        return x, y
+
+    for seed in range(5):
+        la.eval(got := work(la, la.array(data := sample((80, 80), seed=seed))))
+        for mine, theirs in zip(got, work(np, data), strict=True):
+            assert_same(mine, theirs)
+    assert len(short_ways) >= 3

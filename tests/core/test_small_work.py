@@ -12,13 +12,6 @@ import lazyarr as la
 pytestmark = pytest.mark.usefixtures("default_mode")
 
 
-def hot(data):
-    x = la.asarray(data)
-    for _ in range(20):
-        x[0]
-    return x
-
-
 def test_straight_line_code_on_small_arrays_stays_lazy():
     x = la.asarray(sample((9, 9)))
     y = x[0] * x[1, 1] + (x[1:-1, 2:] + x[2:, 1:-1] + x[:-2, 1:-1] + x[1:-1, :-2]).sum()
@@ -50,8 +43,9 @@ def test_straight_line_code_on_small_arrays_stays_lazy():
 )
 def test_a_loop_gives_numpys_result(step):
     def program(xp, a, b):
+        code = compile(step, "<step>", "exec")
         for k in range(59):
-            exec(step, {"xp": xp, "a": a, "b": b, "k": k})
+            exec(code, {"xp": xp, "a": a, "b": b, "k": k})
         return a, b
 
     with counting() as counts:
@@ -59,7 +53,7 @@ def test_a_loop_gives_numpys_result(step):
     assert counts.kernels_compiled == 0
 
 
-def test_a_hot_loop_records_nothing():
+def test_a_loop_over_rows_records_nothing():
     a, b = la.zeros((300, 100)), la.asarray(sample((300, 100))) * 2
     for k in range(299):
         row = a[k] * 0.5 + b[k]
@@ -68,20 +62,20 @@ def test_a_hot_loop_records_nothing():
 
 
 @pytest.mark.parametrize("tests_each_step", [False, True])
-def test_a_long_loop_over_tiny_whole_arrays_gets_hot(tests_each_step):
+def test_a_long_loop_over_tiny_whole_arrays_runs_at_once(tests_each_step):
     def program(xp, x, v):
         for _ in range(1500):
             v = v - 0.01 * xp.sin(x)
             x = x + 0.01 * v
             if tests_each_step and abs(x).max() > 99:
                 break
-        assert xp is np or (x + v).evaluated
+        assert xp is np or x.evaluated
         return x
 
     check(program, normal(5), np.zeros(5))
 
 
-def test_what_a_hot_loop_collects_is_joined_at_once():
+def test_what_a_loop_collects_is_joined_at_once():
     rng, states = la.random.default_rng(0), []
     for _ in range(3000):
         states.append(rng.exponential(1, 3) + rng.random(3))
@@ -89,13 +83,15 @@ def test_what_a_hot_loop_collects_is_joined_at_once():
     assert_same(la.array(states)[::500], [each.tolist() for each in states[::500]])
 
 
-def test_large_work_in_a_hot_loop_is_still_fused():
-    x = hot(normal((300, 300)))
-    assert kinds(x * x[3, 3] + 1) == kinds(x[0][:, None] * x[1] + 1) == kinds(la.outer(x[0], x[1]) + 1) == ["kernel"]
+def test_large_work_in_a_loop_is_still_fused():
+    x = la.asarray(normal((300, 300)))
+    for _ in range(20):
+        results = x * x[3, 3] + 1, x[0][:, None] * x[1] + 1, la.outer(x[0], x[1]) + 1
+    assert list(map(kinds, results)) == [["kernel"]] * 3
 
 
 def test_what_was_exported_or_lent_is_never_written():
-    x = hot(np.zeros((4, 4)))
+    x = la.array(np.zeros((4, 4)))
     exported, data = x.numpy(), np.zeros((4, 4))
     borrowed = la.asarray(data, copy=False)
     for _ in range(20):
@@ -110,20 +106,22 @@ def test_what_was_exported_or_lent_is_never_written():
 
 
 def test_errors_are_raised_and_warnings_are_not():
-    x = hot(np.zeros((4, 4), "int8"))
-    with warnings.catch_warnings(action="error"):
-        assert np.isnan((x[0] / x[1]).numpy()).all()
-        assert (x[0, 0] + 100) * 2 == -56
-    for mistake, error in [("x[4]", IndexError), ("x[0] + x[0, :3]", ValueError), ("x[0] + 300", OverflowError)]:
-        with pytest.raises(error):
-            exec(mistake)
-    with pytest.raises(TypeError):
-        x[0] += 0.5
+    x = la.array(np.zeros((4, 4), "int8"))
+    mistakes = {IndexError: lambda: x[4], ValueError: lambda: x[0] + x[0, :3], OverflowError: lambda: x[0] + 300}
+    for _ in range(20):
+        with warnings.catch_warnings(action="error"):
+            assert np.isnan((x[0] / x[1]).numpy()).all()
+            assert ((x[0] + 100) * 2).max() == -56
+        for error, mistake in mistakes.items():
+            with pytest.raises(error):
+                mistake()
+        with pytest.raises(TypeError):
+            x[0] += 0.5
     assert not x.any()
 
 
 def test_threads_write_their_own_rows():
-    x = hot(np.zeros((4, 1000)))
+    x = la.array(np.zeros((4, 1000)))
 
     def work(row):
         for step in range(1500):

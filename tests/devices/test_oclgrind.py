@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import program
 
-pytestmark = [pytest.mark.large, pytest.mark.long]
+pytestmark = [pytest.mark.kernels, pytest.mark.large, pytest.mark.long]
 
 TESTS = Path(__file__).parent
 SELECTIONS = {

@@ -21,6 +21,8 @@ from lazyarr.devices import opencl, registry
 from lazyarr.devices.codegen.emit import EMITTERS
 from lazyarr.devices.opencl import flat, launcher, queue, scatter, schedule
 
+pytestmark = pytest.mark.kernels
+
 TWELVE = "print(int((la.arange(4) * 2).sum().eval(device='opencl')))"
 SHAPES = pytest.mark.parametrize("is_processor", [True, False], ids=["processor", "gpu"])
 

@@ -13,6 +13,8 @@ import lazyarr as la
 from lazyarr.devices import registry
 from lazyarr.devices.cpu import CPUDevice
 
+pytestmark = pytest.mark.kernels
+
 
 @pytest.fixture(autouse=True)
 def own_registry(monkeypatch):

@@ -14,6 +14,8 @@ from lazyarr.runtime.recipes import recipe_of
 from lazyarr.runtime.sources import Source, source_node
 from lazyarr.scheduler.boxes import slices
 
+pytestmark = pytest.mark.also_kernels
+
 I2, U4, I8, F2, F4, F8, C8, C16 = SWAPPED = [np.dtype(letter).newbyteorder() for letter in "hIqefdFD"]
 
 
@@ -161,7 +163,7 @@ def test_borrowing_needs_no_copy():
         la.asarray(la.asarray(data), float, copy=False)
 
 
-def test_a_hot_loop(default_mode):
+def test_a_loop_over_rows(default_mode):
     def program(xp, x):
         for step in range(600):
             row = step % 4

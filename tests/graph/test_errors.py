@@ -8,6 +8,9 @@ from support import assert_same, sample
 
 import lazyarr as la
 from lazyarr.devices import buffers, registry
+from lazyarr.runtime import executables
+
+pytestmark = pytest.mark.also_kernels
 
 MISTAKES = {
     "x + xp.ones(4)": r"add.*\(3, 5\) \(4,\)",
@@ -87,7 +90,7 @@ def test_a_mistake_raises_numpys_error_at_its_line(mistake):
     ],
 )
 def test_a_bad_setting_is_named(variable, value, monkeypatch):
-    y = la.arange(5) * 2
+    y = la.arange(5000) * 2
     with monkeypatch.context() as patch, pytest.raises(ValueError, match=f"{variable}.*'{value}'"):
         patch.setenv(variable, value)
         y.eval()
@@ -149,6 +152,8 @@ def test_running_out_of_memory_names_the_line(any_mode):
 
 @pytest.mark.parametrize("failure", [MemoryError, KeyboardInterrupt])
 def test_a_failure_after_an_input_was_overwritten_loses_nothing(failure, any_mode, monkeypatch):
+    monkeypatch.setattr(executables, "of", lambda *args, **options: None)  # the core has its own small blocks
+
     def program(xp):
         x = xp.asarray(sample((65, 65)))
         x *= 2
@@ -191,3 +196,12 @@ def test_a_failure_after_an_input_was_overwritten_loses_nothing(failure, any_mod
 def test_a_slip_names_the_call_that_was_made(line, kind, words):
     with pytest.raises(kind, match=words):
         exec(line, {"la": la, "x": la.ones(100)})
+
+
+@pytest.mark.parametrize("key", [0, slice(None)])
+def test_an_element_that_does_not_fit_is_refused(key):
+    x, wide = la.zeros(3, "int8"), la.array([300])
+    for _ in range(20):
+        with pytest.raises(OverflowError):
+            x[key] = wide[0]
+    assert not x.any()

@@ -1,17 +1,18 @@
 """Laziness is invisible, and nobody has to place `eval` calls well."""
 
-import itertools
-import operator
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 
 import numpy as np
 import pytest
-from support import assert_same, check, counting, normal, sample
+from support import COMPLEXES, DTYPES, assert_same, check, counting, normal, sample
 
 import lazyarr as la
+from lazyarr.core import hooks
 from lazyarr.runtime import flush
+
+pytestmark = pytest.mark.also_kernels
 
 MIB = 1 << 20
 
@@ -85,7 +86,7 @@ def test_an_input_that_is_still_needed_is_not_overwritten(any_mode):
 
 
 def test_an_intermediate_is_stored_the_second_time_that_it_is_needed():
-    middle = la.exp(la.asarray(normal(100)))
+    middle = la.exp(la.asarray(normal(10_000)))
     middle.sum().eval()
     assert not middle.evaluated
     middle.max().eval()
@@ -107,7 +108,7 @@ def test_generated_arrays_are_not_stored():
 
 def test_tiny_work_compiles_nothing_and_is_no_fallback(default_mode):
     y = la.tanh(la.asarray(normal(100)) * 3 + 1).sum()
-    assert "tiny" in str(la.plan(y))
+    assert "small" in str(la.plan(y))
     with counting() as counts:
         assert float(y) == np.tanh(normal(100) * 3 + 1).sum()
     assert counts.kernels_launched == counts.kernels_compiled == counts.host_steps == 0
@@ -119,25 +120,17 @@ def test_element_access_on_stored_data_records_nothing(default_mode):
     for i in range(1, 100):
         a[i] += a[i - 1] * 2 / 2
         assert a.evaluated
-        assert (a[i] + 1).evaluated
+        assert type(a[i] + 1) is np.float64
     assert a.numpy().ctypes.data == address
     assert a[99] == sum(range(100))
 
 
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("dtype", ["float64", "float32", "int64", "uint8"])
-def test_arithmetic_on_single_elements_is_numpys_and_never_warns(dtype, default_mode):
-    with np.errstate(all="ignore"):
-        data = np.array([0, -0.0, 1e-44, 1e-9, 3, -7, 2**31 - 1, 2**40, 3e38, 1e308, np.inf, np.nan]).astype(dtype)
-    x, others = la.asarray(data), [0, 2, 0.5, 1e-300, 1e300, np.float32(3), np.int64(-4), *range(len(data))]
-    for name in ("add", "sub", "mul", "truediv", "lt", "eq"):
-        operate = getattr(operator, name)
-        for i, (place, other) in itertools.product(range(len(data)), enumerate(others)):
-            mine, theirs = (other, other) if place < 7 else (x[other], data[other])
-            with np.errstate(all="ignore"):
-                wanted = operate(data[i], theirs), operate(np.asarray(theirs) if place >= 5 else theirs, data[i])
-            assert_same(operate(x[i], mine), wanted[0])
-            assert_same(operate(mine, x[i]), wanted[1])
+@pytest.mark.parametrize("dtype", [*DTYPES, *COMPLEXES, "float16", ">f4"])
+def test_an_element_is_numpys_own_scalar(dtype):
+    data = sample((3, 4), dtype)
+    for x in (la.asarray(data), la.asarray(data)[::-1].copy()[::-1]):
+        for got, want in [(x[1, -1], data[1, -1]), (x.T[2][0], data[0, 2]), *zip(x[2], data[2], strict=True)]:
+            assert (type(got), got) == (type(want), want)
 
 
 def test_a_write_of_one_element_reaches_no_earlier_reader(default_mode):
@@ -251,7 +244,7 @@ def test_a_loop_that_branches_at_random_stops_compiling(default_mode):
         want = want + 1 if add else want * 0.5
     assert_same(x, np.full(40_000, want))
     assert counts.kernels_compiled < 50
-    assert counts.host_steps > 0
+    assert counts.kernels_launched > len(choices) // 2
 
 
 def test_reading_a_history_backwards_computes_it_twice_at_most():
@@ -314,7 +307,9 @@ def test_reading_a_scalar_each_step_does_constant_work(read):
 
 def test_a_very_deep_graph_needs_no_recursion(monkeypatch):
     with monkeypatch.context() as patch:
+        patch.setenv("LAZYARR_JIT", "always")
         patch.setattr(flush, "consider", lambda cell: None)
+        patch.setattr(hooks, "consider", lambda cell: None)
         x = la.zeros(3)
         for _ in range(30_000):
             x = x + 1

@@ -7,6 +7,8 @@ from support import assert_same, check, counting, kinds, normal, sample
 import lazyarr as la
 from lazyarr.devices.libraries import LIBRARY
 
+pytestmark = pytest.mark.also_kernels
+
 
 def flattened(answer):
     many = isinstance(answer, tuple | list)
@@ -133,7 +135,7 @@ def test_a_factorisation_runs_once_for_all_of_its_results(monkeypatch):
     calls, eigh = [], LIBRARY["linalg.eigh"]
     monkeypatch.setitem(LIBRARY, "linalg.eigh", lambda *args, **options: calls.append(eigh(*args, **options)))
     values, vectors = la.linalg.eigh(la.asarray(normal((9, 9))))
-    assert "library" in kinds(values)
+    assert len(calls) == 1
     assert_same(values.sum(), np.trace(normal((9, 9))), 1e-12)
     assert_same(vectors @ vectors.T, np.eye(9), 1e-12)
     assert len(calls) == 1
@@ -155,8 +157,8 @@ def test_a_singular_matrix_raises_where_the_program_waits_for_it():
         inverse(la.ones((3, 3)))
 
 
-def test_otherwise_it_raises_at_eval_and_names_the_line():
-    x = la.linalg.solve(la.ones((3, 3)), la.ones(3))
+def test_one_from_a_file_raises_at_eval_and_names_the_line():
+    x = la.linalg.solve(la.from_array(np.ones((3, 3))), la.ones(3))
     with pytest.raises(ValueError, match=r"solve: Singular matrix.*test_libraries.py") as caught:
         x.eval()
     assert caught.type.__module__ == "numpy.linalg"

@@ -8,6 +8,8 @@ from support import counting
 
 import lazyarr as la
 
+pytestmark = pytest.mark.also_kernels
+
 PROGRAMS = dict(inspect.getmembers(numpy_programs, inspect.isfunction))
 
 

@@ -87,18 +87,17 @@ def test_scipy_takes_them(x):
         np.testing.assert_allclose(got, want, atol=1e-6)
 
 
-@pytest.mark.parametrize("is_hot", [False, True])
+@pytest.mark.parametrize("rounds", [1, 100])
 @pytest.mark.parametrize(
     "use", ["df[m]", "df.iloc[m]", "df.loc[m, 'a']", "df.iloc[m, 0]", "df.iloc[:, m[:2]]", "df.a.iloc[m]"]
 )
-def test_pandas_takes_a_mask_for_a_mask(use, is_hot, default_mode):
+def test_pandas_takes_a_mask_for_a_mask(use, rounds, default_mode):
     import pandas
 
     df, numbers = pandas.DataFrame({"a": np.arange(5.0), "b": np.arange(5) * 3}), la.asarray(np.arange(5))
-    for _ in range(100 * is_hot):
-        numbers[:2]
-    mask = numbers > 1
-    assert (type(mask) is not la.Array) == is_hot and not isinstance(mask, np.ndarray)
+    for _ in range(rounds):
+        mask = numbers > 1
+    assert mask.evaluated == (rounds > 1) and not isinstance(mask, np.ndarray)
     assert eval(use, {"df": df, "m": mask}).equals(eval(use, {"df": df, "m": np.arange(5) > 1}))
 
 
@@ -153,7 +152,7 @@ def test_a_scalar_passes_for_the_number_that_numpy_would_give(x):
     for mine, theirs in [(x.mean(), DATA.mean()), (x[0, 0], DATA[0, 0]), (x.argmax(), DATA.argmax()), (x, DATA)]:
         for kind in (float, int, numbers.Real, numbers.Integral, np.floating, np.generic):
             assert isinstance(mine, kind) == isinstance(theirs, kind)
-        assert isinstance(mine, la.Array)
+    assert isinstance(x.mean(), la.Array) and type(x[0, 0]) is np.float64
     assert json.dumps(la.sqrt(4.0)) == "2.0"
 
 

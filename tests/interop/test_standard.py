@@ -6,10 +6,12 @@ from support import assert_same, check, sample
 
 import lazyarr as la
 
+pytestmark = pytest.mark.also_kernels
+
 
 def test_the_namespace_and_its_inspection():
     x = la.ones(3)
-    assert x.__array_namespace__() is x[0].__array_namespace__(api_version="2024.12") is la
+    assert x.__array_namespace__() is x.sum().__array_namespace__(api_version="2024.12") is la
     with pytest.raises(ValueError, match=r"2019\.12"):
         x.__array_namespace__(api_version="2019.12")
     info = la.__array_namespace_info__()

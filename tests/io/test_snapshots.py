@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -227,7 +226,7 @@ def test_a_file_is_not_truncated_if_no_copy_can_be_kept(too_large, monkeypatch):
 def test_files_that_together_do_not_fit_are_read_later(monkeypatch):
     monkeypatch.setattr(loading, "MAX_SNAPSHOT_BYTES", 3 << 20)
     monkeypatch.setattr(loading, "_snapshots", {})
-    monkeypatch.setattr("lazyarr.runtime.pieces.limits.usual_limits", lambda: (5 << 20, 10 << 20))
+    monkeypatch.setattr("lazyarr.runtime.limits.usual_limits", lambda: (5 << 20, 10 << 20))
     np.save("x.npy", np.ones(1 << 18))
     loaded = [la.load("x.npy") for _ in range(3)]
     assert [x.evaluated for x in loaded] == [True, True, False]
@@ -256,8 +255,7 @@ def test_a_compiled_function_sees_the_file_that_it_loads():
     f = la.compile(lambda x: x + la.load("x.npy"))
     for number in (1.0, 2.0):
         np.save("x.npy", np.full(3, number))
-        with pytest.warns(match="loads a file") if number == 1 else nullcontext():
-            np.testing.assert_array_equal(f(np.ones(3)), np.full(3, number + 1))
+        np.testing.assert_array_equal(f(np.ones(3)), np.full(3, number + 1))
 
 
 def test_a_save_does_not_look_at_each_held_file(monkeypatch):

@@ -27,7 +27,10 @@ EXACT = {
     "arccos": mpmath.acos,
 }
 
-pytestmark = pytest.mark.skipif(np.finfo(np.longdouble).nmant < 60, reason="needs a type wider than float64")
+pytestmark = [
+    pytest.mark.kernels,
+    pytest.mark.skipif(np.finfo(np.longdouble).nmant < 60, reason="needs a type wider than float64"),
+]
 
 
 def sweep(dtype, seed=0):

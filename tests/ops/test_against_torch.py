@@ -12,6 +12,8 @@ from support import FLOATS, assert_same, counting, kinds, normal, sample
 
 import lazyarr as la
 
+pytestmark = pytest.mark.also_kernels
+
 torch = __import__("torch") if os.environ.get("CI") else pytest.importorskip("torch")
 F = torch.nn.functional
 

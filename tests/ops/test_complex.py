@@ -6,6 +6,8 @@ from support import COMPLEXES, assert_same, check, counting, kinds, normal, samp
 
 import lazyarr as la
 
+pytestmark = pytest.mark.also_kernels
+
 UFUNCS = {f.__name__: f for f in vars(np).values() if isinstance(f, np.ufunc) and not f.signature}
 NAMES = sorted(name for name, f in UFUNCS.items() if any(loop.startswith("D") for loop in f.types))
 ELEMENTARY = {name for name in NAMES if name.startswith(("exp", "arc", "sin", "cos", "tan", "sqrt"))}

@@ -14,6 +14,8 @@ from support import assert_same, check, counting, kinds, normal, real_strides, s
 import lazyarr as la
 from lazyarr.linalg import norm
 
+pytestmark = pytest.mark.also_kernels
+
 # The first case of each function is valid for a matrix, and also runs in compiled kernels.
 CASES = {
     "outer": ["a, a", "a, [1, 2]", "2.5, a", "a, [1, 2], out=xp.zeros((a.size, 2))"],

@@ -13,6 +13,8 @@ from support import assert_same, counting, kinds, normal, sample
 import lazyarr as la
 from lazyarr import nn
 
+pytestmark = pytest.mark.also_kernels
+
 ALGORITHMS = ["auto", "direct", "im2col", "mec"]
 DTYPES = ["float32", "float64", "complex64", "complex128"]
 CASES = {"compiled": 50, "reference": 50, "default": 30, "opencl": 4, "plug-in": 10}  # PoCL is slow to build

@@ -12,6 +12,8 @@ from support import assert_same, counting, kinds
 
 import lazyarr as la
 
+pytestmark = pytest.mark.also_kernels
+
 KNOWN_ANSWERS = [  # Random123's: counter, key, output
     ("00000000 " * 4, "00000000 " * 4, "9c6ca96a e17eae66 fc10ecd4 5256a7d8"),
     ("ffffffff " * 4, "ffffffff " * 4, "2a881696 57012287 f6c7446e a16a6732"),

@@ -7,6 +7,8 @@ from support import DTYPES, assert_same, check, counting, kinds, normal, sample
 
 import lazyarr as la
 
+pytestmark = pytest.mark.also_kernels
+
 
 @pytest.mark.parametrize("shape", [(1,), (5000,), (70, 3), (3, 70), (4, 40, 5), (0, 3), ()])
 def test_scans_along_each_axis(shape, any_mode):

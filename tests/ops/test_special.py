@@ -10,6 +10,8 @@ from support import FLOATS, assert_same, counting, kinds, normal
 
 import lazyarr as la
 
+pytestmark = pytest.mark.also_kernels
+
 EXACT = {
     "erf": (mp.erf, 7),
     "erfc": (mp.erfc, 27),

@@ -10,6 +10,8 @@ from support import assert_same, counting, kinds, normal, sample
 
 import lazyarr as la
 
+pytestmark = pytest.mark.also_kernels
+
 # A spec, the operands' shapes, the labels' sizes, the result's shape, and each one's index as Python.
 CASES = [
     ("ij;jk=>ik", [(3, 4), (4, 5)], "i=3,j=4,k=5", (3, 5), "i,j ; j,k ; i,k"),

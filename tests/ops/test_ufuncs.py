@@ -9,6 +9,8 @@ from support import DTYPES, FLOATS, INTEGERS, assert_same, check, counting, norm
 
 import lazyarr as la
 
+pytestmark = pytest.mark.also_kernels
+
 NOT_ELEMENTWISE_REAL = {"isnat", "matmul", "matvec", "vecmat", "vecdot"}
 UFUNCS = sorted({f.__name__ for f in vars(np).values() if isinstance(f, np.ufunc)} - NOT_ELEMENTWISE_REAL)
 ROUNDED = {

@@ -36,7 +36,7 @@ class Program:
 
     def __init__(self, random, twins, devices=(), loops=False):
         self.random, self.twins, self.devices = random, twins, devices
-        self.weights = RECORDING | AROUND | {"move": 8 * bool(devices), "loop": 12 * loops}
+        self.weights = RECORDING | AROUND | {"move": 8 * bool(devices), "loop": 6 * loops}
         self.names, self.functions, self.count = [], [], 0
 
     def run(self, steps):
@@ -310,9 +310,16 @@ class Program:
             self.define(f"moved({name}, {self.random.choice(self.devices)!r})", name)
 
     def loop(self, name, x):
-        """Enough small uses for the next ones to run at once, unless everything is compiled."""
-        if x.ndim and x.size:
-            self.twins.do(f"for _ in range(20): {name}[0]")
+        """A few lines on small or large arrays, often enough to run at once or to be launched by the core."""
+        (other, y), function = self.pick(), self.fresh()
+        body = Body(self.random, {"a": x.copy("K"), "b": y.copy("K"), "n": 1})
+        body.take(self.random.randint(2, 6))
+        lines = ["a, b = a.copy('K'), b.copy('K')", *body.twins.lines, f"return {body.names[-1]},"]
+        self.twins.do("\n    ".join([f"def {function}(a, b, n):", *lines]))
+        result, pause = self.fresh(), self.random.choice(["", "; evaluate({})"])
+        call = f"{result}, = call({function}, {name}, {other}, 1){pause.format(result)}"
+        if self.twins.do(f"for _ in range(20): {call}") and self.twins.names[result].size <= MAX_SIZE:
+            self.names.append(result)
 
     def function(self, name, x):
         """One that is called again with other data and numbers, compiled or not. It may read a global."""

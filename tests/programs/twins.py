@@ -64,7 +64,7 @@ class Twins(Eager):
             "call": oracle.call,
             "evaluate": la.eval,
             "limited": limited,
-            "export": lambda x: self.watched(x.numpy()),
+            "export": lambda x: self.watched(x.numpy() if isinstance(x, la.Array) else x),
             "compare": self.compare,
         }
 

@@ -75,7 +75,7 @@ def test_every_import_is_of_a_declared_package():
             names |= {node.module} if isinstance(node, ast.ImportFrom) else set()
             names |= {each.name for each in node.names} if isinstance(node, ast.Import) else set()
     foreign = {name.partition(".")[0] for name in names} - sys.stdlib_module_names - {"lazyarr"}
-    assert foreign - OPTIONAL - {"llvmlite"} == TOOL["lower_bounds"]().keys() - OPTIONAL  # Numba pins its own llvmlite
+    assert foreign - OPTIONAL == TOOL["lower_bounds"]().keys() - OPTIONAL
 
 
 def test_every_folder_of_the_package_is_installed():

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 import imageio.v3 as iio
@@ -37,11 +38,14 @@ def test_no_module_hides_one_of_numpys_names():
 
 @pytest.mark.long
 def test_the_wheel_runs_the_demo_outside_the_checkout(python, tmp_path):
-    source = shutil.copytree(ROOT, tmp_path / "source", symlinks=True, ignore=shutil.ignore_patterns(".*", "build"))
+    source = shutil.copytree(
+        ROOT, tmp_path / "source", symlinks=True, ignore=shutil.ignore_patterns(".*", "build", "*.so")
+    )
     subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, source], check=True, capture_output=True)
     with zipfile.ZipFile(*tmp_path.glob("*.whl")) as wheel:
         assert {name.split("/")[0] for name in wheel.namelist() if "dist-info" not in name} == {"lazyarr"}
         assert {"lazyarr/py.typed", "lazyarr/devices/opencl/matmul.cl"} <= set(wheel.namelist())
+        assert {"compiled.pyi", "compiled" + EXTENSION_SUFFIXES[0]} <= {Path(name).name for name in wheel.namelist()}
         wheel.extractall(tmp_path / "site")
     shutil.copy(ROOT / "examples" / "photograph.py", tmp_path)
     script = f"""

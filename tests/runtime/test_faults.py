@@ -21,13 +21,14 @@ from moments import IS_THOROUGH, at_moment, moments_of
 from support import assert_same, output_of, sample
 
 import lazyarr as la
+from lazyarr.core import known
 from lazyarr.devices import buffers, registry
 from lazyarr.devices.cpu import jit
 from lazyarr.devices.interrupts import interruptible, uninterrupted
 from lazyarr.io.files import replacing
-from lazyarr.runtime import claims, reruns
+from lazyarr.runtime import claims, executables, runner
 
-pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")]
 
 DATA = sample((65, 65))
 LIMIT = "24KiB"
@@ -87,14 +88,15 @@ def in_pieces(xp):
     return (x, y, total := xp.sort(x * 2, 1).sum(0) + y[1]), lambda: la.eval(total, memory_limit=LIMIT)
 
 
-def hot_loop(xp):
-    x = xp.array(DATA)
-    for _ in range(7):
-        x[0]
-    x[:, 1:] += 1  # which the next read evaluates
-
+def in_a_loop(xp):
     def work():
         x[1] += x[0]
+
+    x = xp.array(DATA)
+    for _ in range(20):
+        work()
+    x[:, 1:] += 1
+    x *= 2  # which the next read evaluates
 
     return (x,), work
 
@@ -105,11 +107,14 @@ RUNNING = (
     "lazyarr.devices.executor",
     "lazyarr.devices.interrupts",
     "lazyarr.runtime.claims",
-    "lazyarr.scheduler.graph",
+    "lazyarr.runtime.ways",
+    "lazyarr.runtime.small",
+    "lazyarr.runtime.tracing",
+    "lazyarr.runtime.executables",
 )
 AROUND = (
     "lazyarr.devices",
-    "lazyarr.compiler",
+    "lazyarr.transforms",
     "lazyarr.runtime.pieces.running",
     "lazyarr.graph",
     "threading",
@@ -138,7 +143,7 @@ def warmed(case):
 
 
 def assert_nothing_lost(case, arrays, context):
-    assert not claims._claimed, context
+    assert not claims.claimed, context
     assert not claims.graph_lock._is_owned(), context
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler, context
     assert gc.isenabled(), context
@@ -251,18 +256,18 @@ def test_ctrl_c_while_a_failed_allocation_is_being_cleared_up():
     interrupt_everywhere(in_place, 120, failing)
 
 
-def test_ctrl_c_in_an_evaluation_that_nobody_asked_for(default_mode):
-    interrupt_everywhere(hot_loop, 45)
+def test_ctrl_c_in_an_evaluation_that_nobody_asked_for(default_mode, monkeypatch):
+    monkeypatch.setattr(executables, "of", lambda *args, **options: None)  # the core has no moment to be stopped at
+    interrupt_everywhere(in_a_loop, 45)
 
 
 def test_the_cases_take_the_ways_that_they_are_named_for(host_only, monkeypatch):
-    commits, commit = [], reruns.Rerun.commit
-    monkeypatch.setattr(reruns.Rerun, "commit", lambda *args: commits.append(1) or commit(*args))
     assert str(la.plan(in_place(la)[0])).count("in place") >= 2
     assert "in place" in str(la.plan(through_indices(la)[0][0]))
     assert la.plan(in_pieces(la)[0][2], memory_limit=LIMIT).passes[0].startswith("Pass")
-    warmed(repeated)
-    assert commits
+    work = work_of(warmed(repeated))
+    monkeypatch.delattr(runner, "execute")  # the core does without
+    work()
 
 
 def test_a_handler_of_the_users_is_called_once_and_stays():
@@ -390,6 +395,7 @@ def test_a_kernel_cache_on_a_full_disk_costs_only_a_compile(monkeypatch, tmp_pat
         monkeypatch.setenv("LAZYARR_CACHE_DIR", str(cache := tmp_path / str(number)))
         for each in (disk, nullcontext()):
             monkeypatch.setattr(jit, "_loaded", type(jit._loaded)())
+            known.clear()
             x = la.array(DATA)
             x += number
             with each:

@@ -13,6 +13,8 @@ from lazyarr.io.files.npy import NpySink
 from lazyarr.runtime import limits
 from lazyarr.runtime.pieces.passes import PIECE_BYTES, Schedule
 
+pytestmark = pytest.mark.kernels
+
 LIMIT = 40_000
 
 

@@ -13,7 +13,9 @@ from support import assert_same, counting, kinds, normal, output_of, sample
 
 import lazyarr as la
 from lazyarr.devices import disk_cache
-from lazyarr.devices.cpu import crew, jit
+from lazyarr.devices.cpu import jit, thread_pool
+
+pytestmark = pytest.mark.kernels
 
 TWELVE = "print(int((la.arange(4) * 2).sum()), la.stats().kernels_compiled)"
 
@@ -225,13 +227,13 @@ def test_ctrl_c_stops_a_long_eval(endless, python):  # numba#6011
 def test_a_step_that_overwrites_its_input_finishes_under_ctrl_c(monkeypatch):
     x = la.asarray(sample(4_000_000))
     x += 1
-    ready = crew.ready
+    ready = thread_pool.ready
 
     def interrupting(threads):
         return lambda *arguments: os.kill(os.getpid(), signal.SIGINT) or ready(threads)(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(crew, "ready", interrupting)
+        patch.setattr(thread_pool, "ready", interrupting)
         x.eval()
     assert x.evaluated
     assert_same(x, sample(4_000_000) + 1)

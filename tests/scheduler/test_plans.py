@@ -14,6 +14,8 @@ from workloads import WORKLOADS
 import lazyarr as la
 from lazyarr.devices.cpu import jit
 
+pytestmark = pytest.mark.kernels
+
 
 def log_softmax(xp, x):
     shifted = x - x.max(-1, keepdims=True)

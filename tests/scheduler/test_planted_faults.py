@@ -5,16 +5,16 @@ from pathlib import Path
 import pytest
 from support import output_of
 
+pytestmark = pytest.mark.kernels
+
 # In each: a module, a piece of its source, what takes its place, and a seed from which to search, to save time.
 FAULTS = {
-    "a shared buffer is reused": ("scheduler.graph", "getrefcount(buffers[memory]) > _ONLY_IN_DICT or ", "", 40),
-    "a borrowed buffer is reused": ("scheduler.graph", " or buffers[memory].borrowed", "", 14),
-    "a held input is reused": ("scheduler.trace", "if not reachable[i]:", "if True:", 0),
+    "a shared buffer is reused": ("runtime.tracing", "if may_donate[i]:", "if node.op is INPUT:", 0),
+    "an input that can be reached is reused": ("runtime.tracing", "if not reachable[i]:", "if True:", 0),
     "overlap is not seen": ("scheduler.memory", "read.start < span.stop and span.start < read.stop", "False", 12),
     "overlap through indices is not seen": ("scheduler.memory", " or None in loads[old]", "", 25),
     "a kernel's key is blurred": ("scheduler.kernel", "repr(self)", "repr(self).replace('subtract', 'add')", 20),
-    "a graph's key lacks its operations": ("scheduler.trace", 'attrgetter("op", "shape"', 'attrgetter("shape"', 129),
-    "a recording outlives its globals": ("compiler.function", " and replay.recording.watch.holds():", ":", 193),
+    "a template keeps its first number": ("graph.templates", "if has_number and (", "if False and (", 0),
 }
 # These would also crash, so only the checker is asked about them. In each: a change, and words of the complaint.
 BAD_PLANS = {
@@ -61,8 +61,6 @@ SCRIPT = """
 
     SourceFileLoader.get_code = get_code
     sys.path += {path!r}
-    for name in [name for name in sys.modules if name.startswith("lazyarr")]:
-        del sys.modules[name]
     from programs.settings import conditions
 
     for seed in range({first}, {first} + 300):
@@ -78,13 +76,13 @@ SCRIPT = """
 def complaint(python, module, old, new, setting, first, checks):
     path = [str(Path(__file__).parents[2] / folder) for folder in ("tests", "examples")]
     script = SCRIPT.format(module=module, old=old, new=new, path=path, first=first, setting=setting)
-    return " ".join(output_of(python(script, LAZYARR_CHECK_PLANS=checks), 40))
+    return " ".join(output_of(python(script, prelude="", LAZYARR_CHECK_PLANS=checks), 40))
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_random_programs_catch_a_fault_by_its_wrong_values(fault, python):
     *change, first = FAULTS[fault]
-    said = complaint(python, *change, "numpy" if "recording" in fault else "cpu", first, checks="0")
+    said = complaint(python, *change, "cpu", first, checks="0")
     assert "Arrays are not equal" in said or "data has changed" in said
 
 

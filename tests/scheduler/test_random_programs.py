@@ -7,6 +7,8 @@ from support import counting
 
 from lazyarr.devices.cpu import jit
 
+pytestmark = pytest.mark.kernels
+
 # The smallest form of each fault that `make fuzz` has found.
 FOUND = {
     "astype of a scalar": "x = xp.sum(xp.ones(3)); y = xp.astype(x, 'int8')",

@@ -16,6 +16,8 @@ from lazyarr.devices.libraries import LIBRARY
 from lazyarr.scheduler.operations import OPERATIONS
 from lazyarr.transforms.derivatives import library_derivatives, map_derivatives
 
+pytestmark = pytest.mark.also_kernels
+
 
 def loss_of(source, xp):
     """The statements set `r`, whose elements each count differently."""
@@ -78,7 +80,7 @@ def test_elementwise(source, dtype, default_mode):
 
 
 def test_every_row_that_gives_floats_from_floats_has_a_rule():
-    of_integers = {"uniform", "normal", "integer", "checked_index", "checked_position", "frexp_exponent"}
+    of_integers = {"pcg64", "uniform", "normal", "integer", "checked_index", "checked_position", "frexp_exponent"}
     for name in OPERATIONS.keys() - map_derivatives.RULES.keys() - of_integers:
         has_floats = not hasattr(np, name) or any(loop[-1] in "efd" for loop in getattr(np, name).types)
         assert not has_floats, f"{name} needs a line in map_derivatives.py"
@@ -195,7 +197,7 @@ def test_reads_and_flushes_do_not_cut_the_derivative(jit, monkeypatch, capsys):
             x = x * 1.001 + x[step % 3] * 0.0001
             if not step % 90 and x.sum() > 0:
                 print(x, float(x[0]), x.numpy(), np.asarray(x), x.eval()[1].item())
-        return x[0] ** x[1].eval()
+        return x[0] ** x[1:2].eval()[0]
 
     monkeypatch.setenv("LAZYARR_JIT", jit)
     x, direction = np.array([0.5, 0.6, 0.7]), normal(3)
@@ -217,7 +219,7 @@ def test_a_hot_array_keeps_its_derivative(default_mode):
         ("r = la.median(x) + x.sum()", "median"),
         ("r = np.interp(0.5, x, x) * x[0]", "interp"),
         ("r = scipy.special.gamma(x).sum()", "gamma"),
-        ("y = la.diag(x); la.fill_diagonal(y, 1); r = y.sum()", "fill_diagonal"),
+        ("y = x * 1; la.put(y, [0], 1); r = y.sum()", "put"),
         ("y = la.zeros(3); la.copyto(y, x); r = y @ x", "copyto"),
         ("r = la.apply(np.sin, x).sum()", "apply"),
         ("r = la.vectorize(lambda v: v * v)(x).sum()", "vectorize"),

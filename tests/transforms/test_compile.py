@@ -4,7 +4,6 @@ import pickle
 import random
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,7 +15,7 @@ from support import assert_same, counting, normal, sample
 import lazyarr as la
 from lazyarr import trees
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.also_kernels, pytest.mark.filterwarnings("error")]
 
 SCALE = 2
 
@@ -30,7 +29,7 @@ def counted(f):
     return la.compile(wrapper), calls
 
 
-def agree(f, *calls, recordings=1, lazy=False):
+def agree(f, *calls, lazy=False):
     """Compare results, and the arguments afterwards. `f` takes the namespace first."""
     compiled, seen = counted(lambda *args: f(la, *args))
     for args in calls:
@@ -43,7 +42,7 @@ def agree(f, *calls, recordings=1, lazy=False):
             assert type(mine) is (la.Array if lazy and isinstance(mine, la.Array) else type(expected))
             assert getattr(mine, "dtype", None) == getattr(expected, "dtype", None)
             np.testing.assert_array_equal(np.asarray(mine), expected)
-    assert len(seen) == recordings
+    assert len(seen) == len(calls)
 
 
 @pytest.fixture(params=[False, True], ids=["numpy", "lazy"])
@@ -51,10 +50,10 @@ def lazy(request):
     return request.param
 
 
-def test_it_records_once_for_each_signature_and_runs_kernels(any_kernels, lazy):
+def test_it_runs_kernels(any_kernels, lazy):
     calls = [(sample((5, 8), seed=seed),) for seed in range(3)] + [(sample((6, 8)),), (sample((5, 8), "int8"),)]
     with counting() as counts:
-        agree(lambda xp, x: (x - x.max(1, keepdims=True)).sum(0), *calls, *calls, recordings=3, lazy=lazy)
+        agree(lambda xp, x: (x - x.max(1, keepdims=True)).sum(0), *calls, *calls, lazy=lazy)
     assert counts.kernels_launched >= 10
     assert not counts.host_steps
 
@@ -72,7 +71,7 @@ def test_trees_keywords_and_constants():
 
 @pytest.mark.parametrize("kind", [np.asarray, la.asarray])
 def test_arguments_of_any_layout(kind):
-    f, calls = counted(lambda x: x * 2 + 1)
+    f = la.compile(lambda x: x * 2 + 1)
     data = sample((8, 6))
     for view in (
         lambda x: x.T,
@@ -84,7 +83,6 @@ def test_arguments_of_any_layout(kind):
     ):
         for _ in range(2):
             np.testing.assert_array_equal(np.asarray(f(view(kind(data)))), view(data) * 2 + 1)
-    assert len(calls) == 5
     for odd in (data.astype(">f8"), np.broadcast_to(data[0], (3, 6)), np.frombuffer(bytes(17), "f8", offset=1)):
         for _ in range(2):
             np.testing.assert_array_equal(f(odd), odd * 2 + 1)
@@ -141,14 +139,14 @@ def test_numbers_are_run_time_operands_and_stay_weak(lazy):
         lambda xp, x, n: x + len(f"{n:0{n}}") + isinstance(n, int),
     ],
 )
-def test_any_other_use_of_a_number_records_for_its_value(f):
+def test_a_number_is_a_plain_number(f):
     x = sample(6, "float32")
-    agree(f, (x, 2), (x, 3), (x, 2), (x, 3), recordings=2)
+    agree(f, (x, 2), (x, 3), (x, 2), (x, 3))
 
 
-def test_a_branch_on_a_number_records_each_way_once():
-    agree(lambda xp, x, t: x * t if t > 0 else -x, *[(sample(4), t) for t in (1.0, -1.0, 2.0, -3.0)], recordings=2)
-    agree(lambda xp, x, n: x < n, *[(sample(4, "int8"), n) for n in (300, -300, 300)], recordings=2)
+def test_a_branch_on_a_number():
+    agree(lambda xp, x, t: x * t if t > 0 else -x, *[(sample(4), t) for t in (1.0, -1.0, 2.0, -3.0)])
+    agree(lambda xp, x, n: x < n, *[(sample(4, "int8"), n) for n in (300, -300, 300)])
 
 
 def test_writes_to_arguments_happen(any_kernels, lazy):
@@ -178,14 +176,13 @@ def test_draws_are_fresh_and_those_of_the_plain_function(default_mode):
     def f(x, rng):
         return x + rng.normal(size=3) + la.random.rand(3) + la.random.default_rng(5).random(3)
 
-    compiled, calls = counted(f)
+    compiled = la.compile(f)
     runs = []
     for g in (f, compiled):
         la.random.seed(1)
         rng = la.random.default_rng(0)
         runs.append([np.asarray(g(np.zeros(3), rng)) for _ in range(20)])
     np.testing.assert_array_equal(*runs)
-    assert len(calls) == 1
     unseeded = la.compile(lambda x: x + la.random.default_rng().random(3))
     assert len({float(unseeded(np.zeros(3))[0]) for _ in range(3)}) == 3
 
@@ -206,8 +203,7 @@ RNG = np.random.default_rng(0)
 )
 def test_draws_outside_kernels_are_fresh_too(draw):
     f = la.compile(lambda x: x + draw())
-    with pytest.warns(RuntimeWarning, match="draws random numbers"):
-        assert len({float(f(np.zeros(1))[0]) for _ in range(4)}) == 4
+    assert len({float(f(np.zeros(1))[0]) for _ in range(4)}) == 4
 
 
 @pytest.mark.parametrize(
@@ -219,11 +215,9 @@ def test_draws_outside_kernels_are_fresh_too(draw):
         lambda xp, x: x.__setitem__(0, float(x[1]) * 2),
     ],
 )
-def test_a_function_that_needs_a_value_warns_once_and_works(f, lazy):
+def test_a_function_may_need_a_value(f, lazy):
     x = sample(8)
-    with pytest.warns(RuntimeWarning, match=r"runs uncompiled, since it needs a value.*test_compile.py") as caught:
-        agree(f, (x,), (-x,), (x,), recordings=3, lazy=lazy)
-    assert len(caught) == 1
+    agree(f, (x,), (-x,), (x,), lazy=lazy)
 
 
 def helper(x):
@@ -260,18 +254,16 @@ def test_changed_globals_closures_and_attributes_are_seen(monkeypatch):
     for count, change in enumerate(changes):
         change()
         model.unused += 1
-        assert [model(x)[0], model(x)[0], len(calls)] == [2 + count, 2 + count, 1 + count]
+        assert [model(x)[0], model(x)[0], len(calls)] == [2 + count, 2 + count, 2 + 2 * count]
 
 
 def test_state_outside_the_arguments_is_kept_right():
     total, history, x = la.zeros(2), [], np.ones(2)
     accumulate, remember = la.compile(lambda x: total.__iadd__(x) * 1), la.compile(lambda x: history.append(x * 2))
-    with pytest.warns(RuntimeWarning, match="writes to an array that is not its argument"):
-        assert [accumulate(x)[0] for _ in range(3)] == [1, 2, 3]
-    with pytest.warns(RuntimeWarning, match="keeps a value"):
-        for _ in range(3):
-            remember(x)
-            x += 1
+    assert [accumulate(x)[0] for _ in range(3)] == [1, 2, 3]
+    for _ in range(3):
+        remember(x)
+        x += 1
     assert [float(each[0]) for each in history] == [2, 4, 6]
 
 
@@ -287,8 +279,7 @@ def test_what_is_done_to_a_list_or_dict_argument_happens(lazy, looks):
 
     inner = lambda: {"old": 1, "list": [1.5, "a"]}  # noqa: E731
     calls = [({"w": sample(3), "t": t, "inner": inner()}, [sample(2), sample(4)], sample(3, seed=t)) for t in range(3)]
-    with pytest.warns(RuntimeWarning) if looks else nullcontext():
-        agree(f, *calls, lazy=lazy, recordings=3 if looks else 1)
+    agree(f, *calls, lazy=lazy)
 
 
 def test_state_that_it_reads_and_changes_is_never_frozen():
@@ -312,13 +303,12 @@ def test_state_that_it_reads_and_changes_is_never_frozen():
         (lambda x: x * next(numbers), (x,), [0, 1, 2, 3, 4]),
     ]:
         compiled = la.compile(f)
-        with pytest.warns(RuntimeWarning, match="keeps changing|iterator"):
-            assert [compiled(*args)[0] for _ in want] == want
+        assert [compiled(*args)[0] for _ in want] == want
     compiled, state = la.compile(use), SimpleNamespace(t=1)
     assert [compiled(state, x, sets)[0] for sets in (False, True, False)] == [1, 5, 5]
 
 
-def test_a_counter_and_a_cache_do_not_stop_it():
+def test_side_effects_happen_at_each_call():
     def f(x):
         nonlocal count
         count += 1
@@ -329,7 +319,7 @@ def test_a_counter_and_a_cache_do_not_stop_it():
 
     count, tally, cache, compiled = 0, {"calls": 0}, {}, la.compile(f)
     assert [compiled(np.ones(2)).tolist() for _ in range(9)] == [[1, 2]] * 9
-    assert count == tally["calls"] == 2
+    assert count == tally["calls"] == 9
 
 
 def test_changes_that_take_a_longer_way_are_seen():
@@ -356,17 +346,16 @@ def test_it_composes_with_grad_either_way():
     def loss(w, x, i):
         return la.sum(la.tanh(x[i] * w) ** 2)
 
-    inside, calls = counted(la.value_and_grad(loss))
+    inside = la.compile(la.value_and_grad(loss))
     outside = la.grad(la.compile(loss))
     for i in range(3):
         w, x = normal(4, seed=i), normal((3, 4))
         want = 2 * np.tanh(x[i] * w) * (1 - np.tanh(x[i] * w) ** 2) * x[i]
         np.testing.assert_allclose(inside(w, x, i)[1], want)
         assert_same(outside(w, x, i), want, 1e-12)
-    assert len(calls) == 1
 
 
-def test_a_long_loop_and_a_compiled_function_inside_are_one_recording(default_mode):
+def test_a_long_loop_and_a_compiled_function_inside_are_one_graph(default_mode):
     step = la.compile(lambda x: x[::-1] + 1)
 
     def f(xp, x):
@@ -387,5 +376,27 @@ def test_it_pickles_and_takes_a_file_too_large_to_hold():
     f = pickle.loads(pickle.dumps(la.compile(helper)))
     assert_same(f(la.from_array(np.broadcast_to(1.0, (10**6, 10**5))))[5, :3], np.full(3, 2.0))
     huge = la.from_array(np.broadcast_to(1.0, (10**6, 10**5)))
-    with pytest.warns(RuntimeWarning, match="too large to hold"):
-        assert not la.compile(lambda s: huge * s)(2.0).evaluated
+    assert not la.compile(lambda s: huge * s)(2.0).evaluated
+
+
+def test_lazy_arguments_are_written_only_on_success_and_no_result_shares_them():
+    @la.compile
+    def f(x, fails):
+        x += 1
+        return [x, x[1:]][2 * fails], x
+
+    x = la.zeros(5000)
+    with pytest.raises(IndexError):
+        f(x, True)
+    first, second = f(x, False)
+    assert x.evaluated
+    first += 1
+    assert (x[0], first[0], second[0]) == (1, 2, 1)
+
+
+def test_arguments_that_overlap_still_fuse():
+    x = sample(9001)
+    with counting() as counts:
+        got = la.compile(lambda a, b, c: a * b + c)(x[1:], x[:0:-1], x[:-1])
+    np.testing.assert_array_equal(got, x[1:] * x[:0:-1] + x[:-1])
+    assert counts.kernels_launched == 1

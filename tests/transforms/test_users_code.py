@@ -16,6 +16,8 @@ import lazyarr as la
 import lazyarr as np
 from lazyarr.devices.cpu import jit
 
+pytestmark = pytest.mark.also_kernels
+
 Mode, Table = enum.Enum("Mode", "ON OFF"), collections.namedtuple("Table", "row")
 GAIN, MODE, TABLE = 2.0, Mode.ON, Table(numpy.zeros(3000))
 
@@ -43,6 +45,7 @@ def with_a_helper(x):
     return np.exp(-soft_step(x)) * np.pi * GAIN
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize(
     ("function", "operands"),
     [
@@ -71,6 +74,7 @@ def test_a_scalar_function_fuses_with_what_is_around_it(function, operands):
     check(program, *operands, rtol=1e-6 if operands[0].dtype == "float32" else 1e-13)
 
 
+@pytest.mark.kernels
 def test_it_is_inlined():
     (step,) = la.plan(la.vectorize(lambda x: x * 12345.5 if x > 0 else 0.0)(la.arange(99.0))).steps
     (users,) = [value.users for value in step.work.kernel.values if getattr(value, "users", None)]
@@ -99,6 +103,7 @@ def test_globals_and_closures_are_as_they_were_at_the_call(monkeypatch, any_mode
         assert_same(result, sample(9) * offset * 10.0 + offset)
 
 
+@pytest.mark.kernels
 def test_a_function_is_compiled_once():
     x = la.asarray(normal(50))
     for turn in range(8):
@@ -164,6 +169,7 @@ def seeded():
     return lambda x: x + random.random()
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize(
     "made",
     [counter, seeded, lambda: {-1.0: 5, 1.0: 6}.get, lambda: lambda x: f"{x}!", lambda: lambda x: len(repr([x]))],
@@ -176,6 +182,7 @@ def test_what_numba_cannot_compile_is_a_host_step(made):
     numpy.testing.assert_array_equal(numpy.asarray(got), numpy.vectorize(made())(data), strict=True)
 
 
+@pytest.mark.kernels
 def test_on_opencl_it_is_a_lazy_host_step():
     y = la.vectorize(soft_step)(la.asarray(normal(50), device=device_named("opencl")) * 2) + 1
     assert kinds(y).count("host") == 1
@@ -212,10 +219,10 @@ def test_an_error_in_the_function_names_the_line(any_mode):
         ("invalid", "x[:0].mean()"),
         ("divide", "1 / x"),
         ("divide", "np.log(x)"),
-        ("divide", "x[1] / x[0]"),
+        ("divide", "x[1:2] / x[0]"),
         ("divide", "x.astype(int) // 0"),
         ("over", "np.exp(x)"),
-        ("over", "x.astype('int8')[100] * 2"),
+        ("over", "x.astype('int8').max() * 2"),
         ("over", "x.prod(where=x > 0)"),
         ("over", "(x + 1e300) @ (x + 1e300)"),
         ("over", "(x * 1e300).astype('float32')"),

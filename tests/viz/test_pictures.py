@@ -19,6 +19,8 @@ from lazyarr import nn, viz
 from lazyarr.viz import costs, loops
 from lazyarr.viz.outline import Outline
 
+pytestmark = pytest.mark.kernels
+
 
 def texts(picture):
     root = ElementTree.fromstring(picture.pipe("svg"))
@@ -102,12 +104,12 @@ def test_a_value_that_was_not_asked_for_is_no_result():
     assert "kept, since" in str(la.plan(e.max())) and " ".join(texts(viz.plan(e.max()))).count("a result") == 1
 
 
-def test_the_critical_path_is_the_dearest_chain_and_not_the_longest():
+def test_the_critical_path_is_the_most_expensive_chain_and_not_the_longest():
     x = la.asarray(sample((200, 200)))
     graph = viz.to_networkx(abs(abs(abs(x))) + x @ x)
     assert [graph.nodes[node]["name"] for node in graph.graph["critical_path"]] == ["input", "matmul", "add"]
-    graph = viz.to_networkx(la.exp(x) + la.linalg.inv(x))
-    assert [graph.nodes[node]["name"] for node in graph.graph["critical_path"]] == ["input", "inv", "add"]
+    graph = viz.to_networkx(la.exp(x) + la.linalg.det(x))
+    assert [graph.nodes[node]["name"] for node in graph.graph["critical_path"]] == ["input", "det", "add"]
 
 
 def test_a_plan_has_a_cluster_for_each_step_with_bytes_reasons_and_buffers():

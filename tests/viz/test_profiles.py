@@ -15,6 +15,8 @@ from support import sample
 import lazyarr as la
 from lazyarr.devices import timing
 
+pytestmark = pytest.mark.kernels
+
 
 def by_offset(profile, base):
     """The kinds of time of each line of this file, counted from `base`."""
@@ -35,7 +37,7 @@ def test_each_kind_of_time_goes_to_the_line_that_caused_it():
     (x + 1).eval()
     found = by_offset(p, base)
     assert found.pop(7) >= {"transfer"}
-    assert found == {2: {"plan", "compile", "run"}, 3: {"plan"}, 4: {"plan", "fallback"}, 5: {"fallback"}, 6: {"plan"}}
+    assert found == {2: {"plan", "compile", "run"}, 3: {"plan"}, 4: {"fallback"}, 5: {"fallback"}, 6: {"plan"}}
     assert {line.line - base for line in p.lines if line.evals} == {3, 6, 7}
     assert "test_profiles.py" in str(p) and "la.unique(y)" in str(p) and not timing.listeners
 

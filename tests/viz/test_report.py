@@ -13,6 +13,8 @@ from support import AWKWARD_TEXT, counting, layout_by, program, sample
 import lazyarr as la
 from lazyarr import viz
 
+pytestmark = pytest.mark.kernels
+
 
 @pytest.fixture(scope="module")
 def browser():
@@ -157,7 +159,7 @@ def test_a_profile_adds_each_steps_time(opened, any_mode):
 
 
 def test_tiny_work_and_work_in_pieces_can_be_profiled(opened, default_mode):
-    assert "GB/s" in opened(la.exp(la.arange(9.0)) + 1, profile=True).inner_text("header")
+    assert "This work is small" in opened(la.exp(la.arange(9.0)) + 1, profile=True).inner_text("header")
     page = opened(la.from_array(sample((4000, 50))).std(0), profile=True, memory_limit="200KB")
     assert "Pass 1" in page.inner_text("header") and "std(0)" in page.text_content("#lines")
 

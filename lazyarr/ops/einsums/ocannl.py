@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy
 
 from lazyarr.graph import arguments
-from lazyarr.graph.array import Array, ArrayLike
+from lazyarr.graph.array import Array, ArrayLike, as_scalar
 from lazyarr.graph.conversion import asarray
 from lazyarr.graph.recording import view
 from lazyarr.graph.views import broadcast_to
@@ -133,8 +133,8 @@ def _lowered(
                 raise ValueError(f"{name}: the windows of the result overlap, which only a sum allows")
             else:
                 maximum(view(result, window), values, out=view(result, window))
-    inside = result[tuple([slice(before, before + size) for size, (before, _) in zip(shape, margins, strict=True)])]
-    return inside.copy() if canvas.shape != shape else inside
+    inside = result[*[slice(before, before + size) for size, (before, _) in zip(shape, margins, strict=True)], ...]
+    return as_scalar(inside.copy() if canvas.shape != shape else inside)
 
 
 def _choices(name: str, solution: Solution) -> Iterator[tuple[set[str], list[int]]]:
