@@ -22,7 +22,7 @@ from lazyarr.devices.cpu import jit
 
 COLLECTING = "import gc; gc.enable()"  # as it is for users
 RECORDED = ["x + y", "x * 2.5", "xp.exp(x)", "x + row", "x[1:]", "x.sum(1)"]
-# Each runs on new arrays, and so includes the steps that are recorded before it gets hot.
+# Each runs on new arrays, and so includes their making.
 ROWS = "a, b = xp.zeros((5000, 100)), xp.array(data)\nfor k in range(4999): {}\nfloat(a[-1, 0])"
 LOOPS = {
     "single elements": (
@@ -105,7 +105,8 @@ def main():
     data = np.ones((190, 190))  # too large for its work to run at once
     for statement in RECORDED:
         mine = microseconds(statement, {"xp": la, "x": la.array(data), "y": la.array(data), "row": la.ones(190)})
-        print(f"recording {statement}: {mine:.2f} us")
+        theirs = microseconds("r + r", {"r": np.ones(100)})
+        print(f"recording {statement}: {mine:.2f} us, beside {theirs:.2f} us for NumPy's r + r on 100 elements")
     for title, statement in LOOPS.items():
         names = {"data": np.ones((5000, 100)), "itertools": itertools}
         pairs = [
@@ -113,7 +114,7 @@ def main():
             for _ in range(15)
         ]
         ratio, theirs = statistics.median(a / b for a, b in pairs), statistics.median(b for _, b in pairs)
-        print(f"a loop over {title}: {ratio:.1f} times NumPy's {theirs * 1e3:.1f} ms")
+        print(f"a loop over {title}: {ratio:.2f} times NumPy's {theirs * 1e3:.1f} ms")
     with tempfile.TemporaryDirectory() as cache:
         os.environ["LAZYARR_CACHE_DIR"] = cache
         (la.ones(40_000) + 1).eval()  # start the compiler
@@ -123,8 +124,8 @@ def main():
         }.items():
             print(f"compiling 20 operations, {title}: {compile_milliseconds(functions):.0f} ms")
         recording, evaluating, kernel = repeated_eval_microseconds()
-        print(f"a repeated eval of ten operations: {evaluating - kernel:.0f} us above its kernel's {kernel:.0f} us")
-        print(f"recording them between those evals: {recording:.0f} us")
+        print(f"a repeated eval of ten operations: {evaluating - kernel:.1f} us above its kernel's {kernel:.0f} us")
+        print(f"recording them between those evals: {recording:.1f} us")
 
 
 if __name__ == "__main__":

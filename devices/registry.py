@@ -66,8 +66,7 @@ def get(name: str) -> Device:
     return _opened.get(name) or _opened[checked(name, "device")]
 
 
-def is_open(name: str, device: Device) -> bool:
-    return _opened.get(name) is device
+find_open = _opened.get  # the device of a name, or None
 
 
 def owner(memory: str) -> Device:

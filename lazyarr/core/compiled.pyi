@@ -1,12 +1,14 @@
 from _thread import RLock
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextvars import ContextVar
 from enum import Enum
 from typing import Any, Literal, Self
+from weakref import ref
 
 import numpy
 
-from lazyarr.devices.base import Frame, Native
+from lazyarr.devices.base import Device, Frame, Native
 from lazyarr.scheduler import plan as plans
 from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.origin import Origin
@@ -15,19 +17,20 @@ from lazyarr.scheduler.window import Shape, Window
 
 SMALL: int  # elements; an operation on no more is computed by NumPy's loops
 MAX_AXES: int  # of an array that the core works on
+SHRINKAGE: int  # from which a value is a summary of its operand
 OPERATORS: tuple[str, ...]  # as in Python's special methods
 
 graph_lock: RLock  # guards the graph while it is traced or results are stored, but not while steps run
 claimed: set[Node]
 capturing: ContextVar[Any]  # the `Capture` of a function that is being recorded
 tapes: ContextVar[tuple[Any, ...]]  # that are being written or walked in this thread, the innermost last
+is_flush_held_back: ContextVar[bool]
 error_state: ContextVar[object]  # behind `numpy.errstate`
 known: dict[object, Any]  # graphs by key; each has an `executable`, or None
 
 class Hooks:
     """What the layers above give the core, which imports none of them."""
 
-    array_type: type[Handle]
     asarray: Callable[..., Any]
     read: Callable[..., Any]  # `x[key]`
     write: Callable[..., None]  # `x[key] = value`
@@ -41,10 +44,18 @@ class Hooks:
     compute: Callable[[Node], None]  # a small node for which the core has no loop
     loop_of: Callable[..., Loop | None]
     wait_for: Callable[[], object]  # a claim to end
-    consider: Callable[[Cell], None]  # flushing a node that is `watched_depth` deep, or may pin over `suspect_bytes`
+    regenerated_size: int  # elements, above which a recipe may look at how a generated array is made
+    # These are `runtime.flush`'s.
+    flush: Callable[[Node], None]
+    release_pinned: Callable[[], None]
     watched_depth: int
+    usual_depth: int
+    max_depth: int
+    held_depth: int
+    suspect_depth: int
     suspect_bytes: int
-    note_summary: Callable[[Node], None]
+    remeasure_bytes: int
+    summary_bytes: int
     has_summaries: Callable[[], object]
 
 hooks: Hooks
@@ -58,7 +69,7 @@ class Node:
     """One array value. It never changes; it only goes from pending to stored.
 
     `depth` is the longest pending chain that ends here, and `pinned` a rough count of the stored bytes that this chain
-    reads; both are as of recording. `computed` says that an `eval` has been through this node without storing it.
+    reads; both may be too high. `computed` says that an `eval` has been through this node without storing it.
     `device` is where the user placed it, if anywhere. `marks` are its entries on the tapes of derivatives.
     """
 
@@ -231,7 +242,7 @@ class Gate:
     """A public function. A call runs at once, or is stamped out from a template, or else goes to the `recipe`.
 
     - `at_once`: gets a loop's small calls with NumPy's arrays, and may decline by giving None.
-    - `resolve_loop`: for a ufunc, an operator or a product, gives the loop for two dtypes or types of Python numbers.
+    - `resolve_loop`: gives NumPy's loop for two dtypes or types of Python numbers; `loop_use` says how to call it.
     - `templates`: which arguments one template serves. Other numbers count by their values.
     - `falls_back`: the recipe only calls `at_once`, so a call with no array may skip it.
     """
@@ -245,7 +256,7 @@ class Gate:
         at_once: Callable[..., Any] | None = None,
         resolve_loop: Callable[[Any, Any], Loop | None] | None = None,
         templates: Literal["any operands", "any arrays", "stored arrays"] | None = None,
-        is_product: bool = False,
+        loop_use: Literal["map", "product", "sum", "extreme"] = "map",
         binds: bool = False,
         falls_back: bool = False,
         is_counted: bool = True,
@@ -254,9 +265,29 @@ class Gate:
     def recipe(self) -> Callable[..., Any]: ...
     def __call__(self, *args: Any, **options: Any) -> Any: ...
 
+def define_array(array_type: type[Handle]) -> None: ...
 def define_operator(name: str, gate: Gate, in_place: Gate | None = None) -> None: ...
 def define_ufunc(ufunc: numpy.ufunc, gate: Gate) -> None: ...
 def define_assignment(gate: Gate) -> None: ...
+
+class Watch:
+    """One thread's cells that are `deep` or are `suspects` of pinning memory, and the `lines` of the deep ones."""
+
+    deep: deque[ref[Cell]]
+    lines: deque[int]
+    suspects: deque[ref[Cell]]
+    summaries: deque[ref[Node]]
+    newest: ref[Node] | None
+    measured_at: int  # `bytes_stored` when the suspects last were
+
+def watch() -> Watch: ...
+def consider(cell: Cell) -> int:
+    """Call this when a cell has a new node, which may be flushed."""
+
+def note_summary(node: Node) -> int:
+    """Call this on a new node that may be far smaller than what it is made from."""
+
+def remeasure(nodes: list[Node]) -> int: ...
 
 class Graph:
     """An `ancestry`, and a `key` that is equal for graphs with one program."""
@@ -278,7 +309,7 @@ class Step:
     def __init__(self, step: plans.Step, native: Native | None, call: Callable[[Frame], None] | None) -> None: ...
 
 class Executable:
-    """A plan that the core binds and runs, while it `is_current` and the settings and `variables` are as they were."""
+    """A plan that the core binds and runs, while the `current` device, the settings and `variables` are unchanged."""
 
     def __init__(
         self,
@@ -286,7 +317,8 @@ class Executable:
         steps: list[Step],
         variables: tuple[ContextVar[Any], ...],
         *,
-        is_current: Callable[[], bool],
+        device: Device,
+        current: Callable[[], Device | None],
         takes_summaries: bool,
         check: Callable[[dict[int, int]], None] | None,
         release: Callable[[], None],
@@ -302,6 +334,9 @@ def launch_array(x: Handle) -> bool: ...
 def are_small(roots: Sequence[Node]) -> bool: ...
 def compute_small(roots: Sequence[Node], with_roots: bool = True) -> int:
     """Store the small nodes that only NumPy's loops may compute, and the roots that are small through and through."""
+
+def looked_at(x: Any) -> NDArray | None:
+    """A small stored array as NumPy's, to be read and let go."""
 
 def borrow(data: NDArray) -> Any:
     """A lazy array on the memory of a plain C-ordered one, or else None."""

@@ -1,25 +1,31 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False
+# cython: c_api_binop_methods=True
 """What runs for every operation. Whatever is unusual is declined, and left to Python through the `hooks`."""
 
 cimport cython
 cimport numpy as cnp
 from cpython.buffer cimport PyBuffer_FillInfo
+from cpython.bytes cimport PyBytes_AS_STRING
 from cpython.complex cimport PyComplex_ImagAsDouble, PyComplex_RealAsDouble
 from cpython.contextvars cimport get_value
 from cpython.dict cimport PyDict_GetItem
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_Realloc
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
+from cpython.sequence cimport PySequence_Fast_ITEMS
 from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from cpython.weakref cimport PyWeakref_NewRef
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcmp, memcpy, memset
 
 import os
 import sys
 import threading
+from collections import deque
 from contextvars import Context, ContextVar
 from enum import Enum
 from math import prod
@@ -60,6 +66,16 @@ cdef extern from "numpy/arrayobject.h":
     object PyArray_Scalar(void *, cnp.dtype, void *)
     int PyArray_Pack(cnp.dtype, void *, object) except -1
 
+cdef extern from "numpy/arrayscalars.h":
+    """
+    static PyObject *new_float64(double value) {
+        PyObject *number = PyArrayScalar_New(Double);
+        if (number) PyArrayScalar_ASSIGN(number, Double, value);
+        return number;
+    }
+    """
+    object new_float64(double)
+
 cnp.import_array()
 cnp.import_ufunc()
 
@@ -90,9 +106,11 @@ cdef object ndarray = numpy.ndarray, generic = numpy.generic
 cdef class Hooks:
     """What the layers above give the core, which imports none of them. The stub says what each is."""
 
-    cdef public object array_type, asarray, read, write, store, evaluate, compute, loop_of, caller, template_of
-    cdef public object consider, note_summary, has_summaries, wait_for, taken_in, is_strict, array_ufunc
-    cdef public Py_ssize_t watched_depth, suspect_bytes
+    cdef object array_type
+    cdef public object asarray, read, write, store, evaluate, compute, loop_of, caller, template_of
+    cdef public object flush, release_pinned, has_summaries, wait_for, taken_in, is_strict, array_ufunc
+    cdef public Py_ssize_t watched_depth, usual_depth, max_depth, held_depth, suspect_depth
+    cdef public int64_t suspect_bytes, remeasure_bytes, summary_bytes, regenerated_size
 
 
 cdef Hooks above = Hooks()
@@ -101,10 +119,13 @@ hooks = above
 include "memory.pxi"
 include "state.pxi"
 include "nodes.pxi"
+include "spares.pxi"
 include "loops.pxi"
 include "handle.pxi"
 include "indexing.pxi"
 include "eager.pxi"
+include "reductions.pxi"
+include "watch.pxi"
 include "templates.pxi"
 include "gate.pxi"
 include "launch.pxi"

@@ -19,7 +19,7 @@ cdef inline bint is_eager(x) except -1:
     return node.data != NULL or node.count > SMALL_SIZE or node.scale == ENCLOSED or type(node.op) is Library
 
 
-cdef object look_into(Strided *view, x):
+cdef inline object look_into(Strided *view, x):
     """For an array that `is_eager`. Gives what keeps its memory, or None if it could not be stored."""
     cdef Node node = (<Handle>x)._cell.node
     if not node.data:
@@ -38,18 +38,20 @@ cdef inline int operand_kind(x) except -2:
     return number_kind(x)
 
 
-cdef inline void find_shape(Strided *view, x) noexcept:
-    cdef int axis
+cdef inline int outline(Strided *view, x) except -2:
+    """Gives `operand_kind`, and finds the shape, and the strides in any unit."""
+    cdef int axis, kind = operand_kind(x)
     view.ndim = 0
     if type(x) is above.array_type:
         view.ndim = (<Handle>x).layout.ndim
         for axis in range(view.ndim):
             view.shape[axis], view.strides[axis] = (<Handle>x).layout.shape[axis], (<Handle>x).layout.strides[axis]
     elif type(x) is ndarray and not look_at(view, <cnp.ndarray>x):
-        view.ndim = -1
+        return OTHER
+    return kind
 
 
-cdef object take_operand(Strided *view, x, int given, int kind):
+cdef inline object take_operand(Strided *view, x, int given, int kind):
     """In the `kind` that is wanted. Gives what keeps its memory, or None if it is not to be had."""
     if type(x) is above.array_type:
         owner = look_into(view, x)
@@ -68,38 +70,30 @@ cdef object map_at_once(Gate gate, a, b, bint in_place):
     """None unless all is small and usual. `b` is UNKNOWN for a function of one operand."""
     cdef Strided operands[2]
     cdef Strided out
-    cdef int axis, gap, place, count = 1 if b is UNKNOWN else 2
-    cdef int first = operand_kind(a), second = 0 if count == 1 else operand_kind(b)
+    cdef int count = 1 if b is UNKNOWN else 2, first = outline(&operands[0], a)
+    cdef int second = 0 if count == 1 or first == OTHER else outline(&operands[1], b)
     if first == OTHER or second == OTHER:
         return None
     cdef Loop loop = gate.loop_for(first, second)
-    if loop is None or loop.count != count or (in_place and loop.result != first):
+    if loop is None or loop.count != count or (in_place and (loop.result != first or gate.is_product)):
         return None
-    find_shape(&operands[0], a)
-    find_shape(&operands[1], b)
-    if operands[0].ndim < 0 or operands[1].ndim < 0:
+    if not (product_shape(operands, &out) if gate.is_product else map_shape(operands, count, in_place, &out)):
         return None
-    if gate.is_product:
-        if in_place or not product_shape(operands, &out):
-            return None
-    else:
-        out.ndim = max(operands[0].ndim, operands[1].ndim)
-        for axis in range(out.ndim):
-            out.shape[axis] = 1
-        for place in range(count):
-            if not in_place and not is_c_ordered(&operands[place]):
-                return None
-            gap = out.ndim - operands[place].ndim
-            for axis in range(gap, out.ndim):
-                out.shape[axis] = max(out.shape[axis], operands[place].shape[axis - gap])
     cdef Py_ssize_t size = count_of(&out)
     if size > SMALL_SIZE or (in_place and (out.ndim != operands[0].ndim or size != count_of(&operands[0]))):
         return None
-    held = take_operand(&operands[0], a, first, loop.operands[0])
-    other = held if count == 1 else take_operand(&operands[1], b, second, loop.operands[1])
-    if held is None or other is None:
+    other = a if count == 1 else take_operand(&operands[1], b, second, loop.operands[1])
+    if other is None:
         return None
-    cdef Node node = new_value(&out, loop.result, size)
+    # Where the loop cannot fail, and nothing else sees the target, not even the other operand, it writes there.
+    if in_place and loop.operands[0] == first and not loop.is_inexact and cnp.PyTypeNum_ISFLOAT(first):
+        if may_write((<Handle>a)._cell):
+            locate(&operands[0], &(<Handle>a).layout, (<Handle>a)._cell.node)
+            return a if stretch(&operands[1], &out) and run_loop(loop, operands, &operands[0]) else None
+    held = take_operand(&operands[0], a, first, loop.operands[0])
+    if held is None:
+        return None
+    result = new_result(&out, loop.result, size)
     if gate.is_product:
         run_product(loop, operands, &out)
     elif not (stretch(&operands[0], &out) and (count == 1 or stretch(&operands[1], &out))):
@@ -107,9 +101,24 @@ cdef object map_at_once(Gate gate, a, b, bint in_place):
     elif not run_loop(loop, operands, &out):
         return None
     if not in_place:
-        return result_of(node)
+        return result
     held = other = None  # or the target would look shared
     return a if write_strided((<Handle>a)._cell, &(<Handle>a).layout, &out) else None
+
+
+cdef inline bint map_shape(Strided *operands, int count, bint in_place, Strided *out) noexcept:
+    """Says whether NumPy's result would be in C order."""
+    cdef int axis, gap, place
+    out.ndim = max(operands[0].ndim, operands[count - 1].ndim)
+    for axis in range(out.ndim):
+        out.shape[axis] = 1
+    for place in range(count):
+        if operands[place].ndim > 1 and not in_place and not is_c_ordered(&operands[place]):
+            return False
+        gap = out.ndim - operands[place].ndim
+        for axis in range(gap, out.ndim):
+            out.shape[axis] = max(out.shape[axis], operands[place].shape[axis - gap])
+    return True
 
 
 cdef bint product_shape(Strided *operands, Strided *out) noexcept:
@@ -122,17 +131,44 @@ cdef bint product_shape(Strided *operands, Strided *out) noexcept:
     return operands[0].shape[operands[0].ndim - 1] == operands[1].shape[0]
 
 
-cdef Node new_value(Strided *out, int kind, Py_ssize_t size):
-    """A stored node of that shape, at which `out` is pointed."""
-    cdef Node node
+cdef Handle new_result(Strided *out, int kind, Py_ssize_t size):
+    """A stored array of that shape, at which `out` is pointed."""
     cdef Block block
-    if not out.ndim:
-        node = new_scalar(dtypes[kind])
-    else:
+    cdef int axis
+    cdef Cell cell = take_spare(size * itemsizes[kind]) if out.ndim else None
+    if cell is not None:
+        if cell.node.count != size or out.ndim > 1 or len(cell.node.shape) > 1:
+            cell.node.shape = tuple_of(out.shape, out.ndim)
+        cell.node.dtype, cell.node.kind, cell.node.count = <cnp.dtype>dtypes[kind], kind, size
+        cell.node.pinned, cell.node.computed = size * itemsizes[kind], False
+    elif out.ndim:
         block = new_block(size * itemsizes[kind])
-        node = new_input(tuple_of(out.shape, out.ndim), dtypes[kind], size, block, block.data)
-    lay_out(out, node.data, kind)
-    return node
+        cell = new_cell(new_input(tuple_of(out.shape, out.ndim), dtypes[kind], size, block, block.data))
+    else:
+        cell = new_cell(new_scalar(dtypes[kind]))
+    lay_out(out, cell.node.data, kind)
+    cdef Handle x = <Handle>ALLOCATE(above.array_type)
+    x._cell, x._access, x.layout.ndim, size = cell, AS_ARRAY if out.ndim else AS_SCALAR, out.ndim, 1
+    for axis in range(out.ndim - 1, -1, -1):
+        x.layout.shape[axis], x.layout.strides[axis] = out.shape[axis], size
+        size *= out.shape[axis]
+    return x
+
+
+cdef object of_floats(items):
+    """The array of a short list of floats. None for anything else."""
+    cdef Strided out
+    cdef Py_ssize_t place
+    if type(items) is not list or not 0 < len(<list>items) <= SMALL_SIZE:
+        return None
+    for item in <list>items:
+        if type(item) is not float and type(item) is not float64:
+            return None
+    out.ndim, out.shape[0] = 1, len(<list>items)
+    result = new_result(&out, cnp.NPY_DOUBLE, out.shape[0])
+    for place in range(min(out.shape[0], len(<list>items))):
+        (<double *>out.data)[place] = (<list>items)[place]
+    return result
 
 
 cdef bint make_writable(Cell cell) except -1:
@@ -251,6 +287,10 @@ cdef object adopted(PyObject *result):
     return result_of(new_input(shape, array.descr, cnp.PyArray_SIZE(array), array, <char *>cnp.PyArray_DATA(array)))
 
 
+def looked_at(x):
+    return whole_view(x, False) if is_eager(x) and (<Handle>x)._cell.node.data else None
+
+
 def borrow(cnp.ndarray data not None):
     cdef int ndim = cnp.PyArray_NDIM(data)
     if not cnp.PyArray_ISCARRAY_RO(data) or kind_of(data.descr) == OTHER or not 0 < ndim <= MAX_AXES or not data.size:
@@ -328,6 +368,32 @@ cdef object small_key(Handle x, key):
     for each in range(axis, x.layout.ndim):
         size = times(size, x.layout.shape[each])
     return key if times(size, longest) <= SMALL_SIZE else UNKNOWN
+
+
+cdef object rows_at_once(Handle x, key):
+    """`x[key]` for a stored C-ordered array, and one line of valid positions. Otherwise None."""
+    cdef Strided source, index, out
+    cdef Py_ssize_t place, row, row_bytes
+    if x._cell.node.marks or x._cell.node.device is not None or not x._cell.node.data or not x.layout.ndim:
+        return None
+    if operand_kind(key) != INT64 or (held := take_operand(&index, key, INT64, INT64)) is None or index.ndim != 1:
+        return None
+    if not x._cell.node.data:  # another thread has written to it meanwhile
+        return None
+    locate(&source, &x.layout, x._cell.node)
+    out = source
+    out.shape[0] = index.shape[0]
+    if not source.shape[0] or not is_dense(&source) or not 0 < count_of(&out) <= SMALL_SIZE:
+        return None
+    held = held, x._cell.node.owner()
+    row_bytes = count_of(&out) // out.shape[0] * itemsizes[source.kind]
+    result = new_result(&out, source.kind, count_of(&out))
+    for place in range(index.shape[0]):
+        row = (<int64_t *>(index.data + place * index.strides[0]))[0]
+        if not -source.shape[0] <= row < source.shape[0]:
+            return None
+        memcpy(out.data + place * row_bytes, source.data + (row + source.shape[0] * (row < 0)) * row_bytes, row_bytes)
+    return result
 
 
 cdef object gather_at_once(Handle x, key):

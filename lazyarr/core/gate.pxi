@@ -1,19 +1,25 @@
 # The gate that every public function passes. It picks: at once, a template, or the recipe in Python.
 
+cdef object make_array = numpy.array
+cdef set special_options = {"out", "device", "copy", "like"}
+
 
 cdef class Gate:
     cdef readonly object recipe
     cdef object at_once, resolve_loop
     cdef list loops
-    cdef bint has_templates, takes_any_array, takes_any_number, is_product, binds, falls_back, is_counted
+    cdef bint has_templates, takes_any_array, takes_any_number, binds, falls_back, is_counted
+    cdef bint is_product, is_reduction, starts_at_zero
     cdef dict __dict__
 
     def __init__(
-        self, recipe, *, at_once=None, resolve_loop=None, templates=None, is_product=False, binds=False,
+        self, recipe, *, at_once=None, resolve_loop=None, loop_use="map", templates=None, binds=False,
         falls_back=False, is_counted=True,
     ):
         self.recipe, self.at_once, self.resolve_loop = recipe, at_once, resolve_loop
-        self.is_product, self.binds, self.falls_back, self.is_counted = is_product, binds, falls_back, is_counted
+        self.binds, self.falls_back, self.is_counted = binds, falls_back, is_counted
+        self.is_product, self.starts_at_zero = loop_use == "product", loop_use == "sum"
+        self.is_reduction = loop_use in ("sum", "extreme")
         self.has_templates, self.takes_any_number = templates is not None, templates == "any operands"
         self.takes_any_array = templates in ("any operands", "any arrays")
 
@@ -30,7 +36,7 @@ cdef class Gate:
         cdef Site site
         if self.falls_back:
             return self.by_numpy(args, options)
-        if self.resolve_loop is not None:
+        if self.resolve_loop is not None and not self.is_reduction:
             if not options and 0 < len(args) <= 2:
                 result = self.quickly(args[0], args[1] if len(args) == 2 else UNKNOWN)
                 if result is not None:
@@ -38,22 +44,30 @@ cdef class Gate:
         elif self.at_once is not None or self.has_templates:
             site, result = current_site(), None
             if self.at_once is not None and runs_at_once(site):
-                result = self.call_at_once(args, options)
+                if self.is_reduction:
+                    result = reduce_at_once(self, args, options)
+                elif self.at_once is make_array and len(args) == 1 and not options:
+                    result = of_floats(args[0])
+                if result is None:
+                    result = self.call_at_once(args, options)
             if result is None and self.has_templates:
-                result = stamp(self, site, args, options)
+                result = stamp(self, site, Arguments(PySequence_Fast_ITEMS(args), len(args)), options)
             if result is not None:
                 return result
         return self.recipe(*args, **options)
 
-    cdef Loop loop_for(self, int first, int second):
+    @cython.final
+    cdef inline Loop loop_for(self, int first, int second):
+        cdef int place = first * OPERAND_KINDS + second
         if self.loops is None:
             self.loops = [UNKNOWN] * (OPERAND_KINDS * OPERAND_KINDS)
-        cdef int place = first * OPERAND_KINDS + second
-        if self.loops[place] is UNKNOWN:
+        loop = self.loops[place]
+        if loop is UNKNOWN:
             given = [*dtypes, int, float, complex]
-            self.loops[place] = self.resolve_loop(given[first], given[second])
-        return <Loop>self.loops[place]
+            loop = self.loops[place] = self.resolve_loop(given[first], given[second])
+        return <Loop>loop
 
+    @cython.final
     cdef object quickly(self, a, b):
         """For a ufunc or an operator. None if the recipe must do it."""
         cdef Site site
@@ -62,11 +76,11 @@ cdef class Gate:
                 return self.of_numbers(a, b)
             return None
         site = current_site()
-        if runs_at_once(site):
+        if not is_large(a) and not is_large(b) and runs_at_once(site):
             result = map_at_once(self, a, b, False)
             if result is not None:
                 return result
-        return stamp(self, site, (a,) if b is UNKNOWN else (a, b), None) if self.has_templates else None
+        return stamp_for(self, site, a, b) if self.has_templates else None
 
     cdef object of_numbers(self, a, b):
         """With no array about, NumPy's own scalar is what a program expects."""
@@ -119,6 +133,10 @@ cdef class Gate:
         return above.taken_in(self.at_once, result, self.is_counted)
 
 
+cdef inline bint is_large(x) noexcept:
+    return type(x) is above.array_type and elements_in(&(<Handle>x).layout) > SMALL_SIZE
+
+
 cdef inline bint is_setting(x) except -1:
     if type(x) is tuple:
         for item in <tuple>x:
@@ -131,9 +149,12 @@ cdef inline bint is_setting(x) except -1:
 cdef object lent_options(dict options, list loans):
     if not options:
         return options
-    named = {name: lent(x, loans) for name, x in options.items()}
-    is_special = "out" in named or "device" in named or "copy" in named or "like" in named
-    return UNKNOWN if is_special or any([x is UNKNOWN for x in named.values()]) else named
+    cdef dict named = {}
+    for name, x in options.items():
+        named[name] = x = lent(x, loans)
+        if x is UNKNOWN or name in special_options:
+            return UNKNOWN
+    return named
 
 
 cdef inline object operate(int number, a, b):
@@ -150,10 +171,10 @@ cdef object operate_in_place(int number, Handle x, other):
         return operate(number, x, other)
     if x._access is AS_ARRAY:
         site = current_site()
-        if runs_at_once(site):
+        if not is_large(x) and runs_at_once(site):
             result = map_at_once(<Gate>operator_gates[number], x, other, True)
         if result is None and gate.has_templates:
-            result = stamp(gate, site, (x, other), None)
+            result = stamp_for(gate, site, x, other)
     return result if result is not None else gate.recipe(x, other)
 
 

@@ -66,7 +66,7 @@ cdef inline void locate(Strided *x, Layout *layout, Node node) noexcept:
         x.shape[axis], x.strides[axis] = layout.shape[axis], layout.strides[axis] * itemsize
 
 
-@cython.no_gc  # a cell leads only to nodes, and those lead back only through a tape that is cleared
+@cython.no_gc
 cdef class Handle:
     cdef public Cell _cell
     cdef public object _access, _part
@@ -79,6 +79,10 @@ cdef class Handle:
             raise TypeError("Array is not called directly; use asarray, zeros and the like")
         self._cell, self._access = cell, access
         self._window = window
+
+    def __dealloc__(self):
+        if type(self._cell) is Cell and REFERENCES(<void *>self._cell) == 1:
+            keep_spare(self._cell)
 
     @property
     def _window(self):
@@ -177,11 +181,8 @@ cdef class Handle:
     def __richcmp__(self, other, int comparison):
         return operate(COMPARISONS + comparison, self, other)
 
-    def __pow__(self, other, modulus):
-        return operate(POW, self, other) if modulus is None else NotImplemented
-
-    def __rpow__(self, other, modulus):
-        return operate(POW, other, self) if modulus is None else NotImplemented
+    def __pow__(left, right, modulus):
+        return operate(POW, left, right) if modulus is None else NotImplemented
 
     def __ipow__(self, other):
         return operate_in_place(POW, self, other)
@@ -198,113 +199,108 @@ cdef class Handle:
     def __invert__(self):
         return operate(INVERT, self, UNKNOWN)
 
-    def __add__(self, other):
-        return operate(ADD, self, other)
-
-    def __radd__(self, other):
-        return operate(ADD, other, self)
+    def __add__(left, right):
+        return operate(ADD, left, right)
 
     def __iadd__(self, other):
         return operate_in_place(ADD, self, other)
 
-    def __sub__(self, other):
-        return operate(SUB, self, other)
-
-    def __rsub__(self, other):
-        return operate(SUB, other, self)
+    def __sub__(left, right):
+        return operate(SUB, left, right)
 
     def __isub__(self, other):
         return operate_in_place(SUB, self, other)
 
-    def __mul__(self, other):
-        return operate(MUL, self, other)
-
-    def __rmul__(self, other):
-        return operate(MUL, other, self)
+    def __mul__(left, right):
+        return operate(MUL, left, right)
 
     def __imul__(self, other):
         return operate_in_place(MUL, self, other)
 
-    def __truediv__(self, other):
-        return operate(TRUEDIV, self, other)
-
-    def __rtruediv__(self, other):
-        return operate(TRUEDIV, other, self)
+    def __truediv__(left, right):
+        return operate(TRUEDIV, left, right)
 
     def __itruediv__(self, other):
         return operate_in_place(TRUEDIV, self, other)
 
-    def __floordiv__(self, other):
-        return operate(FLOORDIV, self, other)
-
-    def __rfloordiv__(self, other):
-        return operate(FLOORDIV, other, self)
+    def __floordiv__(left, right):
+        return operate(FLOORDIV, left, right)
 
     def __ifloordiv__(self, other):
         return operate_in_place(FLOORDIV, self, other)
 
-    def __mod__(self, other):
-        return operate(MOD, self, other)
-
-    def __rmod__(self, other):
-        return operate(MOD, other, self)
+    def __mod__(left, right):
+        return operate(MOD, left, right)
 
     def __imod__(self, other):
         return operate_in_place(MOD, self, other)
 
-    def __and__(self, other):
-        return operate(AND, self, other)
-
-    def __rand__(self, other):
-        return operate(AND, other, self)
+    def __and__(left, right):
+        return operate(AND, left, right)
 
     def __iand__(self, other):
         return operate_in_place(AND, self, other)
 
-    def __or__(self, other):
-        return operate(OR, self, other)
-
-    def __ror__(self, other):
-        return operate(OR, other, self)
+    def __or__(left, right):
+        return operate(OR, left, right)
 
     def __ior__(self, other):
         return operate_in_place(OR, self, other)
 
-    def __xor__(self, other):
-        return operate(XOR, self, other)
-
-    def __rxor__(self, other):
-        return operate(XOR, other, self)
+    def __xor__(left, right):
+        return operate(XOR, left, right)
 
     def __ixor__(self, other):
         return operate_in_place(XOR, self, other)
 
-    def __lshift__(self, other):
-        return operate(LSHIFT, self, other)
-
-    def __rlshift__(self, other):
-        return operate(LSHIFT, other, self)
+    def __lshift__(left, right):
+        return operate(LSHIFT, left, right)
 
     def __ilshift__(self, other):
         return operate_in_place(LSHIFT, self, other)
 
-    def __rshift__(self, other):
-        return operate(RSHIFT, self, other)
-
-    def __rrshift__(self, other):
-        return operate(RSHIFT, other, self)
+    def __rshift__(left, right):
+        return operate(RSHIFT, left, right)
 
     def __irshift__(self, other):
         return operate_in_place(RSHIFT, self, other)
 
-    def __matmul__(self, other):
-        return operate(MATMUL, self, other)
-
-    def __rmatmul__(self, other):
-        return operate(MATMUL, other, self)
+    def __matmul__(left, right):
+        return operate(MATMUL, left, right)
 
     def __imatmul__(self, other):
         return operate_in_place(MATMUL, self, other)
+
+
+cdef extern from *:
+    """
+    static destructor free_handle;
+
+    static void free_array(PyObject *array) {
+        PyTypeObject *type = Py_TYPE(array);
+        free_handle(array);
+        Py_DECREF(type);
+    }
+
+    static void make_as_light_as_its_base(PyTypeObject *type) {
+        binaryfunc divmod = type->tp_as_number->nb_divmod;
+        *type->tp_as_number = *type->tp_base->tp_as_number;
+        type->tp_as_number->nb_divmod = divmod;
+        free_handle = type->tp_base->tp_dealloc;
+        type->tp_flags &= ~Py_TPFLAGS_HAVE_GC;
+        type->tp_dealloc = free_array;
+        type->tp_free = PyObject_Free;
+    }
+    """
+    void make_as_light_as_its_base(PyTypeObject *)
+
+
+def define_array(type array_type not None):
+    """A class statement makes the collector track each instance, and looks up each operator by name. This undoes it."""
+    if array_type.__base__ is not Handle or array_type.__slots__ or above.array_type is not None:
+        raise TypeError("the array type must add only methods to Handle, and be defined once")
+    make_as_light_as_its_base(<PyTypeObject *>array_type)
+    above.array_type = array_type
 
 
 cdef inline Handle new_handle(Cell cell, Layout *layout, access):

@@ -70,7 +70,7 @@ cdef inline bint keep_axes(Layout *old, int first, int count, Layout *new) noexc
 
 cdef inline object number_at(Node node, Py_ssize_t position):
     cdef char *place = node.data + position * itemsizes[node.kind]
-    return PyArray_Scalar(place, node.dtype, NULL)
+    return new_float64((<double *>place)[0]) if node.kind == cnp.NPY_DOUBLE else PyArray_Scalar(place, node.dtype, NULL)
 
 
 cdef object element_of(Handle x, Py_ssize_t moved_by, key):
@@ -93,7 +93,9 @@ cdef object get_item(Handle x, key):
     if selected == WINDOW and x._access is not AS_SCALAR:
         return new_handle(x._cell, &layout, x._access)
     if selected == ADVANCED and is_usual(x) and runs_at_once(current_site()):
-        result = gather_at_once(x, key)
+        result = rows_at_once(x, key)
+        if result is None:
+            result = gather_at_once(x, key)
         if result is not None:
             return result
     return above.read(x, key)
@@ -113,7 +115,7 @@ cdef int set_item(Handle x, key, value) except -1:
             if scatter_at_once(x, key, value) if selected == ADVANCED else write_at_once(x._cell, &layout, value):
                 return 0
         if selected != ADVANCED:
-            if stamp(assignment, site, (new_handle(x._cell, &layout, AS_ARRAY), value), None) is not None:
+            if stamp_for(assignment, site, new_handle(x._cell, &layout, AS_ARRAY), value) is not None:
                 return 0
     above.write(x, key, value)
     return 0
@@ -134,7 +136,9 @@ cdef bint set_element(Cell cell, Py_ssize_t position, value) except -1:
     if given == OTHER and is_usual(value) and type((<Handle>value)._cell.node) is Scalar and not value.ndim:
         value = (<Handle>value)._cell.node.value
         given = number_kind(value)
-    if given == OTHER or not is_plain() or not put_number(value, given, kind, <char *>bits) or not may_write(cell):
+    if given == OTHER or <tuple>get_value(tapes_now) or (given != kind and not is_lenient()):
+        return False
+    if not put_number(value, given, kind, <char *>bits) or not may_write(cell):
         return False
     if itemsizes[kind] == 8:
         memcpy(cell.node.data + position * 8, bits, 8)

@@ -72,7 +72,8 @@ cdef class Graph:
             for parent in node.parents:
                 put(words, parent.position)
             if kind is Map and (<tuple>op)[1] is None:
-                put(words, row_numbers.setdefault((<tuple>op)[0], len(row_numbers)))
+                row = PyDict_GetItem(row_numbers, (<tuple>op)[0])
+                put(words, <object>row if row else row_numbers.setdefault((<tuple>op)[0], len(row_numbers)))
             elif kind is View:
                 parent = <Node>node.parents[0]
                 put(words, -1)
@@ -182,15 +183,16 @@ cdef class Step:
 @cython.final
 cdef class Executable:
     cdef list steps, results, inputs, scalars, views, contested
-    cdef object plan, is_current, check, release
+    cdef object plan, device, capabilities, current, check, release
     cdef tuple settings, variables
     cdef bint overwrites, lets_others_run, takes_summaries
     cdef Py_ssize_t count
 
-    def __init__(self, plan, list steps, tuple variables, *, is_current, takes_summaries, check, release):
+    def __init__(self, plan, list steps, tuple variables, *, device, current, takes_summaries, check, release):
         cdef Step step
         program = plan.program
-        self.plan, self.steps, self.is_current, self.check, self.release = plan, steps, is_current, check, release
+        self.plan, self.steps, self.check, self.release = plan, steps, check, release
+        self.device, self.capabilities, self.current = device, device.capabilities, current
         self.inputs, self.scalars, self.views = program.slots
         self.variables, self.takes_summaries = variables, takes_summaries
         self.settings = (setting(THREADS), setting(DEVICE), *[get_value(each) for each in variables])
@@ -211,7 +213,7 @@ cdef class Executable:
         for place in range(len(self.variables)):
             if get_value(self.variables[place]) != self.settings[2 + place]:
                 return False
-        return self.is_current()
+        return self.current() is self.device and self.device.capabilities is self.capabilities
 
     cdef bint run(self, list nodes) except -1:
         """Under the graph's lock. Says whether all went well; if not, the graph is fit to be evaluated again."""
@@ -323,6 +325,7 @@ cdef class Executable:
         if is_done:
             for node in nodes:
                 node.computed |= len(node.parents) > 0
+            remeasure(nodes)
         return 0
 
 

@@ -66,7 +66,7 @@ cdef bint put_number(x, int given, int kind, char *place) except -1:
     cdef Py_ssize_t bits = 8 * itemsizes[kind]
     if given == kind and kind != cnp.NPY_BOOL:
         if kind == cnp.NPY_DOUBLE:
-            (<double *>place)[0] = x
+            (<double *>place)[0] = PyFloat_AS_DOUBLE(x)
         else:
             cnp.PyArray_ScalarAsCtype(x, place)
         return True
@@ -107,7 +107,7 @@ cdef inline Py_ssize_t count_of(Strided *x) noexcept:
     return count
 
 
-cdef void lay_out(Strided *x, char *data, int kind) noexcept:
+cdef inline void lay_out(Strided *x, char *data, int kind) noexcept:
     """In C order, for the shape that it has."""
     cdef Py_ssize_t stride = itemsizes[kind]
     cdef int axis
@@ -139,7 +139,7 @@ cdef bint is_c_ordered(Strided *x) noexcept:
     return True
 
 
-cdef bint stretch(Strided *x, Strided *like) noexcept:
+cdef inline bint stretch(Strided *x, Strided *like) noexcept:
     """Broadcast it to the other's shape, if it can be."""
     cdef int axis, gap = like.ndim - x.ndim
     if gap < 0:
@@ -165,6 +165,11 @@ cdef void for_each_line(InnerLoop function, void *extra, Strided **arrays, int c
     cdef char *given[3]
     cdef int axis, each, last = 0
     cdef bint merges
+    if arrays[0].ndim == 1 and arrays[0].shape[0] > 1:
+        for each in range(count):
+            places[each], strides[0][each] = arrays[each].data, arrays[each].strides[0]
+        function(places, arrays[0].shape, strides[0], extra)
+        return
     shape[0] = 1
     for each in range(count):
         places[each], strides[0][each] = arrays[each].data, 0

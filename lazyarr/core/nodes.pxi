@@ -43,7 +43,11 @@ cdef int64_t size_of(tuple shape) except -1:
     return size
 
 
-@cython.trashcan(True)
+cdef int freeing_depth = 0
+cdef list left_to_free = []
+
+
+@cython.no_gc  # a node leads back to itself only through a tape that is cleared, or a function that is let go once run
 @cython.freelist(64)
 cdef class Node:
     cdef public object op, label, device
@@ -71,6 +75,20 @@ cdef class Node:
     def __init__(self, op, tuple parents not None, tuple shape not None, cnp.dtype dtype not None, origin):
         self.known_origin = origin
         self.begin(op, parents, shape, dtype, size_of(shape))
+
+    def __dealloc__(self):
+        """A long chain is freed in stretches, or the stack would overflow."""
+        global freeing_depth
+        if not self.parents:
+            return
+        if freeing_depth > 64:
+            left_to_free.append(self.parents)
+            return
+        freeing_depth += 1
+        self.parents = None
+        while freeing_depth == 1 and left_to_free:
+            left_to_free.pop()
+        freeing_depth -= 1
 
     cdef int begin(self, op, tuple parents, tuple shape, cnp.dtype dtype, int64_t count) except -1:
         cdef Node parent
@@ -192,6 +210,7 @@ cdef class Node:
 
 
 @cython.final
+@cython.no_gc
 cdef class Scalar(Node):
     cdef object number
     cdef double bits[2]
@@ -253,6 +272,7 @@ cdef int scale_of(Node node) except -1:
     return scale
 
 
+@cython.no_gc
 @cython.freelist(64)
 cdef class Cell:
     cdef public Node node
@@ -282,29 +302,33 @@ cdef inline bint may_write(Cell cell) except -1:
 
 
 cdef int64_t walks = 0
+cdef Words unvisited  # no Python code runs while it is in use
 
 
-cdef list ancestry_of(roots, ends=None):
+cdef list ancestry_of(roots, set ends=None):
     """The roots and all that they are computed from, parents first. Each gets its `position` and `readers`."""
     global walks
-    cdef list ordered = [], stack = list(roots)
-    cdef Node node, parent
+    cdef list ordered = []
+    cdef tuple given = tuple(roots)
+    cdef Node node
     cdef Py_ssize_t place
-    stack.reverse()
     walks += 1
-    cdef int64_t walk = walks
-    while stack:
-        node = <Node?>stack.pop()
-        if node.walk != walk:
-            node.walk, node.position, node.readers = walk, -1, 0
+    unvisited.count = 0
+    for place in range(len(given) - 1, -1, -1):
+        node = <Node?>given[place]
+        put(&unvisited, <int64_t><void *>node)
+    while unvisited.count:
+        node = <Node><void *>unvisited.data[unvisited.count - 1]
+        if node.walk != walks:
+            node.walk, node.position, node.readers = walks, -1, 0
             if node.parents and (ends is None or node not in ends):
-                stack.append(node)
                 for place in range(len(node.parents) - 1, -1, -1):
-                    stack.append(node.parents[place])
+                    put(&unvisited, <int64_t><void *>node.parents[place])
                 continue
+        unvisited.count -= 1
         if node.position < 0:
             node.position = len(ordered)
             ordered.append(node)
-            for parent in node.parents:
-                parent.readers += 1
+            for place in range(len(node.parents)):
+                (<Node>node.parents[place]).readers += 1
     return ordered

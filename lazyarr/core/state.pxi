@@ -88,7 +88,7 @@ cdef object quietly(function, tuple args, dict options):
 cdef class Site:
     """An instruction of some code."""
 
-    cdef object code
+    cdef object code, signature  # that of its last call
     cdef int instruction, visits
     cdef bint is_own
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeVar, cast
 
 import numpy
 
-from lazyarr.core import Access, Cell, Handle, hooks, launch_array
+from lazyarr.core import Access, Cell, Handle, define_array, launch_array
 from lazyarr.devices import registry
 from lazyarr.graph import arguments, gates
 from lazyarr.graph.arguments import Axes
@@ -402,7 +402,7 @@ class Array(Handle):
 
 
 NDARRAY = numpy.ndarray
-hooks.array_type = Array
+define_array(Array)
 
 for _name, _member in vars(Array).items():
     if not _name.startswith("_") and not _member.__doc__ and hasattr(NDARRAY, _name):

@@ -10,7 +10,7 @@ import numpy
 from numpy.lib.stride_tricks import as_strided
 
 from lazyarr import trees
-from lazyarr.core import SMALL, Access, Cell, hooks
+from lazyarr.core import SMALL, Access, Cell, hooks, looked_at
 from lazyarr.core.callers import caller
 from lazyarr.devices import registry, settings
 from lazyarr.devices.buffers import HostBuffer
@@ -123,8 +123,9 @@ def are_many_and_small(items: Sequence[Any]) -> bool:
 
 
 def on_host(arrays: Sequence[Array]) -> list[NDArray]:
-    evaluation.eval(list(arrays))
-    return [x.numpy() for x in arrays]
+    stored = list(map(looked_at, arrays))
+    evaluation.eval([x for x, data in zip(arrays, stored, strict=True) if data is None])
+    return [x.numpy() if data is None else data for x, data in zip(arrays, stored, strict=True)]
 
 
 def _converted(x: Array, dtype: DType, letter: str, origin: Origin) -> Array:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from functools import partial, update_wrapper
+from functools import lru_cache, partial, update_wrapper
 from math import prod
 from operator import attrgetter
 from typing import Any, Literal
@@ -34,6 +34,7 @@ _OF_ANY_ARRAYS = """
     zeros ones full empty zeros_like ones_like empty_like full_like fft.fft fft.ifft fft.rfft fft.irfft
 """
 _OF_STORED_ARRAYS = "roll pad var std gradient linalg.norm"
+_FOLDS = {"sum": numpy.add, "max": numpy.maximum, "min": numpy.minimum}
 
 
 def _summing(function: Function, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
@@ -58,10 +59,13 @@ def _like(function: Function, a: Any, *args: Any, dtype: Any = None) -> Any:
     return function(a, *args) if dtype is None else function(a, *args, dtype=dtype)
 
 
-def _square(function: Function, rows: int, columns: int | None = None, *args: Any, **options: Any) -> Any:
-    return (
-        function(rows, columns, *args, **options) if rows * (columns or rows) <= SMALL and "M" not in options else None
-    )
+@lru_cache(maxsize=64, typed=True)
+def _unit(*args: Any, **options: Any) -> Any:
+    return numpy.eye(*args, **options)
+
+
+def _eye(N: int, M: int | None = None, *args: Any, **options: Any) -> Any:
+    return _unit(N, M, *args, **options).copy("K") if N * (M or N) <= SMALL else None
 
 
 def _arange(*bounds: Any, **options: Any) -> Any:
@@ -87,9 +91,7 @@ def _at_once(name: str, function: Function) -> Function | None:
             return partial(_like, function)
         case "where" | "clip":
             return partial(_broadcasting, function)
-        case "eye":
-            return partial(_square, function)
-    own: dict[str, Function] = {"mean": _mean, "linalg.norm": _norm, "arange": _arange, "outer": _outer}
+    own: dict[str, Function] = {"mean": _mean, "linalg.norm": _norm, "arange": _arange, "eye": _eye, "outer": _outer}
     return function if name in _AS_THEY_ARE.split() else own.get(name)
 
 
@@ -98,14 +100,22 @@ def product_loop(a: DType | type, b: DType | type) -> Loop | None:
     return small.loop(numpy.matmul, (numpy.dtype(a),) * 3) if is_plain else None
 
 
+def _folding_loop(ufunc: numpy.ufunc, dtype: Any, _: Any) -> Loop | None:
+    """A sum of narrow integers, or of float16, is made in another dtype."""
+    return small.loop(ufunc, (dtype,) * 3) if ufunc is not numpy.add or dtype.char in "lLqQfdFD" else None
+
+
 def _gate(recipe: Function, name: str, numpys: Function, binds: bool) -> Gate:
     templates: Literal["any arrays", "stored arrays"] | None = None
     if name in _OF_ANY_ARRAYS.split() + _OF_STORED_ARRAYS.split():
         templates = "any arrays" if name in _OF_ANY_ARRAYS.split() else "stored arrays"
     if name in ("matmul", "dot"):
-        gate = Gate(recipe, resolve_loop=product_loop, is_product=True, templates=templates, binds=binds)
+        gate = Gate(recipe, resolve_loop=product_loop, loop_use="product", templates=templates, binds=binds)
     else:
-        gate = Gate(recipe, at_once=_at_once(name, numpys), templates=templates, binds=binds)
+        loop = partial(_folding_loop, _FOLDS[name]) if name in _FOLDS else None
+        use: Any = "map" if loop is None else "sum" if name == "sum" else "extreme"
+        at_once = _at_once(name, numpys)
+        gate = Gate(recipe, at_once=at_once, resolve_loop=loop, loop_use=use, templates=templates, binds=binds)
     return update_wrapper(gate, recipe)  # type: ignore[return-value]
 
 

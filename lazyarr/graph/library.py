@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy
 
-from lazyarr.core import Node
+from lazyarr.core import Node, note_summary
 from lazyarr.core.callers import caller
 from lazyarr.devices.libraries import call_numpy, results_in
 from lazyarr.graph import arguments
 from lazyarr.graph.array import Array
 from lazyarr.graph.recording import cast_node, native_node, node_of, result
-from lazyarr.runtime import flush
 from lazyarr.runtime.cell import empty_node, part_node, view_node
 from lazyarr.scheduler.operations import DType, NDArray, native
 from lazyarr.scheduler.origin import Origin
@@ -31,7 +30,7 @@ def step(op: Library, operands: Sequence[Node], shape: Shape, dtype: DType, orig
             return cast_node(step(op, operands, shape, native(dtype), origin), dtype, origin)
         operands = [native_node(each, origin) for each in operands]
     node = Node(op, tuple(operands), shape, dtype, origin)
-    flush.note_summary(node)
+    note_summary(node)
     return node
 
 

@@ -9,14 +9,14 @@ from math import prod
 import numpy
 from numpy.exceptions import ComplexWarning
 
-from lazyarr.core import Access, Cell, Node, Scalar
+from lazyarr.core import SHRINKAGE, Access, Cell, Node, Scalar, consider, note_summary
 from lazyarr.devices import settings
 from lazyarr.graph import arguments
 from lazyarr.graph.array import Array
 from lazyarr.graph.layout import Order, common_order, laid_out
 from lazyarr.graph.strictness import is_strict, located
 from lazyarr.graph.tape import twin
-from lazyarr.runtime import capture, flush, summaries
+from lazyarr.runtime import capture
 from lazyarr.runtime.cell import empty_node, part_node
 from lazyarr.runtime.elements import element, export
 from lazyarr.runtime.ways import evaluate
@@ -34,8 +34,7 @@ _WRITABLE, _SCALAR = Access.WRITABLE, Access.SCALAR  # looked up once
 def result(node: Node, window: Window | None = None) -> Array:
     """A new array. As in NumPy, one without axes acts as a scalar."""
     cell = Cell(node)
-    if node.depth >= flush.WATCHED_DEPTH or node.pinned > flush.SUSPECT_BYTES:
-        flush.consider(cell)
+    consider(cell)
     return Array(cell, window, _WRITABLE if (window or node).shape else _SCALAR)
 
 
@@ -69,7 +68,7 @@ def node_of(x: Array, origin: Origin, shape: Shape | None = None, order: Order |
     summary, op = _views(base.shape, window, shape, order, SUMMARISED_SIZE)
     if summary:
         base = Node(summary, (base,), summary.window.shape, base.dtype, origin)
-        flush.note_summary(base)
+        note_summary(base)
     if op is None:
         return base
     if 0 in op.window.shape:
@@ -83,7 +82,7 @@ def _views(
 ) -> tuple[View | None, View | None]:
     """The views that `node_of` needs. A summary gets one of its own, in memory order, to be stored apart."""
     window, summary = window or whole(beneath), None
-    if prod(beneath) >= summarised_size and summaries.is_summary(window.size, prod(beneath)):
+    if prod(beneath) >= summarised_size and 0 < window.size <= prod(beneath) // SHRINKAGE:
         own_order = common_order([window])
         summary, window = View(window.pick(own_order)), laid_out(window.shape, own_order)
         beneath = summary.window.shape

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy
@@ -48,9 +49,11 @@ def _template_of(
     if any(node.device for node in nodes):
         return None
     places = {node: place for place, node in enumerate([*values, *constants, *parts])}
-    stamped = [Part(node, tuple(map(places.__getitem__, node.parents)), node in noted.summaries) for node in parts]
     name = recipe.__name__ if recipe.__name__[0] != "_" or not root.origin else root.origin[2]
-    return Template(name, constants, number, stamped, places[root], None if written else result)
+    with suppress(ValueError):  # if it is too large
+        stamped = [Part(node, tuple(map(places.__getitem__, node.parents)), node in noted.summaries) for node in parts]
+        return Template(name, constants, number, stamped, places[root], None if written else result)
+    return None
 
 
 def _placeholder(x: Array) -> Array:

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy
 
-from lazyarr.core import Access, Cell, Node, Scalar, graph_lock
+from lazyarr.core import Access, Cell, Node, Scalar, consider, graph_lock
 from lazyarr.graph import arguments
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
 from lazyarr.graph.layout import common_order
 from lazyarr.graph.recording import MAPS, cast_node, node_of, placed_node, unborrowed, view
-from lazyarr.runtime import flush
 from lazyarr.runtime.cell import in_buffer, view_node
 from lazyarr.runtime.elements import element, set_element
 from lazyarr.scheduler.operations import BOOL, DType, native
@@ -94,8 +93,7 @@ def scatter(cell: Cell, op: Update, value: Node, moved_by: Node, origin: Origin)
 def _repoint(cell: Cell, change: Callable[[Node], Node]) -> None:
     with graph_lock:  # threads may write to separate parts of one array
         cell.node = change(cell.node)
-    if cell.node.depth >= flush.WATCHED_DEPTH or cell.node.pinned > flush.SUSPECT_BYTES:
-        flush.consider(cell)
+    consider(cell)
 
 
 def _write_element(cell: Cell, position: int, value: Array, origin: Origin) -> bool:

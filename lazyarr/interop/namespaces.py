@@ -22,7 +22,7 @@ def back_with(source: ModuleType, names: dict[str, Any], public: Iterable[str]) 
     """Put NumPy's functions behind those of the module with these globals, and give the names that are lazy."""
     lazy = [name for name in public if hasattr(source, name) and names[name] is not getattr(source, name)]
     backed: dict[Any, Any] = {}  # so that two names of one function stay that
-    for name in lazy:
+    for name in sorted(lazy, key=lambda name: getattr(names[name], "__name__", "") != name):  # `max` before `amax`
         if inspect.isfunction(native := names[name]):
             if native not in backed:
                 backed[native] = backing.public(native, getattr(source, name), names["__name__"])

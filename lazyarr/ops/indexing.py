@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy
 
-from lazyarr.core import Gate, Node, define_assignment, hooks
+from lazyarr.core import Gate, Node, define_assignment, hooks, note_summary
 from lazyarr.core.callers import caller
 from lazyarr.graph import arguments, writing
 from lazyarr.graph.array import Array, ArrayLike, as_scalar
@@ -32,7 +32,6 @@ from lazyarr.ops import regenerate
 from lazyarr.ops.creation import iota
 from lazyarr.ops.elementwise import clip
 from lazyarr.ops.keys import Selection, index_array, select
-from lazyarr.runtime import flush
 from lazyarr.runtime.cell import empty_node, in_buffer
 from lazyarr.scheduler.operations import INDEX
 from lazyarr.scheduler.origin import Origin
@@ -158,7 +157,7 @@ def gathered(x: Array, window: Window, moved_by: Array, order: Order, origin: Or
         region = window.pick(order)
         parents = (in_buffer(x._cell.node), node_of(moved_by, origin, window.shape, order))
         node = Node(Gather(region), parents, region.shape, x.dtype, origin)
-        flush.note_summary(node)
+        note_summary(node)
     return result_in_order(node if window.shape else native_node(node, origin), window.shape, order)
 
 

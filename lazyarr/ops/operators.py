@@ -51,7 +51,7 @@ def matmul(a: ArrayLike, b: ArrayLike, out: Array | None = None) -> Any:
 
 for _name in OPERATORS:
     if _name == "matmul":
-        _product = Gate(matmul, resolve_loop=gates.product_loop, is_product=True, templates="any arrays")
+        _product = Gate(matmul, resolve_loop=gates.product_loop, loop_use="product", templates="any arrays")
         define_operator(_name, _product, Gate(_in_place(matmul)))
     elif (_ufunc := getattr(ufuncs, UFUNCS[_name])).nin == 1:
         define_operator(_name, _ufunc)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy
 
-from lazyarr.core import Node, Scalar
+from lazyarr.core import Node, Scalar, note_summary
 from lazyarr.core.callers import caller
 from lazyarr.graph import arguments
 from lazyarr.graph.arguments import Axes
@@ -22,7 +22,6 @@ from lazyarr.graph.writing import deliver
 from lazyarr.ops import elementwise, ufuncs
 from lazyarr.ops.complex_parts import squared_magnitude
 from lazyarr.ops.operands import as_mask
-from lazyarr.runtime import flush
 from lazyarr.runtime.cell import view_node
 from lazyarr.scheduler.operations import BOOL, INDEX, POSITIONAL, REDUCTIONS, DType, native, part_dtype
 from lazyarr.scheduler.primitives import Reduce
@@ -233,7 +232,7 @@ def _reduce(
         working = numpy.dtype(numpy.float32) if dtype == numpy.float16 else dtype  # it is rounded once, at the end
         operand = operand if positional else cast_node(operand, working, origin)
         node = Node(Reduce(row, reduced), (operand,), node_shape, working, origin)
-        flush.note_summary(node)
+        note_summary(node)
         node = cast_node(node, dtype, origin)
     elif identity is None and 0 in [shape[each] for each in axes]:
         raise ValueError(f"{name}: an empty axis of shape {shape} has no extreme")

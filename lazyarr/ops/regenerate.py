@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lazyarr.core import Cell, Node, ancestry, graph_lock
+from lazyarr.core import Cell, Node, ancestry, graph_lock, hooks
 from lazyarr.graph.array import Array
 from lazyarr.graph.recording import constant, node_of, record_map
 from lazyarr.ops.creation import arange
@@ -14,6 +14,7 @@ from lazyarr.scheduler.window import Window, merged
 
 MIN_BYTES = 1 << 20  # a smaller source is quicker to store than to find one's way in by division
 MAX_DEPTH = 16
+hooks.regenerated_size = (MIN_BYTES - 1) // 16  # for the widest dtype
 
 # How each node with axes is made, readers first. It is a copy, since a node forgets that once it is stored.
 Recipe = dict[Node, tuple[Primitive, tuple[Node, ...]]]

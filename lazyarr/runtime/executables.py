@@ -29,12 +29,12 @@ def of(plan: plans.Plan, name: str, takes_summaries: bool) -> Executable | None:
     steps = [_step(step, device, bool(program.donated)) for step in plan.steps]
     if not all(steps):
         return None
-    capabilities = device.capabilities
     return Executable(
         plan,
         [step for step in steps if step],
         (registry.in_use, settings.most_threads),
-        is_current=lambda: registry.is_open(name, device) and device.capabilities is capabilities,
+        device=device,
+        current=partial(registry.find_open, name),
         takes_summaries=takes_summaries,
         check=partial(check.check_offsets, program) if check.IS_ON else None,
         release=claims.release,

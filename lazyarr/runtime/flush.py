@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-import threading
 import weakref
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
-from operator import attrgetter
 
-from lazyarr.core import Cell, Graph, Node, ancestry, bytes_stored, graph_lock, hooks
+from lazyarr.core import (
+    Cell,
+    Graph,
+    Node,
+    ancestry,
+    bytes_stored,
+    graph_lock,
+    hooks,
+    is_flush_held_back,
+    remeasure,
+    watch,
+)
 from lazyarr.devices.base import DATA_ERRORS
 from lazyarr.runtime import capture, summaries
 from lazyarr.runtime.sources import is_streamed
@@ -34,80 +42,16 @@ MIN_PINNED_INPUTS = 5  # fewer are one expression's operands, not a loop's leavi
 MAX_STREAMED_BYTES = 64 << 20
 MAX_STORED_BYTES = 256 << 20  # of a pending array that is evaluated for the sake of a small part
 
-Line = tuple[int, int]
-
-
-class _State(threading.local):
-    def __init__(self) -> None:
-        self.deep: deque[weakref.ref[Cell]] = deque(maxlen=16 * MAX_DEPTH)
-        self.lines: deque[Line] = deque(maxlen=16 * MAX_DEPTH)  # at which those were recorded
-        self.last_line: Line = 0, 0
-        self.newest: weakref.ref[Node] | None = None
-        self.suspects: deque[weakref.ref[Cell]] = deque(maxlen=4 * MAX_DEPTH)
-        self.measured_at = 0  # `bytes_stored` then
-
-
-_state, _size_of = _State(), attrgetter("size")
-_is_held_back = ContextVar("lazyarr_flush_held_back", default=False)
-is_held_back = _is_held_back.get
+is_held_back = is_flush_held_back.get
 
 
 @contextmanager
 def held_back() -> Iterator[None]:
-    token = _is_held_back.set(True)
+    token = is_flush_held_back.set(True)
     try:
         yield
     finally:
-        _is_held_back.reset(token)
-
-
-def _waits(node: Node) -> bool:
-    """A recording stays whole as long as it can."""
-    return (_is_held_back.get() or bool(capture.active())) and node.depth < MAX_HELD_DEPTH
-
-
-def consider(cell: Cell) -> None:
-    """Call this when a cell's new node is `WATCHED_DEPTH` deep or may pin over `SUSPECT_BYTES`."""
-    state, node = _state, cell.node
-    origin = node.origin
-    if origin is None or node.op is INPUT:
-        return
-    if _waits(node):
-        node.pinned = min(node.pinned, SUSPECT_BYTES)
-        return
-    if node.pinned > SUSPECT_BYTES:
-        node.pinned = SUSPECT_BYTES + 1  # it would double at each shared operand
-        if node.depth >= MIN_PINNED_INPUTS - 1:
-            state.suspects.append(weakref.ref(cell))
-            _release_pinned_inputs()
-    if node.depth < WATCHED_DEPTH:
-        return
-    line, earlier = (origin[0].co_firstlineno, origin[1]), state.newest and state.newest()
-    if not earlier or earlier.stored:  # nothing of an earlier loop has a say
-        state.lines.clear()
-        state.last_line = line
-    state.newest = weakref.ref(node)
-    state.deep.append(weakref.ref(cell))
-    state.lines.append(line)
-    if node.depth < USUAL_DEPTH:
-        state.last_line = max(state.last_line, line)
-    elif node.depth >= MAX_DEPTH or line == state.last_line:
-        del earlier
-        _flush_deep(node)
-
-
-def note_summary(node: Node) -> None:
-    """Call this on a new node that may be far smaller than what it is made from."""
-    size = node.size
-    if not summaries.is_summary(size, max(map(_size_of, node.parents), default=0)):
-        return
-    if _waits(node):
-        if noted := capture.active():
-            noted.summaries.append(node)
-        return
-    _release_pinned_inputs()
-    if isinstance(node.op, View) or node.nbytes <= EXPANSION_BYTES:
-        summaries.remember(node)
+        is_flush_held_back.reset(token)
 
 
 def try_to_store(*nodes: Node) -> None:
@@ -119,7 +63,7 @@ def _store_for_a_part(nodes: list[Node]) -> None:
     try_to_store(*(node for node in nodes if node.nbytes <= MAX_STORED_BYTES and not is_streamed(node)))
 
 
-def _is_irregular(lines: list[Line]) -> bool:
+def _is_irregular(lines: list[int]) -> bool:
     """A loop that branches at random would give each flush new kernels, and do nothing but compile."""
     phrases = set(zip(*(lines[start:] for start in range(PHRASE)), strict=False))
     return 2 * len(phrases) > len(lines) > PHRASE * len(set(lines))
@@ -127,10 +71,10 @@ def _is_irregular(lines: list[Line]) -> bool:
 
 def _flush_deep(newest: Node) -> None:
     with graph_lock:
-        roots = _with_summaries(worth_storing([*_pending(_state.deep), newest]))
-    _state.deep.clear()
-    _state.newest = None
-    if _is_irregular(list(_state.lines)):
+        roots = _with_summaries(worth_storing([*_pending(watch().deep), newest]))
+    watch().deep.clear()
+    watch().newest = None
+    if _is_irregular(list(watch().lines)):
         _evaluate_one_by_one(roots)
     if not _try_to_evaluate(roots):
         evaluate(_held_easily(worth_storing([newest])))
@@ -138,9 +82,7 @@ def _flush_deep(newest: Node) -> None:
         newest.depth = 0  # or each further operation would look at the whole graph
         return
     with graph_lock:
-        for node in ancestry([newest]):  # what stays pending is no longer as deep as it was
-            if node.parents:
-                node.depth = 1 + max(parent.depth for parent in node.parents)
+        remeasure(ancestry([newest]))
 
 
 def _evaluate_one_by_one(roots: list[Node]) -> None:
@@ -158,17 +100,17 @@ def _held_easily(nodes: list[Node]) -> list[Node]:
 
 def _with_summaries(roots: list[Node]) -> list[Node]:
     """The roots, and the summaries that share work with them without being a part of it."""
+    if not (pending := summaries.pending()):
+        return roots
     graph = ancestry(roots)
     inside = set(graph)
-    readers = descendants(summaries.pending(), [node for node in graph if node.parents])
+    readers = descendants(pending, [node for node in graph if node.parents])
     return roots + [node for node in readers if node not in inside]
 
 
 def _release_pinned_inputs() -> None:
     """Evaluate what alone keeps many large inputs alive."""
-    state = _state
-    if bytes_stored() - state.measured_at < REMEASURE_BYTES:
-        return
+    state = watch()
     with graph_lock:
         roots = _pinning(_pending(state.suspects), summaries.pending())
     if roots:
@@ -198,10 +140,13 @@ def _try_to_evaluate(nodes: list[Node]) -> bool:
         evaluate(_held_easily(nodes))
     except DATA_ERRORS:
         summaries.forget()
-        _state.suspects.clear()
+        watch().suspects.clear()
         return False
     return True
 
 
-hooks.consider, hooks.note_summary, hooks.store = consider, note_summary, _store_for_a_part
-hooks.has_summaries, hooks.watched_depth, hooks.suspect_bytes = summaries.pending, WATCHED_DEPTH, SUSPECT_BYTES
+hooks.flush, hooks.release_pinned, hooks.store = _flush_deep, _release_pinned_inputs, _store_for_a_part
+hooks.has_summaries, hooks.summary_bytes = summaries.pending, EXPANSION_BYTES
+hooks.watched_depth, hooks.usual_depth, hooks.max_depth = WATCHED_DEPTH, USUAL_DEPTH, MAX_DEPTH
+hooks.held_depth, hooks.suspect_depth = MAX_HELD_DEPTH, MIN_PINNED_INPUTS - 1
+hooks.suspect_bytes, hooks.remeasure_bytes = SUSPECT_BYTES, REMEASURE_BYTES

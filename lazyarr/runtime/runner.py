@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from lazyarr.core import Node, are_small, graph_lock
+from lazyarr.core import Node, are_small, graph_lock, remeasure
 from lazyarr.core.graphs import sites_of
 from lazyarr.devices import registry, settings, timing
 from lazyarr.devices.base import DataError
@@ -127,6 +127,7 @@ def _attempt(request: Request, memory_limit: int | None, may_cut: bool, span: ti
         _commit(plan, nodes, slots, program.results)
         for value in program.intermediates:
             nodes[value].computed = True
+        remeasure(nodes)
         if known and memory_limit is None and not request.forced and plan.peak_bytes <= SURELY_FITS:
             known.executable = executables.of(plan, request.device, takes_summaries=bool(known.pinned_states))
     except DataError as failure:

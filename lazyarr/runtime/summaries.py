@@ -6,39 +6,21 @@ state that it has been through, so they are computed along with writes and flush
 
 from __future__ import annotations
 
-import threading
 import weakref
-from collections import deque
 
-from lazyarr.core import Node
-
-SHRINKAGE = 4
-REMEMBERED = 2048
-
-
-class _Latest(threading.local):
-    def __init__(self) -> None:
-        self.nodes: deque[weakref.ref[Node]] = deque(maxlen=REMEMBERED)
-
-
-_latest = _Latest()
-
-
-def is_summary(size: int, of: int) -> bool:
-    return 0 < SHRINKAGE * size <= of
-
-
-def remember(node: Node) -> None:
-    _latest.nodes.append(weakref.ref(node))
+from lazyarr.core import Node, watch
 
 
 def pending() -> list[Node]:
-    nodes = [node for reference in _latest.nodes if (node := reference()) and not node.stored]
-    _latest.nodes = deque(map(weakref.ref, nodes), REMEMBERED)
+    latest = watch().summaries
+    nodes = [node for reference in latest if (node := reference()) and not node.stored]
+    latest.clear()
+    latest.extend(map(weakref.ref, nodes))
     return nodes
 
 
 def forget() -> bool:
     """Forget them all, and say whether there were any."""
-    nodes, _latest.nodes = _latest.nodes, deque(maxlen=REMEMBERED)
-    return bool(nodes)
+    had_some = bool(watch().summaries)
+    watch().summaries.clear()
+    return had_some

@@ -6,9 +6,9 @@ import weakref
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from lazyarr.core import Executable, Graph, Node, ancestry, known
+from lazyarr.core import Executable, Graph, Node, ancestry, graph_lock, known
 from lazyarr.core.graphs import numbered
-from lazyarr.scheduler.primitives import EMPTY, INPUT, IOTA, Choice, Library, Slide, Update, View
+from lazyarr.scheduler.primitives import EMPTY, INPUT, IOTA, Choice, Library, Map, Reduce, Slide, Update, View
 from lazyarr.scheduler.program import Instruction, Program
 from lazyarr.scheduler.window import Window
 
@@ -19,6 +19,7 @@ EXPANSION_DEPTH = 32
 
 EXPENSIVE_TO_COPY = 1 << 16  # bytes
 KNOWN_NODES = 1 << 16  # in all the graphs that are remembered
+KNOWN_CHOICES = 64
 
 
 class Known:
@@ -38,6 +39,7 @@ class Trace(NamedTuple):
 
 
 _sizes: dict[object, int] = {}  # of the known graphs, oldest first
+_worth_storing: dict[object, list[int]] = {}  # by a graph's key, places among its nodes
 
 
 def trace(roots: Sequence[Node], summaries: Callable[[], list[Node]] = list) -> Trace:
@@ -82,7 +84,16 @@ def descendants(candidates: list[Node], sources: Collection[Node]) -> list[Node]
 def worth_storing(candidates: Iterable[Node]) -> list[Node]:
     """The candidates, with wide views, generated arrays and expansions replaced by what they are made from."""
     candidates = list(candidates)
-    nodes = ancestry(candidates)
+    with graph_lock:
+        graph = Graph(candidates)
+        if (places := _worth_storing.get(graph.key)) is None:
+            if len(_worth_storing) >= KNOWN_CHOICES:
+                _worth_storing.clear()
+            places = _worth_storing[graph.key] = _choose(graph.nodes, candidates)
+    return [graph.nodes[place] for place in places]
+
+
+def _choose(nodes: list[Node], candidates: list[Node]) -> list[int]:
     run: dict[Node, int] = {}  # operations since the array was last much smaller
     for node in nodes:
         least = node.size // EXPANSION_FACTOR
@@ -91,14 +102,14 @@ def worth_storing(candidates: Iterable[Node]) -> list[Node]:
         else:
             run[node] = 1 + max((run[p] for p in node.parents if p.size > least), default=0)
     wanted, chosen = set(candidates), []
-    for node in reversed(nodes):
+    for place, node in reversed(list(enumerate(nodes))):
         if node not in wanted or node.stored or node.op is IOTA or node.op is EMPTY:
             continue
         is_wide_view = isinstance(node.op, View) and EXPANSION_FACTOR * node.size > node.parents[0].size
         if is_wide_view or (run[node] < EXPANSION_DEPTH and node.nbytes > EXPANSION_BYTES):
             wanted.update(node.parents)
         else:
-            chosen.append(node)
+            chosen.append(place)
     return chosen[::-1]
 
 
@@ -115,6 +126,8 @@ def _trace(graph: Graph, roots: Sequence[Node], optional: set[int]) -> tuple[Pro
             overwritten.append(args[i][0])
             if is_held[i]:  # kept, so that its earlier states need not be
                 results.add(i)
+        if is_held[i] and node.size == 1 and type(node.op) in (Map, Reduce):  # it costs nothing, and may pin much
+            results.add(i)
         if not reachable[i]:
             if may_donate[i]:
                 donated.add(i)

@@ -308,8 +308,7 @@ def test_reading_a_scalar_each_step_does_constant_work(read):
 def test_a_very_deep_graph_needs_no_recursion(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("LAZYARR_JIT", "always")
-        patch.setattr(flush, "consider", lambda cell: None)
-        patch.setattr(hooks, "consider", lambda cell: None)
+        patch.setattr(hooks, "watched_depth", 10**9)
         x = la.zeros(3)
         for _ in range(30_000):
             x = x + 1

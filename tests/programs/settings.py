@@ -41,8 +41,7 @@ def conditions(setting, small_limits):
 def shrink_limits(monkeypatch, device):
     """Make small programs meet what only large ones would: flushes, full kernels, chunks and threads."""
     limits = {
-        "lazyarr.runtime.flush": {"WATCHED_DEPTH": 3, "USUAL_DEPTH": 5, "MAX_DEPTH": 7},
-        "lazyarr.core.hooks": {"watched_depth": 3},
+        "lazyarr.core.hooks": {"watched_depth": 3, "usual_depth": 5, "max_depth": 7, "regenerated_size": 0},
         "lazyarr.transforms.derivatives.checkpoints": {"WORTH_DROPPING": 0},
         "lazyarr.graph.recording": {"SUMMARISED_SIZE": 4},
         "lazyarr.ops.regenerate": {"MIN_BYTES": 0},

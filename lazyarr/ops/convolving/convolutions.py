@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from lazyarr.core import Node, Scalar
+from lazyarr.core import Node, Scalar, note_summary
 from lazyarr.core.callers import caller
 from lazyarr.graph import arguments
 from lazyarr.graph.arguments import ShapeLike
@@ -18,7 +18,6 @@ from lazyarr.graph.recording import cast_node, node_of, placed_node, result
 from lazyarr.ops.convolving import convolution_methods
 from lazyarr.ops.convolving.convolution_methods import ALGORITHMS, Problem
 from lazyarr.ops.convolving.sliding import MAX_RANK, Padding, PerAxis, geometry, remembered
-from lazyarr.runtime import flush
 from lazyarr.runtime.cell import view_node
 from lazyarr.scheduler.operations import DType
 from lazyarr.scheduler.origin import Origin
@@ -118,7 +117,7 @@ def record(made: str, known: dict[str, Array], problem: Problem, algorithm: str)
     node = method(problem, algorithm, operands[0], operands[1], origin)
     node.marks = ()
     node.inherit_marks(Library(name, (("problem", problem), ("algorithm", algorithm))), operands)
-    flush.note_summary(node)
+    note_summary(node)
     return result(cast_node(node, dtype, origin), None if node.shape == shape else whole(shape))
 
 

@@ -1,0 +1,56 @@
+# Small reductions of C-ordered arrays, by the loops and in the order that NumPy's own would take.
+
+cdef enum:
+    ALL_AXES = -MAX_AXES - 1
+
+
+cdef object reduce_at_once(Gate gate, tuple args, dict options):
+    """Of one axis or of all, with no other option. None unless the operand is small and usual."""
+    cdef Strided x, out
+    cdef Py_ssize_t outer = 1, length = 1, inner = 1
+    cdef int each, axis = ALL_AXES, given = len(args) + (len(options) if options else 0)
+    if not args or given > 2 or type(args[0]) is not above.array_type or not is_eager(args[0]):
+        return None
+    wanted = None if given == 1 else args[1] if len(args) == 2 else options.get("axis", UNKNOWN)
+    cdef Handle array = <Handle>args[0]
+    cdef int kind = array._cell.node.kind, ndim = array.layout.ndim
+    cdef Loop loop = gate.loop_for(kind, kind)
+    if loop is None or not ndim or not (wanted is None or (type(wanted) is int and -ndim <= wanted < ndim)):
+        return None
+    if wanted is not None:
+        axis = wanted % ndim
+    held = look_into(&x, array)
+    if held is None or not is_dense(&x):
+        return None
+    out.ndim = 0
+    for each in range(ndim):
+        if axis == ALL_AXES or each == axis:
+            length *= x.shape[each]
+        else:
+            out.shape[out.ndim] = x.shape[each]
+            out.ndim += 1
+            outer, inner = (outer * x.shape[each], inner) if each < axis else (outer, inner * x.shape[each])
+    result = new_result(&out, kind, outer * inner)
+    for each in range(outer):
+        fold(loop, x.data, out.data, length, inner, itemsizes[kind], gate.starts_at_zero)
+        x.data += length * inner * itemsizes[kind]
+        out.data += inner * itemsizes[kind]
+    return result
+
+
+cdef void fold(
+    Loop loop, char *rows, char *total, Py_ssize_t count, Py_ssize_t width, Py_ssize_t itemsize, bint starts_at_zero
+) noexcept:
+    cdef char *places[3]
+    cdef Py_ssize_t strides[3]
+    cdef Py_ssize_t row
+    if starts_at_zero:
+        memset(total, 0, width * itemsize)
+    else:
+        memcpy(total, rows, width * itemsize)
+        rows, count = rows + width * itemsize, count - 1
+    strides[1] = itemsize
+    strides[0] = strides[2] = itemsize if width > 1 else 0  # with no stride, the loop folds a whole line
+    for row in range(count if width > 1 else min(count, 1)):
+        places[0], places[1], places[2] = total, rows + row * width * itemsize, total
+        loop.function(places, &width if width > 1 else &count, strides, loop.extra)
