@@ -33,66 +33,57 @@ from lazyarr.graph.array import API_VERSIONS as _API_VERSIONS, Array
 from lazyarr.interop.ndarrays import ndarray
 from lazyarr.transforms.derivatives.autodiff import custom_vjp, grad, stop_gradient, value_and_grad, vjp
 from lazyarr.transforms.derivatives.checkpoints import checkpoint
-from lazyarr.ops.complex_parts import angle, imag, iscomplex, isreal, real
 from lazyarr.graph.conversion import array, asarray, ascontiguousarray, astype, copy, require
-from lazyarr.ops.creation import (
-    arange, empty, empty_like, eye, full, full_like, linspace, offsets, ones, ones_like, zeros, zeros_like,
-)
 from lazyarr.devices import use_device
 from lazyarr.devices.counters import stats
-from lazyarr.ops.elementwise import clip, result_type, where
 from lazyarr.graph.evaluation import eval, plan, profile
-from lazyarr.ops.histograms import histogram, histogram2d, histogramdd
-from lazyarr.ops.indexing import take
-from lazyarr.ops.joining import concatenate, stack
-from lazyarr.ops.products import dot, matmul
-from lazyarr.ops.quantiles import median, percentile, quantile
-from lazyarr.ops.reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
-from lazyarr.ops.rounding import round
-from lazyarr.ops.routines import (
-    apply, argsort, cumprod, cumsum, cumulative_prod, cumulative_sum, searchsorted, sort,
-)
 from lazyarr.interop.shadows import broadcast_arrays, may_share_memory, shares_memory
 from lazyarr.interop.standard import from_dlpack
-from lazyarr.ops.ufuncs import (
-    abs, absolute, acos, acosh, add, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, asin,
-    asinh, atan, atan2, atanh, bitwise_and, bitwise_count, bitwise_invert, bitwise_left_shift, bitwise_not,
-    bitwise_or, bitwise_right_shift, bitwise_xor, cbrt, ceil, conj, conjugate, copysign, cos, cosh, deg2rad,
-    degrees, divide, divmod, equal, exp, exp2, expm1, fabs, float_power, floor, floor_divide, fmax, fmin,
-    fmod, frexp, gcd, greater, greater_equal, heaviside, hypot, invert, isfinite, isinf, isnan, lcm, ldexp,
-    left_shift, less, less_equal, log, log10, log1p, log2, logaddexp, logaddexp2, logical_and, logical_not,
-    logical_or, logical_xor, maximum, minimum, mod, modf, multiply, negative, nextafter, not_equal,
-    positive, pow, power, rad2deg, radians, reciprocal, remainder, right_shift, rint, sign, signbit, sin,
-    sinh, spacing, sqrt, square, subtract, tan, tanh, true_divide, trunc,
-)
-from lazyarr.ops.vectorized import vectorize
 from lazyarr.graph.views import (
     broadcast_to, expand_dims, flip, matrix_transpose, moveaxis, ndim, ravel, reshape, shape, size, squeeze,
     swapaxes, transpose,
 )
 
-# Compositions of the operations above.
-from lazyarr.ops.choices import nan_to_num, select
-from lazyarr.ops.closeness import allclose, isclose
-from lazyarr.ops.contractions import cross, inner, kron, outer, tensordot, vdot, vecdot
-from lazyarr.ops.descriptive import average, count_nonzero, cov, ptp
-from lazyarr.ops.differences import diff, gradient
+# The operations.
+from lazyarr.ops.creation import (
+    arange, empty, empty_like, eye, full, full_like, linspace, offsets, ones, ones_like, zeros, zeros_like,
+)
 from lazyarr.ops.einsums.einstein import einsum
-from lazyarr.ops.grids import fromfunction, indices, meshgrid, mgrid, ogrid
-from lazyarr.ops.nan_reductions import (
-    nanargmax, nanargmin, nancumprod, nancumsum, nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar,
-)
 from lazyarr.ops.einsums.ocannl import concat_sum, einmax, einsum_sizes, outer_sum, tropical
-from lazyarr.ops.padding import pad
-from lazyarr.ops.rearranging import repeat, roll, take_along_axis, tile
-from lazyarr.ops.scatters import (
-    as_strided_scatter, deinterleave, diagonal_scatter, interleave, select_scatter, slice_scatter, split_sizes,
+from lazyarr.ops.elementwise import clip, result_type, where
+from lazyarr.ops.grids import (
+    diag, fill_diagonal, fromfunction, identity, indices, meshgrid, mgrid, ogrid, trace, tri, tril, triu,
 )
+from lazyarr.ops.indexing import take
+from lazyarr.ops.joining import append, column_stack, concatenate, dstack, hstack, stack, vstack
+from lazyarr.ops.linear_algebra import cross, dot, inner, kron, matmul, outer, tensordot, vdot, vecdot
+from lazyarr.ops.logic import allclose, isclose, nan_to_num, select
+from lazyarr.ops.manipulation import (
+    as_strided_scatter, deinterleave, diagonal_scatter, interleave, pad, repeat, roll, select_scatter,
+    slice_scatter, split_sizes, take_along_axis, tile,
+)
+from lazyarr.ops.mathematical import angle, diff, gradient, imag, iscomplex, isreal, real, round
+from lazyarr.ops.reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
+from lazyarr.ops.routines import apply, argsort, cumprod, cumsum, cumulative_prod, cumulative_sum, searchsorted, sort
 from lazyarr.ops.special import (
     atan2pi, atanpi, cospi, erf, erfc, exp10, fma, logb, round_away, rsqrt, sinc, sinpi, tanpi,
 )
-from lazyarr.ops.stacking import append, column_stack, dstack, hstack, vstack
-from lazyarr.ops.triangles import diag, fill_diagonal, identity, trace, tri, tril, triu
+from lazyarr.ops.statistics import (
+    average, count_nonzero, cov, histogram, histogram2d, histogramdd, median, nanargmax, nanargmin, nancumprod,
+    nancumsum, nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar, percentile, ptp, quantile,
+)
+from lazyarr.ops.ufuncs import (
+    abs, absolute, acos, acosh, add, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, asin, asinh, atan,
+    atan2, atanh, bitwise_and, bitwise_count, bitwise_invert, bitwise_left_shift, bitwise_not, bitwise_or,
+    bitwise_right_shift, bitwise_xor, cbrt, ceil, conj, conjugate, copysign, cos, cosh, deg2rad, degrees, divide,
+    divmod, equal, exp, exp2, expm1, fabs, float_power, floor, floor_divide, fmax, fmin, fmod, frexp, gcd, greater,
+    greater_equal, heaviside, hypot, invert, isfinite, isinf, isnan, lcm, ldexp, left_shift, less, less_equal, log,
+    log10, log1p, log2, logaddexp, logaddexp2, logical_and, logical_not, logical_or, logical_xor, maximum, minimum,
+    mod, modf, multiply, negative, nextafter, not_equal, positive, pow, power, rad2deg, radians, reciprocal,
+    remainder, right_shift, rint, sign, signbit, sin, sinh, spacing, sqrt, square, subtract, tan, tanh, true_divide,
+    trunc,
+)
+from lazyarr.ops.vectorized import vectorize
 
 # Files, and whole functions.
 from lazyarr.io.batch.pipeline import Pipeline

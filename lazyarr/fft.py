@@ -16,10 +16,10 @@ from lazyarr.graph.layout import order_like
 from lazyarr.graph.recording import node_of, result_in_order
 from lazyarr.graph.writing import deliver
 from lazyarr.interop.namespaces import back_with, mirror
-from lazyarr.ops.complex_parts import conjugated
 from lazyarr.ops.creation import arange
 from lazyarr.ops.elementwise import where
-from lazyarr.ops.rearranging import roll
+from lazyarr.ops.manipulation import roll
+from lazyarr.ops.mathematical import conjugated
 from lazyarr.scheduler.primitives import Library
 
 Norm = str | None

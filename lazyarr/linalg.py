@@ -13,16 +13,16 @@ from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
 from lazyarr.graph.views import matrix_transpose as matrix_transpose
 from lazyarr.interop.namespaces import back_with, mirror
-from lazyarr.ops import contractions, creation, lapack, triangles
-from lazyarr.ops.contractions import tensordot as tensordot
+from lazyarr.ops import creation, grids, linear_algebra
 from lazyarr.ops.einsums import einstein
-from lazyarr.ops.lapack import solve as solve
-from lazyarr.ops.norms import matrix_norm as matrix_norm
-from lazyarr.ops.norms import norm as norm
-from lazyarr.ops.norms import vector_norm as vector_norm
-from lazyarr.ops.products import matmul as matmul
+from lazyarr.ops.linear_algebra import matmul as matmul
+from lazyarr.ops.linear_algebra import matrix_norm as matrix_norm
+from lazyarr.ops.linear_algebra import norm as norm
+from lazyarr.ops.linear_algebra import solve as solve
+from lazyarr.ops.linear_algebra import tensordot as tensordot
+from lazyarr.ops.linear_algebra import vector_norm as vector_norm
 
-globals().update({name: lapack.routine(name) for name in LAPACK if name != "solve"})
+globals().update({name: linear_algebra.routine(name) for name in LAPACK if name != "solve"})
 
 
 def matrix_power(a: ArrayLike, n: int) -> Array:
@@ -31,7 +31,7 @@ def matrix_power(a: ArrayLike, n: int) -> Array:
         raise numpy.linalg.LinAlgError(f"matrix_power: an array of shape {x.shape} is no stack of square matrices")
     if not n:
         return creation.full_like(x, creation.eye(x.shape[-1], dtype=x.dtype))
-    square, product = x if n > 0 else lapack.routine("inv")(x), None
+    square, product = x if n > 0 else linear_algebra.routine("inv")(x), None
     for place, bit in enumerate(reversed(f"{abs(n):b}")):
         square = matmul(square, square) if place else square
         if bit == "1":
@@ -58,7 +58,7 @@ def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
     a, b = asarray(x1), asarray(x2)
     if any(x.shape[arguments.axis("cross", axis, x.ndim)] != 3 for x in (a, b)):
         raise ValueError(f"cross: shapes {a.shape} and {b.shape} must each have 3 elements along axis {axis}")
-    return contractions.cross(a, b, axis=axis)
+    return linear_algebra.cross(a, b, axis=axis)
 
 
 def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Any:
@@ -69,15 +69,15 @@ def outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     a, b = asarray(x1), asarray(x2)
     if (a.ndim, b.ndim) != (1, 1):
         raise ValueError(f"outer: shapes {a.shape} and {b.shape} must each have one axis")
-    return contractions.outer(a, b)
+    return linear_algebra.outer(a, b)
 
 
 def trace(x: ArrayLike, /, *, offset: int = 0, dtype: Any = None) -> Array:
-    return triangles.trace(x, offset, -2, -1, dtype)
+    return grids.trace(x, offset, -2, -1, dtype)
 
 
 def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
-    return contractions.vecdot(x1, x2, axis=axis)
+    return linear_algebra.vecdot(x1, x2, axis=axis)
 
 
 __all__ = list(numpy.linalg.__all__)

@@ -24,9 +24,8 @@ from lazyarr.graph.writing import deliver
 from lazyarr.ops import reductions
 from lazyarr.ops.convolving.convolutions import conv, conv_backward_input, conv_backward_kernel
 from lazyarr.ops.convolving.pooling import avg_pool, max_pool
-from lazyarr.ops.elementwise import where
-from lazyarr.ops.floats import on_floats
-from lazyarr.ops.operands import Operand, operand
+from lazyarr.ops.dispatch import Operand, operand
+from lazyarr.ops.elementwise import on_floats, where
 from lazyarr.ops.special import erfc
 from lazyarr.ops.ufuncs import exp, expm1, log, log1p
 from lazyarr.transforms.derivatives.autodiff import stop_gradient

@@ -20,9 +20,8 @@ from lazyarr.graph.conversion import array, asarray
 from lazyarr.graph.writing import deliver
 from lazyarr.interop import fallback
 from lazyarr.interop.namespaces import mirror
-from lazyarr.ops.choices import side_by_side
-from lazyarr.ops.distributions import Distributions, OneNumber
-from lazyarr.ops.streams import pcg64_draw
+from lazyarr.ops.logic import side_by_side
+from lazyarr.ops.sampling import Distributions, OneNumber, pcg64_draw
 from lazyarr.scheduler import draws
 from lazyarr.scheduler.operations import native
 

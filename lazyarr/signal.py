@@ -9,11 +9,11 @@ from lazyarr.graph import arguments
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
 from lazyarr.graph.recording import view
-from lazyarr.ops.complex_parts import imag, real
 from lazyarr.ops.creation import ones, zeros
+from lazyarr.ops.indexing import add_into
 from lazyarr.ops.joining import stack
-from lazyarr.ops.padding import pad
-from lazyarr.ops.placing import add_into
+from lazyarr.ops.manipulation import pad
+from lazyarr.ops.mathematical import imag, real
 from lazyarr.scheduler.operations import DType, part_dtype
 from lazyarr.scheduler.window import Window
 

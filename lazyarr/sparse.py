@@ -12,8 +12,7 @@ from lazyarr.graph.conversion import asarray
 from lazyarr.graph.writing import deliver
 from lazyarr.ops.creation import zeros
 from lazyarr.ops.elementwise import result_type
-from lazyarr.ops.indexing import gathered
-from lazyarr.ops.placing import add_into
+from lazyarr.ops.indexing import add_into, gathered
 from lazyarr.scheduler.window import Window
 
 __all__ = ["smm", "sspaddmm"]

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from copy import copy
+from operator import is_
 from typing import Any
 
 MAX_DEPTH = 128
+
+IsLeaf = Callable[[Collection[Any]], bool]  # of a container's items
 
 
 def deeper(depth: int) -> int:
@@ -16,25 +19,45 @@ def deeper(depth: int) -> int:
     return depth + 1
 
 
-def leaves(tree: Any, depth: int = 0) -> list[Any]:
-    if isinstance(tree, list | tuple | dict):
-        branches, inner = tree.values() if isinstance(tree, dict) else tree, deeper(depth)
-        return [leaf for branch in branches for leaf in leaves(branch, inner)]
-    return [] if tree is None else [tree]
+def walk(tree: Any, is_leaf: IsLeaf | None = None, depth: int = 0) -> Iterator[tuple[Any, bool]]:
+    """The tree and all that is in it, each before its branches, and whether it has been gone into."""
+    branches = _branches(tree, is_leaf)
+    yield tree, branches is not None
+    if branches is not None:
+        inner = deeper(depth)
+        for branch in branches:
+            yield from walk(branch, is_leaf, inner)
+
+
+def _branches(tree: Any, is_leaf: IsLeaf | None) -> Collection[Any] | None:
+    if not isinstance(tree, list | tuple | dict):
+        return None
+    branches = tree.values() if isinstance(tree, dict) else tree
+    return None if is_leaf and is_leaf(branches) else branches
+
+
+def leaves(tree: Any, is_leaf: IsLeaf | None = None) -> list[Any]:
+    return [x for x, is_container in walk(tree, is_leaf) if not is_container and x is not None]
+
+
+def mapped(change: Callable[[Any], Any], tree: Any, is_leaf: IsLeaf | None = None, copies: bool = True) -> Any:
+    """Unless it `copies`, a container in which nothing changes is kept."""
+    old = _branches(tree, is_leaf)
+    if old is None:
+        return None if tree is None else change(tree)
+    new = [mapped(change, branch, is_leaf, copies) for branch in old]
+    if not copies and all(map(is_, old, new)):
+        return tree
+    if isinstance(tree, dict):
+        twin = copy(tree)
+        twin.update(dict(zip(tree, new, strict=True)))
+        return twin
+    return getattr(type(tree), "_make", type(tree))(new)
 
 
 def rebuilt(tree: Any, new_leaves: Iterable[Any]) -> Any:
-    return _rebuilt(tree, iter(new_leaves))
-
-
-def _rebuilt(tree: Any, new: Iterator[Any]) -> Any:
-    if isinstance(tree, dict):
-        twin = copy(tree)
-        twin.update({key: _rebuilt(branch, new) for key, branch in tree.items()})
-        return twin
-    if isinstance(tree, list | tuple):
-        return getattr(type(tree), "_make", type(tree))([_rebuilt(branch, new) for branch in tree])
-    return None if tree is None else next(new)
+    new = iter(new_leaves)
+    return mapped(lambda _: next(new), tree)
 
 
 def matched(model: Any, tree: Any, name: str) -> list[Any]:

@@ -10,7 +10,7 @@ import pytest
 from hardware import device_named
 
 import lazyarr as la
-from lazyarr.core import forget_visits
+from lazyarr.core import forget_calls
 
 # How a test's work is run: by compiled kernels, by the reference device, or as a user's would be.
 MODES = {
@@ -54,7 +54,7 @@ def settings(request, monkeypatch, kernel_cache):
     monkeypatch.setenv("LAZYARR_JIT", MODES[mode][0])
     monkeypatch.setenv("LAZYARR_NUM_THREADS", "2")
     monkeypatch.delenv("LAZYARR_DEVICE", raising=False)
-    forget_visits()  # or the cases of one test would be a loop
+    forget_calls()  # or the cases of one test would be a loop
 
 
 @pytest.fixture(autouse=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, Protocol
 
+from lazyarr import trees
 from lazyarr.core import Node
 from lazyarr.scheduler.plan import Plan
 from lazyarr.scheduler.window import Shape
@@ -19,16 +20,12 @@ class Engine(Protocol):
 
 
 def engine_of(name: str, arrays: Iterable[Any]) -> Engine:
-    waiting, seen = list(arrays), dict[str, None]()
-    while waiting:
-        x = waiting.pop()
+    given = trees.leaves(list(arrays))
+    for x in given:
         if hasattr(type(x), "_engine"):
             engine: Engine = x._engine
             return engine
-        if isinstance(x, list | tuple | dict):
-            waiting += x.values() if isinstance(x, dict) else x
-        else:
-            seen[f"{type(x).__module__}.{type(x).__name__}".removeprefix("builtins.")] = None
+    seen = dict.fromkeys(f"{type(x).__module__}.{type(x).__name__}".removeprefix("builtins.") for x in given)
     raise TypeError(
         f"{name}: takes lazy arrays, or lists, tuples and dicts of them, not {', '.join(seen) or 'nothing'}"
     )

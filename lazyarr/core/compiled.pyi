@@ -344,6 +344,8 @@ def borrow(data: NDArray) -> Any:
 def release(cell: Cell) -> NDArray | None:
     """The cell's value as NumPy's own, if nothing else can see it."""
 
-def forget_visits() -> None: ...
+def forget_calls() -> None:
+    """After this, no line is known to be in a loop, and no call has a template."""
+
 def next_call() -> int: ...
 def bytes_stored() -> int: ...

@@ -97,10 +97,10 @@ cdef list sites = [None] * SITE_SLOTS
 cdef int site_count = 0
 
 
-def forget_visits():
-    """After this, no line is known to be in a loop."""
+cdef int forget_sites() except -1:
     global sites, site_count
     site_count, sites = 0, [None] * SITE_SLOTS
+    return 0
 
 
 cdef Site current_site():
@@ -125,7 +125,7 @@ cdef Site current_site():
     sites[slot] = site
     site_count += 1
     if 2 * site_count > SITE_SLOTS:
-        forget_visits()
+        forget_sites()
     return site
 
 

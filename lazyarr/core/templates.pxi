@@ -61,6 +61,11 @@ cdef list signatures = [None] * (1 << SIGNATURE_BITS)  # by a hash of the words;
 cdef Words signature_words  # no Python code runs while it is in use
 
 
+def forget_calls():
+    forget_sites()
+    signatures[:] = [None] * len(signatures)
+
+
 cdef bint describe(Gate gate, x, list objects) except -1:
     """Add an argument to the signature, and say whether it can be a part of one."""
     cdef Words *words = &signature_words

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -48,9 +48,10 @@ def asarray(
     wanted = None if dtype is None else arguments.dtype(name, dtype)
     letter = arguments.order(name, order, "KACF")
     given = a
-    if isinstance(a, list | tuple) and _holds_arrays(a) and are_many_and_small(a):
+    holds_arrays = isinstance(a, list | tuple) and _holds_arrays(a)
+    if holds_arrays and are_many_and_small(a):
         a = on_host(a)
-    elif isinstance(a, list | tuple) and _holds_arrays(a):
+    elif holds_arrays:
         items = [asarray(each, wanted) for each in a]
         a = Array._np.stack(
             items, dtype=items[0].dtype if len(items) == 1 else wanted
@@ -104,14 +105,13 @@ def copy(a: ArrayLike, order: str = "K") -> Array:
     return asarray(a, order=order, copy=True)
 
 
-def _holds_arrays(items: list[Any] | tuple[Any, ...], depth: int = 1) -> bool:
+def _holds_arrays(items: list[Any] | tuple[Any, ...]) -> bool:
     """It looks at every branch, since any of them may lead back to the list itself."""
-    kinds = set(map(type, items))
-    if not kinds.isdisjoint((list, tuple)):
-        inner = trees.deeper(depth)
-        if True in [_holds_arrays(x, inner) for x in items if type(x) in (list, tuple)]:
-            return True
-    return any(issubclass(kind, Array) for kind in kinds)
+    return any(isinstance(x, Array) for x in trees.leaves(items, _are_plain))
+
+
+def _are_plain(items: Collection[Any]) -> bool:
+    return not any(issubclass(kind, Array | list | tuple) for kind in set(map(type, items)))
 
 
 def are_many_and_small(items: Sequence[Any]) -> bool:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection
 from functools import partial, update_wrapper
 from typing import Any
 
 import numpy
 
+from lazyarr import trees
 from lazyarr.core import Access, Cell, Gate, Node, hooks
 from lazyarr.core.callers import caller
 from lazyarr.devices import settings, timing
@@ -23,7 +24,6 @@ from lazyarr.graph.writing import assign_where
 from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.primitives import INPUT
 from lazyarr.scheduler.window import Window
-from lazyarr.trees import deeper
 
 Function = Callable[..., Any]
 
@@ -50,7 +50,7 @@ def call(
         _note_host_step(name)
     if lazy:
         evaluation.compute(lazy)
-    targets = list(_leaves((options.get("out"), args[:1] if function.__name__ in _WRITING_FIRST else ())))
+    targets = _leaves((options.get("out"), args[:1] if function.__name__ in _WRITING_FIRST else ()))
     if any(isinstance(x, Array | numpy.ndarray) and not x.flags.writeable for x in targets):
         raise ValueError(f"{name}: the destination is read-only")
     states = [x._cell.node for x in lazy] if tape.tapes_of([x._cell.node for x in lazy]) else []
@@ -203,33 +203,12 @@ def _as_view(value: NDArray, x: Array, passed: NDArray) -> Array | None:
     return x._view(Window(value.shape, tuple(strides), x._layout.offset + offset))
 
 
-def _branches(tree: Any) -> list[Any] | None:
-    """None for a leaf. A long list of numbers is one."""
-    if not isinstance(tree, list | tuple | dict):
-        return None
-    branches = list(tree.values() if isinstance(tree, dict) else tree)
-    return None if _NUMBERS.issuperset(map(type, branches)) else branches
+def _are_numbers(items: Collection[Any]) -> bool:
+    return _NUMBERS.issuperset(map(type, items))
 
 
-def _leaves(tree: Any, depth: int = 0) -> Iterator[Any]:
-    branches = _branches(tree)
-    if branches is None:
-        yield tree
-    for branch in branches or ():
-        yield from _leaves(branch, deeper(depth))
-
-
-def _mapped(change: Callable[[Any], Any], tree: Any) -> Any:
-    """A container in which nothing changes is kept, since the call may be one that writes to it."""
-    old = _branches(tree)
-    if old is None:
-        return change(tree)
-    new = [_mapped(change, branch) for branch in old]
-    if all(a is b for a, b in zip(old, new, strict=True)):
-        return tree
-    if isinstance(tree, dict):
-        return dict(zip(tree, new, strict=True))
-    return getattr(type(tree), "_make", type(tree))(new)
-
+# A long list of numbers is one leaf. A container in which nothing changes is kept, since the call may write to it.
+_leaves = partial(trees.leaves, is_leaf=_are_numbers)
+_mapped = partial(trees.mapped, is_leaf=_are_numbers, copies=False)
 
 hooks.taken_in = _made

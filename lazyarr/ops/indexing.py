@@ -1,4 +1,4 @@
-"""`x[key]` and `x[key] = value`, and `take`."""
+"""`x[key]`, `x[key] = value` and `take`; and their transpose, which adds values into a window."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ def _write(x: Array, key: Any, value: ArrayLike) -> None:
         return
     selection = select(x, key)
     if not selection.lookups:
-        if isinstance(value, numpy.generic) and type(value) is not Array and x.dtype.kind == "i":
+        if issubclass(type(value), numpy.generic) and x.dtype.kind == "i":
             value = numpy.array([value], x.dtype)[0]  # which refuses one that does not fit, where a cast would wrap
         writing.assign(x._cell, selection.window, value, origin)
         return
@@ -193,3 +193,19 @@ def _assign(part: Array, value: ArrayLike) -> None:
 
 hooks.read, hooks.write = _read, _write
 define_assignment(Gate(_assign, templates="any operands"))
+
+
+def add_into(target: Array, window: Window, values: Array, moved_by: Array | None = None) -> None:
+    """The window is onto the target's cell. It may overlap itself, and each element may be moved."""
+    if not window.size:
+        return
+    if moved_by is None and not window.overlaps:
+        part = view(target, window)
+        part[...] = part + values
+        return
+    origin, order = caller("add"), tuple(range(len(window.shape)))
+    if moved_by is None:  # a long run of neighbours goes last, where it is added as vectors
+        order = tuple(sorted(order, key=lambda axis: (-abs(window.strides[axis]), window.shape[axis])))
+    moves = constant(INDEX.type(0)) if moved_by is None else moved_by
+    value, move = (node_of(each, origin, window.shape, order) for each in (values.astype(target.dtype), moves))
+    writing.scatter(target._cell, Update(window.pick(order), numpy.add), value, move, origin)

@@ -20,8 +20,8 @@ from lazyarr.graph.recording import cast_node, native_node, node_of, result
 from lazyarr.graph.views import broadcast_to
 from lazyarr.graph.writing import deliver
 from lazyarr.ops import elementwise, ufuncs
-from lazyarr.ops.complex_parts import squared_magnitude
-from lazyarr.ops.operands import as_mask
+from lazyarr.ops.dispatch import as_mask
+from lazyarr.ops.mathematical import squared_magnitude
 from lazyarr.runtime.cell import view_node
 from lazyarr.scheduler.operations import BOOL, INDEX, POSITIONAL, REDUCTIONS, DType, native, part_dtype
 from lazyarr.scheduler.primitives import Reduce

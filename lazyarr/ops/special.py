@@ -7,9 +7,8 @@ from math import inf, pi
 from lazyarr.core.callers import caller
 from lazyarr.graph.array import Array
 from lazyarr.graph.recording import MAPS, record_map
-from lazyarr.ops.elementwise import where
-from lazyarr.ops.floats import on_floats
-from lazyarr.ops.operands import operand
+from lazyarr.ops.dispatch import operand
+from lazyarr.ops.elementwise import on_floats, where
 from lazyarr.ops.ufuncs import arctan, arctan2, copysign, floor, frexp, isfinite, power, rint, sin, sqrt, trunc
 
 

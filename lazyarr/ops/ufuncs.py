@@ -1,7 +1,6 @@
 """NumPy's real and integer ufuncs, under all their names."""
 
-from lazyarr.ops.dispatch import Ufunc
-from lazyarr.ops.ufunc_kinds import Comparison, PairUfunc, Power
+from lazyarr.ops.dispatch import Comparison, PairUfunc, Power, Ufunc
 
 absolute = abs = Ufunc("absolute")
 add = Ufunc("add")

@@ -118,7 +118,7 @@ def _lent_together(arrays: dict[int, NDArray], lend: Callable[[NDArray], Array])
         )
         if any(arrays[each].dtype != first.dtype or any(step % size for step in steps[each]) for each in group):
             return {}
-        lowest = first[(*[slice(None, None, -1 if stride < 0 else 1) for stride in first.strides], ...)]
+        lowest = numpy.flip(first[None], tuple(axis for axis, stride in enumerate(first.strides, 1) if stride < 0))
         span = lend(as_strided(lowest, ((stop - start) // size,), (size,)))
         span._access = Access.WRITABLE
         for each in group:

@@ -3,8 +3,10 @@ result, and is then done to the caller's own."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
+
+from lazyarr import trees
 
 
 class Edited(NamedTuple):
@@ -16,7 +18,7 @@ class Edited(NamedTuple):
 
 def called(f: Callable[..., Any], arguments: Any) -> Any:
     """The result; or `Edited`, if a container was changed."""
-    (args, options), containers = arguments, list(_containers(arguments))
+    (args, options), containers = arguments, _containers(arguments)
     before = list(map(_items, containers))
     result, edits = f(*args, **options), {}
     for place, (old, new) in enumerate(zip(before, map(_items, containers), strict=True)):
@@ -27,7 +29,7 @@ def called(f: Callable[..., Any], arguments: Any) -> Any:
 
 
 def applied(edited: Edited, arguments: Any) -> Any:
-    containers = list(_containers(arguments))
+    containers = _containers(arguments)
     for place, (changed, gone) in edited.edits.items():
         container = containers[place]
         for key in gone:
@@ -40,12 +42,8 @@ def applied(edited: Edited, arguments: Any) -> Any:
     return edited.result
 
 
-def _containers(tree: Any) -> Iterator[Any]:
-    if isinstance(tree, list | dict):
-        yield tree
-    if isinstance(tree, list | tuple | dict):
-        for branch in tree.values() if isinstance(tree, dict) else tree:
-            yield from _containers(branch)
+def _containers(tree: Any) -> list[Any]:
+    return [x for x, _ in trees.walk(tree) if isinstance(x, list | dict)]
 
 
 def _items(container: Any) -> dict[Any, Any]:

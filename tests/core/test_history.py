@@ -9,7 +9,7 @@ import pytest
 from support import normal, real_strides
 
 import lazyarr as la
-from lazyarr.core import forget_visits
+from lazyarr.core import forget_calls
 
 ROUNDS = 20  # past the visits after which a line is in a loop
 UNARY = "sin cos tan exp log log1p expm1 tanh arctan sqrt abs square floor rint sign cbrt isnan negative reciprocal"
@@ -81,7 +81,7 @@ def outcome(code, layout, data):
 def test_a_small_expression_is_the_same_in_a_loop(dtype, layout):
     data, changed = [(normal((14, 38), seed=seed) * (3 + 1j)).astype(dtype) for seed in (0, 1)], []
     for text in EXPRESSIONS + WRITES:
-        forget_visits()
+        forget_calls()
         code = compile(text, "<test>", "exec" if text in WRITES else "eval")
         first, *later = (outcome(code, LAYOUTS[layout], data) for _ in range(ROUNDS))
         changed += [text] * any(each != first for each in later)

@@ -11,6 +11,7 @@ import pytest
 from moments import at_moment, moments_of
 
 import lazyarr as la
+from lazyarr.core import forget_calls
 from lazyarr.devices import pool, registry
 from lazyarr.runtime import claims
 
@@ -62,11 +63,15 @@ def test_no_write_is_lost(state, mine):
         if others_may_run():
             turns.append((run(theirs, got), run(theirs, want)))
 
+    def by_recipes(names):
+        forget_calls()  # what the core stamps out, it does under the lock
+        run(mine, names)
+
     for _ in range(3):  # a graph takes the short way from its third time
         run(mine, begun(la, state))
-    for moment, theirs in product(moments_of(partial(run, mine, begun(la, state)), MINE[mine], modules), THEIRS):
+    for moment, theirs in product(moments_of(partial(by_recipes, begun(la, state)), MINE[mine], modules), THEIRS):
         got, want = begun(la, state), begun(np, state)
-        at_moment(moment, partial(turn, theirs, got, want), partial(run, mine, got))
+        at_moment(moment, partial(turn, theirs, got, want), partial(by_recipes, got))
         run(mine, want)
         assert np.array_equal(got["x"].numpy(), want["x"]), (theirs, moment)
     assert turns

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from importlib import import_module
@@ -19,11 +19,10 @@ from lazyarr.graph.array import Array
 from lazyarr.io.reach.bytecode import imports_in, names_in, reads_in
 from lazyarr.scheduler.origin import is_own_package, is_users, is_users_file
 
-MAX_WATCHED_ITEMS = 1024  # of one list or dict; of a longer one, only the length is watched
+MAX_FOLLOWED_ITEMS = 1024  # of one list or dict, unless the search is thorough
 
 WRAPPERS = MethodType, partial, property, cached_property, staticmethod, classmethod
 
-_MISSING = object()
 _PLAIN = frozenset({int, float, complex, bool, str, bytes, type(None)})
 _LOGS = frozenset({int, float, list, dict, set, deque, Counter, defaultdict})
 _UNNAMED = {"__call__", "__getitem__", "__wrapped__", "py_func", "pyfunc"}  # attributes that code uses without a name
@@ -62,8 +61,7 @@ class Again(NamedTuple):
 
 
 class Surroundings:
-    """`things` are all that was reached, in a fixed order; `getters` give what each name or item is bound to, and
-    `containers` are those whose lengths may change. Each of the last two comes with the name that it was reached by.
+    """`things` are all that was reached, in a fixed order.
 
     Attributes are followed if any of the code that was reached `names` them; or all of them, if it is `thorough`.
     A counter or a container that goes by the name of one of the `logs` is left out.
@@ -72,13 +70,8 @@ class Surroundings:
     def __init__(self, roots: Iterable[Any], thorough: bool = False, logs: Container[str | None] = ()) -> None:
         self._logs, self._named_by_code = logs, set[str]()
         self.things: list[Any] = []
-        self.getters: list[tuple[str | None, Callable[[], Any]]] = []
-        self.containers: list[tuple[str | None, Any]] = []
         self.names, self._reads, self._thorough = set(_UNNAMED), set(_UNNAMED), thorough
-        self._spaces: list[
-            tuple[Mapping[str, Any], set[str], bool]
-        ] = []  # with the names taken, and if it is the user's
-        self._reached_by: dict[int, str | None] = {}
+        self._spaces: list[tuple[Mapping[str, Any], set[str], bool]] = []  # with the names taken, and if it is own
         waiting, places = list(roots)[::-1], dict[int, int]()
         while waiting:
             thing = waiting.pop()
@@ -91,23 +84,13 @@ class Surroundings:
             if not waiting:
                 waiting = list(self._named_attributes())[::-1]
 
-    def is_read(self, name: str | None) -> bool:
-        """Whether a result may depend on it. One that the code only adds to, such as a log, is not."""
-        return name is None or name in self._reads or name not in self.names
-
     @property
     def logs(self) -> set[str]:
         """The names that the code only adds to, and on which no result can depend."""
         return self._named_by_code - self._reads if self.names.isdisjoint(("vars", "globals", "__dict__")) else set()
 
-    def name_of(self, thing: Any) -> str | None:
-        return self._reached_by.get(id(thing))
-
-    def _bound(self, name: str | None, get: Callable[[], Any]) -> Any:
-        self.getters.append((name, get))
-        value = None if (found := get()) is _MISSING or (name in self._logs and type(found) in _LOGS) else found
-        self._reached_by[id(value)] = name if self._reached_by.get(id(value), name) == name else None
-        return value
+    def _bound(self, name: str, value: Any) -> Any:
+        return None if name in self._logs and type(value) in _LOGS else value
 
     def _named_attributes(self) -> Iterator[Any]:
         takes_any = not self.names.isdisjoint(_ANY_ATTRIBUTE)
@@ -115,7 +98,7 @@ class Surroundings:
             wanted = {name for name in space if takes_any and is_own and name[:2] != "__" and name != "_abc_impl"}
             for name in sorted((wanted | self.names.intersection(space)) - taken):
                 taken.add(name)
-                yield from (name, self._bound(name, partial(space.get, name, _MISSING)))
+                yield from (name, self._bound(name, space.get(name)))
 
     def _inside(self, thing: Any) -> Iterator[Any]:
         if type(thing) in _PLAIN or isinstance(thing, Array | numpy.ndarray | numpy.generic):
@@ -142,9 +125,8 @@ class Surroundings:
         attributes, is_own = _own(thing), is_users_own(type(thing))
         self._spaces.append((attributes, set(), is_own))
         if is_own:
-            self.containers.append((None, attributes))  # a new one may hide its class's
             slots = [name for kind in type(thing).__mro__ for name in vars(kind).get("__slots__", ())]
-            yield from (self._bound(name, partial(getattr, thing, name, _MISSING)) for name in slots)
+            yield from (self._bound(name, getattr(thing, name, None)) for name in slots)
             self.names.update(attributes if self._thorough else ())
 
     def _in_function(self, function: FunctionType) -> Iterator[Any]:
@@ -157,20 +139,15 @@ class Surroundings:
             self._reads |= reads_in(code)
             self._spaces.append((vars(function), set(), False))
             yield from (function.__defaults__, function.__kwdefaults__)
-            yield from (self._bound(name, partial(scope.get, name, _MISSING)) for name in sorted(names & scope.keys()))
+            yield from (self._bound(name, scope.get(name)) for name in sorted(names & scope.keys()))
             yield from filter(None, (_own_module(name, scope.get("__package__")) for name in sorted(imports_in(code))))
         elif function.__module__ == "lazyarr":
             return
         cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
-        yield from (self._bound(name, partial(_contents, cell)) for name, cell in cells)
+        yield from (self._bound(name, _contents(cell)) for name, cell in cells)
 
     def _in_container(self, items: Any) -> Iterator[Any]:
-        is_short, name = len(items) <= MAX_WATCHED_ITEMS, self.name_of(items)
-        if not isinstance(items, tuple):
-            self.containers.append((name, items))
-            for key in (list(items) if isinstance(items, dict) else range(len(items))) if is_short else ():
-                self._bound(name, partial(items.__getitem__, key))
-        if is_short or self._thorough:
+        if len(items) <= MAX_FOLLOWED_ITEMS or self._thorough:
             yield from (each for pair in items.items() for each in pair) if isinstance(items, dict) else items
 
 
@@ -182,4 +159,4 @@ def _contents(cell: Any) -> Any:
     try:
         return cell.cell_contents
     except ValueError:
-        return _MISSING
+        return None

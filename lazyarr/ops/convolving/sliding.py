@@ -168,8 +168,8 @@ def collected(axes: Sequence[Axis], lead: int, trail: int, term: Callable[[list[
         outputs.append(where(exists, output, 0))
         taps.append(where(exists, tap, 0))
         is_real = is_real & exists if number else exists
-    terms: Array = where(is_real, term(outputs, taps), 0)
-    return terms.sum(tuple(range(lead + rank, lead + 2 * rank)))
+    total: Array = where(is_real, term(outputs, taps), 0).sum(tuple(range(lead + rank, lead + 2 * rank)))
+    return total
 
 
 def picked(x: Array, lead: int, indices: Sequence[Array], origin: Origin) -> Array:

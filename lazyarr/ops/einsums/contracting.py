@@ -13,9 +13,8 @@ import numpy
 from lazyarr.graph import arguments
 from lazyarr.graph.array import Array
 from lazyarr.graph.conversion import asarray
-from lazyarr.ops.contractions import sum_in_own_dtype, sum_of_products
 from lazyarr.ops.einsums import subscripts
-from lazyarr.ops.products import matmul
+from lazyarr.ops.linear_algebra import matmul, sum_in_own_dtype, sum_of_products
 from lazyarr.scheduler.window import Shape
 
 SEARCHED_FULLY = 5  # terms

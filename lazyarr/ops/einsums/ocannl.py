@@ -17,16 +17,15 @@ from lazyarr.graph.conversion import asarray
 from lazyarr.graph.recording import view
 from lazyarr.graph.views import broadcast_to
 from lazyarr.ops import reductions
-from lazyarr.ops.choices import side_by_side
 from lazyarr.ops.creation import arange, full
 from lazyarr.ops.einsums import contracting, specs, subscripts
 from lazyarr.ops.einsums.contracting import Term
 from lazyarr.ops.einsums.spec_sizes import Axes, Solution, extent, labels_of, solved, span
 from lazyarr.ops.einsums.specs import Join, Position, Spec
 from lazyarr.ops.elementwise import result_type, where
-from lazyarr.ops.padding import pad
-from lazyarr.ops.placing import add_into
-from lazyarr.ops.rearranging import roll
+from lazyarr.ops.indexing import add_into
+from lazyarr.ops.logic import side_by_side
+from lazyarr.ops.manipulation import pad, roll
 from lazyarr.ops.ufuncs import add, maximum
 from lazyarr.scheduler.operations import DType
 from lazyarr.scheduler.window import Window, whole

@@ -17,11 +17,10 @@ from lazyarr.graph.recording import node_of, view
 from lazyarr.graph.tape import Mark
 from lazyarr.graph.views import broadcast_to, expand_dims, flip, moveaxis
 from lazyarr.graph.writing import scatter
-from lazyarr.ops.complex_parts import conjugated, real
 from lazyarr.ops.creation import arange, empty, zeros
 from lazyarr.ops.elementwise import where
-from lazyarr.ops.indexing import gathered
-from lazyarr.ops.placing import add_into
+from lazyarr.ops.indexing import add_into, gathered
+from lazyarr.ops.mathematical import conjugated, real
 from lazyarr.runtime import flush
 from lazyarr.scheduler.origin import site
 from lazyarr.scheduler.primitives import Gather, Library, Map, Primitive, Reduce, Update, View

@@ -13,13 +13,12 @@ from typing import Any
 from lazyarr import fft, linalg
 from lazyarr.graph.array import Array
 from lazyarr.graph.views import flip
-from lazyarr.ops.complex_parts import conjugated, imag, real
 from lazyarr.ops.creation import arange, eye
 from lazyarr.ops.elementwise import where
-from lazyarr.ops.padding import pad
-from lazyarr.ops.rearranging import take_along_axis
+from lazyarr.ops.grids import tril
+from lazyarr.ops.manipulation import pad, take_along_axis
+from lazyarr.ops.mathematical import conjugated, imag, real
 from lazyarr.ops.routines import argsort, cumprod, cumsum
-from lazyarr.ops.triangles import tril
 from lazyarr.scheduler.window import Shape
 
 

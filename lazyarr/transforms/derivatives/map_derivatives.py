@@ -11,8 +11,8 @@ from collections.abc import Callable
 from typing import Any
 
 from lazyarr.graph.array import Array
-from lazyarr.ops.complex_parts import imag, real
 from lazyarr.ops.elementwise import where
+from lazyarr.ops.mathematical import imag, real
 from lazyarr.ops.ufuncs import (
     conjugate,
     cos,

@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 from lazyarr.core.callers import caller
 from lazyarr.graph.array import Array
-from lazyarr.ops.complex_parts import conjugated
 from lazyarr.ops.convolving import convolutions
 from lazyarr.ops.convolving.convolution_methods import Problem
 from lazyarr.ops.convolving.pooling import pooled, starts
 from lazyarr.ops.convolving.sliding import Axis, collected, picked
 from lazyarr.ops.elementwise import where
+from lazyarr.ops.mathematical import conjugated
 from lazyarr.ops.ufuncs import maximum
 from lazyarr.scheduler.window import Shape, whole
 

@@ -1,19 +1,96 @@
-"""Finite differences, from shifted views."""
+"""Mathematical functions that are a few ufuncs: the parts of complex numbers, rounding, and differences."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy
 
+from lazyarr.core import Access
+from lazyarr.core.callers import caller
 from lazyarr.graph import arguments
 from lazyarr.graph.arguments import Axes
-from lazyarr.graph.array import Array, ArrayLike
+from lazyarr.graph.array import Array, ArrayLike, as_scalar
 from lazyarr.graph.conversion import asarray
+from lazyarr.graph.recording import MAPS, record_map
 from lazyarr.graph.views import broadcast_to, moveaxis
-from lazyarr.ops.creation import empty_like
+from lazyarr.graph.writing import deliver
+from lazyarr.ops.creation import empty_like, zeros_like
+from lazyarr.ops.dispatch import Operand, operand
 from lazyarr.ops.joining import concatenate
-from lazyarr.ops.operands import Operand, operand
+from lazyarr.ops.ufuncs import arctan2, conjugate, rint, square
+from lazyarr.runtime.cell import PartCell
+
+
+def real(val: ArrayLike) -> Array:
+    """A view."""
+    x = _as_it_is(val)
+    return _view_of(x, "real") if x.dtype.kind == "c" else x
+
+
+def imag(val: ArrayLike) -> Array:
+    """A view; of real numbers, a read-only one of zeros."""
+    x = _as_it_is(val)
+    if x.dtype.kind == "c":
+        return _view_of(x, "imag")
+    zeros = zeros_like(x, order="A")
+    return as_scalar(zeros) if x._access is Access.SCALAR else broadcast_to(zeros, x.shape)
+
+
+def angle(z: ArrayLike, deg: bool = False) -> Array:
+    x = asarray(z)
+    radians = arctan2(imag(x) if x.dtype.kind == "c" else 0, real(x))
+    return radians * (180 / math.pi) if deg else radians
+
+
+def isreal(x: ArrayLike) -> Array:
+    return imag(x) == 0
+
+
+def iscomplex(x: ArrayLike) -> Array:
+    return imag(x) != 0
+
+
+def from_parts(re: Array, im: Array, like: Array) -> Array:
+    part = real(like).dtype
+    return record_map(MAPS["complex"], [re, im], (part, part, like.dtype), caller("complex"))
+
+
+def conjugated(x: Array) -> Array:
+    return conjugate(x) if x.dtype.kind == "c" else x
+
+
+def squared_magnitude(x: Array) -> Array:
+    return square(real(x)) + square(imag(x)) if x.dtype.kind == "c" else square(x)
+
+
+def _as_it_is(val: ArrayLike) -> Array:
+    """A number is a scalar."""
+    if isinstance(val, Array):
+        return val
+    x = asarray(val)
+    return x if x.ndim or hasattr(val, "__len__") else as_scalar(x)
+
+
+def _view_of(x: Array, name: str) -> Array:
+    return Array(PartCell(x._cell, name, caller(name)), x._window, x._access)
+
+
+def round(a: ArrayLike, decimals: int = 0, out: Array | None = None) -> Array:
+    """Halves go to the even neighbour."""
+    x, decimals = asarray(a), arguments.integer("round", "decimals", decimals)
+    scale = 10.0 ** abs(decimals) if abs(decimals) < 309 else numpy.inf
+    if x.dtype.kind in "iu":
+        value = x.copy("K") if decimals >= 0 else (rint(x / scale) * scale).astype(x.dtype)
+    elif x.dtype.kind == "c":
+        value = from_parts(round(real(x), decimals), round(imag(x), decimals), x)
+    elif not decimals:
+        value = rint(x)
+    else:
+        value = rint(x * scale) / scale if decimals > 0 else rint(x / scale) * scale
+        value = value if x.dtype.isnative else value.astype(x.dtype)
+    return deliver(as_scalar(value), out, caller("round", 1), "same_kind")
 
 
 def diff(a: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike = None, append: ArrayLike = None) -> Array:

@@ -1,4 +1,4 @@
-"""Elementwise choices among several values: chains of `where`."""
+"""Choices among several values, which are chains of `where`; and comparisons within a tolerance."""
 
 from __future__ import annotations
 
@@ -13,11 +13,12 @@ from lazyarr.graph import arguments
 from lazyarr.graph.array import Array, ArrayLike, as_scalar
 from lazyarr.graph.conversion import asarray
 from lazyarr.graph.writing import deliver, fitted
-from lazyarr.ops.complex_parts import from_parts, imag, real
+from lazyarr.ops import reductions
 from lazyarr.ops.creation import arange
+from lazyarr.ops.dispatch import operand
 from lazyarr.ops.elementwise import result_type, where
-from lazyarr.ops.operands import operand
-from lazyarr.ops.ufuncs import isnan
+from lazyarr.ops.mathematical import from_parts, imag, real
+from lazyarr.ops.ufuncs import equal, isfinite, isnan, less_equal, subtract
 
 
 def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0) -> Array:
@@ -71,3 +72,21 @@ def _finite(given: Array, nan: ArrayLike, posinf: ArrayLike, neginf: ArrayLike) 
     ):
         value = where(found, asarray(fitted(replacement, given.shape, given.dtype, "nan_to_num"), given.dtype), value)
     return value
+
+
+def isclose(
+    a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-05, atol: ArrayLike = 1e-08, equal_nan: bool = False
+) -> Array:
+    x, given = operand(a), operand(b)
+    # In floats, so that the difference of two integers cannot wrap.
+    y: ArrayLike = asarray(given, result_type(given, 1.0)) if isinstance(given, Array) else given * 1.0
+    within = less_equal(abs(subtract(x, y)), operand(atol) + operand(rtol) * abs(y))
+    close = (within & isfinite(y)) | equal(x, y)
+    return close | (isnan(x) & isnan(y)) if equal_nan else close
+
+
+def allclose(
+    a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-05, atol: ArrayLike = 1e-08, equal_nan: bool = False
+) -> bool:
+    """One kernel, run at once: NumPy gives a Python `bool`."""
+    return bool(reductions.all(isclose(a, b, rtol, atol, equal_nan)))
