@@ -34,9 +34,11 @@ LOOPS = {
 }
 
 
-def microseconds(statement, names, number=2000):
-    times = timeit.repeat(statement, COLLECTING, globals=names, number=number, repeat=25)
-    return statistics.median(times) / number * 1e6
+def beside_a_small_sum(statement, names, number=5000):
+    """Microseconds, and the ratio to NumPy's `r + r` on 100 elements, in turns."""
+    timers = [timeit.Timer(each, COLLECTING, globals=names | {"r": np.ones(100)}) for each in (statement, "r + r")]
+    pairs = [[timer.timeit(number) / number * 1e6 for timer in timers] for _ in range(100)]
+    return statistics.median(a for a, _ in pairs), statistics.median(a / b for a, b in pairs)
 
 
 def import_seconds():
@@ -104,9 +106,9 @@ def main():
     print(f"import lazyarr: {lazyarr_import:.3f} s on top of NumPy's {numpy_import:.3f} s")
     data = np.ones((190, 190))  # too large for its work to run at once
     for statement in RECORDED:
-        mine = microseconds(statement, {"xp": la, "x": la.array(data), "y": la.array(data), "row": la.ones(190)})
-        theirs = microseconds("r + r", {"r": np.ones(100)})
-        print(f"recording {statement}: {mine:.2f} us, beside {theirs:.2f} us for NumPy's r + r on 100 elements")
+        names = {"xp": la, "x": la.array(data), "y": la.array(data), "row": la.ones(190)}
+        mine, ratio = beside_a_small_sum(statement, names)
+        print(f"recording {statement}: {mine:.2f} us, {ratio:.2f} times NumPy's r + r on 100 elements")
     for title, statement in LOOPS.items():
         names = {"data": np.ones((5000, 100)), "itertools": itertools}
         pairs = [

@@ -22,15 +22,15 @@ COLUMNS, LIMIT, IMAGES, ROUNDS = 1000, "256MiB", 500, 3
 
 
 def calls():
-    """On 16 elements a kernel takes no time, so all of this is overhead."""
+    """On 16 elements the arithmetic takes no time, so all of this is overhead."""
     x, table = numpy.ones(16), numpy.ones((16, 16))
     cases = {
-        "one kernel, two NumPy arrays": (lambda a, b: la.exp(a) * b + 1, (x, x)),
-        "one kernel, two lazy arrays": (lambda a, b: la.exp(a) * b + 1, (la.asarray(x), la.asarray(x))),
-        "one kernel, an index and a number": (lambda a, i, s: a[i] * s, (table, 3, 0.5)),
-        "one kernel, a dict in and a tuple out": (lambda d: (d["a"] + 1, d["a"] * d["b"]), ({"a": x, "b": x},)),
-        "one kernel, and a write to its argument": (lambda a: a.__imul__(1.0)[0], (x.copy(),)),
-        "a matrix product and a kernel": (lambda a, b: la.tanh(a @ b + 1), (table, x)),
+        "two NumPy arrays": (lambda a, b: la.exp(a) * b + 1, (x, x)),
+        "two lazy arrays": (lambda a, b: la.exp(a) * b + 1, (la.asarray(x), la.asarray(x))),
+        "an index and a number": (lambda a, i, s: a[i] * s, (table, 3, 0.5)),
+        "a dict in and a tuple out": (lambda d: (d["a"] + 1, d["a"] * d["b"]), ({"a": x, "b": x},)),
+        "a write to its argument": (lambda a: a.__imul__(1.0)[0], (x.copy(),)),
+        "a matrix product": (lambda a, b: la.tanh(a @ b + 1), (table, x)),
     }
     for name, (f, args) in cases.items():
         compiled = la.compile(f)

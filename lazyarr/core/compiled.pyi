@@ -45,6 +45,7 @@ class Hooks:
     loop_of: Callable[..., Loop | None]
     wait_for: Callable[[], object]  # a claim to end
     regenerated_size: int  # elements, above which a recipe may look at how a generated array is made
+    largest_block: int  # bytes; an executable asks the devices' pool for more
     # These are `runtime.flush`'s.
     flush: Callable[[Node], None]
     release_pinned: Callable[[], None]

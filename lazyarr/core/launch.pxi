@@ -271,7 +271,7 @@ cdef class Executable:
                     is_in_place |= is_read is True
                     if is_read is not True:
                         memories[replaces] = None
-                elif nbytes > MOST_KEPT:
+                elif nbytes > above.largest_block:
                     memory = buffers.allocate(nbytes)
                     addresses[value] = <char *><size_t>memory.address
                 else:

@@ -6,6 +6,8 @@ cdef enum:
     MOST_KEPT = 1 << 22  # and above this, the devices' pool is quick enough
     KEPT_BLOCKS = 12
 
+above.largest_block = MOST_KEPT
+
 cdef void *kept_memory[KEPT_BLOCKS]
 cdef Py_ssize_t kept_bytes[KEPT_BLOCKS]
 cdef int kept_count = 0  # the newest is last

@@ -10,7 +10,7 @@ import numpy
 from lazyarr.core import Access
 from lazyarr.graph import arguments
 from lazyarr.graph.arguments import Axes, ShapeLike
-from lazyarr.graph.array import Array, ArrayLike, in_kind
+from lazyarr.graph.array import Array, ArrayLike, as_scalar, in_kind
 from lazyarr.graph.conversion import asarray
 from lazyarr.graph.layout import common_order, is_fortran, reshaped
 from lazyarr.graph.recording import view
@@ -97,7 +97,7 @@ def broadcast_to(array: ArrayLike, shape: ShapeLike) -> Array:
 def flip(m: ArrayLike, axis: Axes = None) -> Array:
     x = asarray(m)
     flipped = arguments.axes("flip", axis, x.ndim)
-    return x[tuple(slice(None, None, -1 if each in flipped else 1) for each in range(x.ndim))]
+    return as_scalar(x[*(slice(None, None, -1 if each in flipped else 1) for each in range(x.ndim)), ...])
 
 
 def squeeze(a: ArrayLike, axis: Axes = None) -> Array:

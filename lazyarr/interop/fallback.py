@@ -56,12 +56,14 @@ def call(
     states = [x._cell.node for x in lazy] if tape.tapes_of([x._cell.node for x in lazy]) else []
     attempt = partial(_attempt, function, args, options, lazy, deep=not runs_once)
     writable = [x for x in lazy if x._access is Access.WRITABLE]
+    written = targets
     try:
         result, pairs = attempt(writable if runs_once else [x for x in targets if isinstance(x, Array)])
     except (ValueError, TypeError) as error:
         if runs_once or not writable or not _REFUSED_TO_WRITE.search(str(error)):
             raise
         result, pairs = attempt(writable)
+        written = [*targets, *given[:1]]
     if is_counted and not lazy and any(isinstance(x, numpy.ndarray) for x in _leaves(result)):
         _note_host_step(name)
     pairs += [(x, x) for x in _leaves(given) if isinstance(x, numpy.ndarray)]
@@ -69,16 +71,16 @@ def call(
     _with_origins(result, lazy, name)
     if not states:
         return result
-    result = _off_the_tape(result, lazy, states, name)
+    result = _off_the_tape(result, lazy, states, written, name)
     if any(type(x) is numpy.ndarray for x in (targets if result is not None else given[:1])):
         tape.note_escape(states)  # they were written to NumPy's array
     return result
 
 
-def _off_the_tape(result: Any, lazy: list[Array], states: list[Node], name: str) -> Any:
+def _off_the_tape(result: Any, lazy: list[Array], states: list[Node], written: list[Any], name: str) -> Any:
     """Mark what the call gave or wrote to as having no derivative. `states` are its arguments' nodes from before."""
     for x, state in zip(lazy, states, strict=True):
-        if x._cell.node is not state:
+        if x._cell.node is not state or any(x is each for each in written):  # even if with the values that it had
             x._cell.node = tape.without_derivative(x._cell.node, states, name)
 
     def marked(value: Any) -> Any:

@@ -7,8 +7,8 @@ import pytest
 from support import assert_same, sample
 
 import lazyarr as la
+from lazyarr.core import hooks, known
 from lazyarr.devices import buffers, registry
-from lazyarr.runtime import executables
 
 pytestmark = pytest.mark.also_kernels
 
@@ -90,11 +90,12 @@ def test_a_mistake_raises_numpys_error_at_its_line(mistake):
     ],
 )
 def test_a_bad_setting_is_named(variable, value, monkeypatch):
+    known.clear()
     y = la.arange(5000) * 2
     with monkeypatch.context() as patch, pytest.raises(ValueError, match=f"{variable}.*'{value}'"):
         patch.setenv(variable, value)
         y.eval()
-    assert y.tolist() == [0, 2, 4, 6, 8]
+    assert y.tolist() == list(range(0, 10_000, 2))
 
 
 def test_a_bad_device_or_limit_is_named():
@@ -152,7 +153,7 @@ def test_running_out_of_memory_names_the_line(any_mode):
 
 @pytest.mark.parametrize("failure", [MemoryError, KeyboardInterrupt])
 def test_a_failure_after_an_input_was_overwritten_loses_nothing(failure, any_mode, monkeypatch):
-    monkeypatch.setattr(executables, "of", lambda *args, **options: None)  # the core has its own small blocks
+    monkeypatch.setattr(hooks, "largest_block", 0)  # so that the core too asks the pool
 
     def program(xp):
         x = xp.asarray(sample((65, 65)))

@@ -4,7 +4,7 @@ import re
 import tracemalloc
 from functools import reduce
 from importlib import import_module
-from itertools import count, repeat
+from itertools import accumulate, count, repeat
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ import pytest
 from support import assert_same, counting
 
 import lazyarr as la
-from lazyarr.runtime import capture
+from lazyarr.core import hooks
 
 pytestmark = pytest.mark.usefixtures("default_mode")
 
@@ -26,8 +26,8 @@ CONSTANTS = {
     "Characters of NumPy's": "ops.einsums.subscripts.MAX_LENGTH",
     "Characters of a spec": "ops.einsums.specs.MAX_LENGTH",
     "Blocks": "ops.einsums.ocannl.MAX_CHOICES",
-    "Depth of a pending": "runtime.flush.MAX_DEPTH",
-    "Depth of a chain": "runtime.flush.MAX_HELD_DEPTH",
+    "Depth of a pending chain of": "runtime.flush.MAX_DEPTH",
+    "Depth of a pending chain inside": "runtime.flush.MAX_HELD_DEPTH",
     "Bytes of an array that": "ops.snapshots.MAX_CONSTANT_BYTES",
     "Operands for which `optimize": "ops.einsums.contracting.MAX_SEARCHED_FULLY",
     "Operands for which NumPy": "ops.einsums.contracting.MAX_SEARCHED",
@@ -217,9 +217,13 @@ def test_the_most_operands_get_a_good_order():
     assert_same(la.einsum(*given, [0, 51]), want, rtol=1e-11)
 
 
-def test_a_recording_that_is_too_deep_runs_uncompiled_and_says_so(monkeypatch):
-    monkeypatch.setattr(capture, "MAX_DEPTH", 1000)
-    counted = la.compile(lambda x, steps: reduce(lambda total, _: total + 1, range(steps), x))
-    assert counted(np.zeros(2), 900).tolist() == [900, 900]
-    with pytest.warns(RuntimeWarning, match="runs uncompiled, since it chains over 1,000 operations"):
-        assert counted(np.zeros(2), 1100).tolist() == [1100, 1100]
+def test_a_chain_inside_compile_is_flushed_only_past_its_own_limit(monkeypatch):
+    monkeypatch.setattr(hooks, "held_depth", 1000)
+
+    def counted(x, steps):
+        chain = [*accumulate(range(steps), lambda total, _: total + 1, initial=x)]
+        return chain[-1], any(each.evaluated for each in chain[1:])
+
+    for steps in (900, 1100):
+        total, was_flushed = la.compile(counted)(np.zeros(5000), steps)
+        assert (total[0], was_flushed) == (steps, steps > 1000)

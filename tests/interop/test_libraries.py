@@ -15,13 +15,14 @@ def flattened(answer):
     return tuple(x for each in answer for x in flattened(each)) if many else (answer,)
 
 
-def check_lazily(expression, monkeypatch, rtol=0.0, **arrays):
+def check_lazily(expression, monkeypatch, rtol=0.0, factorises=False, **arrays):
+    """A factorisation runs at its line, with what it needs."""
     monkeypatch.setenv("LAZYARR_FALLBACK", "error")
     function = eval(f"lambda xp, {', '.join(arrays)}: ({expression})")
     pending = [la.asarray(x) + 0 for x in arrays.values()]
     with counting() as counts:
         mine = function(la, *pending)
-    assert counts.kernels_launched == counts.host_steps == 0
+    assert not counts.host_steps and (factorises or not counts.kernels_launched)
     assert type(mine) is type(function(np, *arrays.values())) or isinstance(mine, la.Array)
     check(lambda *args: flattened(function(*args)), *arrays.values(), rtol=rtol)
 
@@ -59,7 +60,7 @@ def test_transforms(expression, dtype, monkeypatch):
 )
 def test_linear_algebra(expression, dtype, monkeypatch):
     a, b = normal((2, 4, 4), dtype) + 3 * np.eye(4, dtype=dtype), normal((2, 4, 3), dtype, 1)
-    check_lazily(expression, monkeypatch, 1e-4 if dtype == "float32" else 1e-12, a=a, b=b)
+    check_lazily(expression, monkeypatch, 1e-4 if dtype == "float32" else 1e-12, factorises=True, a=a, b=b)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int64"])

@@ -33,7 +33,9 @@ def test_numpys_dtype_names_and_constants_are_numpys():
 
 def test_no_module_hides_one_of_numpys_names():
     modules = {path.stem for path in (ROOT / "lazyarr").iterdir()}
-    assert modules & set(np.__all__) == {"fft", "linalg", "random"}
+    assert modules & set(np.__all__) == {"core", "fft", "linalg", "random"}
+    with pytest.warns(DeprecationWarning):
+        assert la.core.fromnumeric.take is np.take
 
 
 @pytest.mark.long

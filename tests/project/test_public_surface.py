@@ -8,13 +8,14 @@ import re
 import runpy
 import tomllib
 from pathlib import Path
-from types import MethodType
+from types import FunctionType, MethodType
 
 import numpy as np
 import pytest
 
 import lazyarr as la
 from lazyarr import cli
+from lazyarr.core import Gate, Handle
 from lazyarr.devices.buffers import HostBuffer
 from lazyarr.scheduler import kernel, memory, operations, plan, primitives, program, window
 
@@ -64,7 +65,7 @@ def described(name):
     if inspect.isclass(owner):
         if last not in members(owner):
             return None
-        is_method = inspect.isfunction(thing) and last not in inspect.get_annotations(owner)
+        is_method = isinstance(thing, FunctionType | Gate) and last not in inspect.get_annotations(owner)
         thing = MethodType(thing, owner) if is_method else None
     is_called = inspect.isroutine(thing) or inspect.isclass(thing)
     if not is_called or last.startswith("__") or name.removeprefix("lazyarr.") in REFERENCE["NEVER_CALLED"]:
@@ -76,7 +77,7 @@ def described(name):
 def is_forwarded(ours, numpys):
     if inspect.isclass(ours) or isinstance(ours, type(la.add)):
         return ours is numpys or ours in (la.ndarray, la.random.Generator, la.random.RandomState)
-    return not inspect.isfunction(ours) or inspect.unwrap(ours) is inspect.unwrap(numpys)
+    return not isinstance(ours, FunctionType | Gate) or inspect.unwrap(ours) is inspect.unwrap(numpys)
 
 
 def numpys_module(name):
@@ -97,8 +98,11 @@ def names():
         kind = resolved(home)
         foreign = [base for base in kind.__mro__ if not base.__module__.startswith("lazyarr")]
         yield from (f"{home}.{name}" for name in members(kind).difference(*map(dir, foreign)) if name[0] != "_")
-    special = (name for name, thing in vars(la.Array).items() if re.fullmatch("__[a-z_]+__", name) and callable(thing))
-    yield from (f"lazyarr.Array.{name}" for name in special if not name.startswith(("__init__", "__annotate")))
+    own = vars(Handle) | vars(la.Array)
+    special = (name for name, thing in own.items() if re.fullmatch("__[a-z_]+__", name) and callable(thing))
+    yield from (
+        f"lazyarr.Array.{name}" for name in special if not name.startswith(("__init__", "__new__", "__annotate"))
+    )
 
 
 def commands(parser, said):

@@ -21,7 +21,7 @@ from moments import IS_THOROUGH, at_moment, moments_of
 from support import assert_same, output_of, sample
 
 import lazyarr as la
-from lazyarr.core import known
+from lazyarr.core import hooks, known
 from lazyarr.devices import buffers, registry
 from lazyarr.devices.cpu import jit
 from lazyarr.devices.interrupts import interruptible, uninterrupted
@@ -197,6 +197,7 @@ def allocation_fails(number):
     host = buffers.allocate
     modules = [module for name, module in list(sys.modules.items()) if name.startswith("lazyarr.")]
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(hooks, "largest_block", 0)  # so that the core too asks the pool
         for owner in [module for module in modules if vars(module).get("allocate") is host]:
             patch.setattr(owner, "allocate", failing(host))
         if device.memory != "host":
