@@ -48,6 +48,7 @@ class Hooks:
     largest_block: int  # bytes; an executable asks the devices' pool for more
     # These are `runtime.flush`'s.
     flush: Callable[[Node], None]
+    store_readers: Callable[[Cell], None]
     release_pinned: Callable[[], None]
     watched_depth: int
     usual_depth: int

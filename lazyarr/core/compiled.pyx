@@ -87,6 +87,7 @@ if not getattr(sys, "_is_gil_enabled", lambda: True)():
 
 cdef enum:
     SMALL_SIZE = 4096  # elements; up to here NumPy's loop is done before a kernel would have started
+    UNPLANNED_SIZE = 1 << 16  # and up to here, before a new plan would have been made
     MAX_AXES = 8  # of an array that is handled here
 
 SMALL = SMALL_SIZE
@@ -108,6 +109,7 @@ cdef class Hooks:
 
     cdef object array_type
     cdef public object asarray, read, write, store, evaluate, compute, loop_of, caller, template_of
+    cdef public object store_readers
     cdef public object flush, release_pinned, has_summaries, wait_for, taken_in, is_strict, array_ufunc
     cdef public Py_ssize_t watched_depth, usual_depth, max_depth, held_depth, suspect_depth
     cdef public int64_t suspect_bytes, remeasure_bytes, summary_bytes, regenerated_size, largest_block

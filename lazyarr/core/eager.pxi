@@ -9,14 +9,18 @@ cdef int store(Node node, bint is_needed) except -1:
     return 0
 
 
-cdef inline bint is_eager(x) except -1:
+cdef inline bint is_eager(x, Py_ssize_t limit=SMALL_SIZE) except -1:
     """Whether an array is small, and is stored or can be without cutting large work short."""
-    if not is_usual(x) or not 0 < elements_in(&(<Handle>x).layout) <= SMALL_SIZE:
+    cdef int64_t size = elements_in(&(<Handle>x).layout) if is_usual(x) else 0
+    if not 0 < size <= limit:
         return False
     cdef Node node = (<Handle>x)._cell.node
     if node.marks or node.device is not None:
         return False
-    return node.data != NULL or node.count > SMALL_SIZE or node.scale == ENCLOSED or type(node.op) is Library
+    return (
+        node.data != NULL or node.scale == ENCLOSED or node.count > max(size, SMALL_SIZE)
+        or (type(node.op) is Library and size <= SMALL_SIZE)
+    )
 
 
 cdef inline object look_into(Strided *view, x):
@@ -30,17 +34,17 @@ cdef inline object look_into(Strided *view, x):
     return node.owner()
 
 
-cdef inline int operand_kind(x) except -2:
+cdef inline int operand_kind(x, Py_ssize_t limit=SMALL_SIZE) except -2:
     if type(x) is above.array_type:
-        return (<Handle>x)._cell.node.kind if is_eager(x) else OTHER
+        return (<Handle>x)._cell.node.kind if is_eager(x, limit) else OTHER
     if type(x) is ndarray:
-        return kind_of((<cnp.ndarray>x).descr) if 0 < cnp.PyArray_SIZE(<cnp.ndarray>x) <= SMALL_SIZE else OTHER
+        return kind_of((<cnp.ndarray>x).descr) if 0 < cnp.PyArray_SIZE(<cnp.ndarray>x) <= limit else OTHER
     return number_kind(x)
 
 
-cdef inline int outline(Strided *view, x) except -2:
+cdef inline int outline(Strided *view, x, Py_ssize_t limit) except -2:
     """Gives `operand_kind`, and finds the shape, and the strides in any unit."""
-    cdef int axis, kind = operand_kind(x)
+    cdef int axis, kind = operand_kind(x, limit)
     view.ndim = 0
     if type(x) is above.array_type:
         view.ndim = (<Handle>x).layout.ndim
@@ -66,27 +70,30 @@ cdef inline object take_operand(Strided *view, x, int given, int kind):
     return converted(view, kind, owner)
 
 
-cdef object map_at_once(Gate gate, a, b, bint in_place):
-    """None unless all is small and usual. `b` is UNKNOWN for a function of one operand."""
+cdef object map_at_once(Gate gate, a, b, bint in_place, Py_ssize_t limit):
+    """None unless all is within the limit and usual. `b` is UNKNOWN for a function of one operand."""
     cdef Strided operands[2]
     cdef Strided out
-    cdef int count = 1 if b is UNKNOWN else 2, first = outline(&operands[0], a)
-    cdef int second = 0 if count == 1 or first == OTHER else outline(&operands[1], b)
+    cdef int count = 1 if b is UNKNOWN else 2, first = outline(&operands[0], a, limit)
+    cdef int second = 0 if count == 1 or first == OTHER else outline(&operands[1], b, limit)
     if first == OTHER or second == OTHER:
         return None
     cdef Loop loop = gate.loop_for(first, second)
-    if loop is None or loop.count != count or (in_place and (loop.result != first or gate.is_product)):
+    if loop is None or loop.count != count or (limit > SMALL_SIZE and (loop.is_inexact or gate.is_product)):
+        return None
+    cdef bint are_floats = cnp.PyTypeNum_ISFLOAT(first) and cnp.PyTypeNum_ISFLOAT(loop.result)
+    if in_place and (gate.is_product or not (loop.result == first or are_floats)):
         return None
     if not (product_shape(operands, &out) if gate.is_product else map_shape(operands, count, in_place, &out)):
         return None
     cdef Py_ssize_t size = count_of(&out)
-    if size > SMALL_SIZE or (in_place and (out.ndim != operands[0].ndim or size != count_of(&operands[0]))):
+    if size > limit or (in_place and (out.ndim != operands[0].ndim or size != count_of(&operands[0]))):
         return None
     other = a if count == 1 else take_operand(&operands[1], b, second, loop.operands[1])
     if other is None:
         return None
     # Where the loop cannot fail, and nothing else sees the target, not even the other operand, it writes there.
-    if in_place and loop.operands[0] == first and not loop.is_inexact and cnp.PyTypeNum_ISFLOAT(first):
+    if in_place and loop.operands[0] == loop.result == first and not loop.is_inexact and are_floats:
         if may_write((<Handle>a)._cell):
             locate(&operands[0], &(<Handle>a).layout, (<Handle>a)._cell.node)
             return a if stretch(&operands[1], &out) and run_loop(loop, operands, &operands[0]) else None
@@ -103,6 +110,8 @@ cdef object map_at_once(Gate gate, a, b, bint in_place):
     if not in_place:
         return result
     held = other = None  # or the target would look shared
+    if out.kind != first:
+        result = converted(&out, first, result)
     return a if write_strided((<Handle>a)._cell, &(<Handle>a).layout, &out) else None
 
 
@@ -137,7 +146,7 @@ cdef Handle new_result(Strided *out, int kind, Py_ssize_t size):
     cdef int axis
     cdef Cell cell = take_spare(size * itemsizes[kind]) if out.ndim else None
     if cell is not None:
-        if cell.node.count != size or out.ndim > 1 or len(cell.node.shape) > 1:
+        if cell.node.count != size or out.ndim > 1 or len(cell.node.shape) != 1:
             cell.node.shape = tuple_of(out.shape, out.ndim)
         cell.node.dtype, cell.node.kind, cell.node.count = <cnp.dtype>dtypes[kind], kind, size
         cell.node.pinned, cell.node.computed = size * itemsizes[kind], False
@@ -180,12 +189,15 @@ cdef bint make_writable(Cell cell) except -1:
         return False
     if not cell.node.data:
         store(cell.node, False)
+    if cell.node.data and cell.node.count > SMALL_SIZE and not may_write(cell) and watch().summaries:
+        above.store_readers(cell)
     if cell.node.data and cell.node.count <= SMALL_SIZE and not may_write(cell):
         with graph_lock:  # another thread may be about to point the cell elsewhere
             if cell.node.data:
                 block = new_block(cell.node.count * itemsizes[cell.node.kind])
                 memcpy(block.data, cell.node.data, cell.node.count * itemsizes[cell.node.kind])
                 cell.node = new_input(cell.node.shape, cell.node.dtype, cell.node.count, block, block.data)
+                block = None  # or it would look shared
     return may_write(cell)
 
 
@@ -201,11 +213,13 @@ cdef bint write_strided(Cell cell, Layout *layout, Strided *source) except -1:
     return True
 
 
-cdef bint write_at_once(Cell cell, Layout *layout, value) except -1:
+cdef bint write_at_once(Cell cell, Layout *layout, value, Py_ssize_t limit) except -1:
     cdef Strided source
-    cdef int given = operand_kind(value), kind = cell.node.kind
-    if not 0 < elements_in(layout) <= SMALL_SIZE:
+    if not 0 < elements_in(layout) <= limit:
         return False
+    if is_usual(value) and not (<Handle>value).layout.ndim and not (<Handle>value)._cell.node.marks:
+        store((<Handle>value)._cell.node, False)  # a recorded write needs a new plan for each place
+    cdef int given = operand_kind(value, limit), kind = cell.node.kind
     if type(value) is list or type(value) is tuple:
         value = lent(value, [])
         try:
@@ -355,9 +369,11 @@ cdef object small_key(Handle x, key):
     if key is UNKNOWN:
         return key
     for item in key if type(key) is tuple else (key,):
-        if item is Ellipsis or type(item) is bool:
+        if type(item) is bool or (item is Ellipsis and elements_in(&x.layout) > SMALL_SIZE):
             return UNKNOWN
-        if type(item) is slice and axis < x.layout.ndim:
+        if item is Ellipsis:
+            size, axis = elements_in(&x.layout), x.layout.ndim  # at most
+        elif type(item) is slice and axis < x.layout.ndim:
             size = times(size, len(range(x.layout.shape[axis])[item]))
         elif type(item) is ndarray:
             longest = times(longest, item.size) if item.ndim > 1 else max(longest, item.size)
@@ -419,9 +435,14 @@ cdef bint scatter_at_once(Handle x, key, value) except -1:
             numpy.result_type(value if type(value) not in (list, tuple) else numpy.asarray(value), x.dtype), x.dtype
         ):
             return False
+        if type(value) is ndarray and value.base is x._cell.node.owner():
+            value = value.copy()
         if not make_writable(x._cell):
             return False
-        whole_view(x, True)[key] = value
+        with graph_lock:  # NumPy may let other threads run, and to those the array would look shared
+            if not may_write(x._cell):
+                return False
+            whole_view(x, True)[key] = value
     except (IndexError, TypeError, ValueError, OverflowError):
         return False
     return True

@@ -41,6 +41,10 @@ cdef class Gate:
                 result = self.quickly(args[0], args[1] if len(args) == 2 else UNKNOWN)
                 if result is not None:
                     return result
+            elif len(options) == 1 and "out" in options and 0 < len(args) <= 2 and not self.is_product:
+                result = self.into(args, options["out"])
+                if result is not None:
+                    return result
         elif self.at_once is not None or self.has_templates:
             site, result = current_site(), None
             if self.at_once is not None and runs_at_once(site):
@@ -77,10 +81,22 @@ cdef class Gate:
             return None
         site = current_site()
         if not is_large(a) and not is_large(b) and runs_at_once(site):
-            result = map_at_once(self, a, b, False)
+            result = map_at_once(self, a, b, False, SMALL_SIZE)
             if result is not None:
                 return result
-        return stamp_for(self, site, a, b) if self.has_templates else None
+        if not self.has_templates:
+            return None
+        result = stamp_for(self, site, a, b)
+        return map_at_once(self, a, b, False, UNPLANNED_SIZE) if result is None and never_repeats(site) else result
+
+    cdef object into(self, tuple args, out):
+        """A ufunc's small result, written to `out`. None if the recipe must do it."""
+        if not is_eager(out) or (<Handle>out)._access is not AS_ARRAY or not runs_at_once(current_site()):
+            return None
+        result = map_at_once(self, args[0], args[1] if len(args) == 2 else UNKNOWN, False, SMALL_SIZE)
+        if result is None or result.shape != out.shape or result.dtype != out.dtype:
+            return None
+        return out if write_at_once((<Handle>out)._cell, &(<Handle>out).layout, result, SMALL_SIZE) else None
 
     cdef object of_numbers(self, a, b):
         """With no array about, NumPy's own scalar is what a program expects."""
@@ -172,9 +188,11 @@ cdef object operate_in_place(int number, Handle x, other):
     if x._access is AS_ARRAY:
         site = current_site()
         if not is_large(x) and runs_at_once(site):
-            result = map_at_once(<Gate>operator_gates[number], x, other, True)
+            result = map_at_once(<Gate>operator_gates[number], x, other, True, SMALL_SIZE)
         if result is None and gate.has_templates:
             result = stamp_for(gate, site, x, other)
+            if result is None and never_repeats(site):
+                result = map_at_once(<Gate>operator_gates[number], x, other, True, UNPLANNED_SIZE)
     return result if result is not None else gate.recipe(x, other)
 
 

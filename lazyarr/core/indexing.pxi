@@ -110,13 +110,16 @@ cdef int set_item(Handle x, key, value) except -1:
             return 0
         if selected != ADVANCED and is_usual(value) and is_same_window(<Handle>value, x._cell, &layout):
             return 0  # as `a[i] += v` ends
-        site = current_site()
-        if runs_at_once(site):
-            if scatter_at_once(x, key, value) if selected == ADVANCED else write_at_once(x._cell, &layout, value):
+        site, is_small = current_site(), selected != ADVANCED and elements_in(&layout) <= SMALL_SIZE
+        if selected == ADVANCED:
+            if runs_at_once(site) and scatter_at_once(x, key, value):
                 return 0
-        if selected != ADVANCED:
-            if stamp_for(assignment, site, new_handle(x._cell, &layout, AS_ARRAY), value) is not None:
-                return 0
+        elif is_small and runs_at_once(site) and write_at_once(x._cell, &layout, value, SMALL_SIZE):
+            return 0
+        elif stamp_for(assignment, site, new_handle(x._cell, &layout, AS_ARRAY), value) is not None:
+            return 0
+        elif never_repeats(site) and write_at_once(x._cell, &layout, value, UNPLANNED_SIZE):
+            return 0
     above.write(x, key, value)
     return 0
 

@@ -92,7 +92,7 @@ cdef bint put_number(x, int given, int kind, char *place) except -1:
         (<double *>place)[0], (<double *>place)[1] = PyComplex_RealAsDouble(x), PyComplex_ImagAsDouble(x)
     elif kind == cnp.NPY_CFLOAT and given in (WEAK_COMPLEX, WEAK_FLOAT, WEAK_INT):
         (<float *>place)[0], (<float *>place)[1] = PyComplex_RealAsDouble(x), PyComplex_ImagAsDouble(x)
-    elif given < KINDS and cnp.PyArray_CanCastSafely(given, kind):
+    elif 0 <= given < KINDS and cnp.PyArray_CanCastSafely(given, kind):
         PyArray_Pack(dtypes[kind], place, x)
     else:
         return False

@@ -129,6 +129,14 @@ cdef Site current_site():
     return site
 
 
+cdef inline bint never_repeats(Site site) except -1:
+    """Whether the line is in a loop, and its last call had a new signature, as when a window moves or shrinks.
+
+    No plan would then serve twice, so work whose bits are the same either way runs at once at larger sizes too.
+    """
+    return site is not None and site.signature is None and runs_at_once(site)
+
+
 cdef inline bint runs_at_once(Site site) except -1:
     """Whether small work of this line does. That decides when a value is computed, and never how."""
     if site is None or site.is_own:

@@ -96,6 +96,8 @@ cdef bint describe(Gate gate, x, list objects) except -1:
                 put(words, layout.strides[axis])
     elif gate.takes_any_number and kind is not bool and number_kind(x) != OTHER:
         put(words, NUMBER | number_kind(x) << 16)
+    elif gate.takes_any_number and kind is not bool:
+        return False
     elif kind is int:
         put(words, INTEGER)
         put(words, PyLong_AsLongLongAndOverflow(x, &overflow))
@@ -105,7 +107,7 @@ cdef bint describe(Gate gate, x, list objects) except -1:
         memcpy(&word, &real, sizeof(word))
         put(words, REAL)
         put(words, word)
-    elif kind is tuple and len(<tuple>x) <= MAX_AXES and not gate.takes_any_number:
+    elif kind is tuple and len(<tuple>x) <= MAX_AXES:
         put(words, SEQUENCE | len(<tuple>x) << 16)
         for item in <tuple>x:
             if type(item) is not int or not describe(gate, item, objects):

@@ -28,11 +28,14 @@ cpdef Watch watch():
     return <Watch>found
 
 
+cdef bint is_captured() except -1:
+    capture = get_value(capturing_now)
+    return capture is not None and not capture.is_spoiled
+
+
 cdef bint waits(Node node) except -1:
     """Whether it is part of a recording, which stays whole as long as it can."""
-    capture = get_value(capturing_now)
-    is_recording = get_value(held_back_now) or (capture is not None and not capture.is_spoiled)
-    return is_recording and node.depth < above.held_depth
+    return (get_value(held_back_now) or is_captured()) and node.depth < above.held_depth
 
 
 cpdef int consider(Cell cell) except -1:
@@ -42,7 +45,7 @@ cpdef int consider(Cell cell) except -1:
         return 0
     if node.op is INPUT or (node.site is None and node.known_origin is None):
         return 0
-    if waits(node):
+    if is_captured() and waits(node):
         node.pinned = min(node.pinned, above.suspect_bytes)
         return 0
     cdef Watch state = watch()
@@ -52,7 +55,7 @@ cpdef int consider(Cell cell) except -1:
             state.suspects.append(PyWeakref_NewRef(cell, None))
             if stored_bytes - state.measured_at >= above.remeasure_bytes:
                 above.release_pinned()
-    if node.depth < above.watched_depth:
+    if node.depth < above.watched_depth or waits(node):
         return 0
     if node.site is not None:
         line = <int64_t>node.site.code.co_firstlineno << 32 | node.site.instruction
@@ -81,8 +84,8 @@ cpdef int note_summary(Node node) except -1:
     if not 0 < node.count <= largest // SHRINKAGE:
         return 0
     if waits(node):
-        if (capture := get_value(capturing_now)) is not None and not capture.is_spoiled:
-            capture.summaries.append(node)
+        if is_captured():
+            get_value(capturing_now).summaries.append(node)
         return 0
     cdef Watch state = watch()
     if stored_bytes - state.measured_at >= above.remeasure_bytes:

@@ -77,6 +77,10 @@ def _broadcasting(function: Function, *args: Any) -> Any:
     return function(*args) if len(args) == 3 and numpy.broadcast(*args).size <= SMALL else None
 
 
+def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+    return a.repeat(repeats, axis) if type(repeats) is int and a.size * repeats <= SMALL else None
+
+
 def _outer(a: Any, b: Any) -> Any:
     return numpy.outer(a, b) if a.size * b.size <= SMALL and "c" not in (a.dtype.kind, b.dtype.kind) else None
 
@@ -91,7 +95,14 @@ def _at_once(name: str, function: Function) -> Function | None:
             return partial(_like, function)
         case "where" | "clip":
             return partial(_broadcasting, function)
-    own: dict[str, Function] = {"mean": _mean, "linalg.norm": _norm, "arange": _arange, "eye": _eye, "outer": _outer}
+    own: dict[str, Function] = {
+        "mean": _mean,
+        "linalg.norm": _norm,
+        "arange": _arange,
+        "repeat": _repeat,
+        "eye": _eye,
+        "outer": _outer,
+    }
     return function if name in _AS_THEY_ARE.split() else own.get(name)
 
 

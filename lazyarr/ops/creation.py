@@ -97,6 +97,8 @@ def full_like(
 def _new(shape: ShapeLike, fill_value: ArrayLike, dtype: Any, order: str | Order, device: str | None) -> Array:
     origin = caller("full")
     name = origin[2]
+    if type(fill_value) in (float, complex):  # NumPy casts these, where an assignment would refuse some
+        fill_value = asarray(fill_value)
     fill = asarray(0 if fill_value is _UNSET else fill_value, dtype)
     extents = arguments.shape(name, shape, fill.itemsize)
     if not isinstance(order, tuple):

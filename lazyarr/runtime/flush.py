@@ -63,6 +63,14 @@ def _store_for_a_part(nodes: list[Node]) -> None:
     try_to_store(*(node for node in nodes if node.nbytes <= MAX_STORED_BYTES and not is_streamed(node)))
 
 
+def _store_readers(cell: Cell) -> None:
+    """The pending summaries of an array that is about to be written to."""
+    with graph_lock:
+        readers = descendants(summaries.pending(), [cell.node])
+    if readers:
+        try_to_store(*readers)
+
+
 def _is_irregular(lines: list[int]) -> bool:
     """A loop that branches at random would give each flush new kernels, and do nothing but compile."""
     phrases = set(zip(*(lines[start:] for start in range(PHRASE)), strict=False))
@@ -146,6 +154,7 @@ def _try_to_evaluate(nodes: list[Node]) -> bool:
 
 
 hooks.flush, hooks.release_pinned, hooks.store = _flush_deep, _release_pinned_inputs, _store_for_a_part
+hooks.store_readers = _store_readers
 hooks.has_summaries, hooks.summary_bytes = summaries.pending, EXPANSION_BYTES
 hooks.watched_depth, hooks.usual_depth, hooks.max_depth = WATCHED_DEPTH, USUAL_DEPTH, MAX_DEPTH
 hooks.held_depth, hooks.suspect_depth = MAX_HELD_DEPTH, MIN_PINNED_INPUTS - 1

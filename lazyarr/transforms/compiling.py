@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import update_wrapper
 from itertools import combinations, starmap
 from types import MethodType
@@ -32,7 +32,7 @@ class compile:
     """`f`, as a function that runs at once, with all of its work in one plan. Each call calls `f`.
 
     It takes NumPy's or lazy arrays, in lists, tuples and dicts too, and gives NumPy's if it took only those. They are
-    not copied, and what `f` writes to them is written when it has succeeded.
+    not copied, and if `f` raises, its writes to them are dropped.
     """
 
     __wrapped__: Callable[..., Any]
@@ -70,6 +70,7 @@ def _called(f: Callable[..., Any], arguments: Any, loans: list[weakref.ref[Node]
     found = trees.leaves(result)
     if not is_inner:
         evaluation.eval([x for x in (*found, *written.values()) if type(x) is Array and not _is_too_large(x)])
+    found = [x.copy("K") if _shares_memory(x, eager.values() if lazy else ()) else x for x in found]
     result = trees.rebuilt(result, range(len(found)))  # so that only `found` holds the arrays, unless `f` does
     found.reverse()
     result = trees.rebuilt(result, [_handed_over(found, gives_numpy) for _ in range(len(found))])
@@ -139,6 +140,10 @@ def _lent(data: Any) -> Array:
     x = asarray(data, copy=False) if x is None else x
     x._access = x._access if data.flags.writeable else Access.READ_ONLY
     return x
+
+
+def _shares_memory(x: Any, arrays: Iterable[NDArray]) -> bool:
+    return isinstance(x, numpy.ndarray) and any(numpy.may_share_memory(x, each) for each in arrays)
 
 
 def _is_too_large(x: Array) -> bool:

@@ -39,6 +39,8 @@ EXPRESSIONS = [
         "a[a.argmax() % 3]",
     ),
     *("(a * -0.0).sum(0)", "(a * -0.0)[:1].sum()", "a.min(axis=-1)", "a.max(2)", "a.reshape(1, -1, 1).sum(axis=1)"),
+    *("a == None", "a != 'x'", "a[..., [1, 2]]", "a[[1], ...]", "a.repeat(2, 0)", "la.add(a, b[0], out=a)"),
+    *("la.multiply(a, 1.5, out=b)", "la.full(2, -1.0, 'u1')", "la.full_like(a, np.nan)", "a.__iadd__(np.ones(1) / 3)"),
     *("a[0][la.asarray(1)]", "a[np.array(1), 0]", "a[0][np.array(1), ...]"),
     *("a.astype('float32')", "a.astype(int)", "a.reshape(-1)", "a.flatten()", "la.array(a)", "a.copy()", "-a", "~a"),
     *("a.sum() * 0.1", "la.exp(a.mean())", "a.max() ** 2", "a / a.sum()", "a.sum(keepdims=True)", "a + np.ones(1)"),
@@ -49,6 +51,7 @@ WRITES = [
     *("a += b", "a *= 0.3", "a[1:] -= a[:-1]", "a /= b[0]", "a **= 2", "a[0] = b[1] * 2", "a[:, 1] = 300", "a //= 2"),
     *("a[...] = a[::-1]", "a[a > b] = 1", "a[[0, 0, 1]] += 1", "a[1, 2] = b.sum()", "a[0] = [1.5]", "a[0] = 1j"),
     *("a[0, 0] = np.uint64(2**63)", "a[0] = np.float64('nan')", "a[[0]] = np.uint64(2**63)"),
+    *("a[0] = None", "a[0, 0] = '1'", "a[[1, 0]] = a[1]", "kept = a.numpy(); a[1:] = 2"),
     "i = la.array([[0, 1], [1, 0], [0, 0]]).T; a[0][i] += b[:2, :3]",
 ]
 LAYOUTS = {"dense": lambda x: x[:7].copy(), "strided": lambda x: x[::-2, 1::2], "turned": lambda x: x[:7].copy().T}

@@ -28,7 +28,7 @@ MINE = {  # with the number of moments to try
     "x[0] += 1": 60,
     "shared[0, 1:] = [5]": 30,
     "x[0] = xp.maximum(x[0], 3) * 2": 6,
-    "x[0, 1] += np.array(2)": 6,
+    "x[0, 1] = np.array(2)": 6,
     "x[0, [1, 2]] += 3": 3,
     "x[MASK] = 5": 12,
     "xp.add(MASK, 2.0, out=x, where=MASK)": 12,

@@ -2,12 +2,14 @@
 
 import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from support import assert_same, check, counting, kinds, normal, sample
 
 import lazyarr as la
+from lazyarr.runtime.routing import Route
 
 pytestmark = pytest.mark.usefixtures("default_mode")
 
@@ -184,3 +186,51 @@ def test_shrinking_slices_compile_a_bounded_number_of_kernels(program, jit, monk
         compiled.append(counts.kernels_compiled)
     assert compiled[0] <= 40
     assert compiled[1] <= 6
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "a[k : k + 5000] += 1; a[k] = a[k + 1]",
+        "a[k:] *= 0.5",
+        "a[k + 1 :] = a[k:-1] - a[k + 1 :]",
+        "a[k] = a[k : k + 5000].max()",
+        "kept.append(a[k : k + 5000].max()); a[k + 4000] = k",
+    ],
+)
+def test_a_window_that_moves_or_shrinks_is_not_planned_again(step, monkeypatch):
+    def program(xp, a):
+        code, names = compile(step, "<step>", "exec"), {"a": a, "kept": [a.max()]}
+        for k in range(120):
+            exec(code, names | {"k": k})
+            if k == 40:
+                planned.clear()
+        return xp.array(names["kept"])
+
+    planned, plan = [], Route.plan
+    monkeypatch.setattr(Route, "plan", lambda *args: planned.append(1) or plan(*args))
+    check(program, normal(30_000))
+    assert len(planned) < 5
+
+
+def test_threads_write_their_own_rows_through_indices():
+    x = la.array(np.zeros((4, 100)))
+
+    def work(row):
+        for _ in range(5000):
+            x[row, [1, 2]] += 1
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+    assert_same(x[:, 1:3], np.full((4, 2), 5000.0))
+
+
+def test_a_result_has_its_own_shape_in_the_cell_of_a_dead_number():
+    one, large = la.array([1.0]), la.ones(5000).eval()
+    for _ in range(40):
+        z = la.asarray(large.sum()).eval()
+        old = z * large
+        z[...] = 2.0
+        del z
+        assert (one * 3.0).numpy().shape == (1,)
+    assert old[0] == 5000

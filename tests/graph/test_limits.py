@@ -28,6 +28,9 @@ CONSTANTS = {
     "Blocks": "ops.einsums.ocannl.MAX_CHOICES",
     "Depth of a pending chain of": "runtime.flush.MAX_DEPTH",
     "Depth of a pending chain inside": "runtime.flush.MAX_HELD_DEPTH",
+    "Elements of [small": "core.SMALL",
+    "Axes of an array that": "core.MAX_AXES",
+    "Bytes of a pending": "runtime.flush.MAX_STORED_BYTES",
     "Bytes of an array that": "ops.snapshots.MAX_CONSTANT_BYTES",
     "Operands for which `optimize": "ops.einsums.contracting.MAX_SEARCHED_FULLY",
     "Operands for which NumPy": "ops.einsums.contracting.MAX_SEARCHED",
@@ -41,7 +44,7 @@ def test_the_page_has_the_figures_of_the_code():
     page = (Path(__file__).parents[2] / "docs" / "limits.md").read_text()
     found = {}
     for what, figure in re.findall(r"^\| (.*?) \| ([\d,]+) \|", page, re.MULTILINE):
-        (start,) = filter(what.startswith, CONSTANTS)
+        start = max(filter(what.startswith, CONSTANTS), key=len)
         module, _, name = CONSTANTS[start].rpartition(".")
         found[start] = int(figure.replace(",", "")) - getattr(import_module(f"lazyarr.{module}"), name)
     assert found == dict.fromkeys(CONSTANTS, 0)
