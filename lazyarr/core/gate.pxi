@@ -80,14 +80,17 @@ cdef class Gate:
                 return self.of_numbers(a, b)
             return None
         site = current_site()
-        if not is_large(a) and not is_large(b) and runs_at_once(site):
+        cdef bint has_large = is_large(a) or is_large(b)
+        if not has_large and runs_at_once(site):
             result = map_at_once(self, a, b, False, SMALL_SIZE)
             if result is not None:
                 return result
         if not self.has_templates:
             return None
         result = stamp_for(self, site, a, b)
-        return map_at_once(self, a, b, False, UNPLANNED_SIZE) if result is None and never_repeats(site) else result
+        if result is None and has_large and never_repeats(site):
+            return map_at_once(self, a, b, False, UNPLANNED_SIZE)
+        return result
 
     cdef object into(self, tuple args, out):
         """A ufunc's small result, written to `out`. None if the recipe must do it."""
@@ -191,7 +194,7 @@ cdef object operate_in_place(int number, Handle x, other):
             result = map_at_once(<Gate>operator_gates[number], x, other, True, SMALL_SIZE)
         if result is None and gate.has_templates:
             result = stamp_for(gate, site, x, other)
-            if result is None and never_repeats(site):
+            if result is None and is_large(x) and never_repeats(site):
                 result = map_at_once(<Gate>operator_gates[number], x, other, True, UNPLANNED_SIZE)
     return result if result is not None else gate.recipe(x, other)
 

@@ -118,7 +118,7 @@ cdef int set_item(Handle x, key, value) except -1:
             return 0
         elif stamp_for(assignment, site, new_handle(x._cell, &layout, AS_ARRAY), value) is not None:
             return 0
-        elif never_repeats(site) and write_at_once(x._cell, &layout, value, UNPLANNED_SIZE):
+        elif not is_small and never_repeats(site) and write_at_once(x._cell, &layout, value, UNPLANNED_SIZE):
             return 0
     above.write(x, key, value)
     return 0

@@ -49,7 +49,7 @@ def _read(x: Array, key: Any) -> Any:
     else:
         part = view(x, selection.window)
     if part.ndim or not selection.is_element:
-        return part
+        return as_array(part)
     return as_scalar(part) if tapes_of([x._cell.node]) else part._scalar()
 
 
