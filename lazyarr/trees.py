@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from copy import copy
+from functools import partial
 from operator import is_
 from typing import Any
 
 MAX_DEPTH = 128
+_CONTAINERS = list, tuple, dict
 
 IsLeaf = Callable[[Collection[Any]], bool]  # of a container's items
 
@@ -19,45 +21,47 @@ def deeper(depth: int) -> int:
     return depth + 1
 
 
-def walk(tree: Any, is_leaf: IsLeaf | None = None, depth: int = 0) -> Iterator[tuple[Any, bool]]:
-    """The tree and all that is in it, each before its branches, and whether it has been gone into."""
-    branches = _branches(tree, is_leaf)
-    yield tree, branches is not None
-    if branches is not None:
-        inner = deeper(depth)
-        for branch in branches:
-            yield from walk(branch, is_leaf, inner)
+def walk(tree: Any, is_leaf: IsLeaf | None = None) -> tuple[list[Any], list[Any]]:
+    """Its leaves and its containers, each in the order of the text."""
+    found: tuple[list[Any], list[Any]] = [], []
+    _walk((tree,), is_leaf, 0, *found)
+    return found
 
 
-def _branches(tree: Any, is_leaf: IsLeaf | None) -> Collection[Any] | None:
-    if not isinstance(tree, list | tuple | dict):
-        return None
-    branches = tree.values() if isinstance(tree, dict) else tree
+def _walk(items: Iterable[Any], is_leaf: IsLeaf | None, depth: int, ends: list[Any], containers: list[Any]) -> None:
+    for x in items:
+        if issubclass(type(x), _CONTAINERS) and (branches := _branches(x, is_leaf)) is not None:
+            containers.append(x)
+            _walk(branches, is_leaf, deeper(depth), ends, containers)
+        elif x is not None:
+            ends.append(x)
+
+
+def _branches(container: Any, is_leaf: IsLeaf | None) -> Collection[Any] | None:
+    branches = container.values() if isinstance(container, dict) else container
     return None if is_leaf and is_leaf(branches) else branches
 
 
 def leaves(tree: Any, is_leaf: IsLeaf | None = None) -> list[Any]:
-    return [x for x, is_container in walk(tree, is_leaf) if not is_container and x is not None]
+    return walk(tree, is_leaf)[0]
 
 
 def mapped(change: Callable[[Any], Any], tree: Any, is_leaf: IsLeaf | None = None, copies: bool = True) -> Any:
     """Unless it `copies`, a container in which nothing changes is kept."""
-    old = _branches(tree, is_leaf)
-    if old is None:
+    if not issubclass(type(tree), _CONTAINERS) or (old := _branches(tree, is_leaf)) is None:
         return None if tree is None else change(tree)
     new = [mapped(change, branch, is_leaf, copies) for branch in old]
     if not copies and all(map(is_, old, new)):
         return tree
     if isinstance(tree, dict):
-        twin = copy(tree)
+        twin = {} if type(tree) is dict else copy(tree)
         twin.update(dict(zip(tree, new, strict=True)))
         return twin
     return getattr(type(tree), "_make", type(tree))(new)
 
 
 def rebuilt(tree: Any, new_leaves: Iterable[Any]) -> Any:
-    new = iter(new_leaves)
-    return mapped(lambda _: next(new), tree)
+    return mapped(partial(next, iter(new_leaves)), tree)
 
 
 def matched(model: Any, tree: Any, name: str) -> list[Any]:

@@ -258,7 +258,7 @@ class Gate:
         at_once: Callable[..., Any] | None = None,
         resolve_loop: Callable[[Any, Any], Loop | None] | None = None,
         templates: Literal["any operands", "any arrays", "stored arrays"] | None = None,
-        loop_use: Literal["map", "product", "sum", "extreme"] = "map",
+        loop_use: Literal["map", "product", "sum", "max", "min", "argmax", "argmin"] = "map",
         binds: bool = False,
         falls_back: bool = False,
         is_counted: bool = True,

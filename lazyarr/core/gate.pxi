@@ -10,6 +10,7 @@ cdef class Gate:
     cdef list loops
     cdef bint has_templates, takes_any_array, takes_any_number, binds, falls_back, is_counted
     cdef bint is_product, is_reduction, starts_at_zero
+    cdef int finds  # the position of the largest if positive, and of the least if negative
     cdef dict __dict__
 
     def __init__(
@@ -19,7 +20,8 @@ cdef class Gate:
         self.recipe, self.at_once, self.resolve_loop = recipe, at_once, resolve_loop
         self.binds, self.falls_back, self.is_counted = binds, falls_back, is_counted
         self.is_product, self.starts_at_zero = loop_use == "product", loop_use == "sum"
-        self.is_reduction = loop_use in ("sum", "extreme")
+        self.is_reduction = loop_use not in ("map", "product")
+        self.finds = (loop_use == "argmax") - (loop_use == "argmin")
         self.has_templates, self.takes_any_number = templates is not None, templates == "any operands"
         self.takes_any_array = templates in ("any operands", "any arrays")
 

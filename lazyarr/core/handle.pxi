@@ -170,13 +170,13 @@ cdef class Handle:
     def __delitem__(self, key):
         raise ValueError("cannot delete array elements")
 
-    def __array_ufunc__(self, ufunc, method, *inputs, **options):
+    def __array_ufunc__(self, ufunc, str method, a, b=UNKNOWN, /, *others, **options):
         cdef Gate gate = <Gate>ufunc_gates.get(ufunc)
-        if gate is not None and not options and method == "__call__" and 0 < len(inputs) <= 2:
-            result = gate.quickly(inputs[0], inputs[1] if len(inputs) == 2 else UNKNOWN)
+        if gate is not None and not options and not others and method == "__call__":
+            result = gate.quickly(a, b)
             if result is not None:
                 return result
-        return above.array_ufunc(ufunc, method, inputs, options)
+        return above.array_ufunc(ufunc, method, (a,) if b is UNKNOWN else (a, b, *others), options)
 
     def __richcmp__(self, other, int comparison):
         return operate(COMPARISONS + comparison, self, other)

@@ -3,6 +3,16 @@
 cdef enum:
     ALL_AXES = -MAX_AXES - 1
 
+ctypedef int (*Search)(void *, Py_ssize_t, Py_ssize_t *, void *) noexcept
+
+cdef extern from *:
+    """
+    #define ARGMAX_OF(dtype) ((void *)PyDataType_GetArrFuncs(dtype)->argmax)
+    #define ARGMIN_OF(dtype) ((void *)PyDataType_GetArrFuncs(dtype)->argmin)
+    """
+    Search argmax_of "ARGMAX_OF" (cnp.dtype)
+    Search argmin_of "ARGMIN_OF" (cnp.dtype)
+
 
 cdef object reduce_at_once(Gate gate, tuple args, dict options):
     """Of one axis or of all, with no other option. None unless the operand is small and usual."""
@@ -14,8 +24,10 @@ cdef object reduce_at_once(Gate gate, tuple args, dict options):
     wanted = None if given == 1 else args[1] if len(args) == 2 else options.get("axis", UNKNOWN)
     cdef Handle array = <Handle>args[0]
     cdef int kind = array._cell.node.kind, ndim = array.layout.ndim
-    cdef Loop loop = gate.loop_for(kind, kind)
-    if loop is None or not ndim or not (wanted is None or (type(wanted) is int and -ndim <= wanted < ndim)):
+    cdef Loop loop = None if gate.finds else gate.loop_for(kind, kind)
+    if loop is None and not gate.finds:
+        return None
+    if not ndim or not (wanted is None or (type(wanted) is int and -ndim <= wanted < ndim)):
         return None
     if wanted is not None:
         axis = wanted % ndim
@@ -30,12 +42,34 @@ cdef object reduce_at_once(Gate gate, tuple args, dict options):
             out.shape[out.ndim] = x.shape[each]
             out.ndim += 1
             outer, inner = (outer * x.shape[each], inner) if each < axis else (outer, inner * x.shape[each])
-    result = new_result(&out, kind, outer * inner)
+    result = new_result(&out, cnp.NPY_INTP if gate.finds else kind, outer * inner)
     for each in range(outer):
-        fold(loop, x.data, out.data, length, inner, itemsizes[kind], gate.starts_at_zero)
+        if gate.finds:
+            search = argmax_of(dtypes[kind]) if gate.finds > 0 else argmin_of(dtypes[kind])
+            find(search, x.data, <Py_ssize_t *>out.data, length, inner, itemsizes[kind])
+        else:
+            fold(loop, x.data, out.data, length, inner, itemsizes[kind], gate.starts_at_zero)
         x.data += length * inner * itemsizes[kind]
-        out.data += inner * itemsizes[kind]
+        out.data += inner * itemsizes[out.kind]
     return result
+
+
+cdef int find(
+    Search search, char *rows, Py_ssize_t *positions, Py_ssize_t count, Py_ssize_t width, Py_ssize_t itemsize
+) except -1:
+    """NumPy's search takes a contiguous line."""
+    cdef Block line = new_block(count * itemsize) if width > 1 else None
+    cdef char *places[2]
+    cdef Py_ssize_t strides[2]
+    cdef Py_ssize_t column
+    strides[0], strides[1] = width * itemsize, itemsize
+    for column in range(width):
+        places[0] = places[1] = rows + column * itemsize
+        if width > 1:
+            places[1] = line.data
+            copy_line(places, &count, strides, <void *>itemsize)
+        search(places[1], count, &positions[column], NULL)
+    return 0
 
 
 cdef void fold(

@@ -98,7 +98,7 @@ def to_numpy(x: Array) -> NDArray:
 
 def to_own(x: Array) -> Any:
     """What NumPy would have given: a scalar, or an array that may be written to."""
-    return x.numpy()[()] if x._access is Access.SCALAR else x.numpy().copy("K")
+    return x._number("eval") if x._access is Access.SCALAR else x.numpy().copy("K")
 
 
 def to_foreign(x: Array) -> NDArray:

@@ -124,7 +124,7 @@ def _gate(recipe: Function, name: str, numpys: Function, binds: bool) -> Gate:
         gate = Gate(recipe, resolve_loop=product_loop, loop_use="product", templates=templates, binds=binds)
     else:
         loop = partial(_folding_loop, _FOLDS[name]) if name in _FOLDS else None
-        use: Any = "map" if loop is None else "sum" if name == "sum" else "extreme"
+        use: Any = name if name in (*_FOLDS, "argmax", "argmin") else "map"
         at_once = _at_once(name, numpys)
         gate = Gate(recipe, at_once=at_once, resolve_loop=loop, loop_use=use, templates=templates, binds=binds)
     return update_wrapper(gate, recipe)  # type: ignore[return-value]

@@ -143,7 +143,7 @@ def _lent(data: Any) -> Array:
 
 
 def _shares_memory(x: Any, arrays: Iterable[NDArray]) -> bool:
-    return isinstance(x, numpy.ndarray) and any(numpy.may_share_memory(x, each) for each in arrays)
+    return issubclass(type(x), numpy.ndarray) and any(numpy.may_share_memory(x, each) for each in arrays)
 
 
 def _is_too_large(x: Array) -> bool:

@@ -43,7 +43,7 @@ def applied(edited: Edited, arguments: Any) -> Any:
 
 
 def _containers(tree: Any) -> list[Any]:
-    return [x for x, _ in trees.walk(tree) if isinstance(x, list | dict)]
+    return [x for x in trees.walk(tree)[1] if not isinstance(x, tuple)]
 
 
 def _items(container: Any) -> dict[Any, Any]:
