@@ -100,8 +100,10 @@ def _recorded(
 
 def _lent_together(arrays: dict[int, NDArray], lend: Callable[[NDArray], Array]) -> dict[int, Array]:
     """Those that overlap become views of one array. If they cannot, the function must have NumPy's own."""
-    if not any(starmap(numpy.may_share_memory, combinations(arrays.values(), 2))):
-        return {place: lend(x) for place, x in arrays.items()}
+    distinct = {id(x): x for x in arrays.values()}
+    if not any(starmap(numpy.may_share_memory, combinations(distinct.values(), 2))):
+        lent = {key: lend(x) for key, x in distinct.items()}
+        return {place: lent[id(x)] for place, x in arrays.items()}
     lent, bounds = {}, {place: byte_bounds(x) for place, x in arrays.items()}
     waiting = sorted(arrays, key=bounds.__getitem__, reverse=True)
     while waiting:
