@@ -18,7 +18,7 @@ pytestmark = pytest.mark.kernels
 
 @pytest.fixture(autouse=True)
 def own_registry(monkeypatch):
-    for name in ("_factories", "_opened"):
+    for name in ("_factories", "_opened", "_owners"):
         monkeypatch.setattr(registry, name, getattr(registry, name).copy())
 
 
