@@ -41,16 +41,6 @@ def _packing(name: str) -> Routine:
     return write
 
 
-def _apply(*operands: NDArray, function: Callable[..., Any], out: NDArray) -> None:
-    for operand in operands:
-        operand.flags.writeable = False
-    value = numpy.asarray(function(*operands))
-    if value.shape != out.shape or not numpy.can_cast(value.dtype, out.dtype, "same_kind"):
-        given, wanted = (f"{each.dtype} of shape {each.shape}" for each in (value, out))
-        raise ValueError(f"the function gave {given}, where {wanted} was declared")
-    out[...] = value
-
-
 def _sort(x: NDArray, out: NDArray, **options: Any) -> None:
     out[...] = x
     out.sort(**options)
@@ -69,6 +59,5 @@ LIBRARY: dict[str, Routine] = {
     "argsort": into(numpy.argsort),
     "searchsorted": into(numpy.searchsorted),
     "statistic": lambda x, out, name, axes, **options: numpy.copyto(out, getattr(numpy, name)(x, axis=axes, **options)),
-    "apply": _apply,
     "read": lambda part, out: part.item().read(out),
 }

@@ -64,7 +64,7 @@ from lazyarr.ops.manipulation import (
 )
 from lazyarr.ops.mathematical import angle, diff, gradient, imag, iscomplex, isreal, real, round
 from lazyarr.ops.reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
-from lazyarr.ops.routines import apply, argsort, cumprod, cumsum, cumulative_prod, cumulative_sum, searchsorted, sort
+from lazyarr.ops.routines import argsort, cumprod, cumsum, cumulative_prod, cumulative_sum, searchsorted, sort
 from lazyarr.ops.special import (
     atan2pi, atanpi, cospi, erf, erfc, exp10, fma, logb, round_away, rsqrt, sinc, sinpi, tanpi,
 )
@@ -83,6 +83,7 @@ from lazyarr.ops.ufuncs import (
     remainder, right_shift, rint, sign, signbit, sin, sinh, spacing, sqrt, square, subtract, tan, tanh, true_divide,
     trunc,
 )
+from lazyarr.ops.applied import apply
 from lazyarr.ops.vectorized import vectorize
 
 # Files, and whole functions.

@@ -124,7 +124,7 @@ class Rules:
         memory = memory or self.assignment.memory(number)
         limits = self.limits[memory]
         if isinstance(op, Library) and (memory == HOST or op.name not in limits.libraries):
-            return memory == HOST and not op.is_users
+            return memory == HOST
         if isinstance(op, Update) and self.is_called(number):
             return memory == HOST
         if isinstance(op, Slide) and not limits.slides:

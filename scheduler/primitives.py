@@ -97,14 +97,13 @@ class Update(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Library:
-    """A routine that is called and never fused, such as `matmul`. The user's own is a host step.
+    """A routine that is called and never fused, such as `matmul`.
 
     An expensive one's value is kept the first time that it is computed, if anything can still reach it.
     """
 
     name: str
     options: tuple[tuple[str, Any], ...] = ()
-    is_users: bool = False
     is_expensive: bool = False
     spelling: str = ""  # of options that may be equal and yet differ, as 1 and float32(1) do
 

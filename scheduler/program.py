@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from lazyarr.scheduler.cached import cached_property
 from lazyarr.scheduler.operations import DType
-from lazyarr.scheduler.primitives import INPUT, SCALAR, Library, Primitive, View
+from lazyarr.scheduler.primitives import INPUT, SCALAR, Primitive, View
 from lazyarr.scheduler.window import Shape
 
 HOST = "host"  # the name of the memory that NumPy can read
@@ -55,10 +55,6 @@ class Program:
     @cached_property
     def _hash(self) -> int:
         return hash((self.instructions, self.results, self.donated))
-
-    @cached_property
-    def runs_users_code(self) -> bool:
-        return any(type(each.op) is Library and each.op.is_users for each in self.instructions)
 
     @cached_property
     def slots(self) -> tuple[list[int], list[int], list[int]]:

@@ -255,7 +255,7 @@ cdef int scale_of(Node node) except -1:
     kind = type(op)
     if node.count > SMALL_SIZE or node.device is not None:
         return LARGE
-    if (kind is Slide and times(node.count, size_of(op.folded)) > SMALL_SIZE) or (kind is Library and op.is_users):
+    if kind is Slide and times(node.count, size_of(op.folded)) > SMALL_SIZE:
         return LARGE
     for parent in node.parents:
         if (kind is Reduce or kind is Library) and parent.count > SMALL_SIZE:

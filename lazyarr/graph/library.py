@@ -25,11 +25,9 @@ _PLAIN_OPTIONS = bool, int, float, str, type(None), numpy.generic
 def step(op: Library, operands: Sequence[Node], shape: Shape, dtype: DType, origin: Origin) -> Node:
     if 0 in shape:
         return empty_node(shape, dtype)
-    if not op.is_users:  # a device's routines know one byte order
-        if not dtype.isnative:
-            return cast_node(step(op, operands, shape, native(dtype), origin), dtype, origin)
-        operands = [native_node(each, origin) for each in operands]
-    node = Node(op, tuple(operands), shape, dtype, origin)
+    if not dtype.isnative:  # a device's routines know one byte order
+        return cast_node(step(op, operands, shape, native(dtype), origin), dtype, origin)
+    node = Node(op, tuple([native_node(each, origin) for each in operands]), shape, dtype, origin)
     note_summary(node)
     return node
 

@@ -1,15 +1,13 @@
-"""Scans, sorts and the user's own functions: steps that are recorded lazily, but called and never fused."""
+"""Scans and sorts: steps that are recorded lazily, but called and never fused."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy
 
 from lazyarr.core.callers import caller
 from lazyarr.graph import arguments
-from lazyarr.graph.arguments import ShapeLike
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
 from lazyarr.graph.layout import common_order, order_like
@@ -94,39 +92,6 @@ def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLi
         x = x[order]
     operands = [node_of(x, origin), node_of(values, origin)]
     return result(step(Library("searchsorted", (("side", side),)), operands, values.shape, INDEX, origin))
-
-
-def apply(f: Callable[..., Any], *arrays: ArrayLike, shape: ShapeLike | None = None, dtype: Any = None) -> Array:
-    """`f(*arrays)` as a lazy host step. The result's `shape` and `dtype` are the first array's unless they are given.
-
-    `f` gets read-only NumPy arrays that last only for the call. It may run never, once or again, so it must be pure. If
-    it gives another shape or kind, evaluating raises `ValueError`.
-    """
-    operands, origin = list(map(asarray, arrays)), caller("apply", 1)
-    if not callable(f):
-        raise TypeError(f"apply: the first argument must be a function, not {type(f).__name__}")
-    if not operands and (shape is None or dtype is None):
-        raise TypeError("apply: with no arrays, both shape and dtype are needed")
-    extents = operands[0].shape if shape is None else arguments.shape("apply", shape)
-    wanted = operands[0].dtype if dtype is None else arguments.dtype("apply", dtype)
-    op = Library("apply", (("function", _ByIdentity(f)),), is_users=True)
-    return result(step(op, [node_of(x, origin) for x in operands], extents, wanted, origin))
-
-
-class _ByIdentity:
-    """A function in a plan's key, even if it cannot be hashed."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
-
-    def __call__(self, *arrays: Any) -> Any:
-        return self.function(*arrays)
-
-    def __hash__(self) -> int:
-        return id(self.function)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _ByIdentity) and other.function is self.function
 
 
 def scan(name: str, x: Array, axis: int | None, dtype: DType, out: Array | None, *options: tuple[str, Any]) -> Array:

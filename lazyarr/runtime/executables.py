@@ -24,7 +24,7 @@ def of(plan: plans.Plan, name: str, takes_summaries: bool) -> Executable | None:
     ops = [each.op for each in program.instructions]
     if device.memory != HOST or name != registry.current() or any(step.runs_in != HOST for step in plan.steps):
         return None
-    if program.runs_users_code or Library("read") in ops or (program.donated and Choice() in ops):
+    if Library("read") in ops or (program.donated and Choice() in ops):
         return None
     steps = [_step(step, device, bool(program.donated)) for step in plan.steps]
     if not all(steps):

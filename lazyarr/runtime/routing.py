@@ -80,7 +80,7 @@ class Route:
     @property
     def moving_inputs(self) -> list[int]:
         """Those that are not yet where they are read."""
-        if not self._held_in or self._program.runs_users_code:  # which might wait for the claim on them
+        if not self._held_in:
             return []
         first, reading = next(iter(self._devices)), dict(enumerate(self._memories))
         return [value for value, memories in self._held_in.items() if reading.get(value, first) not in memories]

@@ -143,8 +143,6 @@ def _trace(graph: Graph, roots: Sequence[Node], optional: set[int]) -> tuple[Pro
             op = View(Window(op.window.shape, op.window.strides), movable=True)
         instructions.append(Instruction(op, node.shape, node.dtype, operands))
     program = Program(tuple(instructions), tuple(sorted(results)), frozenset(donated))
-    if donated and program.runs_users_code:  # which may evaluate any part of this graph itself
-        program = Program(program.instructions, program.results, frozenset())
     return program, [i for i in overwritten if reachable[i] and nodes[i].nbytes >= EXPENSIVE_TO_COPY]
 
 

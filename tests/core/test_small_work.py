@@ -9,6 +9,7 @@ import pytest
 from support import assert_same, check, counting, kinds, normal, sample
 
 import lazyarr as la
+from lazyarr.devices.libraries import LIBRARY
 from lazyarr.runtime.routing import Route
 
 pytestmark = pytest.mark.usefixtures("default_mode")
@@ -139,16 +140,17 @@ def test_threads_write_their_own_rows():
     assert_same(x, np.full((4, 1000), 1500.0))
 
 
-def test_a_write_is_kept_after_two_threads_have_computed_one_value():
+def test_a_write_is_kept_after_two_threads_have_computed_one_value(monkeypatch):
     waiting, released = threading.Event(), threading.Event()
 
-    def slow_at_first(a):
+    def slow_at_first(a, out, **options):
         if not waiting.is_set():
             waiting.set()
             released.wait(60)
-        return a.copy()
+        out[...] = a
 
-    x = la.apply(slow_at_first, la.zeros(4), shape=4, dtype=float)
+    monkeypatch.setitem(LIBRARY, "sort", slow_at_first)
+    x = la.sort(la.zeros(4))
     late = threading.Thread(target=x.eval)
     late.start()
     waiting.wait(60)

@@ -1,4 +1,4 @@
-"""Scans, sorts and `apply`: recorded lazily, and called."""
+"""Scans and sorts, which are recorded lazily and called; and `apply`."""
 
 import numpy as np
 import pytest
@@ -73,38 +73,48 @@ def test_mistakes_raise_at_the_call(mistake):
             eval(mistake, {"xp": xp, "x": xp.ones((2, 3))})
 
 
-def test_apply_is_a_lazy_host_step(any_mode):
+def test_apply_is_a_host_step_at_its_line(any_mode):
     calls = []
 
     def convolve(a, b):
         calls.append((type(a), a.flags.writeable))
         return np.convolve(a, b)
 
-    x = la.asarray(sample(50))
-    y = la.apply(convolve, x[::-1] * 2, [1, 2, 3], shape=52) + la.apply(np.median, x, shape=())
-    x[:] = 0
-    assert not calls
-    assert kinds(y).count("host") >= 2
+    x = la.array(sample(50))
     with counting() as counts:
-        assert_same(y, np.convolve(sample(50)[::-1] * 2, [1, 2, 3]) + np.median(sample(50)))
+        y = la.apply(convolve, x[::-1] * 2, [1, 2, 3], shape=52) + la.apply(np.median, x, shape=())
     assert counts.host_steps >= 2
+    x[:] = 0
+    assert_same(y, np.convolve(sample(50)[::-1] * 2, [1, 2, 3]) + np.median(sample(50)))
     assert calls == [(np.ndarray, False)]
 
 
-def test_apply_checks_its_result_and_names_the_line():
+@pytest.mark.parametrize("is_held", [False, True])
+def test_apply_sees_what_it_reaches_as_it_is_at_its_line(is_held, tmp_path):
+    np.save(tmp_path / "x.npy", data := sample(5000))
+    x = la.load(tmp_path / "x.npy", mmap_mode="r" if is_held else None)
+    state, scratch, results = {"shifts": []}, np.empty(5000), []
+    for k in range(3):
+        state["shifts"].append(k)
+        results.append(la.apply(lambda a: np.add(a * k, sum(state["shifts"]), out=scratch), x + 1))  # noqa: B023
+    for k, shift in enumerate([0, 1, 3]):
+        assert_same(results[k], (data + 1) * k + shift)
+
+
+def test_apply_raises_at_its_line():
     x = la.arange(4.0)
-    with pytest.raises(ValueError, match=r"shape \(\).*\(4,\).*test_routines.py"):
-        la.apply(np.sum, x).eval()
+    with pytest.raises(ValueError, match=r"apply: .*shape \(\).*\(4,\)"):
+        la.apply(np.sum, x)
     with pytest.raises(ValueError, match=r"float64.*int64"):
-        la.apply(np.sqrt, x, dtype=int).eval()
-    with pytest.raises(ZeroDivisionError):
-        la.apply(lambda x: 1 / 0, x).eval()
+        la.apply(np.sqrt, x, dtype=int)
+    with pytest.raises(ZeroDivisionError, match=r"^division by zero$"):
+        la.apply(lambda x: 1 / 0, x)
     with pytest.raises(TypeError, match="function"):
         la.apply(x, x)
     assert la.apply(lambda: [1, 2], shape=2, dtype=int).tolist() == [1, 2]
 
 
-def test_an_applied_function_may_evaluate_what_is_being_evaluated():
+def test_an_applied_function_may_use_lazy_arrays():
     a = la.asarray(sample(9)) * 2
     b = la.apply(lambda x: x + a, la.asarray(sample(9)) + 1)
     la.eval(a, b)

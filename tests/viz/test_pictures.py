@@ -114,7 +114,7 @@ def test_the_critical_path_is_the_most_expensive_chain_and_not_the_longest():
 
 def test_a_plan_has_a_cluster_for_each_step_with_bytes_reasons_and_buffers():
     x = la.asarray(sample((256, 256)), device=device_named("grid"))
-    y = la.apply(np.cumsum, la.sort(la.exp(x[:128]) + 1, 0) * 2, shape=(128 * 256,), dtype=float)
+    y = la.cumsum(la.sort(la.exp(x[:128]) + 1, 0) * 2)
     plan, picture = la.plan(y), viz.plan(y)
     assert {step.kind for step in plan.steps} == {"kernel", "host", "transfer"}
     assert len(pygraphviz.AGraph(picture.source).subgraphs()) == len(plan.steps)

@@ -37,8 +37,8 @@ def test_each_kind_of_time_goes_to_the_line_that_caused_it():
     (x + 1).eval()
     found = by_offset(p, base)
     assert found.pop(7) >= {"transfer"}
-    assert found == {2: {"plan", "compile", "run"}, 3: {"plan"}, 4: {"fallback"}, 5: {"fallback"}, 6: {"plan"}}
-    assert {line.line - base for line in p.lines if line.evals} == {3, 6, 7}
+    assert found == {2: {"plan", "compile", "run"}, 3: {"plan"}, 4: {"fallback"}, 5: {"fallback"}}
+    assert {line.line - base for line in p.lines if line.evals} == {3, 7}
     assert "test_profiles.py" in str(p) and "la.unique(y)" in str(p) and not timing.listeners
 
 

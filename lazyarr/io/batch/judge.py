@@ -123,7 +123,7 @@ class Judge:
         elif self._ended.bit_count() == 1:
             self.is_stateful |= self.has_changed_state()
         codes = self._initial if progress.item.name == self._first else self._codes
-        is_all_graph = bool(progress.graph) and not progress.applies
+        is_all_graph = bool(progress.graph)
         names = self._libraries(roles := ("around",) if is_all_graph else ("f", "around"))
         optional = {"values": progress.values, "cached": {x: self._cached[x] for x in roles if self._cached[x]}}
         is_unknown = self.is_stateful or progress.unseen - {"reader"} - ({"f"} if progress.graph else set())

@@ -5,14 +5,13 @@ from __future__ import annotations
 import pickle
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lazyarr import trees
-from lazyarr.core import ancestry
 from lazyarr.devices import settings, use_device
 from lazyarr.graph.array import Array
 from lazyarr.io.batch import formats
@@ -26,7 +25,6 @@ from lazyarr.io.reach.fingerprints import of_code
 from lazyarr.io.reach.watch import Watch
 from lazyarr.runtime.pieces import ahead
 from lazyarr.runtime.sources import is_streamed
-from lazyarr.scheduler.primitives import Library
 
 if TYPE_CHECKING:
     from lazyarr.io.cluster import Cluster
@@ -41,7 +39,7 @@ class Progress:
     """An item on its way. `value` is its inputs, then its result; `inputs` and `outputs` have stamps by path.
 
     The `observer` has the other files that the user's code read, and `unseen` the parts of that code which may have
-    read more. If the reader is one, `values` is a digest of what it gave. A graph that `applies` calls such code.
+    read more. If the reader is one, `values` is a digest of what it gave.
     """
 
     item: Item
@@ -52,7 +50,6 @@ class Progress:
     values: str | None = None
     signature: Signature = None
     graph: str | None = None
-    applies: bool = False
     outputs: dict[str, str] = field(default_factory=dict)
     error: Exception | None = None
 
@@ -185,17 +182,11 @@ class Work:
         with self.calling(progress, "f", self._code[:2]):
             result, progress.signature, progress.graph = self.caller(progress.item, progress.value)
         progress.value = formats.lazily(result)  # as it is now, since the next call may write to it
-        nodes = ancestry(x._cell.node for x in trees.leaves(progress.value) if isinstance(x, Array))
-        progress.applies = any(isinstance(node.op, Library) and node.op.is_users for node in nodes)
 
     def _finish(self, progress: Progress) -> None:
-        with self.calling(progress, "apply", self._code) if progress.applies else nullcontext():
-            self._deliver(progress)
-
-    def _deliver(self, progress: Progress) -> None:
         def writer(path: Path, value: Any) -> None:
             assert self.writer is not None
-            with nullcontext() if progress.applies else self.calling(progress, "writer", self.writer):
+            with self.calling(progress, "writer", self.writer):
                 self.writer(path, value)
 
         if self.output is None:

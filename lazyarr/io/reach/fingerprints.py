@@ -23,7 +23,6 @@ from lazyarr.io.reach.watch import generator_in
 from lazyarr.runtime.elements import export
 from lazyarr.runtime.recipes import Recipe, recipe_of
 from lazyarr.runtime.sources import Part, is_streamed
-from lazyarr.scheduler.primitives import Library
 from lazyarr.scheduler.program import Instruction
 from lazyarr.scheduler.window import whole
 
@@ -39,21 +38,14 @@ def digest(*parts: object) -> str:
 
 
 def of_graph(recipe: Recipe, known: dict[Any, object]) -> str:
-    """`known` has what the last graph's functions and arrays came to, and gets this one's.
+    """`known` has what the last graph's arrays came to, and gets this one's.
 
     A node that it holds cannot be written to.
     """
-    functions = [
-        dict(each.op.options)["function"]
-        for each in recipe.instructions
-        if isinstance(each.op, Library) and each.op.is_users
-    ]
-    found = {each: known.get(each) or of_code([each.function]) for each in functions}
-    found |= {node: known.get(node) or _of_leaf(node) for node in recipe.leaves.values()}
+    found = {node: known.get(node) or _of_leaf(node) for node in recipe.leaves.values()}
     known.clear()
     known |= found
-    parts = [found[each] for each in (*functions, *recipe.leaves.values())]
-    return digest(_of_structure(tuple(recipe.instructions)), parts)
+    return digest(_of_structure(tuple(recipe.instructions)), [found[each] for each in recipe.leaves.values()])
 
 
 class Fingerprint:
@@ -105,7 +97,7 @@ def _of_environment(things: list[Any]) -> object:
 
 @lru_cache(maxsize=16)
 def _of_structure(instructions: tuple[Instruction, ...]) -> str:
-    ops = ["apply" if isinstance(each.op, Library) and each.op.is_users else each.op for each in instructions]
+    ops = [each.op for each in instructions]
     return digest(ops, [(each.shape, each.dtype.str, each.args) for each in instructions])
 
 
