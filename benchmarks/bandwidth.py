@@ -85,7 +85,7 @@ def main():
         print(f"{'workload':16}{'MiB':>6}{'GB/s':>9}{'copy GB/s':>11}{'share':>7}")
         for name in args.workloads:
             function, make_inputs = WORKLOADS[name]
-            call = partial(function, la, *map(la.asarray, make_inputs(np.random.default_rng(0))))
+            call = partial(function, la, *map(la.array, make_inputs(np.random.default_rng(0))))
             for (_, nbytes), best in memory_bound_kernels(device, lambda call=call: la.eval(call())).items():
                 copy = copy_seconds(device, nbytes)
                 shares.append(copy / best)

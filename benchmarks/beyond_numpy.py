@@ -27,7 +27,7 @@ def evaluated(*arrays):
 
 def tropical(dtype):
     a, b = np.random.default_rng(0).random((2, 1000, 1000)).astype(dtype)
-    x, y = la.asarray(a), la.asarray(b)
+    x, y = la.array(a), la.array(b)
     return {
         "numpy": lambda: [np.stack([(row[:, None] + b).max(0) for row in a])],
         "lazyarr": lambda: evaluated(la.tropical("ik;kj=>ij", x, y)),
@@ -65,7 +65,7 @@ def gradients(loss, count, *inputs):
     numbers = tuple(range(count))
     jitted, on_jax = jax.jit(jax.value_and_grad(partial(loss, jax.numpy, jax.nn), numbers)), jax.device_put(inputs)
     tensors = [torch.tensor(x, requires_grad=number < count) for number, x in enumerate(inputs)]
-    lazy, arrays = la.value_and_grad(partial(loss, la, la.nn), numbers), list(map(la.asarray, inputs))
+    lazy, arrays = la.value_and_grad(partial(loss, la, la.nn), numbers), list(map(la.array, inputs))
 
     def on_torch():
         value = loss(torch, torch.nn.functional, *tensors)

@@ -34,7 +34,7 @@ class Layer:
         shapes = (batch, side, side, channels), (taps, taps, channels // groups, filters), (batch, out, out, filters)
         rng = np.random.default_rng(0)
         x, w, dy, bias = (rng.standard_normal(each, "float32") for each in (*shapes, filters))
-        self.arrays = list(map(la.asarray, (x, w, dy, bias)))
+        self.arrays = list(map(la.array, (x, w, dy, bias)))
         kernel = torch.tensor(w).permute(3, 2, 0, 1).contiguous(memory_format=torch.channels_last)
         self.tensors = (
             torch.tensor(x).permute(0, 3, 1, 2),

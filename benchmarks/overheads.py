@@ -63,7 +63,7 @@ def twenty_operations(x, y, functions, variant):
 
 def compile_milliseconds(functions):
     """A first `eval`, planning included, on arrays small enough to take no time."""
-    x, y = la.asarray(np.ones(40_000)), la.asarray(np.ones(40_000))
+    x, y = la.array(np.ones(40_000)), la.array(np.ones(40_000))
     times, compiled = [], la.stats().kernels_compiled
     for variant in range(15):
         result = twenty_operations(x, y, functions, variant)
@@ -76,7 +76,7 @@ def compile_milliseconds(functions):
 
 def repeated_eval_microseconds():
     """Of recording, of `eval`, and of the kernel called by itself, in turns."""
-    x, y = (la.asarray(np.ones(36_000, "float32")) for _ in range(2))
+    x, y = (la.array(np.ones(36_000, "float32")) for _ in range(2))
 
     def record():
         return ((x * y + x) * y - x) * (x + 1.0) * (y * y + 2.0) - y

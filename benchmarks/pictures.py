@@ -10,7 +10,7 @@ import lazyarr as la
 
 
 def table(seed=0):
-    return la.asarray(numpy.random.default_rng(seed).random((70, 70)))
+    return la.array(numpy.random.default_rng(seed).random((70, 70)))
 
 
 def wide():

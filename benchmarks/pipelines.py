@@ -26,7 +26,7 @@ def calls():
     x, table = numpy.ones(16), numpy.ones((16, 16))
     cases = {
         "two NumPy arrays": (lambda a, b: la.exp(a) * b + 1, (x, x)),
-        "two lazy arrays": (lambda a, b: la.exp(a) * b + 1, (la.asarray(x), la.asarray(x))),
+        "two lazy arrays": (lambda a, b: la.exp(a) * b + 1, (la.array(x), la.array(x))),
         "an index and a number": (lambda a, i, s: a[i] * s, (table, 3, 0.5)),
         "a dict in and a tuple out": (lambda d: (d["a"] + 1, d["a"] * d["b"]), ({"a": x, "b": x},)),
         "a write to its argument": (lambda a: a.__imul__(1.0)[0], (x.copy(),)),

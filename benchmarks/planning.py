@@ -11,7 +11,7 @@ import numpy as np
 
 import lazyarr as la
 
-X = la.asarray(np.ones((400, 400)))
+X = la.array(np.ones((400, 400)))
 
 
 def tree(operations):

@@ -70,7 +70,7 @@ def prepare(engine, function, inputs):
     if engine == "unfused":
         device = lazyarr.devices.registry.get(lazyarr.devices.registry.current())
         device.capabilities = device.capabilities._replace(fuses=False)
-    arrays = [lazyarr.asarray(a) for a in inputs]
+    arrays = [lazyarr.array(a) for a in inputs]
     lazyarr.eval(*arrays)
 
     def call():

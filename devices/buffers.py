@@ -38,7 +38,7 @@ class HostBuffer:
     def export(self, dtype: DType, window: Window) -> NDArray:
         """A read-only array for the user. While it lives, the buffer is neither overwritten nor pooled."""
         interface = self.view(dtype, window).__array_interface__
-        return numpy.asarray(_Export(self, interface | {"data": (interface["data"][0], True)}))
+        return numpy.asarray(Export(self, interface | {"data": (interface["data"][0], True)}))
 
     def release(self, dtype: DType, shape: Shape) -> NDArray:
         """A writable array for the user, of a buffer that the engine has done with."""
@@ -66,10 +66,10 @@ class _PooledBuffer(HostBuffer):
 
     def release(self, dtype: DType, shape: Shape) -> NDArray:
         interface = {"version": 3, "shape": shape, "typestr": dtype.str, "data": (self.address, False)}
-        return numpy.asarray(_Export(self, interface))
+        return numpy.asarray(Export(self, interface))
 
 
-class _Export:
+class Export:
     def __init__(self, buffer: HostBuffer, interface: dict[str, Any]) -> None:
         self.buffer = buffer
         self.__array_interface__ = interface

@@ -18,6 +18,7 @@ class Stats:
     - `kernels_launched`: runs of compiled kernels.
     - `host_steps`: operations that NumPy ran, fallbacks included but not small work.
     - `bytes_transferred`: between the host and devices.
+    - `shared_bytes`: of shared memory, copied or compared so that an operation sees it as it was at its line.
     - `pool_bytes`: the freed memory that is kept for reuse now.
     """
 
@@ -26,6 +27,7 @@ class Stats:
     host_steps: int = 0
     bytes_transferred: int = 0
     pool_bytes: int = 0
+    shared_bytes: int = 0
 
 
 _counts: Counter[str] = Counter()

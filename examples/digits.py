@@ -36,7 +36,7 @@ def train(scores, shapes, images, labels, rng, steps=150, rate=0.01):
 def main(scores=scores, shapes=SHAPES):
     digits, rng, start = load_digits(), la.random.default_rng(0), time.perf_counter()
     order = rng.permutation(len(digits.target))
-    images, labels = la.asarray(digits.data / 16, "float32")[order], la.asarray(digits.target)[order]
+    images, labels = la.array(digits.data / 16, "float32")[order], la.array(digits.target)[order]
     held_out = len(labels) // 4
     taught = images[held_out:].copy().eval(), labels[held_out:].copy().eval()
     layers, final_loss = train(scores, shapes, *taught, rng)

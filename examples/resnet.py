@@ -32,7 +32,7 @@ def published_weights():
 class ResNet18:
     def __init__(self, published):
         """Kernels are put channels last, and each batch norm becomes a scale and a shift."""
-        self.weights = weights = {name: la.asarray(value) for name, value in published.items()}
+        self.weights = weights = {name: la.array(value) for name, value in published.items()}
         for name, value in list(weights.items()):
             if value.ndim == 4:
                 weights[name] = value.transpose(2, 3, 1, 0).copy()
@@ -77,7 +77,7 @@ def prepared(photograph):
     outer = int(SIDE / CROP)
     square = ImageOps.fit(Image.fromarray(photograph), (outer, outer), Image.Resampling.BICUBIC)
     middle = slice((outer - SIDE) // 2, (outer + SIDE) // 2)
-    pixels = la.asarray(square)[None, middle, middle] / 255
+    pixels = la.array(square)[None, middle, middle] / 255
     return ((pixels - MEAN) / DEVIATION).astype("float32").eval().named("images")
 
 

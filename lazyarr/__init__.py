@@ -28,12 +28,12 @@ from lazyarr.ops import operators as _operators  # noqa: F401
 from lazyarr.interop import protocols as _protocols, standard as _standard
 from lazyarr.interop import namespaces as _namespaces
 from lazyarr.ops import ufunc_methods as _ufunc_methods  # noqa: F401
-from lazyarr.graph import evaluation as _evaluation
+from lazyarr.graph import evaluation as _evaluation, sharing as _sharing
 from lazyarr.graph.array import API_VERSIONS as _API_VERSIONS, Array
 from lazyarr.interop.ndarrays import ndarray
 from lazyarr.transforms.derivatives.autodiff import custom_vjp, grad, stop_gradient, value_and_grad, vjp
 from lazyarr.transforms.derivatives.checkpoints import checkpoint
-from lazyarr.graph.conversion import array, asarray, ascontiguousarray, astype, copy, require
+from lazyarr.graph.conversion import array, asarray, ascontiguousarray, astype, borrow, copy, require
 from lazyarr.devices import use_device
 from lazyarr.devices.counters import stats
 from lazyarr.graph.evaluation import eval, plan, profile
@@ -92,7 +92,7 @@ from lazyarr.transforms.compiling import compile
 from lazyarr.io.files.loading import from_array, load
 from lazyarr.io.files.saving import save
 
-Array._np, Array._engine, Array._interop = _sys.modules[__name__], _evaluation, _protocols
+Array._np, Array._engine, Array._sharing, Array._interop = _sys.modules[__name__], _evaluation, _sharing, _protocols
 __array_api_version__, __array_namespace_info__ = _API_VERSIONS[-1], _standard.Info
 amax, amin, around, concat, permute_dims = max, min, round, concatenate, transpose
 
@@ -135,7 +135,7 @@ __all__ = [  # noqa: RUF022
 # fmt: on
 
 LAZY = _namespaces.back_with(_numpy, globals(), __all__) | {"load", "save"}  # which fall back by themselves
-__all__ += ["Pipeline", "compile", "from_array", "load", "profile", "save"]
+__all__ += ["Pipeline", "borrow", "compile", "from_array", "load", "profile", "save"]
 if not _TYPE_CHECKING:  # it would let any misspelt name through
     __all__ += [name for name in _numpy.__all__ if name not in __all__ and name != "test"]
     __getattr__ = _namespaces.mirror(_numpy, globals())

@@ -63,6 +63,7 @@ class Plan:
     device: str = ""
     runs_in: str = ""
     is_small: bool = False
+    snapshot_bytes: int = 0
     sites: dict[int, Site] = field(default_factory=dict)
     scalars: dict[int, str] = field(default_factory=dict)
     offsets: dict[int, int] = field(default_factory=dict)

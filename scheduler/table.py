@@ -64,10 +64,12 @@ def headlines(plan: Plan) -> list[str]:
         return ["Plan: nothing to compute"]
     kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(step.kind for step in plan.steps).items())
     operations, steps = counted(operation_count(plan), "operation"), counted(len(plan.steps), "step")
+    copied = format_bytes(plan.snapshot_bytes)
     return [
         f"Plan on {plan.device}: {operations} in {steps} ({kinds})",
         f"Peak memory {format_bytes(plan.peak_bytes)}; one operation at a time, {format_bytes(plan.eager_peak_bytes)}",
         *plan.passes,
+        *[f"Its inputs include {copied} copied from shared memory."] * bool(plan.snapshot_bytes),
         *["This work is small: NumPy's loops will run it, and nothing will be compiled."] * plan.is_small,
     ]
 

@@ -39,7 +39,7 @@ def assert_same(got, want, rtol=0.0, context=""):
 
 def check(function, *arrays, rtol=0.0):
     """Run `function(xp, *arrays)` on NumPy and on lazyarr, and compare results, strides and arguments."""
-    lazy = [la.asarray(array) for array in arrays]
+    lazy = [la.array(array) for array in arrays]
     eager = [np.array(array) for array in arrays]
     with np.errstate(all="ignore"):
         want = function(np, *eager)

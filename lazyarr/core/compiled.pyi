@@ -16,6 +16,7 @@ from lazyarr.scheduler.primitives import Primitive
 from lazyarr.scheduler.window import Shape, Window
 
 SMALL: int  # elements; an operation on no more is computed by NumPy's loops
+IN_PLACE_BYTES: int  # of shared memory, from which a snapshot costs more than an evaluation of its own
 MAX_AXES: int  # of an array that the core works on
 SHRINKAGE: int  # from which a value is a summary of its operand
 OPERATORS: tuple[str, ...]  # as in Python's special methods
@@ -46,6 +47,9 @@ class Hooks:
     wait_for: Callable[[], object]  # a claim to end
     regenerated_size: int  # elements, above which a recipe may look at how a generated array is made
     largest_block: int  # bytes; an executable asks the devices' pool for more
+    snapshot_part: Callable[..., tuple[Primitive, Node]]  # for a view of a shared node
+    wake_threads: Callable[[], tuple[int, int, int]]
+    for_buffer: Callable[..., NDArray]  # whose buffer an array gives as its own
     # These are `runtime.flush`'s.
     flush: Callable[[Node], None]
     store_readers: Callable[[Cell], None]
@@ -85,6 +89,7 @@ class Node:
     pinned: int
     computed: bool
     borrowed: bool  # whether its memory on the host is the user's
+    is_snapshot: bool  # of shared memory
     buffers: dict[str, Any]  # of an input, by memory. The dict is replaced, never changed.
     def __init__(
         self, op: Primitive, parents: tuple[Node, ...], shape: Shape, dtype: DType, origin: Origin | None
@@ -99,6 +104,13 @@ class Node:
     def nbytes(self) -> int: ...
     @property
     def stored(self) -> bool: ...
+    @property
+    def is_shared(self) -> bool:
+        """Whether others can write to its memory. Such a node changes, so only its own cell may keep it."""
+
+    def settled(self) -> Node:
+        """The node, or a snapshot if it is shared. A new node or cell takes one by itself."""
+
     @property
     def is_plain_data(self) -> bool:
         """Whether its elements may be taken as numbers, with no record of where they came from."""
@@ -340,8 +352,23 @@ def compute_small(roots: Sequence[Node], with_roots: bool = True) -> int:
 def looked_at(x: Any) -> NDArray | None:
     """A small stored array as NumPy's, to be read and let go."""
 
-def borrow(data: NDArray) -> Any:
+class Share:
+    """A shared node's bytes, and the base of the arrays that it exports. It is never private again if `is_pinned`."""
+
+    is_pinned: bool
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+def share_of(cell: Cell) -> Share | None:
+    """Share the cell's value; or None unless that is on the host, and nothing else in the graph sees it."""
+
+def cell_on(data: NDArray, start: int, shape: Shape, shares: bool) -> Cell:
+    """On the elements from `start`, counted from the array's first. Unless it `shares` them, it borrows them."""
+
+def array_on(data: NDArray, shares: bool) -> Any:
     """A lazy array on the memory of a plain C-ordered one, or else None."""
+
+def snapshot(node: Node, start: int, stop: int) -> Node:
+    """A copy of a shared node. The last one is given again if it is alive, and still equal in these elements."""
 
 def release(cell: Cell) -> NDArray | None:
     """The cell's value as NumPy's own, if nothing else can see it."""

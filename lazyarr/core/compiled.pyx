@@ -4,7 +4,7 @@
 
 cimport cython
 cimport numpy as cnp
-from cpython.buffer cimport PyBuffer_FillInfo
+from cpython.buffer cimport PyBuffer_FillInfo, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_AS_STRING
 from cpython.complex cimport PyComplex_ImagAsDouble, PyComplex_RealAsDouble
 from cpython.contextvars cimport get_value
@@ -88,9 +88,10 @@ if not getattr(sys, "_is_gil_enabled", lambda: True)():
 cdef enum:
     SMALL_SIZE = 4096  # elements; up to here NumPy's loop is done before a kernel would have started
     UNPLANNED_SIZE = 1 << 16  # and up to here, before a new plan would have been made
+    IN_PLACE = 1 << 20  # bytes of shared memory, from which a snapshot costs more than an evaluation of its own
     MAX_AXES = 8  # of an array that is handled here
 
-SMALL = SMALL_SIZE
+SMALL, IN_PLACE_BYTES = SMALL_SIZE, IN_PLACE
 globals()["MAX_AXES"] = MAX_AXES
 
 cdef tuple no_arguments = ()
@@ -109,7 +110,7 @@ cdef class Hooks:
 
     cdef object array_type
     cdef public object asarray, read, write, store, evaluate, compute, loop_of, caller, template_of
-    cdef public object store_readers
+    cdef public object store_readers, snapshot_part, wake_threads, for_buffer
     cdef public object flush, release_pinned, has_summaries, wait_for, taken_in, is_strict, array_ufunc
     cdef public Py_ssize_t watched_depth, usual_depth, max_depth, held_depth, suspect_depth
     cdef public int64_t suspect_bytes, remeasure_bytes, summary_bytes, regenerated_size, largest_block
@@ -131,3 +132,4 @@ include "watch.pxi"
 include "templates.pxi"
 include "gate.pxi"
 include "launch.pxi"
+include "sharing.pxi"

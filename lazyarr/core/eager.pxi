@@ -94,9 +94,10 @@ cdef object map_at_once(Gate gate, a, b, bint in_place, Py_ssize_t limit):
         return None
     # Where the loop cannot fail, and nothing else sees the target, not even the other operand, it writes there.
     if in_place and loop.operands[0] == loop.result == first and not loop.is_inexact and are_floats:
-        if may_write((<Handle>a)._cell):
+        if may_write((<Handle>a)._cell) or writes_through((<Handle>a)._cell):
             locate(&operands[0], &(<Handle>a).layout, (<Handle>a)._cell.node)
-            return a if stretch(&operands[1], &out) and run_loop(loop, operands, &operands[0]) else None
+            if (<Handle>a)._cell.node.share is None or not may_overlap(&operands[0], &operands[1]):
+                return a if stretch(&operands[1], &out) and run_loop(loop, operands, &operands[0]) else None
     held = take_operand(&operands[0], a, first, loop.operands[0])
     if held is None:
         return None
@@ -183,6 +184,8 @@ cdef object of_floats(items):
 cdef bint make_writable(Cell cell) except -1:
     """Give the cell a stored value that nothing else sees, if that is cheap."""
     cdef Block block
+    if is_shared(cell.node):
+        return cell.node.share.is_writable
     if may_write(cell):
         return True
     if cell.node.marks or cell.node.device is not None or cell.node.op is SCALAR:
@@ -193,7 +196,7 @@ cdef bint make_writable(Cell cell) except -1:
         above.store_readers(cell)
     if cell.node.data and cell.node.count <= SMALL_SIZE and not may_write(cell):
         with graph_lock:  # another thread may be about to point the cell elsewhere
-            if cell.node.data:
+            if cell.node.data and not is_shared(cell.node):
                 block = new_block(cell.node.count * itemsizes[cell.node.kind])
                 memcpy(block.data, cell.node.data, cell.node.count * itemsizes[cell.node.kind])
                 cell.node = new_input(cell.node.shape, cell.node.dtype, cell.node.count, block, block.data)
@@ -237,7 +240,7 @@ cdef bint write_at_once(Cell cell, Layout *layout, value, Py_ssize_t limit) exce
             return False
     if owner is None:
         return False
-    if type(value) is above.array_type and (<Handle>value)._cell.node is cell.node:
+    if is_shared(cell.node) or (type(value) is above.array_type and (<Handle>value)._cell.node is cell.node):
         owner = gathered(&source)
     return write_strided(cell, layout, &source)
 
@@ -305,15 +308,6 @@ def looked_at(x):
     return whole_view(x, False) if is_eager(x) and (<Handle>x)._cell.node.data else None
 
 
-def borrow(cnp.ndarray data not None):
-    cdef int ndim = cnp.PyArray_NDIM(data)
-    if not cnp.PyArray_ISCARRAY_RO(data) or kind_of(data.descr) == OTHER or not 0 < ndim <= MAX_AXES or not data.size:
-        return None
-    cdef Node node = new_input((<object>data).shape, data.descr, data.size, data, <char *>cnp.PyArray_DATA(data))
-    node.borrowed = True
-    return result_of(node)
-
-
 def release(Cell cell not None):
     cdef Strided view
     cdef Layout layout
@@ -350,7 +344,8 @@ cdef object taken(PyObject *result, list loans):
             for axis in range(view.ndim):
                 layout.shape[axis], layout.strides[axis] = view.shape[axis], view.strides[axis] // itemsizes[view.kind]
             return new_handle(x._cell, &layout, x._access)
-    return above.asarray(value)
+    value = None
+    return above.asarray(<object>result) if is_exclusive(result) else None  # or it is a view of NumPy's argument
 
 
 cdef object whole_view(Handle x, bint is_writable):
@@ -440,7 +435,7 @@ cdef bint scatter_at_once(Handle x, key, value) except -1:
         if not make_writable(x._cell):
             return False
         with graph_lock:  # NumPy may let other threads run, and to those the array would look shared
-            if not may_write(x._cell):
+            if not (may_write(x._cell) or writes_through(x._cell)):
                 return False
             whole_view(x, True)[key] = value
     except (IndexError, TypeError, ValueError, OverflowError):

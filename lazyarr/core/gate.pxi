@@ -9,7 +9,7 @@ cdef class Gate:
     cdef object at_once, resolve_loop
     cdef list loops
     cdef bint has_templates, takes_any_array, takes_any_number, binds, falls_back, is_counted
-    cdef bint is_product, is_reduction, starts_at_zero
+    cdef bint is_elementwise, is_product, is_reduction, starts_at_zero
     cdef int finds  # the position of the largest if positive, and of the least if negative
     cdef dict __dict__
 
@@ -21,6 +21,7 @@ cdef class Gate:
         self.binds, self.falls_back, self.is_counted = binds, falls_back, is_counted
         self.is_product, self.starts_at_zero = loop_use == "product", loop_use == "sum"
         self.is_reduction = loop_use not in ("map", "product")
+        self.is_elementwise = loop_use == "map" and resolve_loop is not None
         self.finds = (loop_use == "argmax") - (loop_use == "argmin")
         self.has_templates, self.takes_any_number = templates is not None, templates == "any operands"
         self.takes_any_array = templates in ("any operands", "any arrays")
@@ -89,6 +90,7 @@ cdef class Gate:
                 return result
         if not self.has_templates:
             return None
+        a, b = as_operand(a), as_operand(b)
         result = stamp_for(self, site, a, b)
         if result is None and has_large and never_repeats(site):
             return map_at_once(self, a, b, False, UNPLANNED_SIZE)
@@ -154,6 +156,14 @@ cdef class Gate:
         return above.taken_in(self.at_once, result, self.is_counted)
 
 
+cdef inline object as_operand(x):
+    """NumPy's array as a lazy one, so that a template serves it."""
+    if type(x) is not ndarray or <tuple>get_value(tapes_now):
+        return x
+    lazy = array_on(x, True)
+    return x if lazy is None else lazy
+
+
 cdef inline bint is_large(x) noexcept:
     return type(x) is above.array_type and elements_in(&(<Handle>x).layout) > SMALL_SIZE
 
@@ -194,11 +204,25 @@ cdef object operate_in_place(int number, Handle x, other):
         site = current_site()
         if not is_large(x) and runs_at_once(site):
             result = map_at_once(<Gate>operator_gates[number], x, other, True, SMALL_SIZE)
-        if result is None and gate.has_templates:
-            result = stamp_for(gate, site, x, other)
+        if result is None and is_usual(x) and is_shared(x._cell.node):
+            result = update_shared(<Gate>operator_gates[number], x, other)
+        elif result is None and gate.has_templates:
+            result = stamp_for(gate, site, x, as_operand(other))
             if result is None and is_large(x) and never_repeats(site):
                 result = map_at_once(<Gate>operator_gates[number], x, other, True, UNPLANNED_SIZE)
     return result if result is not None else gate.recipe(x, other)
+
+
+cdef object update_shared(Gate gate, Handle x, other):
+    """The write must happen now, and NumPy's loop makes it in one pass, where a kernel would need two copies more."""
+    global host_steps
+    if listeners or not is_plain() or not is_large(x):
+        return None
+    if is_usual(other):
+        store((<Handle>other)._cell.node, False)
+    result = map_at_once(gate, x, other, True, INT64_MAX)
+    host_steps += result is not None
+    return result
 
 
 def define_operator(str name, Gate gate not None, Gate in_place=None):

@@ -274,6 +274,8 @@ cdef class Handle:
 
 cdef extern from *:
     """
+    #define SET_BUFFER_SLOT(type, function) ((type)->tp_as_buffer->bf_getbuffer = (getbufferproc)(function))
+
     static destructor free_handle;
 
     static void free_array(PyObject *array) {
@@ -292,7 +294,13 @@ cdef extern from *:
         type->tp_free = PyObject_Free;
     }
     """
+    void SET_BUFFER_SLOT(PyTypeObject *, void *)
     void make_as_light_as_its_base(PyTypeObject *)
+
+
+cdef int lend_buffer(x, Py_buffer *view, int flags) except -1:
+    """That of NumPy's array on the same memory, which the view then holds in place of `x`."""
+    return PyObject_GetBuffer(above.for_buffer(x), view, flags)
 
 
 def define_array(type array_type not None):
@@ -300,6 +308,7 @@ def define_array(type array_type not None):
     if array_type.__base__ is not Handle or array_type.__slots__ or above.array_type is not None:
         raise TypeError("the array type must add only methods to Handle, and be defined once")
     make_as_light_as_its_base(<PyTypeObject *>array_type)
+    SET_BUFFER_SLOT(<PyTypeObject *>array_type, <void *>lend_buffer)
     above.array_type = array_type
 
 

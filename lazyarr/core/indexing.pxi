@@ -141,7 +141,7 @@ cdef bint set_element(Cell cell, Py_ssize_t position, value) except -1:
         given = number_kind(value)
     if given == OTHER or <tuple>get_value(tapes_now) or (given != kind and not is_lenient()):
         return False
-    if not put_number(value, given, kind, <char *>bits) or not may_write(cell):
+    if not put_number(value, given, kind, <char *>bits) or not (may_write(cell) or writes_through(cell)):
         return False
     if itemsizes[kind] == 8:
         memcpy(cell.node.data + position * 8, bits, 8)

@@ -56,7 +56,9 @@ cdef class Node:
     cdef readonly cnp.dtype dtype
     cdef public Py_ssize_t depth
     cdef public int64_t pinned
-    cdef public bint computed, borrowed
+    cdef public bint computed, borrowed, is_snapshot
+    cdef Share share  # while others can write to its memory
+    cdef bint is_intact  # of a snapshot, until it may have been overwritten
     cdef int64_t count  # of its elements
     cdef int kind, scale
     # A stored value is in `memory` until someone asks for `buffers`. `data` is its address on the host, if any.
@@ -93,6 +95,10 @@ cdef class Node:
     cdef int begin(self, op, tuple parents, tuple shape, cnp.dtype dtype, int64_t count) except -1:
         cdef Node parent
         cdef bint is_marked = False
+        for parent in parents:
+            if is_shared(parent):
+                op, parents = with_snapshots(op, parents)
+                break
         self.op, self.parents, self.shape, self.dtype, self.marks = op, parents, shape, dtype, no_arguments
         self.count, self.kind = count, kind_of(dtype)
         for parent in parents:
@@ -134,6 +140,13 @@ cdef class Node:
     @property
     def stored(self):
         return self.op is INPUT or self.op is SCALAR
+
+    @property
+    def is_shared(self):
+        return is_shared(self)
+
+    def settled(self):
+        return settled(self)
 
     @property
     def is_plain_data(self):
@@ -195,6 +208,9 @@ cdef class Node:
         self.buffers = copies | self.buffers
 
     cpdef bint owns_buffers(self) except -1:
+        self.is_intact = False
+        if is_shared(self):
+            return False
         if self.copies is None:
             return self.memory is not None and not self.borrowed and REFERENCES(<void *>self.memory) == 1
         if self.data and len(self.copies) == 1:
@@ -279,7 +295,7 @@ cdef class Cell:
     cdef object __weakref__
 
     def __init__(self, Node node not None):
-        self.node = node
+        self.node = settled(node)
 
     def is_unshared(self):
         return type(self) is Cell and REFERENCES(<void *>self.node) == 1 and self.node.op is INPUT and (

@@ -84,6 +84,8 @@ cdef bint describe(Gate gate, x, list objects) except -1:
         # Such a recipe may look at where its operands come from.
         if not gate.takes_any_array and (node.marks or (not node.pinned and node.count > above.regenerated_size)):
             return False
+        if is_shared(node) and not gate.is_elementwise and node.pinned >= IN_PLACE:  # its recipe may read it in place
+            return False
         is_whole = (<Handle>x).window is None
         access = ((<Handle>x)._access is AS_ARRAY) | ((<Handle>x)._access is AS_SCALAR) << 1
         put(words, ARRAY | access << 8 | is_whole << 10 | node.borrowed << 11 | node.kind << 16 | layout.ndim << 24)
@@ -199,10 +201,10 @@ cdef object stamp(Gate gate, Site site, Arguments args, dict options):
     if template.result is None:
         lock_graph()  # threads may write to separate parts of one array
         try:
-            node = stamped(template, site, origin, args, summaries)
+            target = <Handle>args.items[0]
+            node = None if is_shared(target._cell.node) else stamped(template, site, origin, args, summaries)
             if node is None:
                 return None
-            target = <Handle>args.items[0]
             target._cell.node = node
         finally:
             unlock_graph()
@@ -261,7 +263,7 @@ cdef Node stamped(Template template, Site site, origin, Arguments args, list sum
             count += 1
             if part.is_summary:
                 summaries.append(node)
-        return <Node>values[template.place]
+        return settled(<Node>values[template.place])
     finally:
         for place in range(count):
             Py_XDECREF(values[place])

@@ -64,14 +64,15 @@ def _of_the_number(name: str) -> property:
 class Array(Handle):
     """A lazy array, with NumPy's results, views and mutation. Make one with `asarray`, `zeros` and the like.
 
-    It has the operators, attributes and methods of `numpy.ndarray`, but for `ctypes`.
+    It has the operators, attributes and methods of `numpy.ndarray`.
     """
 
     __slots__ = ()
 
-    # The package gives these, since they are built on this class: its namespace, evaluation, and the way to NumPy.
+    # The package gives these, since they are built on this class: its namespace, evaluation, and the ways to NumPy.
     _np: ClassVar[Any]
     _engine: ClassVar[Any]
+    _sharing: ClassVar[Any]
     _interop: ClassVar[Any]
 
     @property  # type: ignore[misc]
@@ -163,11 +164,11 @@ class Array(Handle):
 
     @property
     def data(self) -> memoryview:
-        return self.numpy().data
+        return cast(memoryview, self._sharing.exported(self).data)
 
     @property
-    def ctypes(self) -> None:
-        raise AttributeError("ctypes: other arrays may share this memory; read x.numpy().ctypes, or use numpy.array(x)")
+    def ctypes(self) -> Any:
+        return self._sharing.pinned(self).ctypes
 
     # Evaluation.
 
@@ -188,7 +189,7 @@ class Array(Handle):
         return self
 
     def numpy(self) -> NDArray:
-        """Evaluate, and give the value as a read-only NumPy array. It is not a copy, and yet never changes."""
+        """Evaluate, and give the value as a read-only NumPy array. It never changes; only shared memory is copied."""
         return cast(NDArray, self._engine.to_numpy(self))
 
     def named(self, label: str) -> Array:
@@ -213,7 +214,7 @@ class Array(Handle):
     # Protocols.
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
-        return numpy.array(self._engine.to_foreign(self), dtype, copy=copy)
+        return cast(NDArray, self._sharing.for_numpy(self, dtype, copy))
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         return self._interop.numpy_function(function, types, args, options)
@@ -226,10 +227,8 @@ class Array(Handle):
     def __dlpack__(
         self, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
     ) -> Any:
-        """The host's copy, marked read-only. A consumer too old for that mark gets memory of its own."""
-        is_marked = max_version is not None and max_version[0] >= 1
-        data = self.numpy() if is_marked or copy is False else numpy.array(self)
-        return data.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy and is_marked)
+        data = self._sharing.exported(self)
+        return data.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return DLPACK_HOST
@@ -291,7 +290,7 @@ class Array(Handle):
     def __reduce__(self) -> tuple[Any, ...]:
         if self._access is Access.SCALAR:
             return operator.getitem, (self.numpy(), ())
-        return self._np.asarray, (self.numpy(),)
+        return self._np.array, (self.numpy(),)
 
     def __bytes__(self) -> bytes:
         return bytes(self.numpy())
@@ -360,7 +359,9 @@ class Array(Handle):
         kinds = [each for each in (*args, *options.values()) if each is not self._np.ndarray and each is not NDARRAY]
         if all(not isinstance(each, type) and numpy.dtype(each) == self.dtype for each in kinds):
             return in_kind(self, self[...])
-        return self._reinterpreted(*kinds)
+        if self._access is Access.SCALAR or self._cell.node.marks:
+            return self._reinterpreted(*kinds)
+        return self._interop.taken_in(self._sharing.exported(self).view(*kinds))
 
     def sort(self, axis: int = -1, *args: Any, **options: Any) -> None:
         self[...] = self._np.sort(self, arguments.integer("sort", "an axis", axis), *args, **options)

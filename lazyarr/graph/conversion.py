@@ -7,23 +7,23 @@ from contextlib import nullcontext
 from typing import Any
 
 import numpy
-from numpy.lib.stride_tricks import as_strided
 
 from lazyarr import trees
 from lazyarr.core import SMALL, Access, Cell, hooks, looked_at
 from lazyarr.core.callers import caller
 from lazyarr.devices import registry, settings
-from lazyarr.devices.buffers import HostBuffer
-from lazyarr.graph import arguments, evaluation, tape
+from lazyarr.graph import arguments, evaluation, sharing, tape
+from lazyarr.graph.arguments import DTYPES
 from lazyarr.graph.array import Array, ArrayLike, as_scalar
 from lazyarr.graph.attributes import is_in_order
 from lazyarr.graph.layout import laid_out, order_like
 from lazyarr.graph.recording import as_array, cast_node, node_of, placed_node, result_in_order, unborrowed, view
 from lazyarr.graph.strictness import is_strict
-from lazyarr.runtime.cell import copied_node, input_node
+from lazyarr.runtime.cell import copied_node
 from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.origin import Origin
-from lazyarr.scheduler.window import Window, whole
+from lazyarr.scheduler.program import HOST
+from lazyarr.scheduler.window import whole
 
 MAX_JOINED = 64  # small arrays that are joined in the graph
 
@@ -36,10 +36,10 @@ def asarray(
     device: str | None = None,
     copy: bool | None = None,
 ) -> Array:
-    """A lazy array of the data as it is now.
+    """A lazy array on the same memory, wherever NumPy's would be.
 
-    NumPy data is copied. `copy=False` borrows it instead, on your word that it stays unchanged;
-    lazyarr never writes to it.
+    While others can write to that memory, each read checks it, and each write runs at once. `array` and `borrow` avoid
+    that cost.
     """
     if isinstance(a, Array) and dtype is order is device is None and not copy:
         return as_array(a)
@@ -58,6 +58,8 @@ def asarray(
         )  # one alone keeps its byte order
     if not isinstance(a, Array):
         a, copy = _from_data(name, a, wanted, letter, copy), None
+        if device is not None and registry.get(registry.checked(device, name)).memory == HOST:
+            a._cell.node.device = device
     wanted = a.dtype if wanted is None else wanted
     if copy or wanted != a.dtype or not is_in_order(a, letter):
         if copy is False:
@@ -80,6 +82,23 @@ def array(
         raise arguments.too_many_axes("array")
     x = asarray(object, dtype, order, device=device, copy=copy)
     return view(x, x._layout.broadcast((1,) * (ndmin - x.ndim) + x.shape)) if ndmin > x.ndim else x
+
+
+def borrow(data: ArrayLike) -> Array:
+    """A lazy array on the memory of `data`, at no cost, on your word that it stays unchanged. Writes do not reach it.
+
+    Data that is unaligned, and a lazy array, are copied.
+    """
+    if isinstance(data, Array):
+        return copy(data)
+    given = numpy.asarray(data)
+    arguments.dtype("borrow", given.dtype)
+    _check_intake(given)
+    x = sharing.onto(given, shares=False)
+    if x is None:
+        return array(given)
+    x._access = Access.READ_ONLY if x._layout.overlaps else Access.WRITABLE
+    return x
 
 
 def ascontiguousarray(a: ArrayLike, dtype: Any = None) -> Array:
@@ -145,44 +164,35 @@ def placed(x: Array, device: str | None) -> Array:
 
 
 def _from_data(name: str, source: Any, dtype: DType | None, letter: str, copy: bool | None) -> Array:
+    if type(source) is numpy.ndarray and dtype is None and letter == "K" and not copy and source.dtype in DTYPES:
+        _check_intake(source)
+        if (x := sharing.onto(source, shares=True)) is not None:
+            return x
     with nullcontext() if is_strict() else numpy.errstate(all="ignore"):
         try:
-            data = numpy.asarray(source, None if isinstance(source, numpy.ndarray) else dtype)
+            wanted = None if isinstance(source, numpy.ndarray) else dtype
+            data = numpy.asarray(source, wanted, copy=False if copy is False else None)
             dtype = arguments.dtype(name, data.dtype) if dtype is None else dtype
-            if data.dtype.kind in "fc" and type(source) not in (float, complex):
-                tape.check_intake()
-            window = _window_of(data)
-            if copy is False and window and data.dtype == dtype and data.flags.aligned:
-                return _borrowed(data, window)
-            if window and window.repeats and not copy and not data.flags.writeable and data.dtype == dtype:
-                # A broadcast stays one.
-                distinct = data[tuple(slice(None if stride else 1) for stride in data.strides)]
-                x = _from_data(name, distinct, dtype, letter, copy)
-                return Array(x._cell, x._layout.broadcast(data.shape), Access.READ_ONLY)
-            order = order_like(window or whole(data.shape), letter)
+            if type(source) not in (float, complex):
+                _check_intake(data)
+            fits = letter in "KA" or (data.flags.c_contiguous if letter == "C" else data.flags.f_contiguous)
+            is_same = data.dtype == dtype and fits and not copy and type(source) not in arguments.NUMBERS
+            if is_same and (x := sharing.onto(data, shares=True)) is not None:
+                return x
+            if copy is False and not is_same:
+                raise ValueError(f"a copy is needed for dtype {dtype} and order {letter!r}, but copy=False")
+            order = order_like(sharing.window_of(data) or whole(data.shape), letter)
             node = copied_node(data.transpose(order), dtype)
         except (ValueError, OverflowError) as error:
             raise arguments.renamed(error, name) from None
     window = laid_out(data.shape, order)
-    return Array(Cell(node), None if window == whole(node.shape) else window)
+    access = Access.READ_ONLY if is_same and data.size else Access.WRITABLE  # or a write would be lost
+    return Array(Cell(node), None if window == whole(node.shape) else window, access)
 
 
-def _window_of(data: NDArray) -> Window | None:
-    """The layout of a NumPy array, if it has axes and elements and its strides are whole elements."""
-    if not data.ndim or not data.nbytes or any(stride % data.itemsize for stride in data.strides):
-        return None
-    return Window(data.shape, tuple(stride // data.itemsize for stride in data.strides))
-
-
-def _borrowed(data: NDArray, window: Window) -> Array:
-    span = window.span
-    lowest = data[tuple(slice(-1, None) if stride < 0 else slice(1) for stride in data.strides)]
-    block = as_strided(lowest, (len(span),), (data.itemsize,), writeable=False).view(numpy.uint8)
-    buffer = HostBuffer(block, borrowed=True)
-    if window.is_contiguous:
-        return Array(Cell(input_node(buffer, data.shape, data.dtype)))
-    cell = Cell(input_node(buffer, (len(span),), data.dtype))
-    return Array(cell, window._replace(offset=-span.start), Access.READ_ONLY if window.repeats else Access.WRITABLE)
+def _check_intake(data: NDArray) -> None:
+    if data.dtype.kind in "fc":
+        tape.check_intake()
 
 
 hooks.asarray = asarray

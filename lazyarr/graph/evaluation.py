@@ -43,7 +43,7 @@ def eval(*arrays: Array | Iterable[Array], device: str | None = None, memory_lim
       `MemoryError` before it runs. The results count towards the limit.
     """
     name, limit = _options("eval", device, memory_limit)
-    given = _arrays("eval", arrays)
+    given = [x for x in _arrays("eval", arrays) if not x._cell.node.is_shared]  # that stays where others see it
     evaluate(_roots(given), name, limit, deliver=True)
     if name is not None and registry.get(name).memory != HOST:
         with graph_lock:
@@ -93,7 +93,12 @@ def is_stored(x: Array) -> bool:
 
 
 def to_numpy(x: Array) -> NDArray:
-    return export(*_stored(x))
+    node, window = _stored(x)
+    if not node.is_shared or not window.size:
+        return export(node, window)
+    data = export(node, window.unbroadcast).copy("K")
+    data.flags.writeable = False
+    return numpy.broadcast_to(data, window.shape) if window.repeats else data
 
 
 def to_own(x: Array) -> Any:

@@ -128,6 +128,7 @@ def _check_cast(node: Node, dtype: DType, origin: Origin) -> None:
 
 def unborrowed(node: Node, origin: Origin) -> Node:
     """The node, or a copy of it if its memory is the user's."""
+    node = node.settled()
     if node.borrowed:
         return Node(MAPS["cast"], (node,), node.shape, node.dtype, origin)
     return node

@@ -85,7 +85,7 @@ def tapes_of(nodes: Sequence[Node]) -> list[Tape]:
 
 def twin(node: Node, origin: Origin, off: Collection[Tape] = ()) -> Node:
     """A new node of the same value, at no cost, which the tapes in `off` do not see."""
-    node = in_buffer(node)
+    node = in_buffer(node.settled())
     if node.op is INPUT:
         new = Node(EMPTY, (), node.shape, node.dtype, node.origin).store(dict(node.buffers))
         new.device, new.label = node.device, node.label

@@ -1,20 +1,28 @@
-"""Writes. Each points an array's cell at a new node; the memory plan makes that a write in place."""
+"""Writes. Each points an array's cell at a new node; the memory plan makes that a write in place.
+
+A write to shared memory must be seen from its line on, so its operands are evaluated and NumPy stores them.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, cast
 
 import numpy
 
 from lazyarr.core import Access, Cell, Node, Scalar, consider, graph_lock
-from lazyarr.graph import arguments
+from lazyarr.devices import registry, timing
+from lazyarr.devices.counters import count
+from lazyarr.graph import arguments, evaluation, sharing
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
 from lazyarr.graph.layout import common_order
 from lazyarr.graph.recording import MAPS, cast_node, node_of, placed_node, unborrowed, view
+from lazyarr.graph.strictness import is_strict
 from lazyarr.runtime.cell import in_buffer, view_node
-from lazyarr.runtime.elements import element, set_element
+from lazyarr.runtime.elements import element, export, set_element
+from lazyarr.runtime.ways import evaluate
 from lazyarr.scheduler.operations import BOOL, DType, native
 from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import Update
@@ -53,8 +61,11 @@ def assign(cell: Cell, window: Window, value: ArrayLike, origin: Origin) -> None
         and _write_element(cell, window.offset, x, origin)
     ):
         return
-    region, node = aligned(window, x, cell.node.dtype, origin)
-    _repoint(cell, lambda base: updated(base, region, node, origin))
+    if not sharing.is_shared(cell):
+        region, node = aligned(window, x, cell.node.dtype, origin)
+        if _repoint(cell, lambda base: updated(base, region, node, origin)):
+            return
+    _write_through(cell, window, x, True, origin)
 
 
 def assign_where(target: Array, mask: ArrayLike, value: ArrayLike, origin: Origin) -> None:
@@ -63,14 +74,19 @@ def assign_where(target: Array, mask: ArrayLike, value: ArrayLike, origin: Origi
     window, dtype = target._layout, target.dtype
     if not window.size:
         return
-    region, chosen = aligned(window, asarray(mask), BOOL, origin)
-    _, new = aligned(window, asarray(value), dtype, origin)
+    mask, value = asarray(mask), asarray(value)
+    if sharing.is_shared(target._cell):
+        _write_through(target._cell, window, value, mask, origin)
+        return
+    region, chosen = aligned(window, mask, BOOL, origin)
+    _, new = aligned(window, value, dtype, origin)
 
     def written(base: Node) -> Node:
         merged = Node(MAPS["where"], (chosen, new, view_node(base, region, origin)), region.shape, dtype, origin)
         return updated(base, region, merged, origin)
 
-    _repoint(target._cell, written)
+    if not _repoint(target._cell, written):
+        _write_through(target._cell, window, value, mask, origin)
 
 
 def aligned(window: Window, value: Array, dtype: DType, origin: Origin) -> tuple[Window, Node]:
@@ -87,13 +103,39 @@ def updated(base: Node, region: Window, value: Node, origin: Origin) -> Node:
 
 def scatter(cell: Cell, op: Update, value: Node, moved_by: Node, origin: Origin) -> None:
     written = value if op.combine else cast_node(value, cell.node.dtype, origin), moved_by
-    _repoint(cell, lambda base: Node(op, (in_buffer(base), *written), base.shape, base.dtype, origin))
+    if _repoint(cell, lambda base: Node(op, (in_buffer(base), *written), base.shape, base.dtype, origin)):
+        return
+    sharing.check_untraced(value, origin[2])
+    evaluate(nodes := [node.settled() for node in written])
+    operands = [numpy.broadcast_to(export(node, whole(node.shape)), op.window.shape) for node in nodes]
+    with _on_shared_memory():
+        cast(Any, registry.get("numpy")).compute(op, operands, sharing.memory_of(cell, whole((cell.node.size,))))
 
 
-def _repoint(cell: Cell, change: Callable[[Node], Node]) -> None:
+def _repoint(cell: Cell, change: Callable[[Node], Node]) -> bool:
+    """Says whether it could: not if the cell is shared, which another thread may just have made it."""
     with graph_lock:  # threads may write to separate parts of one array
+        if sharing.is_shared(cell):
+            return False
         cell.node = change(cell.node)
     consider(cell)
+    return True
+
+
+def _write_through(cell: Cell, window: Window, value: Array, mask: Array | bool, origin: Origin) -> None:
+    sharing.check_untraced(value._cell.node, origin[2])
+    target = sharing.memory_of(cell, window)
+    arrays = [value.astype(target.dtype) if value.dtype.kind == "c" != target.dtype.kind else value]
+    arrays += [mask.astype(bool, copy=False)] if isinstance(mask, Array) else []
+    evaluation.compute(arrays)
+    new, *where = map(sharing.current, arrays)
+    with _on_shared_memory(), nullcontext() if is_strict() else numpy.errstate(all="ignore"):
+        numpy.copyto(target, new, "unsafe", *where)
+
+
+def _on_shared_memory() -> AbstractContextManager[object]:
+    count("host_steps")
+    return timing.span("fallback", "write to shared memory")
 
 
 def _write_element(cell: Cell, position: int, value: Array, origin: Origin) -> bool:

@@ -12,6 +12,7 @@ import numpy
 from lazyarr.core.callers import known_as
 from lazyarr.graph import gates
 from lazyarr.graph.arguments import Unsupported
+from lazyarr.graph.sharing import is_misfit
 from lazyarr.graph.strictness import is_strict
 from lazyarr.interop.fallback import Function, instead
 from lazyarr.interop.foreign import LEAVES, has_foreign
@@ -55,7 +56,7 @@ def backed(
     def function(*args: Any, **options: Any) -> Any:
         given = (*args, *options.values())
         is_foreign = not converts and not LEAVES.issuperset(map(type, given)) and any(map(has_foreign, given))
-        if not is_foreign and not (computes and is_strict()):
+        if not is_foreign and not (is_strict() if computes else args and is_misfit(args[0])):
             try:
                 return native(*args, **options)
             except Unsupported:

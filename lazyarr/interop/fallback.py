@@ -14,22 +14,20 @@ from lazyarr.core import Access, Cell, Gate, Node, hooks
 from lazyarr.core.callers import caller
 from lazyarr.devices import settings, timing
 from lazyarr.devices.counters import count
-from lazyarr.graph import evaluation, tape
+from lazyarr.graph import evaluation, sharing, tape
 from lazyarr.graph.arguments import DTYPES, NUMBERS
 from lazyarr.graph.array import Array, as_scalar
 from lazyarr.graph.conversion import asarray
 from lazyarr.graph.gates import documented
 from lazyarr.graph.strictness import located
-from lazyarr.graph.writing import assign_where
 from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.primitives import INPUT
 from lazyarr.scheduler.window import Window
 
 Function = Callable[..., Any]
 
-# Most writers refuse a read-only array, and are asked again with a copy of each argument. These get a copy of their
-# first alone: `at` and `put` would not refuse, and the strides of its others decide which write `put_along_axis` keeps.
-_WRITING_FIRST = frozenset({"at", "put", "put_along_axis"})
+# Other writers refuse a read-only array, and are asked again with all arguments shared.
+_WRITING_FIRST = frozenset({"at", "put"})
 _REFUSED_TO_WRITE = re.compile(r"read-only|writ(e)?able|output array is not acceptable", re.IGNORECASE)
 _NUMBERS = frozenset({int, float, complex, bool})
 
@@ -55,14 +53,15 @@ def call(
         raise ValueError(f"{name}: the destination is read-only")
     states = [x._cell.node for x in lazy] if tape.tapes_of([x._cell.node for x in lazy]) else []
     attempt = partial(_attempt, function, args, options, lazy, deep=not runs_once)
-    writable = [x for x in lazy if x._access is Access.WRITABLE]
     written = targets
     try:
-        result, pairs = attempt(writable if runs_once else [x for x in targets if isinstance(x, Array)])
+        result, pairs = attempt(lazy if runs_once else targets)
+        if not runs_once and any(_needs_sharing(x, pairs, lazy_results) for x in _leaves(result)):
+            result, pairs = attempt(lazy)
     except (ValueError, TypeError) as error:
-        if runs_once or not writable or not _REFUSED_TO_WRITE.search(str(error)):
+        if runs_once or not lazy or not _REFUSED_TO_WRITE.search(str(error)):
             raise
-        result, pairs = attempt(writable)
+        result, pairs = attempt(lazy)
         written = [*targets, *given[:1]]
     if is_counted and not lazy and any(isinstance(x, numpy.ndarray) for x in _leaves(result)):
         _note_host_step(name)
@@ -112,12 +111,17 @@ def served(function: Function, binds: bool = False, is_counted: bool = True) -> 
     return gate
 
 
+def taken_in(value: Any) -> Any:
+    """Something that NumPy made, as a lazy array on the same memory if it can be one."""
+    return _taken_in(value, [], lazily=True)
+
+
 def _made(function: Function, result: Any, is_counted: bool) -> Any:
     """Takes in the result of a call that was given no array."""
     name = _name_of(function)
     if is_counted and any(isinstance(x, numpy.ndarray) for x in _leaves(result)):
         _note_host_step(name)
-    return _with_origins(_mapped(partial(_taken_in, given=[], lazily=True), result), [], name)
+    return _with_origins(_mapped(taken_in, result), [], name)
 
 
 def _with_origins(result: Any, lazy: list[Array], name: str) -> Any:
@@ -139,12 +143,11 @@ def _note_host_step(name: str) -> None:
 
 
 def _attempt(
-    function: Function, args: Any, options: dict[str, Any], lazy: list[Array], written: list[Array], deep: bool
+    function: Function, args: Any, options: dict[str, Any], lazy: list[Array], shared: list[Any], deep: bool
 ) -> tuple[Any, list[tuple[Any, Any]]]:
-    """The result, and each lazy argument with what NumPy got for it: a view, or a copy that is then written back."""
-    passed: dict[int, Any] = {id(x): x.numpy()[()] if x._access is Access.SCALAR else x.numpy() for x in lazy}
-    originals = {id(x): passed[id(x)] for x in written}
-    passed |= {key: original.copy("K") for key, original in originals.items()}
+    """The result, and each lazy argument with what NumPy got for it. Only those to be `shared` can be written to."""
+    passed = {id(x): _shared(x) for x in shared if isinstance(x, Array)}
+    passed |= {id(x): _lent(x) for x in lazy if id(x) not in passed}
 
     def on_host(x: Any) -> Any:
         return passed[id(x)] if isinstance(x, Array) else x
@@ -154,26 +157,40 @@ def _attempt(
         with timing.span("fallback", function.__name__):
             result = function(*map(convert, args), **{key: convert(x) for key, x in options.items()})
     except FloatingPointError as error:
-        _write_back(written, passed, originals)  # NumPy raises once it has written
         raise located(error, caller("")) from None
-    _write_back(written, passed, originals)
+    for x in filter(_is_traced, shared):
+        if passed[id(x)].tobytes() != x.numpy().tobytes():
+            x[...] = passed[id(x)]
     return result, [(x, passed[id(x)]) for x in lazy]
 
 
-def _write_back(written: list[Array], passed: dict[int, Any], originals: dict[int, Any]) -> None:
-    """Only what has changed, since another thread may have written to the rest."""
-    for x in written:
-        changed = _differ_in_bits(new := passed[id(x)], originals[id(x)])
-        if changed.all():
-            x[...] = new
-        elif changed.any():
-            assign_where(x, changed, new, caller("setitem"))
+def _lent(x: Array) -> Any:
+    """Sharing would copy an array that a pending value still reads."""
+    if x._access is Access.SCALAR:
+        return x.numpy()[()]
+    return sharing.exported(x) if sharing.is_shared(x._cell) else x.numpy()
 
 
-def _differ_in_bits(a: NDArray, b: NDArray) -> Any:
-    if a.dtype.kind == "c":
-        return _differ_in_bits(a.real, b.real) | _differ_in_bits(a.imag, b.imag)
-    return a.view(f"u{a.itemsize}") != b.view(f"u{a.itemsize}")
+def _shared(x: Array) -> Any:
+    """One that a derivative follows cannot be, so NumPy gets a copy."""
+    if x._access is Access.SCALAR:
+        return _lent(x)
+    return x.numpy().copy("K") if _is_traced(x) else sharing.exported(x)
+
+
+def _is_traced(x: object) -> bool:
+    return isinstance(x, Array) and x._access is Access.WRITABLE and bool(tape.tapes_of([x._cell.node]))
+
+
+def _needs_sharing(value: Any, given: list[tuple[Any, Any]], lazily: bool) -> bool:
+    """Whether it looks at an argument that was only lent, and will not be a lazy view of that."""
+    return isinstance(value, numpy.ndarray) and any(
+        value is not passed
+        and not sharing.is_shared(x._cell)
+        and numpy.may_share_memory(value, passed)
+        and not (lazily and type(value) is numpy.ndarray and _as_view(value, x, passed) is not None)
+        for x, passed in given
+    )
 
 
 def _taken_in(value: Any, given: list[tuple[Any, Any]], lazily: bool) -> Any:
@@ -183,10 +200,7 @@ def _taken_in(value: Any, given: list[tuple[Any, Any]], lazily: bool) -> Any:
     for x, passed in given:
         if value is passed:
             return x
-    if type(value) is not numpy.ndarray or value.dtype not in DTYPES:
-        is_frozen = any(x is not passed and numpy.may_share_memory(value, passed) for x, passed in given)
-        return value.copy("K") if is_frozen else value
-    if not lazily:
+    if type(value) is not numpy.ndarray or value.dtype not in DTYPES or not lazily or sharing.is_misfit(value):
         return value
     for x, passed in given:
         if value.base is not None and numpy.may_share_memory(value, passed):
@@ -194,7 +208,7 @@ def _taken_in(value: Any, given: list[tuple[Any, Any]], lazily: bool) -> Any:
                 return value
             if (view := _as_view(value, x, passed)) is not None:
                 return view
-    return asarray(value.copy() if 0 in value.strides else value)
+    return asarray(value)
 
 
 def _as_view(value: NDArray, x: Array, passed: NDArray) -> Array | None:

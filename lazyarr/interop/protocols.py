@@ -12,7 +12,7 @@ from lazyarr.interop import fallback, shadows
 from lazyarr.interop.fallback import Function
 from lazyarr.interop.foreign import overrides_ufuncs
 
-fall_back = fallback.call
+fall_back, taken_in = fallback.call, fallback.taken_in
 
 
 def numpy_ufunc(ufunc: numpy.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:

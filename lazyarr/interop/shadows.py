@@ -9,7 +9,7 @@ import numpy
 from numpy.lib.stride_tricks import as_strided
 
 from lazyarr.core import Access
-from lazyarr.graph import arguments
+from lazyarr.graph import arguments, sharing
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
 from lazyarr.interop.backing import backed
@@ -79,8 +79,10 @@ def may_share_memory(a: ArrayLike, b: ArrayLike, /, max_work: Any = 0) -> bool:
 
 
 def _overlap(test: Function, a: ArrayLike, b: ArrayLike, max_work: Any) -> bool:
+    if all(not isinstance(x, Array) or sharing.is_shared(x._cell) for x in (a, b)):
+        return bool(test(*(sharing.current(x) if isinstance(x, Array) else x for x in (a, b)), max_work))
     if not isinstance(a, Array) or not isinstance(b, Array):
-        return not isinstance(a, Array) and not isinstance(b, Array) and test(a, b, max_work)
+        return False
     cells = [x._cell.whole if isinstance(x._cell, PartCell) else x._cell for x in (a, b)]
     if cells[0] is not cells[1] or not a.size or not b.size:
         return False

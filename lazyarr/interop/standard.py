@@ -38,6 +38,6 @@ class Info:
 
 
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Array:
-    """As in `asarray`, another library's data is copied, unless `copy=False` borrows it."""
+    """As in `asarray`, another library's memory is shared, unless `copy=True`."""
     is_lazy = isinstance(x, Array) and x.dtype.isnative  # DLPack has no other byte order
     return asarray(x if is_lazy else numpy.from_dlpack(x, device="cpu"), device=device, copy=copy)

@@ -87,7 +87,7 @@ def full_like(
     device: str | None = None,
 ) -> Array:
     name = caller("full_like", 1)[2]
-    model = asarray(a) if isinstance(a, Array) else asarray(numpy.asarray(a), copy=False)
+    model = asarray(a) if isinstance(a, Array) else asarray(numpy.asarray(a))
     letter = arguments.order(name, order, "KACF")
     shape = model.shape if shape is None else arguments.shape(name, shape)
     axes = order_like(model._layout, letter) if len(shape) == model.ndim else "F" if letter == "F" else "C"

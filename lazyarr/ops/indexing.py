@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -26,6 +27,7 @@ from lazyarr.graph.recording import (
     result_in_order,
     view,
 )
+from lazyarr.graph.sharing import run_in_place
 from lazyarr.graph.tape import tapes_of
 from lazyarr.graph.views import broadcast_to, flip
 from lazyarr.ops import regenerate
@@ -150,6 +152,10 @@ def counter(x: Array, span: range, axis: int) -> Array:
 
 def gathered(x: Array, window: Window, moved_by: Array, order: Order, origin: Origin) -> Array:
     """A window onto the array's cell, each element of it moved to a place that is known to be inside."""
+    return run_in_place(partial(_gathered, window, order, origin), x, moved_by)
+
+
+def _gathered(window: Window, order: Order, origin: Origin, x: Array, moved_by: Array) -> Array:
     generated = regenerate.gather(x._cell.node, window, moved_by, origin)
     if generated is not None:
         node = placed_node(node_of(generated, origin, window.shape, order), x._cell.node.device, origin)

@@ -14,7 +14,7 @@ from lazyarr.devices import timing
 from lazyarr.devices.counters import count
 from lazyarr.graph import arguments
 from lazyarr.graph.array import Array
-from lazyarr.graph.conversion import asarray
+from lazyarr.graph.conversion import asarray, borrow
 from lazyarr.scheduler.operations import INDEX
 from lazyarr.scheduler.window import Shape, Window
 
@@ -143,6 +143,6 @@ def _lookups(index: Array, axis: int, extents: Shape, steps: tuple[int, ...]) ->
     with timing.span("fallback", "nonzero"):
         found = numpy.nonzero(numpy.atleast_1d(index.numpy()))
     return [
-        Lookup(asarray(positions, copy=False), axis, extent, stride)
+        Lookup(borrow(positions), axis, extent, stride)
         for positions, extent, stride in zip(found, extents[axes] or (1,), steps[axes] or (0,), strict=True)
     ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache, update_wrapper
+from functools import lru_cache, partial, update_wrapper
 from inspect import signature
 from math import inf, prod
 from typing import Any
@@ -18,6 +18,7 @@ from lazyarr.graph.arguments import Axes
 from lazyarr.graph.array import Array, ArrayLike, as_scalar
 from lazyarr.graph.conversion import array, asarray
 from lazyarr.graph.recording import node_of, result
+from lazyarr.graph.sharing import run_in_place
 from lazyarr.graph.views import expand_dims, moveaxis, transpose
 from lazyarr.graph.writing import deliver
 from lazyarr.ops import reductions
@@ -28,6 +29,7 @@ from lazyarr.ops.ufuncs import multiply
 from lazyarr.runtime.cell import view_node
 from lazyarr.runtime.sources import is_streamed
 from lazyarr.scheduler.operations import DType
+from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import Library
 from lazyarr.scheduler.window import Shape, Window
 
@@ -36,11 +38,13 @@ MAX_BY_BLAS = 1 << 15  # elements of a matrix that multiplies a vector
 
 def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None) -> Array:
     origin = caller("matmul", 1)
-    a, b = asarray(x1), asarray(x2)
+    return deliver(run_in_place(partial(_product, origin), asarray(x1), asarray(x2)), out, origin, "same_kind")
+
+
+def _product(origin: Origin, a: Array, b: Array) -> Array:
     shape, dtype = _outcome(origin[2], a.shape, b.shape, a.dtype, b.dtype)
     if dtype == numpy.float16:  # NumPy too adds up in float32
-        product = matmul(a.astype(numpy.float32), b.astype(numpy.float32)).astype(dtype)
-        return deliver(product, out, origin, "same_kind")
+        return matmul(a.astype(numpy.float32), b.astype(numpy.float32)).astype(dtype)
     a, b = (x if x.dtype is dtype else asarray(x, dtype) for x in (a, b))
     if not a.size or not b.size:
         node = view_node(Scalar(dtype.type(0)), Window(shape, (0,) * len(shape)), origin)
@@ -49,7 +53,7 @@ def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None) -> Array:
         node = node_of(reductions.sum(terms, -min(b.ndim, 2), dtype), origin)
     else:
         node = library.step(Library("matmul"), (node_of(a, origin), node_of(b, origin)), shape, dtype, origin)
-    return deliver(result(node), out, origin, "same_kind")
+    return result(node)
 
 
 def _is_fused(a: Array, b: Array) -> bool:

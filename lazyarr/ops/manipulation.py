@@ -74,7 +74,7 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
     axis = arguments.axis("repeat", 0 if axis is None else axis, x.ndim)
     if counts.size != 1:
         try:
-            return take(x, asarray(numpy.arange(x.shape[axis]).repeat(counts), copy=False), axis)
+            return take(x, asarray(numpy.arange(x.shape[axis]).repeat(counts)), axis)
         except ValueError as error:
             raise arguments.renamed(error, "repeat") from None
     (count,) = arguments.shape("repeat", counts)

@@ -9,7 +9,7 @@ import numpy
 
 from lazyarr.core import Access
 from lazyarr.core.callers import caller
-from lazyarr.graph import arguments
+from lazyarr.graph import arguments, sharing
 from lazyarr.graph.arguments import Axes
 from lazyarr.graph.array import Array, ArrayLike, as_scalar
 from lazyarr.graph.conversion import asarray
@@ -74,6 +74,8 @@ def _as_it_is(val: ArrayLike) -> Array:
 
 
 def _view_of(x: Array, name: str) -> Array:
+    if x.size and sharing.is_shared(x._cell):
+        return asarray(getattr(sharing.exported(x), name))
     return Array(PartCell(x._cell, name, caller(name)), x._window, x._access)
 
 

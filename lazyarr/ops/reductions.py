@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import math
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy
@@ -17,6 +17,7 @@ from lazyarr.graph.array import Array, ArrayLike, as_scalar
 from lazyarr.graph.conversion import asarray
 from lazyarr.graph.layout import Order, common_order, laid_out
 from lazyarr.graph.recording import cast_node, native_node, node_of, result
+from lazyarr.graph.sharing import run_in_place
 from lazyarr.graph.views import broadcast_to
 from lazyarr.graph.writing import deliver
 from lazyarr.ops import elementwise, ufuncs
@@ -24,6 +25,7 @@ from lazyarr.ops.dispatch import as_mask
 from lazyarr.ops.mathematical import squared_magnitude
 from lazyarr.runtime.cell import view_node
 from lazyarr.scheduler.operations import BOOL, INDEX, POSITIONAL, REDUCTIONS, DType, native, part_dtype
+from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import Reduce
 from lazyarr.scheduler.window import Shape, Window, whole
 
@@ -216,8 +218,14 @@ def _reduce(
     keepdims: bool,
     identity: int | None = None,
 ) -> Array:
-    """The operand is read in its memory order, which the result keeps. A position counts in C order."""
     origin = caller(row)
+    return deliver(run_in_place(partial(_reduced, row, axis, dtype, keepdims, identity, origin), x), out, origin)
+
+
+def _reduced(
+    row: str, axis: Axes, dtype: DType | None, keepdims: bool, identity: int | None, origin: Origin, x: Array
+) -> Array:
+    """The operand is read in its memory order, which the result keeps. A position counts in C order."""
     name, shape, positional = origin[2], x.shape, row in POSITIONAL
     if positional and axis is not None:
         axis = arguments.integer(name, "an axis", axis)
@@ -239,7 +247,7 @@ def _reduce(
     else:
         node = view_node(Scalar(dtype.type(identity or 0)), Window(node_shape, (0,) * len(node_shape)), origin)
     value = result(node, window)
-    return deliver(asarray(value, order="C") if positional and value.ndim else value, out, origin)
+    return asarray(value, order="C") if positional and value.ndim else value
 
 
 @lru_cache(maxsize=4096)

@@ -16,24 +16,24 @@ from lazyarr.scheduler.window import Shape, Window, whole
 class PartCell(Cell):
     """The real or the imaginary part of a complex cell. Each sees what is written to the other."""
 
-    __slots__ = ("_latest", "_name", "_origin", "whole")
+    __slots__ = ("_latest", "_origin", "name", "whole")
 
     def __init__(self, whole: Cell, name: str, origin: Origin) -> None:
-        self.whole, self._name, self._origin = whole, name, origin
+        self.whole, self.name, self._origin = whole, name, origin
         # Holding the complex node also keeps it from being written in place, which would go unseen here.
-        self._latest = whole.node, part_node(whole.node, name, origin)
+        self._latest = (node := whole.node.settled()), part_node(node, name, origin)
 
     @property
     def node(self) -> Node:
-        whole = self.whole.node
+        whole = self.whole.node.settled()
         if self._latest[0] is not whole:
-            self._latest = whole, part_node(whole, self._name, self._origin)
+            self._latest = whole, part_node(whole, self.name, self._origin)
         return self._latest[1]
 
     @node.setter
     def node(self, part: Node) -> None:
         old, origin = self.whole.node, part.origin or self._origin
-        parts = tuple([part if name == self._name else part_node(old, name, origin) for name in ("real", "imag")])
+        parts = tuple([part if name == self.name else part_node(old, name, origin) for name in ("real", "imag")])
         self.whole.node = Node(Map("complex"), parts, old.shape, old.dtype, origin)
         self._latest = self.whole.node, part
 

@@ -49,6 +49,7 @@ def plan_whole(roots: Sequence[Node], device: str | None, memory_limit: int | No
     plan, slots = route.plan(memory_limit), _bind(traced)
     scalars = {value: str(number) for value, number in slots.scalars.items() if number.dtype.kind != "O"}
     plan = replace(plan, sites=sites_of(traced.nodes), scalars=scalars, offsets=slots.offsets)
+    plan = replace(plan, snapshot_bytes=sum(node.nbytes for node in traced.nodes if node.is_snapshot))
     wanted = set(roots)
     asked = frozenset(plan.stands_for[value] for value in plan.program.results if traced.nodes[value] in wanted)
     return replace(plan, asked=asked, device=request.device, runs_in=memory, is_small=is_small)

@@ -14,12 +14,12 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
 from lazyarr import trees
-from lazyarr.core import Access, Cell, Node, borrow, capturing, release, tapes
+from lazyarr.core import Access, Cell, Node, array_on, capturing, release, tapes
 from lazyarr.devices.buffers import HostBuffer
 from lazyarr.graph import evaluation
 from lazyarr.graph.arguments import DTYPES
 from lazyarr.graph.array import Array
-from lazyarr.graph.conversion import asarray
+from lazyarr.graph.conversion import array, borrow
 from lazyarr.runtime import flush
 from lazyarr.runtime.sources import is_streamed
 from lazyarr.scheduler.operations import NDArray
@@ -63,7 +63,7 @@ def _called(f: Callable[..., Any], arguments: Any, loans: list[weakref.ref[Node]
     leaves = trees.leaves(arguments)
     eager = {place: x for place, x in enumerate(leaves) if type(x) is numpy.ndarray and x.dtype in DTYPES}
     gives_numpy = bool(eager) and not is_inner and Array not in map(type, leaves)
-    lazy = _lent_together(eager, asarray if is_inner else _lent)
+    lazy = _lent_together(eager, array if is_inner else _lent)
     loans += [weakref.ref(x._cell.node) for x in lazy.values() if x._cell.node.borrowed]
     given = [lazy.get(place, x) for place, x in enumerate(leaves)]
     result, written = _recorded(f, trees.rebuilt(arguments, given) if lazy else arguments, given, bool(lazy))
@@ -138,8 +138,8 @@ def _end(loans: list[weakref.ref[Node]]) -> None:
 
 
 def _lent(data: Any) -> Array:
-    x = borrow(data)
-    x = asarray(data, copy=False) if x is None else x
+    x = array_on(data, False)
+    x = borrow(data) if x is None else x
     x._access = x._access if data.flags.writeable else Access.READ_ONLY
     return x
 

@@ -41,7 +41,7 @@ EXPRESSIONS = [
     *("(a * -0.0).sum(0)", "(a * -0.0)[:1].sum()", "a.min(axis=-1)", "a.max(2)", "a.reshape(1, -1, 1).sum(axis=1)"),
     *("a == None", "a != 'x'", "a[..., [1, 2]]", "a[[1], ...]", "a.repeat(2, 0)", "la.add(a, b[0], out=a)"),
     *("la.multiply(a, 1.5, out=b)", "la.full(2, -1.0, 'u1')", "la.full_like(a, np.nan)", "a.__iadd__(np.ones(1) / 3)"),
-    *("a[0][la.asarray(1)]", "a[np.array(1), 0]", "a[0][np.array(1), ...]"),
+    *("a[0][la.array(1)]", "a[np.array(1), 0]", "a[0][np.array(1), ...]"),
     *("a.astype('float32')", "a.astype(int)", "a.reshape(-1)", "a.flatten()", "la.array(a)", "a.copy()", "-a", "~a"),
     *("a.sum() * 0.1", "la.exp(a.mean())", "a.max() ** 2", "a / a.sum()", "a.sum(keepdims=True)", "a + np.ones(1)"),
     *("la.linalg.solve(a[:3, :3], b[0, :3])", "la.linalg.det(a[:3, :3])", "la.searchsorted(la.sort(a[0]), b[0])"),

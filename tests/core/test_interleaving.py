@@ -80,7 +80,7 @@ def test_no_write_is_lost(state, mine):
 @pytest.mark.parametrize("earlier_runs", [0, 3])
 def test_a_value_that_two_threads_compute_keeps_its_first_buffer(earlier_runs, monkeypatch):
     monkeypatch.setattr(registry, "_owners", {})  # as if no other test had opened a device
-    source, device = la.asarray(np.zeros(SHAPE)), registry.get("cpu")
+    source, device = la.array(np.zeros(SHAPE)), registry.get("cpu")
     for _ in range(earlier_runs):
         la.sort(source).eval()
     x, finish = la.sort(source), device.finish

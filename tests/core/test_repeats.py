@@ -25,7 +25,7 @@ def test_each_run_has_its_own_data_scalars_and_offsets(short_ways):
 
     for k in [1, 1, 1, 1, 7, 7, 7, 7]:
         data = sample(SIZE + 9, seed=len(short_ways))
-        x = la.asarray(data)
+        x = la.array(data)
         with counting() as counts:
             la.eval(got := work(x, k))
         assert counts.kernels_launched
@@ -37,7 +37,7 @@ def test_each_run_has_its_own_data_scalars_and_offsets(short_ways):
 @pytest.mark.parametrize("keep", [lambda x: x, lambda x: x.copy(), lambda x: x.numpy(), lambda x: x - 0])
 def test_an_input_that_was_free_to_overwrite_may_be_held_the_next_time(keep):
     for is_kept in [False, False, True, False, True]:
-        x = la.asarray(sample(SIZE))
+        x = la.array(sample(SIZE))
         kept, address = keep(x) if is_kept else None, x.numpy().ctypes.data
         y = x * 2 + 1
         del x
@@ -48,16 +48,16 @@ def test_an_input_that_was_free_to_overwrite_may_be_held_the_next_time(keep):
 
 def test_graphs_that_differ_only_in_their_links_are_told_apart(short_ways):
     a, b = sample(SIZE), sample(SIZE, seed=1)
-    x, y = la.asarray(a), la.asarray(b)
+    x, y = la.array(a), la.array(b)
     for work in [lambda p, q: (p - q) * p, lambda p, q: (p - q) * q, lambda p, q: p * (p - q) - q] * 4:
         assert_same(work(x, y), work(a, b))
     assert short_ways
 
 
 def test_an_error_on_the_short_way_names_its_line_and_spoils_nothing(short_ways):
-    x = la.asarray(sample(SIZE))
+    x = la.array(sample(SIZE))
     for last in [0, 0, 0, SIZE, 0]:
-        indices = la.asarray(np.append(np.arange(SIZE - 1), last))
+        indices = la.array(np.append(np.arange(SIZE - 1), last))
         y = x[indices] + 1
         if last:
             with pytest.raises(IndexError, match=r"out of bounds.*test_repeats.py"):
@@ -68,7 +68,7 @@ def test_an_error_on_the_short_way_names_its_line_and_spoils_nothing(short_ways)
 
 
 def test_a_value_that_is_needed_again_is_still_kept(short_ways):
-    x = la.asarray(normal(SIZE))
+    x = la.array(normal(SIZE))
     for _ in range(4):
         e = la.exp(x)
         e.sum().eval()
@@ -79,7 +79,7 @@ def test_a_value_that_is_needed_again_is_still_kept(short_ways):
 
 
 def test_a_memory_limit_holds_for_a_graph_that_is_known(short_ways):
-    x = la.asarray(normal(SIZE))
+    x = la.array(normal(SIZE))
     for _ in range(4):
         (x + 1).eval()
     with pytest.raises(MemoryError):

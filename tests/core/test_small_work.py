@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("default_mode")
 
 
 def test_straight_line_code_on_small_arrays_stays_lazy():
-    x = la.asarray(sample((9, 9)))
+    x = la.array(sample((9, 9)))
     y = x[0] * x[1, 1] + (x[1:-1, 2:] + x[2:, 1:-1] + x[:-2, 1:-1] + x[1:-1, :-2]).sum()
     assert not y.evaluated
     assert la.plan(y).steps
@@ -57,7 +57,7 @@ def test_a_loop_gives_numpys_result(step):
 
 
 def test_a_loop_over_rows_records_nothing():
-    a, b = la.zeros((300, 100)), la.asarray(sample((300, 100))) * 2
+    a, b = la.zeros((300, 100)), la.array(sample((300, 100))) * 2
     for k in range(299):
         row = a[k] * 0.5 + b[k]
         a[k + 1] = row
@@ -87,7 +87,7 @@ def test_what_a_loop_collects_is_joined_at_once():
 
 
 def test_large_work_in_a_loop_is_still_fused():
-    x = la.asarray(normal((300, 300)))
+    x = la.array(normal((300, 300)))
     for _ in range(20):
         results = x * x[3, 3] + 1, x[0][:, None] * x[1] + 1, la.outer(x[0], x[1]) + 1
     assert list(map(kinds, results)) == [["kernel"]] * 3
@@ -96,7 +96,7 @@ def test_large_work_in_a_loop_is_still_fused():
 def test_what_was_exported_or_lent_is_never_written():
     x = la.array(np.zeros((4, 4)))
     exported, data = x.numpy(), np.zeros((4, 4))
-    borrowed = la.asarray(data, copy=False)
+    borrowed = la.borrow(data)
     for _ in range(20):
         for each in (x, borrowed):
             each[1] += 1
@@ -230,7 +230,7 @@ def test_threads_write_their_own_rows_through_indices():
 def test_a_result_has_its_own_shape_in_the_cell_of_a_dead_number():
     one, large = la.array([1.0]), la.ones(5000).eval()
     for _ in range(40):
-        z = la.asarray(large.sum()).eval()
+        z = la.array(large.sum()).eval()
         old = z * large
         z[...] = 2.0
         del z

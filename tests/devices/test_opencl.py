@@ -100,7 +100,7 @@ def test_a_product_spreads_nan_no_further_than_numpy(either_shape):
 @pytest.mark.large
 def test_a_long_float32_product_is_accurate(either_shape):
     a = abs(normal((6, 200_000), "float32"))
-    assert_same(la.asarray(a) @ la.asarray(a).T, (a.astype(float) @ a.T).astype("float32"), rtol=3e-6)
+    assert_same(la.array(a) @ la.array(a).T, (a.astype(float) @ a.T).astype("float32"), rtol=3e-6)
 
 
 @pytest.mark.parametrize("keys", [scatter.KEYS, 70])
@@ -219,7 +219,7 @@ def test_workspaces_fit_the_largest_allocation(is_processor):
 
 
 def test_an_array_over_the_largest_allocation_is_an_error_that_names_the_limit():  # arrayfire-python#150
-    x = la.asarray(sample(3), device=reporting(allocation_bytes=16))
+    x = la.array(sample(3), device=reporting(allocation_bytes=16))
     y, line = x * 2, inspect.currentframe().f_lineno
     with pytest.raises(MemoryError, match=r"24 bytes .* 16 bytes \(CL_DEVICE_MAX_MEM_ALLOC_SIZE\)"):
         y.eval()
@@ -233,7 +233,7 @@ def test_a_device_that_runs_out_of_memory_raises_memory_error_and_loses_nothing(
     def refuse(nbytes):
         raise cl.MemoryError(cl._cl._ErrorRecord("clCreateBuffer", cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, ""))
 
-    y = la.asarray(sample(5000), device=device_named("opencl")) + 1
+    y = la.array(sample(5000), device=device_named("opencl")) + 1
     with monkeypatch.context() as patch, pytest.raises(MemoryError, match="on the device"):
         la.devices.empty_pool()
         patch.setattr(registry.get("opencl").queue, "_allocator", refuse)
@@ -246,7 +246,7 @@ def test_after_a_kernel_fails_no_value_is_trusted(in_place, monkeypatch):
     def fail():
         raise cl.RuntimeError(cl._cl._ErrorRecord("clWaitForEvents", cl.status_code.OUT_OF_RESOURCES, ""))
 
-    x = (la.asarray(sample(9), device=reporting(compute_units=20 + in_place)) + 0).eval()
+    x = (la.array(sample(9), device=reporting(compute_units=20 + in_place)) + 0).eval()
     safe, y = x.numpy().copy(), x * 2
     if in_place:
         del x
@@ -263,14 +263,14 @@ def test_registering_a_device_again_keeps_its_arrays_usable():
     arrays = []
     for _ in range(2):
         la.devices.register("again", lambda: opencl.OpenCLDevice(first_hardware(), "again"))
-        arrays.append((la.asarray(sample(9), device="again") + 1).eval())
+        arrays.append((la.array(sample(9), device="again") + 1).eval())
     assert_same(arrays[0] + arrays[1], sample(9) * 2 + 2)
 
 
 @SHAPES
 def test_without_float64_its_operations_are_visible_host_steps(is_processor):  # bohrium#202
     device, data = reporting(float64=False, is_processor=is_processor), normal((9, 9))
-    x = la.asarray(data, device=device)
+    x = la.array(data, device=device)
     y = (x @ x + 0.1).astype("float32") * 2
     assert kinds(y) == ["host", "host", "host", "transfer", "kernel"]
     assert "the device has no kernel for it" in str(la.plan(y))
@@ -305,7 +305,7 @@ def test_no_other_dtype_puts_a_double_in_a_kernel(is_processor):  # pyopencl#77
 def test_float32_division_is_exact_where_the_device_does_not_promise_it(float64, is_processor):
     device = reporting(exact_division=False, float64=float64, is_processor=is_processor)
     data = abs(normal(500, "float32"))
-    y = la.sqrt(la.asarray(data, device=device) / 7)
+    y = la.sqrt(la.array(data, device=device) / 7)
     if float64:
         text = launcher.source(la.plan(y).steps[-1].work, registry.get(device).limits).text
         assert re.findall(r"const ([a-z]+)\d* \w+ = (?:sqrt|v\d+ /)", text)[-2:] == ["double", "double"]
@@ -408,7 +408,7 @@ def test_the_users_build_options_do_not_relax_the_maths(monkeypatch):
 
 def test_threads_launch_the_same_kernels_at_once(either_shape):  # numexpr#569
     def work(n):
-        x = la.asarray(sample((9, 5 + n), seed=n), device=device)
+        x = la.array(sample((9, 5 + n), seed=n), device=device)
         want = sample((9, 5 + n), seed=n) * n
         assert_same((x * n).sum(1), want.sum(1))
         assert_same((x * n) @ x.T + 0, want @ sample((9, 5 + n), seed=n).T + 0)

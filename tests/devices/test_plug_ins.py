@@ -29,7 +29,7 @@ def test_the_example_runs_as_a_script(capsys):
 
 def test_a_routine_that_a_device_lacks_is_a_visible_host_step():
     la.devices.register("grid", grid_device.GridDevice)
-    x = la.asarray(sample((9, 9)), device="grid").eval()
+    x = la.array(sample((9, 9)), device="grid").eval()
     y = (x + 1) @ x * 2
     assert kinds(y) == ["kernel", "transfer", "host", "transfer", "kernel"]
     with counting() as counts:
@@ -112,7 +112,7 @@ def test_each_thread_and_task_has_its_own_device():
             await asyncio.sleep(0)  # the others choose theirs meanwhile
             with ThreadPoolExecutor(1) as thread:
                 assert thread.submit(lambda: la.ones(3).device).result() in ("cpu", name)
-            return la.plan(la.asarray(np.ones(3)) + 1).device
+            return la.plan(la.array(np.ones(3)) + 1).device
 
     async def together():
         return await asyncio.gather(*map(task, names))

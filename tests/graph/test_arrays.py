@@ -285,7 +285,7 @@ def test_products(expression):
 
 
 def test_python_protocols():
-    x = la.asarray([[1.5, 2], [3, 4]]) + 0
+    x = la.array([[1.5, 2], [3, 4]]) + 0
     assert (len(x), x.ndim, x.size, x.nbytes, la.shape(x), la.size(x, 1)) == (2, 2, 4, 32, (2, 2), 2)
     assert not x.evaluated
     assert [row.tolist() for row in x] == [[1.5, 2], [3, 4]]

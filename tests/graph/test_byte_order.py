@@ -91,7 +91,7 @@ def test_kernels_load_and_store_the_other_order(dtype, any_kernels):
         check(lambda xp, x: ((x + x[::-1, ::-1]).astype(dtype), x.sum(1)), data.astype(dtype))
     assert moved.kernels_launched >= 2
     assert moved.host_steps == 0
-    assert kinds((la.asarray(data.astype(dtype)) * 2).astype(dtype)).count("kernel") == 1
+    assert kinds((la.array(data.astype(dtype)) * 2).astype(dtype)).count("kernel") == 1
 
 
 def written(xp, x):
@@ -122,11 +122,11 @@ def test_programs(name, dtype, any_mode):
 
 def test_an_element_is_written_and_read_on_its_device(any_mode):
     data = sample((4, 9), C8)
-    x = (la.asarray(data) + 1).astype(C8).eval()
+    x = (la.array(data) + 1).astype(C8).eval()
     want = (data + 1).astype(C8)
     assert_same(x[::3, ::4], want[::3, ::4])
     x[1, 2] = want[1, 2] = 3 - 2j
-    x[0, 0] = want[0, 0] = la.asarray(np.array(5, I2))
+    x[0, 0] = want[0, 0] = la.array(np.array(5, I2))
     assert_same(x[1, 2], want[1, 2])
     assert_same(x, want)
 
@@ -135,7 +135,7 @@ def test_an_element_is_written_and_read_on_its_device(any_mode):
 @pytest.mark.parametrize("dtype", SWAPPED, ids=str)
 def test_bytes_go_out_and_come_in_as_they_are(dtype, shape, tmp_path, default_mode):
     data = abs(sample(shape))[...]
-    x, want = la.asarray(data).astype(dtype), np.asarray(data).astype(dtype)
+    x, want = la.array(data).astype(dtype), np.asarray(data).astype(dtype)
     x.tofile(tmp_path / "raw")
     assert x.tobytes() == (tmp_path / "raw").read_bytes() == want.tobytes()
     assert_same(la.fromfile(tmp_path / "raw", dtype), want.ravel())
@@ -150,7 +150,7 @@ def test_bytes_go_out_and_come_in_as_they_are(dtype, shape, tmp_path, default_mo
 
 def test_no_float16_is_lost_for_looking_like_nan(any_kernels):
     bits = np.arange(1 << 16, dtype="u2")
-    x = la.asarray(bits.view("f2"))
+    x = la.array(bits.view("f2"))
     assert x.astype(F2).tobytes() == bits.byteswap().tobytes()
     x.byteswap(inplace=True)
     assert x.tobytes() == bits.byteswap().tobytes()
@@ -158,7 +158,7 @@ def test_no_float16_is_lost_for_looking_like_nan(any_kernels):
 
 def test_borrowing_needs_no_copy():
     data = sample((3, 4), F8)
-    assert np.shares_memory(la.asarray(data, copy=False).numpy(), data)
+    assert np.shares_memory(la.borrow(data).numpy(), data)
     with pytest.raises(ValueError, match="a copy is needed"):
         la.asarray(la.asarray(data), float, copy=False)
 
@@ -190,9 +190,9 @@ OWN = {
 @pytest.mark.parametrize("name", OWN)
 def test_functions_that_numpy_lacks_give_the_same_native_results(name, default_mode):
     data = sample((4, 6), F4)
-    want = flattened(OWN[name](la.asarray(data, "f4")))
+    want = flattened(OWN[name](la.array(data, "f4")))
     for _ in range(4):
-        assert agree(flattened(OWN[name](la.asarray(data))), want)
+        assert agree(flattened(OWN[name](la.array(data))), want)
 
 
 def test_a_compiled_function_writes_to_and_gives_the_other_order(default_mode):
@@ -201,7 +201,7 @@ def test_a_compiled_function_writes_to_and_gives_the_other_order(default_mode):
         return x[::-1].copy(), x[row, 1].astype(F8)
 
     compiled, want = la.compile(step), sample((4, 6), F4)
-    x = la.asarray(want)
+    x = la.array(want)
     for row in range(4):
         for mine, theirs in zip(compiled(x, row), step(want, row), strict=True):
             assert_same(mine, theirs)
@@ -210,7 +210,7 @@ def test_a_compiled_function_writes_to_and_gives_the_other_order(default_mode):
 
 def test_a_graph_that_is_sent_to_a_worker_keeps_its_inputs():
     data = sample((4, 6), F4)
-    root = (la.asarray(data)[1:] + 1)._cell.node
+    root = (la.array(data)[1:] + 1)._cell.node
     recipe, numbers = recipe_of([root])
     recipe.details = [(None, None, None)] * len(recipe.details)  # only cloudpickle takes their code objects
     assert_same(la.Array(Cell(pickle.loads(pickle.dumps(recipe, 4)).nodes({})[numbers[root]])), data[1:] + 1)

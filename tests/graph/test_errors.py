@@ -74,7 +74,7 @@ def test_a_mistake_raises_numpys_error_at_its_line(mistake):
     with pytest.raises((TypeError, ValueError, IndexError, ArithmeticError)) as numpys:
         eval(mistake, {"xp": np, "np": np, "x": sample((3, 5))})
     public = next(kind for kind in numpys.type.__mro__ if kind.__module__ in ("builtins", "numpy.exceptions"))
-    x = la.asarray(sample((3, 5))) + 0
+    x = la.array(sample((3, 5))) + 0
     with pytest.raises(public, match=MISTAKES[mistake]):
         eval(mistake, {"xp": la, "np": np, "x": x})
     assert_same(x, sample((3, 5)))
@@ -125,7 +125,7 @@ def test_a_plan_over_its_limit_is_refused_before_it_runs():
 def test_a_bad_index_is_raised_at_eval_with_its_line(size, any_mode):
     indices = np.arange(size)
     indices[-2] = size + 4
-    x = la.asarray(sample(size)) * 2
+    x = la.array(sample(size)) * 2
     bad, line = x[indices] + 1, inspect.currentframe().f_lineno
     good = x + 1
     for _ in range(2):

@@ -29,7 +29,7 @@ def peak_bytes(function):
 
 
 def test_nothing_runs_until_a_value_is_needed():
-    x = la.asarray(normal(100))
+    x = la.array(normal(100))
     with counting() as counts:
         y = la.exp(x[1:] - x.max()).reshape(9, 11).T @ la.ones(9)
         assert (y.shape, y.dtype, y.evaluated, x.evaluated) == ((11,), "float64", False, True)
@@ -41,9 +41,9 @@ def test_nothing_runs_until_a_value_is_needed():
 
 
 def test_exports_are_read_only_free_of_copies_and_never_change(any_mode):
-    x = (la.asarray(sample(20_000)) + 1).eval()
+    x = (la.array(sample(20_000)) + 1).eval()
     exported, before = x.numpy(), sample(20_000) + 1
-    assert np.shares_memory(exported, np.asarray(x))
+    assert np.shares_memory(exported, x.numpy())
     with pytest.raises(ValueError, match="read-only"):
         exported[0] = 1
     with pytest.raises(ValueError, match="WRITEABLE"):
@@ -63,7 +63,7 @@ def test_exports_are_read_only_free_of_copies_and_never_change(any_mode):
 @pytest.mark.parametrize("select", [np.s_[:], np.s_[::-2, 1:], np.s_[:, 3]])
 def test_borrowed_memory_is_shared_and_never_written(select, any_mode):
     data = sample((40, 30))
-    x = la.asarray(data.T[select], copy=False)
+    x = la.borrow(data.T[select])
     assert np.shares_memory(x.numpy(), data)
     assert not np.shares_memory(x.copy("K").numpy(), data)
     x[(0,) * x.ndim] = 50
@@ -75,7 +75,7 @@ def test_borrowed_memory_is_shared_and_never_written(select, any_mode):
 
 
 def test_an_input_that_is_still_needed_is_not_overwritten(any_mode):
-    x = la.asarray(sample(100))
+    x = la.array(sample(100))
     later, shared = x * 3, x.copy()
     x = (x + 1).eval()
     middle = x * 2
@@ -86,7 +86,7 @@ def test_an_input_that_is_still_needed_is_not_overwritten(any_mode):
 
 
 def test_an_intermediate_is_stored_the_second_time_that_it_is_needed():
-    middle = la.exp(la.asarray(normal(10_000)))
+    middle = la.exp(la.array(normal(10_000)))
     middle.sum().eval()
     assert not middle.evaluated
     middle.max().eval()
@@ -94,7 +94,7 @@ def test_an_intermediate_is_stored_the_second_time_that_it_is_needed():
 
 
 def test_a_huge_expansion_is_recomputed_rather_than_stored():
-    a = la.asarray(normal(3000))
+    a = la.array(normal(3000))
     table = a[:, None] - a
     abs(table).sum(1).eval()
     assert la.plan((table * table).sum(1)).peak_bytes == a.nbytes
@@ -107,7 +107,7 @@ def test_generated_arrays_are_not_stored():
 
 
 def test_tiny_work_compiles_nothing_and_is_no_fallback(default_mode):
-    y = la.tanh(la.asarray(normal(100)) * 3 + 1).sum()
+    y = la.tanh(la.array(normal(100)) * 3 + 1).sum()
     assert "small" in str(la.plan(y))
     with counting() as counts:
         assert float(y) == np.tanh(normal(100) * 3 + 1).sum()
@@ -115,7 +115,7 @@ def test_tiny_work_compiles_nothing_and_is_no_fallback(default_mode):
 
 
 def test_element_access_on_stored_data_records_nothing(default_mode):
-    a = la.asarray(np.arange(10.0**6))
+    a = la.array(np.arange(10.0**6))
     address = a.numpy().ctypes.data
     for i in range(1, 100):
         a[i] += a[i - 1] * 2 / 2
@@ -128,15 +128,15 @@ def test_element_access_on_stored_data_records_nothing(default_mode):
 @pytest.mark.parametrize("dtype", [*DTYPES, *COMPLEXES, "float16", ">f4"])
 def test_an_element_is_numpys_own_scalar(dtype):
     data = sample((3, 4), dtype)
-    for x in (la.asarray(data), la.asarray(data)[::-1].copy()[::-1]):
+    for x in (la.array(data), la.array(data)[::-1].copy()[::-1]):
         for got, want in [(x[1, -1], data[1, -1]), (x.T[2][0], data[0, 2]), *zip(x[2], data[2], strict=True)]:
             assert (type(got), got) == (type(want), want)
 
 
 def test_a_write_of_one_element_reaches_no_earlier_reader(default_mode):
     data = np.zeros((3, 3))
-    for keep in (lambda x: x + 0, la.copy, np.asarray, lambda x: x[1, 1], lambda x: data):
-        for x in (la.asarray(data), la.asarray(data, copy=False)):
+    for keep in (lambda x: x + 0, la.copy, la.Array.numpy, lambda x: x[1, 1], lambda x: data):
+        for x in (la.array(data), la.borrow(data)):
             x.T[0, 0], kept = x[2, 2], keep(x)
             x[1, 1] = x.T[np.int64(-1), 0] = 5.0
             assert not np.any(kept)
@@ -145,7 +145,7 @@ def test_a_write_of_one_element_reaches_no_earlier_reader(default_mode):
 
 @pytest.mark.large
 def test_writes_to_a_part_do_not_copy_the_whole(any_mode):
-    a, want = la.asarray(np.ones((1000, 1000))).eval(), np.ones((1000, 1000))
+    a, want = la.array(np.ones((1000, 1000))).eval(), np.ones((1000, 1000))
     kept = []
 
     def loop(a):
@@ -159,7 +159,7 @@ def test_writes_to_a_part_do_not_copy_the_whole(any_mode):
             if i % 3 == 0:
                 float(a[i, 0])
 
-    loop(la.asarray(want))  # compile first
+    loop(la.array(want))  # compile first
     a[0, 0] = 1
     assert peak_bytes(lambda: loop(a)) < a.nbytes / 2
     loop(want)
@@ -168,7 +168,7 @@ def test_writes_to_a_part_do_not_copy_the_whole(any_mode):
 
 @pytest.mark.long
 def test_a_loop_of_100000_steps_is_bounded(default_mode):
-    x, velocity = la.asarray(sample(33_000)), la.zeros(33_000)
+    x, velocity = la.array(sample(33_000)), la.zeros(33_000)
     want, want_velocity = sample(33_000), np.zeros(33_000)
     with counting() as counts:
         for _ in range(100_000):
@@ -190,7 +190,7 @@ def test_a_loop_does_not_pin_its_numpy_operands():
         total = la.zeros(buffer.shape)
         for step in range(300):
             buffer[:] = step
-            total = total + la.asarray(buffer) * 2
+            total = total + la.array(buffer) * 2
         assert total[0] == 2 * sum(range(300))
 
     assert peak_bytes(loop) < 200 * MIB  # of the 1,200 that pass through
@@ -236,7 +236,7 @@ def test_several_accumulators_share_one_budget():
 
 
 def test_a_loop_that_branches_at_random_stops_compiling(default_mode):
-    x, want = la.asarray(np.ones(40_000)), 1.0
+    x, want = la.array(np.ones(40_000)), 1.0
     choices = np.random.default_rng(1).integers(0, 2, 40_000)
     with counting() as counts, ThreadPoolExecutor(1) as fresh_thread:
         x = fresh_thread.submit(reduce, lambda x, add: x + 1 if add else x * 0.5, choices, x).result()
@@ -248,7 +248,7 @@ def test_a_loop_that_branches_at_random_stops_compiling(default_mode):
 
 
 def test_reading_a_history_backwards_computes_it_twice_at_most():
-    history = [la.asarray(sample(5000))]
+    history = [la.array(sample(5000))]
     for _ in range(100):
         history.append(history[-1] + 1)
     assert [float(x.max()) for x in history[:-3:-1]] == [109, 108]
@@ -275,14 +275,14 @@ def test_a_gather_does_not_store_a_generated_source(expression, any_mode):
 
 def test_no_result_aliases_borrowed_memory():
     data = sample(100)
-    x, target = la.asarray(data, copy=False), la.zeros(100)
+    x, target = la.borrow(data), la.zeros(100)
     target[:] = x
     for y in (target, la.concatenate([x]), la.full_like(target, x), x * 1, x.astype(float)):
         assert not np.shares_memory(y.numpy(), data)
 
 
 def test_a_faulty_value_that_is_only_taken_along_raises_nothing():
-    x = la.asarray(sample(50_000))
+    x = la.array(sample(50_000))
     bad = x[[50_000]]
     x[0] = 1
     assert x.numpy()[0] == 1

@@ -33,7 +33,7 @@ EXPRESSIONS = {
     "numexpr#93 aliasing": "xp.subtract(x := A([4.0, 8.0]), x / 4, out=x)",
     "numexpr#63 negative stride": "xp.arange(6).reshape(3, 2)[::-1, 1] + 1, A(np.arange(6)[::-2]) + 1",
     "numba#1943 byte order": "A([1.5]) + 1, xp.asarray(np.array([1.5], '>f8')) + 1",
-    "numba#4511 read-only, unaligned": "xp.asarray(np.frombuffer(bytes(17), 'f8', offset=1), copy=False) + 1",
+    "numba#4511 read-only, unaligned": "xp.ones(2) + np.frombuffer(bytes(17), 'f8', offset=1)",
     "numexpr#229 zero size": "(z := xp.zeros((0, 2))).sum(1), z.sum(0), z.sum()",
     "pytorch#186057 past 2**31": "xp.broadcast_to(A([[1], [2]], 'int8'), (2, 2**31))[1, -2:] + 1",
     "tinygrad#8617 deep graph": "xp.stack([xp.ones(1)] * 5000).sum(), reduce(xp.add, [xp.ones(1)] * 5000)",
@@ -80,7 +80,7 @@ def test_overlapping_assignment():  # bohrium#538
 @pytest.mark.parametrize("size", [999, pytest.param(999_999, marks=pytest.mark.large)])
 def test_changing_the_source_changes_nothing(size):  # jax#37830
     source = np.zeros(size)
-    wrapped, mixed = la.asarray(source) + 1, la.ones(size) + source
+    wrapped, mixed = la.array(source) + 1, la.ones(size) + source
     source[0] = 5
     assert wrapped[0] == mixed[0] == 1
 
@@ -117,7 +117,7 @@ def test_one_kernel_from_several_threads():  # numexpr#569
 
 def test_no_cache_keeps_an_array_or_its_memory_alive():  # numexpr#558
     data = np.zeros(2)
-    o = la.asarray(data, copy=False)
+    o = la.borrow(data)
     la.add(o, 1, out=o).eval()
     references = weakref.ref(o), weakref.ref(data)
     gc.disable()

@@ -160,21 +160,21 @@ def test_errors_are_of_numpys_type(statement):
         exec(statement, {"np": np, "x": sample((4, 6)), "v": np.arange(6.0)})
     public = next(kind for kind in numpys.type.__mro__ if kind.__module__ == "builtins")
     with pytest.raises(public):
-        exec(statement, {"np": la, "x": la.asarray(sample((4, 6))), "v": la.arange(6.0)})
+        exec(statement, {"np": la, "x": la.array(sample((4, 6))), "v": la.arange(6.0)})
 
 
 def test_a_view_that_numpy_returns_shares_writes():
-    x = la.asarray(sample(8))
+    x = la.array(sample(8))
     la.lib.stride_tricks.as_strided(x, (2, 2), (32, 8))[1] = 0
     assert la.asanyarray(x) is la.require(x) is x
     assert x[4:6].tolist() == [0, 0]
 
 
-def test_a_result_does_not_change_with_numpy_data_that_it_came_from():
+def test_only_a_view_changes_with_numpy_data_that_it_came_from():
     data = np.arange(6.0)
     results = la.rot90(data.reshape(2, 3)), la.sort(data)
     data[:] = 0
-    assert [each.sum() for each in results] == [15, 15]
+    assert [each.sum() for each in results] == [0, 15]
 
 
 def test_a_setting_turns_a_fallback_into_an_error(monkeypatch):
@@ -218,14 +218,12 @@ def test_sub_packages_import():
         import lazyarr.nonesuch  # noqa: F401
 
 
-def test_nothing_writes_to_memory_that_is_shared():
+def test_nothing_writes_to_a_read_only_array():
     x = la.arange(4.0).eval()
     with pytest.raises(ValueError, match="read-only"):
         la.add.at(x.numpy(), [0], 1)
     with pytest.raises(ValueError, match="elements repeat"):
         la.lib.stride_tricks.sliding_window_view(x, 2).setflags(write=True)
-    with pytest.raises(AttributeError, match=r"numpy\.array"):
-        x.ctypes  # noqa: B018
 
 
 def test_a_subclass_of_ndarray_is_numpys():

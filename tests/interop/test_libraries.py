@@ -19,7 +19,7 @@ def check_lazily(expression, monkeypatch, rtol=0.0, factorises=False, **arrays):
     """A factorisation runs at its line, with what it needs."""
     monkeypatch.setenv("LAZYARR_FALLBACK", "error")
     function = eval(f"lambda xp, {', '.join(arrays)}: ({expression})")
-    pending = [la.asarray(x) + 0 for x in arrays.values()]
+    pending = [la.array(x) + 0 for x in arrays.values()]
     with counting() as counts:
         mine = function(la, *pending)
     assert not counts.host_steps and (factorises or not counts.kernels_launched)
@@ -116,7 +116,7 @@ def test_at_counts_every_repeat(any_mode, monkeypatch):
 
 
 def test_at_is_a_library_step_in_place():
-    x = la.asarray(np.zeros(10_000))
+    x = la.array(np.zeros(10_000))
     la.subtract.at(x, [1, 1], -2.0)
     assert (kinds(x), la.plan(x).peak_bytes) == (["library"], 0)
     with pytest.raises(IndexError):
@@ -135,7 +135,7 @@ def test_the_steps_run_on_every_device(any_mode):
 def test_a_factorisation_runs_once_for_all_of_its_results(monkeypatch):
     calls, eigh = [], LIBRARY["linalg.eigh"]
     monkeypatch.setitem(LIBRARY, "linalg.eigh", lambda *args, **options: calls.append(eigh(*args, **options)))
-    values, vectors = la.linalg.eigh(la.asarray(normal((9, 9))))
+    values, vectors = la.linalg.eigh(la.array(normal((9, 9))))
     assert len(calls) == 1
     assert_same(values.sum(), np.trace(normal((9, 9))), 1e-12)
     assert_same(vectors @ vectors.T, np.eye(9), 1e-12)

@@ -23,34 +23,21 @@ def test_the_namespace_and_its_inspection():
         info.dtypes(device="nonesuch")
 
 
-def test_dlpack_lends_memory_only_to_be_read(any_mode):
-    x = (la.asarray(sample((3, 4))) * 2).T
-    lent = np.from_dlpack(x)
-    assert np.shares_memory(lent, x.numpy())
-    assert not lent.flags.writeable
+def test_dlpack_shares_memory(any_mode):
+    x = (la.array(sample((3, 4))) * 2).T
+    before, lent = x + 0, np.from_dlpack(x)
     x += 1
-    assert_same(x - 1, lent)
+    lent += 1
     np.from_dlpack(x, copy=True)[:] = 0
-    assert_same(la.from_dlpack(x), lent + 1)
+    assert_same(x - 2, before.numpy())
+    assert_same(la.from_dlpack(x), lent)
 
 
-def test_a_consumer_that_cannot_be_told_so_gets_a_copy():
-    class Old:
-        def __dlpack__(self, stream=None):
-            return x.__dlpack__()
-
-    x = la.arange(3)
-    assert not np.shares_memory(np.from_dlpack(Old()), x.numpy())
-    with pytest.raises(BufferError):
-        x.__dlpack__(copy=False)
-
-
-def test_from_dlpack_copies_unless_told_to_borrow():
+def test_from_dlpack_shares_unless_told_to_copy():
     data = np.arange(3.0)
-    copied, borrowed = la.from_dlpack(data), la.from_dlpack(data, copy=False)
-    assert np.shares_memory(borrowed.numpy(), data)
+    copied, shared = la.from_dlpack(data, copy=True), la.from_dlpack(data)
     data[:] = 0
-    assert copied.tolist() == [0, 1, 2]
+    assert (copied.tolist(), shared.tolist()) == ([0, 1, 2], [0, 0, 0])
 
 
 def test_corners_that_the_standards_suite_found():

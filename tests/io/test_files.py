@@ -100,12 +100,12 @@ def test_all_that_numpys_functions_take(tmp_path):
         assert_same(archive.f.a, DATA)
         la.ravel(member := dict(archive)["a"])[0] = -1
         assert (member.flat[0], archive["text"].tolist()) == (-1, ["x"])
-    la.save(file := io.BytesIO(), la.asarray(DATA) + 1)
+    la.save(file := io.BytesIO(), la.array(DATA) + 1)
     file.seek(0)
     assert_same(la.load(file), DATA + 1)
     la.save(file=str(tmp_path / "a.b"), arr=[1, 2], allow_pickle=False)
     la.save(path=os.fsencode(tmp_path / "words"), x=np.array(["a", "bc"]))
-    np.save(tmp_path / "lazy", la.asarray(DATA) * 2, False)
+    np.save(tmp_path / "lazy", la.array(DATA) * 2, False)
     assert la.load(path=tmp_path / "words.npy").tolist() == ["a", "bc"]
     assert_same(la.load(tmp_path / "lazy.npy", "c"), DATA * 2)
     with pytest.raises(ValueError, match="read-only"):
@@ -294,6 +294,6 @@ def test_medians_and_quantiles_are_lazy(axis, dtype):
         lambda xp, x: xp.percentile(x, 30, axis, keepdims=True),
         lambda xp, x: xp.quantile(x, 0.9, axis=axis, method="lower"),
     ):
-        got = f(la, la.asarray(data))
+        got = f(la, la.array(data))
         assert not got.evaluated
         assert_same(got, f(np, data))

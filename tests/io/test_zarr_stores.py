@@ -67,11 +67,11 @@ def test_any_values_over_any_variable_or_beside_them(opened):
             assert opened()["packed"].attrs == {"units": "K"}
             assert {opened()[name].dims for name in ("packed", "new")} == {("t", "y")}
         for name in ("v", "packed", "gaps", "new"):
-            la.save(f"d.zarr/{name}", la.asarray(values) if name != "v" else la.from_array(values))
+            la.save(f"d.zarr/{name}", la.array(values) if name != "v" else la.from_array(values))
         store, group = opened(), zarr.open_group("d.zarr")
         for name in ("v", "packed", "gaps", "new"):
-            assert_same(la.asarray(store[name].values), values, context=what)
-            assert_same(la.asarray(group[name][...]), values, context=what)
+            assert_same(la.array(store[name].values), values, context=what)
+            assert_same(la.array(group[name][...]), values, context=what)
         xarray.testing.assert_identical(store.coords.to_dataset(), before.coords.to_dataset())
     assert os.listdir() == ["d.zarr"]
 
@@ -190,7 +190,7 @@ def test_a_data_array_becomes_a_store_with_its_names(version, name):
 
 
 def test_a_data_array_joins_a_store_with_its_coordinates(opened):
-    la.save("d.zarr/new", labelled(la.asarray(DATA) * 0))
+    la.save("d.zarr/new", labelled(la.array(DATA) * 0))
     xarray.testing.assert_identical(opened().new.drop_vars(["y", "height"]), labelled(DATA * 0, "new"))
     with pytest.raises(ValueError, match="'t' has other values"):
         la.save("d.zarr/late", labelled(DATA).assign_coords(t=TIMES[::-1]))

@@ -98,8 +98,8 @@ def test_power_is_within_its_bound(dtype):
         for base, exponent in [(abs(x), spread), (x, np.round(spread)), (x, rng.permutation(x))]:
             exact = np.power(base.astype(WIDER[dtype]), exponent.astype(WIDER[dtype]))
             assert worst_error(compiled(la.power, base, exponent), exact) <= 2
-        assert worst_error(compiled(lambda x: la.asarray(x) ** 3, x), x.astype(WIDER[dtype]) ** 3) <= 2
-        assert worst_error(compiled(lambda x: la.asarray(x) ** 4, x), x.astype(WIDER[dtype]) ** 4) <= 3
+        assert worst_error(compiled(lambda x: la.array(x) ** 3, x), x.astype(WIDER[dtype]) ** 3) <= 2
+        assert worst_error(compiled(lambda x: la.array(x) ** 4, x), x.astype(WIDER[dtype]) ** 4) <= 3
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

@@ -88,7 +88,7 @@ def test_nothing_overflows_and_nan_stays(name, dtype):
 
 
 def test_an_activation_and_its_derivative_are_one_kernel():
-    x, g = la.asarray(normal((50, 60))), la.asarray(normal((50, 60), seed=1))
+    x, g = la.array(normal((50, 60))), la.array(normal((50, 60), seed=1))
     for name in ("gelu", "silu", "mish", "hardshrink", "softmax", "log_softmax"):
         value, pull = la.vjp(getattr(la.nn, name), x)
         assert kinds(value) == kinds(*pull(g)) == ["kernel"]
@@ -217,7 +217,7 @@ def test_sparse_products(form, any_mode):
 
 
 def test_a_sparse_matrix_is_never_made_dense():
-    product = la.sparse.smm(scipy.sparse.eye(10**6) * 2, la.asarray(np.ones((10**6, 3))))
+    product = la.sparse.smm(scipy.sparse.eye(10**6) * 2, la.array(np.ones((10**6, 3))))
     assert la.plan(product).peak_bytes <= product.nbytes
     assert product.sum() == 6e6
 

@@ -46,7 +46,7 @@ def assert_close(got, want, z, ulps, of_at_least=0):
 
 def in_kernels(function, *operands):
     with counting() as counts:
-        got = function(*map(la.asarray, operands)).numpy()
+        got = function(*map(la.array, operands)).numpy()
     assert (counts.kernels_launched, counts.host_steps) == (1, 0)
     return got
 
@@ -71,7 +71,7 @@ def test_arithmetic_gives_numpys_bits(name, dtype, any_kernels):
     z = np.r_[grid([0, 0.3, 2.5, info.max, np.inf], dtype)[::2], grid([info.tiny], dtype), normal(10, dtype)]
     operands = [each.ravel() for each in np.meshgrid(*[z] * UFUNCS[name].nin)]
     with np.errstate(all="ignore"):
-        assert_same(la.asarray(in_kernels(getattr(la, name), *operands)), UFUNCS[name](*operands))
+        assert_same(la.array(in_kernels(getattr(la, name), *operands)), UFUNCS[name](*operands))
 
 
 @pytest.mark.parametrize("dtype", COMPLEXES)
@@ -130,7 +130,7 @@ def test_python_complex_numbers_are_weak(any_mode):
 
 
 def test_a_cast_to_real_warns_at_its_line(any_mode):
-    z = la.asarray(sample(5, "complex128"))
+    z = la.array(sample(5, "complex128"))
     with pytest.warns(np.exceptions.ComplexWarning) as caught:
         x = z.astype("int16")
     assert caught[0].filename == __file__
@@ -165,7 +165,7 @@ def test_an_escape_time_loop_is_one_kernel(any_kernels):
         return count
 
     c = normal((20, 30), "complex128")
-    assert kinds(program(la, la.asarray(c).eval())) == ["kernel"]
+    assert kinds(program(la, la.array(c).eval())) == ["kernel"]
     check(program, c)
 
 

@@ -159,13 +159,13 @@ def compare(expression, data):
     except Exception as error:
         kind = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
         with pytest.raises(kind):
-            la.eval(*run(expression, la, la.asarray(data)))
+            la.eval(*run(expression, la, la.array(data)))
             pytest.fail(f"{context} should raise {error!r}")
         return
-    a = la.asarray(data)
+    a = la.array(data)
     results = run(expression, la, a)
     for got, want in zip(results, wanted, strict=True):
-        got = la.asarray(got) if type(got) is np.bool else got  # of Python's numbers alone
+        got = la.array(got) if type(got) is np.bool else got  # of Python's numbers alone
         assert_same(got, want, 1e-6 if got.dtype == "float32" else 1e-13 if got.dtype.kind == "f" else 0, context)
         if not OWN_STRIDES.search(expression):
             assert real_strides(got) == real_strides(np.asarray(want)), context
@@ -185,7 +185,7 @@ def test_results_and_errors_are_numpys(name, default_mode):
 @pytest.mark.parametrize("name", EXPRESSIONS)
 def test_recording_runs_nothing_and_kernels_agree(name):
     data, expression = normal((3, 4)), EXPRESSIONS[name][0]
-    a = la.asarray(data) * 2
+    a = la.array(data) * 2
     with counting() as counts:
         results = run(expression, la, a)
     assert (counts.kernels_launched, counts.host_steps, a.evaluated) == (0, 0, False)
@@ -218,7 +218,7 @@ def test_lists_are_taken_as_arrays(name, default_mode):
     ],
 )
 def test_compositions_fuse_into_one_kernel(expression):
-    assert kinds(run(expression, la, la.asarray(normal((8, 8))))[0] + 1) == ["kernel"]
+    assert kinds(run(expression, la, la.array(normal((8, 8))))[0] + 1) == ["kernel"]
 
 
 def test_a_dense_grid_is_not_stored():
@@ -245,7 +245,7 @@ def test_random_einsums_are_numpys(default_mode):
 
 
 def test_einsum_contracts_through_matmul_in_a_cheap_order():
-    a, v = la.asarray(normal((200, 200))), la.asarray(normal(200))
+    a, v = la.array(normal((200, 200))), la.array(normal(200))
     assert kinds(la.einsum("ij,jk->ik", a, a)) == ["library"]
     value = la.einsum("ij,jk,k->i", a, a, v)
     assert kinds(value) == ["library"] * 2
@@ -272,7 +272,7 @@ def test_views_share_writes_where_numpys_do(default_mode):
 )
 def test_other_forms_are_left_to_numpy(expression):
     with counting() as counts:
-        got = run(expression, la, la.asarray(sample((3, 3))) * 2)
+        got = run(expression, la, la.array(sample((3, 3))) * 2)
     assert counts.host_steps == 1
     np.testing.assert_array_equal(got, run(expression, np, sample((3, 3)) * 2))
 
@@ -282,7 +282,7 @@ def test_errors_begin_with_the_functions_name(name, default_mode):
     for expression in EXPRESSIONS[name]:
         for data in (sample(()), sample(3), sample((3, 4))):
             try:
-                run(expression, la, la.asarray(data))
+                run(expression, la, la.array(data))
             except (TypeError, ValueError, IndexError, ZeroDivisionError) as error:
                 if data.ndim or "[::-1]" not in expression:  # else it is the case's own indexing that fails
                     assert str(error).startswith(f"{name}: "), expression
@@ -295,6 +295,6 @@ def test_roll_and_pad_fuse_into_their_readers(dtype, any_kernels):
         return shifted, xp.pad(x, ((1, 2), (3, 40)), constant_values=(1, 2)) * 2, xp.pad(x.T, 2, "edge") + 1
 
     data = sample((9, 131), dtype)
-    assert [kinds(each).count("kernel") for each in program(la, la.asarray(data))] == [1, 1, 1]
+    assert [kinds(each).count("kernel") for each in program(la, la.array(data))] == [1, 1, 1]
     check(program, data)
     check(lambda xp, x: (xp.pad(x, 20, "reflect"), xp.pad(x, 5, "wrap")), data)

@@ -72,12 +72,12 @@ def strided(data, rng):
     """The same values, as they are, or reversed, spaced or transposed in memory."""
     match rng.integers(5):
         case 0:
-            return la.flip(la.asarray(np.flip(data).copy()))
+            return la.flip(la.array(np.flip(data).copy()))
         case 1:
-            return la.asarray(np.repeat(data, 2, -1))[..., 1::2]
+            return la.array(np.repeat(data, 2, -1))[..., 1::2]
         case 2:
-            return la.asarray(data.T.copy()).T
-    return la.asarray(data)
+            return la.array(data.T.copy()).T
+    return la.array(data)
 
 
 def check_forms(x, w, options, algorithm, rng):
@@ -228,7 +228,7 @@ def test_the_ways_to_give_padding():
 @pytest.mark.parametrize(("channels", "groups"), [(40, 1), (8, 8)])
 def test_bias_residual_and_activation_are_done_in_the_same_pass(channels, groups, any_kernels):
     x, w, bias = sample((1, 5, 4, channels)), sample((3, 3, channels // groups, channels)), sample(channels)
-    y = nn.relu(nn.conv(la.asarray(x), w, groups=groups) + bias + la.asarray(x))
+    y = nn.relu(nn.conv(la.array(x), w, groups=groups) + bias + la.array(x))
     assert [kind for kind in kinds(y) if kind != "transfer"] == ["kernel"]
     assert_same(y, np.maximum(looped(x, w, **options_of(groups=groups)) + bias + x, 0))
 
@@ -253,19 +253,19 @@ AROUND = {
 @pytest.mark.parametrize(("channels", "groups"), [(3, 1), (20, 1), (12, 2)])
 def test_among_other_operations(name, channels, groups):
     x, w = sample((2, 6, 5, channels)), sample((3, 2, channels // groups, channels))
-    got = AROUND[name](lambda x: nn.conv(x, w, groups=groups), la.asarray(x))
+    got = AROUND[name](lambda x: nn.conv(x, w, groups=groups), la.array(x))
     np.testing.assert_array_equal(got.numpy(), AROUND[name](lambda x: looped(x, w, **options_of(groups=groups)), x))
 
 
 def test_written_over_its_own_input():
     data, w = sample((2, 30, 30, 20)), sample((3, 3, 20, 20))
-    x = la.asarray(data)
+    x = la.array(data)
     x[:1] = nn.conv(x[:1], w, algorithm="direct")
     assert_same(x, np.concatenate([looped(data[:1], w, **options_of()), data[1:]]))
 
 
 def forms(x, w, **options):
-    y = la.asarray(np.ones(nn.conv(x, w, **options).shape, x.dtype))
+    y = la.array(np.ones(nn.conv(x, w, **options).shape, x.dtype))
     return (
         nn.conv(x, w, **options),
         nn.conv_backward_input(y, w, x.shape, **options),
@@ -274,7 +274,7 @@ def forms(x, w, **options):
 
 
 def test_each_algorithm_has_its_own_scratch_and_its_name_in_the_plan():
-    x, w, scratch = la.asarray(np.ones((2, 14, 14, 64), "f")), la.asarray(np.ones((3, 3, 64, 64), "f")), {}
+    x, w, scratch = la.array(np.ones((2, 14, 14, 64), "f")), la.array(np.ones((3, 3, 64, 64), "f")), {}
     for algorithm in "direct", "mec", "im2col":
         results = forms(x, w, algorithm=algorithm)
         assert all(f"[{algorithm}]" in str(la.plan(each)) for each in results)
@@ -285,7 +285,7 @@ def test_each_algorithm_has_its_own_scratch_and_its_name_in_the_plan():
 
 
 def test_under_a_memory_limit_auto_picks_a_method_that_fits():
-    x, w = la.asarray(sample((2, 30, 30, 8))), la.asarray(sample((5, 5, 8, 16)))
+    x, w = la.array(sample((2, 30, 30, 8))), la.array(sample((5, 5, 8, 16)))
     named = forms(x, w, stride=3, algorithm="im2col")
     for chosen, wanted in zip(forms(x, w, stride=3), named, strict=True):
         assert la.plan(chosen).peak_bytes > chosen.nbytes == la.plan(chosen, memory_limit=chosen.nbytes).peak_bytes
@@ -296,9 +296,9 @@ def test_under_a_memory_limit_auto_picks_a_method_that_fits():
 
 def test_a_memory_limit_after_a_failure_does_not_bring_back_an_overwritten_input():
     data, w = sample((1, 40, 40, 8)), sample((3, 3, 8, 8))
-    x, large = la.asarray(data), la.asarray(sample((1, 60, 60, 8)))
+    x, large = la.array(data), la.array(sample((1, 60, 60, 8)))
     u, y = x + nn.conv(x, w), nn.conv(x, w + 1)
-    bad = y + la.take(u.reshape(-1), la.asarray([99_999]))
+    bad = y + la.take(u.reshape(-1), la.array([99_999]))
     del x
     with pytest.raises(IndexError):
         la.eval(u, y, bad)
@@ -308,7 +308,7 @@ def test_a_memory_limit_after_a_failure_does_not_bring_back_an_overwritten_input
 
 
 def test_another_size_or_another_batch_compiles_nothing():
-    data, w = la.asarray(sample((9, 12, 12, 40))), sample((3, 3, 40, 24))
+    data, w = la.array(sample((9, 12, 12, 40))), sample((3, 3, 40, 24))
     nn.conv(data[:3], w).eval()
     with counting() as moved:
         assert_same(nn.conv(data[4:, 2:], w), looped(data.numpy()[4:, 2:], w, **options_of()))

@@ -33,7 +33,7 @@ def test_a_scan_keeps_signed_zeros_and_spreads_nan_forward(any_mode):
 
 @pytest.mark.large
 def test_a_long_scan_on_opencl_is_no_host_step(either_shape):
-    x = la.asarray(sample(1_000_003, "int32")).eval()
+    x = la.array(sample(1_000_003, "int32")).eval()
     y = la.cumsum(x * 2) + 1
     assert kinds(y) == ["kernel", "library", "kernel"]
     with counting() as counts:
@@ -54,7 +54,7 @@ def test_sorts_and_searches(any_mode):
 
 
 def test_they_are_lazy_library_steps():
-    x = la.asarray(normal(9000))
+    x = la.array(normal(9000))
     with counting() as counts:
         y = la.searchsorted(la.sort(x).cumsum(), x.argsort())
     assert not y.evaluated
@@ -115,7 +115,7 @@ def test_apply_raises_at_its_line():
 
 
 def test_an_applied_function_may_use_lazy_arrays():
-    a = la.asarray(sample(9)) * 2
-    b = la.apply(lambda x: x + a, la.asarray(sample(9)) + 1)
+    a = la.array(sample(9)) * 2
+    b = la.apply(lambda x: x + a, la.array(sample(9)) + 1)
     la.eval(a, b)
     assert_same(b, sample(9) * 3 + 1)

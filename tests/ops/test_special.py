@@ -87,7 +87,7 @@ def test_fma_rounds_once(dtype, any_mode):
 
 
 def test_they_fuse_take_integers_and_write_to_out(any_kernels):
-    x = la.asarray(normal(99)).eval()
+    x = la.array(normal(99)).eval()
     assert kinds(la.erf(x) + la.sinpi(x) * la.logb(x) + la.nn.gelu(x) + la.sinc(x)) == ["kernel"]
     with counting() as counts:
         assert_same(la.sinc(la.arange(-2, 3) * 0.75), np.sinc(np.arange(-2, 3) * 0.75), 1e-15)

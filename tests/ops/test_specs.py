@@ -56,7 +56,7 @@ def by_loops(arrays, sizes, shape, indices, combine, largest=False):
 def test_each_algebra(case, any_mode):
     spec, shapes, *loops = case
     arrays = [sample(shape, seed=seed) for seed, shape in enumerate(shapes)]
-    a, b = (la.asarray(x.T.copy()).T for x in arrays)
+    a, b = (la.array(x.T.copy()).T for x in arrays)
     assert_same(la.einsum(spec, a, b) + 0, by_loops(arrays, *loops, np.prod) + 0)
     assert_same(la.outer_sum(spec, a, b) + 0, by_loops(arrays, *loops, sum) + 0)
     if case in OVERLAPPING:
@@ -107,7 +107,7 @@ def test_joins(any_mode):
 
 
 def test_contractions_reach_the_matrix_product_in_a_good_order():
-    y = la.einsum("i->o; j->i; j => o", la.asarray(normal((900, 800))), la.asarray(normal((800, 700))), normal(700))
+    y = la.einsum("i->o; j->i; j => o", la.array(normal((900, 800))), la.array(normal((800, 700))), normal(700))
     assert kinds(y).count("library") == 2
     assert la.plan(y).peak_bytes < 20_000
 

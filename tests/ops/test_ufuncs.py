@@ -131,7 +131,7 @@ def test_casts(source, any_kernels):
 
 def test_mixed_dtypes_promote_as_in_numpy():
     for a, b in itertools.product(DTYPES, repeat=2):
-        x, y = la.asarray(corners(a)), la.asarray(corners(b))[:, None]
+        x, y = la.array(corners(a)), la.array(corners(b))[:, None]
         assert (x * y).dtype == np.result_type(a, b)
         assert (x / y).dtype == (np.ones(1, a) / np.ones(1, b)).dtype
 
@@ -233,7 +233,7 @@ def test_operands_that_are_not_plain_arrays():
 
 
 def test_numpy_operands_and_ufuncs_stay_lazy():
-    x = la.asarray(sample(5))
+    x = la.array(sample(5))
     for y in (np.ones(5) + x, np.float32(2) * x, np.exp(x), np.ones((2, 5)) @ x):
         assert isinstance(y, la.Array)
         assert not y.evaluated
@@ -247,7 +247,7 @@ def test_dividing_by_a_number_gives_numpys_bits_with_one_kernel(dtype, any_kerne
     info = np.finfo(dtype)
     corners = [0.0, -0.0, np.inf, -np.inf, np.nan, info.max, info.smallest_normal, 3 * info.smallest_subnormal]
     data = np.array([*corners, *np.random.default_rng(0).standard_normal(90)], dtype)
-    x = la.asarray(data)
+    x = la.array(data)
     (x / 7).eval()
     for divisor in [*corners, 2, -8, 0.25, 3, 0.1, 2.0 ** (info.maxexp - 1), info.smallest_subnormal]:
         with np.errstate(all="ignore"), counting() as counts:
@@ -259,7 +259,7 @@ def test_dividing_by_a_number_gives_numpys_bits_with_one_kernel(dtype, any_kerne
 @pytest.mark.parametrize("channels", [2, 3, 4])
 def test_the_channels_of_an_image_are_read_apart(channels, dtype, any_kernels):
     data = sample((3, 64, channels), dtype)
-    x = la.asarray(data)
+    x = la.array(data)
     for rows in [slice(None), slice(1, 46)]:
         assert_same(x[:, rows, 0] * x[:, rows, -1], data[:, rows, 0] * data[:, rows, -1])
 

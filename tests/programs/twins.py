@@ -57,7 +57,7 @@ class Twins(Eager):
             "apart": lambda x: x,
             "moved": lambda x, device: x.to_device(device),
             "saved": saved,
-            "borrowed": lambda x: la.asarray(self.watched(x), copy=False),
+            "borrowed": lambda x: la.borrow(self.watched(x)),
             "streamed": lambda x: la.from_array(self.watched(x)),
             "compiled": la.compile,
             "checkpoint": la.checkpoint,

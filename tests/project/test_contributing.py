@@ -83,7 +83,7 @@ def test_every_module_that_a_page_names_exists(page):
 def test_an_expression_takes_the_way_that_the_page_gives(python):
     script = """
         import sys
-        x, calls = la.asarray(np.ones(10**6)), {}
+        x, calls = la.array(np.ones(10**6)), {}
         sys.setprofile(lambda frame, event, _: event == "call" and calls.setdefault(frame.f_code))
         (x + x).eval()
         sys.setprofile(None)

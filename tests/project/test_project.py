@@ -69,7 +69,7 @@ def test_the_demo_runs_on_opencl_with_one_upload_and_one_download(default_mode, 
         move = getattr(device, name)
         monkeypatch.setattr(device, name, lambda *args, move=move: moves.append(move.__name__) or move(*args))
     with counting() as counts:
-        picture = photograph.develop(la, la.asarray(image, device="opencl")).numpy()
+        picture = photograph.develop(la, la.array(image, device="opencl")).numpy()
     assert moves == ["upload", "download"]
     assert (counts.bytes_transferred, counts.host_steps) == (image.nbytes + picture.nbytes, 0)
     assert abs(picture.astype(int) - photograph.develop(np, image)).max() <= 1

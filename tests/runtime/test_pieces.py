@@ -177,7 +177,7 @@ def test_convolution_and_pooling_are_cut_with_halos(tmp_path):
         return la.nn.max_pool(la.nn.conv(x, w), 3, 2)
 
     la.save(tmp_path / "y", f(la.from_array(source := Counted(x))), 30_000)
-    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), f(la.asarray(x)).numpy())
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), f(la.array(x)).numpy())
     assert len(source.reads) > 3
 
 
@@ -189,7 +189,7 @@ def test_draws_do_not_depend_on_the_pieces(tmp_path):
 def test_eval_cuts_what_would_not_fit_and_keeps_nan_and_the_first_extreme():
     data = sample((600, 40))
     data[[400, 100], 3] = np.nan
-    x = la.asarray(data)
+    x = la.array(data)
     results = la.sort(x * 2, 1).sum(0), x.argmax(0), x.argmin(), x.max(0)
     assert la.plan(*results).peak_bytes > LIMIT
     assert "pieces of" in str(la.plan(*results, memory_limit=LIMIT))

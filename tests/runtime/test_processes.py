@@ -106,7 +106,7 @@ def test_helpers_work_then_sleep_then_wake(python):
 
 @pytest.mark.parametrize("axis", [None, 0, 1])
 def test_sums_do_not_depend_on_the_thread_count(axis, monkeypatch):
-    x, sums = la.asarray(normal((3001, 777), "float32")), set()
+    x, sums = la.array(normal((3001, 777), "float32")), set()
     for threads in "1237":
         monkeypatch.setenv("LAZYARR_NUM_THREADS", threads)
         sums.add(la.exp(x).sum(axis).numpy().tobytes())
@@ -119,7 +119,7 @@ def test_threads_evaluate_shared_graphs_at_once():  # numba#9288
     try:
         with ThreadPoolExecutor(4) as pool:
             for _ in range(30):
-                shared = la.asarray(sample(400_000)) * 2 + 1  # whoever evaluates it overwrites its input
+                shared = la.array(sample(400_000)) * 2 + 1  # whoever evaluates it overwrites its input
                 shared[:7] = 0
                 jobs = [shared, shared.sum(), shared, (shared * 3)[::-1]]
                 got = list(pool.map(np.asarray, jobs))
@@ -144,7 +144,7 @@ def test_threads_write_to_separate_parts_of_one_array(default_mode):
 
 
 def test_the_device_is_chosen_by_argument_then_placement_then_block_then_setting(monkeypatch):
-    x = la.asarray(sample(9))
+    x = la.array(sample(9))
     assert kinds(x + 1) == ["kernel"]
     monkeypatch.setenv("LAZYARR_DEVICE", "numpy")
     assert kinds(x * 2 + 1) == ["host", "host"]
@@ -193,7 +193,7 @@ def test_a_fork_waits_for_a_thread_that_is_overwriting_an_input_and_has_yet_to_c
         warnings.simplefilter("ignore")
         entry, reached = jit.entry, threading.Event()
         jit.entry = lambda kernel: reached.set() or time.sleep(0.5) or entry(kernel)
-        x = la.asarray(np.ones(9))
+        x = la.array(np.ones(9))
         x += 1
         threading.Thread(target=x.eval).start()
         reached.wait()
@@ -207,7 +207,7 @@ def test_a_fork_waits_for_a_thread_that_is_overwriting_an_input_and_has_yet_to_c
 @pytest.mark.parametrize("endless", ["la.sin(la.arange(1e13)).sum()", "la.sin(x[:, None] * x).sum(1)"])
 def test_ctrl_c_stops_a_long_eval(endless, python):  # numba#6011
     script = f"""
-        x = la.asarray(np.arange(3e6)) + 1
+        x = la.array(np.arange(3e6)) + 1
         try:
             print("started", flush=True)
             {endless}.eval()
@@ -225,7 +225,7 @@ def test_ctrl_c_stops_a_long_eval(endless, python):  # numba#6011
 
 
 def test_a_step_that_overwrites_its_input_finishes_under_ctrl_c(monkeypatch):
-    x = la.asarray(sample(4_000_000))
+    x = la.array(sample(4_000_000))
     x += 1
     ready = thread_pool.ready
 

@@ -20,7 +20,7 @@ NBYTES = DATA.nbytes
 @pytest.fixture
 def x():
     """On the device, and nowhere else."""
-    return (la.asarray(DATA, device=device_named("opencl")) + 0).eval()
+    return (la.array(DATA, device=device_named("opencl")) + 0).eval()
 
 
 def moved(action):
@@ -31,7 +31,7 @@ def moved(action):
 
 
 def test_an_array_made_for_a_device_is_there_after_its_eval():
-    x = la.asarray(DATA, device=device_named("opencl"))
+    x = la.array(DATA, device=device_named("opencl"))
     assert kinds(x) == ["transfer"]
     assert "host -> opencl:0" in str(la.plan(x))
     assert moved(x.eval) == NBYTES
@@ -52,21 +52,21 @@ def test_generated_arrays_and_scalars_move_nothing():
 
 
 def test_an_input_is_uploaded_once():
-    x, device = la.asarray(DATA), device_named("opencl")
+    x, device = la.array(DATA), device_named("opencl")
     assert moved(lambda: la.eval(x + 1, device=device)) == NBYTES
     assert moved(lambda: la.eval(x + 2, device=device)) == moved(lambda: (x + 3).numpy()) == 0
     assert x.device == "cpu"
 
 
 def test_eval_on_a_device_places_its_results():
-    y = (la.asarray(DATA) + 1).eval(device=device_named("opencl"))
+    y = (la.array(DATA) + 1).eval(device=device_named("opencl"))
     assert y.device == "opencl"
     assert moved(lambda: float(y.sum())) == 8
 
 
 def test_a_result_from_a_block_stays_until_the_host_needs_it():
     with la.use_device(device_named("opencl")):
-        y = (la.asarray(DATA) + 1).eval()
+        y = (la.array(DATA) + 1).eval()
     assert moved(y.eval) == 0
     assert kinds(y * 2) == ["transfer", "kernel"]
     assert_same(y * 2, (DATA + 1) * 2)
@@ -92,7 +92,7 @@ def test_a_write_that_must_be_recorded_moves_no_array(x):
 
 
 def test_a_small_write_runs_on_the_device_even_if_the_host_has_a_copy(default_mode):
-    x = la.asarray(DATA, device=device_named("opencl")).eval()
+    x = la.array(DATA, device=device_named("opencl")).eval()
     assert moved(lambda: (x.__setitem__((0, slice(2)), 7), x.eval())) == 0
     assert x[0, :3].tolist() == [7, 7, DATA[0, 2]]
 
@@ -110,7 +110,7 @@ def test_an_array_that_has_left_a_device_lets_go_of_its_memory(x):
 
 def test_a_place_is_kept_by_arithmetic_on_one_number_and_not_shared_with_a_copy(x, default_mode):
     assert (x.sum().eval() * 2).device == "opencl"
-    a = la.asarray(DATA)
+    a = la.array(DATA)
     b = a.copy()
     a.eval(device="opencl")
     assert (a.device, b.device) == ("opencl", "cpu")
@@ -119,7 +119,7 @@ def test_a_place_is_kept_by_arithmetic_on_one_number_and_not_shared_with_a_copy(
 
 
 def test_each_device_generates_what_it_needs(x):
-    on_cpu = la.asarray(DATA, device="cpu")
+    on_cpu = la.array(DATA, device="cpu")
     assert kinds(on_cpu + la.arange(60.0), x + la.arange(60.0)) == ["kernel", "kernel"]
 
 
@@ -131,7 +131,7 @@ def test_reading_a_part_moves_that_part(x, key):
 
 
 def test_a_write_to_all_of_an_array_keeps_it_on_its_device(x):
-    for value in (0, DATA, la.asarray(DATA, device="cpu") + 1):
+    for value in (0, DATA, la.array(DATA, device="cpu") + 1):
         x[...] = value
         assert x.device == "opencl"
         x.eval()
@@ -140,7 +140,7 @@ def test_a_write_to_all_of_an_array_keeps_it_on_its_device(x):
 
 
 def test_each_operation_runs_where_its_first_placed_operand_is(x):
-    on_cpu, unplaced = la.asarray(DATA, device="cpu"), la.asarray(DATA)
+    on_cpu, unplaced = la.array(DATA, device="cpu"), la.array(DATA)
     assert [y.device for y in (x + on_cpu, on_cpu + x, unplaced + x)] == ["opencl", "cpu", "opencl"]
     y = on_cpu * 2 + la.square(x + unplaced * 3).sum(0)
     assert [(step.kind, step.runs_in) for step in la.plan(y).steps] == [
@@ -155,12 +155,12 @@ def test_each_operation_runs_where_its_first_placed_operand_is(x):
 
 
 def test_an_operand_is_moved_before_it_is_widened_or_broadcast(x):
-    narrow, on_cpu = x[0].astype("uint8").eval(), la.asarray(DATA, device="cpu")
+    narrow, on_cpu = x[0].astype("uint8").eval(), la.array(DATA, device="cpu")
     assert moved((on_cpu + narrow).eval) == narrow.nbytes
 
 
 def test_threads_share_one_upload():
-    x = la.asarray(np.ones(100_000, "uint8"), device=device_named("opencl"))
+    x = la.array(np.ones(100_000, "uint8"), device=device_named("opencl"))
     with ThreadPoolExecutor(4) as pool:
         assert moved(lambda: list(pool.map(lambda n: (x[:9] + n).eval(), range(4)))) == x.nbytes
 
@@ -181,7 +181,7 @@ def test_to_device_moves_the_result_and_not_the_work(x):
 
 def test_arrays_for_several_devices_are_evaluated_together(x):
     elsewhere = reporting(group_size=2)
-    a, b, c = x + 1, la.asarray(DATA, device="cpu") + 2, x.to_device(elsewhere) * x
+    a, b, c = x + 1, la.array(DATA, device="cpu") + 2, x.to_device(elsewhere) * x
     assert moved(lambda: la.eval(b, a, c)) == 4 * NBYTES  # two arrays for `c`, each by way of the host
     assert [kinds(each + 1) for each in (a, b, c)] == [["kernel"]] * 3
     for got, want in zip((a, b, c), (DATA + 1, DATA + 2, DATA * DATA), strict=True):
@@ -194,7 +194,7 @@ def test_a_device_named_to_eval_runs_everything(x):
 
 def test_small_work_on_host_data_builds_nothing_and_device_data_is_not_fetched_for_it(x, default_mode):
     with counting() as counts, la.use_device("opencl"):
-        small = (la.asarray(DATA[0]) * 7 - 1).eval()
+        small = (la.array(DATA[0]) * 7 - 1).eval()
     assert (counts.kernels_launched, counts.host_steps) == (0, 0)
     assert moved((x[0] + small).eval) <= small.nbytes
     assert not la.plan(x[0] + 1).is_small
@@ -222,7 +222,7 @@ def test_buffers_are_pooled_and_follow_the_memory_plan(x, monkeypatch):
 
 
 def test_a_plan_with_transfers_and_an_array_on_a_device_can_be_pickled(x):
-    plan = la.plan(x + la.asarray(DATA))
+    plan = la.plan(x + la.array(DATA))
     assert str(pickle.loads(pickle.dumps(plan))) == str(plan)
     assert_same(pickle.loads(pickle.dumps(x)), DATA)
 

@@ -46,7 +46,7 @@ def gathered(xp, x):
 @pytest.mark.parametrize("shape", [(50, 70), (4, 1000), (60, 3), (5, 6, 33)])
 @pytest.mark.parametrize("function", [log_softmax, softmax, layer_norm, distances, views, gathered])
 def test_one_kernel_that_stores_only_its_result(function, shape, any_kernels):
-    x = la.asarray(normal(shape)).eval()
+    x = la.array(normal(shape)).eval()
     y = function(la, x)
     plan = la.plan(y)
     assert [step.kind for step in plan.steps if step.kind != "transfer"] == ["kernel"]
@@ -58,14 +58,14 @@ def test_one_kernel_that_stores_only_its_result(function, shape, any_kernels):
 
 
 def test_outputs_share_a_kernel():
-    x = la.asarray(normal((30, 40)))
+    x = la.array(normal((30, 40)))
     e = la.exp(x)
     for outputs in [(e + 1, e * 2), (e, e.sum(1)), (x.min(), x.max(), x.mean()), (x.sum(0), (x * x).sum(0))]:
         assert kinds(*outputs) == ["kernel"]
 
 
 def test_a_dear_value_is_computed_once_per_element():
-    x = la.asarray(normal((30, 40)))
+    x = la.array(normal((30, 40)))
     (step,) = la.plan(softmax(la, x)).steps
     assert step.work.scratch_bytes >= 40 * 8
     (step,) = la.plan(la.exp(x) + la.exp(x)).steps
@@ -80,14 +80,14 @@ def test_chained_stencils_do_not_grow_exponentially():
             x = x[2:] + x[1:-1] - x[:-2]
         return x
 
-    steps = la.plan(smooth(la, la.asarray(sample(500)))).steps
+    steps = la.plan(smooth(la, la.array(sample(500)))).steps
     assert len(steps) <= 40
     assert max(len(step.work.kernel.values) for step in steps) < 100
     check(smooth, sample(500))
 
 
 def test_kernels_are_capped():
-    arrays = [la.asarray(sample(50, seed=seed)) for seed in range(500)]
+    arrays = [la.array(sample(50, seed=seed)) for seed in range(500)]
     total = reduce(la.add, [la.sin(x) if i % 9 == 0 else x for i, x in enumerate(arrays)])
     steps = la.plan(total).steps
     assert 1 < len(steps) < 20
@@ -96,14 +96,14 @@ def test_kernels_are_capped():
 
 
 def test_a_reshape_fuses_unless_it_crosses_rows():
-    x = la.asarray(normal((30, 40)))
+    x = la.array(normal((30, 40)))
     assert len(kinds(la.exp(x).reshape(-1) + 1)) == 1
     assert len(kinds((x + x[0]).reshape(30, 8, 5).sum(-1))) == 1
     assert "reshaped across its rows" in str(la.plan((x + x[0]).reshape(-1) + 1))
 
 
 def test_products_read_transposes_in_place():
-    a, b = la.asarray(normal((300, 200))), la.asarray(normal((5, 100, 300)))
+    a, b = la.array(normal((300, 200))), la.array(normal((5, 100, 300)))
     plan = la.plan(y := a.T @ b.mT)
     assert [step.kind for step in plan.steps] == ["library"]
     assert plan.peak_bytes == y.nbytes
@@ -112,7 +112,7 @@ def test_products_read_transposes_in_place():
 @pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "float32", "complex128"])
 def test_a_product_with_a_vector_fuses_with_its_neighbours(dtype, any_kernels):
     a, v, w = sample((3, 37, 21), dtype), sample(21, dtype), sample(37, dtype)
-    x = la.asarray(a).eval()
+    x = la.array(a).eval()
     for work in [lambda a: abs((a * a) @ v), lambda a: w @ (a + a), lambda a: a.mT @ w, lambda a: a[0, 0] @ v]:
         assert "library" not in kinds(work(x))
         assert_same(work(x), work(a), rtol=1e-12 * (dtype == "complex128"))
@@ -121,7 +121,7 @@ def test_a_product_with_a_vector_fuses_with_its_neighbours(dtype, any_kernels):
 
 def test_a_short_chain_of_stencils_is_recomputed():
     function, _ = WORKLOADS["harris"]
-    assert kinds(function(la, la.asarray(normal((40, 50, 3))))) == ["kernel", "kernel"]
+    assert kinds(function(la, la.array(normal((40, 50, 3))))) == ["kernel", "kernel"]
 
 
 def test_steps_are_ordered_without_networkx(python):
@@ -139,7 +139,7 @@ def three_sums(xp, x, y, count=40):
 
 def test_a_full_kernel_ends_where_few_large_values_cross():
     x, y = normal((2, 200_000), "float64")
-    sums = three_sums(la, la.asarray(x), la.asarray(y))
+    sums = three_sums(la, la.array(x), la.array(y))
     assert la.plan(sums).peak_bytes <= 8 * x.nbytes
     la.eval(*sums)
     np.testing.assert_allclose([each.numpy() for each in sums], three_sums(np, x, y), atol=1e-9)
@@ -147,7 +147,7 @@ def test_a_full_kernel_ends_where_few_large_values_cross():
 
 @pytest.mark.parametrize("enabled", [True, False])
 def test_planning_leaves_the_collector_as_it_was(enabled):
-    x = la.asarray(normal(50_000 + enabled))
+    x = la.array(normal(50_000 + enabled))
     (gc.enable if enabled else gc.disable)()
     try:
         la.plan(three_sums(la, x, x))
@@ -157,7 +157,7 @@ def test_planning_leaves_the_collector_as_it_was(enabled):
 
 
 def test_a_dying_input_becomes_the_output():
-    x = la.asarray(normal(10_000))
+    x = la.array(normal(10_000))
     address = x.numpy().ctypes.data
     assert la.plan(x + 1).peak_bytes == x.nbytes
     x += 1
@@ -167,7 +167,7 @@ def test_a_dying_input_becomes_the_output():
 
 
 def test_a_time_loop_needs_two_buffers():
-    u = la.asarray(normal((200, 200)))
+    u = la.array(normal((200, 200)))
     for _ in range(10):
         u[1:-1, 1:-1] = u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2]
     plan = la.plan(u)
@@ -176,7 +176,7 @@ def test_a_time_loop_needs_two_buffers():
 
 
 def test_loop_temporaries_are_not_all_alive_at_once():
-    x, w = la.asarray(normal((1000, 200))), la.asarray(normal((200, 200)))
+    x, w = la.array(normal((1000, 200))), la.array(normal((200, 200)))
     assert la.plan(sum((x * i).sum() for i in range(100))).peak_bytes < x.nbytes
     assert la.plan(sum(((x * i) @ w).sum() for i in range(100))).peak_bytes < 10 * x.nbytes
     assert la.plan(sum((x * i) @ w for i in range(100))).peak_bytes < 10 * x.nbytes
@@ -186,7 +186,7 @@ def test_loop_temporaries_are_not_all_alive_at_once():
 @pytest.mark.parametrize("side_result", [lambda x: x.sum(), lambda x: x[5], lambda x: la.exp(x @ x[:100]).max()])
 @pytest.mark.parametrize("step", [lambda x: la.tanh(x @ x[:100]), lambda x: la.sin(x) + 1])
 def test_side_results_do_not_keep_a_loops_states_alive(step, side_result, combine):
-    x, results = la.asarray(normal((5000, 100))), []
+    x, results = la.array(normal((5000, 100))), []
     for _ in range(100):
         x = step(x)
         results.append(side_result(x))
@@ -194,7 +194,7 @@ def test_side_results_do_not_keep_a_loops_states_alive(step, side_result, combin
 
 
 def test_freed_buffers_are_reused():
-    x = la.asarray(normal(100_000))
+    x = la.array(normal(100_000))
     address = (x + 1).numpy().ctypes.data
     pooled = la.stats().pool_bytes
     y = (x + 2).eval()
@@ -203,7 +203,7 @@ def test_freed_buffers_are_reused():
 
 
 def test_the_table_says_what_each_step_does_and_why_it_ends():
-    x = la.asarray(normal((500, 20)))
+    x = la.array(normal((500, 20)))
     hidden = la.tanh((x - x.mean(0)) @ x.T).named("hid\nden")
     header, memory, _, _, *rows = str(la.plan(hidden)).splitlines()
     assert "4 steps (3 kernel, 1 library)" in header
@@ -216,7 +216,7 @@ def test_the_table_says_what_each_step_does_and_why_it_ends():
 
 
 def test_a_plan_is_picklable_data():
-    plan = la.plan(softmax(la, la.asarray(normal((500, 200))))[1:] @ la.ones(200))
+    plan = la.plan(softmax(la, la.array(normal((500, 200))))[1:] @ la.ones(200))
     blob = pickle.dumps(plan)
     assert len(blob) < 10_000
     assert str(pickle.loads(blob)) == str(plan)
@@ -237,7 +237,7 @@ def test_a_plan_is_picklable_data():
     ],
 )
 def test_new_sizes_offsets_and_scalars_compile_nothing(expression, any_kernels):
-    x = la.asarray(normal((3000, 400)))
+    x = la.array(normal((3000, 400)))
 
     def run(n, m, k, c):
         eval(expression, {"la": la, "softmax": softmax, "x": x, "n": n, "m": m, "k": k, "c": c}).eval()
@@ -261,12 +261,12 @@ def test_a_thousand_scalars_and_shapes_add_no_kernel():  # numba#5976
 
 
 def test_a_new_offset_reuses_the_plan():
-    x = la.asarray(normal(1000))
+    x = la.array(normal(1000))
     assert la.plan(x[3:13] * 2).steps is la.plan(x[500:510] * 7).steps
 
 
 def test_kernels_are_vector_code_without_library_calls():
-    x = la.asarray(normal(100, "float32"))
+    x = la.array(normal(100, "float32"))
     (step,) = la.plan(la.exp(x) + la.log(x) * la.tanh(x) + la.arcsin(x) ** x).steps
     source = jit.source(step.work.kernel)
     assert re.search(r"fmul <\d+ x float>", source)
@@ -278,7 +278,7 @@ def test_kernels_are_vector_code_without_library_calls():
 def test_workloads_agree_with_numpy(name, any_kernels):
     function, make_inputs = WORKLOADS[name]
     inputs = make_inputs(np.random.default_rng(0))
-    got = function(la, *map(la.asarray, inputs))
+    got = function(la, *map(la.array, inputs))
     assert "host" not in kinds(got)
     wanted = function(np, *inputs)
     for mine, want in zip(*((each if isinstance(each, tuple) else (each,)) for each in (got, wanted)), strict=True):

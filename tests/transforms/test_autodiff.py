@@ -178,7 +178,7 @@ def test_stop_gradient():
 
 
 def test_the_backward_pass_is_lazy_and_fuses_with_the_forward_one(any_kernels):
-    x = la.asarray(normal((40, 50))).eval()
+    x = la.array(normal((40, 50))).eval()
     with counting() as counts:
         value, gradient = la.value_and_grad(lambda x: la.sum(la.tanh(x) * x))(x)
     assert not counts.kernels_launched
@@ -201,12 +201,12 @@ def test_reads_and_flushes_do_not_cut_the_derivative(jit, monkeypatch, capsys):
 
     monkeypatch.setenv("LAZYARR_JIT", jit)
     x, direction = np.array([0.5, 0.6, 0.7]), normal(3)
-    wanted = slope(lambda x: float(f(la.asarray(x))), [x], [direction])
+    wanted = slope(lambda x: float(f(la.array(x))), [x], [direction])
     assert float(la.grad(f)(x) @ direction) == pytest.approx(wanted, rel=1e-7)
 
 
 def test_a_hot_array_keeps_its_derivative(default_mode):
-    x = la.asarray(normal((30, 4)))
+    x = la.array(normal((30, 4)))
     for _ in range(20):
         x[0]
     assert_same(la.grad(lambda w: sum((row * w).sum() for row in x))(x[0]), normal((30, 4)).sum(0), 1e-14)
@@ -274,11 +274,11 @@ def test_custom_vjp(any_mode):
     )
     x = abs(normal((3, 4))).T + 1
     assert_same(la.grad(lambda x: log_gamma(x * 2, 3.0)[0].sum())(x), 6 * scipy.special.digamma(2 * x), 1e-14)
-    assert_same(log_gamma(la.asarray(x), 1)[0], scipy.special.gammaln(x))
+    assert_same(log_gamma(la.array(x), 1)[0], scipy.special.gammaln(x))
 
 
 def test_a_custom_derivative_has_one_too():
-    sine = la.custom_vjp(lambda x: la.asarray(np.sin(x.numpy())))
+    sine = la.custom_vjp(lambda x: la.array(np.sin(x.numpy())))
     sine.defvjp(lambda x: (sine(x), x), lambda x, g: g * la.cos(x))
     assert float(la.grad(la.grad(lambda x: sine(x) ** 2))(0.3)) == pytest.approx(2 * np.cos(0.6))
 

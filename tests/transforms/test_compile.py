@@ -69,7 +69,7 @@ def test_trees_keywords_and_constants():
         assert (got["s"][1], got["t"].a) == (None, mode)
 
 
-@pytest.mark.parametrize("kind", [np.asarray, la.asarray])
+@pytest.mark.parametrize("kind", [np.asarray, la.array])
 def test_arguments_of_any_layout(kind):
     f = la.compile(lambda x: x * 2 + 1)
     data = sample((8, 6))
@@ -90,7 +90,7 @@ def test_arguments_of_any_layout(kind):
 
 @pytest.mark.parametrize("size", [4, 100_000])
 def test_no_result_aliases_an_argument_or_another_result(size):
-    f, x = la.compile(lambda x: (x, x[1:], x + 1, x + 1, la.ones(3), la.asarray([1.0]))), np.ones(size)
+    f, x = la.compile(lambda x: (x, x[1:], x + 1, x + 1, la.ones(3), la.array([1.0]))), np.ones(size)
     arrays = [x, *f(x), *f(x)]
     assert all(each.flags.writeable for each in arrays)
     assert not any(np.shares_memory(a, b) for place, a in enumerate(arrays) for b in arrays[:place])

@@ -66,9 +66,9 @@ def test_a_scalar_function_fuses_with_what_is_around_it(function, operands):
         y = xp.vectorize(function)(x[::-1] * 1, *others)
         return xp.ascontiguousarray(y) * 1, y.sum()
 
-    assert kinds(la.vectorize(function)(la.asarray(operands[0]) * 1, *operands[1:]) * 2) == ["kernel"]
+    assert kinds(la.vectorize(function)(la.array(operands[0]) * 1, *operands[1:]) * 2) == ["kernel"]
     with counting() as counts:
-        la.eval(program(la, *map(la.asarray, operands)))
+        la.eval(program(la, *map(la.array, operands)))
     assert counts.kernels_launched
     assert not counts.host_steps
     check(program, *operands, rtol=1e-6 if operands[0].dtype == "float32" else 1e-13)
@@ -95,7 +95,7 @@ def test_numpys_options():
 
 
 def test_globals_and_closures_are_as_they_were_at_the_call(monkeypatch, any_mode):
-    x, results = la.asarray(sample(9)), []
+    x, results = la.array(sample(9)), []
     for offset in range(6):
         monkeypatch.setattr(sys.modules[__name__], "GAIN", offset * 10.0)
         results.append(la.vectorize(lambda x: x * GAIN + offset)(x))  # noqa: B023
@@ -105,7 +105,7 @@ def test_globals_and_closures_are_as_they_were_at_the_call(monkeypatch, any_mode
 
 @pytest.mark.kernels
 def test_a_function_is_compiled_once():
-    x = la.asarray(normal(50))
+    x = la.array(normal(50))
     for turn in range(8):
         with counting() as counts:
             la.vectorize(lambda x: x * GAIN - 17)(x).eval()
@@ -177,14 +177,14 @@ def seeded():
 def test_what_numba_cannot_compile_is_a_host_step(made):
     data = numpy.sign(normal(9))
     with counting() as counts:
-        got = la.vectorize(made())(la.asarray(data))
+        got = la.vectorize(made())(la.array(data))
     assert counts.host_steps == 1
     numpy.testing.assert_array_equal(numpy.asarray(got), numpy.vectorize(made())(data), strict=True)
 
 
 @pytest.mark.kernels
 def test_on_opencl_it_is_a_lazy_host_step():
-    y = la.vectorize(soft_step)(la.asarray(normal(50), device=device_named("opencl")) * 2) + 1
+    y = la.vectorize(soft_step)(la.array(normal(50), device=device_named("opencl")) * 2) + 1
     assert kinds(y).count("host") == 1
     assert_same(y, numpy.vectorize(soft_step)(normal(50) * 2) + 1, 1e-15)
 

@@ -32,7 +32,7 @@ def names(*arrays):
 
 
 def test_a_call_is_one_node_with_its_line_whatever_it_records():
-    x = la.asarray(sample((64, 10))).named("x")
+    x = la.array(sample((64, 10))).named("x")
     scale = la.exp(x[0]).eval()
     y, line = nn.softmax(x * scale - 2).named("chances"), inspect.currentframe().f_lineno
     with counting() as counts:
@@ -60,7 +60,7 @@ def test_calls_in_a_loop_stay_apart_and_a_debugger_still_hears(traced):
         return tracer
 
     x, events, before = (
-        la.asarray(sample((4, 4))),
+        la.array(sample((4, 4))),
         dict.fromkeys(["call", "line", "return", "exception"], 0),
         sys.gettrace(),
     )
@@ -78,7 +78,7 @@ def test_a_derivative_goes_by_its_operation_and_the_graph_has_no_cycle():
     def loss(w):
         return la.tanh(w @ w).sum()
 
-    gradient = la.grad(lambda w: la.grad(loss)(w * 2).sum())(la.asarray(normal((4, 4))) + 1)
+    gradient = la.grad(lambda w: la.grad(loss)(w * 2).sum())(la.array(normal((4, 4))) + 1)
     graph = viz.to_networkx(gradient)
     assert networkx.is_directed_acyclic_graph(graph)
     lines = {each["name"]: each["line"] for _, each in graph.nodes(data=True)}
@@ -86,7 +86,7 @@ def test_a_derivative_goes_by_its_operation_and_the_graph_has_no_cycle():
 
 
 def test_every_output_has_a_node_with_its_own_shape():
-    x, w = la.asarray(sample((5, 4))), la.asarray(sample((4, 3)))
+    x, w = la.array(sample((5, 4))), la.array(sample((4, 3)))
     y = x * 2
     for arrays in (la.grad(lambda x, w: (x @ w).sum(), (0, 1))(x, w), (y, y[:1], y.T), la.modf(x), (x[1], x)):
         found = [each["shape"] for _, each in viz.to_networkx(arrays).nodes(data=True) if each["output"]]
@@ -94,7 +94,7 @@ def test_every_output_has_a_node_with_its_own_shape():
 
 
 def test_fallbacks_and_vectorized_functions_have_their_names():
-    x = la.unwrap(la.asarray(sample(50)))
+    x = la.unwrap(la.array(sample(50)))
     assert names(la.vectorize(lambda v: v * 2)(x)) == ["unwrap (fallback)", "vectorize"]
 
 
@@ -105,7 +105,7 @@ def test_a_value_that_was_not_asked_for_is_no_result():
 
 
 def test_the_critical_path_is_the_most_expensive_chain_and_not_the_longest():
-    x = la.asarray(sample((200, 200)))
+    x = la.array(sample((200, 200)))
     graph = viz.to_networkx(abs(abs(abs(x))) + x @ x)
     assert [graph.nodes[node]["name"] for node in graph.graph["critical_path"]] == ["input", "matmul", "add"]
     graph = viz.to_networkx(la.exp(x) + la.linalg.det(x))
@@ -113,7 +113,7 @@ def test_the_critical_path_is_the_most_expensive_chain_and_not_the_longest():
 
 
 def test_a_plan_has_a_cluster_for_each_step_with_bytes_reasons_and_buffers():
-    x = la.asarray(sample((256, 256)), device=device_named("grid"))
+    x = la.array(sample((256, 256)), device=device_named("grid"))
     y = la.cumsum(la.sort(la.exp(x[:128]) + 1, 0) * 2)
     plan, picture = la.plan(y), viz.plan(y)
     assert {step.kind for step in plan.steps} == {"kernel", "host", "transfer"}
@@ -123,13 +123,13 @@ def test_a_plan_has_a_cluster_for_each_step_with_bytes_reasons_and_buffers():
         assert f"{number} · {step.kind}" in shown
         assert all(reason in shown for reason in step.outputs.values())
     assert "256.0 KiB" in shown and not y.evaluated
-    a = la.asarray(sample((64, 64)))
+    a = la.array(sample((64, 64)))
     shown = " ".join(texts(viz.plan(la.exp((a @ a) @ a @ a))))
     assert "1 · library" in shown and "buffer 1, reused after t1" in shown and "buffer 1, in place over t3" in shown
 
 
 def test_bytes_moved_count_what_is_touched():
-    x, n = la.asarray(sample((100, 100))), 8 * 100
+    x, n = la.array(sample((100, 100))), 8 * 100
     y = la.exp(x[:10]) * x[50] + 1
     plan = la.plan(y)
     assert Outline(plan, None).moved([1]) == 11 * n + 10 * n
@@ -148,7 +148,7 @@ KERNELS = {
     "columns": lambda xp, x: x.T.std(1) + x.argmax(0) + (x > 0).any(0),
     "gather": lambda xp, x: xp.roll(x, 2, 1).astype("float32") * xp.arange(7),
     "write": written,
-    "pool": lambda xp, x: nn.max_pool(la.asarray(x)[None, ..., None], 3, stride=2, padding=1),
+    "pool": lambda xp, x: nn.max_pool(la.array(x)[None, ..., None], 3, stride=2, padding=1),
 }
 
 
@@ -164,7 +164,7 @@ def test_a_kernels_loops_are_python_that_computes_its_result(name):
             )
 
     data = normal((6, 7))
-    y = KERNELS[name](la, la.asarray(data))
+    y = KERNELS[name](la, la.array(data))
     outline = Outline(la.plan(y), None)
     scope = {**vars(np), "parallel": range, "range": range, "padded": Padded, "x1": data}
     for step in outline.plan.steps:
@@ -184,12 +184,12 @@ def test_a_kernels_loops_are_python_that_computes_its_result(name):
 
 
 def wide(count):
-    parts = [la.asarray(sample(8, seed=seed % 3)) for seed in range(count)]
+    parts = [la.array(sample(8, seed=seed % 3)) for seed in range(count)]
     return [la.sort(la.exp(part) * 2) for part in parts]
 
 
 def test_what_repeats_or_lies_side_by_side_is_folded():
-    x = la.asarray(sample((8, 8)))
+    x = la.array(sample((8, 8)))
     for _ in range(100):
         x = la.tanh(x @ x)
     for arrays, count in [(x, 100), (wide(2000), 2000)]:
@@ -200,7 +200,7 @@ def test_what_repeats_or_lies_side_by_side_is_folded():
 
 
 def test_a_graph_in_which_nothing_repeats_is_drawn_in_runs():
-    scope = {"v0": la.asarray(sample(8)), "la": la}
+    scope = {"v0": la.array(sample(8)), "la": la}
     exec("\n".join(f"v{n} = la.sin(v{n - 1}) + v{n // 2}" for n in range(1, 200)), scope)
     for picture in (viz.graph(scope["v199"]), viz.plan(scope["v199"])):
         assert 5 < len(pygraphviz.AGraph(picture.source)) <= 100
@@ -211,7 +211,7 @@ def test_a_graph_in_which_nothing_repeats_is_drawn_in_runs():
 def test_users_text_stays_text(text, layout, monkeypatch, tmp_path):
     layout_by(layout, monkeypatch)
     (file := tmp_path / (text.replace("/", "") + ".py")).write_text(f"y = (x + 1).named({text!r})  # {text}", "utf-8")
-    exec(compile(file.read_text("utf-8"), str(file), "exec"), scope := {"x": la.asarray(sample(8))})
+    exec(compile(file.read_text("utf-8"), str(file), "exec"), scope := {"x": la.array(sample(8))})
     for picture in (viz.graph(scope["y"]), viz.plan(scope["y"])):
         shown = "\n".join(texts(picture)).replace("\u2060", "")
         assert text in shown and f"{file.name}:1" in shown
@@ -221,7 +221,7 @@ def test_users_text_stays_text(text, layout, monkeypatch, tmp_path):
 
 
 def test_control_characters_are_shown_as_escapes():
-    assert r"a\n\x00\ud800" in texts(viz.graph(la.asarray(sample(3)).named("a\n\0\ud800")))
+    assert r"a\n\x00\ud800" in texts(viz.graph(la.array(sample(3)).named("a\n\0\ud800")))
 
 
 @pytest.mark.parametrize("layout", ["dot", "pygraphviz"])
@@ -247,7 +247,7 @@ def test_with_no_layout_the_error_says_what_to_install(monkeypatch, tmp_path):
 
 
 def test_stored_empty_and_wrong_arguments(tmp_path):
-    for x in (la.asarray(sample(3)), la.zeros((0, 3)), la.asarray(2.0)):
+    for x in (la.array(sample(3)), la.zeros((0, 3)), la.array(2.0)):
         assert "Nothing to compute" in texts(viz.plan(x))
         assert len(viz.to_networkx(x)) == bool(x.size)
         assert "Nothing to compute" in viz.report(x, path=tmp_path / "a.html", profile=True).read_text()

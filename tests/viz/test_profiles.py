@@ -26,7 +26,7 @@ def by_offset(profile, base):
 
 
 def test_each_kind_of_time_goes_to_the_line_that_caused_it():
-    x, base = la.asarray(sample(5000, "int16")), inspect.currentframe().f_lineno
+    x, base = la.array(sample(5000, "int16")), inspect.currentframe().f_lineno
     with la.profile() as p:
         y = la.gcd(x, 21) ^ x[::-1]
         y.eval()
@@ -47,7 +47,7 @@ def test_time_counts_once_and_a_kernels_is_shared_by_estimated_work(monkeypatch)
         clock[0] += 100
         return x + float(inner.sum())
 
-    clock, x = [0], la.asarray(sample(5000))
+    clock, x = [0], la.array(sample(5000))
     monkeypatch.setattr(timing, "perf_counter", lambda: clock[0])
     inner, base = x * 2, inspect.currentframe().f_lineno
     with la.profile() as p:
@@ -68,7 +68,7 @@ def test_threads_compiled_functions_and_failures_are_heard(tmp_path):
         thread = threading.Thread(target=f, args=(x,), name="worker")
         thread.start()
         thread.join()
-        la.asarray(x)[la.arange(9999)].eval()
+        la.array(x)[la.arange(9999)].eval()
     p.trace(tmp_path / "trace.json")
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     threads = {each["tid"]: each["args"]["name"] for each in events if each["ph"] == "M"}

@@ -44,7 +44,7 @@ def opened(browser, tmp_path):
 
 
 def three_steps():
-    x = la.asarray(sample((300, 200))).named("table")
+    x = la.array(sample((300, 200))).named("table")
     centred = la.tanh(x - 1)
     product = centred.T @ x
     return la.sqrt(abs(product) + 2)
@@ -139,7 +139,7 @@ def test_text_stands_out_in_both_schemes(opened, scheme):
 def test_users_text_stays_text(opened, tmp_path):
     source = "\n".join(f"x = la.sort(x + 1).named({text!r})  # {text}" for text in AWKWARD_TEXT)
     (file := tmp_path / '<b>"$title{}.py').write_text(source, "utf-8")
-    exec(compile(source, str(file), "exec"), scope := {"x": la.asarray(sample(9000)), "la": la})
+    exec(compile(source, str(file), "exec"), scope := {"x": la.array(sample(9000)), "la": la})
     page = opened(scope["x"], profile=True, title="</title><script>x()</script>")
     assert page.locator("script").count() == 1
     assert page.title().startswith("</title><script>")
@@ -165,7 +165,7 @@ def test_tiny_work_and_work_in_pieces_can_be_profiled(opened, default_mode):
 
 
 def test_ten_thousand_operations_make_a_small_page(opened, tmp_path):
-    parts = [la.asarray(sample(8)) for _ in range(2000)]
+    parts = [la.array(sample(8)) for _ in range(2000)]
     page = opened([la.sort(la.tanh(part * 2 + 1) - 3) for part in parts])
     assert "10000 operations" in page.inner_text("header") and "× 2000" in page.text_content("#steps")
     assert page.locator("#list tbody tr").count() < 9 and (tmp_path / "report.html").stat().st_size < 500_000

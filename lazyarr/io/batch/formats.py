@@ -12,7 +12,7 @@ from lazyarr import trees
 from lazyarr.graph import evaluation
 from lazyarr.graph.arguments import is_held
 from lazyarr.graph.array import Array
-from lazyarr.graph.conversion import asarray
+from lazyarr.graph.conversion import array, borrow
 from lazyarr.io.files import hidden, images, replacing
 from lazyarr.io.files.loading import load, naming
 from lazyarr.io.files.saving import save
@@ -35,8 +35,8 @@ def read(path: Path, is_limited: bool) -> Any:
         return x.eval() if isinstance(x, Array) and x.nbytes <= EAGER_BYTES and not is_limited else x
     if not is_picture(path):
         with naming(path), numpy.load(path) as archive:
-            return lazily(dict(archive), copy=False)
-    return lazily(images.read(path), copy=False)
+            return lazily(dict(archive), copies=False)
+    return lazily(images.read(path), copies=False)
 
 
 def read_small_sources(tree: Any) -> None:
@@ -45,7 +45,7 @@ def read_small_sources(tree: Any) -> None:
         evaluation.eval(streamed)
 
 
-def lazily(tree: Any, copy: bool | None = None) -> Any:
+def lazily(tree: Any, copies: bool = True) -> Any:
     """With lazy arrays for NumPy's, which it copies unless told not to."""
 
     def converted(leaf: Any) -> Any:
@@ -53,8 +53,8 @@ def lazily(tree: Any, copy: bool | None = None) -> Any:
             return leaf.copy("K")
         if type(leaf) not in (numpy.ndarray, numpy.memmap):
             is_data = hasattr(leaf, "__array__") or isinstance(leaf, bytearray)  # a masked array, a series
-            return leaf.copy() if is_data and copy is None and hasattr(leaf, "copy") else leaf
-        return asarray(leaf, copy=copy) if is_held(leaf.dtype) else leaf.copy()
+            return leaf.copy() if is_data and copies and hasattr(leaf, "copy") else leaf
+        return (array if copies else borrow)(leaf) if is_held(leaf.dtype) else leaf.copy()
 
     return trees.rebuilt(tree, map(converted, trees.leaves(tree)))
 
