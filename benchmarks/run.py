@@ -15,6 +15,7 @@ resident memory above the loaded inputs. JAX and PyTorch run compiled functions;
 lazyarr runs the plain function, so recording and planning count in its time.
 `unfused` is lazyarr on the same device with a kernel for each operation; its views
 stay free. `unpooled` is lazyarr with fresh memory for every call. Inputs start on the device, and results end there.
+`shared` is lazyarr on NumPy's own arrays, which the caller still holds: each call passes them through `asarray`.
 A result that differs from NumPy's is an error, not a time.
 """
 
@@ -36,7 +37,7 @@ from whole_programs import PROGRAMS
 from workloads import NUMEXPR, WITH_PRODUCTS, WORKLOADS
 
 PEERS = ("numpy", "numexpr", "jax", "torch", "torch-cuda")
-ENGINES = (*PEERS, "unfused", "unpooled", "lazyarr")
+ENGINES = (*PEERS, "unfused", "unpooled", "shared", "lazyarr")
 TIMEOUT_S = 90
 
 
@@ -70,13 +71,13 @@ def prepare(engine, function, inputs):
     if engine == "unfused":
         device = lazyarr.devices.registry.get(lazyarr.devices.registry.current())
         device.capabilities = device.capabilities._replace(fuses=False)
-    arrays = [lazyarr.array(a) for a in inputs]
-    lazyarr.eval(*arrays)
+    arrays = inputs if engine == "shared" else [lazyarr.array(a) for a in inputs]
+    lazyarr.eval(*map(lazyarr.asarray, arrays))
 
     def call():
         if engine == "unpooled":
             lazyarr.devices.empty_pool()
-        results = as_tuple(function(lazyarr, *arrays))
+        results = as_tuple(function(lazyarr, *map(lazyarr.asarray, arrays)))
         lazyarr.eval(*results)
         return results
 
@@ -155,23 +156,28 @@ def describe(engine, figures):
     return f"{engine} {figures['warm'] * 1e3:.4g} ms ({first}, {figures['mib']:.0f} MiB)"
 
 
+def print_speed_up(rows, engine, peers, label):
+    ratios = {
+        name: min(times) / row[engine]["warm"]
+        for name, row in rows.items()
+        if "warm" in row.get(engine, {}) and (times := [row[p]["warm"] for p in peers if "warm" in row.get(p, {})])
+    }
+    if ratios:
+        worst = min(ratios, key=ratios.get)
+        mean = statistics.geometric_mean(ratios.values())
+        print(f"{engine} over {label}: {mean:.2f}x on {len(ratios)} workloads, worst {ratios[worst]:.2f}x ({worst})")
+
+
 def summarise(table):
     """Print lazyarr's geometric-mean speed-up over each peer and over the best one per workload."""
+    print_speed_up(table, "shared", ["numpy"], "numpy")
     if any("error" in row.get("lazyarr", {"error": ""}) for row in table.values()):
         return
     without_products = {name: row for name, row in table.items() if name not in WITH_PRODUCTS}
     comparisons = [*((peer, [peer], table) for peer in (*PEERS, "unpooled")), ("the best peer", PEERS, table)]
     comparisons += [(f"{peer}, without matrix products", [peer], without_products) for peer in ("numpy", "unfused")]
     for label, peers, rows in comparisons:
-        ratios = {
-            name: min(times) / row["lazyarr"]["warm"]
-            for name, row in rows.items()
-            if (times := [row[peer]["warm"] for peer in peers if "warm" in row.get(peer, {})])
-        }
-        if ratios:
-            worst = min(ratios, key=ratios.get)
-            mean = statistics.geometric_mean(ratios.values())
-            print(f"lazyarr over {label}: {mean:.2f}x on {len(ratios)} workloads, worst {ratios[worst]:.2f}x ({worst})")
+        print_speed_up(rows, "lazyarr", peers, label)
     firsts = [row["jax"]["first"] / row["lazyarr"]["first"] for row in table.values() if "first" in row.get("jax", {})]
     if firsts:
         print(f"lazyarr's first call over JAX's: {statistics.geometric_mean(firsts):.2f}x")
@@ -199,7 +205,7 @@ def compare_sizes(tables):
 def usual_engines(device):
     installed = [engine for engine in ENGINES if importlib.util.find_spec(engine)]
     if device == "cpu":
-        return [*installed[:-1], "unpooled", "lazyarr"]
+        return [*installed[:-1], "unpooled", "shared", "lazyarr"]
     has_cuda = "torch" in installed and importlib.import_module("torch").cuda.is_available()
     return ["numpy", *["torch-cuda"] * has_cuda, "unfused", "lazyarr"]
 
@@ -232,7 +238,8 @@ def main():
     compare_sizes(tables)
     if args.json:
         args.json.write_text(json.dumps(tables, indent=1))
-    sys.exit(any("error" in row.get("lazyarr", {}) for table in tables.values() for row in table.values()))
+    rows = [row for table in tables.values() for row in table.values()]
+    sys.exit(any("error" in row.get(engine, {}) for row in rows for engine in ("shared", "lazyarr")))
 
 
 if __name__ == "__main__":

@@ -370,6 +370,9 @@ def array_on(data: NDArray, shares: bool) -> Any:
 def snapshot(node: Node, start: int, stop: int) -> Node:
     """A copy of a shared node. The last one is given again if it is alive, and still equal in these elements."""
 
+def export_arguments_of(function: Callable[..., Any]) -> None:
+    """From now on a compiled function gets NumPy's arrays, on the same memory, in place of lazy ones."""
+
 def release(cell: Cell) -> NDArray | None:
     """The cell's value as NumPy's own, if nothing else can see it."""
 

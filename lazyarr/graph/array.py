@@ -374,6 +374,8 @@ class Array(Handle):
         if math.prod(wanted) == self.size and self._layout.is_contiguous:
             self._set_shape(wanted)
             return
+        if self._sharing.is_shared(self._cell):
+            raise ValueError("resize: cannot resize an array whose memory another array or a buffer shares")
         resized = numpy.array(self)
         self._interop.fall_back(lambda _: resized.resize(*shape, refcheck=False), (self,), {})
         new = self._np.asarray(resized, device=self._cell.node.device)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy
 
-from lazyarr.core import hooks
+from lazyarr.core import export_arguments_of, hooks
 from lazyarr.graph.array import Array
 from lazyarr.interop import fallback, shadows
 from lazyarr.interop.fallback import Function
@@ -42,3 +42,7 @@ def _lazy_form(function: Function) -> Function | None:
 
 
 hooks.array_ufunc = numpy_ufunc
+
+# They would swap the rows of a lazy array through views, and so lose some.
+export_arguments_of(numpy.random.Generator.shuffle)
+export_arguments_of(numpy.random.RandomState.shuffle)

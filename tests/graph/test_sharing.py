@@ -441,3 +441,33 @@ def test_threads_write_while_another_exports():
     while any(thread.is_alive() for thread in threads):
         np.asarray(x).sum()
     assert_same(x, np.full((2, 5000), float(rounds)))
+
+
+@pytest.mark.parametrize("shape", [(9,), (9, 2), (3000, 2, 3)])
+@pytest.mark.parametrize(
+    "shuffle",
+    [
+        lambda x: (np.random.seed(3), np.random.shuffle(x)),
+        lambda x: np.random.RandomState(3).shuffle(x=x[::-1]),
+        lambda x: np.random.default_rng(3).shuffle(x),
+        lambda x: np.random.default_rng(3).shuffle(x.T, axis=-1),
+    ],
+)
+def test_numpys_own_shuffles_permute_a_lazy_array(shuffle, shape):
+    data = np.arange(np.prod(shape), dtype=float).reshape(shape)
+    x = la.array(data) + 0
+    earlier, original = x * 1, data.copy()
+    shuffle(x)
+    shuffle(data)
+    assert_same(x, data)
+    assert_same(earlier, original)
+
+
+def test_shared_memory_is_not_resized_away():
+    x = la.arange(4.0)
+    held = np.asarray(x)
+    with pytest.raises(ValueError, match="shares"):
+        x.resize(6)
+    del held
+    x.resize(6)
+    assert x.tolist() == [0, 1, 2, 3, 0, 0]
