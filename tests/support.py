@@ -61,6 +61,11 @@ def normal(shape, dtype="float64", seed=0):
     return _drawn(partial(np.random.default_rng(seed).standard_normal, shape), dtype)
 
 
+def from_vast_source(data):
+    """The data as a part of a source that is too large to hold, so that its errors come when it is evaluated."""
+    return la.from_array(np.broadcast_to(data, (1 << 29, *np.shape(data))))[0]
+
+
 def _drawn(draw, dtype):
     return np.asarray(draw() + 1j * draw() if np.dtype(dtype).kind == "c" else draw()).astype(dtype)
 

@@ -88,6 +88,7 @@ class Node:
     depth: int
     pinned: int
     computed: bool
+    interval: tuple[int, int] | None  # measured around its stored integers; `owns_buffers` forgets it
     borrowed: bool  # whether its memory on the host is the user's
     is_snapshot: bool  # of shared memory
     buffers: dict[str, Any]  # of an input, by memory. The dict is replaced, never changed.

@@ -150,7 +150,7 @@ cdef Handle new_result(Strided *out, int kind, Py_ssize_t size):
         if cell.node.count != size or out.ndim > 1 or len(cell.node.shape) != 1:
             cell.node.shape = tuple_of(out.shape, out.ndim)
         cell.node.dtype, cell.node.kind, cell.node.count = <cnp.dtype>dtypes[kind], kind, size
-        cell.node.pinned, cell.node.computed = size * itemsizes[kind], False
+        cell.node.pinned, cell.node.computed, cell.node.interval = size * itemsizes[kind], False, None
     elif out.ndim:
         block = new_block(size * itemsizes[kind])
         cell = new_cell(new_input(tuple_of(out.shape, out.ndim), dtypes[kind], size, block, block.data))
@@ -223,6 +223,9 @@ cdef bint write_at_once(Cell cell, Layout *layout, value, Py_ssize_t limit) exce
     if is_usual(value) and not (<Handle>value).layout.ndim and not (<Handle>value)._cell.node.marks:
         store((<Handle>value)._cell.node, False)  # a recorded write needs a new plan for each place
     cdef int given = operand_kind(value, limit), kind = cell.node.kind
+    if given != kind and given != OTHER and cnp.PyTypeNum_ISSIGNED(kind) and type(value) is above.array_type:
+        if (<Handle>value)._access is AS_SCALAR:  # as a number, it is refused if it does not fit
+            value = element_of(<Handle>value, 0, None)
     if type(value) is list or type(value) is tuple:
         value = lent(value, [])
         try:

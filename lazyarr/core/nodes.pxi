@@ -50,7 +50,7 @@ cdef list left_to_free = []
 @cython.no_gc  # a node leads back to itself only through a tape that is cleared, or a function that is let go once run
 @cython.freelist(64)
 cdef class Node:
-    cdef public object op, label, device
+    cdef public object op, label, device, interval
     cdef public tuple parents, marks
     cdef readonly tuple shape
     cdef readonly cnp.dtype dtype
@@ -208,7 +208,9 @@ cdef class Node:
         self.buffers = copies | self.buffers
 
     cpdef bint owns_buffers(self) except -1:
-        self.is_intact = False
+        self.is_intact = False  # whoever asks may be about to write
+        if self.interval is not None:
+            self.interval = None
         if is_shared(self):
             return False
         if self.copies is None:

@@ -134,7 +134,7 @@ class Array(Handle):
 
     @real.setter
     def real(self, value: ArrayLike) -> None:
-        self.real[...] = value
+        self.real[...] = self._np.asarray(value) if isinstance(value, numpy.generic) else value  # NumPy casts it
 
     @property
     def imag(self) -> Array:

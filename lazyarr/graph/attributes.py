@@ -44,8 +44,13 @@ class Flat:
     def __setitem__(self, key: Any, value: Any) -> None:
         if numpy.ndim(value) or not self.base._layout.is_contiguous:  # NumPy repeats or cuts the values to fit
             self.base._interop.fall_back(_set_flat, (self.base, key, value), {})
-        else:
-            self.base.reshape(-1)[key] = value
+        elif isinstance(key, int | numpy.integer):
+            try:
+                self.base.reshape(-1)[key] = value
+            except OverflowError as error:
+                raise ValueError(str(error)) from None
+        else:  # here NumPy casts a scalar that does not fit
+            self.base.reshape(-1)[key] = self.base._np.asarray(value) if isinstance(value, numpy.generic) else value
 
     def copy(self) -> Any:
         return self.base.flatten()

@@ -17,6 +17,7 @@ from lazyarr.graph.arguments import DTYPES
 from lazyarr.graph.array import Array, ArrayLike, as_scalar
 from lazyarr.graph.attributes import is_in_order
 from lazyarr.graph.layout import laid_out, order_like
+from lazyarr.graph.narrowing import check_element
 from lazyarr.graph.recording import as_array, cast_node, node_of, placed_node, result_in_order, unborrowed, view
 from lazyarr.graph.strictness import is_strict
 from lazyarr.runtime.cell import copied_node
@@ -50,8 +51,10 @@ def asarray(
     given = a
     holds_arrays = isinstance(a, list | tuple) and _holds_arrays(a)
     if holds_arrays and are_many_and_small(a):
-        a = on_host(a)
+        a = [data[()] if x._access is Access.SCALAR else data for x, data in zip(a, on_host(a), strict=True)]
     elif holds_arrays:
+        for each in a:
+            check_element(each, wanted, name)
         items = [asarray(each, wanted) for each in a]
         a = Array._np.stack(
             items, dtype=items[0].dtype if len(items) == 1 else wanted

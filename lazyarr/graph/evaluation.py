@@ -19,7 +19,7 @@ from lazyarr.graph.array import Array
 from lazyarr.graph.recording import native_node, node_of, placed_node, result
 from lazyarr.runtime.cell import view_node
 from lazyarr.runtime.elements import element, export
-from lazyarr.runtime.sources import is_streamed
+from lazyarr.runtime.sources import is_streamed, reads_too_much_to_hold
 from lazyarr.runtime.ways import evaluate, plan_nodes
 from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.origin import is_users
@@ -86,6 +86,12 @@ def compute(arrays: list[Array]) -> None:
         x._cell.node for x in arrays if not x._layout.is_contiguous and x._cell.node.nbytes <= WHOLE_BYTES
     )
     evaluate([*bases, *_roots([x for x in arrays if x.size and x._cell.node not in bases])])
+
+
+def raise_errors_now(*arrays: Array) -> None:
+    """Evaluate what its data can make fail, so that the error comes at this line, if it may not come later."""
+    if not any(reads_too_much_to_hold(x._cell.node) for x in arrays):
+        compute(list(arrays))
 
 
 def is_stored(x: Array) -> bool:

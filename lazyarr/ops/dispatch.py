@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy
 
 from lazyarr.core import Access, Gate, Loop, define_ufunc
 from lazyarr.core.callers import caller
-from lazyarr.graph import arguments
+from lazyarr.graph import arguments, intervals
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
 from lazyarr.graph.gates import documented
@@ -50,7 +50,7 @@ def scalar(number: complex, dtype: DType, name: str) -> numpy.generic:
     try:
         if type(number) is not complex and abs(number) <= _FITS_EVERY_FLOAT:
             return convert(number)
-        with numpy.errstate(all="ignore"):
+        with nullcontext() if is_strict() else numpy.errstate(all="ignore"):
             return convert(number)
     except OverflowError as error:
         raise arguments.renamed(error, name) from None
@@ -246,7 +246,12 @@ class Power(Ufunc):
             for number, special in self.EXPONENTS:
                 if known == number:
                     return record_map(MAPS[special], [base], (dtypes[0], dtypes[2]), origin)
-        return super()._record(operands, dtypes, origin)
+        if dtypes[2].kind == "i" and isinstance(exponent, Array) and (not isinstance(base, Array) or base.size):
+            natural = intervals.Interval(0, intervals.limits(dtypes[1]).high)
+            exponent, found, _ = intervals.enclosed(asarray(exponent, dtypes[1]), natural, origin)
+            if found and found.low < 0:
+                raise ValueError(f"{origin[2]}: integers cannot be raised to the negative power {found.low}")
+        return super()._record([base, exponent], dtypes, origin)
 
 
 class PairUfunc(Ufunc):

@@ -122,7 +122,8 @@ def fill_diagonal(a: ArrayLike, val: ArrayLike, wrap: bool = False) -> None:
     if not isinstance(a, Array) or a.ndim != 2 or wrap or numpy.ndim(val):
         raise arguments.Unsupported("fill_diagonal: only one number for a lazy matrix is lazy")
     (rows, columns), strides, offset = a._layout
-    a._view(Window((min(rows, columns),), (sum(strides),), offset))[...] = val
+    diagonal = a._view(Window((min(rows, columns),), (sum(strides),), offset))
+    diagonal[...] = asarray(val) if isinstance(val, numpy.generic) else val  # NumPy casts it
 
 
 def identity(n: int, dtype: Any = None) -> Array:

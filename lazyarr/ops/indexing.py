@@ -10,10 +10,11 @@ import numpy
 
 from lazyarr.core import Gate, Node, define_assignment, hooks, note_summary
 from lazyarr.core.callers import caller
-from lazyarr.graph import arguments, writing
+from lazyarr.graph import arguments, intervals, writing
 from lazyarr.graph.array import Array, ArrayLike, as_scalar
 from lazyarr.graph.conversion import asarray
 from lazyarr.graph.layout import Order, common_order, order_like
+from lazyarr.graph.narrowing import check_element
 from lazyarr.graph.recording import (
     MAPS,
     as_array,
@@ -32,9 +33,10 @@ from lazyarr.graph.tape import tapes_of
 from lazyarr.graph.views import broadcast_to, flip
 from lazyarr.ops import regenerate
 from lazyarr.ops.creation import iota
-from lazyarr.ops.elementwise import clip
-from lazyarr.ops.keys import Selection, index_array, select
+from lazyarr.ops.elementwise import clip, where
+from lazyarr.ops.keys import Lookup, Selection, index_array, select
 from lazyarr.runtime.cell import empty_node, in_buffer
+from lazyarr.runtime.sources import is_streamed
 from lazyarr.scheduler.operations import INDEX
 from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import Gather, Update
@@ -63,12 +65,12 @@ def _write(x: Array, key: Any, value: ArrayLike) -> None:
         writing.assign_where(x, mask, asarray(value, x.dtype), origin)
         return
     selection = select(x, key)
-    if not selection.lookups:
-        if issubclass(type(value), numpy.generic) and x.dtype.kind == "i":
-            value = numpy.array([value], x.dtype)[0]  # which refuses one that does not fit, where a cast would wrap
+    if not any(lookup.indices.ndim for lookup in selection.lookups):  # to NumPy, a 0-d index is an integer
+        check_element(value, x.dtype, origin[2])
+    if selection.lookups:
+        _scatter(x, selection, value, origin)
+    else:
         writing.assign(x._cell, selection.window, value, origin)
-        return
-    _scatter(x, selection, value, origin)
 
 
 def combine(ufunc: numpy.ufunc, x: Array, key: Any, value: ArrayLike) -> None:
@@ -84,9 +86,11 @@ def combine(ufunc: numpy.ufunc, x: Array, key: Any, value: ArrayLike) -> None:
 def _scatter(
     x: Array, selection: Selection, value: ArrayLike, origin: Origin, ufunc: numpy.ufunc | None = None
 ) -> None:
-    window, moved_by, order = _locate(selection, origin)
+    window, order = _locate(selection, origin)
     source = writing.fitted(value, window.shape, x.dtype, origin[2])
-    moved_by.eval()  # so that a bad index is found here, and nothing is written
+    moved_by, may_fail = _moves(selection, origin)
+    if may_fail or is_streamed(moved_by._cell.node):
+        moved_by.eval()  # a later error would cost the array its value
     if window.size:
         if ufunc is None and selection.window.size == 1 and source.size > 1:
             order, backwards = _writing_order(selection, source, window.shape)
@@ -133,9 +137,11 @@ def take(
 
 
 def _gather(x: Array, selection: Selection, origin: Origin, lookups_outermost: bool) -> Array:
-    window, moved_by, order = _locate(selection, origin)
+    window, order = _locate(selection, origin)
+    moved_by, may_fail = _moves(selection, origin)
     if not window.size:
-        moved_by.eval()  # nothing else would ever check the indices
+        if may_fail:
+            moved_by.eval()  # nothing else would ever check the indices
         return result(empty_node(window.shape, x.dtype))
     if moved_by.ndim > 1 and moved_by.size == window.size:  # with nothing but lookups, NumPy keeps their order
         order = order_like(moved_by._layout.broadcast(window.shape), "K")
@@ -167,8 +173,8 @@ def _gathered(window: Window, order: Order, origin: Origin, x: Array, moved_by: 
     return result_in_order(node if window.shape else native_node(node, origin), window.shape, order)
 
 
-def _locate(selection: Selection, origin: Origin) -> tuple[Window, Array, Order]:
-    """The selected elements, as a window and how far each is moved from there; and NumPy's order for them."""
+def _locate(selection: Selection, origin: Origin) -> tuple[Window, Order]:
+    """The window from which the lookups move the selected elements, and NumPy's order for those."""
     (shape, strides, offset), lookups, place, _ = selection
     try:
         found = arguments.broadcast(origin[2], [lookup.indices.shape for lookup in lookups])
@@ -178,23 +184,53 @@ def _locate(selection: Selection, origin: Origin) -> tuple[Window, Array, Order]
         raise arguments.too_many_axes(origin[2], IndexError)
     if prod(shape + found) > arguments.MAX_SIZE:
         arguments.shape(origin[2], shape[:place] + found + shape[place:])
-    terms = []
-    for indices, axis, extent, stride in lookups:
-        if not extent and 0 not in found:
-            raise IndexError(f"{origin[2]}: every index is out of bounds for axis {axis} with size 0")
-        operands = [indices, constant(INDEX.type(extent)), constant(INDEX.type(axis))]
-        terms.append(record_map(MAPS["checked_index"], operands, [INDEX] * 4, origin) * stride)
-    moved_by = as_array(sum(terms[1:], terms[0]))
-    moved_by = moved_by[(..., *[None] * (len(shape) - place))]
     window = Window(
         shape[:place] + found + shape[place:], strides[:place] + (0,) * len(found) + strides[place:], offset
     )
     others = [axis if axis < place else axis + len(found) for axis in order_like(selection.window, "K")]
-    return window, moved_by, (*range(place, place + len(found)), *others)
+    return window, (*range(place, place + len(found)), *others)
+
+
+def _moves(selection: Selection, origin: Origin) -> tuple[Array, bool]:
+    """How far the lookups move each element, and whether evaluating that may yet find a bad index."""
+    are_followed = all(lookup.indices.size for lookup in selection.lookups)
+    terms, may_fail = [], False
+    for lookup in selection.lookups:
+        positions = lookup.indices
+        if not lookup.is_inside and (are_followed or not positions.ndim):  # to NumPy, a 0-d one is an integer
+            positions, is_checked_later = _positions(lookup, origin)
+            may_fail |= is_checked_later
+        positions = positions if positions.dtype == INDEX else positions.astype(INDEX)
+        terms.append(positions if lookup.stride == positions.ndim == 1 else positions * lookup.stride)
+    moved_by = as_array(sum(terms[1:], terms[0]))
+    return moved_by[(..., *[None] * (len(selection.window.shape) - selection.place))], may_fail
+
+
+def _positions(lookup: Lookup, origin: Origin) -> tuple[Array, bool]:
+    """The checked indices, counted from the start of their axis; and whether their kernel checks them too."""
+    indices, axis, extent, _, _ = lookup
+    if not extent:
+        raise IndexError(f"{origin[2]}: every index is out of bounds for axis {axis} with size 0")
+    if not numpy.can_cast(indices.dtype, INDEX):
+        indices = indices.astype(INDEX)  # which wraps, as NumPy's cast does
+    allowed = intervals.Interval(-extent, extent - 1)
+    indices, found, is_certain = intervals.enclosed(indices, allowed, origin)
+    if found and not allowed.holds(found):
+        bad = found.high if found.high >= extent else found.low
+        raise IndexError(f"{origin[2]}: index {bad} is out of bounds for axis {axis} with size {extent}")
+    if not found or not is_certain:
+        operands = [indices, constant(INDEX.type(extent)), constant(INDEX.type(axis))]
+        return record_map(MAPS["checked_index"], operands, [INDEX] * 4, origin), True
+    if found.low < 0:
+        indices = indices.astype(INDEX, copy=False)
+        indices = where(indices < 0, indices + extent, indices)
+    return indices, False
 
 
 def _assign(part: Array, value: ArrayLike) -> None:
-    writing.assign(part._cell, part._layout, value, caller("setitem", 1))
+    origin = caller("setitem", 1)
+    check_element(value, part.dtype, origin[2])
+    writing.assign(part._cell, part._layout, value, origin)
 
 
 hooks.read, hooks.write = _read, _write

@@ -23,12 +23,13 @@ _PLAIN_PARTS = frozenset(map(type, (0, None, ..., _SLICE)))
 
 
 class Lookup(NamedTuple):
-    """An integer array that indexes one axis."""
+    """An integer array that indexes one axis. A mask's positions are known to be inside it."""
 
     indices: Array
     axis: int
     extent: int
     stride: int
+    is_inside: bool = False
 
 
 class Selection(NamedTuple):
@@ -143,6 +144,6 @@ def _lookups(index: Array, axis: int, extents: Shape, steps: tuple[int, ...]) ->
     with timing.span("fallback", "nonzero"):
         found = numpy.nonzero(numpy.atleast_1d(index.numpy()))
     return [
-        Lookup(borrow(positions), axis, extent, stride)
+        Lookup(borrow(positions), axis, extent, stride, is_inside=True)
         for positions, extent, stride in zip(found, extents[axes] or (1,), steps[axes] or (0,), strict=True)
     ]

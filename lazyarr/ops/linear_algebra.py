@@ -27,7 +27,6 @@ from lazyarr.ops.logic import side_by_side
 from lazyarr.ops.mathematical import conjugated, real, squared_magnitude
 from lazyarr.ops.ufuncs import multiply
 from lazyarr.runtime.cell import view_node
-from lazyarr.runtime.sources import is_streamed
 from lazyarr.scheduler.operations import DType
 from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import Library
@@ -207,9 +206,8 @@ def _on_stacks(name: str, stacks: list[Array], options: dict[str, Any]) -> Any:
     arguments.work_in_rank(name, ndim + 1)
     stand_ins = [numpy.empty((0, *[1] * (ndim - x.ndim), *x.shape), x.dtype) for x in stacks]
     results = library.like_numpy(f"linalg.{name}", stacks, stand_ins, dropped=1, **options)
-    # Programs test a matrix by catching the error, so that comes at this line, unless it would take a pass over a file.
-    if name not in ("det", "slogdet") and not any(is_streamed(x._cell.node) for x in stacks):
-        evaluation.compute(list(results) if isinstance(results, tuple) else [results])
+    if name not in ("det", "slogdet"):
+        evaluation.raise_errors_now(*(results if isinstance(results, tuple) else [results]))
     return results
 
 

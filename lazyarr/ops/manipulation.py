@@ -111,8 +111,8 @@ def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any)
     widths = _widths(pad_width, x.ndim)
     if mode == "constant":
         fills = asarray(given := kwargs.get("constant_values", 0))
-        if not isinstance(given, Array) and x.dtype.kind in "iu" and any(map(any, widths)):
-            for each in numpy.ravel(given):
+        if x.dtype.kind in "iu" and any(map(any, widths)) and not numpy.can_cast(fills.dtype, x.dtype):
+            for each in numpy.ravel(fills.numpy() if isinstance(given, Array) else given):
                 numpy.empty(1, x.dtype)[:] = each  # which refuses one that does not fit
         _check_pairs("constant_values", fills.shape, x.ndim)
         fills = broadcast_to(asarray(fills, x.dtype.type), (x.ndim, 2))

@@ -16,6 +16,7 @@ from lazyarr.graph.arguments import Axes
 from lazyarr.graph.array import Array, ArrayLike, as_scalar
 from lazyarr.graph.conversion import asarray
 from lazyarr.graph.layout import Order, common_order, laid_out
+from lazyarr.graph.narrowing import check_element
 from lazyarr.graph.recording import cast_node, native_node, node_of, result
 from lazyarr.graph.sharing import run_in_place
 from lazyarr.graph.views import broadcast_to
@@ -195,6 +196,7 @@ def _reduce_part(
     origin, x = caller(row), asarray(x, dtype)
     if identity is None and initial is None:
         raise ValueError(f"{origin[2]}: it has no identity, so where needs an initial value")
+    check_element(initial, x.dtype, origin[2])
     first = asarray(identity if initial is None else initial, x.dtype)
     if first.ndim:
         raise ValueError(f"{origin[2]}: initial must be one number, not of shape {first.shape}")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy
 
 from lazyarr.core.callers import caller
-from lazyarr.graph import arguments
+from lazyarr.graph import arguments, intervals
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
 from lazyarr.graph.layout import common_order, order_like
@@ -89,6 +89,10 @@ def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLi
     if sorter is not None:
         if (order := asarray(sorter)).shape != x.shape or order.dtype.kind not in "iu":
             raise arguments.Unsupported("searchsorted: the sorter must be an index for each element")
+        allowed = intervals.Interval(0, max(len(x) - 1, 0))
+        order, found, _ = intervals.enclosed(order, allowed, origin)
+        if found and not allowed.holds(found):
+            raise arguments.Unsupported("searchsorted: NumPy refuses a bad index only if its search comes upon it")
         x = x[order]
     operands = [node_of(x, origin), node_of(values, origin)]
     return result(step(Library("searchsorted", (("side", side),)), operands, values.shape, INDEX, origin))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy
 
 from lazyarr.core.callers import caller
-from lazyarr.graph import arguments, library
+from lazyarr.graph import arguments, evaluation, library
 from lazyarr.graph.arguments import Axes
 from lazyarr.graph.array import Array, ArrayLike, as_scalar
 from lazyarr.graph.conversion import array, asarray
@@ -48,10 +48,7 @@ def ptp(a: ArrayLike, axis: Axes = None, out: Array | None = None, keepdims: boo
 def average(
     a: ArrayLike, axis: Axes = None, weights: ArrayLike = None, returned: bool = False, *, keepdims: bool = False
 ) -> Any:
-    """An array, and with `returned` also the sum of the weights.
-
-    Lazy weights that sum to zero give NaN or an infinity, since only evaluating them could raise.
-    """
+    """An array, and with `returned` also the sum of the weights."""
     x = asarray(a)
     axes = arguments.axes("average", axis, x.ndim)
     if weights is None:
@@ -60,10 +57,9 @@ def average(
     else:
         factors = _weights_along(asarray(weights), x, None if axis is None else axes)
         dtype = numpy.result_type(x.dtype, factors.dtype, *([] if x.dtype.kind in "fc" else [float]))
-        is_known = not factors.size or (factors.evaluated and not isinstance(weights, Array))
-        if is_known and not factors.numpy().sum(axes, dtype).all():
-            raise ZeroDivisionError("average: the weights sum to zero")
         total = reductions.sum(factors, axes, dtype, keepdims=keepdims)
+        if not evaluation.to_show(total).all():
+            raise ZeroDivisionError("average: the weights sum to zero")
         value = reductions.sum(multiply(x, factors, dtype=dtype), axes, keepdims=keepdims) / total
     return (value, as_scalar(full(value.shape, total))) if returned else value
 
@@ -189,9 +185,16 @@ def _counted(
     edges = asarray(options.pop("bins")) if name == "histogram" and numpy.ndim(bins) else None
     if edges is not None:
         keywords["bins"] = edges
+        evaluation.raise_errors_now(edges)
         stand_ins.append(edges.numpy() if edges.evaluated else numpy.zeros(edges.shape, edges.dtype))
     found = library.like_numpy(name, [*data, *keywords.values()], stand_ins, keywords=tuple(keywords), **options)
+    if edges is None and not _is_given(range) and any(x.dtype.kind == "f" or x.itemsize > 2 for x in data):
+        evaluation.raise_errors_now(found[0])  # the data's own range may be infinite, or too narrow for the bins
     return found if edges is None else (found[0], edges)
+
+
+def _is_given(range: Any) -> bool:
+    return range is not None and all(each is not None for each in range)
 
 
 def nansum(a: ArrayLike, *args: Any, **options: Any) -> Array:
@@ -293,7 +296,9 @@ def _extreme(reduce: Callable[..., Array], neutral: float, x: Array, axis: Axes,
         return found
     is_empty = reductions.all(isnan(x), axis, keepdims=keepdims)
     if found.dtype == INDEX:
-        return record_map(MAPS["checked_position"], [found, is_empty], [INDEX] * 3, caller("checked_position"))
+        found = record_map(MAPS["checked_position"], [found, is_empty], [INDEX] * 3, caller("checked_position"))
+        evaluation.raise_errors_now(found)
+        return found
     return as_scalar(elementwise.where(is_empty, nan, found))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy
 
 from lazyarr.core.callers import caller, known_as
-from lazyarr.graph import arguments, library
+from lazyarr.graph import arguments, evaluation, library
 from lazyarr.graph.arguments import Axes
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
@@ -21,7 +21,7 @@ from lazyarr.interop.backing import backed
 from lazyarr.interop.fallback import Function
 from lazyarr.ops import indexing, reductions, routines, ufuncs
 from lazyarr.ops.dispatch import Ufunc
-from lazyarr.scheduler.operations import DType
+from lazyarr.scheduler.operations import OPERATIONS, DType
 from lazyarr.scheduler.primitives import Library
 
 _SUMS = {"add": reductions.sum, "multiply": reductions.prod}
@@ -68,7 +68,7 @@ def reduce(
     op = Library("reduce", (("ufunc", ufunc), ("axes", tuple(map(order.index, axes)))))
     kept = [each for each in order if each not in axes]
     node = library.step(op, [node_of(x, origin, order=order)], x._layout.pick(kept).shape, wanted, origin)
-    value = result(node)
+    value = _checked(ufunc, result(node))
     value = value.transpose([kept.index(each) for each in sorted(kept)]) if kept else value
     return deliver(expand_dims(value, axes) if keepdims else value, out, origin)
 
@@ -80,7 +80,8 @@ def accumulate(
     if not x.ndim or not hasattr(axis, "__index__"):
         raise arguments.Unsupported("accumulate: only one axis of an array is lazy")
     wanted, name = _checked_dtype(ufunc.accumulate, x, axis, dtype, out), _SCANS.get(ufunc.__name__)
-    return routines.scan(name or "accumulate", x, axis, wanted, out, *(() if name else [("ufunc", ufunc)]))
+    value = routines.scan(name or "accumulate", x, axis, wanted, None, *(() if name else [("ufunc", ufunc)]))
+    return deliver(_checked(ufunc, value), out, caller(name or "accumulate"))
 
 
 def at(ufunc: numpy.ufunc, a: ArrayLike, indices: Any, *b: ArrayLike) -> None:
@@ -93,6 +94,12 @@ def outer(ufunc: numpy.ufunc, a: ArrayLike, b: ArrayLike, /, **options: Any) -> 
     if ufunc.nin != 2:
         raise ValueError(f"{ufunc.__name__}: only a function of two operands has an outer product")
     return getattr(ufuncs, ufunc.__name__)(asarray(a)[(..., *[None] * numpy.ndim(b))], asarray(b), **options)
+
+
+def _checked(ufunc: numpy.ufunc, value: Array) -> Array:
+    if ufunc.__name__ in OPERATIONS and OPERATIONS[ufunc.__name__].may_fail(value.dtype):
+        evaluation.raise_errors_now(value)
+    return value
 
 
 def _checked_dtype(method: Any, x: Array, axis: Axes, dtype: Any, out: Array | None) -> DType:

@@ -17,6 +17,7 @@ from lazyarr.scheduler.primitives import Library
 from lazyarr.scheduler.window import Shape
 
 READ = Library("read")
+MAX_HELD_BYTES = 256 << 20  # a larger source is too large to hold
 
 
 class Store(ABC):
@@ -98,3 +99,9 @@ def has_reads(nodes: list[Node]) -> bool:
 def is_streamed(node: Node) -> bool:
     """Whether the value is still to be computed from a source."""
     return Part.any_made and has_reads(ancestry([node]))
+
+
+def reads_too_much_to_hold(node: Node) -> bool:
+    """Only such a value may raise its error later than its line, since finding that takes a long pass."""
+    sources = {part_of(each).source for each in ancestry([node]) if each.op is READ} if Part.any_made else ()
+    return sum(prod(each.shape) * each.dtype.itemsize for each in sources) > MAX_HELD_BYTES

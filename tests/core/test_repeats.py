@@ -57,13 +57,14 @@ def test_graphs_that_differ_only_in_their_links_are_told_apart(short_ways):
 def test_an_error_on_the_short_way_names_its_line_and_spoils_nothing(short_ways):
     x = la.array(sample(SIZE))
     for last in [0, 0, 0, SIZE, 0]:
-        indices = la.array(np.append(np.arange(SIZE - 1), last))
-        y = x[indices] + 1
+        indices = np.append(np.arange(SIZE - 1), 0)
+        y = x[la.borrow(indices)] + 1
+        indices[-1] = last  # against its word, which is the one way to such an error
         if last:
             with pytest.raises(IndexError, match=r"out of bounds.*test_repeats.py"):
                 y.eval()
         else:
-            assert_same(y, sample(SIZE)[indices.numpy()] + 1)
+            assert_same(y, sample(SIZE)[indices] + 1)
     assert len(short_ways) >= 2
 
 

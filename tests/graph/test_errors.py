@@ -4,7 +4,7 @@ import inspect
 
 import numpy as np
 import pytest
-from support import assert_same, sample
+from support import assert_same, from_vast_source, sample
 
 import lazyarr as la
 from lazyarr.core import hooks, known
@@ -122,11 +122,11 @@ def test_a_plan_over_its_limit_is_refused_before_it_runs():
 
 
 @pytest.mark.parametrize("size", [5, 1000, pytest.param(300_000, marks=pytest.mark.large)])
-def test_a_bad_index_is_raised_at_eval_with_its_line(size, any_mode):
+def test_a_bad_index_from_a_vast_source_is_raised_at_eval_with_its_line(size, any_mode):
     indices = np.arange(size)
     indices[-2] = size + 4
     x = la.array(sample(size)) * 2
-    bad, line = x[indices] + 1, inspect.currentframe().f_lineno
+    bad, line = x[from_vast_source(indices)] + 1, inspect.currentframe().f_lineno
     good = x + 1
     for _ in range(2):
         with pytest.raises(IndexError, match=rf"index {size + 4} .* size {size} .*test_errors.py:{line}\)"):

@@ -282,12 +282,15 @@ def test_no_result_aliases_borrowed_memory():
 
 
 def test_a_faulty_value_that_is_only_taken_along_raises_nothing():
-    x = la.array(sample(50_000))
-    bad = x[[50_000]]
+    x, indices = la.array(sample(50_000)), np.array([0])
+    bad = x[la.borrow(indices)]
+    indices[0] = 50_000  # against its word
     x[0] = 1
     assert x.numpy()[0] == 1
     y = x + 0
-    worse = y[[50_000]]
+    indices[0] = 0
+    worse = y[la.borrow(indices)]
+    indices[0] = 50_000
     for _ in range(2000):
         y = y + 1
     assert y[0] == 2001

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_same, check, counting, kinds, normal, sample
+from support import assert_same, check, counting, from_vast_source, kinds, normal, sample
 
 import lazyarr as la
 from lazyarr.devices.libraries import LIBRARY
@@ -15,14 +15,14 @@ def flattened(answer):
     return tuple(x for each in answer for x in flattened(each)) if many else (answer,)
 
 
-def check_lazily(expression, monkeypatch, rtol=0.0, factorises=False, **arrays):
-    """A factorisation runs at its line, with what it needs."""
+def check_lazily(expression, monkeypatch, rtol=0.0, may_fail=False, **arrays):
+    """What its data can make fail runs at its line, with what it needs."""
     monkeypatch.setenv("LAZYARR_FALLBACK", "error")
     function = eval(f"lambda xp, {', '.join(arrays)}: ({expression})")
     pending = [la.array(x) + 0 for x in arrays.values()]
     with counting() as counts:
         mine = function(la, *pending)
-    assert not counts.host_steps and (factorises or not counts.kernels_launched)
+    assert not counts.host_steps and (may_fail or not counts.kernels_launched)
     assert type(mine) is type(function(np, *arrays.values())) or isinstance(mine, la.Array)
     check(lambda *args: flattened(function(*args)), *arrays.values(), rtol=rtol)
 
@@ -60,7 +60,7 @@ def test_transforms(expression, dtype, monkeypatch):
 )
 def test_linear_algebra(expression, dtype, monkeypatch):
     a, b = normal((2, 4, 4), dtype) + 3 * np.eye(4, dtype=dtype), normal((2, 4, 3), dtype, 1)
-    check_lazily(expression, monkeypatch, 1e-4 if dtype == "float32" else 1e-12, factorises=True, a=a, b=b)
+    check_lazily(expression, monkeypatch, 1e-4 if dtype == "float32" else 1e-12, may_fail=True, a=a, b=b)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
@@ -75,7 +75,7 @@ def test_linear_algebra(expression, dtype, monkeypatch):
     ],
 )
 def test_histograms(expression, dtype, monkeypatch):
-    check_lazily(expression, monkeypatch, x=sample((50, 3), dtype))
+    check_lazily(expression, monkeypatch, may_fail="histogram(x, 7" not in expression, x=sample((50, 3), dtype))
 
 
 @pytest.mark.parametrize(
@@ -95,11 +95,12 @@ def test_ufunc_methods_and_their_kin(expression, monkeypatch):
 
 def test_more_reductions_that_pass_over_nan(any_mode, monkeypatch):
     x = np.where(sample((6, 40), seed=1) > 4, np.nan, sample((6, 40)))
-    expression = "xp.nanargmax(x), xp.nanargmin(x, 1, keepdims=True), xp.nancumsum(x, 0), xp.nansum(x, where=x > 0)"
+    check_lazily("xp.nanargmax(x), xp.nanargmin(x, 1, keepdims=True)", monkeypatch, may_fail=True, x=x)
+    expression = "xp.nancumsum(x, 0), xp.nansum(x, where=x > 0)"
     check_lazily(expression + ", xp.nanmean(x, 1, where=x > 0), xp.nanstd(x, where=x < 5)", monkeypatch, 1e-14, x=x)
     x[3] = np.nan
     with pytest.raises(ValueError, match=r"nanargmax: All-NaN.*test_libraries"):
-        la.nanargmax(x, 1).eval()
+        la.nanargmax(x, 1)
 
 
 def test_at_counts_every_repeat(any_mode, monkeypatch):
@@ -158,8 +159,8 @@ def test_a_singular_matrix_raises_where_the_program_waits_for_it():
         inverse(la.ones((3, 3)))
 
 
-def test_one_from_a_file_raises_at_eval_and_names_the_line():
-    x = la.linalg.solve(la.from_array(np.ones((3, 3))), la.ones(3))
+def test_one_from_a_vast_source_raises_at_eval_and_names_the_line():
+    x = la.linalg.solve(from_vast_source(np.ones((3, 3))), la.ones(3))
     with pytest.raises(ValueError, match=r"solve: Singular matrix.*test_libraries.py") as caught:
         x.eval()
     assert caught.type.__module__ == "numpy.linalg"

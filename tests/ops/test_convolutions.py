@@ -298,7 +298,8 @@ def test_a_memory_limit_after_a_failure_does_not_bring_back_an_overwritten_input
     data, w = sample((1, 40, 40, 8)), sample((3, 3, 8, 8))
     x, large = la.array(data), la.array(sample((1, 60, 60, 8)))
     u, y = x + nn.conv(x, w), nn.conv(x, w + 1)
-    bad = y + la.take(u.reshape(-1), la.array([99_999]))
+    bad = y + la.take(u.reshape(-1), la.borrow(indices := np.array([0])))
+    indices[0] = 99_999  # against its word, so that the plan fails half way
     del x
     with pytest.raises(IndexError):
         la.eval(u, y, bad)

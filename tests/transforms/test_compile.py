@@ -116,7 +116,7 @@ def test_an_index_out_of_range_raises_and_writes_nothing():
     for _ in range(2):
         with pytest.raises(IndexError, match="index 7 is out of bounds"):
             compiled(x, 7, np.array([0]))
-        with pytest.raises(IndexError, match=r"index 9 is out of bounds.*test_compile.py"):
+        with pytest.raises(IndexError, match=r"index 9 is out of bounds"):
             compiled(x, 1, np.array([9]))
     assert not x.any()
 

@@ -10,7 +10,7 @@ import threading
 import numpy as np
 import pytest
 from hardware import device_named
-from support import sample
+from support import from_vast_source, sample
 
 import lazyarr as la
 from lazyarr.devices import timing
@@ -68,7 +68,7 @@ def test_threads_compiled_functions_and_failures_are_heard(tmp_path):
         thread = threading.Thread(target=f, args=(x,), name="worker")
         thread.start()
         thread.join()
-        la.array(x)[la.arange(9999)].eval()
+        la.array(x)[from_vast_source(np.arange(9999))].eval()
     p.trace(tmp_path / "trace.json")
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     threads = {each["tid"]: each["args"]["name"] for each in events if each["ph"] == "M"}

@@ -24,9 +24,9 @@ from lazyarr.interop import fallback
 from lazyarr.io.files import paths, zarr_metadata
 from lazyarr.io.files.audit import LOAD_EVENT
 from lazyarr.runtime.cell import input_node
-from lazyarr.runtime.sources import Source, source_node
+from lazyarr.runtime.sources import MAX_HELD_BYTES, Source, source_node
 
-MAX_SNAPSHOT_BYTES = 256 << 20  # of an array that `load` reads at once
+MAX_SNAPSHOT_BYTES = MAX_HELD_BYTES  # of an array that `load` reads at once
 
 _LAZY_MODES = None, "r", "readonly", "c", "copyonwrite"
 _NPY = numpy.lib.format.MAGIC_PREFIX
