@@ -8,6 +8,7 @@ from lazyarr import fft
 from lazyarr.graph import arguments
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
+from lazyarr.graph.evaluation import to_show
 from lazyarr.graph.recording import view
 from lazyarr.ops.creation import ones, zeros
 from lazyarr.ops.indexing import add_into
@@ -145,7 +146,7 @@ def _overlap_added(frames: Array, count: int, hop: int) -> Array:
 
 def _can_be_inverted(weights: Array, count: int, hop: int, kept: slice) -> bool:
     """Between its ends the sum of squared weights repeats, so a few frames tell."""
-    squares = weights.numpy() ** 2
+    squares = to_show(weights) ** 2
     few = min(count, 2 * -(-len(squares) // hop) + 2)
     sums = numpy.zeros(len(squares) + hop * (few - 1), squares.dtype)
     for start in range(0, few * hop, hop):

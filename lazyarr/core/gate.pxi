@@ -158,7 +158,7 @@ cdef class Gate:
 
 cdef inline object as_operand(x):
     """NumPy's array as a lazy one, so that a template serves it."""
-    if type(x) is not ndarray or <tuple>get_value(tapes_now):
+    if type(x) is not ndarray:
         return x
     lazy = array_on(x, True)
     return x if lazy is None else lazy

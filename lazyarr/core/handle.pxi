@@ -134,10 +134,12 @@ cdef class Handle:
             turned.layout.strides[axis] = self.layout.strides[ndim - 1 - axis]
         return turned
 
-    def _number(self, name):
-        """The value of a 0-d array, as NumPy's scalar."""
+    def _number(self, name, bint is_step=False):
+        """The value of a 0-d array, as NumPy's scalar. What `is_step` in it, as `int` is, has a derivative of zero."""
         if self.layout.ndim:
             raise TypeError(f"{name}: only a 0-d array converts to a Python scalar, not one of shape {self.shape}")
+        if not is_step and (type(self._cell) is not Cell or self._cell.node.marks):
+            above.note_read([(<object>self._cell).node])
         return element_of(self, 0, None)
 
     def __len__(self):
@@ -148,10 +150,10 @@ cdef class Handle:
     def __bool__(self):
         if self.size != 1:
             raise ValueError(f"the truth value of an array of shape {self.shape} is ambiguous; use any() or all()")
-        return bool(self.item() if self.layout.ndim < 0 else element_of(self, 0, None))
+        return bool(self.reshape(()) if self.layout.ndim < 0 else element_of(self, 0, None))
 
     def __int__(self):
-        return int(Handle._number(self, "int"))
+        return int(Handle._number(self, "int", True))
 
     def __float__(self):
         return float(Handle._number(self, "float"))

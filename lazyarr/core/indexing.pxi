@@ -139,7 +139,7 @@ cdef bint set_element(Cell cell, Py_ssize_t position, value) except -1:
     if given == OTHER and is_usual(value) and type((<Handle>value)._cell.node) is Scalar and not value.ndim:
         value = (<Handle>value)._cell.node.value
         given = number_kind(value)
-    if given == OTHER or <tuple>get_value(tapes_now) or (given != kind and not is_lenient()):
+    if given == OTHER or (given != kind and not is_lenient()):
         return False
     if not put_number(value, given, kind, <char *>bits) or not (may_write(cell) or writes_through(cell)):
         return False

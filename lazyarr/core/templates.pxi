@@ -239,8 +239,6 @@ cdef Node stamped(Template template, Site site, origin, Arguments args, list sum
                 count += 1
             elif template.number is not None:
                 node = new_scalar(template.number)
-                if type(x) is not float and type(x) is not int and <tuple>get_value(tapes_now):
-                    return None
                 if not put_number(x, number_kind(x), node.kind, node.data):
                     return None
                 values[count] = owned(node)

@@ -56,7 +56,7 @@ def _of_the_number(name: str) -> property:
     def get(self: Array) -> Any:
         if self._access is not Access.SCALAR or not hasattr(self.dtype.type, name):
             raise AttributeError(f"{'Array' if self.ndim else self.dtype.name!r} object has no attribute {name!r}")
-        return getattr(self._number(name), name)
+        return getattr(self._number(name, is_step=name == "is_integer"), name)
 
     return property(get, doc=f"Of a 0-d result: its number's `{name}`.")
 
@@ -237,11 +237,19 @@ class Array(Handle):
         return complex(self._number("complex"))
 
     def __round__(self, digits: int | None = None) -> Any:
-        return round(self._number("round")) if digits is None else self._np.round(self, digits)
+        return round(self._number("round", is_step=True)) if digits is None else self._np.round(self, digits)
 
     def __trunc__(self) -> int:
-        number: float = self._number("trunc").item()
+        number: float = self._number("trunc", is_step=True).item()
         return math.trunc(number)
+
+    def __floor__(self) -> int:
+        number: float = self._number("floor", is_step=True)
+        return math.floor(number)
+
+    def __ceil__(self) -> int:
+        number: float = self._number("ceil", is_step=True)
+        return math.ceil(number)
 
     def __hash__(self) -> int:
         if self._access is not Access.SCALAR:

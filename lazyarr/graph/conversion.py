@@ -12,7 +12,7 @@ from lazyarr import trees
 from lazyarr.core import SMALL, Access, Cell, hooks, looked_at
 from lazyarr.core.callers import caller
 from lazyarr.devices import registry, settings
-from lazyarr.graph import arguments, evaluation, sharing, tape
+from lazyarr.graph import arguments, evaluation, sharing
 from lazyarr.graph.arguments import DTYPES
 from lazyarr.graph.array import Array, ArrayLike, as_scalar
 from lazyarr.graph.attributes import is_in_order
@@ -96,7 +96,6 @@ def borrow(data: ArrayLike) -> Array:
         return copy(data)
     given = numpy.asarray(data)
     arguments.dtype("borrow", given.dtype)
-    _check_intake(given)
     x = sharing.onto(given, shares=False)
     if x is None:
         return array(given)
@@ -167,17 +166,14 @@ def placed(x: Array, device: str | None) -> Array:
 
 
 def _from_data(name: str, source: Any, dtype: DType | None, letter: str, copy: bool | None) -> Array:
-    if type(source) is numpy.ndarray and dtype is None and letter == "K" and not copy and source.dtype in DTYPES:
-        _check_intake(source)
-        if (x := sharing.onto(source, shares=True)) is not None:
-            return x
+    is_plain = type(source) is numpy.ndarray and dtype is None and letter == "K" and not copy and source.dtype in DTYPES
+    if is_plain and (x := sharing.onto(source, shares=True)) is not None:
+        return x
     with nullcontext() if is_strict() else numpy.errstate(all="ignore"):
         try:
             wanted = None if isinstance(source, numpy.ndarray) else dtype
             data = numpy.asarray(source, wanted, copy=False if copy is False else None)
             dtype = arguments.dtype(name, data.dtype) if dtype is None else dtype
-            if type(source) not in (float, complex):
-                _check_intake(data)
             fits = letter in "KA" or (data.flags.c_contiguous if letter == "C" else data.flags.f_contiguous)
             is_same = data.dtype == dtype and fits and not copy and type(source) not in arguments.NUMBERS
             if is_same and (x := sharing.onto(data, shares=True)) is not None:
@@ -191,11 +187,6 @@ def _from_data(name: str, source: Any, dtype: DType | None, letter: str, copy: b
     window = laid_out(data.shape, order)
     access = Access.READ_ONLY if is_same and data.size else Access.WRITABLE  # or a write would be lost
     return Array(Cell(node), None if window == whole(node.shape) else window, access)
-
-
-def _check_intake(data: NDArray) -> None:
-    if data.dtype.kind in "fc":
-        tape.check_intake()
 
 
 hooks.asarray = asarray

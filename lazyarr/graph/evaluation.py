@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 import weakref
 from collections.abc import Callable, Iterable
-from sys import _getframe
 from typing import TYPE_CHECKING, Any
 
 import numpy
@@ -22,7 +21,6 @@ from lazyarr.runtime.elements import element, export
 from lazyarr.runtime.sources import is_streamed, reads_too_much_to_hold
 from lazyarr.runtime.ways import evaluate, plan_nodes
 from lazyarr.scheduler.operations import NDArray
-from lazyarr.scheduler.origin import is_users
 from lazyarr.scheduler.primitives import INPUT
 from lazyarr.scheduler.program import HOST
 from lazyarr.scheduler.window import Shape, Window, whole
@@ -112,21 +110,8 @@ def to_own(x: Array) -> Any:
     return x._number("eval") if x._access is Access.SCALAR else x.numpy().copy("K")
 
 
-def to_foreign(x: Array) -> NDArray:
-    """For `__array__`. Another library would compute on with the value, and a derivative would silently lose that."""
-    if x._cell.node.marks and tape.tapes_of([x._cell.node]):
-        asker = _getframe(2)
-        package = asker.f_globals.get("__name__", "").partition(".")[0]
-        if not is_users(asker.f_code) and package not in ("numpy", "matplotlib", "lazyarr"):
-            call = f"{package}'s {asker.f_code.co_name}"
-            raise TypeError(f"grad: {call} has no derivative; use custom_vjp, or pass it x.numpy() as a constant")
-        if package != "matplotlib":
-            tape.note_escape([x._cell.node])
-    return to_numpy(x)
-
-
 def to_show(x: Array) -> NDArray:
-    """For text, which no program computes on with."""
+    """For text and for checks. Unlike the other ways out, it leaves a derivative in no doubt."""
     return export(*_stored(x, is_read=False))
 
 
@@ -147,7 +132,7 @@ def to_text(x: Array, show: Callable[[NDArray], str]) -> str:
 
 
 def to_scalar(x: Array) -> numpy.generic:
-    node, window = _stored(x)
+    node, window = _stored(x, is_read=False)
     return element(node, window.offset)
 
 
@@ -187,7 +172,7 @@ def _arrays(name: str, arguments: Iterable[Any]) -> list[Array]:
 
 def _stored(x: Array, is_read: bool = True) -> tuple[Node, Window]:
     if is_read and x._cell.node.marks:
-        tape.note_read(x._cell.node)
+        tape.note_read([x._cell.node])
     node, window = _source(x)
     if not node.stored:
         evaluate([node])

@@ -29,7 +29,6 @@ from lazyarr.core import (
 )
 from lazyarr.devices import settings, timing
 from lazyarr.devices.counters import count
-from lazyarr.graph import evaluation
 from lazyarr.graph.arguments import DTYPES
 from lazyarr.graph.array import Array
 from lazyarr.graph.layout import laid_out, order_like
@@ -83,9 +82,9 @@ def is_shared(cell: Cell) -> bool:
 def exported(x: Array) -> NDArray:
     """NumPy's array on the same memory. What cannot have one gives a read-only copy, so that no write is lost."""
     if x._access is Access.SCALAR or not x.size:
-        return numpy.array(evaluation.to_foreign(x))
+        return numpy.array(x.numpy())
     if not _can_share(x):
-        return evaluation.to_foreign(x)
+        return x.numpy()
     data = memory_of(x._cell, x._layout)
     if x._access is not Access.WRITABLE:
         data.flags.writeable = False
@@ -97,7 +96,7 @@ def for_numpy(x: Array, dtype: Any, copy: bool | None) -> NDArray:
     failure, _unseen.failure = getattr(_unseen, "failure", None), None
     if failure and failure[0].__traceback__ is failure[1]:
         raise failure[0]
-    return numpy.array(evaluation.to_foreign(x) if copy else exported(x), dtype, copy=copy)
+    return numpy.array(x.numpy() if copy else exported(x), dtype, copy=copy)
 
 
 def pinned(x: Array) -> NDArray:

@@ -2,6 +2,9 @@
 
 A node that depends on a tape's arguments has a mark on that tape. Marks link to each other, and hold only the values
 that their derivatives need, so they outlast evaluation and pin little.
+
+Nothing can follow a value once it has been *read* as a plain number or a NumPy array. Whatever is marked after that may
+have been made from it, and so has no known derivative.
 """
 
 from __future__ import annotations
@@ -11,11 +14,12 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from lazyarr.core import Node, tapes
-from lazyarr.core.callers import caller
+from lazyarr.core import Node, hooks
+from lazyarr.core.callers import caller, users_line
+from lazyarr.graph.sealing import is_sealed
 from lazyarr.runtime.cell import in_buffer
 from lazyarr.scheduler.operations import DType, native
-from lazyarr.scheduler.origin import Origin, site
+from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import EMPTY, INPUT, Map, Primitive
 from lazyarr.scheduler.window import Shape
 
@@ -38,6 +42,7 @@ class Mark:
     shape: Shape
     dtype: DType
     origin: Origin | None
+    follows_a_read: bool = False
     parents: tuple[Mark | None, ...] = ()
     values: tuple[Node | None, ...] = ()
 
@@ -53,7 +58,6 @@ class Tape:
         self.number = next(_numbers)  # a later tape is inside an earlier one
         self.is_recording = False
         self.read_at: Origin | None = None  # where a marked value first became a plain number or array
-        self.escaped_at: Origin | None = None  # and where NumPy first took one without the user's asking
 
     def mark_of(self, node: Node) -> Mark | None:
         return next((mark for mark in node.marks if mark.tape is self), None)
@@ -68,7 +72,7 @@ class Tape:
             mark.values = tuple([each if place in needed else None for place, each in enumerate((*operands, node))])
 
     def add(self, node: Node, op: Any) -> Mark:
-        mark = Mark(self, op, node.shape, native(node.dtype), node.origin)
+        mark = Mark(self, op, node.shape, native(node.dtype), node.origin, self.read_at is not None)
         node.marks += (mark,)
         self.marks.append(mark)
         return mark
@@ -107,21 +111,17 @@ def without_derivative(node: Node, sources: Sequence[Node], name: str) -> Node:
     return node
 
 
-def note_read(node: Node) -> None:
-    for tape in tapes_of([node]):
-        tape.read_at = tape.read_at or caller("read")
-
-
-def note_escape(nodes: Sequence[Node]) -> None:
+def note_read(nodes: Sequence[Node], name: str | None = None) -> None:
     for tape in tapes_of(nodes):
-        tape.escaped_at = tape.escaped_at or caller("read")
+        if tape.read_at is None:
+            code, instruction, _, number = users_line() or caller("read")
+            tape.read_at = code, instruction, name or "", number
 
 
-def check_intake() -> None:
-    """Call this when NumPy's floats come in. If a marked value has gone out, they may have been made from it."""
-    for tape in tapes.get():
-        if tape.escaped_at and tape.is_recording:
-            raise TypeError(
-                f"grad: a value became part of a NumPy array at {site(tape.escaped_at).location}, and has no "
-                "derivative from there on. Make that array with lazyarr; or, to read a constant, use x.numpy()"
-            )
+def note_handed(nodes: Sequence[Node], function: Any, name: str) -> None:
+    """Of values that the user's function gets as NumPy's. Its result is for the caller to mark."""
+    if tapes_of(nodes) and not is_sealed(function):
+        note_read(nodes, name)
+
+
+hooks.note_read = note_read

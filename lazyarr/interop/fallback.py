@@ -52,6 +52,9 @@ def call(
     if any(isinstance(x, Array | numpy.ndarray) and not x.flags.writeable for x in targets):
         raise ValueError(f"{name}: the destination is read-only")
     states = [x._cell.node for x in lazy] if tape.tapes_of([x._cell.node for x in lazy]) else []
+    outside = _outside_memory(given) if states else []
+    if states:
+        tape.note_handed(states, tuple(x for x in given if callable(x) and not isinstance(x, type)), name)
     attempt = partial(_attempt, function, args, options, lazy, deep=not runs_once)
     written = targets
     try:
@@ -65,15 +68,32 @@ def call(
         written = [*targets, *given[:1]]
     if is_counted and not lazy and any(isinstance(x, numpy.ndarray) for x in _leaves(result)):
         _note_host_step(name)
+    if states:
+        filled = [passed for x, passed in pairs if any(x is each for each in written)]
+        if not all(_is_followed(x, pairs, outside) for x in (filled or [None] if result is None else _leaves(result))):
+            tape.note_read(states, name)
     pairs += [(x, x) for x in _leaves(given) if isinstance(x, numpy.ndarray)]
     result = _mapped(partial(_taken_in, given=pairs, lazily=lazy_results or bool(states)), result)
     _with_origins(result, lazy, name)
-    if not states:
-        return result
-    result = _off_the_tape(result, lazy, states, written, name)
-    if any(type(x) is numpy.ndarray for x in (targets if result is not None else given[:1])):
-        tape.note_escape(states)  # they were written to NumPy's array
-    return result
+    return _off_the_tape(result, lazy, states, written, name) if states else result
+
+
+def _outside_memory(given: tuple[Any, ...]) -> list[NDArray]:
+    """The arguments that a program can read with no mark on them."""
+    shared = [sharing.current(x) for x in _leaves(given) if isinstance(x, Array) and sharing.is_shared(x._cell)]
+    return shared + [x for x in _leaves(given) if isinstance(x, numpy.ndarray)]
+
+
+def _is_followed(value: Any, pairs: list[tuple[Any, Any]], outside: list[NDArray]) -> bool:
+    """Whether a derivative can follow a call into this result: floats that it can mark, or steps such as counts."""
+    if isinstance(value, list | tuple):
+        return all(isinstance(each, int) for each in value)
+    if not isinstance(value, numpy.ndarray):
+        return type(value) in NUMBERS or isinstance(value, str | numpy.dtype | Array)
+    if type(value) is not numpy.ndarray or value.dtype not in DTYPES or sharing.is_misfit(value):
+        return False
+    reinterpreted = [passed for x, passed in pairs if x.dtype != value.dtype]
+    return not any(numpy.may_share_memory(value, each) for each in (*outside, *reinterpreted))
 
 
 def _off_the_tape(result: Any, lazy: list[Array], states: list[Node], written: list[Any], name: str) -> Any:
@@ -159,7 +179,7 @@ def _attempt(
     except FloatingPointError as error:
         raise located(error, caller("")) from None
     for x in filter(_is_traced, shared):
-        if passed[id(x)].tobytes() != x.numpy().tobytes():
+        if passed[id(x)].tobytes() != evaluation.to_show(x).tobytes():
             x[...] = passed[id(x)]
     return result, [(x, passed[id(x)]) for x in lazy]
 
@@ -167,15 +187,17 @@ def _attempt(
 def _lent(x: Array) -> Any:
     """Sharing would copy an array that a pending value still reads."""
     if x._access is Access.SCALAR:
-        return x.numpy()[()]
-    return sharing.exported(x) if sharing.is_shared(x._cell) else x.numpy()
+        return evaluation.to_show(x)[()]
+    return sharing.exported(x) if sharing.is_shared(x._cell) else evaluation.to_show(x)
 
 
 def _shared(x: Array) -> Any:
     """One that a derivative follows cannot be, so NumPy gets a copy."""
     if x._access is Access.SCALAR:
         return _lent(x)
-    return x.numpy().copy("K") if _is_traced(x) else sharing.exported(x)
+    if not tape.tapes_of([x._cell.node]):
+        return sharing.exported(x)
+    return _lent(x).copy("K") if x._access is Access.WRITABLE else _lent(x)
 
 
 def _is_traced(x: object) -> bool:

@@ -32,6 +32,7 @@ def apply(f: Callable[..., Any], *arrays: ArrayLike, shape: ShapeLike | None = N
     wanted = operands[0].dtype if dtype is None else arguments.dtype("apply", dtype)
     sources = [x._cell.node for x in operands]
     evaluation.compute(operands)
+    tape.note_handed(sources, f, "apply")
     count("host_steps")
     with timing.span("fallback", "apply"):
         value = numpy.asarray(f(*map(evaluation.to_show, operands)))

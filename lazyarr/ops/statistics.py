@@ -186,7 +186,7 @@ def _counted(
     if edges is not None:
         keywords["bins"] = edges
         evaluation.raise_errors_now(edges)
-        stand_ins.append(edges.numpy() if edges.evaluated else numpy.zeros(edges.shape, edges.dtype))
+        stand_ins.append(evaluation.to_show(edges) if edges.evaluated else numpy.zeros(edges.shape, edges.dtype))
     found = library.like_numpy(name, [*data, *keywords.values()], stand_ins, keywords=tuple(keywords), **options)
     if edges is None and not _is_given(range) and any(x.dtype.kind == "f" or x.itemsize > 2 for x in data):
         evaluation.raise_errors_now(found[0])  # the data's own range may be infinite, or too narrow for the bins

@@ -17,7 +17,7 @@ from lazyarr.core import Node
 from lazyarr.core.callers import caller
 from lazyarr.devices import registry
 from lazyarr.devices.interrupts import uninterrupted
-from lazyarr.graph import arguments, evaluation
+from lazyarr.graph import arguments, evaluation, tape
 from lazyarr.graph.array import Array
 from lazyarr.graph.layout import is_fortran
 from lazyarr.graph.recording import node_of
@@ -88,6 +88,7 @@ def save(
         raise ValueError("save: two arrays would be written to one path")
     if zarr_options and not any(output.is_zarr for output in outputs):
         raise TypeError(f"save: {', '.join(zarr_options)} is no option for a .npy file")
+    tape.note_read([output.value._cell.node for output in outputs if isinstance(output.value, Array)], "save")
     cluster = None
     if client is not None:
         from lazyarr.io.cluster import Cluster

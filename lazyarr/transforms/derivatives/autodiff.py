@@ -145,6 +145,18 @@ def _is_inexact(leaf: Any) -> bool:
     return isinstance(leaf, Array) and leaf.dtype.kind in "fc"
 
 
+def _check_reads(tape: Tape, outputs: list[Array]) -> None:
+    """Only a result that was complete before the first read cannot have been made from what was read."""
+    marks = [tape.mark_of(x._cell.node) for x in outputs if _is_inexact(x)]
+    if tape.read_at and not all(mark and not mark.follows_a_read for mark in marks):
+        by = f" by {tape.read_at[2]}" if tape.read_at[2] else ""
+        raise TypeError(
+            f"grad: a value was read as a plain number or NumPy array{by} at {site(tape.read_at).location}, and has no "
+            "derivative from there on, but the result was computed later. Compute with lazyarr's functions or a "
+            "custom_vjp; or, for a constant, read stop_gradient(x)"
+        )
+
+
 @contextmanager
 def _using(tape: Tape, is_recording: bool) -> Iterator[None]:
     token, tape.is_recording = in_use.set((*in_use.get(), tape)), is_recording
@@ -173,10 +185,8 @@ class _Recording:
                     raise TypeError(f"grad: with has_aux the function must give a pair, not {type(answer).__name__}")
                 result, aux = answer if has_aux else (answer, None)
                 outputs = [asarray(leaf) for leaf in trees.leaves(result)]
+                _check_reads(tape, outputs)
                 self._outputs = [_Port(x, tape) for x in outputs]
-            if tape.read_at and not any(port.mark for port in self._outputs):
-                location = site(tape.read_at).location
-                raise TypeError(f"grad: the result depends on the arguments only through a value read at {location}")
         except BaseException:
             tape.clear()
             raise
