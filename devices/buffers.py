@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import ctypes
-from sys import getrefcount
-from typing import Any
+from typing import Any, Protocol, cast
 
 import numpy
 
-from lazyarr.devices.pool import Pool
 from lazyarr.scheduler.operations import DType, NDArray
-from lazyarr.scheduler.window import Shape, Window
+from lazyarr.scheduler.window import Window
 
 SMALLEST = 1 << 16  # below this, malloc reuses memory well enough
-ALIGNMENT = 64
 
 # In NumPy's C interface, an array's first field is the address of its data. `ctypes.data` takes ten times as long.
 _DATA_FIELD, _word_at = object.__basicsize__, ctypes.c_size_t.from_address
@@ -40,34 +37,6 @@ class HostBuffer:
         interface = self.view(dtype, window).__array_interface__
         return numpy.asarray(Export(self, interface | {"data": (interface["data"][0], True)}))
 
-    def release(self, dtype: DType, shape: Shape) -> NDArray:
-        """A writable array for the user, of a buffer that the engine has done with."""
-        return numpy.ndarray(shape, dtype, self.block)
-
-
-def _new_block(nbytes: int) -> NDArray:
-    try:
-        padded = numpy.empty(nbytes + ALIGNMENT, numpy.uint8)
-    except MemoryError:
-        raise MemoryError(f"unable to allocate {nbytes:,} bytes") from None
-    start = -padded.ctypes.data % ALIGNMENT
-    return padded[start : start + nbytes]
-
-
-POOL = Pool(_new_block)
-
-
-class _PooledBuffer(HostBuffer):
-    __slots__ = ()
-
-    def __del__(self, give: Any = POOL.give) -> None:  # bound early: globals may be gone at exit
-        if hasattr(self, "block"):  # Ctrl-C may have cut `__init__` short
-            give(self.block)
-
-    def release(self, dtype: DType, shape: Shape) -> NDArray:
-        interface = {"version": 3, "shape": shape, "typestr": dtype.str, "data": (self.address, False)}
-        return numpy.asarray(Export(self, interface))
-
 
 class Export:
     def __init__(self, buffer: HostBuffer, interface: dict[str, Any]) -> None:
@@ -75,14 +44,12 @@ class Export:
         self.__array_interface__ = interface
 
 
+class _HostPool(Protocol):
+    def allocate(self, nbytes: int) -> HostBuffer: ...
+
+
+host_pool = cast(_HostPool, None)  # the core hands it down as it is imported
+
+
 def allocate(nbytes: int) -> HostBuffer:
-    if nbytes < SMALLEST:
-        return HostBuffer(numpy.empty(nbytes, numpy.uint8))
-    block = POOL.take(nbytes)
-    while getrefcount(block.base) > _ONLY_IN_BLOCK:  # a view outlives its buffer, and a thread may be reading it
-        block = POOL.take(nbytes)
-    return _PooledBuffer(block)
-
-
-_probe = _new_block(1)
-_ONLY_IN_BLOCK = getrefcount(_probe.base)
+    return HostBuffer(numpy.empty(nbytes, numpy.uint8)) if nbytes < SMALLEST else host_pool.allocate(nbytes)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from lazyarr.devices.interrupts import atomic
 from lazyarr.devices.locks import fork_safe_lock
 from lazyarr.devices.pool import pool_bytes
 
@@ -41,11 +42,11 @@ def register(counts: Callable[[], dict[str, int]]) -> None:
 
 
 def count(name: str, amount: int = 1) -> None:
-    with _lock:
+    with atomic(), _lock:
         _counts[name] += amount
 
 
 def stats() -> Stats:
     """A snapshot of the process's counters, as a `Stats`."""
-    with _lock:
+    with atomic(), _lock:
         return Stats(**sum((Counter(counts()) for counts in _others), _counts), pool_bytes=pool_bytes())

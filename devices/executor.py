@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,7 +12,7 @@ import numpy
 from lazyarr.devices import timing, transfers
 from lazyarr.devices.base import DataError, Device, Frame
 from lazyarr.devices.counters import count
-from lazyarr.devices.interrupts import uninterrupted
+from lazyarr.devices.interrupts import Block
 from lazyarr.scheduler import check
 
 if TYPE_CHECKING:
@@ -26,11 +27,12 @@ class Slots(NamedTuple):
     offsets: dict[int, int]
 
 
-def execute(plan: Plan, devices: Mapping[str, Device], slots: Slots) -> None:
+def execute(plan: Plan, devices: Mapping[str, Device], slots: Slots, pause: Block) -> None:
     """Run the plan with a device for each memory, adding each step's values to `slots.stored` as that step ends.
 
     If the plan may overwrite inputs, then however this ends, every buffer left there holds its
     value, and they are enough to go on from. Otherwise that holds for the results among them.
+    The caller holds back signals, and `pause` lets them in: only where that is true, and stays true until it ends.
     """
     if check.IS_ON:
         check.check_offsets(plan.program, slots.offsets)
@@ -38,17 +40,18 @@ def execute(plan: Plan, devices: Mapping[str, Device], slots: Slots) -> None:
         is_fallback = step.kind == "host"
         try:
             if timing.listeners:
-                _run_timed(step, plan, devices, slots, is_fallback)
+                _run_timed(step, plan, devices, slots, pause, is_fallback)
             else:
-                _run(step, plan, devices, slots)
+                _run(step, plan, devices, slots, pause)
         except MemoryError as error:
             raise _out_of_memory(max(step.outputs), error) from None
         if step.kind == "kernel":
             count("kernels_launched")
         elif is_fallback:
             count("host_steps")
-    for device in devices.values():
-        device.finish()
+    with pause:
+        for device in devices.values():
+            device.finish()
 
 
 def _out_of_memory(value: int, error: MemoryError) -> DataError:
@@ -61,16 +64,22 @@ def _transfer(transfer: Transfer, plan: Plan, slots: Slots) -> None:
     copies[target] = transfers.copied(copies[source], plan.program.instructions[value].nbytes, source, target)
 
 
-def _run_timed(step: Step, plan: Plan, devices: Mapping[str, Device], slots: Slots, is_fallback: bool) -> None:
+def _run_timed(
+    step: Step, plan: Plan, devices: Mapping[str, Device], slots: Slots, pause: Block, is_fallback: bool
+) -> None:
     kind: timing.Kind = "fallback" if is_fallback else "transfer" if step.kind == "transfer" else "run"
     with timing.span(kind, step.kind, (plan, step)):
-        _run(step, plan, devices, slots)
+        _run(step, plan, devices, slots, pause)
         if step.kind != "transfer":  # or queued work would count for a later step
             devices[step.runs_in].finish()
 
 
-def _run(step: Step, plan: Plan, devices: Mapping[str, Device], slots: Slots) -> None:
+def _run(step: Step, plan: Plan, devices: Mapping[str, Device], slots: Slots, pause: Block) -> None:
     task: Any = step.work
+    is_in_place = step.memory.overwrites and bool(plan.program.donated)
+    if is_in_place or step.kind == "transfer":
+        with pause:  # before the step, since it cannot be during it
+            pass
     if step.kind == "transfer":
         _transfer(task, plan, slots)
         return
@@ -90,22 +99,15 @@ def _run(step: Step, plan: Plan, devices: Mapping[str, Device], slots: Slots) ->
         if replaces is not None and replaces not in step.inputs:
             del stored[replaces]
     # From here on, a step that overwrites its input can fail only before its first write to it.
-    if memory.overwrites and plan.program.donated:
-        with uninterrupted():
-            _finish(step, work, device, frame, stored)
-    else:
-        _finish(step, work, device, frame, stored)
-    for value in memory.releases:
-        del stored[value]
-
-
-def _finish(step: Step, work: Callable[[], None], device: Device, frame: Frame, stored: dict[int, Any]) -> None:
-    for copy in step.memory.copies_before:
-        device.copy(copy, frame)
-    work()
-    for copy in step.memory.copies_after:
-        device.copy(copy, frame)
-    for value, _, replaces in step.memory.placements:
+    with nullcontext() if is_in_place else pause:
+        for copy in memory.copies_before:
+            device.copy(copy, frame)
+        work()
+        for copy in memory.copies_after:
+            device.copy(copy, frame)
+    for value, _, replaces in memory.placements:
         if replaces is not None:
             stored.pop(replaces, None)
-        stored[value] = {step.runs_in: frame.buffers[value]}
+        stored[value] = {here: buffers[value]}
+    for value in memory.releases:
+        del stored[value]

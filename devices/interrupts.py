@@ -1,93 +1,38 @@
-"""Ways to finish a few lines under Ctrl-C."""
+"""Says where the handlers of signals may run. One that is held back runs as soon as it may.
+
+The compiled core does the work (`core/signals.pxi`), since Python code could itself be interrupted at any line. The
+blocks must nest, so a generator may yield only inside an `uninterrupted` one, and only to a `with` statement.
+"""
 
 from __future__ import annotations
 
-import signal
-import threading
-from collections.abc import Callable
-from types import FrameType
-from typing import Any, ClassVar, Self
+from contextlib import AbstractContextManager
+from typing import TypeAlias
 
-from lazyarr.devices.locks import at_fork
-
-Handler = Callable[[int, FrameType | None], Any]
+Block: TypeAlias = AbstractContextManager[None, None]
 
 
-class _Gate:
-    """Stands in for the handler of Ctrl-C, and passes it on only while it is open."""
+class _Blocks:
+    """The core hands these down as it is imported."""
 
-    installed: ClassVar[_Gate | None] = None
-
-    def __init__(self, handler: Handler) -> None:
-        self.handler, self.is_open, self.has_arrived = handler, False, False
-        signal.signal(signal.SIGINT, self)
-        _Gate.installed = self
-
-    def __call__(self, number: int, frame: FrameType | None) -> None:
-        self.has_arrived = not self.is_open
-        if self.is_open:
-            try:
-                self.handler(number, frame)
-            finally:
-                if (successor := signal.getsignal(signal.SIGINT)) is not self and callable(successor):
-                    self.handler = successor  # as in "press again to quit"
-                    signal.signal(signal.SIGINT, self)
-
-    def set_open(self, is_open: bool) -> None:
-        self.is_open = is_open
-        if is_open and self.has_arrived:
-            self(signal.SIGINT, None)
-
-    def remove(self) -> None:
-        _Gate.installed = None
-        if isinstance(signal.getsignal(signal.SIGINT), _Gate):
-            signal.signal(signal.SIGINT, self.handler)
+    atomic: Block
+    uninterrupted: Block
+    interruptible: Block
 
 
-def _remove_gate() -> None:
-    """The thread that would have left the block may not exist in a child."""
-    if _Gate.installed:
-        _Gate.installed.remove()
+blocks = _Blocks()
 
 
-at_fork(after_in_child=_remove_gate)
+def atomic() -> Block:
+    """Holds back the program's own handlers, which might call lazyarr. Python's for Ctrl-C only raises, and may run."""
+    return blocks.atomic
 
 
-class uninterrupted:
-    """Holds back Ctrl-C until the block has ended, or reaches a part that is `interruptible`.
-
-    It is a class, since a generator could be interrupted between its `yield` and the block.
-    """
-
-    _opens = False
-    _gate: _Gate | None = None
-    _was_open: bool | None = None  # None if this block installed the gate
-
-    def __enter__(self) -> Self:
-        if threading.current_thread() is not threading.main_thread():
-            return self
-        if gate := _Gate.installed:
-            self._gate, self._was_open = gate, gate.is_open
-            try:
-                gate.set_open(self._opens)
-            except BaseException:
-                gate.is_open = self._was_open
-                raise
-        elif not self._opens and callable(handler := signal.getsignal(signal.SIGINT)):
-            self._gate = _Gate(handler)
-        return self
-
-    def __exit__(self, *failure: object) -> None:
-        gate = self._gate
-        if gate and self._was_open is not None:
-            gate.set_open(self._was_open)
-        elif gate:
-            gate.remove()
-            if gate.has_arrived:
-                signal.raise_signal(signal.SIGINT)
+def uninterrupted() -> Block:
+    """Holds back every handler."""
+    return blocks.uninterrupted
 
 
-class interruptible(uninterrupted):
-    """Lets Ctrl-C into a part of an `uninterrupted` block."""
-
-    _opens = True
+def interruptible() -> Block:
+    """Lets handlers into a long part of such a block, in which no lock is held and every array can be had."""
+    return blocks.interruptible

@@ -8,6 +8,7 @@ from operator import itemgetter
 from typing import Any, Generic, Protocol, TypeVar
 from weakref import WeakSet
 
+from lazyarr.devices.interrupts import atomic
 from lazyarr.devices.locks import fork_safe_lock
 
 CAPACITY = 1 << 30
@@ -27,7 +28,7 @@ _size = itemgetter(0)
 
 
 class Pool(Generic[Block]):
-    """Blocks of one memory. `new` makes one of so many bytes, or raises `MemoryError`."""
+    """Blocks of a device's memory. `new` makes one of so many bytes, or raises `MemoryError`."""
 
     def __init__(self, new: Callable[[int], Block], capacity: int = CAPACITY) -> None:
         self._new = new
@@ -41,7 +42,7 @@ class Pool(Generic[Block]):
 
     def take(self, nbytes: int) -> Block:
         """A block of at least `nbytes`, and at most an eighth more."""
-        with _lock:
+        with atomic(), _lock:
             if self._blocks:
                 newest = self._blocks.pop()
                 if newest[0] == nbytes:
@@ -66,14 +67,14 @@ class Pool(Generic[Block]):
 
     def give(self, block: Block) -> None:
         if block.size <= self._capacity:
-            with _lock:
+            with atomic(), _lock:
                 self._blocks.append((block.size, block))
                 if len(self._blocks) > MAX_BLOCKS or self.nbytes > self._capacity:
                     self.trim(self._capacity)
 
     def trim(self, nbytes: int) -> None:
         """Let the oldest blocks go until at most `nbytes` are kept."""
-        with _lock:
+        with atomic(), _lock:
             while self.nbytes > nbytes or len(self._blocks) > MAX_BLOCKS:
                 self._blocks.popleft()
 

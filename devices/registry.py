@@ -13,6 +13,7 @@ import numpy
 
 from lazyarr.devices import settings
 from lazyarr.devices.base import Device
+from lazyarr.devices.interrupts import atomic
 from lazyarr.devices.locks import at_fork
 from lazyarr.scheduler.program import HOST, MIN_BUFFERS, Capabilities
 
@@ -79,7 +80,7 @@ def only_host_memory() -> bool:
 
 
 def _open(name: str) -> bool:
-    with _opening.setdefault(name, threading.RLock()):  # so that the factory is called once
+    with atomic(), _opening.setdefault(name, threading.RLock()):  # so that the factory is called once
         if name in _opened:
             return True
         family, _, number = name.rpartition(":")

@@ -34,7 +34,7 @@ def watching(work, listener):
                 entered.remove(line)
                 return on_line
             text = linecache.getline(frame.f_code.co_filename, line).lstrip()
-            if text.startswith("try:"):  # nor here, where no handler is in force
+            if text.startswith(("try:", "pass\n")):  # nor here, where no handler is in force
                 return on_line
             if text.startswith("with "):
                 entered.add(line)

@@ -15,6 +15,7 @@ from typing import Any, get_args
 
 from lazyarr.core.callers import users_line
 from lazyarr.devices import timing
+from lazyarr.devices.interrupts import atomic
 from lazyarr.devices.timing import Span
 from lazyarr.scheduler.origin import Origin, site
 from lazyarr.scheduler.table import NO_FORMULAS, counted, html_rows, padded
@@ -77,12 +78,12 @@ class Profile:
     @property
     def lines(self) -> list[Line]:
         """A list of `Line`s, the slowest first."""
-        with self._lock:
+        with atomic(), self._lock:
             return sorted(self._lines.values(), key=lambda line: -line.total)
 
     def trace(self, path: str | os.PathLike[str]) -> None:
         """Write a JSON file at `path`, for Perfetto or `chrome://tracing`."""
-        with self._lock:
+        with atomic(), self._lock:
             head = {"ph": "M", "name": "thread_name", "pid": os.getpid()}
             names = [{**head, "tid": thread, "args": {"name": name}} for thread, name in self._threads.items()]
             text = json.dumps({"traceEvents": names + self._events, "displayTimeUnit": "ms"})
@@ -119,7 +120,7 @@ class Profile:
     def _heard(self, span: Span) -> None:
         shares, thread = _shares(span), threading.current_thread()
         total, is_eval = sum(shares.values()), span.name == "eval" and bool(span.origins)
-        with self._lock:
+        with atomic(), self._lock:
             for place, share in shares.items():
                 if place not in self._lines:
                     self._lines[place] = Line(*place, words.source_of(place).strip())

@@ -15,6 +15,7 @@ from pyopencl.tools import ImmediateAllocator
 
 from lazyarr.devices import pool, timing
 from lazyarr.devices.counters import count
+from lazyarr.devices.interrupts import atomic, uninterrupted
 from lazyarr.devices.locks import at_fork, inherited
 from lazyarr.devices.opencl.hardware import Limits, refuse_if_forked
 from lazyarr.devices.opencl.source import Source
@@ -127,7 +128,7 @@ class Queue:
         if found is not None:
             return found
         refuse_if_forked()
-        with timing.span("compile", "OpenCL"), self._building:
+        with atomic(), timing.span("compile", "OpenCL"), self._building:
             if key not in self._built:
                 if len(self._built) >= MAX_BUILT:
                     self._built.popitem(last=False)
@@ -206,7 +207,7 @@ class Queue:
     def _driver(self, shortage: str = "the device is out of memory or other resources") -> Iterator[None]:
         refuse_if_forked()
         try:
-            with self._calling:
+            with uninterrupted(), self._calling:
                 if self._failure:
                     raise RuntimeError(self._failure)
                 yield

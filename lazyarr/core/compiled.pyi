@@ -1,4 +1,3 @@
-from _thread import RLock
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextvars import ContextVar
@@ -9,6 +8,7 @@ from weakref import ref
 import numpy
 
 from lazyarr.devices.base import Device, Frame, Native
+from lazyarr.devices.interrupts import Block
 from lazyarr.scheduler import plan as plans
 from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.origin import Origin
@@ -21,8 +21,9 @@ MAX_AXES: int  # of an array that the core works on
 SHRINKAGE: int  # from which a value is a summary of its operand
 OPERATORS: tuple[str, ...]  # as in Python's special methods
 
-graph_lock: RLock  # guards the graph while it is traced or results are stored, but not while steps run
-claimed: set[Node]
+graph_lock: Block  # guards the graph while it is traced or results are stored, but not while steps run
+one_step: Block  # as `atomic`, and not even an evaluation inside it lets a handler in
+claimed: dict[Node, Claim]
 capturing: ContextVar[Any]  # the `Capture` of a function that is being recorded
 tapes: ContextVar[tuple[Any, ...]]  # that are being written or walked in this thread, the innermost last
 is_flush_held_back: ContextVar[bool]
@@ -44,9 +45,8 @@ class Hooks:
     store: Callable[[list[Node]], None]  # evaluate, if that is a good way to a small part
     compute: Callable[[Node], None]  # a small node for which the core has no loop
     loop_of: Callable[..., Loop | None]
-    wait_for: Callable[[], object]  # a claim to end
     regenerated_size: int  # elements, above which a recipe may look at how a generated array is made
-    largest_block: int  # bytes; an executable asks the devices' pool for more
+    largest_block: int  # bytes; an executable asks `buffers.allocate` for more
     snapshot_part: Callable[..., tuple[Primitive, Node]]  # for a view of a shared node
     wake_threads: Callable[[], tuple[int, int, int]]
     for_buffer: Callable[..., NDArray]  # whose buffer an array gives as its own
@@ -63,7 +63,6 @@ class Hooks:
     suspect_bytes: int
     remeasure_bytes: int
     summary_bytes: int
-    has_summaries: Callable[[], object]
 
 hooks: Hooks
 
@@ -303,6 +302,7 @@ def consider(cell: Cell) -> int:
 def note_summary(node: Node) -> int:
     """Call this on a new node that may be far smaller than what it is made from."""
 
+def pending_summaries() -> list[Node]: ...
 def remeasure(nodes: list[Node]) -> int: ...
 
 class Graph:
@@ -318,6 +318,27 @@ class Graph:
 
     def unshared(self) -> list[bool]:
         """For each node, whether it was an input that is not held and owns its buffers."""
+
+class Revoked(Exception): ...
+
+class Claim(Block):
+    """Keeps other evaluations off the nodes. It is made and released under the lock.
+
+    As a block it lets signals in. If a handler then needs the nodes, `keep_progress` is called and the claim ends, and
+    the block raises `Revoked`.
+    """
+
+    keep_progress: Callable[[], None] | None
+    def __init__(self, nodes: list[Node]) -> None: ...
+    def __exit__(self, *failure: object) -> None: ...
+    @property
+    def is_revoked(self) -> bool: ...
+    def release(self) -> int: ...
+    def wait(self) -> int: ...
+
+def claim_on(nodes: list[Node]) -> Claim | None: ...
+def free_ancestry(roots: Iterable[Node], ends: set[Node] | None = None) -> list[Node]:
+    """The `ancestry`, once it has no claim. While the list is held, none of it is overwritten."""
 
 class Step:
     """A plan's step, as machine code or as a `call`."""
@@ -337,7 +358,6 @@ class Executable:
         current: Callable[[], Device | None],
         takes_summaries: bool,
         check: Callable[[dict[int, int]], None] | None,
-        release: Callable[[], None],
     ) -> None: ...
 
 def ancestry(roots: Iterable[Node], ends: Collection[Node] | None = None) -> list[Node]:

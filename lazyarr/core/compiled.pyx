@@ -22,17 +22,19 @@ from cpython.weakref cimport PyWeakref_NewRef
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
+import _signal
 import os
 import sys
 import threading
 from collections import deque
 from contextvars import Context, ContextVar
 from enum import Enum
+from functools import partial
 from math import prod
 
 import numpy
 
-from lazyarr.devices import buffers, counters, pool, timing
+from lazyarr.devices import buffers, counters, interrupts, locks, pool, timing
 from lazyarr.devices.base import DataError, Frame
 from lazyarr.scheduler import primitives, program, window
 
@@ -111,7 +113,7 @@ cdef class Hooks:
     cdef object array_type
     cdef public object asarray, read, write, store, evaluate, compute, loop_of, caller, template_of
     cdef public object store_readers, snapshot_part, wake_threads, for_buffer, note_read
-    cdef public object flush, release_pinned, has_summaries, wait_for, taken_in, is_strict, array_ufunc
+    cdef public object flush, release_pinned, taken_in, is_strict, array_ufunc
     cdef public Py_ssize_t watched_depth, usual_depth, max_depth, held_depth, suspect_depth
     cdef public int64_t suspect_bytes, remeasure_bytes, summary_bytes, regenerated_size, largest_block
 
@@ -120,8 +122,10 @@ cdef Hooks above = Hooks()
 hooks = above
 
 include "memory.pxi"
+include "signals.pxi"
 include "state.pxi"
 include "nodes.pxi"
+include "claims.pxi"
 include "spares.pxi"
 include "loops.pxi"
 include "handle.pxi"

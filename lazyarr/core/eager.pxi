@@ -89,6 +89,8 @@ cdef object map_at_once(Gate gate, a, b, bint in_place, Py_ssize_t limit):
     cdef Py_ssize_t size = count_of(&out)
     if size > limit or (in_place and (out.ndim != operands[0].ndim or size != count_of(&operands[0]))):
         return None
+    if in_place and not prepare_write((<Handle>a)._cell, b):
+        return None
     other = a if count == 1 else take_operand(&operands[1], b, second, loop.operands[1])
     if other is None:
         return None
@@ -195,13 +197,22 @@ cdef bint make_writable(Cell cell) except -1:
     if cell.node.data and cell.node.count > SMALL_SIZE and not may_write(cell) and watch().summaries:
         above.store_readers(cell)
     if cell.node.data and cell.node.count <= SMALL_SIZE and not may_write(cell):
-        with graph_lock:  # another thread may be about to point the cell elsewhere
+        with bare_lock:  # another thread may be about to point the cell elsewhere
             if cell.node.data and not is_shared(cell.node):
                 block = new_block(cell.node.count * itemsizes[cell.node.kind])
                 memcpy(block.data, cell.node.data, cell.node.count * itemsizes[cell.node.kind])
                 cell.node = new_input(cell.node.shape, cell.node.dtype, cell.node.count, block, block.data)
                 block = None  # or it would look shared
     return may_write(cell)
+
+
+cdef inline bint prepare_write(Cell cell, value) except -1:
+    """Evaluates all that a write needs before it reads anything, since a signal's handler may write meanwhile."""
+    if type(value) is not above.array_type:
+        return make_writable(cell)
+    if not (<Handle>value)._cell.node.data:
+        store((<Handle>value)._cell.node, False)
+    return make_writable(cell) and (<Handle>value)._cell.node.data != NULL
 
 
 cdef bint write_strided(Cell cell, Layout *layout, Strided *source) except -1:
@@ -234,6 +245,8 @@ cdef bint write_at_once(Cell cell, Layout *layout, value, Py_ssize_t limit) exce
             return False
         given = operand_kind(value)
     if given == OTHER or (cnp.PyTypeNum_ISCOMPLEX(given) and not cnp.PyTypeNum_ISCOMPLEX(kind)):
+        return False
+    if not prepare_write(cell, value):
         return False
     owner = take_operand(&source, value, given, kind)
     if owner is None and type(value) is not above.array_type and type(value) is not ndarray:
@@ -437,7 +450,7 @@ cdef bint scatter_at_once(Handle x, key, value) except -1:
             value = value.copy()
         if not make_writable(x._cell):
             return False
-        with graph_lock:  # NumPy may let other threads run, and to those the array would look shared
+        with bare_lock:  # NumPy may let other threads run, and to those the array would look shared
             if not (may_write(x._cell) or writes_through(x._cell)):
                 return False
             whole_view(x, True)[key] = value
@@ -500,7 +513,7 @@ cdef bint compute_by_loop(Node node) except -1:
         return False
     elif not run_loop(loop, operands, &out):
         return False
-    with graph_lock:
+    with bare_lock:
         node.hold(block, block.data)
     return True
 

@@ -61,6 +61,8 @@ cdef class Gate:
                 result = stamp(self, site, Arguments(PySequence_Fast_ITEMS(args), len(args)), options)
             if result is not None:
                 return result
+        if self.has_templates or self.resolve_loop is not None or "out" in options:
+            return in_one_step(self.recipe, args, options, options.get("out"))
         return self.recipe(*args, **options)
 
     @cython.final
@@ -100,6 +102,9 @@ cdef class Gate:
         """A ufunc's small result, written to `out`. None if the recipe must do it."""
         if not is_eager(out) or (<Handle>out)._access is not AS_ARRAY or not runs_at_once(current_site()):
             return None
+        for x in args:
+            if type(x) is above.array_type and not (is_eager(x) and prepare_write((<Handle>out)._cell, x)):
+                return None
         result = map_at_once(self, args[0], args[1] if len(args) == 2 else UNKNOWN, False, SMALL_SIZE)
         if result is None or result.shape != out.shape or result.dtype != out.dtype:
             return None
@@ -164,6 +169,28 @@ cdef inline object as_operand(x):
     return x if lazy is None else lazy
 
 
+cdef object in_one_step(recipe, tuple args, dict options=None, out=None):
+    """As in NumPy's own calls, no handler runs between reading and writing, unless an evaluation lets it in.
+
+    None does where the result goes to `out`, which may have been read. What takes long is then evaluated beforehand.
+    """
+    global postponed
+    cdef list cells = []
+    cdef bint postpones
+    if is_usual(out) and is_shared((<Handle>out)._cell.node) and is_exposed():
+        above.store([x._cell.node for x in args if is_usual(x)])
+    with atomic if out is None else indivisible:
+        postpones = stood_in_for and postponed is None and is_main_thread()
+        postponed = cells if postpones else postponed
+        try:
+            result = recipe(*args, **options) if options else recipe(*args)
+        finally:
+            postponed = None if postpones else postponed
+    if cells:
+        consider(cells.pop())
+    return result
+
+
 cdef inline bint is_large(x) noexcept:
     return type(x) is above.array_type and elements_in(&(<Handle>x).layout) > SMALL_SIZE
 
@@ -191,7 +218,7 @@ cdef object lent_options(dict options, list loans):
 cdef inline object operate(int number, a, b):
     cdef Gate gate = <Gate>operator_gates[number]
     result = gate.quickly(a, b)
-    return result if result is not None else gate.recipe(a) if b is UNKNOWN else gate.recipe(a, b)
+    return result if result is not None else in_one_step(gate.recipe, (a,) if b is UNKNOWN else (a, b))
 
 
 cdef object operate_in_place(int number, Handle x, other):
@@ -210,7 +237,7 @@ cdef object operate_in_place(int number, Handle x, other):
             result = stamp_for(gate, site, x, as_operand(other))
             if result is None and is_large(x) and never_repeats(site):
                 result = map_at_once(<Gate>operator_gates[number], x, other, True, UNPLANNED_SIZE)
-    return result if result is not None else gate.recipe(x, other)
+    return result if result is not None else in_one_step(gate.recipe, (x, other), None, x)
 
 
 cdef object update_shared(Gate gate, Handle x, other):

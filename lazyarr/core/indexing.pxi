@@ -120,7 +120,7 @@ cdef int set_item(Handle x, key, value) except -1:
             return 0
         elif not is_small and never_repeats(site) and write_at_once(x._cell, &layout, value, UNPLANNED_SIZE):
             return 0
-    above.write(x, key, value)
+    in_one_step(above.write, (x, key, value))
     return 0
 
 

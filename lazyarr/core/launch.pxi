@@ -3,6 +3,7 @@
 cdef enum:
     MAX_WORDS = 1024  # of a kernel's arguments
     STACK_WORKSPACE = 1024  # bytes
+    NEEDS_HOLD = 2  # beside False and True
 
 ctypedef int64_t (*KernelFunction)(int64_t *, char *, int64_t, int64_t, int64_t) noexcept nogil
 
@@ -32,7 +33,7 @@ def ancestry(roots, ends=None):
 cdef class Graph:
     cdef readonly list nodes
     cdef readonly object key
-    cdef bint is_placed
+    cdef bint is_placed, is_hashed_by_python
 
     def __init__(self, roots):
         self.nodes = ancestry_of(roots)
@@ -86,6 +87,7 @@ cdef class Graph:
             else:
                 put(words, -4)
                 others.append(op)
+                self.is_hashed_by_python |= kind is not Reduce and kind is not Update and kind is not Gather
         for node in roots:
             put(words, node.position)
         others[0] = bytes_of(words)
@@ -117,8 +119,8 @@ cdef class Step:
             if len(self.words) > MAX_WORDS * sizeof(int64_t):
                 raise ValueError("the kernel has too many arguments")
 
-    cdef bint run_kernel(self, list nodes, char **addresses, Py_ssize_t *offsets, bint checks_signals) except -1:
-        """Says whether the kernel took its data. After its first write, only a `checks_signals` one can raise."""
+    cdef bint run_kernel(self, list nodes, char **addresses, Py_ssize_t *offsets, Claim pause) except -1:
+        """Says whether the kernel took its data. After its first write it can raise only if it is given a `pause`."""
         cdef int64_t words[MAX_WORDS]
         cdef char on_stack[STACK_WORKSPACE]
         cdef Job job
@@ -157,8 +159,9 @@ cdef class Step:
                 if job.failure:
                     return False
                 start += span
-                if checks_signals and self.is_threaded:
-                    PyErr_CheckSignals()
+                if pause is not None and self.is_threaded and start < tasks:
+                    with pause:
+                        PyErr_CheckSignals()
         self.copy(self.after, addresses, offsets)
         return True
 
@@ -183,15 +186,15 @@ cdef class Step:
 @cython.final
 cdef class Executable:
     cdef list steps, results, inputs, scalars, views, contested
-    cdef object plan, device, capabilities, current, check, release
+    cdef object plan, device, capabilities, current, check
     cdef tuple settings, variables
     cdef bint overwrites, lets_others_run, takes_summaries
     cdef Py_ssize_t count
 
-    def __init__(self, plan, list steps, tuple variables, *, device, current, takes_summaries, check, release):
+    def __init__(self, plan, list steps, tuple variables, *, device, current, takes_summaries, check):
         cdef Step step
         program = plan.program
-        self.plan, self.steps, self.check, self.release = plan, steps, check, release
+        self.plan, self.steps, self.check = plan, steps, check
         self.device, self.capabilities, self.current = device, device.capabilities, current
         self.inputs, self.scalars, self.views = program.slots
         self.variables, self.takes_summaries = variables, takes_summaries
@@ -218,7 +221,8 @@ cdef class Executable:
     cdef bint run(self, list nodes) except -1:
         """Under the graph's lock. Says whether all went well; if not, the graph is fit to be evaluated again."""
         # Where a write is staged has a negative number, so these tables reach both ways.
-        cdef list memories = [None] * (2 * self.count), contested = None
+        cdef list memories = [None] * (2 * self.count)
+        cdef Claim claim = None
         cdef Block table = new_block(self.count * 3 * sizeof(char *))
         cdef char **addresses = <char **>table.data + self.count
         cdef Py_ssize_t *offsets = <Py_ssize_t *>(addresses + self.count)
@@ -235,28 +239,28 @@ cdef class Executable:
         if self.check is not None:
             self.check({value: offsets[value] for value in self.views})
         if self.lets_others_run:
+            claim = Claim([nodes[value] for value in self.contested] if self.overwrites else [])
             if self.overwrites:
-                contested = [nodes[value] for value in self.contested]
-                claimed_nodes.update(contested)
+                claim.keep_progress = partial(self.keep_progress, nodes, memories, table)
             unlock_graph()
         try:
-            is_done = self.run_steps(nodes, memories, addresses, offsets)
-        except (DataError, MemoryError):
+            is_done = self.run_steps(nodes, memories, addresses, offsets, claim)
+        except (DataError, MemoryError, Revoked):
             pass
         finally:
             interruption = lock_whatever_comes() if self.lets_others_run else None
             try:
-                self.commit(nodes, memories, addresses, is_done)
+                if claim is None or not claim.is_revoked:
+                    self.commit(nodes, memories, addresses, is_done)
             finally:
-                if contested is not None:
-                    claimed_nodes.difference_update(contested)
-                    self.release()
+                if claim is not None:
+                    claim.release()
             if interruption is not None:
                 raise interruption
         return is_done
 
     @cython.wraparound(True)
-    cdef bint run_steps(self, list nodes, list memories, char **addresses, Py_ssize_t *offsets) except -1:
+    cdef bint run_steps(self, list nodes, list memories, char **addresses, Py_ssize_t *offsets, Claim claim) except -1:
         """However this ends, each of the `memories` holds its value."""
         global launched, host_steps
         cdef Step step
@@ -279,10 +283,10 @@ cdef class Executable:
                     addresses[value] = (<Block>memory).data
                 placed.append((value, memory))
             if step.call is not None:
-                self.call(step, nodes, memories, placed, offsets)
+                self.call(step, nodes, memories, placed, offsets, claim)
                 host_steps += step.is_host_step
                 launched += step.is_kernel
-            elif step.run_kernel(nodes, addresses, offsets, not is_in_place):
+            elif step.run_kernel(nodes, addresses, offsets, None if is_in_place else claim):
                 launched += 1
             else:
                 return False
@@ -291,19 +295,24 @@ cdef class Executable:
             for value in step.freed:
                 memories[value] = None
             if step.is_threaded:
-                PyErr_CheckSignals()
+                with claim:
+                    PyErr_CheckSignals()
         return True
 
     @cython.wraparound(True)
-    cdef int call(self, Step step, list nodes, list memories, list placed, Py_ssize_t *offsets) except -1:
+    cdef int call(self, Step step, list nodes, list memories, list placed, Py_ssize_t *offsets, Claim claim) except -1:
         cdef Py_ssize_t value
         given = {value: as_buffer(memories[value]) for value in step.values if memories[value] is not None}
         for value, memory in placed:
             given[value] = as_buffer(memory)
         scalars = {value: nodes[value].value for value in self.scalars}
         moved = {value: offsets[value] for value in self.views}
-        step.call(Frame(self.plan.program.instructions, given, scalars, moved))
+        with claim:
+            step.call(Frame(self.plan.program.instructions, given, scalars, moved))
         return 0
+
+    def keep_progress(self, list nodes, list memories, Block table):
+        self.commit(nodes, memories, <char **>table.data + self.count, False)
 
     cdef int commit(self, list nodes, list memories, char **addresses, bint is_done) except -1:
         """With inputs overwritten, what has been computed is the only way on for the rest of the graph."""
@@ -340,25 +349,19 @@ cdef object lock_whatever_comes():
             interruption = error
 
 
-cdef bint is_inexact(Node node) except -1:
-    """Whether a kernel might round it otherwise than NumPy's loop does."""
+cdef bint is_inexact(Node node, bint may_ask=True) except -1:
+    """Whether a kernel might round it otherwise than NumPy's loop does; or Python would have to be asked."""
     op = node.op
     if type(op) is Map:
         key = op, node.dtype, (<Node>node.parents[0]).dtype
         if key not in inexact_rows:
+            if not may_ask:
+                return True
             inexact_rows[key] = op.operation.is_inexact(key[2])
         return inexact_rows[key]
     if type(op) is Reduce or type(op) is Slide:
         return op.name in ("sum", "prod") and node.dtype.kind in b"fc"
     return type(op) is Library and op.name == "matmul"
-
-
-cdef list free_ancestry(roots):
-    """Once no other thread is overwriting any of it."""
-    with graph_lock:
-        while claimed_nodes and not claimed_nodes.isdisjoint(ancestry_of(roots)):
-            above.wait_for()
-        return ancestry_of(roots)
 
 
 cdef int rescale(list nodes) except -1:
@@ -404,6 +407,15 @@ cpdef int compute_small(roots, bint with_roots=True) except -1:
 
 
 cpdef bint launch(roots) except -1:
+    cdef int outcome = try_to_launch(roots)
+    if outcome != NEEDS_HOLD:
+        return outcome
+    with atomic:
+        return try_to_launch(roots)
+
+
+cdef int try_to_launch(roots) except -1:
+    """Holding back signals would slow the shortest runs, and those need none: they run no Python code."""
     cdef Graph graph
     cdef Executable executable
     cdef Node node
@@ -416,20 +428,25 @@ cpdef bint launch(roots) except -1:
         graph.nodes = ancestry_of(roots)
         if has_default(JIT, AUTO) and rescale(graph.nodes):
             for node in graph.nodes:
-                has_small_work |= len(node.parents) > 0 and node.scale != LARGE and is_inexact(node)
+                has_small_work |= len(node.parents) > 0 and node.scale != LARGE and is_inexact(node, False)
             for node in roots:
                 has_small_work |= node.op is not INPUT and node.op is not SCALAR and node.scale == ENCLOSED
             node = None
             if has_small_work:
                 return False
         graph.find_key(roots)
+        if graph.is_hashed_by_python and is_exposed():
+            return NEEDS_HOLD
         found = known_graphs.get(graph.key)
         executable = None if found is None else found.executable
         if executable is None or graph.is_placed or not executable.suits_settings():
             return False
-        if claimed_nodes and not claimed_nodes.isdisjoint(graph.nodes):
+        if claim_on(graph.nodes) is not None or (executable.takes_summaries and pending_summaries()):
             return False
-        return not (executable.takes_summaries and above.has_summaries()) and executable.run(graph.nodes)
+        if (executable.lets_others_run or executable.check is not None) and not graph.is_hashed_by_python:
+            if is_exposed():
+                return NEEDS_HOLD
+        return executable.run(graph.nodes)
     finally:
         unlock_graph()
 

@@ -1,16 +1,20 @@
-# Memory for values that fit in a cache, at a fraction of what a NumPy array and a `HostBuffer` cost.
+# The host's memory, and its pool. A block costs a fraction of what a NumPy array and a `HostBuffer` do, and no Python
+# code runs when it is freed: the exception of a signal's handler would be lost there.
 
 cdef enum:
     ALIGNMENT = 64
     LEAST_KEPT = 1 << 9  # bytes; Python's own allocator is quick below this
-    MOST_KEPT = 1 << 22  # and above this, the devices' pool is quick enough
-    KEPT_BLOCKS = 12
+    MOST_KEPT = 1 << 22  # and larger blocks are kept apart, so that small ones do not push them out
+    KEPT_BLOCKS = 24
 
 above.largest_block = MOST_KEPT
 
 cdef void *kept_memory[KEPT_BLOCKS]
 cdef Py_ssize_t kept_bytes[KEPT_BLOCKS]
 cdef int kept_count = 0  # the newest is last
+cdef list kept_arrays = []  # likewise
+cdef Py_ssize_t pool_capacity = pool.CAPACITY, most_arrays = pool.MAX_BLOCKS
+cdef Py_ssize_t kept_on_a_miss = pool.CAPACITY // pool.KEPT_ON_A_MISS
 
 
 @cython.final
@@ -20,12 +24,16 @@ cdef class Block:
     cdef void *memory
     cdef char *data
     cdef Py_ssize_t nbytes
+    cdef object array  # which has the memory of a large one, since NumPy asks for huge pages
 
     def __getbuffer__(self, Py_buffer *view, int flags):
         PyBuffer_FillInfo(view, self, self.data, self.nbytes, False, flags)
 
     def __dealloc__(self):
         global kept_count
+        if self.array is not None and self.nbytes <= pool_capacity and not IS_SANITIZED:
+            kept_arrays.append(self.array)
+            trim_arrays(pool_capacity)
         if self.nbytes < LEAST_KEPT or not self.memory or IS_SANITIZED:
             PyMem_Free(self.memory)
             return
@@ -45,11 +53,42 @@ cdef void *take_kept(int place) noexcept:
     return memory
 
 
+cdef Py_ssize_t trim_arrays(Py_ssize_t nbytes) noexcept:
+    """Lets the oldest go until at most `nbytes` are kept, and gives how many are."""
+    cdef Py_ssize_t total = 0, place = len(kept_arrays)
+    while place and len(kept_arrays) - place < most_arrays:
+        if total + len(kept_arrays[place - 1]) - ALIGNMENT > nbytes:
+            break
+        place -= 1
+        total += len(kept_arrays[place]) - ALIGNMENT
+    del kept_arrays[:place]
+    return total
+
+
+cdef object large_array(Py_ssize_t nbytes):
+    cdef Py_ssize_t place
+    for place in range(len(kept_arrays) - 1, -1, -1):
+        if 0 <= len(kept_arrays[place]) - ALIGNMENT - nbytes <= nbytes // 8:
+            return kept_arrays.pop(place)
+    for kept in (kept_on_a_miss, 0):
+        trim_arrays(kept)
+        try:
+            return numpy.empty(<size_t>nbytes + ALIGNMENT, numpy.uint8)
+        except MemoryError:
+            pass
+    raise MemoryError(f"unable to allocate {nbytes:,} bytes")
+
+
 cdef Block new_block(Py_ssize_t nbytes):
     cdef Block block = Block.__new__(Block)
     cdef int place
     cdef size_t padding = 0 if nbytes < LEAST_KEPT else ALIGNMENT - 1
     block.nbytes = nbytes
+    if nbytes > MOST_KEPT:
+        block.array = large_array(nbytes)
+        block.nbytes = len(block.array) - ALIGNMENT
+        block.data = <char *>((<size_t>cnp.PyArray_DATA(block.array) + padding) & ~padding)
+        return block
     for place in range(kept_count - 1 if padding else -1, -1, -1):
         if nbytes <= kept_bytes[place] <= nbytes + nbytes // 8:
             block.nbytes = kept_bytes[place]
@@ -64,26 +103,33 @@ cdef Block new_block(Py_ssize_t nbytes):
 
 
 cdef object as_buffer(memory):
-    """A `HostBuffer` for a block, or for a C-ordered NumPy array that nothing else refers to."""
-    if type(memory) is Block:
-        return HostBuffer(numpy.frombuffer(memory, numpy.uint8))
-    return HostBuffer(memory.reshape(-1).view(numpy.uint8)) if type(memory) is ndarray else memory
+    """A `HostBuffer` for a block, or for a C-ordered NumPy array that nothing else refers to. It runs no Python."""
+    if type(memory) is not Block and type(memory) is not ndarray:
+        return memory
+    block = numpy.frombuffer(memory, numpy.uint8) if type(memory) is Block else memory.reshape(-1).view(numpy.uint8)
+    buffer = HostBuffer.__new__(HostBuffer)
+    buffer.block, buffer.borrowed, buffer.address = block, False, <size_t>cnp.PyArray_DATA(block)
+    return buffer
 
 
-class _KeptBlocks:
+class _HostPool:
     """As one of the devices' pools."""
+
+    def allocate(self, nbytes):
+        return as_buffer(new_block(nbytes))
 
     @property
     def nbytes(self):
-        return sum([kept_bytes[place] for place in range(kept_count)])
+        return sum([kept_bytes[place] for place in range(kept_count)]) + trim_arrays(pool_capacity)
 
     def trim(self, nbytes):
-        while self.nbytes > nbytes:
+        trim_arrays(nbytes)
+        while kept_count and self.nbytes > nbytes:
             PyMem_Free(take_kept(0))
 
 
-_kept_blocks = _KeptBlocks()
-pool.register(_kept_blocks)
+buffers.host_pool = _HostPool()
+pool.register(buffers.host_pool)
 
 
 cdef struct Words:

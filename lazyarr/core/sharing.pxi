@@ -92,7 +92,7 @@ cdef int begin_sharing(Node node, tuple lender, bint is_writable) except -1:
 
 
 def share_of(Cell cell not None):
-    with graph_lock:  # another thread may be about to point the cell elsewhere
+    with bare_lock:  # another thread may be about to point the cell elsewhere
         if not is_shared(cell.node):
             if not may_write(cell):
                 return None
@@ -159,7 +159,7 @@ cpdef Node snapshot(Node node, Py_ssize_t start, Py_ssize_t stop):
 cdef Node kept_or_copied(Node node, Py_ssize_t start, Py_ssize_t stop):
     cdef Py_ssize_t itemsize = node.dtype.itemsize, nbytes = node.count * itemsize, skipped = start * itemsize
     cdef size_t slot = <uint64_t><size_t>node.data * 0x9E3779B97F4A7C15ULL >> (64 - SNAPSHOT_BITS)
-    cdef char *data
+    cdef Block memory
     cdef Node taken = None if snapshots[slot] is None else snapshots[slot]()
     if (
         taken is not None and taken.is_intact and taken.data and taken.shape == node.shape
@@ -167,10 +167,9 @@ cdef Node kept_or_copied(Node node, Py_ssize_t start, Py_ssize_t stop):
         and passes(compare_bytes, node.data + skipped, taken.data + skipped, (stop - start) * itemsize)
     ):
         return taken
-    memory = buffers.allocate(nbytes) if nbytes > above.largest_block else new_block(nbytes)
-    data = (<Block>memory).data if type(memory) is Block else <char *><size_t>memory.address
-    passes(copy_bytes, node.data, data, nbytes)
-    taken = new_input(node.shape, node.dtype, node.count, memory, data)
+    memory = new_block(nbytes)
+    passes(copy_bytes, node.data, memory.data, nbytes)
+    taken = new_input(node.shape, node.dtype, node.count, memory, memory.data)
     taken.device, taken.label, taken.known_origin = node.device, node.label, node.origin
     taken.is_snapshot = taken.is_intact = True
     snapshots[slot] = PyWeakref_NewRef(taken, None)

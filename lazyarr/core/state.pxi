@@ -14,14 +14,13 @@ class Access(Enum):
 cdef object AS_ARRAY = Access.WRITABLE, AS_SCALAR = Access.SCALAR, UNKNOWN = object()
 
 # Guards the graph while it is traced or results are stored, but not while steps run.
-graph_lock = threading.RLock()
-claimed = set()  # see `runtime.claims`
+cdef object bare_lock = threading.RLock()  # for where no Python code runs, and so no handler
+graph_lock = Hold(ATOMIC | LOCKED, bare_lock)
 capturing = ContextVar("lazyarr_capture", default=None)
 tapes = ContextVar("lazyarr_tapes", default=())  # that are being written or walked in this thread, the innermost last
 
-cdef object lock_graph = graph_lock.acquire, unlock_graph = graph_lock.release
+cdef object lock_graph = bare_lock.acquire, unlock_graph = bare_lock.release
 cdef object capturing_now = capturing, tapes_now = tapes
-cdef set claimed_nodes = claimed
 cdef list listeners = timing.listeners
 cdef int64_t calls = 0, launched = 0, host_steps = 0
 

@@ -39,11 +39,12 @@ cdef class Template:
     cdef Py_ssize_t place
     cdef Handle result
     cdef str name
-    cdef bint has_summaries
+    cdef bint has_summaries, has_views
 
     def __init__(self, str name, list constants, cnp.dtype number, list parts, Py_ssize_t place, Handle result):
         self.name, self.constants, self.number, self.parts, self.place = name, constants, number, parts, place
         self.result, self.has_summaries = result, any([(<Part?>part).is_summary for part in parts])
+        self.has_views = any([type((<Part>part).op) is View for part in parts])
         if place >= MAX_VALUES or len(constants) + len(parts) + MAX_AXES > MAX_VALUES:
             raise ValueError("the recipe has too many nodes")
 
@@ -176,7 +177,9 @@ cdef inline Template template_for(Gate gate, Site site, Arguments args, dict opt
             return None
     if signature.template is None:
         given = tuple([<object>args.items[place] for place in range(args.count)])
-        signature.template = above.template_of(gate.recipe, given, options or {}, gate.takes_any_number) or False
+        signature.template = in_one_step(
+            above.template_of, (gate.recipe, given, options or {}, gate.takes_any_number)
+        ) or False
     return None if signature.template is False else <Template>signature.template
 
 
@@ -194,6 +197,26 @@ cdef object stamp(Gate gate, Site site, Arguments args, dict options):
     cdef Template template = template_for(gate, site, args, options)
     if template is None:
         return None
+    cdef Py_ssize_t place
+    for place in range(args.count):
+        x = <object>args.items[place]
+        if type(x) is above.array_type and calls_python(template, (<Handle>x)._cell.node):
+            return in_one_step(stamp_later, (template, site, <size_t>args.items, args.count))
+    return stamp_out(template, site, args)
+
+
+cdef inline bint calls_python(Template template, Node operand) except -1:
+    """Whether stamping may, for a snapshot or a mark. A handler could then write between two of its reads."""
+    if template.result is None and operand.marks:
+        return True
+    return is_shared(operand) and (template.has_views or operand.pinned >= THREADED_BYTES)
+
+
+cdef object stamp_later(Template template, Site site, size_t items, Py_ssize_t count):
+    return stamp_out(template, site, Arguments(<PyObject **>items, count))
+
+
+cdef object stamp_out(Template template, Site site, Arguments args):
     cdef Handle target
     cdef Node node
     cdef list summaries = [] if template.has_summaries else None

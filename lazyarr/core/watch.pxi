@@ -48,6 +48,9 @@ cpdef int consider(Cell cell) except -1:
     if is_captured() and waits(node):
         node.pinned = min(node.pinned, above.suspect_bytes)
         return 0
+    if postponed is not None and is_main_thread():
+        postponed[:] = [cell]
+        return 0
     cdef Watch state = watch()
     if node.pinned > above.suspect_bytes:
         node.pinned = above.suspect_bytes + 1  # it would double at each shared operand
@@ -94,6 +97,18 @@ cpdef int note_summary(Node node) except -1:
     if type(node.op) is View or node.count <= above.summary_bytes // node.dtype.itemsize:
         state.summaries.append(PyWeakref_NewRef(node, None))
     return 0
+
+
+cpdef list pending_summaries():
+    cdef list nodes = []
+    latest = watch().summaries
+    for _ in range(len(latest)):
+        reference = latest.popleft()
+        node = reference()
+        if node is not None and (<Node>node).op is not INPUT:
+            nodes.append(node)
+            latest.append(reference)
+    return nodes
 
 
 cpdef int remeasure(list nodes) except -1:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeVar, cast
 
 import numpy
 
-from lazyarr.core import Access, Cell, Handle, define_array, launch_array
+from lazyarr.core import Access, Cell, Handle, define_array, launch_array, one_step
 from lazyarr.devices import registry
 from lazyarr.graph import arguments, gates
 from lazyarr.graph.arguments import Axes
@@ -372,7 +372,9 @@ class Array(Handle):
         return self._interop.taken_in(self._sharing.exported(self).view(*kinds))
 
     def sort(self, axis: int = -1, *args: Any, **options: Any) -> None:
-        self[...] = self._np.sort(self, arguments.integer("sort", "an axis", axis), *args, **options)
+        axis = arguments.integer("sort", "an axis", axis)
+        with one_step:
+            self[...] = self._np.sort(self, axis, *args, **options)
 
     def resize(self, *shape: Any, refcheck: bool = True) -> None:
         """If the size changes, views keep the old contents."""

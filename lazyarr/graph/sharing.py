@@ -24,6 +24,7 @@ from lazyarr.core import (
     cell_on,
     graph_lock,
     hooks,
+    one_step,
     share_of,
     snapshot,
 )
@@ -145,7 +146,8 @@ def run_in_place(recipe: Callable[..., Array], *operands: Array) -> Array:
     if not any(map(_is_large_and_shared, cells)) or any(cell.node.marks or is_streamed(cell.node) for cell in cells):
         return recipe(*operands)
     x = recipe(*(Array(_lent(x._cell), x._window, x._access) if _is_large_and_shared(x._cell) else x for x in operands))
-    evaluate([node := x._cell.node])
+    with one_step:  # a handler might write to the memory
+        evaluate([node := x._cell.node])
     if node.borrowed:  # the work came to nothing
         x._cell.node = copied_node(export(node, whole(node.shape)), node.dtype)
     return x

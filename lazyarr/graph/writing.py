@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import numpy
 
-from lazyarr.core import Access, Cell, Node, Scalar, consider, graph_lock
+from lazyarr.core import Access, Cell, Node, Scalar, consider, graph_lock, one_step
 from lazyarr.devices import registry, timing
 from lazyarr.devices.counters import count
 from lazyarr.graph import arguments, evaluation, sharing
@@ -164,5 +164,6 @@ def deliver(value: Array, out: Array | tuple[Array] | None, origin: Origin, cast
         raise ValueError(f"{name}: out has shape {out.shape}, but the result has shape {value.shape}")
     if out.dtype != value.dtype and not numpy.can_cast(value.dtype, out.dtype, casting):
         raise TypeError(f"{name}: cannot cast the result from {value.dtype} to {out.dtype} by the rule {casting!r}")
-    assign(out._cell, out._layout, value, origin)
+    with one_step:  # the value may come from `out`, and a handler's write to that would be undone
+        assign(out._cell, out._layout, value, origin)
     return out

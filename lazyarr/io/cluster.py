@@ -79,7 +79,7 @@ class Cluster:
     def map(self, work: Callable[[Any], Any], items: Iterable[Any]) -> Generator[Any, None, None]:
         with closing(self.futures(work, items)) as futures:
             for future in futures:
-                yield future.result()
+                yield ahead.result_of(future)
 
 
 def _pickled(work: Any) -> bytes:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from lazyarr.core import MAX_AXES, Executable, Step
 from lazyarr.devices import registry, settings
 from lazyarr.devices.base import Device, Frame
-from lazyarr.runtime import claims
 from lazyarr.scheduler import check
 from lazyarr.scheduler.primitives import Choice, Library
 from lazyarr.scheduler.program import HOST
@@ -37,7 +36,6 @@ def of(plan: plans.Plan, name: str, takes_summaries: bool) -> Executable | None:
         current=partial(registry.find_open, name),
         takes_summaries=takes_summaries,
         check=partial(check.check_offsets, program) if check.IS_ON else None,
-        release=claims.release,
     )
 
 

@@ -20,6 +20,7 @@ from lazyarr.core import (
     watch,
 )
 from lazyarr.devices.base import DATA_ERRORS
+from lazyarr.devices.interrupts import atomic
 from lazyarr.runtime import capture, summaries
 from lazyarr.runtime.sources import is_streamed
 from lazyarr.runtime.tracing import EXPANSION_BYTES, descendants, worth_storing
@@ -144,18 +145,19 @@ def _pending(watched: deque[weakref.ref[Cell]]) -> list[Node]:
 
 def _try_to_evaluate(nodes: list[Node]) -> bool:
     """Nobody asked for these values, so an error in one of them waits until somebody does."""
-    try:
-        evaluate(_held_easily(nodes))
-    except DATA_ERRORS:
-        summaries.forget()
-        watch().suspects.clear()
-        return False
+    with atomic():  # which a handler's exception leaves untouched
+        try:
+            evaluate(_held_easily(nodes))
+        except DATA_ERRORS:
+            summaries.forget()
+            watch().suspects.clear()
+            return False
     return True
 
 
 hooks.flush, hooks.release_pinned, hooks.store = _flush_deep, _release_pinned_inputs, _store_for_a_part
 hooks.store_readers = _store_readers
-hooks.has_summaries, hooks.summary_bytes = summaries.pending, EXPANSION_BYTES
+hooks.summary_bytes = EXPANSION_BYTES
 hooks.watched_depth, hooks.usual_depth, hooks.max_depth = WATCHED_DEPTH, USUAL_DEPTH, MAX_DEPTH
 hooks.held_depth, hooks.suspect_depth = MAX_HELD_DEPTH, MIN_PINNED_INPUTS - 1
 hooks.suspect_bytes, hooks.remeasure_bytes = SUSPECT_BYTES, REMEASURE_BYTES

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lazyarr.core import Node, Scalar, ancestry, graph_lock
+from lazyarr.core import Node, Scalar, ancestry, free_ancestry, graph_lock
 from lazyarr.runtime.cell import copied_node, in_buffer
 from lazyarr.runtime.elements import export
 from lazyarr.runtime.sources import READ
@@ -51,8 +51,9 @@ def _unpickled(instructions: list[Instruction], details: Any, arrays: Any, scala
 
 def recipe_of(roots: Sequence[Node], arguments: Collection[Node] = ()) -> tuple[Recipe, dict[Node, int]]:
     """Also gives the number of each node."""
+    nodes = free_ancestry(roots, set(arguments))
     with graph_lock:
-        nodes = ancestry(roots, arguments)
+        nodes = ancestry(roots, arguments)  # of which more may be stored by now
         numbers = {node: value for value, node in enumerate(nodes)}
         instructions = [
             Instruction(INPUT, node.shape, node.dtype, ())

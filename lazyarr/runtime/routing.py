@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from lazyarr.core import Node
 from lazyarr.devices import registry
 from lazyarr.devices.base import Device
+from lazyarr.devices.interrupts import atomic, uninterrupted
 from lazyarr.runtime.tracing import Trace
 from lazyarr.scheduler.primitives import INPUT, Map, View
 from lazyarr.scheduler.program import HOST, Assignment
@@ -89,7 +90,8 @@ class Route:
         planner, transfers = _stages()
         limits = {memory: device.capabilities for memory, device in self._devices.items()}
         assignment = Assignment(tuple(limits.items()), self._memories)
-        plan: Plan = planner.plan(self._program, assignment, memory_limit)
+        with atomic():  # it may import, and a handler would find the module half made
+            plan: Plan = planner.plan(self._program, assignment, memory_limit)
         return plan if self._only_host else transfers.with_transfers(plan, self._held_in, self._wanted_in)
 
     def _assign(self, nodes: list[Node], first: Device) -> tuple[str, ...]:
@@ -111,8 +113,8 @@ class Route:
 @cache
 def _stages() -> tuple[ModuleType, ModuleType]:
     """They take as long to import as all the rest."""
-    from lazyarr.scheduler import planner, transfers
-
+    with uninterrupted():
+        from lazyarr.scheduler import planner, transfers
     return planner, transfers
 
 

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from lazyarr.core import Node, are_small, graph_lock, remeasure
+from lazyarr.core import Claim, Node, Revoked, are_small, claim_on, graph_lock, remeasure
 from lazyarr.core.graphs import sites_of
 from lazyarr.devices import registry, settings, timing
 from lazyarr.devices.base import DataError
 from lazyarr.devices.executor import Slots, execute
-from lazyarr.devices.interrupts import interruptible
-from lazyarr.runtime import claims, executables, limits, routing, summaries
-from lazyarr.runtime.claims import Claim
+from lazyarr.devices.interrupts import uninterrupted
+from lazyarr.runtime import executables, forks, limits, routing, summaries
 from lazyarr.runtime.routing import Request, Route
 from lazyarr.runtime.small import blamed
 from lazyarr.runtime.sources import has_reads
@@ -27,7 +26,6 @@ if TYPE_CHECKING:
     from lazyarr.scheduler.plan import Plan
 
 SURELY_FITS = 128 << 20  # bytes; asking how much memory there is takes longer than a small plan does
-_AS_IT_IS = nullcontext()
 
 
 class OverLimit(MemoryError):
@@ -41,12 +39,15 @@ class NeedsPieces(Exception):
 def plan_whole(roots: Sequence[Node], device: str | None, memory_limit: int | None) -> Plan:
     """Small work is shown as its device would fuse it."""
     request = routing.request(roots, device, deliver=True)
-    with graph_lock:
-        traced = _trace(request)
-        route = Route(request, traced)
+    while True:
+        with graph_lock:
+            if isinstance(traced := _trace(request), Trace):
+                route, slots = Route(request, traced), _bind(traced)
+                break
+        traced()
     is_small = memory_limit is None and has_small_work(request) and are_small(roots)
     memory = HOST if is_small else registry.get(request.device).memory
-    plan, slots = route.plan(memory_limit), _bind(traced)
+    plan = route.plan(memory_limit)
     scalars = {value: str(number) for value, number in slots.scalars.items() if number.dtype.kind != "O"}
     plan = replace(plan, sites=sites_of(traced.nodes), scalars=scalars, offsets=slots.offsets)
     plan = replace(plan, snapshot_bytes=sum(node.nbytes for node in traced.nodes if node.is_snapshot))
@@ -66,7 +67,7 @@ def evaluate_whole(roots: Sequence[Node], device: str | None, memory_limit: int 
 
 
 def fulfil(request: Request, memory_limit: int | None, may_cut: bool) -> None:
-    with timing.span("plan", "eval") as span:
+    with uninterrupted(), timing.span("plan", "eval") as span:
         error = _attempt(request, memory_limit, may_cut, span)
         if error and summaries.forget():  # the fault may lie in a value that was only taken along
             error = _attempt(request, memory_limit, may_cut, span)
@@ -93,20 +94,31 @@ def drop_stray_copies(node: Node, home: str | None) -> None:
 
 def _attempt(request: Request, memory_limit: int | None, may_cut: bool, span: timing.Span | None) -> Exception | None:
     """Evaluate, or give the error that the data caused."""
-    claim = None
     try:
+        return _run(request, memory_limit, may_cut, span, may_claim=True)
+    except Revoked:
+        pass
+    return _run(request, memory_limit, may_cut, span, may_claim=False)  # which no handler can set back again
+
+
+def _run(
+    request: Request, memory_limit: int | None, may_cut: bool, span: timing.Span | None, may_claim: bool
+) -> Exception | None:
+    while True:
         with graph_lock:
-            program, nodes, known = traced = _trace(request)
-            if not nodes:
-                return None
-            if may_cut and has_reads(nodes):
-                raise NeedsPieces
-            route, slots = Route(request, traced), _bind(traced)
-            overwriting = (*program.results, *program.donated) if program.donated else ()
-            if contested := [nodes[value] for value in (*overwriting, *route.moving_inputs)]:
-                claim = Claim(contested)
-        lets_ctrl_c_in = interruptible() if claim else _AS_IT_IS
-        with lets_ctrl_c_in:
+            if isinstance(traced := _trace(request, may_claim), Trace):
+                program, nodes, known = traced
+                if not nodes:
+                    return None
+                if may_cut and has_reads(nodes):
+                    raise NeedsPieces
+                route, slots = Route(request, traced), _bind(traced)
+                overwriting = (*program.results, *program.donated) if program.donated else ()
+                claim = Claim([nodes[value] for value in (*overwriting, *route.moving_inputs)] if may_claim else [])
+                break
+        traced()
+    try:
+        with claim:
             plan = route.plan(memory_limit)
         if may_cut and may_need_pieces(plan, memory_limit):
             raise NeedsPieces
@@ -114,16 +126,12 @@ def _attempt(request: Request, memory_limit: int | None, may_cut: bool, span: ti
             _check_limit(plan, memory_limit)
         if span:
             span.origins = [node.origin for node in nodes]
+        claim.keep_progress = keep_progress = partial(_keep_progress, plan, nodes, slots, route)
         try:
-            with lets_ctrl_c_in:
-                execute(plan, route.devices, slots)
+            execute(plan, route.devices, slots, claim)
         except BaseException:
-            # With inputs overwritten, what has been computed is the only way on for the rest of the graph.
-            # Otherwise a result on a device is dropped, since it may only have been queued.
-            finished = program.results if route.devices.keys() == {HOST} else ()
-            _commit(plan, nodes, slots, range(len(nodes)) if overwriting else finished)
-            if overwriting:
-                _settle_choices(plan, nodes)
+            if not claim.is_revoked:
+                keep_progress()
             raise
         _commit(plan, nodes, slots, program.results)
         for value in program.intermediates:
@@ -134,18 +142,30 @@ def _attempt(request: Request, memory_limit: int | None, may_cut: bool, span: ti
     except DataError as failure:
         return blamed(nodes[failure.value].origin, nodes[failure.value].label, failure.error)
     finally:
-        if claim:
+        with graph_lock:
             claim.release()
     return None
 
 
-def _trace(request: Request) -> Trace:
-    while True:
-        traced = trace(request.unfinished, summaries.pending)
-        if claims.are_free(traced.nodes):
-            return traced
-        del traced
-        claims.wait()
+def _trace(request: Request, may_donate: bool = True) -> Trace | Callable[[], object]:
+    """Or if something else must go first, a function that waits for that, to be called without the lock."""
+    traced = trace(request.unfinished, summaries.pending, may_donate)
+    if claim := claim_on(traced.nodes):
+        return claim.wait
+    return forks.give_way if forks.is_due() else traced
+
+
+def _keep_progress(plan: Plan, nodes: list[Node], slots: Slots, route: Route) -> None:
+    """With inputs overwritten, what has been computed is the only way on for the rest of the graph.
+
+    Otherwise a result on a device is dropped, since it may only have been queued.
+    """
+    if plan.program.donated:
+        with graph_lock:
+            _commit(plan, nodes, slots, range(len(nodes)))
+            _settle_choices(plan, nodes)
+    else:
+        _commit(plan, nodes, slots, plan.program.results if route.devices.keys() == {HOST} else ())
 
 
 def _bind(traced: Trace) -> Slots:

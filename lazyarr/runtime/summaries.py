@@ -6,17 +6,9 @@ state that it has been through, so they are computed along with writes and flush
 
 from __future__ import annotations
 
-import weakref
+from lazyarr.core import pending_summaries, watch
 
-from lazyarr.core import Node, watch
-
-
-def pending() -> list[Node]:
-    latest = watch().summaries
-    nodes = [node for reference in latest if (node := reference()) and not node.stored]
-    latest.clear()
-    latest.extend(map(weakref.ref, nodes))
-    return nodes
+pending = pending_summaries
 
 
 def forget() -> bool:

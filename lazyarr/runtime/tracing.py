@@ -42,13 +42,16 @@ _sizes: dict[object, int] = {}  # of the known graphs, oldest first
 _worth_storing: dict[object, list[int]] = {}  # by a graph's key, places among its nodes
 
 
-def trace(roots: Sequence[Node], summaries: Callable[[], list[Node]] = list) -> Trace:
+def trace(roots: Sequence[Node], summaries: Callable[[], list[Node]] = list, may_donate: bool = True) -> Trace:
     """The program that stores the roots.
 
     `summaries` gives small pending values. One that would keep an earlier state of a large array
     alive, and so make a write copy that array, is stored too.
     """
     graph = Graph(roots)
+    if not may_donate:
+        program = _trace(graph, roots, set())[0]
+        return Trace(Program(program.instructions, program.results, frozenset()), graph.nodes)
     found = known.get(graph.key)
     first = found or _remembered(graph.key, Known(*_trace(graph, roots, set())))
     states = [graph.nodes[state] for state in first.pinned_states]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from lazyarr.core import Node, compute_small, hooks, launch
 from lazyarr.devices import timing
+from lazyarr.devices.interrupts import atomic
 from lazyarr.runtime import capture, routing
 from lazyarr.runtime.runner import NeedsPieces, fulfil, has_small_work, may_need_pieces, plan_whole
 from lazyarr.runtime.sources import is_streamed
@@ -31,6 +32,11 @@ def evaluate(
     """Work that reads from a source, or that is too large, is cut into pieces."""
     if device is None and memory_limit is None and launch(roots):
         return None
+    with atomic():
+        return _in_python(roots, device, memory_limit, deliver)
+
+
+def _in_python(roots: Sequence[Node], device: str | None, memory_limit: int | None, deliver: bool) -> None:
     if noted := capture.active():
         noted.note_evaluation(roots)
     request = routing.request(roots, device, deliver)

@@ -3,6 +3,7 @@
 The other thread's turn is taken in this one, at a chosen moment, so each order of events can be repeated.
 """
 
+from contextvars import Context
 from functools import partial
 from itertools import product
 
@@ -11,9 +12,8 @@ import pytest
 from moments import at_moment, moments_of
 
 import lazyarr as la
-from lazyarr.core import forget_calls
-from lazyarr.devices import pool, registry
-from lazyarr.runtime import claims
+from lazyarr.core import claimed, forget_calls, graph_lock
+from lazyarr.devices import registry
 
 pytestmark = pytest.mark.usefixtures("default_mode")
 
@@ -51,7 +51,7 @@ def begun(xp, state):
 
 
 def others_may_run():
-    return not (claims.graph_lock._is_owned() or pool._lock._is_owned() or claims.claimed)
+    return not (graph_lock.lock._is_owned() or claimed)
 
 
 @pytest.mark.parametrize("mine", MINE)
@@ -61,7 +61,7 @@ def test_no_write_is_lost(state, mine):
 
     def turn(theirs, got, want):
         if others_may_run():
-            turns.append((run(theirs, got), run(theirs, want)))
+            turns.append((Context().run(run, theirs, got), run(theirs, want)))  # as a thread has its own
 
     def by_recipes(names):
         forget_calls()  # what the core stamps out, it does under the lock

@@ -21,12 +21,12 @@ from moments import IS_THOROUGH, at_moment, moments_of
 from support import assert_same, output_of, sample
 
 import lazyarr as la
-from lazyarr.core import hooks, known
+from lazyarr.core import claimed, graph_lock, hooks, known
 from lazyarr.devices import buffers, registry
 from lazyarr.devices.cpu import jit
 from lazyarr.devices.interrupts import interruptible, uninterrupted
 from lazyarr.io.files import replacing
-from lazyarr.runtime import claims, executables, runner
+from lazyarr.runtime import executables, runner
 
 pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")]
 
@@ -106,7 +106,6 @@ RUNNING = (
     "lazyarr.runtime.r",
     "lazyarr.devices.executor",
     "lazyarr.devices.interrupts",
-    "lazyarr.runtime.claims",
     "lazyarr.runtime.ways",
     "lazyarr.runtime.small",
     "lazyarr.runtime.tracing",
@@ -143,8 +142,8 @@ def warmed(case):
 
 
 def assert_nothing_lost(case, arrays, context):
-    assert not claims.claimed, context
-    assert not claims.graph_lock._is_owned(), context
+    assert not claimed, context
+    assert not graph_lock.lock._is_owned(), context
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler, context
     assert gc.isenabled(), context
     for got, before, after in list(zip(arrays, *states_of(case), strict=True))[::-1]:

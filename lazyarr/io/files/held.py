@@ -15,6 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from lazyarr.devices.interrupts import atomic
 from lazyarr.devices.locks import fork_safe_lock
 from lazyarr.io.files import audit, hidden, stamps
 
@@ -82,7 +83,7 @@ class Held:
                 result = read(path)
             except Exception as error:
                 failure = error
-            with _lock:
+            with atomic(), _lock:
                 if path is not self._path:
                     continue  # it was being replaced meanwhile
                 if not all(map(self._is_unchanged, names)):
@@ -94,7 +95,7 @@ class Held:
     @contextmanager
     def opened(self) -> Iterator[int]:
         """A descriptor of the file, for `read`."""
-        with _lock:
+        with atomic(), _lock:
             descriptor = os.open(self._path, os.O_RDONLY) if self._descriptor is None else os.dup(self._descriptor)
         try:
             yield descriptor
@@ -122,7 +123,7 @@ class Held:
             return hashlib.file_digest(file, "sha256").digest()
 
     def _follow(self) -> None:
-        with _lock:
+        with atomic(), _lock:
             _below.update(() if self._path in _held else self._path.parents)
             _held.setdefault(self._path, weakref.WeakSet()).add(self)
         weakref.finalize(self, _forget, self._path)
@@ -172,7 +173,7 @@ def _discard(folder: Path, owner: int) -> None:
 
 
 def _forget(path: Path) -> None:
-    with _lock:
+    with atomic(), _lock:
         if path in _held and not list(_held[path]):
             del _held[path]
             for folder in path.parents:
@@ -189,7 +190,7 @@ def _touching(path: Path) -> dict[Path, list[Held]]:
 
 def keep(path: Path, in_place: bool = False) -> None:
     """Before the file or folder is deleted or replaced, or else truncated `in_place`."""
-    with _lock:
+    with atomic(), _lock:
         for place, holders in _touching(path).items():
             if holders := [each for each in holders if each._loses_data(path, in_place)]:
                 try:
@@ -227,7 +228,7 @@ def _before_touching(path: Any, *_: object) -> None:
     """New times would look like a write."""
     if _held and not isinstance(path, int):
         path = Path(os.path.realpath(os.fsdecode(path)))
-        with _lock:
+        with atomic(), _lock:
             for each in (each for holders in _touching(path).values() for each in holders):
                 if (name := each._name_of(path)) in each._states and each._is_unchanged(name) and path.is_file():
                     each._checksums[name] = each._checksum(name)

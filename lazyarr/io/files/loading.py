@@ -17,6 +17,7 @@ import numpy
 from lazyarr.core import Access, Cell
 from lazyarr.core.callers import caller
 from lazyarr.devices.buffers import HostBuffer
+from lazyarr.devices.interrupts import atomic
 from lazyarr.graph import arguments
 from lazyarr.graph.array import Array
 from lazyarr.graph.conversion import asarray
@@ -46,11 +47,12 @@ def load(file: Any = None, mmap_mode: Any = None, *args: Any, path: Any = None, 
     if place is None or mmap_mode not in _LAZY_MODES or not (place.is_file() or place.is_dir()):
         return _by_numpy(file, mmap_mode, *args, **options)
     sys.audit(LOAD_EVENT, file)
-    if place.is_dir():
-        x = _from_zarr(place, is_map=mmap_mode is not None)
-    else:
-        with naming(file):
-            x = _from_file(place, mmap_mode, args, options)
+    with atomic():
+        if place.is_dir():
+            x = _from_zarr(place, is_map=mmap_mode is not None)
+        else:
+            with naming(file):
+                x = _from_file(place, mmap_mode, args, options)
     if isinstance(x, Array) and mmap_mode in ("r", "readonly"):
         x._access = Access.READ_ONLY
     return x

@@ -16,8 +16,8 @@ import numpy
 from lazyarr.core import Node
 from lazyarr.core.callers import caller
 from lazyarr.devices import registry
-from lazyarr.devices.interrupts import uninterrupted
 from lazyarr.graph import arguments, evaluation, tape
+from lazyarr.devices.interrupts import atomic, uninterrupted
 from lazyarr.graph.array import Array
 from lazyarr.graph.layout import is_fortran
 from lazyarr.graph.recording import node_of
@@ -95,7 +95,8 @@ def save(
 
         cluster = Cluster("save", client)
         limit = cluster.memory_limit if limit is None else limit
-    _write(outputs, limit, cluster, allow_pickle, zarr_options)
+    with atomic():
+        _write(outputs, limit, cluster, allow_pickle, zarr_options)
 
 
 def _pairs(file: Any, arr: Any) -> list[tuple[Any, Any]]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy
 
+from lazyarr.devices.interrupts import atomic
 from lazyarr.io.files import turns
 from lazyarr.runtime.sources import Source
 from lazyarr.scheduler.boxes import Box, replaced, slices, tiles
@@ -30,8 +31,8 @@ def part(array: Any, key: Any) -> Any:
 def _clear_of_zarr() -> Any:
     if "zarr" not in sys.modules:
         return nullcontext()
-    from lazyarr.io.files.zarrs import on_a_free_loop
-
+    with atomic():
+        from lazyarr.io.files.zarrs import on_a_free_loop
     return on_a_free_loop()
 
 

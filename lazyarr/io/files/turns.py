@@ -8,10 +8,11 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from lazyarr.devices.interrupts import atomic
 from lazyarr.devices.locks import at_fork, fork_safe_lock
 
 COLLECTION_SECONDS = 2  # the longest wait for one, whose finalizers may be waiting for this thread
@@ -38,8 +39,17 @@ def apart() -> Iterator[None]:
 @contextmanager
 def turn() -> Iterator[None]:
     """The block may evaluate arrays, whose reads then take turns within its own."""
-    with _own.get() or _shared, apart(), _uncollected() if "netCDF4" in sys.modules else nullcontext():
-        yield
+    with ExitStack() as stack:
+        with atomic():  # until the block is apart, a handler that read a source would wait for this very turn
+            stack.enter_context(_own.get() or _shared)
+            stack.enter_context(apart())
+            if "netCDF4" in sys.modules:
+                stack.enter_context(_uncollected())
+        try:
+            yield
+        finally:
+            with atomic():
+                stack.close()
 
 
 @contextmanager

@@ -10,6 +10,8 @@ from contextvars import ContextVar, copy_context
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from lazyarr.devices.interrupts import atomic, interruptible
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -21,7 +23,8 @@ def futures(submit: Callable[[Item], Any], items: Iterable[Item], depth: int) ->
     submitted: deque[Any] = deque()
     try:
         for item in items:
-            submitted.append(submit(item))
+            with atomic():  # all of Python's thread pools share a lock
+                submitted.append(submit(item))
             if len(submitted) >= depth:
                 yield submitted.popleft()
         while submitted:
@@ -29,6 +32,11 @@ def futures(submit: Callable[[Item], Any], items: Iterable[Item], depth: int) ->
     finally:
         for future in submitted:
             future.cancel()
+
+
+def result_of(future: Any) -> Any:
+    with interruptible():
+        return future.result()
 
 
 def threaded(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Generator[Result, None, None]:
@@ -44,7 +52,7 @@ def threaded(work: Callable[[Item], Result], items: Iterable[Item], threads: int
 
     try:
         for future in futures(lambda item: pool.submit(copy_context().run, in_a_thread, item), items, threads + 1):
-            yield future.result()
+            yield result_of(future)
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -62,7 +70,8 @@ def prefetched(items: Iterable[Item], depth: int) -> Generator[Item, None, None]
         except BaseException as error:
             ready.put((None, error))
 
-    threading.Thread(target=copy_context().run, args=(take,), name="lazyarr_prefetch", daemon=True).start()
+    with atomic():
+        threading.Thread(target=copy_context().run, args=(take,), name="lazyarr_prefetch", daemon=True).start()
     try:
         while True:
             item, error = ready.get()
