@@ -6,7 +6,7 @@ FUZZ := PYTHONPATH=tests:examples $(BIN)/python -m programs
 CORE := $(wildcard lazyarr/core/*.pyx lazyarr/core/*.pxi)
 POCL := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),.venv/installed-pocl)
 
-.PHONY: demo resnet test test-long lint bench gpu fuzz soak faults asan installs
+.PHONY: demo resnet test test-long lint bench gpu fuzz soak faults asan installs numpy-suite
 
 demo: .venv/installed-demo $(if $(filter opencl%,$(DEVICE)),$(POCL))
 	$(BIN)/python examples/photograph.py $(if $(IMAGE),"$(IMAGE)") $(if $(DEVICE),--device "$(DEVICE)")
@@ -48,6 +48,9 @@ gpu: .venv/installed-dev
 fuzz: .venv/installed-dev
 	$(FUZZ) $(or $(ARGS),cpu 20000)
 	$(if $(ARGS),,$(FUZZ) opencl 2000)
+
+numpy-suite: .venv/installed-dev
+	PYTHONPATH=tools $(BIN)/python -m numpy_suite $(ARGS)
 
 soak: .venv/installed-dev
 	$(BIN)/python tools/soak.py $(ARGS)

@@ -30,7 +30,7 @@ from lazyarr.interop import namespaces as _namespaces
 from lazyarr.ops import ufunc_methods as _ufunc_methods  # noqa: F401
 from lazyarr.graph import evaluation as _evaluation, sharing as _sharing
 from lazyarr.graph.array import API_VERSIONS as _API_VERSIONS, Array
-from lazyarr.interop.ndarrays import ndarray
+from lazyarr.interop.classes import ndarray, ufunc
 from lazyarr.transforms.derivatives.autodiff import custom_vjp, grad, stop_gradient, value_and_grad, vjp
 from lazyarr.transforms.derivatives.checkpoints import checkpoint
 from lazyarr.graph.conversion import array, asarray, ascontiguousarray, astype, borrow, copy, require
@@ -130,7 +130,7 @@ __all__ = [  # noqa: RUF022
     "transpose", "tri", "tril", "triu", "tropical", "true_divide", "trunc", "ubyte", "uint", "uint16", "uint32",
     "uint64", "uint8", "uintc", "uintp", "ulong", "ulonglong", "unsignedinteger", "use_device", "ushort",
     "value_and_grad", "var", "vdot", "vecdot", "vectorize", "vjp", "vstack", "where", "zeros", "zeros_like",
-    "median", "percentile", "quantile",
+    "median", "percentile", "quantile", "ufunc",
 ]
 # fmt: on
 

@@ -19,6 +19,8 @@ from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import array, asarray
 from lazyarr.graph.writing import deliver
 from lazyarr.interop import fallback
+from lazyarr.interop.classes import taking_lazy_arrays
+from lazyarr.interop.counterparts import served
 from lazyarr.interop.namespaces import mirror
 from lazyarr.ops.logic import side_by_side
 from lazyarr.ops.sampling import Distributions, OneNumber, pcg64_draw
@@ -36,7 +38,7 @@ _COMPOSITE = "bytes", "choice", "permutation", "permuted", "random_integers", "G
 
 def _served(numpys: Callable[..., Any], binds: bool = False) -> Callable[..., Any]:
     """A draw is no fallback. Shuffling a lazy array is one, since that is copied and written back."""
-    return fallback.served(numpys, binds, is_counted=numpys.__name__ == "shuffle")
+    return served(numpys, binds, is_counted=numpys.__name__ == "shuffle")
 
 
 _numpys_random = numpy.random.Generator.random
@@ -281,7 +283,11 @@ def _words(name: str, given: ArrayLike) -> list[Array]:
     return [x[..., place, None] for place in range(4)]
 
 
+for _name in ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64", "SeedSequence"):
+    globals()[_name] = taking_lazy_arrays(getattr(numpy.random, _name), __name__)
+
 get_state = numpy.random.get_state  # a state is handed back to NumPy, not computed with
 
 __all__ = [*numpy.random.__all__, *_LIKE, "bits_to_uniform", "threefry", "threefry4x32"]
+__path__: list[str] = []  # so that `lazyarr.random.mtrand` and the like can be imported
 __getattr__ = mirror(numpy.random, globals())

@@ -149,12 +149,21 @@ class Cell:
 class Handle:
     """A window onto a cell, with an array's operators and indexing."""
 
-    _cell: Cell
     _window: Window | None  # None for the cell's node as it is
     _access: Access
     _part: Any  # a small view of a pending node is evaluated alone: a reference to that node, and the view's value
     shape: Shape
     def __init__(self, cell: Cell, window: Window | None = None, access: Access = ...) -> None: ...
+    @property
+    def _cell(self) -> Cell: ...
+    def _viewed(self, window: Window | None, access: Access) -> Self:
+        """Another array on its cell."""
+    @property
+    def _owner(self) -> Self | None:
+        """The first array on its cell of which a view was taken, if that still lives."""
+    @property
+    def _lender(self) -> NDArray | None:
+        """The NumPy array whose memory it shares."""
     @property
     def _layout(self) -> Window: ...
     @property

@@ -359,7 +359,7 @@ cdef object taken(PyObject *result, list loans):
             layout.offset = x.layout.offset + (view.data - <char *>cnp.PyArray_DATA(loan)) // itemsizes[view.kind]
             for axis in range(view.ndim):
                 layout.shape[axis], layout.strides[axis] = view.shape[axis], view.strides[axis] // itemsizes[view.kind]
-            return new_handle(x._cell, &layout, x._access)
+            return new_view(x, &layout)
     value = None
     return above.asarray(<object>result) if is_exclusive(result) else None  # or it is a view of NumPy's argument
 

@@ -68,7 +68,7 @@ cdef inline void locate(Strided *x, Layout *layout, Node node) noexcept:
 
 @cython.no_gc
 cdef class Handle:
-    cdef public Cell _cell
+    cdef readonly Cell _cell
     cdef public object _access, _part
     cdef object window
     cdef Layout layout
@@ -77,12 +77,29 @@ cdef class Handle:
     def __init__(self, cell, window=None, access=Access.WRITABLE):
         if not isinstance(cell, Cell):
             raise TypeError("Array is not called directly; use asarray, zeros and the like")
+        disown(self)
         self._cell, self._access = cell, access
         self._window = window
 
     def __dealloc__(self):
+        disown(self)
         if type(self._cell) is Cell and REFERENCES(<void *>self._cell) == 1:
             keep_spare(self._cell)
+
+    def _viewed(self, window, access):
+        note_owner(self)
+        return type(self)(self._cell, window, access)
+
+    @property
+    def _owner(self):
+        return <object>self._cell.owner if self._cell.owner else None
+
+    @property
+    def _lender(self):
+        cdef Node node = self._cell.node
+        if type(self._cell) is not Cell or type(node.memory) is not ndarray or type(node.memory.base) is not tuple:
+            return None
+        return node.memory.base[0] if is_shared(node) or is_immutable(node.memory.base[0]) else None
 
     @property
     def _window(self):
@@ -128,7 +145,7 @@ cdef class Handle:
         cdef int axis, ndim = self.layout.ndim
         if ndim <= 0:
             return self.transpose()
-        cdef Handle turned = new_handle(self._cell, &self.layout, self._access)
+        cdef Handle turned = new_view(self, &self.layout)
         for axis in range(ndim):
             turned.layout.shape[axis] = self.layout.shape[ndim - 1 - axis]
             turned.layout.strides[axis] = self.layout.strides[ndim - 1 - axis]
@@ -149,7 +166,8 @@ cdef class Handle:
 
     def __bool__(self):
         if self.size != 1:
-            raise ValueError(f"the truth value of an array of shape {self.shape} is ambiguous; use any() or all()")
+            which = "array with more than one element" if self.size else "empty array"
+            raise ValueError(f"The truth value of an {which} is ambiguous. Its shape is {self.shape}; use any or all")
         return bool(self.reshape(()) if self.layout.ndim < 0 else element_of(self, 0, None))
 
     def __int__(self):
@@ -322,6 +340,21 @@ cdef inline Handle new_handle(Cell cell, Layout *layout, access):
     for axis in range(layout.ndim):
         x.layout.shape[axis], x.layout.strides[axis] = layout.shape[axis], layout.strides[axis]
     return x
+
+
+cdef inline Handle new_view(Handle x, Layout *layout):
+    note_owner(x)
+    return new_handle(x._cell, layout, x._access)
+
+
+cdef inline void note_owner(Handle x) noexcept:
+    if not x._cell.owner:
+        x._cell.owner = <PyObject *>x
+
+
+cdef inline void disown(Handle x) noexcept:
+    if x._cell is not None and x._cell.owner == <PyObject *>x:
+        x._cell.owner = NULL
 
 
 cdef Handle result_of(Node node):

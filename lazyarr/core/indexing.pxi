@@ -91,7 +91,7 @@ cdef object get_item(Handle x, key):
     if selected == ELEMENT:
         return element_of(x, layout.offset - x.layout.offset, key)
     if selected == WINDOW and x._access is not AS_SCALAR:
-        return new_handle(x._cell, &layout, x._access)
+        return new_view(x, &layout)
     if selected == ADVANCED and is_usual(x) and runs_at_once(current_site()):
         result = rows_at_once(x, key)
         if result is None:
@@ -107,6 +107,9 @@ cdef int set_item(Handle x, key, value) except -1:
     cdef Site site
     if x._access is AS_ARRAY and is_usual(x):
         if selected == ELEMENT and set_element(x._cell, layout.offset, value):
+            return 0
+        if selected == ELEMENT and number_kind(value) == OTHER and not (is_usual(value) and not value.ndim):
+            above.write(x, key, value)  # unlike a window, an element takes no sequence
             return 0
         if selected != ADVANCED and is_usual(value) and is_same_window(<Handle>value, x._cell, &layout):
             return 0  # as `a[i] += v` ends

@@ -294,6 +294,7 @@ cdef int scale_of(Node node) except -1:
 @cython.freelist(64)
 cdef class Cell:
     cdef public Node node
+    cdef PyObject *owner  # the first array of which a view was taken, while it lives and has this cell
     cdef object __weakref__
 
     def __init__(self, Node node not None):

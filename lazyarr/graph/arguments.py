@@ -65,6 +65,8 @@ def native_dtype(name: str, given: Any) -> DType:
 
 
 def integer(name: str, what: str, given: Any) -> int:
+    if type(given) is bool and what in ("an axis", "a dimension"):  # which only some of NumPy's functions take
+        raise Unsupported(f"{name}: {what} must be an integer, not {given}")
     try:
         return operator.index(given)
     except TypeError:
@@ -149,7 +151,7 @@ def broadcasts_to(source: Shape, target: Shape) -> bool:
 
 def order(name: str, given: str | None, allowed: str) -> str:
     """One of the `allowed` letters for a memory order; None is the first."""
-    letter = allowed[0] if given is None else str(given).upper()
+    letter = allowed[0] if given is None else given.upper() if isinstance(given, str) else ""
     if letter not in list(allowed):
         raise ValueError(f"{name}: order must be one of {', '.join(allowed)}, not {given!r}")
     return letter

@@ -98,7 +98,7 @@ class Array(Handle):
         if self._access is Access.SCALAR:
             return Array(Cell(node), self._window)._view(window, writable)
         access = self._access if writable and not window.overlaps else Access.READ_ONLY
-        return Array(self._cell, None if window == whole(node.shape) else window, access)
+        return self._viewed(None if window == whole(node.shape) else window, access)
 
     def _scalar(self) -> Any:
         return self._engine.to_scalar(self)
@@ -159,8 +159,13 @@ class Array(Handle):
         return Flags(self)
 
     @property
-    def base(self) -> Array | None:
-        return None if self._is_whole else self._view(whole(self._cell.node.shape))
+    def base(self) -> Any:
+        """The array or the buffer whose memory this is a view of. If that is gone, a view of all of it is the owner."""
+        if (lender := self._lender) is not None and lender.base is not None:
+            return lender.base
+        if (owner := self._owner) is not None and owner._is_whole:
+            return None if owner is self else owner
+        return None if self._is_whole else Array(self._cell, None, self._access)
 
     @property
     def data(self) -> memoryview:
@@ -215,6 +220,19 @@ class Array(Handle):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
         return cast(NDArray, self._sharing.for_numpy(self, dtype, copy))
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        data = self._sharing.pinned(self)
+        return {**data.__array_interface__, "__ref": data}
+
+    @property
+    def __array_struct__(self) -> Any:
+        return self._sharing.for_numpy(self, None, None).__array_struct__
+
+    def __array_wrap__(self, array: ArrayLike, context: Any = None, return_scalar: bool = False, /) -> Any:
+        plain = self._np.asarray(array)
+        return plain[()] if return_scalar and not plain.ndim else plain
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         return self._interop.numpy_function(function, types, args, options)
@@ -300,15 +318,22 @@ class Array(Handle):
             return operator.getitem, (self.numpy(), ())
         return self._np.array, (self.numpy(),)
 
+    def __sizeof__(self) -> int:
+        """As NumPy counts, whether or not the value is stored yet."""
+        return object.__sizeof__(self) + 16 * self.ndim + (self.nbytes if self.base is None else 0)
+
     def __bytes__(self) -> bytes:
         return bytes(self.numpy())
 
     # Methods.
 
     @_gated
-    def astype(self, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True) -> Array:
-        if not numpy.can_cast(self.dtype, dtype, casting):
-            raise TypeError(f"astype: cannot cast {self.dtype} to {numpy.dtype(dtype)} by the rule {casting!r}")
+    def astype(
+        self, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+    ) -> Array:
+        is_plain = dtype is not None and isinstance(copy, int) and casting != "same_value"
+        if not is_plain or not (casting == "unsafe" or numpy.can_cast(self.dtype, dtype, casting)):
+            return cast(Array, self._astype(dtype, order, casting, subok, copy))
         return in_kind(self, self._np.array(self, dtype, copy=copy or None, order=order))
 
     @_gated
@@ -316,10 +341,15 @@ class Array(Handle):
         return in_kind(self, self._np.copy(self, order))
 
     def fill(self, value: ArrayLike) -> None:
-        self[...] = value
+        if type(value) in arguments.NUMBERS or (isinstance(value, Array) and not value.ndim):
+            self[...] = value
+        else:
+            self._fill(value)
 
     @_gated
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
+        if not shape:
+            raise TypeError("reshape() takes exactly 1 argument (0 given)")
         return cast(Array, self._np.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy))
 
     @_gated
@@ -347,19 +377,22 @@ class Array(Handle):
         return cast(Array, self._np.take(self, indices, axis, out, mode))
 
     @_gated
-    def dot(self, other: ArrayLike, out: Array | None = None) -> Array:
-        return cast(Array, self._np.dot(self, other, out))
+    def dot(self, b: ArrayLike, out: Array | None = None) -> Array:
+        return cast(Array, self._np.dot(self, b, out))
+
+    def choose(self, *choices: ArrayLike, out: Array | None = None, mode: str = "raise") -> Array:
+        return cast(Array, self._np.choose(self, choices[0] if len(choices) == 1 else choices, out=out, mode=mode))
 
     @_gated
-    def clip(self, min: ArrayLike = None, max: ArrayLike = None, out: Array | None = None) -> Array:
-        return cast(Array, self._np.clip(self, min, max, out))
+    def clip(self, min: ArrayLike = None, max: ArrayLike = None, out: Array | None = None, **kwargs: Any) -> Array:
+        return cast(Array, self._np.clip(self, min, max, out, **kwargs))
 
     @_gated
     def round(self, decimals: int = 0, out: Array | None = None) -> Array:
         return cast(Array, self._np.round(self, decimals, out))
 
-    def conj(self) -> Array:
-        return cast(Array, self._np.conjugate(self)) if self.dtype.kind == "c" else self
+    def conj(self, out: Array | None = None, /) -> Array:
+        return cast(Array, self._np.conjugate(self, out)) if self.dtype.kind == "c" or out is not None else self
 
     conjugate = conj
 
@@ -378,6 +411,8 @@ class Array(Handle):
 
     def resize(self, *shape: Any, refcheck: bool = True) -> None:
         """If the size changes, views keep the old contents."""
+        arguments.integer("resize", "refcheck", refcheck)
+        shape = () if len(shape) == 1 and shape[0] is None else shape
         if not self._is_whole:
             raise ValueError("resize: a view cannot be resized")
         wanted = arguments.shape("resize", shape[0] if len(shape) == 1 else shape or self.shape)
@@ -389,11 +424,12 @@ class Array(Handle):
         resized = numpy.array(self)
         self._interop.fall_back(lambda _: resized.resize(*shape, refcheck=False), (self,), {})
         new = self._np.asarray(resized, device=self._cell.node.device)
-        self._cell, self._window = new._cell, new._window
+        Handle.__init__(self, new._cell, new._window, self._access)
 
     def setflags(self, write: bool | None = None, align: Any = None, uic: Any = None) -> None:
-        if write is not None:
-            self.flags.writeable = write
+        for name, value in (("aligned", align), ("writebackifcopy", uic), ("writeable", write)):
+            if value is not None:
+                setattr(self.flags, name, value)
 
     sum, prod, min, max = _as_function("sum"), _as_function("prod"), _as_function("min"), _as_function("max")
     mean, var, std = _as_function("mean"), _as_function("var"), _as_function("std")
@@ -401,13 +437,14 @@ class Array(Handle):
     argmin, argmax = _as_function("argmin"), _as_function("argmax")
     cumsum, cumprod = _as_function("cumsum"), _as_function("cumprod")
     argsort, argpartition = _as_function("argsort"), _as_function("argpartition")
-    searchsorted, nonzero, choose = _as_function("searchsorted"), _as_function("nonzero"), _as_function("choose")
+    searchsorted, nonzero = _as_function("searchsorted"), _as_function("nonzero")
     diagonal, trace, repeat = _as_function("diagonal"), _as_function("trace"), _as_function("repeat")
 
     byteswap, compress, partition = _falling_back("byteswap"), _falling_back("compress"), _falling_back("partition")
     dump, dumps, put = _falling_back("dump"), _falling_back("dumps"), _falling_back("put")
     getfield, setfield = _falling_back("getfield"), _falling_back("setfield")
     tobytes, tofile, _reinterpreted = _falling_back("tobytes"), _falling_back("tofile"), _falling_back("view")
+    _astype, _fill = _falling_back("astype"), _falling_back("fill")
 
     is_integer, as_integer_ratio = _of_the_number("is_integer"), _of_the_number("as_integer_ratio")
     numerator, denominator = _of_the_number("numerator"), _of_the_number("denominator")

@@ -42,10 +42,12 @@ def asarray(
     While others can write to that memory, each read checks it, and each write runs at once. `array` and `borrow` avoid
     that cost.
     """
-    if isinstance(a, Array) and dtype is order is device is None and not copy:
+    if isinstance(a, Array) and dtype is order is device is copy is None:
         return as_array(a)
     origin = caller("asarray", 1)
     name = origin[2]
+    if copy is not None and type(copy) is not bool:
+        raise arguments.Unsupported(f"{name}: copy must be True, False or None")
     wanted = None if dtype is None else arguments.dtype(name, dtype)
     letter = arguments.order(name, order, "KACF")
     given = a
@@ -172,7 +174,7 @@ def _from_data(name: str, source: Any, dtype: DType | None, letter: str, copy: b
     with nullcontext() if is_strict() else numpy.errstate(all="ignore"):
         try:
             wanted = None if isinstance(source, numpy.ndarray) else dtype
-            data = numpy.asarray(source, wanted, copy=False if copy is False else None)
+            data = numpy.asarray(sharing.exporting(source), wanted, copy=False if copy is False else None)
             dtype = arguments.dtype(name, data.dtype) if dtype is None else dtype
             fits = letter in "KA" or (data.flags.c_contiguous if letter == "C" else data.flags.f_contiguous)
             is_same = data.dtype == dtype and fits and not copy and type(source) not in arguments.NUMBERS

@@ -9,7 +9,6 @@ import inspect
 from collections.abc import Callable
 from functools import lru_cache, partial, update_wrapper
 from math import prod
-from operator import attrgetter
 from typing import Any, Literal
 
 import numpy
@@ -116,23 +115,23 @@ def _folding_loop(ufunc: numpy.ufunc, dtype: Any, _: Any) -> Loop | None:
     return small.loop(ufunc, (dtype,) * 3) if ufunc is not numpy.add or dtype.char in "lLqQfdFD" else None
 
 
-def _gate(recipe: Function, name: str, numpys: Function, binds: bool) -> Gate:
+def _gate(recipe: Function, name: str, numpys: Function, binds: bool, kind: Callable[..., Gate] = Gate) -> Gate:
     templates: Literal["any arrays", "stored arrays"] | None = None
     if name in _OF_ANY_ARRAYS.split() + _OF_STORED_ARRAYS.split():
         templates = "any arrays" if name in _OF_ANY_ARRAYS.split() else "stored arrays"
     if name in ("matmul", "dot"):
-        gate = Gate(recipe, resolve_loop=product_loop, loop_use="product", templates=templates, binds=binds)
+        gate = kind(recipe, resolve_loop=product_loop, loop_use="product", templates=templates, binds=binds)
     else:
         loop = partial(_folding_loop, _FOLDS[name]) if name in _FOLDS else None
         use: Any = name if name in (*_FOLDS, "argmax", "argmin") else "map"
         at_once = _at_once(name, numpys)
-        gate = Gate(recipe, at_once=at_once, resolve_loop=loop, loop_use=use, templates=templates, binds=binds)
+        gate = kind(recipe, at_once=at_once, resolve_loop=loop, loop_use=use, templates=templates, binds=binds)
     return update_wrapper(gate, recipe)  # type: ignore[return-value]
 
 
-def for_function(recipe: Function, name: str) -> Gate:
-    """`name` is the function's in NumPy, such as "linalg.norm"."""
-    return _gate(recipe, name, attrgetter(name)(numpy), binds=False)
+def for_function(recipe: Function, name: str, numpys: Function, kind: Callable[..., Gate]) -> Gate:
+    """`name` is the function's in NumPy, such as "linalg.norm". The gate's class takes NumPy's function first."""
+    return _gate(recipe, name, numpys, binds=False, kind=partial(kind, numpys))
 
 
 def for_method(recipe: Function) -> Gate:

@@ -53,7 +53,7 @@ def as_array(value: Array) -> Array:
 
 def view(x: Array, window: Window) -> Array:
     x = as_array(x) if x._access is _SCALAR else x
-    return Array(x._cell, None if window == whole(x._cell.node.shape) else window, x._access)
+    return x._viewed(None if window == whole(x._cell.node.shape) else window, x._access)
 
 
 def constant(value: numpy.generic) -> Array:

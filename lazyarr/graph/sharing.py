@@ -100,9 +100,25 @@ def for_numpy(x: Array, dtype: Any, copy: bool | None) -> NDArray:
     return numpy.array(x.numpy() if copy else exported(x), dtype, copy=copy)
 
 
+def exporting(x: Any) -> Any:
+    """For NumPy to convert, which would refuse a lazy array from an `__array__` method."""
+    kind = type(x)
+    is_asked = hasattr(kind, "__array__") and not hasattr(kind, "__array_interface__") and kind is not _Exporter
+    return _Exporter(x) if is_asked else x
+
+
+class _Exporter:
+    def __init__(self, source: Any) -> None:
+        self._source = source
+
+    def __array__(self, *args: Any, **options: Any) -> Any:
+        made = self._source.__array__(*args, **options)
+        return exported(made) if isinstance(made, Array) else made
+
+
 def pinned(x: Array) -> NDArray:
     """For a bare address, which no reference count follows: the memory stays shared for good."""
-    data = exported(x)
+    data = for_numpy(x, None, None)
     if isinstance(data.base, Share):
         data.base.is_pinned = True
     return data

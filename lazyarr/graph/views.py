@@ -91,7 +91,7 @@ def broadcast_to(array: ArrayLike, shape: ShapeLike) -> Array:
     extents = arguments.shape("broadcast_to", shape)
     if not arguments.broadcasts_to(x.shape, extents):
         raise ValueError(f"broadcast_to: cannot broadcast shape {x.shape} to {extents}")
-    return Array(x._cell, x._layout.broadcast(extents), Access.READ_ONLY)
+    return x._viewed(x._layout.broadcast(extents), Access.READ_ONLY)
 
 
 def flip(m: ArrayLike, axis: Axes = None) -> Array:

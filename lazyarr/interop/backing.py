@@ -14,8 +14,10 @@ from lazyarr.graph import gates
 from lazyarr.graph.arguments import Unsupported
 from lazyarr.graph.sharing import is_misfit
 from lazyarr.graph.strictness import is_strict
+from lazyarr.interop.counterparts import Counterpart
 from lazyarr.interop.fallback import Function, instead
 from lazyarr.interop.foreign import LEAVES, has_foreign
+from lazyarr.interop.refusals import REFUSALS, ask_numpy
 
 
 def _numpys(*names: str) -> frozenset[Function]:
@@ -36,12 +38,13 @@ _MOVING_OR_BY_UFUNCS = _numpys(
     "angle around clip imag iscomplex isreal real round where",
 )
 _NOT_COMPUTING = _CONVERTING | _VIEWING | _GENERATING | _MOVING_OR_BY_UFUNCS
+_ADDED_OPTIONS = frozenset({"descending", "endpoint", "sizes"})
 
 
 def public(native: Function, numpys: Function, module: str) -> Function:
     """One of a namespace's functions, as users get it."""
     recipe = backed(native, numpys, module, computes=numpys not in _NOT_COMPUTING, converts=numpys in _CONVERTING)
-    return gates.for_function(recipe, f"{module}.{numpys.__name__}".removeprefix("lazyarr."))
+    return gates.for_function(recipe, f"{module}.{numpys.__name__}".removeprefix("lazyarr."), numpys, Counterpart)
 
 
 def backed(
@@ -61,15 +64,23 @@ def backed(
                 return native(*args, **options)
             except Unsupported:
                 pass
-            except TypeError:
-                if _accepts(native, args, options):
+            except REFUSALS as refusal:
+                if _is_beyond_numpy(args, options):
                     raise
+                if not isinstance(refusal, TypeError) or _accepts(native, args, options):
+                    return ask_numpy(refusal, numpys, args, options)
         return instead(numpys, args, options)
 
     update_wrapper(known_as(native.__name__, function), native)
     function.__doc__ = gates.documented(numpys, native.__doc__)
     function.__module__ = module  # so that pickle finds this one
     return function
+
+
+def _is_beyond_numpy(args: tuple[Any, ...], options: dict[str, Any]) -> bool:
+    """Whether the call uses what lazyarr adds, which NumPy would refuse for that alone."""
+    is_ocannls = bool(args) and isinstance(args[0], str) and "=>" in args[0]
+    return is_ocannls or options.get("device") not in (None, "cpu") or not _ADDED_OPTIONS.isdisjoint(options)
 
 
 def _accepts(function: Function, args: tuple[Any, ...], options: dict[str, Any]) -> bool:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection
-from functools import partial, update_wrapper
+from functools import partial
 from typing import Any
 
 import numpy
 
 from lazyarr import trees
-from lazyarr.core import Access, Cell, Gate, Node, hooks
+from lazyarr.core import Access, Cell, Node, hooks
 from lazyarr.core.callers import caller
 from lazyarr.devices import settings, timing
 from lazyarr.devices.counters import count
@@ -18,7 +18,6 @@ from lazyarr.graph import evaluation, sharing, tape
 from lazyarr.graph.arguments import DTYPES, NUMBERS
 from lazyarr.graph.array import Array, as_scalar
 from lazyarr.graph.conversion import asarray
-from lazyarr.graph.gates import documented
 from lazyarr.graph.strictness import located
 from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.primitives import INPUT
@@ -29,6 +28,7 @@ Function = Callable[..., Any]
 # Other writers refuse a read-only array, and are asked again with all arguments shared.
 _WRITING_FIRST = frozenset({"at", "put"})
 _REFUSED_TO_WRITE = re.compile(r"read-only|writ(e)?able|output array is not acceptable", re.IGNORECASE)
+_GOT_NO_ARRAY = "__array__ method not producing an array"
 _NUMBERS = frozenset({int, float, complex, bool})
 
 
@@ -49,7 +49,7 @@ def call(
     if lazy:
         evaluation.compute(lazy)
     targets = _leaves((options.get("out"), args[:1] if function.__name__ in _WRITING_FIRST else ()))
-    if any(isinstance(x, Array | numpy.ndarray) and not x.flags.writeable for x in targets):
+    if not runs_once and any(isinstance(x, Array | numpy.ndarray) and not x.flags.writeable for x in targets):
         raise ValueError(f"{name}: the destination is read-only")
     states = [x._cell.node for x in lazy] if tape.tapes_of([x._cell.node for x in lazy]) else []
     outside = _outside_memory(given) if states else []
@@ -62,6 +62,8 @@ def call(
         if not runs_once and any(_needs_sharing(x, pairs, lazy_results) for x in _leaves(result)):
             result, pairs = attempt(lazy)
     except (ValueError, TypeError) as error:
+        if not runs_once and _GOT_NO_ARRAY in str(error) and (new := _mapped(sharing.exporting, args)) is not args:
+            return call(function, new, options, lazy_results, is_counted)
         if runs_once or not lazy or not _REFUSED_TO_WRITE.search(str(error)):
             raise
         result, pairs = attempt(lazy)
@@ -117,18 +119,6 @@ def instead(function: Function, args: tuple[Any, ...], options: dict[str, Any]) 
     result = call(function, args, options)
     is_scalar = type(result) in NUMBERS and isinstance(result, numpy.generic)
     return as_scalar(asarray(result)) if is_scalar and any(isinstance(x, Array) for x in args) else result
-
-
-def served(function: Function, binds: bool = False, is_counted: bool = True) -> Function:
-    """NumPy's function, for lazy arrays; or if it `binds`, its method. One that is not counted is no fallback."""
-
-    def _call(*args: Any, **options: Any) -> Any:
-        return call(function, args, options, is_counted=is_counted)
-
-    gate = Gate(_call, at_once=function, falls_back=True, binds=binds, is_counted=is_counted)
-    update_wrapper(gate, function, ("__name__", "__qualname__"), ())
-    gate.__doc__, gate.__module__ = documented(function, is_lazy=False) if is_counted else function.__doc__, "lazyarr"
-    return gate
 
 
 def taken_in(value: Any) -> Any:
@@ -222,6 +212,8 @@ def _taken_in(value: Any, given: list[tuple[Any, Any]], lazily: bool) -> Any:
     for x, passed in given:
         if value is passed:
             return x
+    if value.dtype == object and value.flags.owndata and value.flags.writeable:
+        _put_back(value, given)
     if type(value) is not numpy.ndarray or value.dtype not in DTYPES or not lazily or sharing.is_misfit(value):
         return value
     for x, passed in given:
@@ -231,6 +223,14 @@ def _taken_in(value: Any, given: list[tuple[Any, Any]], lazily: bool) -> Any:
             if (view := _as_view(value, x, passed)) is not None:
                 return view
     return asarray(value)
+
+
+def _put_back(objects: NDArray, given: list[tuple[Any, Any]]) -> None:
+    """An array of objects holds the lazy arrays that it was made of, and not what NumPy was lent."""
+    lazy = {id(passed): x for x, passed in given if x is not passed and isinstance(passed, numpy.ndarray)}
+    for place, item in numpy.ndenumerate(objects) if lazy else ():
+        if id(item) in lazy:
+            objects[place] = lazy[id(item)]
 
 
 def _as_view(value: NDArray, x: Array, passed: NDArray) -> Array | None:

@@ -11,15 +11,17 @@ from lazyarr.graph.array import Array
 from lazyarr.interop import fallback
 
 LEAVES = frozenset({int, float, complex, bool, Array, numpy.ndarray, str, type(None)})
-_PLAIN = LEAVES | {tuple, list}
+_PLAIN = LEAVES | {tuple, list, numpy.memmap}  # what is computed from a memory map is a plain array
+_PROTOCOLS = "__array_ufunc__", "__array_function__", "__array_wrap__"
+_NO_VALUE = vars(numpy)["_NoValue"]  # the default of `keepdims` and the like, which wrappers pass on
 
 
 def is_foreign(x: object) -> bool:
     """Whether NumPy would let it keep its kind: a masked array must not lose its mask, nor a series its index."""
-    if type(x) in _PLAIN or isinstance(x, type):
+    kind = type(x)
+    if kind in _PLAIN or issubclass(kind, type | numpy.generic | numpy.dtype):
         return False
-    own = getattr(type(x), "__array_ufunc__", numpy.ndarray.__array_ufunc__) is not numpy.ndarray.__array_ufunc__
-    return own or getattr(x, "__array_priority__", 0) > 0
+    return any(hasattr(kind, name) for name in _PROTOCOLS) or hasattr(x, "__array_priority__") or x is _NO_VALUE
 
 
 def has_foreign(x: Any) -> bool:
@@ -28,11 +30,8 @@ def has_foreign(x: Any) -> bool:
     return type(x) not in _PLAIN and is_foreign(x)
 
 
-def has_own_operators(x: object) -> bool:
-    """By NumPy's two conventions. A masked array, for one, must not lose its mask."""
-    return type(x) not in _PLAIN and (
-        getattr(x, "__array_ufunc__", 0) is None or getattr(x, "__array_priority__", 0) > 0
-    )
+def _has_priority(x: object) -> bool:
+    return isinstance(priority := getattr(x, "__array_priority__", 0), int | float) and priority > 0
 
 
 def overrides_ufuncs(x: object) -> bool:
@@ -41,8 +40,8 @@ def overrides_ufuncs(x: object) -> bool:
 
 
 def foreign_operation(operator: Callable[..., Any], operands: tuple[Any, Any]) -> Array:
-    """With an operand that has its own operators. One that knows NumPy's protocols will come back to ours; any other,
-    such as a sparse matrix, knows only NumPy's arrays."""
-    if any(map(overrides_ufuncs, operands)):
+    """An operand with its own operators that knows NumPy's protocols will come back to ours. Any other, such as a
+    sparse matrix, gets NumPy's arrays."""
+    if any(_has_priority(x) and overrides_ufuncs(x) and not isinstance(x, numpy.ndarray) for x in operands):
         return NotImplemented  # type: ignore[no-any-return]
     return fallback.call(operator, operands, {})  # type: ignore[no-any-return]

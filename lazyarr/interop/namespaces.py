@@ -13,6 +13,7 @@ from typing import Any, cast
 import numpy
 
 from lazyarr.interop import backing, fallback, shadows
+from lazyarr.interop.counterparts import served
 
 OWN_MODULES = "nn", "signal", "sparse", "viz"  # that NumPy lacks
 UNCHANGED = ("numpy.ctypeslib", "numpy.f2py")  # their arrays must be NumPy's own
@@ -48,7 +49,7 @@ def mirror(source: ModuleType, names: dict[str, Any]) -> Callable[[str], Any]:
         if isinstance(thing, ModuleType) and thing.__name__.startswith("numpy."):
             thing = import_module("lazyarr" + thing.__name__.removeprefix("numpy"))
         elif _is_function(thing) and source.__name__ not in UNCHANGED:
-            thing = shadows.for_numpy(thing) or fallback.served(thing)
+            thing = shadows.for_numpy(thing) or served(thing)
             thing.__module__, thing.__qualname__ = home, name  # where pickle looks for it
         elif thing is numpy.r_ or thing is numpy.c_:
             thing = _Indexed(thing)

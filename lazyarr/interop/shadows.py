@@ -13,6 +13,7 @@ from lazyarr.graph import arguments, sharing
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
 from lazyarr.interop.backing import backed
+from lazyarr.interop.counterparts import Counterpart
 from lazyarr.interop.fallback import Function
 from lazyarr.runtime.cell import PartCell
 from lazyarr.scheduler.operations import NDArray
@@ -48,7 +49,7 @@ def _lazy_form(function: Function) -> Function | None:
 
     name = function.__name__
     if function is as_strided:
-        return backed(_strided, function, computes=False)
+        return update_wrapper(Counterpart(function, recipe := backed(_strided, function, computes=False)), recipe)
     lazy = (
         _view if name in VIEWING else _view_each if name in VIEWING_EACH else _inspect if name in INSPECTING else None
     )
@@ -56,9 +57,9 @@ def _lazy_form(function: Function) -> Function | None:
         return None
     update_wrapper(lazy, function, ("__name__", "__qualname__", "__doc__"), ())
     if name in INSPECTING:
-        return lazy
+        return update_wrapper(Counterpart(function, lazy), lazy)
     del lazy.__dict__["__wrapped__"]  # NumPy is asked for whatever its own signature does not take
-    public = backed(lazy, function, computes=False)
+    public = update_wrapper(Counterpart(function, recipe := backed(lazy, function, computes=False)), recipe)
     public.__dict__["__wrapped__"] = function
     return public
 
@@ -98,7 +99,9 @@ def _strided(
     extents = x.shape if shape is None else arguments.shape("as_strided", shape)
     steps = arguments.integers("as_strided", "a stride", strides)
     if len(steps) != len(extents) or any(step % x.itemsize for step in steps):
-        raise ValueError(f"as_strided: strides {steps} must be whole elements, one for each axis of {extents}")
+        raise arguments.Unsupported(
+            f"as_strided: strides {steps} must be whole elements, one for each axis of {extents}"
+        )
     return x._view(Window(extents, tuple(step // x.itemsize for step in steps), x._layout.offset), writeable)
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy
 
-from lazyarr.core import Access, Gate, Loop, define_ufunc
+from lazyarr.core import Access, Loop, define_ufunc
 from lazyarr.core.callers import caller
 from lazyarr.graph import arguments, intervals
 from lazyarr.graph.array import Array, ArrayLike
@@ -20,7 +20,9 @@ from lazyarr.graph.strictness import is_strict
 from lazyarr.graph.views import broadcast_to
 from lazyarr.graph.writing import assign_where, deliver
 from lazyarr.interop import fallback
-from lazyarr.interop.foreign import foreign_operation, has_own_operators, is_foreign
+from lazyarr.interop.counterparts import Counterpart
+from lazyarr.interop.foreign import foreign_operation, is_foreign
+from lazyarr.interop.refusals import REFUSALS, ask_numpy
 from lazyarr.runtime import small
 from lazyarr.scheduler.operations import DType
 from lazyarr.scheduler.origin import Origin
@@ -74,9 +76,10 @@ def _repeats(count: Array, other: object) -> bool:
     return count._access is Access.SCALAR and count.dtype.kind in "iu" and isinstance(other, list | tuple | str | bytes)
 
 
-class Ufunc(Gate):
+class Ufunc(Counterpart):
     """The lazy form of the NumPy ufunc of the same name."""
 
+    _numpy: numpy.ufunc
     templates: Literal["any operands", "any arrays"] | None = "any operands"
     # The module `ufunc_methods` fills these in, since they are made of other operations.
     reduce: Callable[..., Any]
@@ -85,8 +88,8 @@ class Ufunc(Gate):
     outer: Callable[..., Any]
 
     def __init__(self, name: str) -> None:
-        self._numpy: numpy.ufunc = getattr(numpy, name)
-        super().__init__(self._apply, at_once=self._numpy, resolve_loop=self._loop, templates=self.templates)
+        numpys = getattr(numpy, name)
+        super().__init__(numpys, self._apply, at_once=numpys, resolve_loop=self._loop, templates=self.templates)
         self.__name__ = self.__qualname__ = name
         self.__module__ = "lazyarr"  # where pickle looks for it
         self.__doc__ = documented(self._numpy)
@@ -101,13 +104,6 @@ class Ufunc(Gate):
 
     def __repr__(self) -> str:
         return f"<lazyarr ufunc {self.__name__!r}>"
-
-    def __getattr__(self, name: str) -> Any:
-        """NumPy's attributes, such as `identity`; and `reduceat`, which falls back."""
-        if name.startswith("_"):
-            raise AttributeError(name)
-        found = getattr(self._numpy, name)
-        return fallback.served(found) if callable(found) else found
 
     def _loop(self, a: Kind, b: Kind) -> Loop | None:
         try:
@@ -124,12 +120,16 @@ class Ufunc(Gate):
         outs = args[self.nin :] or options.get("out")
         outs = (outs if isinstance(outs, tuple) else (outs,)) + (None,) * (self.nout - 1)
         if self._is_lazy(args, options, outs):
-            with suppress(arguments.Unsupported):
+            try:
                 origin, casting = caller(self.__name__), options.get("casting", "same_kind")
                 mask = None if options.get("where", True) is True else as_mask(origin[2], options["where"])
                 values = self._results(*self._resolve(args[: self.nin], options.get("dtype"), casting), origin)
                 done = [_delivered(value, out, mask, origin, casting) for value, out in zip(values, outs, strict=False)]
                 return done[0] if self.nout == 1 else tuple(done)
+            except arguments.Unsupported:
+                pass
+            except REFUSALS as refusal:
+                return ask_numpy(refusal, self._numpy, args, options)
         return fallback.instead(self._numpy, args, options)
 
     def _is_lazy(self, args: tuple[ArrayLike, ...], options: dict[str, Any], outs: tuple[Any, ...]) -> bool:
@@ -138,6 +138,7 @@ class Ufunc(Gate):
             and options.keys() <= _OPTIONS
             and all(out is None or isinstance(out, Array) for out in outs)
             and not any(map(is_foreign, args))
+            and not ("where" in options and is_foreign(options["where"]))
             and not is_strict()
         )
 
@@ -147,13 +148,17 @@ class Ufunc(Gate):
     def operate(self, a: ArrayLike, b: ArrayLike, on_numpy: Callable[..., Any]) -> Any:
         """For an operator. `on_numpy` is the same one, for NumPy's arrays."""
         array, other = (a, b) if isinstance(a, Array) else (b, a)
-        if has_own_operators(other):
+        if is_foreign(other):
             return foreign_operation(on_numpy, (a, b))
         if self.__name__ == "multiply" and _repeats(array, other):
             return NotImplemented
-        with suppress(arguments.Unsupported):
+        try:
             if not is_strict():
                 return self._record(*self._resolve((a, b), None, "same_kind"), caller(self.__name__))
+        except arguments.Unsupported:
+            pass
+        except REFUSALS as refusal:
+            return ask_numpy(refusal, on_numpy, (a, b), {})
         return fallback.instead(on_numpy, (a, b), {})
 
     def _resolve(self, args: tuple[ArrayLike, ...], dtype: Any, casting: Any) -> tuple[list[Operand], Signature]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy
 
-from lazyarr.core import Gate, Node, define_assignment, hooks, note_summary
+from lazyarr.core import Gate, Node, define_assignment, note_summary
 from lazyarr.core.callers import caller
 from lazyarr.graph import arguments, intervals, writing
 from lazyarr.graph.array import Array, ArrayLike, as_scalar
@@ -45,7 +45,7 @@ from lazyarr.scheduler.window import Shape, Window
 _NARROW = numpy.dtype("int32")
 
 
-def _read(x: Array, key: Any) -> Any:
+def read(x: Array, key: Any) -> Any:
     """An element is NumPy's own scalar, unless a derivative needs it."""
     selection = select(x, key)
     if selection.lookups:
@@ -57,7 +57,7 @@ def _read(x: Array, key: Any) -> Any:
     return as_scalar(part) if tapes_of([x._cell.node]) else part._scalar()
 
 
-def _write(x: Array, key: Any, value: ArrayLike) -> None:
+def write(x: Array, key: Any, value: ArrayLike) -> None:
     writing.check_writable(x, "setitem")
     origin = caller("setitem", 1)
     if _is_mask_of(x, key) and not numpy.ndim(value):  # how many places are true does not matter
@@ -65,6 +65,8 @@ def _write(x: Array, key: Any, value: ArrayLike) -> None:
         writing.assign_where(x, mask, asarray(value, x.dtype), origin)
         return
     selection = select(x, key)
+    if selection.is_element and not selection.lookups and type(value) not in arguments.NUMBERS and numpy.ndim(value):
+        raise ValueError("setitem: setting an array element with a sequence")
     if not any(lookup.indices.ndim for lookup in selection.lookups):  # to NumPy, a 0-d index is an integer
         check_element(value, x.dtype, origin[2])
     if selection.lookups:
@@ -233,7 +235,6 @@ def _assign(part: Array, value: ArrayLike) -> None:
     writing.assign(part._cell, part._layout, value, origin)
 
 
-hooks.read, hooks.write = _read, _write
 define_assignment(Gate(_assign, templates="any operands"))
 
 

@@ -1,4 +1,4 @@
-"""The gates of `Array`'s operators."""
+"""The gates of `Array`'s operators, and its general indexing."""
 
 from __future__ import annotations
 
@@ -6,11 +6,15 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from lazyarr.core import OPERATORS, Access, Gate, define_operator
+import numpy
+
+from lazyarr.core import OPERATORS, Access, Gate, define_operator, hooks
 from lazyarr.graph import gates, templates  # noqa: F401
 from lazyarr.graph.array import Array, ArrayLike
-from lazyarr.interop.foreign import foreign_operation, has_own_operators
-from lazyarr.ops import ufuncs
+from lazyarr.interop import fallback
+from lazyarr.interop.foreign import foreign_operation, is_foreign, overrides_ufuncs
+from lazyarr.interop.refusals import REFUSALS, ask_numpy
+from lazyarr.ops import indexing, ufuncs
 from lazyarr.ops.creation import full_like
 from lazyarr.ops.dispatch import Ufunc
 
@@ -37,24 +41,49 @@ def _binary(name: str, ufunc: Ufunc) -> Callable[[ArrayLike, ArrayLike], Any]:
     return _operate
 
 
-def _in_place(ufunc: Callable[..., Any]) -> Callable[[Array, ArrayLike], Any]:
+def _in_place(name: str, ufunc: Ufunc) -> Callable[[Array, ArrayLike], Any]:
+    on_numpy: Any = getattr(operator, f"__i{name}__", None)  # comparisons have none
+
     def _operate(x: Array, other: ArrayLike) -> Any:
+        if is_foreign(other) and not overrides_ufuncs(other):  # NumPy may leave the operation to it
+            return fallback.call(on_numpy, (x, other), {})
         return ufunc(x, other, out=x)
 
     return _operate
 
 
-def matmul(a: ArrayLike, b: ArrayLike, out: Array | None = None) -> Any:
-    is_foreign = out is None and (has_own_operators(a) or has_own_operators(b))
-    return foreign_operation(operator.matmul, (a, b)) if is_foreign else Array._np.matmul(a, b, out=out)
+def matmul(a: ArrayLike, b: ArrayLike) -> Any:
+    return foreign_operation(operator.matmul, (a, b)) if is_foreign(a) or is_foreign(b) else Array._np.matmul(a, b)
 
+
+def _matmul_in_place(x: Array, other: ArrayLike) -> Any:
+    if is_foreign(other) or numpy.ndim(other) < 2 or x.shape[-1:] != numpy.shape(other)[-1:]:
+        return fallback.call(operator.imatmul, (x, other), {})
+    return Array._np.matmul(x, other, out=x)
+
+
+def _getitem(x: Array, key: Any) -> Any:
+    try:
+        return indexing.read(x, key)
+    except REFUSALS as refusal:
+        return ask_numpy(refusal, operator.getitem, (x, key), {})
+
+
+def _setitem(x: Array, key: Any, value: ArrayLike) -> None:
+    try:
+        indexing.write(x, key, value)
+    except REFUSALS as refusal:
+        ask_numpy(refusal, operator.setitem, (x, key, value), {})
+
+
+hooks.read, hooks.write = _getitem, _setitem
 
 for _name in OPERATORS:
     if _name == "matmul":
         _product = Gate(matmul, resolve_loop=gates.product_loop, loop_use="product", templates="any arrays")
-        define_operator(_name, _product, Gate(_in_place(matmul)))
+        define_operator(_name, _product, Gate(_matmul_in_place))
     elif (_ufunc := getattr(ufuncs, UFUNCS[_name])).nin == 1:
         define_operator(_name, _ufunc)
     else:
         _gate = Gate(_binary(_name, _ufunc), resolve_loop=_ufunc._loop, templates=_ufunc.templates)
-        define_operator(_name, _gate, Gate(_in_place(_ufunc), templates=_ufunc.templates))
+        define_operator(_name, _gate, Gate(_in_place(_name, _ufunc), templates=_ufunc.templates))

@@ -113,6 +113,7 @@ def mean(
     if dtype is None and isinstance(out, Array):
         wanted = numpy.result_type(wanted, out.dtype)
     working = numpy.float32 if dtype is None and wanted == numpy.float16 else wanted
+    _check_freedom(origin[2], x, axis, 0)
     total = sum(x, axis, working, None, keepdims, where=where)
     return deliver(_divided(total, _count(origin[2], x, axis, keepdims, where), wanted), out, origin)
 
@@ -132,6 +133,7 @@ def var(
     if correction is not None and ddof:
         raise ValueError(f"{origin[2]}: give ddof or correction, but not both")
     wanted = _mean_dtype(origin[2], x, dtype)
+    _check_freedom(origin[2], x, axis, correction or ddof)
     centre = _divided(sum(x, axis, wanted, None, True, where=where), _count(origin[2], x, axis, True, where), wanted)
     # What is left out becomes zero before it is squared, or its NaN would reach a derivative.
     squares = squared_magnitude(x - centre if where is True else elementwise.where(where, x - centre, 0))
@@ -166,6 +168,11 @@ def total_dtype(name: str, x: Array, dtype: Any, out: Array | None) -> DType:
 
 def _mean_dtype(name: str, x: Array, dtype: Any) -> DType:
     return arguments.native_dtype(name, native(x.dtype) if dtype is None and x.dtype.kind in "fc" else dtype)
+
+
+def _check_freedom(name: str, x: Array, axis: Axes, ddof: float) -> None:
+    if _count(name, x, axis, False, True) <= ddof and not x._cell.node.marks:
+        raise arguments.Unsupported(f"{name}: NumPy warns that there are too few elements")
 
 
 def _count(name: str, x: Array, axis: Axes, keepdims: bool, where: ArrayLike) -> Array | int:

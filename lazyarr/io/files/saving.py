@@ -16,8 +16,8 @@ import numpy
 from lazyarr.core import Node
 from lazyarr.core.callers import caller
 from lazyarr.devices import registry
-from lazyarr.graph import arguments, evaluation, tape
 from lazyarr.devices.interrupts import atomic, uninterrupted
+from lazyarr.graph import arguments, evaluation, tape
 from lazyarr.graph.array import Array
 from lazyarr.graph.layout import is_fortran
 from lazyarr.graph.recording import node_of

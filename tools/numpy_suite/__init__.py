@@ -1,0 +1,1 @@
+"""NumPy's own tests, taken from the installed package, as a measure of lazyarr."""
