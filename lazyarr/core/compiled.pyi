@@ -239,6 +239,9 @@ class Loop:
     """Row `index` of a ufunc's `types`. One that `is_inexact` may round by the strides, so it gets contiguous data."""
 
     def __init__(self, ufunc: numpy.ufunc, index: int, is_inexact: bool) -> None: ...
+    @property
+    def addresses(self) -> tuple[int, int]:
+        """Of its function, and of that one's last argument."""
 
 class Part:
     """One node of a template. Its `parents` are places among the template's values."""

@@ -45,6 +45,10 @@ cdef class Loop:
             self.operands[place] = ufunc.types[index * ufunc.nargs + place]
         self.result = ufunc.types[index * ufunc.nargs + self.count]
 
+    @property
+    def addresses(self):
+        return <size_t>self.function, <size_t>self.extra
+
 
 cdef inline int number_kind(x) except -2:
     kind = type(x)

@@ -42,7 +42,7 @@ def asarray(
     While others can write to that memory, each read checks it, and each write runs at once. `array` and `borrow` avoid
     that cost.
     """
-    if isinstance(a, Array) and dtype is order is device is copy is None:
+    if isinstance(a, Array) and dtype is order is device is None and copy is None:
         return as_array(a)
     origin = caller("asarray", 1)
     name = origin[2]

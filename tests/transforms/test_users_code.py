@@ -195,17 +195,26 @@ def test_tiny_work_compiles_nothing(default_mode):
     assert counts.kernels_compiled == counts.host_steps == 0
 
 
-def test_an_error_in_the_function_names_the_line(any_mode):
+def test_a_function_is_compiled_once_its_work_repays_that(default_mode):
+    x, steps = la.arange(1 << 19) * 0.5, []
+    for gain in (3.0, 3.0, 3.0, 3.0, 3.0, 4.0, 3.0):
+        with counting() as counts:
+            assert_same(la.vectorize(lambda v: v * gain - 0.25)(x), x.numpy() * gain - 0.25)  # noqa: B023
+        steps.append(counts.host_steps)
+    assert steps == [1, 1, 1, 0, 0, 1, 0]
+
+
+def test_an_error_in_the_function_comes_at_its_line(any_mode):
     def checked(x):
         if x > 7000:
             raise ValueError("too large")
         return 1 / x
 
     x = la.arange(1.0, 9000)
-    with pytest.raises(ValueError, match=r"too large.*test_users_code.py"):
-        la.vectorize(checked)(x).eval()
-    with pytest.raises(ZeroDivisionError, match=r"test_users_code\.py"):
-        la.vectorize(checked)(x[:5000] - 77).sum().eval()
+    with pytest.raises(ValueError, match=r"^too large$"):
+        la.vectorize(checked)(x)
+    with pytest.raises(ZeroDivisionError):
+        la.vectorize(checked)(x[:5000] - 77)
     assert x.sum() == 8999 * 9000 / 2
 
 
