@@ -36,7 +36,7 @@ def documented_in(module):
 
 # A heading, the page that says more, and the names.
 TOPICS = [
-    ("Arrays", "operations", "asarray Array Array.eval Array.evaluated Array.numpy Array.named"),
+    ("Arrays", "operations", "asarray borrow Array Array.eval Array.evaluated Array.numpy Array.named"),
     ("Evaluation", "evaluation", "eval plan Plan Step stats Stats"),
     ("Your own functions", "operations", "vectorize apply"),
     ("Compiling", "compile", "compile"),

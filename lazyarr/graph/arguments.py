@@ -91,7 +91,13 @@ def integers(name: str, what: str, given: Any, per_axis: bool = True) -> tuple[i
 
 
 def too_many_axes(name: str, kind: type[Exception] = ValueError) -> Exception:
-    return kind(f"{name}: an array has at most {MAX_RANK} dimensions")
+    return past_a_limit(kind(f"{name}: an array has at most {MAX_RANK} dimensions"))
+
+
+def past_a_limit(error: Exception) -> Exception:
+    """NumPy is not asked about such input, on which it may take for ever or crash."""
+    vars(error)["is_past_a_limit"] = True
+    return error
 
 
 def work_in_rank(name: str, rank: int) -> None:
@@ -106,7 +112,8 @@ def shape(name: str, given: ShapeLike, itemsize: int = 1) -> Shape:
         raise ValueError(f"{name}: negative dimensions are not allowed: {extents}")
     if prod(extent or 1 for extent in extents) * itemsize > MAX_SIZE:
         unit = "elements" if itemsize == 1 else "bytes"
-        raise ValueError(f"{name}: an array of shape {extents} is too big; the limit is {MAX_SIZE:,} {unit}")
+        cause = f"an array of shape {extents} is too big; the limit is {MAX_SIZE:,} {unit}"
+        raise past_a_limit(ValueError(f"{name}: {cause}"))
     return extents
 
 

@@ -377,8 +377,8 @@ class Array(Handle):
         return cast(Array, self._np.take(self, indices, axis, out, mode))
 
     @_gated
-    def dot(self, b: ArrayLike, out: Array | None = None) -> Array:
-        return cast(Array, self._np.dot(self, b, out))
+    def dot(self, other: ArrayLike | None = None, out: Array | None = None, *, b: ArrayLike | None = None) -> Array:
+        return cast(Array, self._np.dot(self, other if b is None else b, out))
 
     def choose(self, *choices: ArrayLike, out: Array | None = None, mode: str = "raise") -> Array:
         return cast(Array, self._np.choose(self, choices[0] if len(choices) == 1 else choices, out=out, mode=mode))
@@ -397,7 +397,8 @@ class Array(Handle):
     conjugate = conj
 
     def view(self, *args: Any, **options: Any) -> Any:
-        kinds = [each for each in (*args, *options.values()) if each is not self._np.ndarray and each is not NDARRAY]
+        plain = Array, self._np.ndarray, NDARRAY
+        kinds = [each for each in (*args, *options.values()) if not any(each is kind for kind in plain)]
         if all(not isinstance(each, type) and numpy.dtype(each) == self.dtype for each in kinds):
             return in_kind(self, self[...])
         if self._access is Access.SCALAR or self._cell.node.marks:

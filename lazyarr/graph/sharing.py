@@ -82,11 +82,11 @@ def is_shared(cell: Cell) -> bool:
 
 def exported(x: Array) -> NDArray:
     """NumPy's array on the same memory. What cannot have one gives a read-only copy, so that no write is lost."""
-    if x._access is Access.SCALAR or not x.size:
+    if x._access is Access.SCALAR:
         return numpy.array(x.numpy())
-    if not _can_share(x):
+    if x.size and not _can_share(x):
         return x.numpy()
-    data = memory_of(x._cell, x._layout)
+    data = memory_of(x._cell, x._layout) if x.size else numpy.array(x.numpy())
     if x._access is not Access.WRITABLE:
         data.flags.writeable = False
     return data

@@ -54,7 +54,8 @@ def call(
     states = [x._cell.node for x in lazy] if tape.tapes_of([x._cell.node for x in lazy]) else []
     outside = _outside_memory(given) if states else []
     if states:
-        tape.note_handed(states, tuple(x for x in given if callable(x) and not isinstance(x, type)), name)
+        owner = getattr(function, "__self__", None)  # such as a `vectorize`
+        tape.note_handed(states, tuple(x for x in (owner, *given) if callable(x) and not isinstance(x, type)), name)
     attempt = partial(_attempt, function, args, options, lazy, deep=not runs_once)
     written = targets
     try:

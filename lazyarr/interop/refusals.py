@@ -10,29 +10,27 @@ from numpy.linalg import LinAlgError
 from lazyarr import trees
 from lazyarr.devices import settings
 from lazyarr.graph.array import Array
-from lazyarr.graph.evaluation import WHOLE_BYTES
 from lazyarr.graph.tape import tapes_of
 from lazyarr.interop import fallback
 from lazyarr.interop.fallback import Function
 from lazyarr.runtime.sources import is_streamed
 
 REFUSALS = TypeError, ValueError, IndexError, AttributeError, OverflowError, ZeroDivisionError
+MAX_ASKED_BYTES = 64 << 20
 
 
 def ask_numpy(refusal: Exception, numpys: Function, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    """NumPy's error gets the recipe's as a note, since that mostly names more of the shapes."""
-    if isinstance(refusal, LinAlgError) or settings.refuse_fallbacks() or not _is_own(refusal):
-        raise refusal
-    if not _can_ask((args, options)):
+    """The error has NumPy's type. It has the recipe's words and NumPy's, which programs may look for."""
+    is_final = isinstance(refusal, LinAlgError) or hasattr(refusal, "is_past_a_limit") or settings.refuse_fallbacks()
+    if is_final or not _is_own(refusal) or not _can_ask((args, options)):
         raise refusal
     try:
         return fallback.instead(numpys, args, options)
     except REFUSALS as error:
-        if error.__context__ is refusal:
-            error.__context__ = None
-        if str(error) not in str(refusal):
-            error.add_note(str(refusal))
-        raise
+        chosen = refusal if isinstance(refusal, type(error)) else error
+        ours, theirs = str(refusal), str(error)
+        chosen.args = (ours if theirs in ours else f"{ours}\nNumPy: {theirs}",)
+    raise chosen from None
 
 
 def _is_own(error: Exception) -> bool:
@@ -44,9 +42,10 @@ def _is_own(error: Exception) -> bool:
 def _can_ask(given: Any) -> bool:
     """Not if that would lose a derivative, or evaluate much, most likely just for the wording of an error."""
     try:
-        nodes = {x._cell.node for x in trees.leaves(given) if isinstance(x, Array)}
+        arrays = [x for x in trees.leaves(given) if isinstance(x, Array)]
     except ValueError:  # a list that holds itself
         return False
+    nodes = {x._cell.node for x in arrays}
     if tapes_of(list(nodes)) or any(map(is_streamed, nodes)):
         return False
-    return sum(node.nbytes for node in nodes if not node.stored) <= WHOLE_BYTES
+    return sum(max(x.nbytes, x._cell.node.nbytes) for x in arrays) <= MAX_ASKED_BYTES

@@ -90,6 +90,8 @@ def full_like(
     model = asarray(a) if isinstance(a, Array) else asarray(numpy.asarray(a))
     letter = arguments.order(name, order, "KACF")
     shape = model.shape if shape is None else arguments.shape(name, shape)
+    if letter == "A":
+        letter = "F" if model.flags.fnc else "C"
     axes = order_like(model._layout, letter) if len(shape) == model.ndim else "F" if letter == "F" else "C"
     return _new(shape, fill_value, model.dtype if dtype is None else dtype, axes, device or model._cell.node.device)
 

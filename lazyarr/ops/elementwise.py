@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import wraps
 from inspect import Parameter, signature
 from typing import Any
@@ -14,6 +15,7 @@ from lazyarr.graph import arguments
 from lazyarr.graph.array import Array, ArrayLike, as_scalar
 from lazyarr.graph.conversion import asarray
 from lazyarr.graph.recording import MAPS, as_array, constant, record_map
+from lazyarr.graph.strictness import is_strict
 from lazyarr.graph.writing import deliver
 from lazyarr.ops.dispatch import Operand, operand, overflows, scalar
 from lazyarr.ops.ufuncs import maximum, minimum, sqrt
@@ -38,7 +40,7 @@ def _as_choice(choice: Operand, dtype: DType) -> Array:
     """Unlike a ufunc, NumPy's `where` wraps a Python integer that does not fit."""
     if isinstance(choice, Array):
         return choice
-    with numpy.errstate(all="ignore"):
+    with nullcontext() if is_strict() else numpy.errstate(all="ignore"):
         return constant(numpy.asarray(choice).astype(dtype).flat[0])
 
 

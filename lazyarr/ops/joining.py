@@ -33,6 +33,8 @@ def concatenate(
 ) -> Array:
     origin = caller("concatenate", 1)
     name = origin[2]
+    if out is not None and dtype is not None:
+        raise TypeError(f"{name}: give out or dtype, but not both")
     pieces = [asarray(each).reshape(-1) if axis is None else asarray(each) for each in arrays]
     if not pieces or not pieces[0].ndim:
         raise ValueError(f"{name}: needs at least one array, of at least one dimension")

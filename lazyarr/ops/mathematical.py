@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy
 
@@ -98,7 +98,7 @@ def round(a: ArrayLike, decimals: int = 0, out: Array | None = None) -> Array:
 def diff(a: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike = None, append: ArrayLike = None) -> Array:
     x, n = asarray(a), arguments.integer("diff", "n", n)
     if not n:
-        return x
+        return cast(Array, a)
     if n < 0:
         raise ValueError(f"diff: n must not be negative, but is {n}")
     if not x.ndim:

@@ -294,7 +294,7 @@ def test_memory_is_private_once_nobody_else_holds_it():
     assert checked(lambda: y + 1) == 0
     y += 1
     assert not y.evaluated
-    constant = bytes(80_000)
+    constant = bytes(y.nbytes)
     frozen = y.numpy()
     assert checked(lambda: la.frombuffer(constant) + la.asarray(frozen)) == 0
 

@@ -27,6 +27,15 @@ REDUCTIONS = ["sum", "sum", "sum", "prod", "max", "min", "mean", "any", "all", "
 RECORDING = {"map": 12, "view": 10, "write": 8, "reduction": 5, "centred": 2, "gather": 2, "scatter": 2, "join": 2}
 RECORDING |= {"shift": 2, "product": 3, "scan": 1, "slide": 1, "step_in_time": 2}
 AROUND = {"source": 4, "evaluate": 5, "forget": 8, "limit": 3, "function": 1, "call": 3, "gradient": 1}
+AROUND |= {"share": 4, "use_shared": 8, "reinterpret": 2, "mistake": 3, "repeat": 1}
+INEXACT = [
+    "xp.sin(x)",
+    "xp.exp(x * 0.1)",
+    "(x * 0.1).sum()",
+    "(x * 0.1 + 1e4).var(0)",
+    "xp.tanh(x) * x",
+    "abs(x) ** 0.3",
+]
 
 
 class Program:
@@ -38,9 +47,11 @@ class Program:
         self.random, self.twins, self.devices = random, twins, devices
         self.weights = RECORDING | AROUND | {"move": 8 * bool(devices), "loop": 6 * loops}
         self.names, self.functions, self.count = [], [], 0
+        self.shared = []  # NumPy's own arrays in both twins, on the memory of lazy ones
 
     def run(self, steps):
         self.take(steps)
+        self.names += self.shared
         self.random.shuffle(self.names)
         for names in self.names if self.random.random() < 0.1 else [" ".join(self.names)]:
             self.twins.do(f"compare({names!r})")
@@ -205,10 +216,6 @@ class Program:
         if assigned is None or (assigned.dtype.kind == "f" and kind in "iu") or assigned.dtype.kind == "c" != kind:
             return  # C leaves the first cast undefined for some values, and the second warns
         operator = self.random.choice(["=", "=", "+=", "*="])
-        if operator != "=" and kind in "iu":
-            updated, limits = self.preview(f"{name}[{key}] {operator[0]} ({value})"), np.iinfo(dtype)
-            if updated is not None and not updated.ndim and not limits.min <= updated.item() <= limits.max:
-                return  # a lazy scalar wraps, where NumPy's is refused
         self.twins.do(f"{name}[{key}] {operator} {f'apart({value})' if operator == '=' else value}")
 
     def step_in_time(self, name, x):
@@ -301,6 +308,48 @@ class Program:
             self.random.choice([self.scan, self.join, self.product, self.shift])(name, x)
             self.reduction(self.names[-1], self.twins.names[self.names[-1]])
         self.twins.do(f"limited({self.names[-1]}, {share})")
+
+    def share(self, name, x):
+        other = self.fresh()
+        if isinstance(x, np.ndarray) and self.random.random() < 0.5:
+            self.twins.do(f"{other} = host({name})")
+        else:
+            self.twins.do(f"{other} = {self.data(shape := self.shape()).replace('xp.array', 'host', 1)}")
+            forms = ["xp.asarray({})", "xp.ravel({})", "xp.transpose({})", f"xp.asarray({{}}[{self.key(shape)}, ...])"]
+            self.define(self.random.choice(forms).format(other))
+        self.shared.append(other)
+
+    def use_shared(self, name, x):
+        if not self.shared:
+            return
+        other, chance = self.random.choice(self.shared), self.random.random()
+        shape = self.twins.names[other].shape
+        if chance < 0.5:
+            self.twins.do(f"{other}[{self.key(shape)}] {self.random.choice(['= 1', '= 0', '*= True', '+= True'])}")
+        elif chance < 0.7:
+            self.define(f"xp.where({other}.real > 0, {other}, xp.array(3, 'int8'))")
+        elif chance < 0.85:
+            self.twins.do(f"compare({other!r})")
+        else:
+            self.shared.remove(other)
+            self.twins.do(f"del {other}")
+
+    def reinterpret(self, name, x):
+        """Not floats as integers, since the bits of a NaN are the processor's."""
+        if isinstance(x, np.ndarray) and x.dtype.kind in "iuc":
+            dtypes = [x.real.dtype.name] if x.dtype.kind == "c" else ["int8", "uint8", "int16", "uint32", "int64"]
+            self.define(f"{name}.view({self.random.choice(dtypes)!r})", name)
+
+    def mistake(self, name, x):
+        """A line that NumPy refuses for its values, after which the program goes on."""
+        if x.ndim and x.size:
+            bad = f"xp.where({name}.real.ravel()[:3] > 0.5, {len(x)}, {-len(x) - 1})"
+            forms = [f"{name}[{bad}]", f"{name}[{bad}] = 1", f"{name}[{bad}] *= 2", f"2 ** -abs({bad})"]
+            assert not self.twins.do(self.random.choice([*forms, f"xp.take({name}, {bad}, 0)"]))
+
+    def repeat(self, name, x):
+        if x.ndim and x.size:
+            self.twins.do(f"remember({self.random.choice(INEXACT)!r}, {name})")
 
     def forget(self, *_):
         self.twins.do(f"del {self.names.pop(self.random.randrange(len(self.names)))}")

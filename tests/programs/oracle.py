@@ -153,9 +153,10 @@ def names():
         "conv": summing(_conv, 2),
         "max_pool": lambda x, size, stride: np.max(_windows(x, size, stride), -1),
         "apart": apart,
+        "host": np.asarray,
         "moved": lambda x, device: np.array(x),
         "saved": lambda x, share: np.array(x, order="C"),
         **dict.fromkeys(["borrowed", "streamed"], np.array),
         **dict.fromkeys(["compiled", "checkpoint"], lambda f: f),
-        **dict.fromkeys(["evaluate", "limited", "export", "compare"], lambda *args, **options: None),
+        **dict.fromkeys(["evaluate", "limited", "export", "compare", "remember"], lambda *args, **options: None),
     }

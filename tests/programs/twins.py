@@ -48,13 +48,16 @@ class Twins(Eager):
     def __init__(self):
         super().__init__()
         self.unchanging = []  # pairs of an array that lazyarr has lent or borrowed, and a copy
+        self.remembered = []  # an inexact expression, its stored operand, and the bits that it first gave
         self.lazy = {
             "xp": la,
             "data": oracle.data,
             "grad": la.grad,
             "conv": lambda x, w, stride, padding: la.nn.conv(x, w, stride, padding),
             "max_pool": lambda x, size, stride: la.nn.max_pool(x, size, stride),
-            "apart": lambda x: x,
+            "apart": lambda x: la.asarray(x) if isinstance(x, np.generic) else x,
+            "host": np.asarray,
+            "remember": self.remember,
             "moved": lambda x, device: x.to_device(device),
             "saved": saved,
             "borrowed": lambda x: la.borrow(self.watched(x)),
@@ -76,7 +79,7 @@ class Twins(Eager):
             error.add_note("\n".join(self.lines))
 
     def do(self, line):
-        """A line that NumPy refuses, lazyarr must refuse too: at once, or when its value is needed."""
+        """A line that NumPy refuses, lazyarr must refuse too, with the same type."""
         refusal = self.refusal(line)
         name, is_definition = line.partition(" = ")[0], line.partition(" = ")[0].isidentifier()
         if refusal and (not isinstance(refusal, REFUSALS) or "call(" in line or "grad(" in line):
@@ -85,8 +88,8 @@ class Twins(Eager):
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             if refusal:
                 try:
-                    exec(f"evaluate({line.partition(' = ')[2]})" if is_definition else line, self.lazy)
-                except REFUSALS:
+                    exec(line, self.lazy)
+                except next(kind for kind in type(refusal).__mro__ if kind.__module__ == "builtins"):
                     return False
                 raise AssertionError(f"NumPy refuses the last line: {refusal!r}")
             exec(line, self.lazy)
@@ -101,13 +104,25 @@ class Twins(Eager):
         self.unchanging.append((x, x.copy()))
         return x
 
+    def remember(self, expression, x):
+        stored = la.array(x).eval()
+        self.remembered.append((code := compile(expression, "repeated", "eval"), stored, bits(code, stored)))
+
     def compare(self, names, device=None):
         names = [name for name in names.split() if name in self.names]
         la.eval([self.lazy[name] for name in names], device=device)
+        for code, stored, first in self.remembered:
+            stored.reshape(-1)[:9].tolist()
+            assert all(bits(code, stored) == first for _ in range(9)), "a repeat has other bits"
         for name in names:
-            assert_same(self.lazy[name], self.names[name], context=name)
+            mine = self.lazy[name]
+            assert_same(la.array(mine) if type(mine) is np.ndarray else mine, self.names[name], context=name)
         for array, before in self.unchanging:
             assert array.tobytes() == before.tobytes(), "borrowed or exported data has changed"
+
+
+def bits(code, x):
+    return np.asarray(eval(code, {"xp": la, "x": x})).tobytes()
 
 
 def limited(x, share):

@@ -227,7 +227,8 @@ def test_the_page_of_numpys_names_is_true(monkeypatch):
             seen += 1
             at_their_line |= {name} if routines else set()
     assert seen > 280
-    assert at_their_line == {f"linalg.{name}" for name in {*LAPACK, "matrix_power"} - {"det", "slogdet"}}
+    solvers = {f"linalg.{name}" for name in {*LAPACK, "matrix_power"} - {"det", "slogdet"}}
+    assert at_their_line == solvers | {"histogram", "histogram2d", "histogramdd"}
 
 
 def test_every_operation_of_the_sources_has_its_name_here():

@@ -15,6 +15,12 @@ from lazyarr.runtime.pieces.passes import PIECE_BYTES, Schedule
 
 pytestmark = pytest.mark.kernels
 
+
+@pytest.fixture(autouse=True)
+def sources_are_too_large_to_hold(monkeypatch):
+    monkeypatch.setattr("lazyarr.runtime.sources.MAX_HELD_BYTES", 0)
+
+
 LIMIT = 40_000
 
 

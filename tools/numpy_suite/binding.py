@@ -9,6 +9,9 @@ from typing import Any
 # Tests import some public functions from the private modules that define them. These are searched for those.
 HOMES = "", ".linalg", ".fft", ".random", ".lib", ".lib.stride_tricks", ".lib.array_utils"
 
+# NumPy's C helpers for its tests that take any object for an `ndarray` unchecked, and so crash on a list too.
+UNCHECKED = {"incref_elide"}
+
 bound_files: set[str] = set()
 _plain_import = builtins.__import__
 
@@ -27,6 +30,10 @@ def _import(name: str, globals: Any = None, locals: Any = None, fromlist: Any = 
     return _bound(module)
 
 
+def _refuse(*args: Any) -> None:
+    raise TypeError("this C helper would read a lazy array as an ndarray, unchecked")
+
+
 def _is_numpys(thing: object) -> bool:
     return isinstance(thing, ModuleType) and thing.__name__.split(".")[0] == "numpy" and ".tests" not in thing.__name__
 
@@ -40,6 +47,8 @@ def _bound(numpys: ModuleType) -> ModuleType:
         thing = getattr(numpys, name)
         if _is_numpys(thing):
             return _bound(thing)
+        if name in UNCHECKED:
+            return _refuse
         if is_public and not name.startswith("_"):
             return getattr(import_module(numpys.__name__.replace("numpy", "lazyarr", 1)), name)
         place = _public_places().get(id(thing))

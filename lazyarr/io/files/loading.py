@@ -101,7 +101,8 @@ def naming(file: Any) -> Iterator[None]:
         cause = "it is truncated: its header claims more data than it holds" if is_short else error
         if "pickled (object) data" in str(error):  # which NumPy says of any file that it does not know
             cause = "it is no .npy or .npz file, or is truncated; if it is a pickle, that needs allow_pickle=True"
-        raise (EOFError if isinstance(error, EOFError) else ValueError)(f"load: {os.fsdecode(file)}: {cause}") from None
+        kind = next((kind for kind in (EOFError, UnicodeError) if isinstance(error, kind)), ValueError)
+        raise kind(f"load: {os.fsdecode(file)}: {cause}") from None
 
 
 def _can_hold(nbytes: int) -> bool:

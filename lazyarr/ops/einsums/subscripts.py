@@ -31,7 +31,7 @@ def separated(given: Sequence[Any]) -> tuple[str, Sequence[Any]]:
 
 def check_operands(name: str, count: int) -> None:
     if count > MAX_OPERANDS:
-        raise ValueError(f"{name}: takes at most {MAX_OPERANDS} operands, not {count}")
+        raise arguments.past_a_limit(ValueError(f"{name}: takes at most {MAX_OPERANDS} operands, not {count}"))
 
 
 def _spelled(sublist: Sequence[Any]) -> str:
@@ -49,7 +49,9 @@ def _spelled(sublist: Sequence[Any]) -> str:
 def parsed(text: str, ranks: tuple[int, ...]) -> tuple[tuple[Labels, ...], Labels]:
     """The labels of each operand, and of the result."""
     if len(text) > MAX_LENGTH:
-        raise ValueError(f"einsum: subscripts have at most {MAX_LENGTH} characters, not {len(text)}")
+        raise arguments.past_a_limit(
+            ValueError(f"einsum: subscripts have at most {MAX_LENGTH} characters, not {len(text)}")
+        )
     left, arrow, right = text.replace(" ", "").partition("->")
     terms = left.split(",")
     if len(terms) != len(ranks):
