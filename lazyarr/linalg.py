@@ -82,4 +82,5 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
 
 __all__ = list(numpy.linalg.__all__)
 LAZY = back_with(numpy.linalg, globals(), [name for name in __all__ if name in globals()])
+__path__: list[str] = []  # so that `lazyarr.linalg.lapack_lite` can be imported
 __getattr__ = mirror(numpy.linalg, globals())

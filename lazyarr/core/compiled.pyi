@@ -59,7 +59,6 @@ class Hooks:
     usual_depth: int
     max_depth: int
     held_depth: int
-    suspect_depth: int
     suspect_bytes: int
     remeasure_bytes: int
     summary_bytes: int

@@ -3,6 +3,7 @@
 cdef enum:
     SHRINKAGE = 4  # from which a value is a summary of its operand
     REMEMBERED_SUMMARIES = 2048
+    LEAST_SUSPECT = 1 << 15  # pinned bytes
 
 globals()["SHRINKAGE"] = SHRINKAGE
 is_flush_held_back = ContextVar("lazyarr_flush_held_back", default=False)
@@ -41,7 +42,10 @@ cdef bint waits(Node node) except -1:
 cpdef int consider(Cell cell) except -1:
     cdef Node node = cell.node if type(cell) is Cell else (<object>cell).node
     cdef int64_t line
-    if node.depth < above.watched_depth and node.pinned <= above.suspect_bytes:
+    cdef bint is_suspect = node.pinned > LEAST_SUSPECT and (
+        node.pinned > above.suspect_bytes or node.pinned // 2 >= node.count * node.dtype.itemsize
+    )
+    if node.depth < above.watched_depth and not is_suspect:
         return 0
     if node.op is INPUT or (node.site is None and node.known_origin is None):
         return 0
@@ -52,12 +56,11 @@ cpdef int consider(Cell cell) except -1:
         postponed[:] = [cell]
         return 0
     cdef Watch state = watch()
-    if node.pinned > above.suspect_bytes:
-        node.pinned = above.suspect_bytes + 1  # it would double at each shared operand
-        if node.depth >= above.suspect_depth:
-            state.suspects.append(PyWeakref_NewRef(cell, None))
-            if stored_bytes - state.measured_at >= above.remeasure_bytes:
-                above.release_pinned()
+    if is_suspect:
+        node.pinned = min(node.pinned, above.suspect_bytes + 1)  # it would double at each shared operand
+        state.suspects.append(PyWeakref_NewRef(cell, None))
+        if stored_bytes - state.measured_at >= above.remeasure_bytes:
+            above.release_pinned()
     if node.depth < above.watched_depth or waits(node):
         return 0
     if node.site is not None:

@@ -134,6 +134,8 @@ def memory_of(cell: Cell, window: Window) -> NDArray:
     if noted := capture.active():  # what is done to the memory is no part of a graph
         noted.spoil()
     owner = _whole(cell)
+    if not owner.node.is_shared:
+        hooks.store_readers(owner)  # or they would cost a copy
     while (share := share_of(owner)) is None:
         _take_over(owner)
     dtype = owner.node.dtype

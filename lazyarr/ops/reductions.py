@@ -200,6 +200,8 @@ def _reduce_part(
     """A reduction of the elements that `where` picks, and of `initial`."""
     if initial is None and where is True:
         return _reduce(row, x, axis, dtype, out, keepdims, identity)
+    if identity == 0 and type(initial) in arguments.NUMBERS and initial == 0 and numpy.signbit(initial.real):
+        raise arguments.Unsupported(f"{row}: a kernel starts from +0")
     origin, x = caller(row), asarray(x, dtype)
     if identity is None and initial is None:
         raise ValueError(f"{origin[2]}: it has no identity, so where needs an initial value")

@@ -25,7 +25,7 @@ from lazyarr.runtime import capture, summaries
 from lazyarr.runtime.sources import is_streamed
 from lazyarr.runtime.tracing import EXPANSION_BYTES, descendants, worth_storing
 from lazyarr.runtime.ways import evaluate
-from lazyarr.scheduler.primitives import INPUT, View
+from lazyarr.scheduler.primitives import INPUT, Update, View
 
 # Arrays from this depth on are flushed together, since a loop's variables share their work.
 WATCHED_DEPTH = 256
@@ -35,10 +35,10 @@ MAX_DEPTH = 768
 MAX_HELD_DEPTH = 20_000
 PHRASE = 16  # operations in a row, by which a loop that repeats itself is told from one that does not
 
-# Arrays that may pin this much are watched, and measured together each time that more has been stored.
+# Arrays that may pin this much, or twice their own size, are watched. They are measured together as more is stored.
 SUSPECT_BYTES = 16 << 20
 REMEASURE_BYTES = 8 << 20
-MAX_PINNED_BYTES = 64 << 20
+MAX_PINNED_BYTES = 32 << 20
 MIN_PINNED_INPUTS = 5  # fewer are one expression's operands, not a loop's leavings
 MAX_STREAMED_BYTES = 64 << 20
 MAX_STORED_BYTES = 256 << 20  # of a pending array that is evaluated for the sake of a small part
@@ -61,7 +61,9 @@ def try_to_store(*nodes: Node) -> None:
 
 
 def _store_for_a_part(nodes: list[Node]) -> None:
-    try_to_store(*(node for node in nodes if node.nbytes <= MAX_STORED_BYTES and not is_streamed(node)))
+    """Even one element of a write needs all of the array, which had then better be kept."""
+    worth = [node for node in nodes if node.nbytes <= MAX_STORED_BYTES or isinstance(node.op, Update)]
+    try_to_store(*(node for node in worth if not is_streamed(node)))
 
 
 def _store_readers(cell: Cell) -> None:
@@ -130,9 +132,11 @@ def _release_pinned_inputs() -> None:
 def _pinning(arrays: list[Node], small: list[Node]) -> list[Node]:
     graph = Graph(arrays + small)
     pinned = [node for node, kept in zip(graph.nodes, graph.held(), strict=True) if node.op is INPUT and not kept]
-    if len(pinned) < MIN_PINNED_INPUTS or sum(node.nbytes for node in pinned) <= MAX_PINNED_BYTES:
+    nbytes = sum(node.nbytes for node in pinned)
+    if len(pinned) < MIN_PINNED_INPUTS or nbytes <= MAX_PINNED_BYTES:
         return []
-    return worth_storing(descendants(arrays, pinned)) + descendants(small, pinned)
+    roots = list(dict.fromkeys(worth_storing(descendants(arrays, pinned)) + descendants(small, pinned)))
+    return roots if sum(node.nbytes for node in roots) < nbytes else []
 
 
 def _pending(watched: deque[weakref.ref[Cell]]) -> list[Node]:
@@ -159,5 +163,5 @@ hooks.flush, hooks.release_pinned, hooks.store = _flush_deep, _release_pinned_in
 hooks.store_readers = _store_readers
 hooks.summary_bytes = EXPANSION_BYTES
 hooks.watched_depth, hooks.usual_depth, hooks.max_depth = WATCHED_DEPTH, USUAL_DEPTH, MAX_DEPTH
-hooks.held_depth, hooks.suspect_depth = MAX_HELD_DEPTH, MIN_PINNED_INPUTS - 1
+hooks.held_depth = MAX_HELD_DEPTH
 hooks.suspect_bytes, hooks.remeasure_bytes = SUSPECT_BYTES, REMEASURE_BYTES

@@ -10,6 +10,7 @@ from lazyarr.core import Node, compute_small, hooks, launch
 from lazyarr.devices import timing
 from lazyarr.devices.interrupts import atomic
 from lazyarr.runtime import capture, routing
+from lazyarr.runtime.blanks import store_blanks
 from lazyarr.runtime.runner import NeedsPieces, fulfil, has_small_work, may_need_pieces, plan_whole
 from lazyarr.runtime.sources import is_streamed
 
@@ -40,6 +41,8 @@ def _in_python(roots: Sequence[Node], device: str | None, memory_limit: int | No
     if noted := capture.active():
         noted.note_evaluation(roots)
     request = routing.request(roots, device, deliver)
+    if memory_limit is None:
+        store_blanks(request)
     if has_small_work(request):
         with timing.span("plan", "eval"):
             compute_small(roots, memory_limit is None)

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 
 import numpy as np
+import psutil
 import pytest
 from support import COMPLEXES, DTYPES, assert_same, check, counting, normal, sample
 
@@ -181,6 +182,29 @@ def test_a_loop_of_100000_steps_is_bounded(default_mode):
         want = want + want_velocity
     assert_same(x, want)
     assert 0 < counts.kernels_compiled < 30
+
+
+@pytest.mark.parametrize("kept", ["la.array(frame) > 0", "zeros < frame", "la.array(frame).astype('float32')[::2] + 1"])
+def test_kept_results_do_not_pin_their_larger_inputs(kept):
+    def loop():
+        names = {"la": la, "zeros": la.zeros(50_000).eval()}
+        results = [eval(kept, names | {"frame": np.full(50_000, step + 1.0)}) for step in range(600)]
+        assert all(each[7] for each in results)
+
+    assert peak_bytes(loop) < 120 * MIB  # of the 230 that pass through
+
+
+def test_a_few_writes_to_huge_zeros_touch_a_few_pages():
+    process = psutil.Process()
+    la.zeros(10**4).sum().eval()  # the compiler's own memory
+    before, x = process.memory_info().rss, la.zeros((10**4, 10**4))
+    for row in range(20):
+        x[row * 400, :50] = row
+        x[row, row] += 1
+    x[[5, 7000], [1, 2]] = 3
+    total = x[:401, :10].sum()
+    assert (x[400, 3], np.asarray(x)[7000, 2], total) == (1, 3, 23)
+    assert process.memory_info().rss - before < 200 * MIB  # of 763; a page may have 2
 
 
 def test_a_loop_does_not_pin_its_numpy_operands():
