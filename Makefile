@@ -29,6 +29,7 @@ lint: .venv/installed-dev
 bench: .venv/installed-bench $(POCL)
 	$(BIN)/python benchmarks/overheads.py
 	$(BIN)/python benchmarks/everyday.py
+	$(BIN)/python benchmarks/scripts.py
 	$(BIN)/python benchmarks/beyond_numpy.py
 	$(BIN)/python benchmarks/convolutions.py
 	$(BIN)/python benchmarks/pipelines.py

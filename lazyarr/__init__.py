@@ -26,7 +26,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from lazyarr import devices
 from lazyarr.ops import operators as _operators  # noqa: F401
 from lazyarr.interop import protocols as _protocols, standard as _standard
-from lazyarr.interop import namespaces as _namespaces
+from lazyarr.interop import libraries as _libraries, namespaces as _namespaces  # noqa: F401
 from lazyarr.ops import ufunc_methods as _ufunc_methods  # noqa: F401
 from lazyarr.graph import evaluation as _evaluation, sharing as _sharing
 from lazyarr.graph.array import API_VERSIONS as _API_VERSIONS, Array
@@ -139,3 +139,16 @@ __all__ += ["Pipeline", "borrow", "compile", "from_array", "load", "profile", "s
 if not _TYPE_CHECKING:  # it would let any misspelt name through
     __all__ += [name for name in _numpy.__all__ if name not in __all__ and name != "test"]
     __getattr__ = _namespaces.mirror(_numpy, globals())
+
+
+def load_ipython_extension(shell: object) -> None:
+    """For `%load_ext lazyarr`, which fuses the work on large arrays in cells that were written for NumPy."""
+    from lazyarr.interop.boundary import notebooks
+
+    notebooks.load(shell)
+
+
+def unload_ipython_extension(shell: object) -> None:
+    from lazyarr.interop.boundary import notebooks
+
+    notebooks.unload(shell)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import ast
 import logging
-import runpy
 import shutil
 import sys
 import traceback
@@ -19,7 +18,7 @@ from typing import Any
 from lazyarr import extras
 from lazyarr.devices import registry, settings
 from lazyarr.graph.evaluation import profile
-from lazyarr.interop.scripts import swap_imports
+from lazyarr.interop.imports import swap_imports
 from lazyarr.io.batch.pipeline import Pipeline
 from lazyarr.io.files.loading import load
 from lazyarr.scheduler.table import format_bytes
@@ -66,7 +65,8 @@ def _parser() -> argparse.ArgumentParser:
     add = command(_script).add_argument
     add("--profile", action="store_true", help="at its end, print the time of each line to the error stream")
     add("--trace", metavar="FILE.json", help="write a Chrome trace")
-    add("file", metavar="FILE.py", type=Path)
+    add("-m", dest="is_module", action="store_true", help="FILE.py is the name of a module, as in `python -m`")
+    add("file", metavar="FILE.py")
     add("arguments", nargs=argparse.REMAINDER, metavar="ARGS")
     command(_devices)
     command(_cache).add_argument("--clear", action="store_true", help="delete its contents")
@@ -135,13 +135,14 @@ def _job(file: str) -> dict[str, Any]:
 
 
 def _script(options: argparse.Namespace) -> int:
-    """Run a Python script unchanged, with its own `import numpy` giving lazyarr."""
-    if not options.file.is_file():
+    """Run a script that was written for NumPy, and fuse its work on large arrays."""
+    from lazyarr.interop.boundary import scripts
+
+    if not options.is_module and not Path(options.file).is_file():
         options.parser.error(f"there is no file {options.file}")
-    swap_imports(options.file)
-    sys.argv = [str(options.file), *options.arguments]
+    run = scripts.run_module if options.is_module else scripts.run_file
     with _profiled(options) if options.profile or options.trace else nullcontext():
-        runpy.run_path(str(options.file), run_name="__main__")
+        run(options.file, options.arguments)
     return 0
 
 

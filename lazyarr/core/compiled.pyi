@@ -2,6 +2,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextvars import ContextVar
 from enum import Enum
+from types import CodeType
 from typing import Any, Literal, Self
 from weakref import ref
 
@@ -51,6 +52,10 @@ class Hooks:
     wake_threads: Callable[[], tuple[int, int, int]]
     for_buffer: Callable[..., NDArray]  # whose buffer an array gives as its own
     note_read: Callable[[list[Node]], None]  # of a value that a derivative follows
+    # These are `interop.boundary.steps`'s.
+    step: Callable[..., Any]
+    realise: Callable[[Deferred], Any]
+    settle: Callable[[], None]
     # These are `runtime.flush`'s.
     flush: Callable[[Node], None]
     store_readers: Callable[[Cell], None]
@@ -405,6 +410,45 @@ def snapshot(node: Node, start: int, stop: int) -> Node:
 
 def export_arguments_of(function: Callable[..., Any]) -> None:
     """From now on a compiled function gets NumPy's arrays, on the same memory, in place of lazy ones."""
+
+class Deferred:
+    """A value inside a statement of a rewritten script: a lazy `array`, or the call that gives a `view` of another.
+
+    Once it has its `value`, which is NumPy's, it has neither of those.
+    """
+
+    array: Any
+    view: Any
+    value: Any
+    def __init__(self, array: Any = None, view: Any = None) -> None: ...
+
+class Threshold:
+    nbytes: int  # at first, more than any array has
+
+class AsWritten:
+    """As the last constant of a code object, the code that it was rewritten from."""
+
+    def __init__(self, code: CodeType) -> None: ...
+
+def take_unevaluated() -> list[Deferred]:
+    """This thread's living values that have an array. Each is given once."""
+
+def stepper(threshold: Threshold) -> Callable[..., Any]:
+    """A `step(function, *args, **options)`, which asks `hooks.step` if the call may be lazy, and else makes it."""
+
+def method_caller(name: str) -> Callable[..., Any]: ...
+def packed(*items: Any) -> tuple[Any, ...]: ...
+def real_value(x: Any) -> Any:
+    """`hooks.realise` of a deferred value. Anything else is given back."""
+
+def settle() -> None:
+    """`hooks.settle`, if anything is unevaluated."""
+
+def make_owner(data: NDArray) -> None:
+    """A new array, which covers all of its base, owns that memory from now on, as a result of NumPy's does."""
+
+def show_code_as_written(descriptor: Any) -> None:
+    """Make functions' attribute `__code__`, which this describes, give the code that is `AsWritten`."""
 
 def release(cell: Cell) -> NDArray | None:
     """The cell's value as NumPy's own, if nothing else can see it."""

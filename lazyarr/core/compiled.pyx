@@ -112,7 +112,7 @@ cdef class Hooks:
 
     cdef object array_type
     cdef public object asarray, read, write, store, evaluate, compute, loop_of, caller, template_of
-    cdef public object store_readers, snapshot_part, wake_threads, for_buffer, note_read
+    cdef public object store_readers, snapshot_part, wake_threads, for_buffer, note_read, step, realise, settle
     cdef public object flush, release_pinned, taken_in, is_strict, array_ufunc
     cdef public Py_ssize_t watched_depth, usual_depth, max_depth, held_depth
     cdef public int64_t suspect_bytes, remeasure_bytes, summary_bytes, regenerated_size, largest_block
@@ -138,3 +138,4 @@ include "gate.pxi"
 include "launch.pxi"
 include "sharing.pxi"
 include "adapters.pxi"
+include "steps.pxi"

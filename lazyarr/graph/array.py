@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterator
-from sys import _getframe
 from typing import Any, ClassVar, TypeVar, cast
 
 import numpy
@@ -75,15 +74,12 @@ class Array(Handle):
     _sharing: ClassVar[Any]
     _interop: ClassVar[Any]
 
+    _typ = "npy_extension"  # by this pandas knows a wrapper of NumPy's array, and asks it `to_numpy`
+
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """`isinstance` asks this too, so a 0-d result passes for the number that NumPy would have given.
-
-        pandas knows a mask by `isinstance`, and would take any other for the positions 0 and 1.
-        """
-        if self._access is Access.SCALAR:
-            return self.dtype.type
-        return numpy.ndarray if self.dtype.kind == "b" and _getframe(1).f_code.co_name == "is_bool_indexer" else Array
+        """`isinstance` asks this too, so a 0-d result passes for the number that NumPy would have given."""
+        return self.dtype.type if self._access is Access.SCALAR else Array
 
     @property
     def _is_whole(self) -> bool:
@@ -209,6 +205,14 @@ class Array(Handle):
         if stream is not None:
             raise ValueError(f"to_device: lazyarr has no streams, but was given {stream!r}")
         return cast(Array, self._np.array(self, device=registry.checked(device, "to_device")))
+
+    def __conform__(self, protocol: Any) -> Any:
+        """For sqlite3, which would store a float64 result as its bytes."""
+        return float(self) if isinstance(self, float) else None
+
+    def to_numpy(self) -> NDArray:
+        """`numpy.asarray` of it, by the name that Matplotlib and others look for."""
+        return self.__array__()
 
     def item(self, *index: Any) -> Any:
         return self._engine.to_item(self, index) if index or self.ndim else self._number("item").item()

@@ -28,6 +28,8 @@ def numpy_ufunc(ufunc: numpy.ufunc, method: str, inputs: tuple[Any, ...], option
 def numpy_function(function: Function, types: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
     if not all(issubclass(kind, Array | numpy.ndarray) for kind in types):
         return NotImplemented
+    if function is numpy.atleast_1d and not any(type(x) is Array and x._cell.node.marks for x in args):
+        return function(*map(numpy.asanyarray, args))  # by this SciPy converts a callback's result for its C code
     lazy = _lazy_form(function)
     return lazy(*args, **options) if lazy else fallback.call(function, args, options, lazy_results=False)
 

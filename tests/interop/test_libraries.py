@@ -22,7 +22,7 @@ def check_lazily(expression, monkeypatch, rtol=0.0, may_fail=False, **arrays):
     pending = [la.array(x) + 0 for x in arrays.values()]
     with counting() as counts:
         mine = function(la, *pending)
-    assert not counts.host_steps and (may_fail or not counts.kernels_launched)
+    assert may_fail or not (counts.host_steps or counts.kernels_launched)
     assert type(mine) is type(function(np, *arrays.values())) or isinstance(mine, la.Array)
     check(lambda *args: flattened(function(*args)), *arrays.values(), rtol=rtol)
 

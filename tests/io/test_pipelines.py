@@ -543,25 +543,6 @@ def test_the_command_runs_a_job_and_resumes_until_its_helper_changes():
     assert "does not define 'g'" in command("run", "job.py:g", "in", "-o", "out", status=2)
 
 
-def test_a_script_and_its_modules_get_lazyarr_and_libraries_keep_numpy():
-    Path("own.py").write_text("import numpy.linalg\nfrom numpy.fft import fft")
-    script = """
-import sys, numpy as np, own, scipy.special
-from numpy import ones
-print(type(ones(3)).__name__, np.__name__, own.numpy.__name__, own.fft.__module__, sys.modules["numpy"].__name__)
-print(scipy.special.gamma(np.arange(3.0, 5.0)).tolist(), __name__, *sys.argv)
-sys.exit(3)
-"""
-    Path("old.py").write_text(script)
-    said = command("script", "old.py", "-o", "x", "--help", status=3)
-    assert said == "Array lazyarr lazyarr lazyarr.fft numpy\n[2.0, 6.0] __main__ old.py -o x --help\n"
-
-
-def test_a_scripts_star_import_brings_only_numpys_names():
-    Path("old.py").write_text("plan = 1\nfrom numpy import *\nprint(eval('plan + 1'), type(ones(3)).__name__)")
-    assert command("script", "old.py") == "2 Array\n"
-
-
 def test_the_commands_for_devices_and_the_cache(monkeypatch, tmp_path):
     monkeypatch.setenv("LAZYARR_CACHE_DIR", str(tmp_path))
     (tmp_path / "kernels").mkdir()

@@ -19,6 +19,7 @@ TOOL = runpy.run_path(ROOT / "tools" / "check_installs.py")
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())
 OPTIONAL = {"zarr", "dask", "distributed", "cloudpickle", "pygraphviz"}  # what the extras bring
 OPTIONAL |= {"PIL", "pillow", "imagecodecs", "tifffile", "netpbmfile"}
+OPTIONAL |= {"IPython"}  # which is what loads the extension
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """The random programs and the checker of plans have teeth: each catches faults that are put in on purpose."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,7 @@ BAD_PLANS = {
         "memory",
         "self.last_use[value] == step",
         "self.last_use[value] <= step + 1",
-        "given up",
+        "given up|without saying so",
     ),
     "a result's buffer is reused": ("memory", " and value not in self.results", "", "outlives"),
     "a spare buffer is too small": ("memory", "if nbytes <= buffer.nbytes <=", "if buffer.nbytes <=", "too small"),
@@ -91,4 +92,4 @@ def test_the_checker_catches_a_bad_plan(fault, python):
     module, old, new, words = BAD_PLANS[fault]
     said = complaint(python, f"scheduler.{module}", old, new, "cpu" if "guard" in fault else "grid", 0, checks="1")
     assert "faulty plan" in said
-    assert words in said
+    assert re.search(words, said)

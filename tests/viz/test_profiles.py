@@ -85,11 +85,9 @@ def test_threads_compiled_functions_and_failures_are_heard(tmp_path):
 
 
 def test_the_command_prints_the_table_even_if_the_script_exits(tmp_path):
-    (tmp_path / "old.py").write_text(
-        "import sys, numpy as np\nprint(np.sin(np.arange(9000)).size and np.ones(9000).sum())\nsys.exit(3)"
-    )
+    (tmp_path / "old.py").write_text("import sys, numpy as np\nprint((np.ones(2**20) * 2 + 1).sum())\nsys.exit(3)")
     command = [sys.executable, "-m", "lazyarr", "script", "--profile", "--trace", "t.json", "old.py"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
-    assert (done.returncode, done.stdout) == (3, "9000.0\n")
+    assert (done.returncode, done.stdout) == (3, "3145728.0\n")
     assert "old.py:2" in done.stderr and "compile" in done.stderr
     assert json.loads((tmp_path / "t.json").read_text())["traceEvents"]

@@ -1,4 +1,4 @@
-"""Runs the user's files as they are, but with their own `import numpy` giving lazyarr."""
+"""For a pipeline's file, which gets lazy arrays: its own `import numpy` gives lazyarr."""
 
 from __future__ import annotations
 
