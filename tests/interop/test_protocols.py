@@ -5,7 +5,7 @@ import numbers
 
 import numpy as np
 import pytest
-from support import assert_same, counting, normal
+from support import assert_same, counting, normal, output_of
 
 import lazyarr as la
 
@@ -165,3 +165,17 @@ def test_sparse_matrices_mix_with_them(x):
 
     for got, want in zip(program(la, x), program(np, DATA), strict=True):
         np.testing.assert_allclose(got, want)
+
+
+@pytest.mark.parametrize("first", ["lazyarr", "numba, pandas, xarray"])
+@pytest.mark.long
+def test_libraries_are_adapted_whichever_is_imported_first(first, python):
+    script = f"""
+        import {first}
+        import lazyarr as la, numba, pandas, xarray
+        x = la.arange(4.0) * 2
+        labelled = xarray.DataArray(x.reshape(2, 2), dims=("t", "x"))
+        print(numba.njit(lambda a: la.sqrt(a).max() > 2)(x), pandas.Series([x.sum()]).dtype)
+        print(*pandas.Series(x).iloc[x > 3], *labelled.isel(t=labelled.argmax("t")).values)
+    """
+    assert output_of(python(script, prelude="")) == ["True", "float64", "4.0", "6.0", "4.0", "6.0"]
