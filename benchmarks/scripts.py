@@ -1,7 +1,7 @@
 """Unchanged scripts under `lazyarr script`, beside plain Python: what the boundary costs, and what it gains.
 
 Each time is that of a whole process, start-up included: the best of three, taken by turns, with kernels in the cache.
-The programs of `everyday.py` are repeated until they take about two seconds.
+The programs, which include those of `everyday.py`, are repeated until they take about two seconds.
 """
 
 import ast
@@ -92,8 +92,41 @@ def figures():
     return np.asarray(canvas.buffer_rgba()).sum(0)
 
 
+def prices():
+    def payoff(spot, strike, years, rate=0.02, spread=0.3):
+        drift = (np.log(spot / strike) + (rate + spread**2 / 2) * years) / (spread * np.sqrt(years))
+        chance = 1 / (1 + np.exp(-1.7 * drift))
+        return spot * chance - strike * np.exp(-rate * years) * chance
+
+    spot, strike, years = np.random.default_rng(0).uniform(1, 2, (3, 4_000_000))
+    return [payoff(spot, strike, years, rate).mean() for rate in np.linspace(0, 0.1, 20)]
+
+
+def heat():
+    u = np.random.default_rng(0).random((1500, 1500))
+    for _ in range(100):
+        u[1:-1, 1:-1] = 0.25 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2])
+    return u
+
+
+def distances():
+    points, centres = np.random.default_rng(0).random((100_000, 8)), np.random.default_rng(1).random((32, 8))
+    for _ in range(10):
+        nearest = ((points[:, None] - centres) ** 2).sum(-1).argmin(1)
+        centres = np.array([points[nearest == k].mean(0) for k in range(len(centres))])
+    return centres
+
+
 def nothing():
     return np.zeros(1)
+
+
+GROUPS = {
+    "start-up": [nothing],
+    "libraries and plain Python": [orbits, words, frames, integration, fits, forest, figures],
+    "large arrays": [prices, heat, distances],
+}
+OWN = {function.__name__: (group, function) for group, functions in GROUPS.items() for function in functions}
 
 
 def source_of(function, repeats):
@@ -109,7 +142,10 @@ def timed(folder, *command):
     return time.perf_counter() - start, np.load(Path(folder, "result.npy")).astype(float)
 
 
-def measure(function, repeats=1):
+def measure(function):
+    start = time.perf_counter()
+    function(*[np] * function.__code__.co_argcount)
+    repeats = 1 if function is nothing else math.ceil(SECONDS / (time.perf_counter() - start))
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "job.py").write_text(source_of(function, repeats))
         rounds = [(timed(folder), timed(folder, "-m", "lazyarr", "script")) for _ in range(3)]
@@ -122,13 +158,9 @@ def measure(function, repeats=1):
 
 def main(names):
     groups = {}
-    for function in (nothing, orbits, words, frames, integration, fits, forest, figures):
-        if not names or function.__name__ in names:
-            groups.setdefault("start-up" if function is nothing else "elsewhere", []).append(measure(function))
-    for name, (group, function) in everyday.PROGRAMS.items():
+    for name, (group, function) in (OWN | everyday.PROGRAMS).items():
         if not names or name in names:
-            repeats = math.ceil(SECONDS / everyday.timed(function, np)[0])
-            groups.setdefault(group, []).append(measure(function, repeats))
+            groups.setdefault(group, []).append(measure(function))
     for group, ratios in groups.items():
         print(f"{group}: {statistics.geometric_mean(ratios):.2f}x, worst {min(ratios):.2f}x")
 

@@ -441,6 +441,9 @@ def packed(*items: Any) -> tuple[Any, ...]: ...
 def real_value(x: Any) -> Any:
     """`hooks.realise` of a deferred value. Anything else is given back."""
 
+def spent(x: Any) -> Any:
+    """What a variable holds after its last read. That is never a value which would be evaluated for nothing."""
+
 def settle() -> None:
     """`hooks.settle`, if anything is unevaluated."""
 

@@ -76,6 +76,20 @@ cdef class Deferred:
         if self.array is not None:
             unevaluated.discard(<size_t><void *>self)
 
+    # Only code that looks into its caller's variables can meet one.
+    def __richcmp__(self, other, int comparison):
+        raise TypeError(CARRIED)
+
+    def __bool__(self):
+        raise TypeError(CARRIED)
+
+    def __array__(self, *args, **options):
+        raise TypeError(CARRIED)
+
+
+CARRIED = "lazyarr has fused this local variable away; to keep it, name it in a string in its function"
+cdef Deferred fused_away = Deferred()
+
 
 def take_unevaluated():
     cdef size_t address
@@ -146,6 +160,12 @@ cdef object call_real(PyObject *unused, x):
     return above.realise(x) if type(x) is Deferred else x
 
 
+cdef object call_spent(PyObject *unused, x):
+    if type(x) is not Deferred:
+        return x
+    return fused_away if (<Deferred>x).value is None else (<Deferred>x).value
+
+
 cdef object call_settle(PyObject *unused, PyObject **args, Py_ssize_t count):
     return above.settle() if len(unevaluated) else None
 
@@ -154,11 +174,13 @@ cdef PyMethodDef step_method = PyMethodDef("step", <void *>call_step, METH_FASTC
 cdef PyMethodDef method_method = PyMethodDef("method", <void *>PyObject_VectorcallMethod, METH_FASTCALL | METH_KEYWORDS)
 cdef PyMethodDef pack_method = PyMethodDef("pack", <void *>pack, METH_FASTCALL)
 cdef PyMethodDef real_method = PyMethodDef("real_value", <void *>call_real, METH_O)
+cdef PyMethodDef spent_method = PyMethodDef("spent", <void *>call_spent, METH_O)
 cdef PyMethodDef settle_method = PyMethodDef("settle", <void *>call_settle, METH_FASTCALL)
 
 # Built-in functions, which the interpreter calls in half the time that Cython's own take.
 packed = PyCFunction_New(&pack_method, None)
 real_value = PyCFunction_New(&real_method, None)
+spent = PyCFunction_New(&spent_method, None)
 settle = PyCFunction_New(&settle_method, None)
 
 

@@ -210,9 +210,10 @@ class Array(Handle):
         """For sqlite3, which would store a float64 result as its bytes."""
         return float(self) if isinstance(self, float) else None
 
-    def to_numpy(self) -> NDArray:
-        """`numpy.asarray` of it, by the name that Matplotlib and others look for."""
-        return self.__array__()
+    def to_numpy(self, dtype: Any = None, copy: bool = False, na_value: Any = None) -> NDArray:
+        """`numpy.asarray` of it, by the name that Matplotlib and pandas look for. Any `na_value` replaces NaN."""
+        x = self if na_value is None else self._np.where(self != self, na_value, self)
+        return x.__array__(dtype, copy or None)
 
     def item(self, *index: Any) -> Any:
         return self._engine.to_item(self, index) if index or self.ndim else self._number("item").item()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import update_wrapper
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
@@ -15,9 +16,41 @@ import numpy
 from lazyarr.graph.array import Array
 
 
-def _know_masks(common: Any) -> None:
-    """pandas knows a mask by its class, and would take any other for the positions 0 and 1."""
+def _numpys(x: Any) -> Any:
+    if type(x) is not Array:
+        return x
+    return x._number("pandas") if isinstance(x, numpy.generic) else numpy.asarray(x)
+
+
+def _take_numpys(owner: Any, name: str) -> None:
+    """From now on the function gets NumPy's arrays and scalars for lazy ones. It shows in no traceback or warning."""
+    function = getattr(owner, name)
+
+    def converting(*args: Any, **options: Any) -> Any:
+        if options or Array in map(type, args):
+            args, options = tuple(map(_numpys, args)), {key: _numpys(x) for key, x in options.items()}
+        try:
+            return function(*args, **options)
+        except BaseException as error:
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            raise
+
+    converting.__code__ = converting.__code__.replace(co_filename=function.__code__.co_filename)
+    update_wrapper(converting, function)
+    setattr(owner, name, staticmethod(converting) if name == "__new__" else converting)
+
+
+def _know_arrays(pandas: Any) -> None:
+    """pandas tests by class. It would take a mask for the positions 0 and 1, miss a label, and not make its copy."""
+    common = pandas.core.common
     common.ABCExtensionArray = common.ABCExtensionArray, Array  # which it only gives to `isinstance`
+    _take_numpys(common, "apply_if_callable")  # which sees each key of a frame or a series
+    for kind in (pandas.Series, pandas.DataFrame, pandas.Index, pandas.RangeIndex):
+        for name in vars(kind).keys() & {"__new__", "__init__", "groupby"}:
+            _take_numpys(kind, name)
+    for kind in (pandas.Index, pandas.RangeIndex, pandas.CategoricalIndex, pandas.IntervalIndex):
+        for name in vars(kind).keys() & {"__contains__", "__getitem__"}:
+            _take_numpys(kind, name)
 
 
 def _know_numbers(lib: Any) -> None:
@@ -28,7 +61,7 @@ def _know_numbers(lib: Any) -> None:
         converted = convert(objects, *args, **options)
         if converted.dtype != object or Array not in map(type, objects):
             return converted
-        numbers = (x._number("pandas") if type(x) is Array and isinstance(x, numpy.generic) else x for x in objects)
+        numbers = (_numpys(x) if isinstance(x, numpy.generic) else x for x in objects)
         return convert(numpy.fromiter(numbers, object, len(objects)), *args, **options)
 
     lib.maybe_convert_objects = convert_with_numbers
@@ -54,18 +87,13 @@ def _index_by_arrays(indexing: Any) -> None:
 
 def _write_values(common: Any) -> None:
     """xarray hands any array on to netCDF4, which takes only NumPy's."""
-    add = common.ArrayWriter.add
-
-    def add_values(self: Any, source: Any, *args: Any, **options: Any) -> Any:
-        return add(self, numpy.asarray(source) if type(source) is Array else source, *args, **options)
-
-    common.ArrayWriter.add = add_values
+    _take_numpys(common.ArrayWriter, "add")
 
 
 _ADAPTERS: dict[str, Callable[[Any], object]] = {
     "numba": lambda numba: import_module("lazyarr.interop.jitted"),
     "pandas._libs.lib": _know_numbers,
-    "pandas.core.common": _know_masks,
+    "pandas": _know_arrays,
     "xarray.core.indexing": _index_by_arrays,
     "xarray.backends.common": _write_values,
 }

@@ -19,7 +19,7 @@ ENVIRONMENT = {"MPLBACKEND": "agg", "PYTHONWARNINGS": "ignore", "OMP_NUM_THREADS
 
 # With `import lazyarr as np`, these raise: C code or a test of the exact type wants NumPy's array or scalar.
 REFUSED = {
-    *("a row by a reduction", "writing by a mask", "grouping by an array", "interpolation", "reading into an array"),
+    *("interpolation", "reading into an array"),
     *("JSON of a reduction", "statistics of reductions", "a duration", "a search over a log scale"),
     "a sparse factorisation",
 }

@@ -64,7 +64,7 @@ def seen_in(source, is_rewritten):
             exec(rewriting.compiled(tree, names, plain) if is_rewritten else plain(tree), names)
         except Exception as error:
             seen.append((type(error), str(error), error.__context__))
-    for name in sorted(names):
+    for name in sorted(names.keys() - {"__warningregistry__"}):
         spy(names[name])
     return seen
 
@@ -124,6 +124,12 @@ def test_it_fuses(source):
         "def f():\n try:\n  t = a * 2 + 1\n  u = t * t + row[:4]\n except ValueError:\n  return t\ny = f()",
         "def f():\n t = a * 2 + 1\n return t * 2 + 1 if t.any() else t\ny = f()",
         "def f():\n t = a * 2 + 1\n return t * 2 + (0 and t)\ny = f()",
+        "def g():\n yield poke(a)\ndef f(i):\n t = a * 2 + 1\n u = [*i]\n return (t + 1).max()\ny = f(g())",
+        "Box.__format__ = lambda *_: str(poke(a))\ndef f():\n t = a.T * 2\n u = f'{box}'\n return t + 1\ny = f()",
+        "def f():\n t = a.T * 2 + 1\n box.poked[0] += (t + 1).sum()\nf()",
+        "def f():\n t = b.T * 2 + 1\n box[0] += (t + 1).sum()\nf()",
+        "y = 1j * (a * 2).mean(); z = (a * 2).max() == None; w = (-a * np.inf).min() ** 0.5; 1 / (1j * (a * 0).sum())",
+        "import warnings; warnings.simplefilter('error'); y = (1 / a + 1).max()",
         "class C:\n __x = a\n def f(self): return self.__x * 2 + super().__hash__() * 0\ny = C().f()",
         "y = 1" + " + a" * 2000,
     ],
@@ -131,6 +137,21 @@ def test_it_fuses(source):
 )
 def test_it_keeps_pythons_order_and_objects(source):
     check(source)
+
+
+def test_code_that_looks_at_its_callers_variables_gets_them_or_an_error():
+    source = """
+        import sys
+        def look(name):
+            return sys._getframe(1).f_locals[name] != 0
+        def f(x: np.ndarray, name):
+            t = x * 2
+            u = t + 1
+            return look(name)
+        y = f({}, "t")
+    """
+    check(source.format(3))
+    assert "fused this local variable away" in seen_in(source.format("a"), True)[0][1]
 
 
 LEAVES = ["a", "b", "c", "row", "a[1]", "b.T.T", "c[:, ::-1]", "box.held", "2", "0.5", "t", "t", "u", "u"]

@@ -31,6 +31,7 @@ SCRIPTS = {
             raise KeyError("outer") from error
     """,
     "a traceback from a library": "np.linalg.inv((x * 0 + 1)[:4].reshape(2, 2) * 2)",
+    "a traceback through pandas": "import pandas; pandas.Series([1]).index[5]",
     "a hook for errors": """
         import sys, traceback
         sys.excepthook = lambda *failure: print(traceback.format_exception(*failure))

@@ -86,6 +86,8 @@ class _Rewriter:
                 setattr(node, field, self._operand(child))
             elif field == "value" and isinstance(node, ast.Assign) and self._is_worth_it(child, node):
                 node.value = self._real(child)
+            elif field == "target" and node in self.spanned and isinstance(child, ast.Attribute | ast.Subscript):
+                self._guard(child)
             elif field not in _AS_WRITTEN:
                 setattr(node, field, list(map(self._value, child)) if isinstance(child, list) else self._value(child))
         self.runs_once, self.is_waiting = outside
@@ -148,13 +150,17 @@ class _Rewriter:
     def _unfused(self, node: ast.expr) -> ast.expr:
         """Anything might run in it, so nothing may wait."""
         was_waiting = self.is_waiting
-        only_holds = isinstance(node, ast.Name | ast.Slice | ast.Tuple | ast.List | ast.Starred | ast.FormattedValue)
+        if was_waiting and isinstance(node, ast.Starred | ast.FormattedValue):  # which must stay where they stand
+            node.value = self._settled(self._value(node.value))
+            return node
+        only_holds = isinstance(node, ast.Name | ast.Slice | ast.Tuple | ast.List)
         is_harmless = only_holds or is_constant(node) or self._is_of_module(node)
         self.is_waiting &= is_harmless
         self.visit(node)
         self.is_waiting = was_waiting
-        if is_harmless or not was_waiting:
-            return node
+        return node if is_harmless or not was_waiting else self._settled(node)
+
+    def _settled(self, node: ast.expr) -> ast.expr:
         return ast.copy_location(ast.BoolOp(ast.Or(), [self._call(core.settle, node, []), node]), node)
 
     def _is_step(self, node: ast.expr) -> bool:
@@ -174,7 +180,7 @@ class _Rewriter:
     def _operand(self, node: ast.expr) -> ast.expr:
         """The node, for a place where it may be deferred."""
         if node in self.lazy_reads:
-            return _moved_out(node) if node in self.last_reads else node  # type: ignore[arg-type]
+            return self._moved_out(node) if node in self.last_reads else node  # type: ignore[arg-type]
         is_needed = self.is_waiting or isinstance(node, ast.Tuple) or any(map(self._is_fused, ast.walk(node)))
         if not is_needed or not self._is_step(node):
             return self._unfused(node)
@@ -192,6 +198,19 @@ class _Rewriter:
         self.is_waiting = True
         step = _LOOKUP if isinstance(node, ast.Attribute | ast.Subscript) else _SINGLE_STEP if self.runs_once else _STEP
         return self._call(step, node, parts, keywords)
+
+    def _moved_out(self, name: ast.Name) -> ast.expr:
+        """`(x, x := spent(x))[0]`"""
+        cleared = ast.NamedExpr(ast.Name(name.id, ast.Store()), self._call(core.spent, name, [name]))
+        pair = ast.Tuple([name, cleared], ast.Load())
+        return ast.copy_location(ast.Subscript(pair, ast.Constant(0), ast.Load()), name)
+
+    def _guard(self, target: ast.Attribute | ast.Subscript) -> None:
+        """That of an augmented assignment is read before the value, and its owner might run code."""
+        self.is_waiting = True
+        if isinstance(target, ast.Subscript):
+            target.slice = self._value(target.slice)
+        target.value = self._call(_LOOKUP, target.value, [self._helper(core.real_value), self._operand(target.value)])
 
     def _callee(self, node: ast.expr) -> list[ast.expr]:
         if isinstance(node, ast.Attribute) and node.attr in steps.METHODS and not self._is_of_module(node):
@@ -221,9 +240,3 @@ def _viewed_by(node: ast.expr) -> ast.expr | None:
         if isinstance(node, ast.Subscript) or (isinstance(node, ast.Attribute) and node.attr == "T")
         else None
     )
-
-
-def _moved_out(name: ast.Name) -> ast.expr:
-    """`(x, x := None)[0]`. A deferred value that lived on would be evaluated for nothing."""
-    cleared = ast.NamedExpr(ast.Name(name.id, ast.Store()), ast.Constant(None))
-    return ast.copy_location(ast.Subscript(ast.Tuple([name, cleared], ast.Load()), ast.Constant(0), ast.Load()), name)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 import operator
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from inspect import getattr_static
 from types import MemberDescriptorType, ModuleType
@@ -50,6 +51,7 @@ _HARMLESS: set[Any] = {
     *filter(callable, vars(math).values()),
     operator.matmul,
     numpy.dot,
+    core.real_value,
     float,
     int,
     min,
@@ -130,9 +132,21 @@ def _should_defer(function: Function, given: Sequence[Any], is_large: bool) -> b
         is_basic = function is not operator.getitem or _is_basic(given[1])
         is_known = function is not getattr or given[1] == "T" or given[1] in _DESCRIPTIONS
         return type(given[0]) is Deferred and is_basic and is_known
-    if function not in _FUSED or is_strict():
-        return False
-    return is_large and not _PLAIN.issuperset(map(type, given))
+    return is_large and function in _FUSED and any(map(_has_axes, given)) and not (is_strict() or _warnings_raise())
+
+
+def _has_axes(x: Any) -> bool:
+    """Work on scalars alone is left to them, since they have rules of their own."""
+    if type(x) is Deferred:
+        return bool(x.view) or _has_axes(x.value if x.array is None else x.array)
+    return type(x) in (numpy.ndarray, Array) and x.ndim > 0
+
+
+def _warnings_raise() -> bool:
+    for action, message, kind, module, line in warnings.filters:
+        if issubclass(RuntimeWarning, kind) and (action == "error" or not (message or module or line)):
+            return action == "error"
+    return False
 
 
 def _is_basic(key: Any) -> bool:

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from lazyarr.interop.boundary import syntax
 from lazyarr.interop.boundary.syntax import Comprehension, Definition
 
-_LOOKING_AT_LOCALS = frozenset({"locals", "vars", "eval", "exec", "breakpoint", "set_trace", "_getframe", "f_locals"})
+_LOOKING = "locals vars eval exec breakpoint set_trace _getframe f_locals query evaluate dmatrix dmatrices from_formula"
+_LOOKING_AT_LOCALS = frozenset(_LOOKING.split())
 
 
 class Temporary(NamedTuple):
@@ -64,8 +65,6 @@ def _followed(statements: Sequence[ast.stmt]) -> Temporary | None:
         value = getattr(statement, "value", None)
         if not isinstance(statement, ast.Assign | ast.AugAssign | ast.Return | ast.Expr) or value is None:
             break
-        if isinstance(statement, ast.AugAssign) and any(isinstance(x, ast.Call) for x in ast.walk(statement.target)):
-            break  # the target comes before the value
         mentions = [x for x in syntax.in_scope(statement) if isinstance(x, ast.Name) and x.id == name]
         found = [x for x in (value, *syntax.in_scope(value)) if x in mentions]
         is_set = isinstance(statement, ast.Assign) and _sets_only_names(statement) and len(mentions) > len(found)

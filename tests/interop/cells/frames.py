@@ -45,6 +45,19 @@ show(frame().iloc[np.argsort(table[:, 0] * -1)[:3]])
 # %% a row by a reduction
 show(frame().iloc[(table[:, 0] * 2).argmax()])
 
+# %% labels from reductions
+df, last = frame(), (keys * 2).max()
+df.at[(keys * 2).argmax(), "a"] = 9
+show(last in df.index, last in pd.Index([4, 7]), df["a"].get(last), df.loc[last], df.index[last], df["a"][last])
+show(df["b"].replace((table * 2 + 1)[:, 1].max(), 0), pd.Index([5, 6, 7, 8, 9])[last])
+
+# %% a series is a copy
+state, history = np.zeros(2) * 2, []
+for _ in range(3):
+    state += 1
+    history += [pd.Series(state), pd.Index(state)]
+show([each[0] for each in history])
+
 # %% writing by a mask
 df = frame()
 df[table * 2 > 1] = 0
