@@ -43,7 +43,7 @@ cpdef int consider(Cell cell) except -1:
     cdef Node node = cell.node if type(cell) is Cell else (<object>cell).node
     cdef int64_t line
     cdef bint is_suspect = node.pinned > LEAST_SUSPECT and (
-        node.pinned > above.suspect_bytes or node.pinned // 2 >= node.count * node.dtype.itemsize
+        node.pinned > above.suspect_bytes or node.pinned // 2 > node.count * node.dtype.itemsize
     )
     if node.depth < above.watched_depth and not is_suspect:
         return 0

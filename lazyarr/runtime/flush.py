@@ -35,7 +35,7 @@ MAX_DEPTH = 768
 MAX_HELD_DEPTH = 20_000
 PHRASE = 16  # operations in a row, by which a loop that repeats itself is told from one that does not
 
-# Arrays that may pin this much, or twice their own size, are watched. They are measured together as more is stored.
+# Arrays that may pin this much, or over twice their size, are watched. They are measured together as more is stored.
 SUSPECT_BYTES = 16 << 20
 REMEASURE_BYTES = 8 << 20
 MAX_PINNED_BYTES = 32 << 20
