@@ -30,7 +30,7 @@ def ask_numpy(refusal: Exception, numpys: Function, args: tuple[Any, ...], optio
         chosen = refusal if isinstance(refusal, type(error)) else error
         ours, theirs = str(refusal), str(error)
         chosen.args = (ours if theirs in ours else f"{ours}\nNumPy: {theirs}",)
-    raise chosen from None
+    raise chosen from chosen.__cause__
 
 
 def _is_own(error: Exception) -> bool:
