@@ -11,6 +11,7 @@ from hardware import device_named
 
 import lazyarr as la
 from lazyarr.core import forget_calls
+from lazyarr.runtime import summaries
 
 # How a test's work is run: by compiled kernels, by the reference device, or as a user's would be.
 MODES = {
@@ -55,6 +56,7 @@ def settings(request, monkeypatch, kernel_cache):
     monkeypatch.setenv("LAZYARR_NUM_THREADS", "2")
     monkeypatch.delenv("LAZYARR_DEVICE", raising=False)
     forget_calls()  # or the cases of one test would be a loop
+    summaries.forget()  # or those of an earlier test would join its plans
 
 
 @pytest.fixture(autouse=True)

@@ -113,7 +113,8 @@ def afresh(statement, names):
 @pytest.mark.parametrize("statement", STATEMENTS)
 def test_a_handler_reads_and_writes_at_each_moment(statement, run):
     allowed = list(outcomes(statement))
-    afresh(statement, begun(la))
+    for _ in range(2):  # the first may take an earlier test's small results along, and so have another plan
+        afresh(statement, begun(la))
     moments = moments_of(partial(afresh, statement, begun(la)), STATEMENTS[statement])
     assert moments
     for moment in moments:

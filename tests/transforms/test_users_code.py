@@ -184,9 +184,12 @@ def test_what_numba_cannot_compile_is_a_host_step(made):
 
 @pytest.mark.kernels
 def test_on_opencl_it_is_a_lazy_host_step():
-    y = la.vectorize(soft_step)(la.array(normal(50), device=device_named("opencl")) * 2) + 1
+    def leaky(x):
+        return x if x > 0 else 0.1 * x
+
+    y = la.vectorize(leaky)(la.array(normal(50), device=device_named("opencl")) * 2) + 1
     assert kinds(y).count("host") == 1
-    assert_same(y, numpy.vectorize(soft_step)(normal(50) * 2) + 1, 1e-15)
+    assert_same(y, numpy.vectorize(leaky)(normal(50) * 2) + 1)
 
 
 def test_tiny_work_compiles_nothing(default_mode):
