@@ -9,7 +9,7 @@ from support import program
 
 pytestmark = [pytest.mark.kernels, pytest.mark.large, pytest.mark.long]
 
-TESTS = Path(__file__).parent
+TESTS = Path(__file__).parents[1]
 SELECTIONS = {
     "test_ufuncs.py test_complex.py": "opencl",
     "test_arrays.py test_routines.py test_byte_order.py": "opencl",
@@ -32,7 +32,8 @@ def simulated(arguments, log):
 @pytest.mark.parametrize("files", SELECTIONS)
 def test_the_gpu_shape_has_no_race_and_stays_in_bounds(files, tmp_path):
     options = ["-k", SELECTIONS[files], "-m", "not large", "-p", "no:cacheprovider"]
-    assert simulated(["-m", "pytest", *files.split(), *options], tmp_path / "log") == ""
+    paths = [next(TESTS.glob(f"*/{name}")) for name in files.split()]
+    assert simulated(["-m", "pytest", *paths, *options], tmp_path / "log") == ""
 
 
 def test_a_missing_barrier_would_be_reported(tmp_path):

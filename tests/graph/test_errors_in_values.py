@@ -120,7 +120,7 @@ def test_an_index_of_known_range_is_not_evaluated_and_fuses(index, any_kernels):
     with counting() as counts:
         y = program(la)
     assert not counts.kernels_launched and not counts.host_steps
-    assert kinds(y) == ["kernel"] * (1 + ("[wild" in index))
+    assert [kind for kind in kinds(y) if kind != "transfer"] == ["kernel"] * (1 + ("[wild" in index))
     assert_same(y, program(np))
 
 

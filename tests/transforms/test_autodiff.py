@@ -285,7 +285,7 @@ def test_a_custom_derivative_has_one_too():
 
 def simulation(wrap, size, segments, steps):
     def loss(u, rate):
-        rng = la.random.default_rng(0)
+        rng = la.random.threefry(0)  # whose draws are lazy at every size
 
         @wrap
         def segment(u, clock):
