@@ -16,14 +16,17 @@ SELECTIONS = {
     "test_pitfalls.py test_errors.py test_laziness.py test_plans.py": "opencl",
     "test_random_programs.py": "opencl",
     "test_convolutions.py": "opencl",
-    "test_autodiff.py test_specs.py test_random.py test_special.py": "opencl",
+    "test_autodiff.py test_specs.py test_special.py": "opencl",
+    "test_random.py": "opencl",
     "test_opencl.py test_transfers.py": "not processor and not several_devices",
 }
+# Its optimiser makes PCG64's shifts into an instruction that its simulator lacks.
+BUILDS = {"test_random.py": ("--build-options", "-cl-opt-disable")}
 
 
-def simulated(arguments, log):
+def simulated(arguments, log, *options):
     """Oclgrind's report on a run of Python."""
-    command = [program("oclgrind"), "--data-races", "--log", log, sys.executable, *arguments]
+    command = [program("oclgrind"), "--data-races", *options, "--log", log, sys.executable, *arguments]
     done = subprocess.run(command, cwd=TESTS, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-5000:] + done.stderr[-2000:]
     return log.read_text()
@@ -33,7 +36,7 @@ def simulated(arguments, log):
 def test_the_gpu_shape_has_no_race_and_stays_in_bounds(files, tmp_path):
     options = ["-k", SELECTIONS[files], "-m", "not large", "-p", "no:cacheprovider"]
     paths = [next(TESTS.glob(f"*/{name}")) for name in files.split()]
-    assert simulated(["-m", "pytest", *paths, *options], tmp_path / "log") == ""
+    assert simulated(["-m", "pytest", *paths, *options], tmp_path / "log", *BUILDS.get(files, ())) == ""
 
 
 def test_a_missing_barrier_would_be_reported(tmp_path):
