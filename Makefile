@@ -60,11 +60,13 @@ faults: .venv/installed-dev
 	EVERY_MOMENT=1 $(PYTEST) tests/runtime/test_faults.py tests/core/test_interleaving.py $(ARGS)
 
 # Python itself is not built for the sanitizer, so that is loaded first; and Python never frees some of its memory.
+# A browser does not start under it, and these tests limit or count memory.
+UNSANITIZED := runs_on_both_engines or resident_memory_stays or freed_buffers_are_reused
 asan: .venv/installed-dev
 	CFLAGS="-fsanitize=address -fno-omit-frame-pointer" $(BIN)/python setup.py --quiet build --force --build-lib build/asan
 	PYTHONPATH=$(CURDIR)/build/asan PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	LD_PRELOAD="$(shell $(CC) -print-file-name=libasan.so) $(shell $(CC) -print-file-name=libstdc++.so)" \
-	$(PYTEST) -m "not long" $(ARGS)
+	$(PYTEST) -m "not long" --ignore tests/viz/test_report.py -k "not ($(UNSANITIZED))" $(ARGS)
 
 installs: .venv/installed-installs
 	$(BIN)/python tools/check_installs.py $(PYTHONS)
