@@ -41,9 +41,10 @@ cdef class Loop:
         self.count, self.is_inexact = ufunc.nin, is_inexact
         if not self.function or ufunc.nin > 2 or ufunc.nout != 1:
             raise ValueError(f"{ufunc.__name__} has no loop {index} of one result")
+        letters = (<object>ufunc).types[index].replace("->", "")  # NumPy 2.5 hides the field in C
         for place in range(self.count):
-            self.operands[place] = ufunc.types[index * ufunc.nargs + place]
-        self.result = ufunc.types[index * ufunc.nargs + self.count]
+            self.operands[place] = numpy.dtype(letters[place]).num
+        self.result = numpy.dtype(letters[self.count]).num
 
     @property
     def addresses(self):
