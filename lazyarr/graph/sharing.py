@@ -40,6 +40,7 @@ from lazyarr.runtime.elements import export
 from lazyarr.runtime.sources import is_streamed
 from lazyarr.runtime.ways import evaluate
 from lazyarr.scheduler.operations import NDArray, part_dtype
+from lazyarr.scheduler.origin import is_own_package
 from lazyarr.scheduler.primitives import View
 from lazyarr.scheduler.program import HOST
 from lazyarr.scheduler.window import Window, covers, whole
@@ -95,8 +96,8 @@ def exported(x: Array) -> NDArray:
 def for_numpy(x: Array, dtype: Any, copy: bool | None) -> NDArray:
     """For `__array__`. NumPy asks for the buffer first, and drops any error of that, even Ctrl-C."""
     failure, _unseen.failure = getattr(_unseen, "failure", None), None
-    if failure and failure[0].__traceback__ is failure[1]:
-        raise failure[0]
+    if failure and is_own_package(failure.__traceback__.tb_frame.f_globals.get("__package__")):  # nobody caught it
+        raise failure
     return numpy.array(x.numpy() if copy else exported(x), dtype, copy=copy)
 
 
@@ -231,7 +232,7 @@ def _for_buffer(x: Array) -> NDArray:
     try:
         return exported(x)
     except BaseException as error:
-        _unseen.failure = error, error.__traceback__
+        _unseen.failure = error
         raise
 
 

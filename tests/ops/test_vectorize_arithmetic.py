@@ -92,7 +92,7 @@ def test_so_do_loops(body):
         ("return n * 100", [1, 2], ["int8"]),
         ("return n - 2", [3, 1], ["uint8"]),
         ("return 1 if x < 1 else x", [0.5, math.nan], None),
-        ("return -(x if x > 0 else 0) * 1.0", [1.0, -1.0], None),
+        ("return -max(x, 0) * 1.0", [1.0, -1.0], None),
         ("return (n if n > 0 else 0.5) * n * n % 10", [1, 10**8 + 1], [float]),
         ("return x**0.5", [4.0, -8.0], None),
         ("return x**0.5", [4.0, -8.0], [complex]),

@@ -181,6 +181,8 @@ def test_a_handler_writes_while_work_that_runs_at_once_evaluates_its_operand(sta
         names, seen = pending(), []
         with handling(partial(checkpoint, names, seen)):
             at_moment(moment, send, partial(exec, code, names))
+            if not seen:  # this run had fewer moments
+                send()
         assert [*seen, values(names)] in allowed, moment
 
 
