@@ -19,7 +19,7 @@ def export_arguments_of(function):
     cdef vectorcallfunc *entry = entry_of(function)
     if entry and entry[0] and function not in own_entries:
         own_entries[function] = <size_t>entry[0]
-        entry[0] = call_with_exports
+        entry[0] = <vectorcallfunc><void *>call_with_exports  # whose arguments, to C, lack a const
 
 
 cdef object call_with_exports(function, PyObject **args, size_t flagged_count, PyObject *names):

@@ -1,7 +1,6 @@
 # Memory that others can write to. Its node is never an operand: a new node reads a snapshot in its place.
 
 cdef enum:
-    SNAPSHOT_BITS = 8
     TASK_BYTES = 1 << 18  # that a thread copies or compares at a time
     THREADED_BYTES = 1 << 21
 
@@ -21,7 +20,8 @@ cdef extern from *:
     PyObject *MANAGER_OF(PyObject *)
     PyObject *PyMemoryView_GET_BASE(PyObject *)
 
-cdef list snapshots = [None] * (1 << SNAPSHOT_BITS)  # weak references, by a hash of the address that was read
+cdef dict snapshots = {}  # weak references, by the address that was read
+cdef Py_ssize_t most_snapshots = 0  # from which the dead ones are dropped
 cdef int64_t checked_bytes = 0
 
 counters.register(lambda: {"shared_bytes": checked_bytes})
@@ -158,9 +158,9 @@ cpdef Node snapshot(Node node, Py_ssize_t start, Py_ssize_t stop):
 
 cdef Node kept_or_copied(Node node, Py_ssize_t start, Py_ssize_t stop):
     cdef Py_ssize_t itemsize = node.dtype.itemsize, nbytes = node.count * itemsize, skipped = start * itemsize
-    cdef size_t slot = <uint64_t><size_t>node.data * 0x9E3779B97F4A7C15ULL >> (64 - SNAPSHOT_BITS)
     cdef Block memory
-    cdef Node taken = None if snapshots[slot] is None else snapshots[slot]()
+    last = snapshots.get(<size_t>node.data)
+    cdef Node taken = None if last is None else last()
     if (
         taken is not None and taken.is_intact and taken.data and taken.shape == node.shape
         and taken.dtype == node.dtype and taken.device == node.device and taken.label == node.label
@@ -172,8 +172,17 @@ cdef Node kept_or_copied(Node node, Py_ssize_t start, Py_ssize_t stop):
     taken = new_input(node.shape, node.dtype, node.count, memory, memory.data)
     taken.device, taken.label, taken.known_origin = node.device, node.label, node.origin
     taken.is_snapshot = taken.is_intact = True
-    snapshots[slot] = PyWeakref_NewRef(taken, None)
+    remember_snapshot(<size_t>node.data, taken)
     return taken
+
+
+cdef int remember_snapshot(size_t address, Node taken) except -1:
+    global snapshots, most_snapshots
+    if len(snapshots) >= most_snapshots:
+        snapshots = {key: each for key, each in snapshots.copy().items() if each() is not None}
+        most_snapshots = 2 * len(snapshots) + 64
+    snapshots[address] = PyWeakref_NewRef(taken, None)
+    return 0
 
 
 cdef int64_t compare_bytes(int64_t *words, char *workspace, int64_t first, int64_t end, int64_t phase) noexcept nogil:

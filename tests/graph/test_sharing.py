@@ -471,3 +471,9 @@ def test_shared_memory_is_not_resized_away():
     del held
     x.resize(6)
     assert x.tolist() == [0, 1, 2, 3, 0, 0]
+
+
+def test_an_unchanged_array_has_one_snapshot_however_many_others_are_read():
+    held = [np.full(5000, float(number)) for number in range(600)]
+    first, second = ([la.asarray(each) + 1 for each in held] for _ in range(2))
+    assert all(a._cell.node.parents[0] is b._cell.node.parents[0] for a, b in zip(first, second, strict=True))
