@@ -21,8 +21,12 @@ def is_own_package(package: str | None) -> bool:
     return str(package).partition(".")[0] == "lazyarr"
 
 
+def is_own_frame(frame: FrameType) -> bool:
+    return is_own_package(frame.f_globals.get("__package__"))
+
+
 def is_users_frame(frame: FrameType) -> bool:
-    return not is_own_package(frame.f_globals.get("__package__")) and is_users(frame.f_code)
+    return not is_own_frame(frame) and is_users(frame.f_code)
 
 
 def is_users(code: CodeType) -> bool:

@@ -8,7 +8,7 @@ from types import FrameType
 from typing import Any
 
 from lazyarr.core.compiled import hooks, next_call
-from lazyarr.scheduler.origin import Origin, is_own_package, is_users_frame
+from lazyarr.scheduler.origin import Origin, is_own_frame, is_users_frame
 
 
 class Call:
@@ -36,7 +36,7 @@ def caller(name: str, skip: int = 2) -> Origin:
     public = _getframe(skip - 1)
     frame: Any = public.f_back or public
     called = "_"
-    while is_own_package(frame.f_globals.get("__package__")) and frame.f_back:
+    while is_own_frame(frame) and frame.f_back:
         called = frame.f_code.co_name
         public, frame = frame, frame.f_back
     call = _call_in(public)
@@ -51,7 +51,7 @@ def known_as(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
 
 def current_call() -> Call:
     public = _getframe(1)
-    while public.f_back and is_own_package(public.f_back.f_globals.get("__package__")):
+    while public.f_back and is_own_frame(public.f_back):
         public = public.f_back
     return _call_in(public)
 

@@ -14,7 +14,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from lazyarr.interop.boundary import rewriting, steps
-from lazyarr.scheduler.origin import is_own_package, is_users_file
+from lazyarr.scheduler.origin import is_own_frame, is_own_package, is_users_file
 
 
 class RewritingLoader(SourceFileLoader):
@@ -92,7 +92,7 @@ def _as_if_from_the_top() -> Iterator[None]:
         yield
     except BaseException as error:
         frames, hook = error.__traceback__, sys.excepthook
-        while frames and is_own_package(frames.tb_frame.f_globals.get("__package__")):
+        while frames and is_own_frame(frames.tb_frame):
             frames = frames.tb_next
         sys.excepthook = lambda kind, value, _: hook(kind, value.with_traceback(frames), frames)
         raise
