@@ -40,12 +40,12 @@ from lazyarr.runtime.elements import export
 from lazyarr.runtime.sources import is_streamed
 from lazyarr.runtime.ways import evaluate
 from lazyarr.scheduler.operations import NDArray, part_dtype
-from lazyarr.scheduler.origin import is_own_package
+from lazyarr.scheduler.origin import is_own_frame
 from lazyarr.scheduler.primitives import View
 from lazyarr.scheduler.program import HOST
 from lazyarr.scheduler.window import Window, covers, whole
 
-_unseen = threading.local()  # the last `failure` to give a buffer, with its traceback as it left lazyarr
+_unseen = threading.local()  # the last `failure` to give a buffer
 
 
 def window_of(data: NDArray) -> Window | None:
@@ -96,7 +96,7 @@ def exported(x: Array) -> NDArray:
 def for_numpy(x: Array, dtype: Any, copy: bool | None) -> NDArray:
     """For `__array__`. NumPy asks for the buffer first, and drops any error of that, even Ctrl-C."""
     failure, _unseen.failure = getattr(_unseen, "failure", None), None
-    if failure and is_own_package(failure.__traceback__.tb_frame.f_globals.get("__package__")):  # nobody caught it
+    if failure and failure.__traceback__ and is_own_frame(failure.__traceback__.tb_frame):  # nobody caught it
         raise failure
     return numpy.array(x.numpy() if copy else exported(x), dtype, copy=copy)
 

@@ -477,3 +477,10 @@ def test_an_unchanged_array_has_one_snapshot_however_many_others_are_read():
     held = [np.full(5000, float(number)) for number in range(600)]
     first, second = ([la.asarray(each) + 1 for each in held] for _ in range(2))
     assert all(a._cell.node.parents[0] is b._cell.node.parents[0] for a, b in zip(first, second, strict=True))
+
+
+def test_a_caught_failure_to_give_a_buffer_is_forgotten_even_without_its_traceback():
+    with pytest.raises(MemoryError) as caught:
+        memoryview(la.zeros((2**24, 2**24)) + la.ones(2**24))
+    caught.value.with_traceback(None)  # as unittest's assertRaises does
+    assert la.ones(3).__array__().tolist() == [1, 1, 1]
