@@ -113,6 +113,12 @@ def test_where_numba_alone_would_differ(body, values, otypes):
     assert not is_compiled(defined(body)[0], [numpy.array(values)], otypes=otypes)
 
 
+def test_an_integer_zero_from_a_branch_has_no_sign():
+    """Whether it compiles depends on Python's version."""
+    function, operands = defined("return -(x if x > 0 else 0) * 1.0")[0], [numpy.array([1.0, -1.0])]
+    assert outcome(la, function, operands) == outcome(numpy, function, operands)
+
+
 FORMS = """
     ({} + {}); ({} - {}); ({} * {}); ({} / {}); ({} // {}); ({} % {}); ({} ** 2); ({} ** x); (-{}); ({} < {}); (not {})
     ({} == {}); ({} and {}); ({} if {} > 0.5 else {}); abs({}); min({}, {}); max({}, {}); int({}); float({}); round({})
