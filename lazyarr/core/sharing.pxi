@@ -177,6 +177,7 @@ cdef Node kept_or_copied(Node node, Py_ssize_t start, Py_ssize_t stop):
 
 
 cdef int remember_snapshot(size_t address, Node taken) except -1:
+    """Not by a WeakValueDictionary: a Ctrl-C in its callbacks would be lost."""
     global snapshots, most_snapshots
     if len(snapshots) >= most_snapshots:
         snapshots = {key: each for key, each in snapshots.copy().items() if each() is not None}
