@@ -94,6 +94,10 @@ class Device(ABC):
     def _native(self, launch: Launch) -> Native | None:
         return None
 
+    def _routine(self, name: str) -> Callable[..., object] | None:
+        """One that the core may call by itself, with NumPy's arrays."""
+        return None
+
     def source(self, launch: Launch) -> tuple[str, str] | None:
         """For reports: the name of a language, and the kernel in it."""
         return None

@@ -17,6 +17,7 @@ class Stats:
 
     - `kernels_compiled`: one that is loaded from the disk cache does not count.
     - `kernels_launched`: runs of compiled kernels.
+    - `unfused_steps`: large operations that ran one by one, before their graph had a compiled plan.
     - `host_steps`: operations that NumPy ran, fallbacks included but not small work.
     - `bytes_transferred`: between the host and devices.
     - `shared_bytes`: of shared memory, copied or compared so that an operation sees it as it was at its line.
@@ -29,6 +30,7 @@ class Stats:
     bytes_transferred: int = 0
     pool_bytes: int = 0
     shared_bytes: int = 0
+    unfused_steps: int = 0
 
 
 _counts: Counter[str] = Counter()

@@ -49,7 +49,8 @@ def _sort(x: NDArray, out: NDArray, **options: Any) -> None:
 _PACKING = "histogram", "histogram2d", "histogramdd", *(f"linalg.{name}" for name in LAPACK)
 
 LIBRARY: dict[str, Routine] = {
-    **{name: partial(call_numpy, name) for name in ("matmul", "fft.fft", "fft.ifft", "fft.rfft", "fft.irfft")},
+    "matmul": numpy.matmul,
+    **{name: partial(call_numpy, name) for name in ("fft.fft", "fft.ifft", "fft.rfft", "fft.irfft")},
     **{name: _packing(name) for name in _PACKING},
     "cumsum": lambda x, out, axis: numpy.add.accumulate(x, axis, out.dtype, out),
     "cumprod": lambda x, out, axis: numpy.multiply.accumulate(x, axis, out.dtype, out),

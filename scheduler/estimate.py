@@ -30,7 +30,7 @@ class Estimate(NamedTuple):
     A `flat` value is a function of its flat position alone, so any reshape of it fuses.
     `sources` is a small hash set of the arrays that it starts from, and `height` the longest chain to them.
     A `generated` value reads no stored array, and one that `reduces` has a reduction behind it.
-    `own_cost` leaves out what other maps of the same operands would pay for.
+    `own_cost` leaves out what other maps of the same operands would pay for. `work` is a hash set of its maps.
     """
 
     cost: int
@@ -40,6 +40,7 @@ class Estimate(NamedTuple):
     generated: bool
     reduces: bool
     own_cost: int
+    work: int
 
 
 def short_tail(shape: Shape) -> int:
@@ -50,10 +51,10 @@ def short_tail(shape: Shape) -> int:
     return count
 
 
-def unrolled_axes(op: Reduce, shape: Shape, flat: bool) -> tuple[int, ...]:
-    """The reduced axes that become a chain of operations instead of loops."""
-    count = short_tail(tuple(shape[axis] for axis in op.axes))
-    if op.name in POSITIONAL or (flat and count < len(op.axes)):
+def unrolled_axes(op: Reduce, operand: Instruction, flat: bool) -> tuple[int, ...]:
+    """The reduced axes that become a chain of operations instead of loops. For floats the shape alone decides."""
+    count = short_tail(tuple(operand.shape[axis] for axis in op.axes))
+    if op.name in POSITIONAL or (flat and count < len(op.axes) and operand.dtype.kind not in "fc"):
         return ()
     return op.axes[len(op.axes) - count :]
 
@@ -83,18 +84,22 @@ def estimate(instructions: dict[int, Instruction]) -> dict[int, Estimate]:
             cost, flat = STRIDED_LOAD + use[args[1]], parents[1].flat and len(merged(op.window).shape) <= 1
         elif isinstance(op, Reduce):
             shape = instructions[args[0]].shape
-            unrolled = unrolled_axes(op, shape, parents[0].flat)
+            unrolled = unrolled_axes(op, instructions[args[0]], parents[0].flat)
             cost = prod(shape[axis] for axis in unrolled) * (use[args[0]] + 1) if unrolled == op.axes else EXPENSIVE
             flat = False
         elif isinstance(op, Slide):
             cost, flat = EXPENSIVE, False
         is_source = bool(instructions[number].shape) and not any(instructions[arg].shape for arg in args)
         sources = 1 << number % 256 if is_source else 0
+        work = 1 << number % 4096 if isinstance(op, Map) else 0
         for parent in parents:
             sources |= parent.sources
+            work |= parent.work
         height = 1 + max((parent.height for parent in parents), default=0)
         generated = op is not INPUT and all(parent.generated for parent in parents)
         reduces = isinstance(op, Reduce | Slide) or any(parent.reduces for parent in parents)
-        estimates[number] = Estimate(min(cost, EXPENSIVE), flat, sources, height, generated, reduces, cost - shared)
+        estimates[number] = Estimate(
+            min(cost, EXPENSIVE), flat, sources, height, generated, reduces, cost - shared, work
+        )
         use[number] = LOAD if (views[number] - 1) * cost > STORE else min(cost, EXPENSIVE)
     return estimates

@@ -137,6 +137,7 @@ class _Fuser:
             kernel = self._new_kernel(number, level, shape, self.estimates[number].flat)
             self.by_shape[shape].append(kernel)
         kernel.sources |= self.estimates[number].sources
+        kernel.work |= self.estimates[number].work
         kernel.readers |= loaders
         kernel.writes += [Write((number, point), number, point) for point in kernel.points]
         self.inliner.inline(number, {(kernel, point): 0 for point in kernel.points})
@@ -175,10 +176,17 @@ class _Fuser:
             and kernel.runs_in == self.assignment.memory(number)
             and kernel.limits.fuses
             and bool(kernel.sources & self.estimates[number].sources)
+            and not self._is_long_and_apart(kernel, number)
             and not self.rules.fullness(kernel)
             and self.rules.has_room(kernel, number, stored=True)
             and not self.rules.outlives_a_write(number, None)
         )
+
+    def _is_long_and_apart(self, kernel: KernelGroup, number: int) -> bool:
+        """Such expressions would fill a kernel side by side, and each be cut and stored."""
+        work = self.estimates[number].work
+        own, shared = work.bit_count(), (work & kernel.work).bit_count()
+        return own > TALL and 4 * shared < own and (work | kernel.work).bit_count() > 4 * TALL
 
     def _new_kernel(self, number: int, level: int, shape: Shape, flat: bool) -> KernelGroup:
         short = costs.short_tail(shape)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy
 
 from lazyarr.scheduler import estimate as costs
+from lazyarr.scheduler import sums
 from lazyarr.scheduler.estimate import Estimate
 from lazyarr.scheduler.group import (
     Demands,
@@ -27,16 +28,16 @@ FREE_RECOMPUTE = 1.1  # times a value's size: all of it, and a few elements or a
 
 
 class Reduction(NamedTuple):
-    """A reduction at one index: where its rows start, what its loops walk, and what is unrolled."""
+    """A reduction at one index: where its rows start, what its loops walk, and what is unrolled.
+
+    If the order of its terms is laid down, it has a `chunk`, as in `sums.Order`.
+    """
 
     start: Index
     looped: Window
     unrolled: Window
-
-    @property
-    def across(self) -> bool:
-        rows = self.start.window.strides
-        return bool(rows) and min(map(abs, rows)) < self.looped.strides[-1]
+    across: bool
+    chunk: int | None
 
 
 class Rules:
@@ -201,14 +202,19 @@ class Rules:
             return "read by a write through indices"
         if reduction is None:
             return "its reader has a pass already" if kernel.passes else None
-        return kernel.refusal(index, stage + 1, reduction.looped.shape, reduction.across)
+        return kernel.refusal(index, stage + 1, reduction.looped.shape, reduction.across, reduction.chunk)
 
     def reduction(self, number: int, index: Index) -> Reduction:
-        op, _, _, (arg,) = self.instructions[number]
+        op, _, dtype, (arg,) = self.instructions[number]
         assert isinstance(op, Reduce)
         source = whole(self.instructions[arg].shape)
-        unrolled = costs.unrolled_axes(op, source.shape, self.estimates[arg].flat)
+        unrolled = costs.unrolled_axes(op, self.instructions[arg], self.estimates[arg].flat)
         looped = [axis for axis in op.axes if axis not in unrolled and source.shape[axis] > 1]
         start = index.through(source.pick([axis for axis in range(len(source.shape)) if axis not in op.axes]))
         assert start is not None
-        return Reduction(start, source.pick(looped), source.pick(unrolled))
+        rows, chunk = start.window.strides, None
+        across = bool(rows and looped) and min(map(abs, rows)) < source.strides[looped[-1]]
+        if self.limits[self.assignment.memory(number)].orders_sums:  # other folds follow, to share a pass with sums
+            order = sums.order(source.shape, op.axes, bool(unrolled))
+            across, chunk = order.across, order.chunk if op.name == "sum" and dtype.kind in "fc" else None
+        return Reduction(start, source.pick(looped), source.pick(unrolled), across, chunk)

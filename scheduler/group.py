@@ -117,11 +117,13 @@ class KernelGroup(Group):
         self.outer: int | None = None
         self.spaces: dict[Shape, tuple[int, ...]] = {}
         self.passes: dict[tuple[int, Shape], bool] = {}  # by stage and extents: whether it works across rows
+        self.ordered_loops: set[int] = set()  # of sums whose order is laid down
+        self.chunk: int | None = None  # which those have
         self.single_pass = self.accumulates = False
         self.sliding: Sliding | None = None
         self.members: dict[Term, Member] = {}
         self.writes: list[Write] = []
-        self.cost = self.arguments = self.temporaries = self.sources = 0
+        self.cost = self.arguments = self.temporaries = self.sources = self.work = 0
         self.buffers: set[int] = set()  # the values that it would read or write if no more were inlined
         self.readers: set[Group] = set()
 
@@ -132,7 +134,7 @@ class KernelGroup(Group):
     def volume(self, index: Index) -> int:
         return prod(self.extents[loop] for loop in self.nest(index))
 
-    def refusal(self, index: Index, stage: int, extents: Shape, across: bool) -> str | None:
+    def refusal(self, index: Index, stage: int, extents: Shape, across: bool, chunk: int | None) -> str | None:
         """Why a fold at this index cannot be a pass of this kernel, if it cannot."""
         outer = len(index.loops)
         if self.sliding:
@@ -144,17 +146,20 @@ class KernelGroup(Group):
         if self.outer not in (None, outer):
             return "reduced over other axes than the rest of its reader"
         one_pass = outer == self.rank and all(other == ((stage, extents), across) for other in self.passes.items())
-        if one_pass:
+        if one_pass and (chunk is None or self.chunk in (None, chunk)):
             return None
         if not outer:
             return "a reduction of a whole array"
         if across:
             return "a reduction over a leading axis"
-        if self.single_pass or max(prod(extents), prod(self.extents[outer : self.rank])) > self.limits.max_row:
+        longest = max(prod(extents), prod(self.extents[outer : self.rank]))
+        if self.single_pass or chunk or longest > self.limits.max_row:
             return "rows too long or too strided to pass over twice"
         return None
 
-    def add_pass(self, index: Index, stage: int, extents: Shape, across: bool) -> tuple[int, ...]:
+    def add_pass(
+        self, index: Index, stage: int, extents: Shape, across: bool, chunk: int | None = None
+    ) -> tuple[int, ...]:
         """Make room for a fold that `refusal` allows, and give the loops of its pass."""
         outer = len(index.loops)
         if self.outer is None:
@@ -167,7 +172,10 @@ class KernelGroup(Group):
             self.extents += extents
             self.nests += [index.loops + loops[: k + 1] for k in range(len(loops))]
         self.passes[stage, extents] = across
-        self.single_pass |= across or not outer or prod(extents) > self.limits.max_row
+        self.single_pass |= across or not outer or bool(chunk) or prod(extents) > self.limits.max_row
+        if chunk is not None:
+            self.chunk = chunk
+            self.ordered_loops.update(self.spaces[extents])
         return self.spaces[extents]
 
     def only_pass(self, shape: Shape) -> tuple[Index, int] | None:

@@ -79,11 +79,11 @@ class Inliner:
         return isinstance(op, View) and op.window.strides[-1:] == (0,)
 
     def _inline_reduction(self, number: int, op: Reduce, kernel: KernelGroup, index: Index, stage: int) -> Member:
-        start, looped, unrolled = reduction = self.rules.reduction(number, index)
+        start, looped, unrolled, across, chunk = self.rules.reduction(number, index)
         loops: tuple[int, ...] = ()
         if looped.shape:
             stage += 1
-            loops = kernel.add_pass(index, stage, looped.shape, reduction.across)
+            loops = kernel.add_pass(index, stage, looped.shape, across, chunk)
         row = Window(start.window.shape + looped.shape, start.window.strides + looped.strides)
         arg = self.instructions[number].args[0]
         operands = tuple(

@@ -146,6 +146,7 @@ class Kernel:
     and if it `accumulates`, they add to what is there. Accesses in `scratch` are private to a row.
     As a hint, `interleaved` has an access, a loop and its stride, where that steps over an array's short last axis.
     Values are always in the machine's byte order, and the memory of a `swapped` access is in the other.
+    One that `orders_sums` adds floats as `sums` lays down.
     """
 
     loops: int
@@ -160,6 +161,7 @@ class Kernel:
     sliding: Sliding = PLAIN
     interleaved: tuple[tuple[int, int, int], ...] = ()
     swapped: tuple[int, ...] = ()
+    orders_sums: bool = False
 
     @property
     def divisible(self) -> bool:
@@ -193,7 +195,7 @@ class Launch:
     """A kernel with its sizes and slots. Scratch places count from the start of `scratch_bytes`.
 
     `cost` estimates the whole launch in additions. `sources` has the program's value behind each of the
-    kernel's, to name the operation that failed.
+    kernel's, to name the operation that failed. A kernel that `orders_sums` takes its `chunk` from here.
     """
 
     kernel: Kernel
@@ -203,6 +205,7 @@ class Launch:
     scratch_bytes: int
     cost: int
     sources: tuple[int, ...]
+    chunk: int = 0
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:

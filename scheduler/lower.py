@@ -230,9 +230,7 @@ class _Lowering:
         kept: list[int] = []
         for nest in nests:
             for loop, inner in zip(nest, (*nest[1:], None), strict=False):
-                if inner is not None and all(
-                    place.strides[loop] == place.strides[inner] * self.group.extents[inner] for place in self.places
-                ):
+                if inner is not None and self._merges(loop, inner):
                     extents[inner] *= extents[loop]
                 else:
                     kept.append(loop)
@@ -258,6 +256,7 @@ class _Lowering:
             sliding=sliding,
             interleaved=tuple(self._interleaved(places)),
             swapped=tuple(self.swapped),
+            orders_sums=self.group.chunk is not None,
         )
         return Launch(
             kernel,
@@ -267,6 +266,12 @@ class _Lowering:
             self.scratch_bytes,
             cost // TILED_SPEEDUP if sliding.tiled else cost,
             tuple(self.sources),
+            self.group.chunk or 0,
+        )
+
+    def _merges(self, loop: int, inner: int) -> bool:
+        return loop not in self.group.ordered_loops and all(
+            place.strides[loop] == place.strides[inner] * self.group.extents[inner] for place in self.places
         )
 
     def _interleaved(self, places: list[Place]) -> Iterator[tuple[int, int, int]]:

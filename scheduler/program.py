@@ -86,6 +86,7 @@ class Capabilities(NamedTuple):
     accumulates: bool = False  # whether a kernel's stores through indices may add; if not, a host step does
     slides: bool = False  # whether kernels take guarded loads; if not, convolution and pooling are host steps
     links: bool = False  # whether kernels take in LLVM IR; if not, a vectorized function is a host step
+    orders_sums: bool = False  # whether kernels add floats in the order that `sums` lays down
 
 
 class Assignment(NamedTuple):

@@ -35,8 +35,6 @@ from lazyarr.scheduler.kernel import (
 )
 from lazyarr.scheduler.operations import POSITIONAL, DType, part_dtype
 
-BLOCK = 16  # terms that a sum adds plainly
-
 
 class Body(Memory):
     """A subclass writes the loops, and calls `step` inside them."""
@@ -69,10 +67,12 @@ class Body(Memory):
     def has_sums(self, each: Pass) -> bool:
         return not self.kernel.sliding.brief and any(self.fold(number).name == "sum" for number in each.folds)
 
-    def accumulators(self, each: Pass, lanes: int) -> list[Accumulator]:
+    def accumulators(self, each: Pass, lanes: int, sum_lanes: int = 0) -> list[Accumulator]:
+        """Sums of floats may have fewer lanes than their terms."""
         folds = map(self.fold, each.folds)
         terms = ((fold.name, halves.held_as(self.kernel.values[fold.args[0]].dtype)) for fold in folds)
-        return [accumulator(self.function, name, dtype, lanes, self.kernel.sliding.brief) for name, dtype in terms]
+        brief = self.kernel.sliding.brief
+        return [accumulator(self.function, name, dtype, lanes, brief, sum_lanes or lanes) for name, dtype in terms]
 
     def finish(self, scope: Scope, each: Pass, states: Iterable[State]) -> None:
         for number, state in zip(each.folds, states, strict=True):

@@ -59,9 +59,23 @@ class Accumulator:
 class FloatSum(Accumulator):
     """Plain sums of short blocks, added up with their rounding errors kept: as accurate as a pairwise sum."""
 
-    def __init__(self, function: Function, name: str, dtype: DType, lanes: int) -> None:
+    def __init__(self, function: Function, name: str, dtype: DType, lanes: int, term_lanes: int) -> None:
         super().__init__(function, name, dtype, lanes)
+        self.term_lanes = term_lanes
         self.sums = [(block, Variable(block.get()), Variable(block.get())) for block in self.variables]
+
+    def add(self, term: State, mask: Value | None = None) -> None:
+        self._add_in_parts(tuple(part.spread(self.term_lanes) for part in term), mask)
+
+    def _add_in_parts(self, term: State, mask: Value | None) -> None:
+        """A term may have more lanes than the sum. Its first ones go first."""
+        if term[0].lanes == self.lanes:
+            super().add(term, mask)
+            return
+        halves = zip(*(part.function.halves(part) for part in term), strict=True)
+        masks = (None, None) if mask is None else mask.function.halves(mask)
+        for half, its_mask in zip(halves, masks, strict=True):
+            self._add_in_parts(half, its_mask)
 
     def end_block(self) -> None:
         for block, total, error in self.sums:
@@ -79,12 +93,14 @@ class FloatSum(Accumulator):
 
 
 class FloatExtreme(Accumulator):
-    """An earlier NaN stays by setting every bit, which processors do faster than they choose between two values."""
+    """The same bits in any order: -0 is less than 0, and a NaN has every bit set."""
 
     def _combine(self, earlier: State, later: State) -> State:
         (a,), (b,) = earlier, later
-        bits = where(a > b if self.name == "max" else a < b, a, b).bits_as(integer("i", a.dtype))
-        return ((bits | where(a.ne(a), bits.like(-1), 0)).bits_as(a.dtype),)
+        is_max, whole = self.name == "max", integer("i", a.dtype)
+        one, other = (where(x > y if is_max else x < y, x, y).bits_as(whole) for x, y in ((a, b), (b, a)))
+        bits = one & other if is_max else one | other
+        return (where(a.ne(a) | b.ne(b), bits.like(-1), bits).bits_as(a.dtype),)
 
 
 class Position(Accumulator):
@@ -106,10 +122,10 @@ class Position(Accumulator):
         return _choose(self._beats(one, other) | first_of_equals, one, other)
 
 
-def accumulator(function: Function, name: str, dtype: DType, lanes: int, brief: bool) -> Accumulator:
+def accumulator(function: Function, name: str, dtype: DType, lanes: int, brief: bool, sum_lanes: int) -> Accumulator:
     """`dtype` is that of the terms."""
     if name == "sum" and dtype.kind in "fc" and not brief:
-        return FloatSum(function, name, dtype, lanes)
+        return FloatSum(function, name, dtype, sum_lanes, lanes)
     is_float_extreme = name in ("max", "min") and dtype.kind == "f"
     kind = Position if name in POSITIONAL else FloatExtreme if is_float_extreme else Accumulator
     return kind(function, name, dtype, lanes)

@@ -10,16 +10,16 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from math import prod
 
 from lazyarr.devices.codegen.abi import Chunks, Phase
 from lazyarr.devices.codegen.access import Lanes
-from lazyarr.devices.codegen.body import BLOCK, Body
+from lazyarr.devices.codegen.body import Body
 from lazyarr.devices.codegen.emit import Emitter
 from lazyarr.devices.codegen.folds import State
 from lazyarr.devices.codegen.halves import held_as
 from lazyarr.devices.codegen.scope import Results, Scope
 from lazyarr.devices.codegen.values import I32, I64, Function, Value, Variable, intrinsic, on_stack, where
+from lazyarr.scheduler import sums
 from lazyarr.scheduler.kernel import Apply, Argument, Kernel, Launch, Load, Pass, operands
 from lazyarr.scheduler.memory import live_bytes
 from lazyarr.scheduler.operations import part_dtype
@@ -30,10 +30,7 @@ ROWS_TOGETHER = 16
 HEAVY_COST = 50
 HEAVY_COST_PER_ACCESS = 8
 
-CHUNK_ELEMENTS = 1 << 15
-CHUNK_ROWS = 16  # in a kernel that works across rows: few enough for the processor to prefetch each
 PARTIALS_BYTES = 16 << 20
-MAX_STRETCH = 8
 
 TASK_MULTIPLE = 64
 
@@ -42,7 +39,8 @@ def write(kernel: Kernel, function: Function, emitters: Mapping[str, Emitter], r
     widest = max(held_as(part_dtype(value.dtype)).itemsize for value in kernel.values)
     is_crowded = max(_most_alive(kernel, each) for each in kernel.passes) > CROWD
     registers = 1 if is_crowded else REGISTERS_PER_VALUE * (1 + kernel.sliding.wide)
-    Vectors(kernel, function, emitters, min(registers * register_bytes // widest, function.max_lanes)).write()
+    width = max(registers * register_bytes // widest, sums.LANES if kernel.orders_sums else 1)
+    Vectors(kernel, function, emitters, min(width, function.max_lanes)).write()
 
 
 def _most_alive(kernel: Kernel, each: Pass) -> int:
@@ -61,15 +59,14 @@ def chunks(launch: Launch, partials_bytes: int) -> Chunks:
     kernel = launch.kernel
     if not kernel.divisible:
         return Chunks()
-    extent, *inner = (launch.extents[loop] for loop in kernel.passes[0].loops)
-    if kernel.across:
-        least = max(CHUNK_ROWS, CHUNK_ELEMENTS // 8 // launch.extents[kernel.outer - 1])
-    else:
-        least = CHUNK_ELEMENTS
-    least = -(-least // prod(inner))
-    cut = Chunks.cutting(launch, extent, least, partials_bytes)
+    extents = [launch.extents[loop] for loop in kernel.passes[0].loops]
+    if kernel.orders_sums:
+        return Chunks(-(-extents[0] // launch.chunk), launch.chunk) if launch.chunk else Chunks(1, extents[0])
+    least = sums.least_chunk(extents, launch.extents[kernel.outer - 1] if kernel.across else 0)
+    cut = Chunks.cutting(launch, extents[0], least, partials_bytes)
     # If the partial folds are too large for chunks to be short, there are points enough for every thread without them.
-    return cut if cut.extent <= MAX_STRETCH * least or launch.points < CHUNK_ELEMENTS else Chunks(1, extent)
+    is_needless = cut.extent > sums.MAX_STRETCH * least and launch.points >= sums.CHUNK_ELEMENTS
+    return Chunks(1, extents[0]) if is_needless else cut
 
 
 def share_size(tasks: int, shares: int) -> int:
@@ -207,7 +204,8 @@ class Vectors(Body):
     def _pass(self, scope: Scope, each: Pass, low: Value, high: Value) -> list[State]:
         """Run a pass, its first loop over the given range, and give the state of each of its folds."""
         function, along = self.function, not self.kernel.across
-        accumulators = self.accumulators(each, self.width if along else scope.width)
+        sum_lanes = sums.LANES if self.kernel.orders_sums else self.width
+        accumulators = self.accumulators(each, self.width, sum_lanes) if along else self.accumulators(each, scope.width)
 
         def innermost(outside: Scope, low: Value, high: Value) -> None:
             self.loop(outside, each.loops[-1], low, high, along, lambda inner, _: self.step(inner, each, accumulators))
@@ -219,7 +217,7 @@ class Vectors(Body):
                     self.hoist(inner, [each])
                     nest(inner, depth + 1, function.index(0), self.extents[each.loops[depth + 1]])
             elif self.has_sums(each):
-                step = BLOCK * self.width if along else BLOCK
+                step = sums.BLOCK * (sum_lanes if along else 1)
                 with function.loop(low, high, step) as block:
                     innermost(outside, block, intrinsic("smin", block + step, high))
                     with function.when(block + step < high) if len(each.loops) == 1 else nullcontext():

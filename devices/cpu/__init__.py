@@ -25,6 +25,7 @@ class CPUDevice(NumPyDevice):
         accumulates=True,
         slides=True,
         links=True,
+        orders_sums=True,
     )
 
     def routine(self, name: str) -> Routine:
@@ -34,6 +35,11 @@ class CPUDevice(NumPyDevice):
         run: Callable[[], None] = _launcher().prepare(launch, frame)
         return run
 
+    def compile_ahead(self, launches: list[Launch]) -> bool:
+        """Says whether the kernels are ready. If not, another thread sees to them."""
+        background = import_module("lazyarr.devices.cpu.background") if launches else None
+        return background is None or background.are_ready(launch.kernel for launch in launches)
+
     def source(self, launch: Launch) -> tuple[str, str] | None:
         """OpenCL gives a processor the same loops, in a language that is easier to read than LLVM's."""
         from lazyarr.devices.opencl import hardware, launcher
@@ -41,6 +47,9 @@ class CPUDevice(NumPyDevice):
         if any(getattr(value, "users", None) for value in launch.kernel.values):
             return None
         return "OpenCL C, for a CPU device", launcher.source(launch, hardware.A_PROCESSOR).text
+
+    def _routine(self, name: str) -> Routine | None:
+        return self.routine(name)
 
     def _native(self, launch: Launch) -> Native | None:
         native: Native = _launcher().native(launch)

@@ -48,6 +48,10 @@ _loaded: OrderedDict[str, Entry] = OrderedDict()
 _lock = fork_safe_lock()
 
 
+def is_loaded(kernel: Kernel) -> bool:
+    return kernel.digest in _loaded
+
+
 def entry(kernel: Kernel) -> Entry:
     found = _loaded.get(kernel.digest)
     if found is not None:

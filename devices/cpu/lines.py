@@ -29,9 +29,9 @@ at_fork(after_in_child=_helpers.cache_clear)
 
 def shared(routine: Routine, x: NDArray, *, out: NDArray, axis: int, **options: Any) -> None:
     """The outermost of the other axes that has enough lines is the one that is cut."""
-    threads = min(settings.thread_count(), out.size // THREAD_ELEMENTS)
     others = [each for each in range(out.ndim) if each != axis % out.ndim and out.shape[each] > 1]
-    if threads < 2 or not others:
+    threads = min(settings.thread_count(), out.size // THREAD_ELEMENTS) if others else 1
+    if threads < 2:
         routine(x, out=out, axis=axis, **options)
         return
     cut = max(others, key=lambda each: min(out.shape[each], 8 * threads))

@@ -12,7 +12,6 @@ from math import prod
 
 from lazyarr.devices.base import Frame
 from lazyarr.devices.codegen.abi import WORD_BYTES, Chunks, Phase, state_words
-from lazyarr.devices.codegen.body import BLOCK
 from lazyarr.devices.codegen.cursors import from_word, to_word
 from lazyarr.devices.codegen.folds import Accumulator
 from lazyarr.devices.codegen.scope import Results, Scope
@@ -23,6 +22,7 @@ from lazyarr.devices.opencl.hardware import Limits
 from lazyarr.devices.opencl.queue import Built
 from lazyarr.devices.opencl.schedule import Dispatch, Schedule, partials_allowance, slices
 from lazyarr.scheduler.kernel import Kernel, Launch, Pass
+from lazyarr.scheduler.sums import BLOCK
 
 NEIGHBOURS = 32  # work-items whose accesses a GPU joins into one
 WAVES = 4  # times that a divided reduction fills the device

@@ -44,8 +44,10 @@ class Hooks:
     is_strict: Callable[[], bool]
     evaluate: Callable[..., None]
     store: Callable[[list[Node]], None]  # evaluate, if that is a good way to a small part
-    compute: Callable[[Node], None]  # a small node for which the core has no loop
+    compute: Callable[[Node], None]  # a node for which the core has no loop
     loop_of: Callable[..., Loop | None]
+    routine_of: Callable[[str], Callable[..., object]]
+    sum_order: Callable[..., Any]
     regenerated_size: int  # elements, above which a recipe may look at how a generated array is made
     largest_block: int  # bytes; an executable asks `buffers.allocate` for more
     snapshot_part: Callable[..., tuple[Primitive, Node]]  # for a view of a shared node
@@ -57,9 +59,12 @@ class Hooks:
     realise: Callable[[Deferred], Any]
     settle: Callable[[], None]
     # These are `runtime.flush`'s.
-    flush: Callable[[Node], None]
+    flush: Callable[[list[Node], Node], None]  # the deep nodes, and the newest
     store_readers: Callable[[Cell], None]
-    release_pinned: Callable[[], None]
+    release_pinned: Callable[[list[Node], list[Node], list[Node]], None]  # arrays, summaries and what they pin
+    least_pinned: int
+    most_pinned_bytes: int
+    sooner: int
     watched_depth: int
     usual_depth: int
     max_depth: int
@@ -67,6 +72,13 @@ class Hooks:
     suspect_bytes: int
     remeasure_bytes: int
     summary_bytes: int
+    # These are `runtime.warming`'s.
+    line_kernel: Callable[..., Step | None]
+    start_cost: int
+    planning_cost: int
+    compiling_cost: int
+    largest_unfused: int
+    largest_kept: int
 
 hooks: Hooks
 
@@ -123,6 +135,11 @@ class Node:
     @property
     def is_small(self) -> bool:
         """Whether it is to be had with no large work."""
+
+    @property
+    def is_on_host(self) -> bool: ...
+    def with_varying_shape(self) -> Self:
+        """Say that its shape follows from data, so that a loop keeps it out of the graphs that are to come again."""
 
     def inherit_marks(self, op: Primitive, operands: Sequence[Node]) -> None: ...
     def again(self, parents: tuple[Node, ...]) -> Node:
@@ -302,14 +319,10 @@ def define_ufunc(ufunc: numpy.ufunc, gate: Gate) -> None: ...
 def define_assignment(gate: Gate) -> None: ...
 
 class Watch:
-    """One thread's cells that are `deep` or are `suspects` of pinning memory, and the `lines` of the deep ones."""
+    """One thread's cells that are deep or are suspects of pinning memory, and its latest summaries."""
 
-    deep: deque[ref[Cell]]
-    lines: deque[int]
-    suspects: deque[ref[Cell]]
     summaries: deque[ref[Node]]
-    newest: ref[Node] | None
-    measured_at: int  # `bytes_stored` when the suspects last were
+    def forget_suspects(self) -> None: ...
 
 def watch() -> Watch: ...
 def consider(cell: Cell) -> int:
@@ -324,13 +337,16 @@ def remeasure(nodes: list[Node]) -> int: ...
 class Graph:
     """An `ancestry`, and a `key` that is equal for graphs with one program."""
 
-    def __init__(self, roots: Sequence[Node]) -> None: ...
+    def __init__(self, roots: Sequence[Node], keeps: bool = False) -> None: ...
     @property
     def nodes(self) -> list[Node]: ...
     @property
     def key(self) -> object: ...
     def held(self) -> list[bool]:
         """For each node, whether anything outside the graph referred to it. A stray reference is on the safe side."""
+
+    def kept(self) -> list[bool]:
+        """For each node, whether the graph `keeps` it: it is held, modest in size, and from a loop."""
 
     def unshared(self) -> list[bool]:
         """For each node, whether it was an input that is not held and owns its buffers."""
@@ -357,9 +373,19 @@ def free_ancestry(roots: Iterable[Node], ends: set[Node] | None = None) -> list[
     """The `ancestry`, once it has no claim. While the list is held, none of it is overwritten."""
 
 class Step:
-    """A plan's step, as machine code or as a `call`."""
+    """A plan's step: machine code, a `call`, or a `routine` of some `arrays`.
 
-    def __init__(self, step: plans.Step, native: Native | None, call: Callable[[Frame], None] | None) -> None: ...
+    Each of those has its value, window, movable view and dtype, and the last is the result.
+    """
+
+    def __init__(
+        self,
+        step: plans.Step,
+        native: Native | None = None,
+        call: Callable[[Frame], None] | None = None,
+        routine: Callable[..., object] | None = None,
+        arrays: list[Any] | None = None,
+    ) -> None: ...
 
 class Executable:
     """A plan that the core binds and runs, while the `current` device, the settings and `variables` are unchanged."""
@@ -379,12 +405,18 @@ class Executable:
 def ancestry(roots: Iterable[Node], ends: Collection[Node] | None = None) -> list[Node]:
     """The roots and all that they are computed from, parents first. It looks no further than the `ends`."""
 
-def launch(roots: Sequence[Node]) -> bool:
-    """Store the roots, if their graph has an executable. Says whether it did."""
+def launch(roots: Sequence[Node], is_asked: bool) -> bool:
+    """Store the roots by their graph's executable, or node by node if that is right for now. Says whether it did."""
+
+def is_quicker_than_compiling(roots: Sequence[Node]) -> bool:
+    """Whether their graph can run node by node, and in less time than its kernels would take to compile."""
+
+def compute_unfused(roots: Sequence[Node]) -> bool:
+    """Store the roots node by node. Says whether it could."""
 
 def launch_array(x: Handle) -> bool: ...
 def are_small(roots: Sequence[Node]) -> bool: ...
-def compute_small(roots: Sequence[Node], with_roots: bool = True) -> int:
+def compute_small(roots: Sequence[Node], with_roots: bool = True, is_asked: bool = False) -> int:
     """Store the small nodes that only NumPy's loops may compute, and the roots that are small through and through."""
 
 def looked_at(x: Any) -> NDArray | None:
@@ -457,7 +489,15 @@ def release(cell: Cell) -> NDArray | None:
     """The cell's value as NumPy's own, if nothing else can see it."""
 
 def forget_calls() -> None:
-    """After this, no line is known to be in a loop, and no call has a template."""
+    """After this, no line is known to be in a loop, no call has a template, and no graph has earned a plan."""
 
 def next_call() -> int: ...
-def bytes_stored() -> int: ...
+def count_true(mask: Node) -> int: ...
+def are_equal_masks(one: Node, other: Node) -> bool:
+    """False unless both are on the host."""
+
+def select_rows(mask: NDArray, x: NDArray, out: NDArray) -> None:
+    """`out[...] = x[mask]`."""
+
+def write_where(x: Handle, mask: Node, value: Handle, origin: Origin) -> bool:
+    """`x[mask] = value` at once and in place, if its line is in a loop. Says whether it could."""

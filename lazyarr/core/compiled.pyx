@@ -19,7 +19,8 @@ from cpython.sequence cimport PySequence_Fast_ITEMS
 from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from cpython.weakref cimport PyWeakref_NewRef
-from libc.stdint cimport INT64_MAX, int64_t, uint64_t
+from cython cimport floating
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
 import _signal
@@ -27,6 +28,7 @@ import os
 import sys
 import threading
 from collections import deque
+from contextlib import nullcontext
 from contextvars import Context, ContextVar
 from enum import Enum
 from functools import partial
@@ -34,9 +36,10 @@ from math import prod
 
 import numpy
 
-from lazyarr.devices import buffers, counters, interrupts, locks, pool, timing
-from lazyarr.devices.base import DataError, Frame
+from lazyarr.devices import buffers, counters, interrupts, locks, pool, registry, timing
+from lazyarr.devices.base import DATA_ERRORS, DataError, Frame
 from lazyarr.scheduler import primitives, program, window
+from lazyarr.scheduler.operations import OPERATIONS
 
 cdef extern from "Python.h":
     """
@@ -67,6 +70,7 @@ cdef extern from "numpy/arrayobject.h":
     object PyArray_NewFromDescr(PyTypeObject *, cnp.dtype, int, cnp.npy_intp *, cnp.npy_intp *, void *, int, void *)
     object PyArray_Scalar(void *, cnp.dtype, void *)
     int PyArray_Pack(cnp.dtype, void *, object) except -1
+    Py_ssize_t PyArray_CountNonzero(cnp.ndarray) except -1
 
 cdef extern from "numpy/arrayscalars.h":
     """
@@ -102,6 +106,7 @@ NO_ARGUMENTS = <PyObject *>no_arguments
 cdef object INPUT = primitives.INPUT, SCALAR = primitives.SCALAR, IOTA = primitives.IOTA, EMPTY = primitives.EMPTY
 cdef object Map = primitives.Map, View = primitives.View, Update = primitives.Update, Gather = primitives.Gather
 cdef object Reduce = primitives.Reduce, Library = primitives.Library, Slide = primitives.Slide
+cdef object Choice = primitives.Choice
 cdef object HOST = program.HOST, Window = window.Window, whole = window.whole, HostBuffer = buffers.HostBuffer
 cdef object ndarray = numpy.ndarray, generic = numpy.generic
 
@@ -113,9 +118,11 @@ cdef class Hooks:
     cdef object array_type
     cdef public object asarray, read, write, store, evaluate, compute, loop_of, caller, template_of
     cdef public object store_readers, snapshot_part, wake_threads, for_buffer, note_read, step, realise, settle
-    cdef public object flush, release_pinned, taken_in, is_strict, array_ufunc
-    cdef public Py_ssize_t watched_depth, usual_depth, max_depth, held_depth
+    cdef public object flush, release_pinned, taken_in, is_strict, array_ufunc, line_kernel, routine_of, sum_order
+    cdef public Py_ssize_t watched_depth, usual_depth, max_depth, held_depth, sooner, least_pinned
     cdef public int64_t suspect_bytes, remeasure_bytes, summary_bytes, regenerated_size, largest_block
+    cdef public int64_t most_pinned_bytes
+    cdef public int64_t start_cost, planning_cost, compiling_cost, largest_unfused, largest_kept
 
 
 cdef Hooks above = Hooks()
@@ -136,6 +143,10 @@ include "watch.pxi"
 include "templates.pxi"
 include "gate.pxi"
 include "launch.pxi"
+include "primitives.pxi"
+include "folds.pxi"
+include "unfused.pxi"
+include "masks.pxi"
 include "sharing.pxi"
 include "adapters.pxi"
 include "steps.pxi"

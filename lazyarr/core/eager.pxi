@@ -4,7 +4,7 @@
 
 cdef int store(Node node, bint is_needed) except -1:
     """Evaluate a node if it `is_needed`; or else if that is a good way to a small part of it."""
-    if node.op is not INPUT and not launch((node,)):
+    if node.op is not INPUT and not launch((node,), False):
         (above.evaluate if is_needed else above.store)([node])
     return 0
 
@@ -457,84 +457,3 @@ cdef bint scatter_at_once(Handle x, key, value) except -1:
     except (IndexError, TypeError, ValueError, OverflowError):
         return False
     return True
-
-
-# Evaluation.
-
-cdef dict row_loops = {}  # by the row's name and the operands' kinds
-
-
-cdef object resolve(Strided *view, Node node):
-    """Gives what keeps the memory of a stored node, or of a pending view of one. None if it is not usual."""
-    cdef Layout layout
-    cdef Node base = node
-    cdef tuple parents = node.parents
-    if node.data:
-        read_shape(&layout, node.shape)
-    elif type(node.op) is View and (<Node>parents[0]).data:
-        read_window(&layout, node.op[0])
-        base = <Node>parents[0]
-    else:
-        return None
-    if layout.ndim < 0 or base.kind == OTHER or not node.count:
-        return None
-    locate(view, &layout, base)
-    return base.owner()
-
-
-cdef bint compute_by_loop(Node node) except -1:
-    cdef Strided operands[2]
-    cdef Strided out
-    cdef Layout layout
-    cdef Block block
-    cdef tuple parents = node.parents
-    op = node.op
-    cdef bint is_product = type(op) is Library and op.name == "matmul"
-    if node.kind == OTHER or len(node.shape) > MAX_AXES or not (is_product or type(op) is Map) or len(parents) > 2:
-        return False
-    operands[1].kind = 0
-    held = resolve(&operands[0], parents[0])
-    other = held if len(parents) == 1 else resolve(&operands[1], parents[1])
-    if held is None or other is None or (is_product and not product_shape(operands, &out)):
-        return False
-    key = op.name, (operands[0].kind * KINDS + operands[1].kind) * KINDS + node.kind
-    if key not in row_loops:
-        row_loops[key] = above.loop_of(op, [dtypes[operands[each].kind] for each in range(len(parents))], node.dtype)
-    cdef Loop loop = row_loops[key]
-    if loop is None:
-        return False
-    read_shape(&layout, node.shape)
-    block = new_block(node.count * itemsizes[node.kind])
-    locate(&out, &layout, node)
-    out.data = block.data
-    if is_product:
-        run_product(loop, operands, &out)
-    elif not (stretch(&operands[0], &out) and (len(parents) == 1 or stretch(&operands[1], &out))):
-        return False
-    elif not run_loop(loop, operands, &out):
-        return False
-    with bare_lock:
-        node.hold(block, block.data)
-    return True
-
-
-cdef int interpret(list nodes, roots) except -1:
-    """Store each in turn. A view is looked through, unless it is a root or is looked at by another."""
-    cdef Node node, parent
-    for node in nodes:
-        if node.op is INPUT or node.op is SCALAR or (type(node.op) is View and node not in roots):
-            continue
-        for parent in node.parents:
-            if not parent.data and not (<Node>parent.parents[0]).data:
-                compute(parent.parents[0])
-        compute(node)
-    return 0
-
-
-cdef int compute(Node node) except -1:
-    cdef tuple parents = node.parents
-    if type(node.op) is View and not (<Node>parents[0]).data:
-        compute(parents[0])
-    if node.op is not INPUT and not compute_by_loop(node):
-        above.compute(node)
-    return 0

@@ -3,7 +3,10 @@
 cdef enum:
     MAX_WORDS = 1024  # of a kernel's arguments
     STACK_WORKSPACE = 1024  # bytes
-    NEEDS_HOLD = 2  # beside False and True
+    FIRST_EXTENT = 3  # its place among them
+
+cdef enum:
+    NOT_DONE, DONE, NEEDS_HOLD, HAS_SMALL_WORK  # the first two are False and True
 
 ctypedef int64_t (*KernelFunction)(int64_t *, char *, int64_t, int64_t, int64_t) noexcept nogil
 
@@ -29,18 +32,30 @@ def ancestry(roots, ends=None):
     return ancestry_of(list(roots), set(ends) if ends else None)
 
 
+cdef bint is_worth_keeping(Node node) except -1:
+    """Whether a held value is stored the first time. A loop mostly needs it again, and it costs little."""
+    kind = type(node.op)
+    if (kind is not Map and kind is not Reduce and kind is not Gather and kind is not Library) or node.kind == OTHER:
+        return False
+    cdef Site site = node.line()
+    return site is not None and site.runs >= LOOP_VISITS and node.count <= above.largest_kept // itemsizes[node.kind]
+
+
 @cython.final
 cdef class Graph:
     cdef readonly list nodes
     cdef readonly object key
     cdef bint is_placed, is_hashed_by_python
 
-    def __init__(self, roots):
+    def __init__(self, roots, bint keeps=False):
         self.nodes = ancestry_of(roots)
-        self.find_key(roots)
+        self.find_key(roots, keeps)
 
-    def held(self):
+    cpdef list held(self):
         return self.having(1)
+
+    cpdef list kept(self):
+        return self.having(16)
 
     def unshared(self):
         return self.having(8)
@@ -50,7 +65,7 @@ cdef class Graph:
         cdef Py_ssize_t place
         return [bool((<int64_t *><char *>words)[place] & flag) for place in range(len(self.nodes))]
 
-    cdef int find_key(self, roots) except -1:
+    cdef int find_key(self, roots, bint keeps) except -1:
         """A word for each node comes first. Its lowest bit says that something outside the graph refers to it."""
         cdef Words *words = &graph_words
         cdef list others = [None]
@@ -61,8 +76,9 @@ cdef class Graph:
         words.count = 0
         for place in range(len(self.nodes)):
             each = <PyObject *>self.nodes[place]
-            word = REFERENCES(each) > 1 + (<Node>each).readers
+            word = is_held(each)
             word |= (<Node>each).computed << 1 | (<Node>each).dtype.type_num << 8 | ((<Node>each).kind == OTHER) << 2
+            word |= (keeps and word & 1 and is_worth_keeping(<Node>each)) << 4
             put(words, word | (not word & 1 and (<Node>each).op is INPUT and (<Node>each).owns_buffers()) << 3)
         for node in self.nodes:
             op = node.op
@@ -98,19 +114,23 @@ cdef class Graph:
 @cython.final
 cdef class Step:
     cdef list placements, before, after, freed, phases, values
-    cdef object call, wake, keeps
+    cdef object call, wake, keeps, routine
+    cdef dict options
+    cdef list arrays  # of a routine: its operands and its result
     cdef KernelFunction kernel
     cdef bytes words, patches
     cdef Py_ssize_t workspace_bytes, partials_at, pitch
     cdef bint is_host_step, is_kernel, is_threaded
 
-    def __init__(self, step, native, call):
+    def __init__(self, step, native=None, call=None, routine=None, list arrays=None):
         memory = step.memory
         self.placements = [(*each, each.replaces in step.inputs) for each in memory.placements]
         self.freed = [each.replaces for each in memory.placements if each.replaces is not None] + memory.releases
         self.before, self.after, self.call = memory.copies_before, memory.copies_after, call
         self.values = [*step.inputs, *[each.value for each in memory.placements]]
         self.is_host_step, self.is_kernel = step.kind == "host", step.kind == "kernel"
+        if routine is not None:
+            self.routine, self.arrays, self.options = routine, arrays, dict(step.work.op.options)
         if native is not None:
             self.keeps, self.kernel = native, <KernelFunction><size_t>native.address
             self.words, self.patches, self.phases, self.wake = native.words, native.patches, native.phases, native.wake
@@ -118,6 +138,30 @@ cdef class Step:
             self.pitch, self.is_threaded = native.pitch, native.is_long
             if len(self.words) > MAX_WORDS * sizeof(int64_t):
                 raise ValueError("the kernel has too many arguments")
+
+    cdef void bind(self, int64_t *words, char **addresses, Py_ssize_t *offsets) noexcept:
+        cdef int64_t *patch = <int64_t *>PyBytes_AS_STRING(self.patches)
+        cdef int64_t *end = patch + len(self.patches) // sizeof(int64_t)
+        memcpy(words, PyBytes_AS_STRING(self.words), len(self.words))
+        while patch < end:  # a word, a value, and how that goes into it
+            if patch[2] == 0:
+                words[patch[0]] += <int64_t>addresses[patch[1]]
+            elif patch[2] > 0:
+                words[patch[0]] += offsets[patch[1]] * patch[2]
+            else:
+                memcpy(&words[patch[0]], addresses[patch[1]], -patch[2])
+            patch += 3
+
+    cdef bint run_line(self, char **addresses, int64_t count) noexcept:
+        """Of a kernel with one loop, which cannot fail, over another number of elements."""
+        global launched
+        cdef int64_t words[MAX_WORDS]
+        self.bind(words, addresses, NULL)
+        words[FIRST_EXTENT] = count
+        with nogil:
+            self.kernel(words, NULL, 0, count, 0)
+        launched += 1
+        return True
 
     cdef bint run_kernel(self, list nodes, char **addresses, Py_ssize_t *offsets, Claim pause) except -1:
         """Says whether the kernel took its data. After its first write it can raise only if it is given a `pause`."""
@@ -130,22 +174,12 @@ cdef class Step:
         cdef bint fits_on_stack = self.workspace_bytes <= STACK_WORKSPACE - ALIGNMENT
         cdef Block block = None if fits_on_stack else new_block(self.workspace_bytes)
         cdef char *workspace = block.data if block is not None else <char *>(<size_t>on_stack + 63 & ~<size_t>63)
-        cdef int64_t *patch = <int64_t *><char *>self.patches
-        cdef int64_t *end = patch + len(self.patches) // sizeof(int64_t)
         if self.wake is not None:
             address, mailboxes, hired = self.wake()
             lead = <Lead><size_t>address
         self.copy(self.before, addresses, offsets)
-        memcpy(words, <char *>self.words, len(self.words))
+        self.bind(words, addresses, offsets)
         words[0] = <int64_t>(workspace + self.partials_at)
-        while patch < end:  # a word, a value, and how that goes into it
-            if patch[2] == 0:
-                words[patch[0]] += <int64_t>addresses[patch[1]]
-            elif patch[2] > 0:
-                words[patch[0]] += offsets[patch[1]] * patch[2]
-            else:
-                memcpy(&words[patch[0]], addresses[patch[1]], -patch[2])
-            patch += 3
         job.kernel, job.words, job.workspaces, job.pitch = self.kernel, words, workspace, self.pitch
         for job.phase, tasks, span, job.step, helpers in self.phases:
             start = 0
@@ -163,6 +197,25 @@ cdef class Step:
                     with pause:
                         PyErr_CheckSignals()
         self.copy(self.after, addresses, offsets)
+        return True
+
+    cdef bint run_routine(self, char **addresses, Py_ssize_t *offsets, Claim pause) except -1:
+        """Says whether it took its data."""
+        cdef Strided x
+        cdef list arrays = []
+        for value, window, moved_by, dtype in self.arrays:
+            x.data, x.kind = addresses[<Py_ssize_t>value], (<cnp.dtype>dtype).type_num
+            x.data += 0 if moved_by is None else offsets[<Py_ssize_t>moved_by] * itemsizes[x.kind]
+            look_through(&x, window)
+            arrays.append(as_ndarray(&x, None, len(arrays) == len(self.arrays) - 1))
+        options = dict(self.options, out=arrays.pop())
+        with pause:
+            try:
+                quietly(self.routine, tuple(arrays), options)
+            except DATA_ERRORS as error:
+                if error is handlers_error:
+                    raise
+                return False
         return True
 
     cdef int copy(self, list copies, char **addresses, Py_ssize_t *offsets) except -1:
@@ -205,7 +258,7 @@ cdef class Executable:
             for value, source in zip(program.results, computed)
         ]
         self.overwrites, self.contested = bool(program.donated), [*program.results, *program.donated]
-        self.lets_others_run = any([step.is_threaded or step.call is not None for step in steps])
+        self.lets_others_run = any([step.is_threaded or step.kernel == NULL for step in steps])
         self.count = len(program.instructions)
         self.lets_others_run |= any([each[1] > MOST_KEPT for step in steps for each in step.placements])
 
@@ -286,6 +339,9 @@ cdef class Executable:
                 self.call(step, nodes, memories, placed, offsets, claim)
                 host_steps += step.is_host_step
                 launched += step.is_kernel
+            elif step.routine is not None:
+                if not step.run_routine(addresses, offsets, claim):
+                    return False
             elif step.run_kernel(nodes, addresses, offsets, None if is_in_place else claim):
                 launched += 1
             else:
@@ -364,61 +420,31 @@ cdef bint is_inexact(Node node, bint may_ask=True) except -1:
     return type(op) is Library and op.name == "matmul"
 
 
-cdef int rescale(list nodes) except -1:
-    """Says whether any is small. More may be so than when they were recorded, since more is stored."""
+cpdef bint launch(roots, bint is_asked) except -1:
+    cdef list unfused = []
     cdef Node node
-    cdef bint has_small = False
-    for node in nodes:
-        if node.op is not INPUT and node.op is not SCALAR:
-            node.scale = scale_of(node) if node.count <= SMALL_SIZE else LARGE
-            has_small |= node.scale != LARGE
-    return has_small
+    if not is_asked and len(roots) == 1 and is_one_brief_step(roots[0]):
+        return interpret(list(roots), roots) == 0
+    cdef int outcome = try_to_launch(roots, is_asked, unfused)
+    if outcome == HAS_SMALL_WORK and is_on_processor():
+        compute_small(roots, True, is_asked)
+        roots = [node for node in roots if not node.data]
+        outcome = try_to_launch(roots, is_asked, unfused) if roots else True
+    if outcome == NEEDS_HOLD:
+        with atomic:
+            outcome = try_to_launch(roots, is_asked, unfused)
+    return interpret_large(unfused, roots) if unfused else outcome == DONE
 
 
-def are_small(roots):
-    cdef Node node
-    rescale(ancestry_of(roots))
-    return all([node.stored or node.scale == ENCLOSED for node in roots])
+cdef int try_to_launch(roots, bint is_asked, list unfused) except -1:
+    """Holding back signals would slow the shortest runs, and those need none: they run no Python code.
 
-
-cpdef int compute_small(roots, bint with_roots=True) except -1:
-    cdef list nodes = free_ancestry(roots)
-    cdef Node node, parent
-    if not rescale(nodes):
-        return 0
-    wanted = [node for node in nodes if node.parents and node.scale != LARGE and is_inexact(node)]
-    nodes = None
-    wanted.reverse()
-    while wanted:
-        node = wanted.pop()
-        if node.scale == EXPOSED:
-            nodes = free_ancestry(node.parents)
-            rescale(nodes)
-            nodes = [parent for parent in node.parents if not parent.data and parent.scale != ENCLOSED]
-            if nodes:
-                above.evaluate(nodes)
-        interpret(free_ancestry((node,)), no_arguments)
-    if with_roots:
-        rescale(free_ancestry(roots))
-        wanted = [node for node in roots if node.op is not INPUT and node.op is not SCALAR and node.scale == ENCLOSED]
-        if wanted:
-            interpret(free_ancestry(wanted), set(wanted))
-    return 0
-
-
-cpdef bint launch(roots) except -1:
-    cdef int outcome = try_to_launch(roots)
-    if outcome != NEEDS_HOLD:
-        return outcome
-    with atomic:
-        return try_to_launch(roots)
-
-
-cdef int try_to_launch(roots) except -1:
-    """Holding back signals would slow the shortest runs, and those need none: they run no Python code."""
+    If the graph is to run node by node, `unfused` gets those.
+    """
     cdef Graph graph
     cdef Executable executable
     cdef Node node
+    cdef int64_t cost
     cdef bint has_small_work = False
     if listeners or get_value(capturing_now) is not None:
         return False
@@ -433,15 +459,24 @@ cdef int try_to_launch(roots) except -1:
                 has_small_work |= node.op is not INPUT and node.op is not SCALAR and node.scale == ENCLOSED
             node = None
             if has_small_work:
-                return False
-        graph.find_key(roots)
+                for node in graph.nodes:
+                    if node.device is not None or (node.op is INPUT and not node.data):
+                        return False
+                return HAS_SMALL_WORK
+        graph.find_key(roots, not is_asked)
+        if graph.is_placed or claim_on(graph.nodes) is not None:
+            return False
         if graph.is_hashed_by_python and is_exposed():
             return NEEDS_HOLD
         found = known_graphs.get(graph.key)
         executable = None if found is None else found.executable
-        if executable is None or graph.is_placed or not executable.suits_settings():
+        if executable is None:
+            if not is_asked and is_on_processor() and (cost := unfused_cost(graph.nodes)) >= 0:
+                if not is_due_for_a_plan(graph, cost):
+                    unfused += to_interpret(graph, roots)
+                    return not unfused
             return False
-        if claim_on(graph.nodes) is not None or (executable.takes_summaries and pending_summaries()):
+        if not executable.suits_settings() or (executable.takes_summaries and pending_summaries()):
             return False
         if (executable.lets_others_run or executable.check is not None) and not graph.is_hashed_by_python:
             if is_exposed():
@@ -455,4 +490,4 @@ def launch_array(Handle x not None):
     cdef Node node = x._cell.node
     if type(x._cell) is not Cell or x.layout.ndim < 0 or elements_in(&x.layout) != node.count or node.data:
         return False
-    return launch((node,))
+    return launch((node,), True)

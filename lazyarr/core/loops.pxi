@@ -6,8 +6,9 @@ cdef enum:
     WEAK_FLOAT = KINDS + 1
     WEAK_COMPLEX = KINDS + 2
     OPERAND_KINDS = KINDS + 3
+    SHORT_LINE = 4  # elements, which take less time than a call
 
-ctypedef void (*InnerLoop)(char **, Py_ssize_t *, Py_ssize_t *, void *) noexcept
+ctypedef void (*InnerLoop)(char **, Py_ssize_t *, Py_ssize_t *, void *) noexcept nogil
 
 
 cdef struct Strided:
@@ -37,7 +38,8 @@ cdef class Loop:
 
     def __init__(self, cnp.ufunc ufunc not None, int index, bint is_inexact):
         cdef int place
-        self.function, self.extra = <InnerLoop>ufunc.functions[index], ufunc.data[index] if ufunc.data else NULL
+        self.function = <InnerLoop><void *>ufunc.functions[index]
+        self.extra = ufunc.data[index] if ufunc.data else NULL
         self.count, self.is_inexact = ufunc.nin, is_inexact
         if not self.function or ufunc.nin > 2 or ufunc.nout != 1:
             raise ValueError(f"{ufunc.__name__} has no loop {index} of one result")
@@ -161,13 +163,13 @@ cdef inline bint stretch(Strided *x, Strided *like) noexcept:
     return True
 
 
-cdef void for_each_line(InnerLoop function, void *extra, Strided **arrays, int count) noexcept:
+cdef void for_each_line(InnerLoop function, void *extra, Strided **arrays, int count, bint in_any_order) noexcept nogil:
     """They have one shape, with elements. Axes are merged where all of them allow it."""
     cdef Py_ssize_t shape[MAX_AXES + 1]
-    cdef Py_ssize_t strides[MAX_AXES + 1][3]
+    cdef Py_ssize_t strides[MAX_AXES + 1][4]
     cdef Py_ssize_t index[MAX_AXES + 1]
-    cdef char *places[3]
-    cdef char *given[3]
+    cdef char *places[4]
+    cdef char *given[4]
     cdef int axis, each, last = 0
     cdef bint merges
     if arrays[0].ndim == 1 and arrays[0].shape[0] > 1:
@@ -190,11 +192,15 @@ cdef void for_each_line(InnerLoop function, void *extra, Strided **arrays, int c
             shape[last] *= arrays[0].shape[axis]
             for each in range(count):
                 strides[last][each] = arrays[each].strides[axis]
+    if in_any_order and last and shape[last] <= SHORT_LINE < shape[last - 1]:
+        shape[last - 1], shape[last] = shape[last], shape[last - 1]
+        for each in range(count):
+            strides[last - 1][each], strides[last][each] = strides[last][each], strides[last - 1][each]
     while True:
         memcpy(given, places, sizeof(given))
         function(given, &shape[last], strides[last], extra)
         for axis in range(last - 1, -1, -1):
-            index[axis] = (index[axis] + 1) % shape[axis]
+            index[axis] = index[axis] + 1 if index[axis] + 1 < shape[axis] else 0
             for each in range(count):
                 places[each] += strides[axis][each] * (1 if index[axis] else 1 - shape[axis])
             if index[axis]:
@@ -203,24 +209,36 @@ cdef void for_each_line(InnerLoop function, void *extra, Strided **arrays, int c
             return
 
 
-cdef void copy_line(char **places, Py_ssize_t *length, Py_ssize_t *strides, void *extra) noexcept:
-    cdef Py_ssize_t at, itemsize = <Py_ssize_t>extra, source = strides[0], target = strides[1]
+cdef inline void copy_each(
+    char *new, char *old, Py_ssize_t length, Py_ssize_t target, Py_ssize_t source, size_t itemsize
+) noexcept nogil:
+    cdef Py_ssize_t at
+    for at in range(length):
+        memcpy(new + at * target, old + at * source, itemsize)
+
+
+cdef void copy_line(char **places, Py_ssize_t *length, Py_ssize_t *strides, void *extra) noexcept nogil:
+    cdef Py_ssize_t itemsize = <Py_ssize_t>extra, source = strides[0], target = strides[1]
     cdef char *old = places[0]
     cdef char *new = places[1]
     if source == target == itemsize:
         memcpy(new, old, length[0] * itemsize)
-    elif itemsize == 8:
-        for at in range(length[0]):
-            memcpy(new + at * target, old + at * source, 8)
+    elif itemsize == 8:  # constants, so that each copy is one instruction
+        copy_each(new, old, length[0], target, source, 8)
+    elif itemsize == 4:
+        copy_each(new, old, length[0], target, source, 4)
+    elif itemsize == 2:
+        copy_each(new, old, length[0], target, source, 2)
+    elif itemsize == 1:
+        copy_each(new, old, length[0], target, source, 1)
     else:
-        for at in range(length[0]):
-            memcpy(new + at * target, old + at * source, itemsize)
+        copy_each(new, old, length[0], target, source, 16)
 
 
 cdef inline void copy_into(Strided *target, Strided *source) noexcept:
     cdef Strided *arrays[2]
     arrays[0], arrays[1] = source, target
-    for_each_line(copy_line, <void *>itemsizes[source.kind], arrays, 2)
+    for_each_line(copy_line, <void *>itemsizes[source.kind], arrays, 2, True)
 
 
 cdef Block gathered(Strided *x):
@@ -260,7 +278,7 @@ cdef object converted(Strided *x, int kind, owner):
     return copy
 
 
-cdef bint run_loop(Loop loop, Strided *operands, Strided *out) except -1:
+cdef bint run_loop(Loop loop, Strided *operands, Strided *out, bint lets_others_run=False) except -1:
     """The operands have the loop's kinds and the shape of `out`. Says whether the loop took their values."""
     cdef Strided *arrays[3]
     cdef int place, axis
@@ -273,7 +291,10 @@ cdef bint run_loop(Loop loop, Strided *operands, Strided *out) except -1:
                     copies = copies, gathered(arrays[place])
                     break
     arrays[loop.count] = out
-    for_each_line(loop.function, loop.extra, arrays, loop.count + 1)
+    if lets_others_run:
+        for_all(loop.function, loop.extra, arrays, loop.count + 1)
+    else:
+        for_each_line(loop.function, loop.extra, arrays, loop.count + 1, not loop.is_inexact)
     if PyErr_Occurred():
         PyErr_Clear()
         return False

@@ -9,18 +9,19 @@ cdef enum:
 cdef enum:
     LARGE, EXPOSED, ENCLOSED
 
+# A VARYING node's shape follows from data, as a mask's selection does. Until the work AFTER_VARYING nodes is stored, no
+# graph that has it will come twice.
+cdef enum:
+    STEADY, AFTER_VARYING, VARYING
+
 cdef list dtypes = [None] * KINDS
 cdef dict kinds = {}  # by the type of a NumPy scalar
 for _letter in "?bBhHiIlLqQefdFD":
     dtypes[numpy.dtype(_letter).num] = numpy.dtype(_letter)
     kinds[numpy.dtype(_letter).type] = numpy.dtype(_letter).num
 
-cdef int64_t stored_bytes = 0
-
-
-def bytes_stored():
-    """By all nodes so far: a clock that runs as memory is taken."""
-    return stored_bytes
+cdef int64_t stored_bytes = 0  # by all nodes so far: a clock that runs as memory is taken
+cdef int64_t nodes_made = 0
 
 
 cdef inline int kind_of(dtype) noexcept:
@@ -60,7 +61,8 @@ cdef class Node:
     cdef Share share  # while others can write to its memory
     cdef bint is_intact  # of a snapshot, until it may have been overwritten
     cdef int64_t count  # of its elements
-    cdef int kind, scale
+    cdef int64_t serial  # in the order of recording
+    cdef int kind, scale, varies
     # A stored value is in `memory` until someone asks for `buffers`. `data` is its address on the host, if any.
     cdef object memory
     cdef dict copies
@@ -93,6 +95,7 @@ cdef class Node:
         freeing_depth -= 1
 
     cdef int begin(self, op, tuple parents, tuple shape, cnp.dtype dtype, int64_t count) except -1:
+        global nodes_made
         cdef Node parent
         cdef bint is_marked = False
         for parent in parents:
@@ -100,11 +103,16 @@ cdef class Node:
                 op, parents = with_snapshots(op, parents)
                 break
         self.op, self.parents, self.shape, self.dtype, self.marks = op, parents, shape, dtype, no_arguments
-        self.count, self.kind = count, kind_of(dtype)
+        nodes_made += 1
+        self.count, self.kind, self.serial = count, kind_of(dtype), nodes_made
         for parent in parents:
             self.depth = max(self.depth, parent.depth)
             self.pinned = min(self.pinned + parent.pinned, INT64_MAX // 4)
             is_marked |= len(parent.marks) > 0
+            if parent.varies == VARYING and (type(op) is Map or type(op) is View or type(op) is Gather):
+                self.varies = VARYING
+            elif parent.varies == VARYING or (parent.varies and parent.op is not INPUT):
+                self.varies = max(self.varies, AFTER_VARYING)
             if self.device is None:
                 self.device = parent.device
         self.depth += 1
@@ -112,6 +120,10 @@ cdef class Node:
         if is_marked:
             self.inherit_marks(op, parents)
         return 0
+
+    def with_varying_shape(self):
+        self.varies = VARYING
+        return self
 
     def inherit_marks(self, op, operands):
         if self.dtype.kind in b"fc":
@@ -151,6 +163,10 @@ cdef class Node:
     @property
     def is_plain_data(self):
         return (self.op is INPUT or self.op is SCALAR) and not self.marks
+
+    @property
+    def is_on_host(self):
+        return self.data != NULL
 
     @property
     def is_small(self):
@@ -222,6 +238,15 @@ cdef class Node:
                 return False
         return True
 
+    cdef inline bint is_view_of(self, Node base) noexcept:
+        return type(self.op) is View and self.parents[0] is base
+
+    cdef Site line(self):
+        """None if no gate has seen it."""
+        if self.site is not None or self.known_origin is None:
+            return self.site
+        return <Site>sites[slot_of(<void *>(<tuple>self.known_origin)[0], (<tuple>self.known_origin)[1])]
+
     cdef inline object owner(self):
         """What keeps the host's copy alive, and from being overwritten."""
         return self.memory if self.memory is not None else self if self.copies is None else self.copies[HOST]
@@ -266,7 +291,7 @@ cdef Node new_input(tuple shape, cnp.dtype dtype, int64_t count, memory, char *d
 
 
 cdef int scale_of(Node node) except -1:
-    """From sizes and from what is stored, and nothing else."""
+    """Whether it is large follows from sizes, and not from what happens to be stored."""
     cdef Node parent
     cdef int scale = ENCLOSED
     op = node.op
@@ -281,24 +306,31 @@ cdef int scale_of(Node node) except -1:
         if parent.op is INPUT or parent.op is SCALAR:
             if not parent.data:
                 return LARGE
-        elif parent.scale != LARGE:
-            scale = min(scale, parent.scale)
-        elif kind is View or kind is Gather or not parent.shape or type(parent.op) is Library:
+        elif parent.scale != ENCLOSED:
             scale = EXPOSED
-        else:
-            return LARGE
     return scale
+
+
+cdef struct Link:  # in a ring of cells, or in none if it has no `next`
+    Link *next
+    Link *previous
+    PyObject *cell
 
 
 @cython.no_gc
 @cython.freelist(64)
 cdef class Cell:
+    cdef Link deep, suspect
     cdef public Node node
     cdef PyObject *owner  # the first array of which a view was taken, while it lives and has this cell
     cdef object __weakref__
 
     def __init__(self, Node node not None):
         self.node = settled(node)
+
+    def __dealloc__(self):
+        unlink(&self.deep)
+        unlink(&self.suspect)
 
     def is_unshared(self):
         return type(self) is Cell and REFERENCES(<void *>self.node) == 1 and self.node.op is INPUT and (
@@ -318,6 +350,11 @@ cdef inline bint may_write(Cell cell) except -1:
         REFERENCES(<void *>cell.node) == 1 and cell.node.op is INPUT and cell.node.data != NULL and not cell.node.marks
         and (cell.node.copies is None or len(cell.node.copies) == 1) and cell.node.owns_buffers()
     )
+
+
+cdef inline bint is_held(PyObject *node) noexcept:
+    """Of one in a fresh ancestry: whether something outside the graph refers to it."""
+    return REFERENCES(node) > 1 + (<Node>node).readers
 
 
 cdef int64_t walks = 0

@@ -35,7 +35,7 @@ cdef inline bint is_reusable(Cell cell) noexcept:
         REFERENCES(<void *>cell.node) == 1 and type(cell.node.memory) is Block and cell.node.count <= SMALL_SIZE
         and REFERENCES(<void *>cell.node.memory) == 1 and not cell.node.marks and cell.node.label is None
         and cell.node.device is None and cell.node.known_origin is None and cell.node.site is None
-        and not cell.node.is_snapshot and not cell.node.borrowed
+        and not cell.node.is_snapshot and not cell.node.borrowed and not cell.node.varies
     )
 
 

@@ -22,9 +22,9 @@ tapes = ContextVar("lazyarr_tapes", default=())  # that are being written or wal
 cdef object lock_graph = bare_lock.acquire, unlock_graph = bare_lock.release
 cdef object capturing_now = capturing, tapes_now = tapes
 cdef list listeners = timing.listeners
-cdef int64_t calls = 0, launched = 0, host_steps = 0
+cdef int64_t calls = 0, launched = 0, host_steps = 0, unfused_steps = 0
 
-counters.register(lambda: {"kernels_launched": launched, "host_steps": host_steps})
+counters.register(lambda: {"kernels_launched": launched, "host_steps": host_steps, "unfused_steps": unfused_steps})
 
 # `numpy.geterr` takes longer than an operation does, so the variable behind it is read.
 cdef object quiet = Context()
@@ -37,6 +37,7 @@ cdef dict environment = os.environ._data
 cdef object JIT = os.environ.encodekey("LAZYARR_JIT"), FALLBACK = os.environ.encodekey("LAZYARR_FALLBACK")
 cdef object THREADS = os.environ.encodekey("LAZYARR_NUM_THREADS"), DEVICE = os.environ.encodekey("LAZYARR_DEVICE")
 cdef object AUTO = os.environ.encodevalue("auto"), ALLOW = os.environ.encodevalue("allow")
+cdef object CPU = os.environ.encodevalue("cpu"), device_now = registry.in_use
 
 
 def next_call():
@@ -54,6 +55,12 @@ cdef inline object setting(name):
 cdef inline bint has_default(name, default) except -1:
     cdef PyObject *value = PyDict_GetItem(environment, name)
     return not value or not <object>value or <object>value == default
+
+
+cdef bint is_on_processor() except -1:
+    """Whether work that is not placed goes there, and need not be compiled."""
+    name = get_value(device_now)
+    return (has_default(DEVICE, CPU) if name is None else name == "cpu") and has_default(JIT, AUTO)
 
 
 cdef inline bint is_lenient() except -1:
@@ -88,8 +95,10 @@ cdef class Site:
     """An instruction of some code."""
 
     cdef object code, signature  # that of its last call
-    cdef int instruction, visits
-    cdef bint is_own
+    cdef int instruction, visits  # those with small work
+    cdef int64_t runs, line
+    cdef dict offsets  # of the latest parts that it took or wrote
+    cdef bint is_own, was_flushed
 
 
 cdef list sites = [None] * SITE_SLOTS
@@ -102,6 +111,21 @@ cdef int forget_sites() except -1:
     return 0
 
 
+cdef int64_t line_of(code, int64_t instruction) except -1:
+    """A number that grows down a file."""
+    return <int64_t>code.co_firstlineno << 32 | instruction & 0xFFFFFFFF
+
+
+cdef inline size_t slot_of(void *code, int instruction) noexcept:
+    """Where its site is, or would go."""
+    cdef size_t slot = ((<size_t>code >> 4) * 2654435761U + instruction) % SITE_SLOTS
+    while sites[slot] is not None:
+        if <void *>(<Site>sites[slot]).code == code and (<Site>sites[slot]).instruction == instruction:
+            break
+        slot = (slot + 1) % SITE_SLOTS
+    return slot
+
+
 cdef Site current_site():
     """That of the innermost Python frame, if there is one."""
     global site_count
@@ -111,15 +135,14 @@ cdef Site current_site():
     cdef PyCodeObject *code = PyFrame_GetCode(frame)
     Py_XDECREF(<PyObject *>code)  # the frame holds it
     cdef int instruction = PyFrame_GetLasti(frame)
-    cdef size_t slot = ((<size_t>code >> 4) * 2654435761U + instruction) % SITE_SLOTS
-    cdef Site site
-    while sites[slot] is not None:
-        site = <Site>sites[slot]
-        if <void *>site.code == <void *>code and site.instruction == instruction:
-            return site
-        slot = (slot + 1) % SITE_SLOTS
+    cdef size_t slot = slot_of(code, instruction)
+    cdef Site site = <Site>sites[slot]
+    if site is not None:
+        site.runs += 1
+        return site
     site = Site.__new__(Site)
     site.code, site.instruction = <object><PyObject *>code, instruction
+    site.line = line_of(site.code, instruction)
     site.is_own = str(PyFrame_GetGlobals(frame).get("__package__")).partition(".")[0] == "lazyarr"
     sites[slot] = site
     site_count += 1

@@ -64,6 +64,7 @@ cdef Words signature_words  # no Python code runs while it is in use
 
 def forget_calls():
     forget_sites()
+    forget_costs()
     signatures[:] = [None] * len(signatures)
 
 

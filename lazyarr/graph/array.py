@@ -191,7 +191,7 @@ class Array(Handle):
 
     def numpy(self) -> NDArray:
         """Evaluate, and give the value as a read-only NumPy array. It never changes; only shared memory is copied."""
-        return cast(NDArray, self._engine.to_numpy(self))
+        return cast(NDArray, self._engine.to_numpy(self, is_asked=True))
 
     def named(self, label: str) -> Array:
         """Give the value a `label` in plans and errors, and return this array. A view labels what it looks at."""
@@ -219,7 +219,7 @@ class Array(Handle):
         return self._engine.to_item(self, index) if index or self.ndim else self._number("item").item()
 
     def tolist(self) -> Any:
-        return self.numpy().tolist()
+        return self._engine.to_numpy(self).tolist()
 
     # Protocols.
 

@@ -147,8 +147,8 @@ def are_many_and_small(items: Sequence[Any]) -> bool:
 
 def on_host(arrays: Sequence[Array]) -> list[NDArray]:
     stored = list(map(looked_at, arrays))
-    evaluation.eval([x for x, data in zip(arrays, stored, strict=True) if data is None])
-    return [x.numpy() if data is None else data for x, data in zip(arrays, stored, strict=True)]
+    evaluation.compute([x for x, data in zip(arrays, stored, strict=True) if data is None])
+    return [sharing.current(x) if data is None else data for x, data in zip(arrays, stored, strict=True)]
 
 
 def _converted(x: Array, dtype: DType, letter: str, origin: Origin) -> Array:

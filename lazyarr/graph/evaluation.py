@@ -42,7 +42,7 @@ def eval(*arrays: Array | Iterable[Array], device: str | None = None, memory_lim
     """
     name, limit = _options("eval", device, memory_limit)
     given = [x for x in _arrays("eval", arrays) if not x._cell.node.is_shared]  # that stays where others see it
-    evaluate(_roots(given), name, limit, deliver=True)
+    evaluate(_roots(given), name, limit, deliver=True, is_asked=True)
     if name is not None and registry.get(name).memory != HOST:
         with graph_lock:
             for cell in (x._cell for x in given):  # so that what is computed from them does not bring them back
@@ -96,8 +96,8 @@ def is_stored(x: Array) -> bool:
     return not x.size or _source(x)[0].stored
 
 
-def to_numpy(x: Array) -> NDArray:
-    node, window = _stored(x)
+def to_numpy(x: Array, is_asked: bool = False) -> NDArray:
+    node, window = _stored(x, is_asked=is_asked)
     if not node.is_shared or not window.size:
         return export(node, window)
     data = export(node, window.unbroadcast).copy("K")
@@ -107,7 +107,7 @@ def to_numpy(x: Array) -> NDArray:
 
 def to_own(x: Array) -> Any:
     """What NumPy would have given: a scalar, or an array that may be written to."""
-    return x._number("eval") if x._access is Access.SCALAR else x.numpy().copy("K")
+    return x._number("eval") if x._access is Access.SCALAR else to_numpy(x).copy("K")
 
 
 def to_show(x: Array) -> NDArray:
@@ -170,12 +170,12 @@ def _arrays(name: str, arguments: Iterable[Any]) -> list[Array]:
     return found
 
 
-def _stored(x: Array, is_read: bool = True) -> tuple[Node, Window]:
+def _stored(x: Array, is_read: bool = True, is_asked: bool = False) -> tuple[Node, Window]:
     if is_read and x._cell.node.marks:
         tape.note_read([x._cell.node])
     node, window = _source(x)
     if not node.stored:
-        evaluate([node])
+        evaluate([node], is_asked=is_asked)
     return node, window
 
 

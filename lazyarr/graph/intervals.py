@@ -138,6 +138,8 @@ class _Inference:
             case Reduce(name, axes) if name == "sum" or name in POSITIONAL:
                 count = prod(parents[0].shape[axis] for axis in axes)
                 return Interval(*(count * end for end in of(parents[0]))) if name == "sum" else Interval(0, count - 1)
+            case Library("compaction"):
+                return of(parents[1])
             case Library("argsort", options):
                 return Interval(0, parents[0].shape[dict(options)["axis"]] - 1)
             case Library("searchsorted"):

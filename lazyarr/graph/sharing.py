@@ -32,6 +32,7 @@ from lazyarr.devices import settings, timing
 from lazyarr.devices.counters import count
 from lazyarr.graph.arguments import DTYPES
 from lazyarr.graph.array import Array
+from lazyarr.graph.evaluation import to_numpy
 from lazyarr.graph.layout import laid_out, order_like
 from lazyarr.graph.tape import tapes_of
 from lazyarr.runtime import capture, flush, limits
@@ -84,10 +85,10 @@ def is_shared(cell: Cell) -> bool:
 def exported(x: Array) -> NDArray:
     """NumPy's array on the same memory. What cannot have one gives a read-only copy, so that no write is lost."""
     if x._access is Access.SCALAR:
-        return numpy.array(x.numpy())
+        return numpy.array(to_numpy(x))
     if x.size and not _can_share(x):
-        return x.numpy()
-    data = memory_of(x._cell, x._layout) if x.size else numpy.array(x.numpy())
+        return to_numpy(x)
+    data = memory_of(x._cell, x._layout) if x.size else numpy.array(to_numpy(x))
     if x._access is not Access.WRITABLE:
         data.flags.writeable = False
     return data
@@ -98,7 +99,7 @@ def for_numpy(x: Array, dtype: Any, copy: bool | None) -> NDArray:
     failure, _unseen.failure = getattr(_unseen, "failure", None), None
     if failure and failure.__traceback__ and is_own_frame(failure.__traceback__.tb_frame):  # nobody caught it
         raise failure
-    return numpy.array(x.numpy() if copy else exported(x), dtype, copy=copy)
+    return numpy.array(to_numpy(x) if copy else exported(x), dtype, copy=copy)
 
 
 def exporting(x: Any) -> Any:
@@ -127,7 +128,7 @@ def pinned(x: Array) -> NDArray:
 
 def current(x: Array) -> NDArray:
     """The value, to be read at once."""
-    return memory_of(x._cell, x._layout) if x.size and is_shared(x._cell) else x.numpy()
+    return memory_of(x._cell, x._layout) if x.size and is_shared(x._cell) else to_numpy(x)
 
 
 def memory_of(cell: Cell, window: Window) -> NDArray:

@@ -12,10 +12,10 @@ import numpy
 from lazyarr.core import Access
 from lazyarr.devices import timing
 from lazyarr.devices.counters import count
-from lazyarr.graph import arguments
+from lazyarr.graph import arguments, evaluation
 from lazyarr.graph.array import Array
 from lazyarr.graph.conversion import asarray, borrow
-from lazyarr.scheduler.operations import INDEX
+from lazyarr.scheduler.operations import INDEX, NDArray
 from lazyarr.scheduler.window import Shape, Window
 
 _SLICE = type("_Slice", (), {})()  # stands before a slice's parts; no index has its type
@@ -134,6 +134,12 @@ def _axes_used(item: int | Array) -> int:
     return item.ndim if isinstance(item, Array) and item.dtype.kind == "b" else 1
 
 
+def _varying(positions: NDArray) -> Array:
+    x = borrow(positions)
+    x._cell.node.with_varying_shape()
+    return x
+
+
 def _lookups(index: Array, axis: int, extents: Shape, steps: tuple[int, ...]) -> list[Lookup]:
     if index.dtype.kind != "b":
         return [Lookup(index, axis, extents[axis], steps[axis])]
@@ -142,8 +148,8 @@ def _lookups(index: Array, axis: int, extents: Shape, steps: tuple[int, ...]) ->
         raise IndexError(f"a mask of shape {index.shape} does not match the axes of shape {extents[axes]}")
     count("host_steps")  # the result's shape depends on the mask's values
     with timing.span("fallback", "nonzero"):
-        found = numpy.nonzero(numpy.atleast_1d(index.numpy()))
+        found = numpy.nonzero(numpy.atleast_1d(evaluation.to_numpy(index)))
     return [
-        Lookup(borrow(positions), axis, extent, stride, is_inside=True)
+        Lookup(_varying(positions), axis, extent, stride, is_inside=True)
         for positions, extent, stride in zip(found, extents[axes] or (1,), steps[axes] or (0,), strict=True)
     ]

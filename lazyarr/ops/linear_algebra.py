@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy
 
-from lazyarr.core import Scalar
+from lazyarr.core import SMALL, Scalar
 from lazyarr.core.callers import caller
 from lazyarr.devices import settings
 from lazyarr.graph import arguments, evaluation, library
@@ -32,7 +32,7 @@ from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import Library
 from lazyarr.scheduler.window import Shape, Window
 
-MAX_BY_BLAS = 1 << 15  # elements of a matrix that multiplies a vector
+MAX_BY_BLAS = 1 << 20  # elements of a matrix that multiplies a vector
 
 
 def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None) -> Array:
@@ -47,6 +47,8 @@ def _product(origin: Origin, a: Array, b: Array) -> Array:
     a, b = (x if x.dtype is dtype else asarray(x, dtype) for x in (a, b))
     if not a.size or not b.size:
         node = view_node(Scalar(dtype.type(0)), Window(shape, (0,) * len(shape)), origin)
+    elif a.ndim == b.ndim == 2 and a.shape[1] == 1 and dtype.kind == "f" and prod(shape) > SMALL:
+        node = node_of(a * b + 0, origin)  # a column times a row fuses; a sum of one term starts at +0
     elif _is_fused(a, b):
         terms = a * b if b.ndim == 1 else a[:, None] * b
         node = node_of(reductions.sum(terms, -min(b.ndim, 2), dtype), origin)

@@ -30,6 +30,8 @@ from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import Reduce
 from lazyarr.scheduler.window import Shape, Window, whole
 
+LONG_SLICE = 1 << 24  # elements
+
 
 def sum(
     a: ArrayLike,
@@ -250,7 +252,7 @@ def _reduced(
     if 0 not in shape:
         working = numpy.dtype(numpy.float32) if dtype == numpy.float16 else dtype  # it is rounded once, at the end
         operand = operand if positional else cast_node(operand, working, origin)
-        node = Node(Reduce(row, reduced), (operand,), node_shape, working, origin)
+        node = _folded(row, reduced, operand, working, origin)
         note_summary(node)
         node = cast_node(node, dtype, origin)
     elif identity is None and 0 in [shape[each] for each in axes]:
@@ -259,6 +261,15 @@ def _reduced(
         node = view_node(Scalar(dtype.type(identity or 0)), Window(node_shape, (0,) * len(node_shape)), origin)
     value = result(node, window)
     return asarray(value, order="C") if positional and value.ndim else value
+
+
+def _folded(row: str, axes: tuple[int, ...], operand: Node, dtype: DType, origin: Origin) -> Node:
+    """Threads share a sum of floats along its first axis, so one with very long slices sums those first."""
+    is_long = math.prod([operand.shape[axis] for axis in axes[1:]]) > LONG_SLICE
+    if is_long and row == "sum" and dtype.kind in "fc":
+        operand, axes = _folded(row, axes[1:], operand, dtype, origin), axes[:1]
+    shape = tuple([extent for axis, extent in enumerate(operand.shape) if axis not in axes])
+    return Node(Reduce(row, axes), (operand,), shape, dtype, origin)
 
 
 @lru_cache(maxsize=4096)

@@ -11,7 +11,8 @@ from lazyarr.devices import registry, settings
 from lazyarr.devices.base import Device, Frame
 from lazyarr.scheduler import check
 from lazyarr.scheduler.primitives import Choice, Library
-from lazyarr.scheduler.program import HOST
+from lazyarr.scheduler.program import HOST, Program
+from lazyarr.scheduler.window import whole
 
 if TYPE_CHECKING:
     from lazyarr.scheduler import plan as plans
@@ -25,7 +26,7 @@ def of(plan: plans.Plan, name: str, takes_summaries: bool) -> Executable | None:
         return None
     if Library("read") in ops or (program.donated and Choice() in ops):
         return None
-    steps = [_step(step, device, bool(program.donated)) for step in plan.steps]
+    steps = [_step(step, device, program) for step in plan.steps]
     if not all(steps):
         return None
     return Executable(
@@ -39,16 +40,21 @@ def of(plan: plans.Plan, name: str, takes_summaries: bool) -> Executable | None:
     )
 
 
-def _step(step: plans.Step, device: Device, has_donations: bool) -> Step | None:
+def _step(step: plans.Step, device: Device, program: Program) -> Step | None:
     work: Any = step.work
     copies = [*step.memory.copies_before, *step.memory.copies_after]
     if step.kind == "transfer" or any(len(each.source.window.shape) > MAX_AXES for each in copies):
         return None
     if native := step.kind == "kernel" and device._native(work):
-        return Step(step, native, None)
-    if step.memory.overwrites and has_donations:  # Ctrl-C could come between its write and its end
+        return Step(step, native)
+    if step.memory.overwrites and program.donated:  # Ctrl-C could come between its write and its end
         return None
-    return Step(step, None, _with_copies(step, device, device.runner(work) if step.kind == "kernel" else None))
+    if step.kind == "library" and isinstance(work.op, Library) and (routine := device._routine(work.op.name)):
+        places = [*work.operands, (work.output, whole(program.instructions[work.output].shape), None)]
+        arrays = [(*each, program.instructions[each[0]].dtype) for each in places]
+        if all(len(window.shape) <= MAX_AXES and dtype.isnative for _, window, _, dtype in arrays):
+            return Step(step, routine=routine, arrays=arrays)
+    return Step(step, call=_with_copies(step, device, device.runner(work) if step.kind == "kernel" else None))
 
 
 def _with_copies(step: plans.Step, device: Device, kernel: Callable[[Frame], None] | None) -> Callable[[Frame], None]:

@@ -25,13 +25,15 @@ _device_of = attrgetter("device")
 class Request(NamedTuple):
     """`device` computes what is not placed, or everything if it is `forced`.
 
-    Each node in `deliveries` must end up in that memory, even if it is already stored in another.
+    Each node in `deliveries` must end up in that memory, even if it is already stored in another. Unless it
+    `is_asked` for, the evaluation also stores the values that a loop's variables hold.
     """
 
     roots: Sequence[Node]
     device: str
     forced: bool
     deliveries: dict[Node, str]
+    is_asked: bool = True
 
     @property
     def unfinished(self) -> list[Node]:
@@ -87,7 +89,7 @@ class Route:
         return [value for value, memories in self._held_in.items() if reading.get(value, first) not in memories]
 
     def plan(self, memory_limit: int | None) -> Plan:
-        planner, transfers = _stages()
+        planner, transfers = stages()
         limits = {memory: device.capabilities for memory, device in self._devices.items()}
         assignment = Assignment(tuple(limits.items()), self._memories)
         with atomic():  # it may import, and a handler would find the module half made
@@ -111,7 +113,7 @@ class Route:
 
 
 @cache
-def _stages() -> tuple[ModuleType, ModuleType]:
+def stages() -> tuple[ModuleType, ModuleType]:
     """They take as long to import as all the rest."""
     with uninterrupted():
         from lazyarr.scheduler import planner, transfers

@@ -56,6 +56,16 @@ def plan_whole(roots: Sequence[Node], device: str | None, memory_limit: int | No
     return replace(plan, asked=asked, device=request.device, runs_in=memory, is_small=is_small)
 
 
+def plan_ahead(request: Request) -> Plan | None:
+    """The plan that would be followed now, unless something else must go first."""
+    with graph_lock:
+        if not isinstance(traced := _trace(request), Trace) or not traced.nodes:
+            return None
+        route = Route(request, traced)
+    del traced  # or another thread would take its nodes for held
+    return route.plan(None)
+
+
 def has_small_work(request: Request) -> bool:
     """The reference device runs even that by plans."""
     return request.device != "numpy" and not settings.always_compile()
@@ -149,7 +159,7 @@ def _run(
 
 def _trace(request: Request, may_donate: bool = True) -> Trace | Callable[[], object]:
     """Or if something else must go first, a function that waits for that, to be called without the lock."""
-    traced = trace(request.unfinished, summaries.pending, may_donate)
+    traced = trace(request.unfinished, summaries.pending, may_donate, not request.is_asked)
     if claim := claim_on(traced.nodes):
         return claim.wait
     return forks.give_way if forks.is_due() else traced

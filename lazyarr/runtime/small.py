@@ -1,4 +1,4 @@
-"""Small work that the core has no loop for, one node at a time; and the loops that it has."""
+"""The nodes that the core has no loop for, one at a time; and the loops and routines that it has."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy
 from lazyarr.core import Loop, Node, Scalar, graph_lock, hooks
 from lazyarr.devices import buffers, registry
 from lazyarr.devices.base import DATA_ERRORS
+from lazyarr.scheduler import sums
 from lazyarr.scheduler.operations import OPERATIONS, DType, NDArray
 from lazyarr.scheduler.origin import Origin, site
 from lazyarr.scheduler.primitives import Choice, Library, Map, Reduce, Update, View
@@ -79,4 +80,8 @@ def blamed(origin: Origin | None, label: str | None, error: Exception) -> Except
     return error.with_traceback(None)
 
 
-hooks.compute, hooks.loop_of = _compute, _loop_of
+def _routine_of(name: str) -> Any:
+    return cast(Any, registry.get("cpu")).routine(name)
+
+
+hooks.compute, hooks.loop_of, hooks.routine_of, hooks.sum_order = _compute, _loop_of, _routine_of, sums.order

@@ -42,13 +42,15 @@ _sizes: dict[object, int] = {}  # of the known graphs, oldest first
 _worth_storing: dict[object, list[int]] = {}  # by a graph's key, places among its nodes
 
 
-def trace(roots: Sequence[Node], summaries: Callable[[], list[Node]] = list, may_donate: bool = True) -> Trace:
+def trace(
+    roots: Sequence[Node], summaries: Callable[[], list[Node]] = list, may_donate: bool = True, keeps: bool = False
+) -> Trace:
     """The program that stores the roots.
 
     `summaries` gives small pending values. One that would keep an earlier state of a large array
     alive, and so make a write copy that array, is stored too.
     """
-    graph = Graph(roots)
+    graph = Graph(roots, keeps)
     if not may_donate:
         program = _trace(graph, roots, set())[0]
         return Trace(Program(program.instructions, program.results, frozenset()), graph.nodes)
@@ -60,7 +62,7 @@ def trace(roots: Sequence[Node], summaries: Callable[[], list[Node]] = list, may
         return Trace(first.program, graph.nodes, found)
     references = [*map(weakref.ref, readers)]
     del graph, states, readers  # or they would count as holders
-    graph = Graph([*roots, *(node for each in references if (node := each()))])
+    graph = Graph([*roots, *(node for each in references if (node := each()))], keeps)
     return Trace(_trace(graph, roots, {id(each()) for each in references})[0], graph.nodes)
 
 
@@ -87,6 +89,8 @@ def descendants(candidates: list[Node], sources: Collection[Node]) -> list[Node]
 def worth_storing(candidates: Iterable[Node]) -> list[Node]:
     """The candidates, with wide views, generated arrays and expansions replaced by what they are made from."""
     candidates = list(candidates)
+    if all(node.parents and type(node.op) is not View and node.nbytes <= EXPANSION_BYTES for node in candidates):
+        return list(dict.fromkeys(candidates))
     with graph_lock:
         graph = Graph(candidates)
         if (places := _worth_storing.get(graph.key)) is None:
@@ -120,7 +124,7 @@ def _trace(graph: Graph, roots: Sequence[Node], optional: set[int]) -> tuple[Pro
     """Also gives the large values that are written to, yet can still be reached afterwards."""
     nodes, is_held, may_donate = graph.nodes, graph.held(), graph.unshared()
     args, results = numbered(nodes, roots)
-    results |= _reused(nodes, is_held)
+    results |= _reused(nodes, is_held) | {i for i, is_kept in enumerate(graph.kept()) if is_kept}
     reachable = is_held.copy()  # from outside, once the results are stored
     donated, overwritten = set(), []
     for i in range(len(nodes) - 1, -1, -1):

@@ -1,4 +1,4 @@
-"""Which way an evaluation takes: small work by NumPy's loops, an executable, or pieces."""
+"""Which way an evaluation takes: node by node, an executable, or pieces."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from lazyarr.core import Node, compute_small, hooks, launch
 from lazyarr.devices import timing
 from lazyarr.devices.interrupts import atomic
-from lazyarr.runtime import capture, routing
+from lazyarr.runtime import capture, routing, warming
 from lazyarr.runtime.blanks import store_blanks
 from lazyarr.runtime.runner import NeedsPieces, fulfil, has_small_work, may_need_pieces, plan_whole
 from lazyarr.runtime.sources import is_streamed
@@ -28,24 +28,35 @@ def plan_nodes(roots: Sequence[Node], device: str | None, memory_limit: int | No
 
 
 def evaluate(
-    roots: Sequence[Node], device: str | None = None, memory_limit: int | None = None, deliver: bool = False
+    roots: Sequence[Node],
+    device: str | None = None,
+    memory_limit: int | None = None,
+    deliver: bool = False,
+    is_asked: bool = False,
 ) -> None:
-    """Work that reads from a source, or that is too large, is cut into pieces."""
-    if device is None and memory_limit is None and launch(roots):
+    """Work that reads from a source, or that is too large, is cut into pieces.
+
+    What the user `is_asked` for gets a plan at once. Other work may first run node by node.
+    """
+    if device is None and memory_limit is None and launch(roots, is_asked):
         return None
     with atomic():
-        return _in_python(roots, device, memory_limit, deliver)
+        return _in_python(roots, device, memory_limit, deliver, is_asked)
 
 
-def _in_python(roots: Sequence[Node], device: str | None, memory_limit: int | None, deliver: bool) -> None:
+def _in_python(
+    roots: Sequence[Node], device: str | None, memory_limit: int | None, deliver: bool, is_asked: bool
+) -> None:
     if noted := capture.active():
         noted.note_evaluation(roots)
-    request = routing.request(roots, device, deliver)
+    request = routing.request(roots, device, deliver)._replace(is_asked=is_asked)
     if memory_limit is None:
         store_blanks(request)
     if has_small_work(request):
         with timing.span("plan", "eval"):
-            compute_small(roots, memory_limit is None)
+            compute_small(roots, memory_limit is None, is_asked)
+    if not is_asked and device is None and memory_limit is None and warming.run_while_compiling(request):
+        return None
     try:
         return fulfil(request, memory_limit, may_cut=True) if request.unfinished or request.deliveries else None
     except NeedsPieces:

@@ -13,7 +13,7 @@ from moments import at_moment, moments_of
 
 import lazyarr as la
 from lazyarr.core import claimed, forget_calls, graph_lock
-from lazyarr.devices import registry
+from lazyarr.devices import registry, settings
 
 pytestmark = pytest.mark.usefixtures("default_mode")
 
@@ -80,16 +80,17 @@ def test_no_write_is_lost(state, mine):
 @pytest.mark.parametrize("earlier_runs", [0, 3])
 def test_a_value_that_two_threads_compute_keeps_its_first_buffer(earlier_runs, monkeypatch):
     monkeypatch.setattr(registry, "_owners", {})  # as if no other test had opened a device
-    source, device = la.array(np.zeros(SHAPE)), registry.get("cpu")
+    source = la.array(np.zeros(SHAPE))
     for _ in range(earlier_runs):
         la.sort(source).eval()
-    x, finish = la.sort(source), device.finish
+    x, thread_count = la.sort(source), settings.thread_count  # which a sort calls as it runs
 
     def their_turn():
-        monkeypatch.setattr(device, "finish", finish)
+        monkeypatch.setattr(settings, "thread_count", thread_count)
         x.eval()[1, 0]
+        return 1
 
-    monkeypatch.setattr(device, "finish", their_turn)
+    monkeypatch.setattr(settings, "thread_count", their_turn)
     x.eval()[0, 0] = 5
-    assert device.finish == finish
+    assert settings.thread_count is thread_count
     assert x.numpy()[0, 0] == 5

@@ -14,7 +14,7 @@ SIZE = 50_000
 def short_ways(monkeypatch):
     taken, launch = [], ways.launch
     monkeypatch.setattr("lazyarr.devices.registry._owners", {})  # as if no other test had opened OpenCL
-    monkeypatch.setattr(ways, "launch", lambda roots: launch(roots) and not taken.append(1))
+    monkeypatch.setattr(ways, "launch", lambda roots, is_asked: launch(roots, is_asked) and not taken.append(1))
     monkeypatch.setattr("lazyarr.graph.array.launch_array", lambda x: False)  # so that all are seen
     return taken
 

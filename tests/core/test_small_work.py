@@ -183,7 +183,7 @@ def test_shrinking_slices_compile_a_bounded_number_of_kernels(program, jit, monk
     for size in (400, 470) if jit == "auto" else (60, 150):
         with counting() as counts:
             check(program, (m := normal((size, size))) @ m.T + size * np.eye(size), rtol=1e-10)
-        assert counts.kernels_launched > size // 5
+        assert counts.kernels_launched + counts.unfused_steps > size // 5
         assert not counts.host_steps
         compiled.append(counts.kernels_compiled)
     assert compiled[0] <= 40

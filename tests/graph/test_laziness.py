@@ -268,7 +268,7 @@ def test_a_loop_that_branches_at_random_stops_compiling(default_mode):
         want = want + 1 if add else want * 0.5
     assert_same(x, np.full(40_000, want))
     assert counts.kernels_compiled < 50
-    assert counts.kernels_launched > len(choices) // 2
+    assert counts.unfused_steps > len(choices) // 2
 
 
 def test_reading_a_history_backwards_computes_it_twice_at_most():

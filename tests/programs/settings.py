@@ -8,6 +8,7 @@ from hardware import device_named
 
 import lazyarr as la
 from lazyarr.devices import registry
+from lazyarr.scheduler import sums
 from programs.generator import Program
 from programs.twins import Twins
 
@@ -47,7 +48,7 @@ def shrink_limits(monkeypatch, device):
         "lazyarr.ops.regenerate": {"MIN_BYTES": 0},
         "lazyarr.runtime.tracing": {"EXPENSIVE_TO_COPY": 0, "EXPANSION_BYTES": 100},
         "lazyarr.devices.cpu.launcher": {"THREAD_COST": 20},
-        "lazyarr.devices.codegen.vectors": {"CHUNK_ELEMENTS": 6, "CHUNK_ROWS": 2},
+        "lazyarr.scheduler.sums": {"order": sums.order.__wrapped__, "CHUNK_ELEMENTS": 6, "CHUNK_ROWS": 2},
         "lazyarr.devices.opencl.ranges": {"ITEM_COST": 20},
         "lazyarr.devices.opencl.flat": {"GROUP_SIZE": 8, "MAX_ITEMS": 100},
         "lazyarr.devices.opencl.teams": {"NEIGHBOURS": 2, "MIN_TERMS": 2},

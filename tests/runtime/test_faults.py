@@ -258,6 +258,7 @@ def test_ctrl_c_while_a_failed_allocation_is_being_cleared_up():
 
 def test_ctrl_c_in_an_evaluation_that_nobody_asked_for(default_mode, monkeypatch):
     monkeypatch.setattr(executables, "of", lambda *args, **options: None)  # the core has no moment to be stopped at
+    monkeypatch.setattr("lazyarr.core.hooks.largest_unfused", 0)
     interrupt_everywhere(in_a_loop, 45)
 
 

@@ -21,6 +21,7 @@ import lazyarr as la
 from lazyarr.core import claimed, forget_calls, graph_lock, known
 from lazyarr.devices import registry
 from lazyarr.devices.interrupts import interruptible, uninterrupted
+from lazyarr.devices.libraries import LIBRARY
 
 pytestmark = pytest.mark.usefixtures("default_mode")
 
@@ -38,6 +39,22 @@ def handling(action, number=signal.SIGUSR1):
         signal.signal(number, before)
     assert not claimed
     assert not graph_lock.lock._is_owned()
+
+
+@pytest.fixture
+def before_products(monkeypatch):
+    """A list of functions that each product of matrices calls as it begins."""
+    actions = []
+
+    def product(*operands, out):
+        for action in actions:
+            action()
+        np.matmul(*operands, out=out)
+
+    monkeypatch.setitem(LIBRARY, "matmul", product)
+    known.clear()
+    yield actions
+    known.clear()
 
 
 def in_a_thread(function, *args):
@@ -147,16 +164,15 @@ def test_a_handler_writes_while_a_template_takes_a_snapshot():
     "statement",
     ["y.eval()", "shared[...] = y", "shared += y", "xp.add(y, 1, out=shared)", "x[y > 3] = small[:1]", "np.asarray(y)"],
 )
-def test_a_handler_need_not_wait_for_a_long_evaluation(statement, monkeypatch):
+def test_a_handler_need_not_wait_for_a_long_evaluation(statement, before_products):
     """It ends the statement in the first of the steps that the operand needs."""
-    device, names, steps = registry.get("cpu"), begun(la) | {"np": np}, []
+    names, steps = begun(la) | {"np": np}, []
     names["y"] = names["y"] @ names["x"]
-    call = device.call
-    monkeypatch.setattr(device, "call", lambda *args: (steps.append(send()), call(*args)))
+    before_products.append(lambda: steps.append(send()))
     with handling(partial(sys.exit, 3)), pytest.raises(SystemExit):
         afresh(statement, names)
-    assert not steps
-    monkeypatch.undo()
+    assert len(steps) <= 1  # of the two
+    before_products.clear()
     wanted = begun(np)
     assert values(names) == values(wanted | {"y": wanted["y"] @ wanted["x"]})
 
@@ -229,23 +245,20 @@ def test_a_handler_saves_while_a_file_is_loaded_and_saved(name, limit, tmp_path)
 
 @pytest.mark.parametrize("earlier_runs", [0, 3], ids=["in Python", "in the core"])
 @pytest.mark.parametrize("reads", [False, True])
-def test_an_evaluation_goes_on_after_a_handler(earlier_runs, reads, monkeypatch):
+def test_an_evaluation_goes_on_after_a_handler(earlier_runs, reads, monkeypatch, before_products):
     """It starts again only if the handler needed its arrays."""
     monkeypatch.setattr(registry, "_owners", {})  # as if no other test had opened a device
-    device, seen, products = registry.get("cpu"), [], []
-    call = device.call
-    known.clear()
+    seen, products = [], []
     for _ in range(earlier_runs):
         exec("evaluate(x, y)", begun(la))
 
-    def interrupted(*args):
+    def interrupted():
         products.append(bool(claimed))
         if len(products) == 1:
             send()
-        call(*args)
 
     names = begun(la)
-    monkeypatch.setattr(device, "call", interrupted)
+    before_products.append(interrupted)
     with handling(lambda: seen.append(reads and values(names))):
         exec("evaluate(x, y)", names)
     assert (products[0], len(products)) == (True, 1 + reads)
@@ -253,18 +266,17 @@ def test_an_evaluation_goes_on_after_a_handler(earlier_runs, reads, monkeypatch)
     assert values(names) == values(begun(np))
 
 
-def test_a_handler_may_wait_for_a_thread_that_waits_for_the_claim(monkeypatch):
-    device, names, seen = registry.get("cpu"), begun(la), []
-    call, reader = device.call, threading.Thread(target=lambda: seen.append(values(names)), daemon=True)
+def test_a_handler_may_wait_for_a_thread_that_waits_for_the_claim(before_products):
+    names, seen = begun(la), []
+    reader = threading.Thread(target=lambda: seen.append(values(names)), daemon=True)
 
-    def interrupted(*args):
-        monkeypatch.setattr(device, "call", call)
+    def interrupted():
+        before_products.clear()
         reader.start()
         time.sleep(0.02)  # in which it most likely begins to wait
         send()
-        call(*args)
 
-    monkeypatch.setattr(device, "call", interrupted)
+    before_products.append(interrupted)
     with handling(partial(reader.join, 60)):
         la.eval(names["x"], names["y"])
         assert seen == [values(begun(np))]

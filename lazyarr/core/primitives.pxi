@@ -1,0 +1,377 @@
+# One node at a time, with no plan. Small nodes get NumPy's arithmetic, and large ones the very bits of a kernel.
+
+cdef dict row_loops = {}, line_kernels = {}  # by the row's name and the operands' kinds
+cdef object copyto = numpy.copyto, ufunc_type = numpy.ufunc, nothing = nullcontext()
+
+
+cdef int compute(Node node) except -1:
+    """Its parents are stored, or are views."""
+    cdef Node parent
+    cdef tuple parents = node.parents
+    cdef bint needs_whole = type(node.op) is View or type(node.op) is Gather or type(node.op) is Update
+    for parent in parents:
+        if not parent.data and (needs_whole or not (<Node>parent.parents[0]).data):
+            compute(parent if needs_whole else parent.parents[0])
+        needs_whole = False
+    parent = parents = None
+    if node.op is not INPUT and not compute_here(node):
+        with atomic:
+            above.compute(node)
+    return 0
+
+
+cdef bint compute_here(Node node) except -1:
+    """False if Python must."""
+    cdef Strided operands[MAX_AXES]
+    cdef Strided out
+    cdef Layout layout
+    cdef int place
+    op, parents = node.op, node.parents
+    kind = type(op)
+    if node.kind == OTHER or len(node.shape) > MAX_AXES or len(parents) > MAX_AXES:
+        return False
+    if kind is Update:
+        parents = None
+        return op[1] is None and update(node)
+    held = [resolve(&operands[place], parents[place]) for place in range(len(parents))]
+    for owner in held:
+        if owner is None:
+            return False
+    cdef Block block = new_block(node.count * itemsizes[node.kind])
+    read_shape(&layout, node.shape)
+    locate(&out, &layout, node)
+    out.data = block.data
+    if kind is Map:
+        is_done = apply_map(node, op, operands, len(parents), &out)
+    elif kind is Reduce:
+        is_done = reduce_node(op, &operands[0], &out)
+    elif kind is Library:
+        is_done = call_routine(node, op, operands, held, &out, block)
+    elif kind is View or kind is Gather:
+        is_done = look_through(&operands[0], op[0]) and move(&operands[0], &operands[1], &out, kind is Gather, False)
+    else:
+        is_done = op is EMPTY or (op is IOTA and node.kind == INT64)
+        for place in range(node.count if is_done and op is IOTA else 0):
+            (<int64_t *>out.data)[place] = place
+    if is_done:
+        with bare_lock:
+            node.hold(block, block.data)
+    return is_done
+
+
+cdef object resolve(Strided *view, Node node):
+    """Gives what keeps the memory of a stored node, or of a pending view of one. None if it is not usual."""
+    cdef Layout layout
+    cdef Node base = node
+    cdef tuple parents = node.parents
+    if node.data:
+        read_shape(&layout, node.shape)
+    elif type(node.op) is View and (<Node>parents[0]).data:
+        read_window(&layout, node.op[0])
+        base = <Node>parents[0]
+    else:
+        return None
+    if layout.ndim < 0 or base.kind == OTHER or not node.count:
+        return None
+    locate(view, &layout, base)
+    return base.owner()
+
+
+cdef bint look_through(Strided *x, window) except -1:
+    """Make a whole value a window onto it."""
+    cdef Layout layout
+    cdef int axis
+    read_window(&layout, window)
+    x.data, x.ndim = x.data + layout.offset * itemsizes[x.kind], layout.ndim
+    for axis in range(layout.ndim):
+        x.shape[axis], x.strides[axis] = layout.shape[axis], layout.strides[axis] * itemsizes[x.kind]
+    return layout.ndim >= 0
+
+
+cdef void for_all(InnerLoop function, void *extra, Strided **arrays, int count) noexcept:
+    """In any order. Other threads run meanwhile, if that is worth while: the compiler's does."""
+    if count_of(arrays[0]) <= SMALL_SIZE:
+        for_each_line(function, extra, arrays, count, True)
+        return
+    with nogil:
+        for_each_line(function, extra, arrays, count, True)
+
+
+# Maps.
+
+cdef bint apply_map(Node node, op, Strided *operands, int count, Strided *out) except -1:
+    cdef Strided *arrays[4]
+    cdef int place
+    cdef int64_t signature = node.kind
+    name = (<tuple>op)[0]
+    for place in range(count):
+        signature = signature * KINDS + operands[place].kind
+        if not stretch(&operands[place], out):
+            return False
+    if (<tuple>op)[1] is not None:
+        return False
+    if name == "where":
+        arrays[0], arrays[1], arrays[2], arrays[3] = &operands[0], &operands[1], &operands[2], out
+        for_all(choose_line, <void *>itemsizes[out.kind], arrays, 4)
+        return True
+    if node.count > SMALL_SIZE and is_vague(name, operands[0].kind, out.kind):
+        return run_line_kernel(op, signature, operands, count, out)
+    if name == "cast" or name == "real" or name == "imag" or name == "complex":
+        return convert(name, operands, out)
+    key = name, signature
+    if key not in row_loops:
+        row_loops[key] = above.loop_of(op, [dtypes[operands[place].kind] for place in range(count)], node.dtype)
+    cdef Loop loop = row_loops[key]
+    if node.count > SMALL_SIZE and (loop is None or loop.is_inexact):
+        return run_line_kernel(op, signature, operands, count, out)
+    return loop is not None and run_loop(loop, operands, out, node.count > SMALL_SIZE)
+
+
+cdef inline bint is_vague(name, int operand, int result) except -1:
+    """Whether NumPy's answer to a number that does not fit, or to two zeros, depends on the place in the array."""
+    if name == "cast":
+        return cnp.PyTypeNum_ISFLOAT(operand) and cnp.PyTypeNum_ISUNSIGNED(result) and itemsizes[result] >= 4
+    return name == "fmax" or name == "fmin"
+
+
+cdef bint convert(name, Strided *operands, Strided *out) except -1:
+    cdef Strided part = out[0]
+    cdef int place
+    if name == "cast" and operands[0].kind != out.kind:
+        quietly(copyto, (as_ndarray(out, None, True), as_ndarray(&operands[0], None), "unsafe"), None)
+    elif name == "complex":
+        for place in range(2):
+            part.kind, part.data = operands[place].kind, out.data + place * itemsizes[operands[place].kind]
+            copy_into(&part, &operands[place])
+    else:
+        operands[0].kind = out.kind
+        operands[0].data += itemsizes[out.kind] if name == "imag" else 0
+        copy_into(out, &operands[0])
+    return True
+
+
+cdef bint run_line_kernel(op, int64_t signature, Strided *operands, int count, Strided *out) except -1:
+    """A kernel of this one operation, which serves every shape: its operands are contiguous, or single numbers."""
+    cdef char *addresses[MAX_AXES + 1]
+    cdef int place, axis, varying = 0
+    cdef list copies = []
+    for place in range(count):
+        for axis in range(out.ndim):
+            varying |= (operands[place].strides[axis] != 0 or (place == count - 1 and not varying)) << place
+        if varying >> place & 1 and not is_dense(&operands[place]):
+            copies.append(gathered(&operands[place]))
+        addresses[place] = operands[place].data
+    addresses[count] = out.data
+    key = op, signature, varying
+    if key not in line_kernels:
+        given = [(dtypes[operands[place].kind], bool(varying >> place & 1)) for place in range(count)]
+        with atomic:
+            line_kernels[key] = above.line_kernel(op, given, dtypes[out.kind])
+    return line_kernels[key] is not None and (<Step>line_kernels[key]).run_line(addresses, count_of(out))
+
+
+ctypedef fused Word:
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+
+cdef inline void choose(char **places, Py_ssize_t length, Py_ssize_t *strides, Word nothing) noexcept nogil:
+    """With no branch, since a mask is often random."""
+    cdef char *mask = places[0]
+    cdef char *yes = places[1]
+    cdef char *no = places[2]
+    cdef char *out = places[3]
+    cdef Py_ssize_t at, mask_step = strides[0], yes_step = strides[1], no_step = strides[2], out_step = strides[3]
+    cdef Word chosen
+    for at in range(length):
+        chosen = <Word>(nothing - (mask[at * mask_step] != 0))
+        (<Word *>(out + at * out_step))[0] = (
+            (<Word *>(yes + at * yes_step))[0] & chosen | (<Word *>(no + at * no_step))[0] & ~chosen
+        )
+
+
+cdef void choose_line(char **places, Py_ssize_t *length, Py_ssize_t *strides, void *extra) noexcept nogil:
+    cdef Py_ssize_t itemsize = <Py_ssize_t>extra
+    cdef int place
+    if itemsize == 1:
+        choose(places, length[0], strides, <uint8_t>0)
+    elif itemsize == 2:
+        choose(places, length[0], strides, <uint16_t>0)
+    elif itemsize == 4:
+        choose(places, length[0], strides, <uint32_t>0)
+    else:
+        choose(places, length[0], strides, <uint64_t>0)
+    if itemsize == 16:
+        for place in range(1, 4):
+            places[place] += 8
+        choose(places, length[0], strides, <uint64_t>0)
+
+
+# Gathers and writes.
+
+cdef inline void move_each(
+    char **places, Py_ssize_t length, Py_ssize_t *strides, size_t itemsize, bint writes
+) noexcept nogil:
+    cdef char *window = places[0]
+    cdef char *moves = places[1]
+    cdef char *values = places[2]
+    cdef char *moved
+    cdef Py_ssize_t at, window_step = strides[0], move_step = strides[1], value_step = strides[2]
+    for at in range(length):
+        moved = window + at * window_step + (<int64_t *>(moves + at * move_step))[0] * <Py_ssize_t>itemsize
+        if writes:
+            memcpy(moved, values + at * value_step, itemsize)
+        else:
+            memcpy(values + at * value_step, moved, itemsize)
+
+
+cdef inline void move_line(
+    char **places, Py_ssize_t *length, Py_ssize_t *strides, Py_ssize_t itemsize, bint writes
+) noexcept nogil:
+    cdef char *moved = places[0] + (<int64_t *>places[1])[0] * itemsize
+    if not strides[1] and strides[0] == strides[2] == itemsize:
+        memcpy(moved if writes else places[2], places[2] if writes else moved, length[0] * itemsize)
+    elif itemsize == 8:  # constants, so that each copy is one instruction
+        move_each(places, length[0], strides, 8, writes)
+    elif itemsize == 4:
+        move_each(places, length[0], strides, 4, writes)
+    elif itemsize == 2:
+        move_each(places, length[0], strides, 2, writes)
+    elif itemsize == 1:
+        move_each(places, length[0], strides, 1, writes)
+    else:
+        move_each(places, length[0], strides, 16, writes)
+
+
+cdef void gather_line(char **places, Py_ssize_t *length, Py_ssize_t *strides, void *extra) noexcept nogil:
+    move_line(places, length, strides, <Py_ssize_t>extra, False)
+
+
+cdef void scatter_line(char **places, Py_ssize_t *length, Py_ssize_t *strides, void *extra) noexcept nogil:
+    move_line(places, length, strides, <Py_ssize_t>extra, True)
+
+
+cdef bint move(Strided *window, Strided *moves, Strided *values, bint is_moved, bint writes) except -1:
+    """Between the window and the values, which have its shape. A write runs no Python code, and keeps the GIL."""
+    cdef Strided *arrays[3]
+    if not is_moved:
+        copy_into(window if writes else values, values if writes else window)
+        return True
+    copy = None if writes or itemsizes[moves.kind] == 8 else converted(moves, INT64, None)
+    if not stretch(moves, window):
+        return False
+    arrays[0], arrays[1], arrays[2] = window, moves, values
+    if writes:  # in order, since of the writes to one place the last stays
+        for_each_line(scatter_line, <void *>itemsizes[window.kind], arrays, 3, False)
+    else:
+        for_all(gather_line, <void *>itemsizes[window.kind], arrays, 3)
+    return True
+
+
+cdef inline bint is_last_reader(Node node, int references=1) except -1:
+    """Of its first parent's memory, if that parent has so many references."""
+    return (
+        REFERENCES(<void *>node.parents) == 1 and REFERENCES(<void *>node.parents[0]) == references
+        and (<Node>node.parents[0]).op is INPUT and len((<Node>node.parents[0]).copies or ()) <= 1
+        and (<Node>node.parents[0]).owns_buffers()
+    )
+
+
+cdef int release_base(Node node) except -1:
+    """Store the pending views that would cost an update a copy of its base: its own operands, and summaries."""
+    cdef Node reader, base
+    cdef list readers = list(node.parents)
+    if len(readers) < 2:  # another thread has stored it
+        return 0
+    base = readers.pop(0)
+    if REFERENCES(<void *>base) > 2 + (<Node>readers[0]).is_view_of(base) and base.count > SMALL_SIZE:
+        readers += [each for each in pending_summaries() if (<Node>each).is_view_of(base) and each.device is None]
+    for reader in readers:
+        if reader.is_view_of(base):
+            compute(reader)
+    return 0
+
+
+cdef bint update(Node node) except -1:
+    cdef Strided target, values, moves
+    cdef Block block
+    release_base(node)
+    cdef tuple parents = node.parents
+    if len(parents) < 2:
+        return True
+    cdef bint is_moved = len(parents) == 3
+    window, held = node.op[0], resolve(&values, parents[1])
+    other = resolve(&moves, parents[2]) if is_moved else held
+    if held is None or other is None or values.kind != node.kind or len(window[0]) > MAX_AXES:
+        return False
+    if is_moved and itemsizes[moves.kind] != 8:
+        other = converted(&moves, INT64, other)
+    parents = None
+    with bare_lock:
+        if node.op is INPUT:
+            return True
+        if is_last_reader(node):
+            memory, target.data = (<Node>node.parents[0]).owner(), (<Node>node.parents[0]).data
+        else:
+            memory = block = new_block(node.count * itemsizes[node.kind])
+            target.data = <char *>memcpy(block.data, (<Node>node.parents[0]).data, node.count * itemsizes[node.kind])
+        address, target.kind = <size_t>target.data, node.kind
+        if not (look_through(&target, window) and stretch(&values, &target)):
+            return False
+        if not move(&target, &moves, &values, is_moved, True):
+            return False
+        node.hold(memory, <char *><size_t>address)
+    return True
+
+
+cdef inline bint is_plain_arithmetic(Node node) except -1:
+    return cnp.PyTypeNum_ISFLOAT(node.kind) and node.op[0] in ("add", "subtract", "multiply", "divide")
+
+
+cdef bint map_into(Node node, Node value) except -1:
+    """`base[window] += other` and the like, by one loop in place. The caller holds the value, and nobody else may."""
+    cdef Strided operands[2]
+    cdef Node part, other
+    if type(node.op) is not Update or len(node.parents) != 2 or node.parents[1] is not value:
+        return False
+    if value.scale != LARGE or type(value.op) is not Map or len(value.parents) != 2:
+        return False
+    cdef Loop loop = loop_of_row(value.op[0], value.kind) if is_plain_arithmetic(value) else None
+    part, other = value.parents
+    if loop is None or not part.is_view_of(node.parents[0]) or part.op[0] != node.op[0]:
+        return False
+    held = resolve(&operands[1], other)
+    if held is None or resolve(&operands[0], part) is None or not stretch(&operands[1], &operands[0]):
+        return False
+    with bare_lock:  # the value and the part each have one reader and one name; the base has two readers
+        if REFERENCES(<void *>value) > 2 or REFERENCES(<void *>part) > 2 or len(node.parents) != 2:
+            return False
+        if not is_last_reader(node, 2):
+            return False
+        run_loop(loop, operands, &operands[0])
+        node.hold((<Node>node.parents[0]).owner(), (<Node>node.parents[0]).data)
+    return True
+
+
+# Routines.
+
+cdef bint call_routine(Node node, op, Strided *operands, list held, Strided *out, Block block) except -1:
+    cdef int place
+    cdef Loop loop
+    if op.name == "matmul" and node.scale != LARGE and product_shape(operands, out):
+        key = op.name, node.kind
+        if key not in row_loops:
+            row_loops[key] = above.loop_of(op, [node.dtype] * 2, node.dtype)
+        loop = row_loops[key]
+        if loop is not None:
+            return run_product(loop, operands, out)
+    arrays = tuple([as_ndarray(&operands[place], held[place]) for place in range(len(held))])
+    routine, options = above.routine_of(op.name), dict(op.options, out=as_ndarray(out, block, True))
+    with nothing if type(routine) is ufunc_type else atomic:  # a handler's error is not the routine's
+        try:
+            quietly(routine, arrays, options)
+        except DATA_ERRORS:
+            return False  # Python does it again, and names the line
+    return True
