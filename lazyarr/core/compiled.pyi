@@ -38,7 +38,7 @@ class Hooks:
     read: Callable[..., Any]  # `x[key]`
     write: Callable[..., None]  # `x[key] = value`
     array_ufunc: Callable[..., Any]
-    taken_in: Callable[..., Any]  # the result of a fallback that was given no array
+    fall_back: Callable[..., Any]  # for the calls and the results that the core's own declines
     template_of: Callable[..., Template | None]
     caller: Callable[..., Origin]
     is_strict: Callable[[], bool]
@@ -265,15 +265,26 @@ class Loop:
         """Of its function, and of that one's last argument."""
 
 class Part:
-    """One node of a template. Its `parents` are places among the template's values."""
+    """One node of a template. Its `parents` are places among the template's values.
 
-    def __init__(self, node: Node, parents: tuple[int, ...], is_summary: bool) -> None: ...
+    Its window moves with that of the operand at the place `follows`, unless that is -1, which had this `offset`.
+    """
+
+    def __init__(self, node: Node, parents: tuple[int, ...], is_summary: bool, follows: int, offset: int) -> None: ...
+
+class Output:
+    """A result, laid out as its `model`: the template's value at `place`.
+
+    If it is `moved`, it is a view of the operand there, by so many elements; with no model, it is that operand.
+    """
+
+    def __init__(self, model: Handle | None, place: int, moved: int | None = None) -> None: ...
 
 class Template:
     """The nodes that a call records. Its values are the operands, the `constants` and the `parts`, in that order.
 
-    A plain number among the operands takes the dtype `number`. The value at `place` is given as an array like
-    `result`; with no such array, it is written to the first operand.
+    A plain number among the arguments takes the dtype `number`, and comes after the operands. Several `outputs` are
+    given in a `container`. The operand at `written`, unless that is -1, gets the value at `new_state`.
     """
 
     def __init__(
@@ -282,8 +293,10 @@ class Template:
         constants: list[Node],
         number: DType | None,
         parts: list[Part],
-        place: int,
-        result: Handle | None,
+        outputs: list[Output],
+        container: type | None,
+        written: int,
+        new_state: int,
     ) -> None: ...
 
 class Gate:
@@ -291,8 +304,12 @@ class Gate:
 
     - `at_once`: gets a loop's small calls with NumPy's arrays, and may decline by giving None.
     - `resolve_loop`: gives NumPy's loop for two dtypes or types of Python numbers; `loop_use` says how to call it.
-    - `templates`: which arguments one template serves. Other numbers count by their values.
-    - `falls_back`: the recipe only calls `at_once`, so a call with no array may skip it.
+    - `arity`: how many operands that loop has.
+    - `templates`: which arguments one template serves. Other numbers count by their values. One for "views" serves
+      every offset.
+    - `in_one_step`: no signal's handler runs within the recipe, if it has templates or a loop.
+    - `writes`: `at_once` writes to its first array, and runs no Python code.
+    - `falls_back`: the recipe only calls `at_once`, so the core may do that itself.
     """
 
     __name__: str
@@ -303,15 +320,21 @@ class Gate:
         *,
         at_once: Callable[..., Any] | None = None,
         resolve_loop: Callable[[Any, Any], Loop | None] | None = None,
-        templates: Literal["any operands", "any arrays", "stored arrays"] | None = None,
-        loop_use: Literal["map", "product", "sum", "max", "min", "argmax", "argmin"] = "map",
+        loop_use: str = "map",  # or "product", or the name of a reduction
+        arity: int = 2,
+        templates: Literal["any operands", "any arrays", "stored arrays", "views"] | None = None,
         binds: bool = False,
+        in_one_step: bool = True,
+        writes: bool = False,
         falls_back: bool = False,
         is_counted: bool = True,
     ) -> None: ...
     @property
     def recipe(self) -> Callable[..., Any]: ...
     def __call__(self, *args: Any, **options: Any) -> Any: ...
+
+class Method(Gate):
+    """A gate that `binds`, and is called with no bound method in between."""
 
 def define_array(array_type: type[Handle]) -> None: ...
 def define_operator(name: str, gate: Gate, in_place: Gate | None = None) -> None: ...
@@ -419,6 +442,9 @@ def are_small(roots: Sequence[Node]) -> bool: ...
 def compute_small(roots: Sequence[Node], with_roots: bool = True, is_asked: bool = False) -> int:
     """Store the small nodes that only NumPy's loops may compute, and the roots that are small through and through."""
 
+def fall_back(function: Callable[..., Any], args: tuple[Any, ...], options: dict[str, Any], is_counted: bool) -> Any:
+    """Call NumPy's function on the arguments' stored values, and take its results in."""
+
 def looked_at(x: Any) -> NDArray | None:
     """A small stored array as NumPy's, to be read and let go."""
 
@@ -487,6 +513,19 @@ def show_code_as_written(descriptor: Any) -> None:
 
 def release(cell: Cell) -> NDArray | None:
     """The cell's value as NumPy's own, if nothing else can see it."""
+
+MAX_DEPTH: int  # of nested containers
+
+def deeper(depth: int) -> int:
+    """The depth inside one more container."""
+
+def walk(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[list[Any], list[Any]]:
+    """Its leaves and its containers, each in the order of the text."""
+
+def mapped(
+    change: Callable[[Any], Any], tree: Any, is_leaf: Callable[[Any], bool] | None = None, copies: bool = True
+) -> Any:
+    """Unless it `copies`, a container in which nothing changes is kept."""
 
 def forget_calls() -> None:
     """After this, no line is known to be in a loop, no call has a template, and no graph has earned a plan."""

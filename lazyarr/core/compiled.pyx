@@ -30,9 +30,12 @@ import threading
 from collections import deque
 from contextlib import nullcontext
 from contextvars import Context, ContextVar
+from copy import copy as shallow_copy
 from enum import Enum
 from functools import partial
 from math import prod
+from operator import is_
+from types import FunctionType
 
 import numpy
 
@@ -118,7 +121,7 @@ cdef class Hooks:
     cdef object array_type
     cdef public object asarray, read, write, store, evaluate, compute, loop_of, caller, template_of
     cdef public object store_readers, snapshot_part, wake_threads, for_buffer, note_read, step, realise, settle
-    cdef public object flush, release_pinned, taken_in, is_strict, array_ufunc, line_kernel, routine_of, sum_order
+    cdef public object flush, release_pinned, fall_back, is_strict, array_ufunc, line_kernel, routine_of, sum_order
     cdef public Py_ssize_t watched_depth, usual_depth, max_depth, held_depth, sooner, least_pinned
     cdef public int64_t suspect_bytes, remeasure_bytes, summary_bytes, regenerated_size, largest_block
     cdef public int64_t most_pinned_bytes
@@ -138,9 +141,13 @@ include "loops.pxi"
 include "handle.pxi"
 include "indexing.pxi"
 include "eager.pxi"
+include "picking.pxi"
 include "reductions.pxi"
+include "allowance.pxi"
+include "lending.pxi"
 include "watch.pxi"
 include "templates.pxi"
+include "repeats.pxi"
 include "gate.pxi"
 include "launch.pxi"
 include "primitives.pxi"
@@ -150,3 +157,4 @@ include "masks.pxi"
 include "sharing.pxi"
 include "adapters.pxi"
 include "steps.pxi"
+include "trees.pxi"

@@ -86,6 +86,7 @@ cdef object map_at_once(Gate gate, a, b, bint in_place, Py_ssize_t limit):
         return None
     if not (product_shape(operands, &out) if gate.is_product else map_shape(operands, count, in_place, &out)):
         return None
+    cdef bint is_turned = out.ndim == 2 and not in_place and not gate.is_product and are_turned(operands, count)
     cdef Py_ssize_t size = count_of(&out)
     if size > limit or (in_place and (out.ndim != operands[0].ndim or size != count_of(&operands[0]))):
         return None
@@ -103,15 +104,19 @@ cdef object map_at_once(Gate gate, a, b, bint in_place, Py_ssize_t limit):
     held = take_operand(&operands[0], a, first, loop.operands[0])
     if held is None:
         return None
+    if not gate.is_product and not (stretch(&operands[0], &out) and (count == 1 or stretch(&operands[1], &out))):
+        return None
+    if is_turned:
+        turn(&operands[0])
+        turn(&operands[1])
+        turn(&out)
     result = new_result(&out, loop.result, size)
     if gate.is_product:
         run_product(loop, operands, &out)
-    elif not (stretch(&operands[0], &out) and (count == 1 or stretch(&operands[1], &out))):
-        return None
     elif not run_loop(loop, operands, &out):
         return None
     if not in_place:
-        return result
+        return turned(result) if is_turned else result
     held = other = None  # or the target would look shared
     if out.kind != first:
         result = converted(&out, first, result)
@@ -119,18 +124,43 @@ cdef object map_at_once(Gate gate, a, b, bint in_place, Py_ssize_t limit):
 
 
 cdef inline bint map_shape(Strided *operands, int count, bint in_place, Strided *out) noexcept:
-    """Says whether NumPy's result would be in C order."""
+    """Says whether the order of NumPy's result is known: it has two axes at most, or is in C order."""
     cdef int axis, gap, place
     out.ndim = max(operands[0].ndim, operands[count - 1].ndim)
     for axis in range(out.ndim):
         out.shape[axis] = 1
     for place in range(count):
-        if operands[place].ndim > 1 and not in_place and not is_c_ordered(&operands[place]):
+        if out.ndim > 2 and not in_place and not is_c_ordered(&operands[place]):
             return False
         gap = out.ndim - operands[place].ndim
         for axis in range(gap, out.ndim):
             out.shape[axis] = max(out.shape[axis], operands[place].shape[axis - gap])
     return True
+
+
+cdef inline bint are_turned(Strided *operands, int count) noexcept:
+    """Whether NumPy's result is a matrix in Fortran order: some operand is, and none is in C order."""
+    cdef bint found = False
+    cdef Strided *x
+    cdef int place
+    for place in range(count):
+        x = &operands[place]
+        if x.ndim == 2 and x.shape[0] > 1 and x.shape[1] > 1 and x.strides[0] and x.strides[1]:
+            if is_c_ordered(x):
+                return False
+            found = True
+    return found
+
+
+cdef inline void turn(Strided *x) noexcept:
+    x.shape[0], x.shape[1], x.strides[0], x.strides[1] = x.shape[1], x.shape[0], x.strides[1], x.strides[0]
+
+
+cdef Handle turned(Handle x):
+    """A new matrix, as its transpose."""
+    x.layout.shape[0], x.layout.shape[1] = x.layout.shape[1], x.layout.shape[0]
+    x.layout.strides[0], x.layout.strides[1], x.window = 1, x.layout.shape[0], UNKNOWN
+    return x
 
 
 cdef bint product_shape(Strided *operands, Strided *out) noexcept:
@@ -165,6 +195,11 @@ cdef Handle new_result(Strided *out, int kind, Py_ssize_t size):
         x.layout.shape[axis], x.layout.strides[axis] = out.shape[axis], size
         size *= out.shape[axis]
     return x
+
+
+cdef Handle new_empty(Strided *like, int kind):
+    cdef Block block = new_block(0)
+    return result_of(new_input(tuple_of(like.shape, like.ndim), dtypes[kind], 0, block, block.data))
 
 
 cdef object of_floats(items):
@@ -238,7 +273,7 @@ cdef bint write_at_once(Cell cell, Layout *layout, value, Py_ssize_t limit) exce
         if (<Handle>value)._access is AS_SCALAR:  # as a number, it is refused if it does not fit
             value = element_of(<Handle>value, 0, None)
     if type(value) is list or type(value) is tuple:
-        value = lent(value, [])
+        value = lent(value, new_loans())
         try:
             value = None if value is UNKNOWN else quietly(numpy.asarray, (value, dtypes[kind]), None)
         except (ValueError, TypeError, OverflowError):
@@ -259,201 +294,3 @@ cdef bint write_at_once(Cell cell, Layout *layout, value, Py_ssize_t limit) exce
     if is_shared(cell.node) or (type(value) is above.array_type and (<Handle>value)._cell.node is cell.node):
         owner = gathered(&source)
     return write_strided(cell, layout, &source)
-
-
-cdef object lent(x, list loans):
-    """An argument as NumPy's, and read-only; or UNKNOWN unless it is small. `loans` gets each array with its view."""
-    cdef Strided view
-    kind = type(x)
-    if kind is above.array_type:
-        owner = look_into(&view, x) if is_eager(x) else None
-        if owner is None:
-            return UNKNOWN
-        if (<Handle>x)._access is AS_SCALAR:
-            return PyArray_Scalar(view.data, dtypes[view.kind], NULL)
-        array = as_ndarray(&view, owner)
-        loans.append((x, array))
-        return array
-    if kind is list or kind is tuple:
-        return lent_items(x, loans, 0)
-    if kind is ndarray:
-        if operand_kind(x) == OTHER:
-            return UNKNOWN
-        array = x.view()
-        cnp.PyArray_CLEARFLAGS(<cnp.ndarray>array, cnp.NPY_ARRAY_WRITEABLE)
-        return array
-    if kind is range:
-        return x if len(x) <= SMALL_SIZE else UNKNOWN
-    is_setting = x is None or x is Ellipsis or kind in (str, slice, type) or isinstance(x, cnp.dtype)
-    return x if number_kind(x) != OTHER or is_setting else UNKNOWN
-
-
-cdef object lent_items(items, list loans, int depth):
-    cdef list copy = None
-    cdef Py_ssize_t place = 0
-    if len(items) > SMALL_SIZE or depth > MAX_AXES:
-        return UNKNOWN
-    for item in items:
-        new = lent_items(item, loans, depth + 1) if type(item) in (list, tuple) else lent(item, loans)
-        if new is UNKNOWN:
-            return UNKNOWN
-        if new is not item and copy is None:
-            copy = list(items)
-        if copy is not None:
-            copy[place] = new
-        place += 1
-    return items if copy is None else copy if type(items) is list else tuple(copy)
-
-
-cdef object adopted(PyObject *result):
-    """A lazy array of one that NumPy has just made, if only the caller holds it and it is plain. Otherwise None."""
-    cdef int flags = cnp.NPY_ARRAY_OWNDATA | cnp.NPY_ARRAY_CARRAY
-    if REFERENCES(result) > 1 or type(<object>result) is not ndarray:
-        return None
-    cdef cnp.ndarray array = <cnp.ndarray>result
-    cdef int ndim = cnp.PyArray_NDIM(array)
-    if not cnp.PyArray_CHKFLAGS(array, flags) or kind_of(array.descr) == OTHER or not 0 < ndim <= MAX_AXES:
-        return None
-    if not cnp.PyArray_SIZE(array):
-        return None
-    shape = tuple_of(<Py_ssize_t *>cnp.PyArray_DIMS(array), ndim)
-    return result_of(new_input(shape, array.descr, cnp.PyArray_SIZE(array), array, <char *>cnp.PyArray_DATA(array)))
-
-
-def looked_at(x):
-    return whole_view(x, False) if is_eager(x) and (<Handle>x)._cell.node.data else None
-
-
-def release(Cell cell not None):
-    cdef Strided view
-    cdef Layout layout
-    if not may_write(cell) or cell.node.kind == OTHER or len(cell.node.shape) > MAX_AXES:
-        return None
-    read_shape(&layout, cell.node.shape)
-    locate(&view, &layout, cell.node)
-    return as_ndarray(&view, cell.node.owner(), True)
-
-
-cdef object taken(PyObject *result, list loans):
-    """What a recipe would give where NumPy gave this; or None."""
-    cdef Strided view
-    cdef Layout layout
-    cdef Handle x
-    cdef int axis
-    new = adopted(result)
-    if new is not None:
-        return new
-    value = <object>result
-    if type(value) in kinds:
-        return result_of(Scalar(value))
-    if type(value) is not ndarray or not look_at(&view, value):
-        return None
-    for x, loan in loans:
-        if value is loan:
-            return x
-    for x, loan in loans:
-        if cnp.get_array_base(value) is loan or cnp.get_array_base(value) is cnp.get_array_base(loan):
-            if view.kind != x._cell.node.kind or not count_of(&view):
-                return None
-            layout.ndim = view.ndim
-            layout.offset = x.layout.offset + (view.data - <char *>cnp.PyArray_DATA(loan)) // itemsizes[view.kind]
-            for axis in range(view.ndim):
-                layout.shape[axis], layout.strides[axis] = view.shape[axis], view.strides[axis] // itemsizes[view.kind]
-            return new_view(x, &layout)
-    value = None
-    return above.asarray(<object>result) if is_exclusive(result) else None  # or it is a view of NumPy's argument
-
-
-cdef object whole_view(Handle x, bint is_writable):
-    cdef Strided view
-    locate(&view, &x.layout, x._cell.node)
-    return as_ndarray(&view, x._cell.node.owner(), is_writable)
-
-
-cdef object small_key(Handle x, key):
-    """In NumPy's terms, if what it selects is small. Otherwise UNKNOWN."""
-    cdef int64_t size = 1, longest = 1
-    cdef int axis = 0, each
-    if x._cell.node.marks or x._cell.node.device is not None or x._access is AS_SCALAR:
-        return UNKNOWN
-    key = lent(key, [])
-    if key is UNKNOWN:
-        return key
-    for item in key if type(key) is tuple else (key,):
-        if type(item) is bool or (item is Ellipsis and elements_in(&x.layout) > SMALL_SIZE):
-            return UNKNOWN
-        if item is Ellipsis:
-            size, axis = elements_in(&x.layout), x.layout.ndim  # at most
-        elif type(item) is slice and axis < x.layout.ndim:
-            size = times(size, len(range(x.layout.shape[axis])[item]))
-        elif type(item) is ndarray:
-            longest = times(longest, item.size) if item.ndim > 1 else max(longest, item.size)
-            axis += item.ndim - 1 if item.dtype == bool else 0
-        elif type(item) in (list, tuple, range):
-            longest = max(longest, numpy.size(item) if item and type(item[0]) is not int else len(item))
-        axis += item is not None
-    for each in range(axis, x.layout.ndim):
-        size = times(size, x.layout.shape[each])
-    return key if times(size, longest) <= SMALL_SIZE else UNKNOWN
-
-
-cdef object rows_at_once(Handle x, key):
-    """`x[key]` for a stored C-ordered array, and one line of valid positions. Otherwise None."""
-    cdef Strided source, index, out
-    cdef Py_ssize_t place, row, row_bytes
-    if x._cell.node.marks or x._cell.node.device is not None or not x._cell.node.data or not x.layout.ndim:
-        return None
-    if operand_kind(key) != INT64 or (held := take_operand(&index, key, INT64, INT64)) is None or index.ndim != 1:
-        return None
-    if not x._cell.node.data:  # another thread has written to it meanwhile
-        return None
-    locate(&source, &x.layout, x._cell.node)
-    out = source
-    out.shape[0] = index.shape[0]
-    if not source.shape[0] or not is_dense(&source) or not 0 < count_of(&out) <= SMALL_SIZE:
-        return None
-    held = held, x._cell.node.owner()
-    row_bytes = count_of(&out) // out.shape[0] * itemsizes[source.kind]
-    result = new_result(&out, source.kind, count_of(&out))
-    for place in range(index.shape[0]):
-        row = (<int64_t *>(index.data + place * index.strides[0]))[0]
-        if not -source.shape[0] <= row < source.shape[0]:
-            return None
-        memcpy(out.data + place * row_bytes, source.data + (row + source.shape[0] * (row < 0)) * row_bytes, row_bytes)
-    return result
-
-
-cdef object gather_at_once(Handle x, key):
-    try:
-        key = small_key(x, key)
-        if key is not UNKNOWN and not x._cell.node.data:
-            store(x._cell.node, False)
-        if key is UNKNOWN or not x._cell.node.data:
-            return None
-        view = whole_view(x, False)
-        value = view[key]
-    except (IndexError, TypeError, ValueError):
-        return None
-    return value if type(value) in kinds else taken(<PyObject *>value, [(x, view)])
-
-
-cdef bint scatter_at_once(Handle x, key, value) except -1:
-    """NumPy checks the indices before it writes."""
-    try:
-        key = small_key(x, key)
-        value = UNKNOWN if key is UNKNOWN else lent(value, [])
-        if value is UNKNOWN or type(value) in (str, type(None)) or not numpy.can_cast(
-            numpy.result_type(value if type(value) not in (list, tuple) else numpy.asarray(value), x.dtype), x.dtype
-        ):
-            return False
-        if type(value) is ndarray and value.base is x._cell.node.owner():
-            value = value.copy()
-        if not make_writable(x._cell):
-            return False
-        with bare_lock:  # NumPy may let other threads run, and to those the array would look shared
-            if not (may_write(x._cell) or writes_through(x._cell)):
-                return False
-            whole_view(x, True)[key] = value
-    except (IndexError, TypeError, ValueError, OverflowError):
-        return False
-    return True

@@ -1,30 +1,36 @@
 # The gate that every public function passes. It picks: at once, a template, or the recipe in Python.
 
 cdef object make_array = numpy.array
-cdef set special_options = {"out", "device", "copy", "like"}
+
+cdef extern from "Python.h":
+    unsigned long Py_TPFLAGS_METHOD_DESCRIPTOR
 
 
 cdef class Gate:
     cdef readonly object recipe
     cdef object at_once, resolve_loop
     cdef list loops
-    cdef bint has_templates, takes_any_array, takes_any_number, binds, falls_back, is_counted
-    cdef bint is_elementwise, is_product, is_reduction, starts_at_zero
+    cdef bint has_templates, takes_any_array, takes_any_number, only_views, binds, falls_back, is_counted
+    cdef bint is_elementwise, is_product, is_reduction, is_mean, starts_at_zero, writes, is_one_step
     cdef int finds  # the position of the largest if positive, and of the least if negative
+    cdef int arity
+    cdef int64_t cost_at_once  # as a template's
     cdef dict __dict__
 
     def __init__(
-        self, recipe, *, at_once=None, resolve_loop=None, loop_use="map", templates=None, binds=False,
-        falls_back=False, is_counted=True,
+        self, recipe, *, at_once=None, resolve_loop=None, loop_use="map", arity=2, templates=None, binds=False,
+        in_one_step=True, writes=False, falls_back=False, is_counted=True,
     ):
-        self.recipe, self.at_once, self.resolve_loop = recipe, at_once, resolve_loop
-        self.binds, self.falls_back, self.is_counted = binds, falls_back, is_counted
-        self.is_product, self.starts_at_zero = loop_use == "product", loop_use == "sum"
-        self.is_reduction = loop_use not in ("map", "product")
+        self.recipe, self.at_once, self.resolve_loop, self.arity = recipe, at_once, resolve_loop, arity
+        self.binds, self.writes, self.falls_back, self.is_counted = binds, writes, falls_back, is_counted
+        self.cost_at_once = (12 if type(at_once) in (FunctionType, partial) else 2) * NODE_COST
+        self.is_product, self.is_mean = loop_use == "product", loop_use == "mean"
+        self.is_reduction, self.starts_at_zero = loop_use not in ("map", "product"), loop_use in ("sum", "mean")
         self.is_elementwise = loop_use == "map" and resolve_loop is not None
         self.finds = (loop_use == "argmax") - (loop_use == "argmin")
         self.has_templates, self.takes_any_number = templates is not None, templates == "any operands"
-        self.takes_any_array = templates in ("any operands", "any arrays")
+        self.takes_any_array, self.only_views = templates != "stored arrays", templates == "views"
+        self.is_one_step = in_one_step and (resolve_loop is not None or templates is not None)
 
     def __get__(self, instance, owner):
         return PyMethod_New(self, instance) if self.binds and instance is not None else self
@@ -36,34 +42,58 @@ cdef class Gate:
         return f"<function {self.__module__}.{self.__qualname__}>"
 
     def __call__(self, *args, **options):
-        cdef Site site
         if self.falls_back:
             return self.by_numpy(args, options)
-        if self.resolve_loop is not None and not self.is_reduction:
-            if not options and 0 < len(args) <= 2:
-                result = self.quickly(args[0], args[1] if len(args) == 2 else UNKNOWN)
-                if result is not None:
-                    return result
-            elif len(options) == 1 and "out" in options and 0 < len(args) <= 2 and not self.is_product:
-                result = self.into(args, options["out"])
-                if result is not None:
-                    return result
-        elif self.at_once is not None or self.has_templates:
-            site, result = current_site(), None
-            if self.at_once is not None and runs_at_once(site):
-                if self.is_reduction:
-                    result = reduce_at_once(self, args, options)
-                elif self.at_once is make_array and len(args) == 1 and not options:
-                    result = of_floats(args[0])
-                if result is None:
-                    result = self.call_at_once(args, options)
-            if result is None and self.has_templates:
-                result = stamp(self, site, Arguments(PySequence_Fast_ITEMS(args), len(args)), options)
-            if result is not None:
-                return result
-        if self.has_templates or self.resolve_loop is not None or "out" in options:
+        if (self.is_elementwise or self.is_product) and not options and len(args) == self.arity:
+            result = self.quickly(args[0], args[1] if len(args) == 2 else UNKNOWN)
+        else:
+            result = self.without_recipe(args, options) if self.at_once is not None or self.has_templates else None
+        if result is not None:
+            return None if result is UNKNOWN else result
+        if self.is_one_step or "out" in options:
             return in_one_step(self.recipe, args, options, options.get("out"))
         return self.recipe(*args, **options)
+
+    @cython.final
+    cdef object without_recipe(self, tuple args, dict options):
+        """None if the recipe must do it, and UNKNOWN for a result of None."""
+        cdef Site site = current_site()
+        cdef Arguments given = Arguments(PySequence_Fast_ITEMS(args), len(args))
+        if self.only_views and (result := stamp(self, site, given, options, False)) is not None:
+            return result
+        cdef bint is_in_loop = runs_at_once(site)
+        if is_in_loop and (result := self.right_away(site, args, options)) is not None:
+            return result
+        if not self.has_templates or self.only_views:
+            return None
+        if self.is_elementwise and not any([type(x) is above.array_type for x in args[:self.arity]]):
+            return None  # its recipe computes with the numbers
+        return stamp(self, site, given, options, is_in_loop)
+
+    @cython.final
+    cdef object right_away(self, Site site, tuple args, dict options):
+        cdef int64_t limit
+        if self.is_elementwise:
+            if len(args) + len(options) != self.arity + 1 or (options and "out" not in options):
+                return None
+            return self.into(args[:self.arity], options["out"] if options else args[self.arity])
+        if self.is_reduction and (result := reduce_at_once(self, args, options)) is not None:
+            return result
+        if self.at_once is make_array and len(args) == 1 and not options and (result := of_floats(args[0])) is not None:
+            return result
+        if self.at_once is None:
+            return None
+        if not self.writes:
+            result = stamp_again(self, site, Arguments(PySequence_Fast_ITEMS(args), len(args)), options)
+            if result is not None:
+                return result
+            limit = UNPLANNED_SIZE if not self.is_reduction and has_new_shapes(self, args) else SMALL_SIZE
+            return call_at_once(self.at_once, site, args, options, limit)
+        try:
+            is_written = has_default(FALLBACK, ALLOW) and write_by_numpy(self.at_once, 0, args, options, False)
+        except (TypeError, ValueError, IndexError, OverflowError):  # before it has written
+            return None
+        return UNKNOWN if is_written else None
 
     @cython.final
     cdef inline Loop loop_for(self, int first, int second):
@@ -81,34 +111,45 @@ cdef class Gate:
         """For a ufunc or an operator. None if the recipe must do it."""
         cdef Site site
         if type(a) is not above.array_type and type(b) is not above.array_type:
-            if self.at_once is not None and number_kind(a) != OTHER and (b is UNKNOWN or number_kind(b) != OTHER):
-                return self.of_numbers(a, b)
-            return None
+            if number_kind(a) != OTHER and (b is UNKNOWN or number_kind(b) != OTHER):
+                return None if self.is_product else self.of_numbers(a, b)
         site = current_site()
-        cdef bint has_large = is_large(a) or is_large(b)
-        if not has_large and runs_at_once(site):
-            result = map_at_once(self, a, b, False, SMALL_SIZE)
-            if result is not None:
-                return result
+        cdef bint has_large = is_large(a) or is_large(b), is_in_loop = not has_large and runs_at_once(site)
+        if is_in_loop and (result := map_at_once(self, a, b, False, SMALL_SIZE)) is not None:
+            return result
+        if is_in_loop and (result := self.with_odd_operands(site, a, b)) is not None:
+            return result
         if not self.has_templates:
             return None
         a, b = as_operand(a), as_operand(b)
-        result = stamp_for(self, site, a, b)
-        if result is None and has_large and never_repeats(site):
-            return map_at_once(self, a, b, False, UNPLANNED_SIZE)
-        return result
+        if has_large and never_repeats(self, site, a, b):
+            if (result := map_at_once(self, a, b, False, UNPLANNED_SIZE)) is not None:
+                return result
+        return stamp_for(self, site, a, b, is_in_loop)
+
+    cdef object with_odd_operands(self, Site site, a, b):
+        """Lists, the parts of complex arrays, arrays without elements, and stacks of matrices."""
+        first, second = as_plain(a, b), as_plain(b, a)
+        if first is not a or second is not b:
+            return map_at_once(self, first, second, False, SMALL_SIZE)
+        if self.at_once is None or not (self.is_product or is_empty(a) or is_empty(b)):
+            return None
+        return call_at_once(self.at_once, site, (a,) if b is UNKNOWN else (a, b), None)
 
     cdef object into(self, tuple args, out):
         """A ufunc's small result, written to `out`. None if the recipe must do it."""
-        if not is_eager(out) or (<Handle>out)._access is not AS_ARRAY or not runs_at_once(current_site()):
+        if not is_eager(out) or (<Handle>out)._access is not AS_ARRAY:
             return None
         for x in args:
             if type(x) is above.array_type and not (is_eager(x) and prepare_write((<Handle>out)._cell, x)):
                 return None
-        result = map_at_once(self, args[0], args[1] if len(args) == 2 else UNKNOWN, False, SMALL_SIZE)
-        if result is None or result.shape != out.shape or result.dtype != out.dtype:
+        cdef Handle result = map_at_once(self, args[0], args[1] if len(args) == 2 else UNKNOWN, False, SMALL_SIZE)
+        cdef Layout *layout = &(<Handle>out).layout
+        if result is None or result._cell.node.kind != (<Handle>out)._cell.node.kind:
             return None
-        return out if write_at_once((<Handle>out)._cell, &(<Handle>out).layout, result, SMALL_SIZE) else None
+        if result.layout.ndim != layout.ndim or memcmp(result.layout.shape, layout.shape, layout.ndim * sizeof(size_t)):
+            return None
+        return out if write_at_once((<Handle>out)._cell, layout, result, SMALL_SIZE) else None
 
     cdef object of_numbers(self, a, b):
         """With no array about, NumPy's own scalar is what a program expects."""
@@ -125,48 +166,47 @@ cdef class Gate:
         out.data, out.ndim, out.kind = <char *>out.bits, 0, loop.result
         return PyArray_Scalar(out.data, dtypes[out.kind], NULL) if run_loop(loop, operands, &out) else None
 
-    cdef object call_at_once(self, tuple args, dict options):
-        """NumPy gets read-only arrays, so a call that would write to one fails, and is left to the recipe."""
-        cdef list loans = []
-        given = lent_items(args, loans, 0)
-        named = lent_options(options, loans)
-        if given is UNKNOWN or named is UNKNOWN:
-            return None
-        try:
-            result = quietly(self.at_once, given, named)
-        except (TypeError, ValueError, IndexError, ArithmeticError, AttributeError):
-            return None
-        return taken(<PyObject *>result, loans)
-
     cdef object by_numpy(self, tuple args, dict options):
-        """For a function with no recipe but the fallback. A call that is given no array needs little of that."""
+        """For a function with no recipe but the fallback."""
         global host_steps
-        cdef Py_ssize_t place
-        for place in range(self.binds, len(args)):
-            if not is_setting(args[place]):
-                return self.recipe(*args, **options)
-        for x in options.values() if options else no_arguments:
-            if not is_setting(x):
-                return self.recipe(*args, **options)
-        if listeners or (self.binds and args and type(args[0]) is above.array_type):
+        if not self.writes:
+            return fall_back(self.at_once, args, options, self.is_counted)
+        cdef bint is_quick = not listeners and has_default(FALLBACK, ALLOW) and runs_at_once(current_site())
+        if not is_quick or not write_by_numpy(self.at_once, self.binds, args, options, True):
             return self.recipe(*args, **options)
-        result = self.at_once(*args, **options) if options else self.at_once(*args)
-        if number_kind(result) != OTHER or result is None:
-            return result
-        if has_default(FALLBACK, ALLOW) and runs_at_once(current_site()):
-            new = adopted(<PyObject *>result)
-            if new is not None:
-                host_steps += self.is_counted
-                return new
-        return above.taken_in(self.at_once, result, self.is_counted)
+        host_steps += self.is_counted
+        return None
+
+
+@cython.final
+cdef class Method(Gate):
+    """One that `binds`. Python is told so, and then calls it with no bound method in between."""
+
+
+(<PyTypeObject *>Method).tp_flags |= Py_TPFLAGS_METHOD_DESCRIPTOR
 
 
 cdef inline object as_operand(x):
-    """NumPy's array as a lazy one, so that a template serves it."""
-    if type(x) is not ndarray:
+    """NumPy's array, or a part of a complex one, as a plain lazy one, so that a template serves it."""
+    if type(x) is ndarray:
+        lazy = array_on(x, True)
+        return x if lazy is None else lazy
+    if type(x) is above.array_type and type((<Handle>x)._cell) is not Cell and (<Handle>x).layout.ndim >= 0:
+        return new_handle(new_cell((<object>(<Handle>x)._cell).node), &(<Handle>x).layout, (<Handle>x)._access)
+    return x
+
+
+cdef object as_plain(x, other):
+    """A short list as NumPy's array; but not for a scalar, by which Python might repeat it."""
+    if type(x) is above.array_type:
+        return as_operand(x)
+    if (type(x) is not list and type(x) is not tuple) or (type(other) is above.array_type and not other.ndim):
         return x
-    lazy = array_on(x, True)
-    return x if lazy is None else lazy
+    items = lent(x, new_loans())
+    try:
+        return x if items is UNKNOWN else numpy.asarray(items)
+    except ValueError:
+        return x
 
 
 cdef object in_one_step(recipe, tuple args, dict options=None, out=None):
@@ -195,24 +235,8 @@ cdef inline bint is_large(x) noexcept:
     return type(x) is above.array_type and elements_in(&(<Handle>x).layout) > SMALL_SIZE
 
 
-cdef inline bint is_setting(x) except -1:
-    if type(x) is tuple:
-        for item in <tuple>x:
-            if type(item) is not int:
-                return False
-        return True
-    return x is None or type(x) is str or type(x) is type or number_kind(x) != OTHER
-
-
-cdef object lent_options(dict options, list loans):
-    if not options:
-        return options
-    cdef dict named = {}
-    for name, x in options.items():
-        named[name] = x = lent(x, loans)
-        if x is UNKNOWN or name in special_options:
-            return UNKNOWN
-    return named
+cdef inline bint is_empty(x) noexcept:
+    return is_usual(x) and not elements_in(&(<Handle>x).layout)
 
 
 cdef inline object operate(int number, a, b):
@@ -231,12 +255,17 @@ cdef object operate_in_place(int number, Handle x, other):
         site = current_site()
         if not is_large(x) and runs_at_once(site):
             result = map_at_once(<Gate>operator_gates[number], x, other, True, SMALL_SIZE)
+            if result is None and is_empty(x) and gate.at_once is not None:
+                result = call_at_once(gate.at_once, site, (x, other), None)
+            elif result is None and (plain := as_plain(other, x)) is not other:
+                result = map_at_once(<Gate>operator_gates[number], x, plain, True, SMALL_SIZE)
         if result is None and is_usual(x) and is_shared(x._cell.node):
             result = update_shared(<Gate>operator_gates[number], x, other)
         elif result is None and gate.has_templates:
-            result = stamp_for(gate, site, x, as_operand(other))
-            if result is None and is_large(x) and never_repeats(site):
+            if is_large(x) and never_repeats(gate, site, x, other):
                 result = map_at_once(<Gate>operator_gates[number], x, other, True, UNPLANNED_SIZE)
+            if result is None:
+                result = stamp_for(gate, site, x, as_operand(other))
     return result if result is not None else in_one_step(gate.recipe, (x, other), None, x)
 
 

@@ -93,9 +93,7 @@ cdef object get_item(Handle x, key):
     if selected == WINDOW and x._access is not AS_SCALAR:
         return new_view(x, &layout)
     if selected == ADVANCED and is_usual(x) and runs_at_once(current_site()):
-        result = rows_at_once(x, key)
-        if result is None:
-            result = gather_at_once(x, key)
+        result = gather_at_once(x, key)
         if result is not None:
             return result
     return above.read(x, key)
@@ -119,10 +117,13 @@ cdef int set_item(Handle x, key, value) except -1:
                 return 0
         elif is_small and runs_at_once(site) and write_at_once(x._cell, &layout, value, SMALL_SIZE):
             return 0
-        elif stamp_for(assignment, site, new_handle(x._cell, &layout, AS_ARRAY), value) is not None:
-            return 0
-        elif not is_small and never_repeats(site) and write_at_once(x._cell, &layout, value, UNPLANNED_SIZE):
-            return 0
+        else:
+            part = new_handle(x._cell, &layout, AS_ARRAY)
+            if not is_small and never_repeats(assignment, site, part, value):
+                if write_at_once(x._cell, &layout, value, UNPLANNED_SIZE):
+                    return 0
+            if stamp_for(assignment, site, part, value) is not None:
+                return 0
     in_one_step(above.write, (x, key, value))
     return 0
 

@@ -1,4 +1,4 @@
-# Small reductions of C-ordered arrays, by the loops and in the order that NumPy's own would take.
+# Small reductions, by the loops and in the order that NumPy's own would take on a dense copy.
 
 cdef enum:
     ALL_AXES = -MAX_AXES - 1
@@ -15,42 +15,65 @@ cdef extern from *:
 
 
 cdef object reduce_at_once(Gate gate, tuple args, dict options):
-    """Of one axis or of all, with no other option. None unless the operand is small and usual."""
+    """Of one axis or of all, with no other option than `keepdims`. None unless the operand is small and usual."""
     cdef Strided x, out
-    cdef Py_ssize_t outer = 1, length = 1, inner = 1
-    cdef int each, axis = ALL_AXES, given = len(args) + (len(options) if options else 0)
-    if not args or given > 2 or type(args[0]) is not above.array_type or not is_eager(args[0]):
+    cdef Py_ssize_t outer = 1, length = 1, inner = 1, place
+    cdef int each, axis = ALL_AXES
+    if not 0 < len(args) <= 2 or type(args[0]) is not above.array_type or not is_eager(args[0]):
         return None
-    wanted = None if given == 1 else args[1] if len(args) == 2 else options.get("axis", UNKNOWN)
+    wanted, keeps = args[1] if len(args) == 2 else None, False
+    if options:
+        for name, option in options.items():
+            if name == "axis" and len(args) == 1:
+                wanted = option
+            elif name == "keepdims" and type(option) is bool:
+                keeps = option
+            else:
+                return None
     cdef Handle array = <Handle>args[0]
-    cdef int kind = array._cell.node.kind, ndim = array.layout.ndim
-    cdef Loop loop = None if gate.finds else gate.loop_for(kind, kind)
+    cdef int given = array._cell.node.kind, ndim = array.layout.ndim
+    cdef Loop loop = None if gate.finds else gate.loop_for(given, given)
     if loop is None and not gate.finds:
         return None
     if not ndim or not (wanted is None or (type(wanted) is int and -ndim <= wanted < ndim)):
         return None
     if wanted is not None:
         axis = wanted % ndim
-    held = look_into(&x, array)
-    if held is None or not is_dense(&x):
+    if (held := look_into(&x, array)) is None:
         return None
     out.ndim = 0
+    for each in range(ndim):
+        if keeps or (axis != ALL_AXES and each != axis):
+            out.shape[out.ndim] = 1 if axis == ALL_AXES or each == axis else x.shape[each]
+            out.ndim += 1
+    if not gate.finds and not is_c_ordered(&x):  # it is read in the order of its memory
+        if ndim > 2:
+            return None
+        turn(&x)
+        axis = axis if axis == ALL_AXES else 1 - axis
+    cdef int kind = given if gate.finds else loop.result
+    if kind != given or not is_dense(&x):
+        held = gathered(&x) if kind == given else converted(&x, kind, held)
     for each in range(ndim):
         if axis == ALL_AXES or each == axis:
             length *= x.shape[each]
         else:
-            out.shape[out.ndim] = x.shape[each]
-            out.ndim += 1
             outer, inner = (outer * x.shape[each], inner) if each < axis else (outer, inner * x.shape[each])
     result = new_result(&out, cnp.NPY_INTP if gate.finds else kind, outer * inner)
+    cdef char *totals = out.data
     for each in range(outer):
         if gate.finds:
             search = argmax_of(dtypes[kind]) if gate.finds > 0 else argmin_of(dtypes[kind])
-            find(search, x.data, <Py_ssize_t *>out.data, length, inner, itemsizes[kind])
+            find(search, x.data, <Py_ssize_t *>totals, length, inner, itemsizes[kind])
         else:
-            fold(loop, x.data, out.data, length, inner, itemsizes[kind], gate.starts_at_zero)
+            fold(loop, x.data, totals, length, inner, itemsizes[kind], gate.starts_at_zero)
         x.data += length * inner * itemsizes[kind]
-        out.data += inner * itemsizes[out.kind]
+        totals += inner * itemsizes[out.kind]
+    for place in range(outer * inner if gate.is_mean else 0):
+        if kind == cnp.NPY_DOUBLE:
+            (<double *>out.data)[place] /= <double>length
+        else:
+            (<float *>out.data)[place] /= <float>length
     return result
 
 

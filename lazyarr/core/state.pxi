@@ -126,10 +126,22 @@ cdef inline size_t slot_of(void *code, int instruction) noexcept:
     return slot
 
 
-cdef Site current_site():
+cdef inline Site current_site():
     """That of the innermost Python frame, if there is one."""
+    return site_in(PyEval_GetFrame())
+
+
+cdef Site users_site():
+    """That of the innermost frame outside lazyarr."""
+    cdef Site site = current_site()
+    frame = None if site is None else <object><PyObject *>PyEval_GetFrame()
+    while site is not None and site.is_own and (frame := frame.f_back) is not None:
+        site = site_in(<PyFrameObject *>frame)
+    return site
+
+
+cdef Site site_in(PyFrameObject *frame):
     global site_count
-    cdef PyFrameObject *frame = PyEval_GetFrame()
     if not frame:
         return None
     cdef PyCodeObject *code = PyFrame_GetCode(frame)
@@ -149,14 +161,6 @@ cdef Site current_site():
     if 2 * site_count > SITE_SLOTS:
         forget_sites()
     return site
-
-
-cdef inline bint never_repeats(Site site) except -1:
-    """Whether the line is in a loop, and its last call had a new signature, as when a window moves or shrinks.
-
-    No plan would then serve twice, so work whose bits are the same either way runs at once at larger sizes too.
-    """
-    return site is not None and site.signature is None and runs_at_once(site)
 
 
 cdef inline bint runs_at_once(Site site) except -1:

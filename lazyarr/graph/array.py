@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeVar, cast
 
 import numpy
 
-from lazyarr.core import Access, Cell, Handle, define_array, launch_array, one_step
+from lazyarr.core import Access, Cell, Handle, define_array, launch_array, looked_at, one_step
 from lazyarr.devices import registry
 from lazyarr.graph import arguments, gates
 from lazyarr.graph.arguments import Axes
@@ -216,10 +216,12 @@ class Array(Handle):
         return x.__array__(dtype, copy or None)
 
     def item(self, *index: Any) -> Any:
+        if (data := looked_at(self)) is not None:
+            return data.item(*index)
         return self._engine.to_item(self, index) if index or self.ndim else self._number("item").item()
 
     def tolist(self) -> Any:
-        return self._engine.to_numpy(self).tolist()
+        return (self._engine.to_numpy(self) if (data := looked_at(self)) is None else data).tolist()
 
     # Protocols.
 
@@ -345,6 +347,7 @@ class Array(Handle):
     def copy(self, order: str = "C") -> Array:
         return in_kind(self, self._np.copy(self, order))
 
+    @_gated
     def fill(self, value: ArrayLike) -> None:
         if type(value) in arguments.NUMBERS or (isinstance(value, Array) and not value.ndim):
             self[...] = value
@@ -396,6 +399,7 @@ class Array(Handle):
     def round(self, decimals: int = 0, out: Array | None = None) -> Array:
         return cast(Array, self._np.round(self, decimals, out))
 
+    @_gated
     def conj(self, out: Array | None = None, /) -> Array:
         return cast(Array, self._np.conjugate(self, out)) if self.dtype.kind == "c" or out is not None else self
 

@@ -1,108 +1,111 @@
 """The gate of each of NumPy's functions and methods: what a loop's small calls run at once, and which have templates.
 
-What runs at once must give the very bits that its recipe would. A function in neither table always gets its recipe.
+What runs at once must give the very bits that its recipe would. Any other small call is stamped out and then computed.
 """
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from functools import lru_cache, partial, update_wrapper
-from math import prod
-from typing import Any, Literal
+from functools import partial, update_wrapper
+from typing import Any
 
 import numpy
 
-from lazyarr.core import SMALL, Gate, Loop
+from lazyarr.core import SMALL, Gate, Loop, Method
 from lazyarr.core.callers import known_as
 from lazyarr.runtime import small
 from lazyarr.scheduler.operations import DType
 
 Function = Callable[..., Any]
 
-# Their results are exact, or come from the same routine; and are about as large as their arguments.
-_AS_THEY_ARE = """
-    array asarray all any argmax argmin max min count_nonzero sort argsort searchsorted cumsum cumprod diff
-    concatenate stack vstack hstack column_stack append roll take tril triu copy flatten astype
-    reshape ravel transpose squeeze swapaxes moveaxis expand_dims flip
-    linalg.inv linalg.solve linalg.det linalg.cholesky
-"""
-# Their nodes depend on their signatures alone; or also on whether an operand is stored or under `grad`.
-_OF_ANY_ARRAYS = """
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# NumPy's own function serves, since the result is exact or comes from the same routine.
+_AS_THEY_ARE = _names("""
+    array asarray ascontiguousarray copy flatten astype conj conjugate
+    zeros ones empty full zeros_like ones_like empty_like full_like eye identity tri arange
+    all any argmax argmin max min count_nonzero sort argsort searchsorted cumsum cumprod diff nonzero
+    concatenate stack vstack hstack dstack column_stack append roll take take_along_axis tril triu tile repeat pad
+    reshape ravel transpose squeeze swapaxes moveaxis expand_dims flip where clip select
+    linalg.inv linalg.solve linalg.det linalg.cholesky fft.fftshift fft.ifftshift
+""")
+# Likewise for real numbers, whose products do not depend on the strides.
+_FOR_REALS = _names("outer kron isclose allclose linspace")
+# Likewise for a first argument in C order, which is how the recipe's step gets it.
+_IF_DENSE = _names("""
+    median percentile quantile histogram fft.fft fft.ifft fft.rfft fft.irfft fft.fft2 fft.ifft2
+    linalg.eigh linalg.eigvalsh linalg.svd linalg.qr linalg.pinv linalg.slogdet
+""")
+_SUMMING = _names("sum prod mean var std")
+
+# Every function has templates, unless it is named last. These only make views, at any offset and of any array.
+_VIEWING = _names("""
+    asarray ascontiguousarray reshape ravel transpose squeeze swapaxes moveaxis expand_dims flip broadcast_to
+    matrix_transpose diagonal
+""")
+# The nodes of these depend on their signatures alone. Others may ask whether an operand is stored or under `grad`.
+_OF_ANY_ARRAYS = _names("""
     sum prod max min mean any all argmax argmin astype copy where clip round diff outer matmul dot cumsum
     zeros ones full empty zeros_like ones_like empty_like full_like fft.fft fft.ifft fft.rfft fft.irfft
-"""
-_OF_STORED_ARRAYS = "roll pad var std gradient linalg.norm"
-_FOLDS = {"sum": numpy.add, "max": numpy.maximum, "min": numpy.minimum}
+    concatenate stack vstack hstack dstack column_stack append tile meshgrid flatten fft.fft2 fft.ifft2 fill
+""")
+_IN_ONE_STEP = _OF_ANY_ARRAYS | _names("roll pad var std gradient linalg.norm")
+_WITHOUT_TEMPLATES = _names("array shape ndim size result_type shares_memory may_share_memory from_dlpack fromfunction")
+
+_FOLDS = {
+    **{"sum": numpy.add, "mean": numpy.add, "prod": numpy.multiply, "max": numpy.maximum, "min": numpy.minimum},
+    **{"any": numpy.logical_or, "all": numpy.logical_and},
+}
 
 
-def _summing(function: Function, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def undispatched(function: Function) -> Function:
+    """NumPy's function, without its search for other libraries' arrays."""
+    return getattr(function, "_implementation", function)
+
+
+def _for_reals(function: Function, a: Any, b: Any, *args: Any, **options: Any) -> Any:
+    return function(a, b, *args, **options) if _is_real(a) and _is_real(b) else None
+
+
+def _is_real(x: Any) -> bool:
+    return type(x) is float or type(x) is int or x.dtype.kind != "c"
+
+
+def if_dense(function: Function, a: Any, *args: Any, **options: Any) -> Any:
+    return function(a, *args, **options) if a.flags.c_contiguous and a.ndim and a.size else None
+
+
+def _summing(function: Function, a: Any, axis: Any = None, *, keepdims: bool = False, **options: Any) -> Any:
     """NumPy's order of additions follows the strides, and its buffers for a cast."""
-    return function(a, axis, keepdims=keepdims) if a.flags.c_contiguous and a.dtype.char != "e" else None
-
-
-def _mean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    total = _summing(numpy.ndarray.sum, a, axis, keepdims=keepdims) if a.dtype.kind == "f" else None
-    return None if total is None else total / (a.size // total.size)
+    a = numpy.array(a) if type(a) is list else a
+    is_plain = a.dtype.char in "fd" and options.get("ddof", 0) < a.size <= SMALL and options.keys() <= {"ddof"}
+    return if_dense(function, a, axis, keepdims=keepdims, **options) if is_plain else None
 
 
 def _norm(a: Any) -> Any:
-    return numpy.sqrt(numpy.square(a).sum()) if a.dtype.char in "fd" and (a.ndim == 1 or a.flags.c_contiguous) else None
+    is_plain = a.dtype.char in "fd" and a.size <= SMALL and (a.ndim == 1 or a.flags.c_contiguous)
+    return numpy.sqrt(numpy.add.reduce(a * a, None)) if is_plain else None
 
 
-def _of_shape(function: Function, shape: Any, *args: Any, **options: Any) -> Any:
-    return function(shape, *args, **options) if (shape if type(shape) is int else prod(shape)) <= SMALL else None
+def _round(a: Any, decimals: int = 0) -> Any:
+    return numpy.asarray(a).round(decimals) if type(a) is float or a.dtype.kind == "f" else None
 
 
-def _like(function: Function, a: Any, *args: Any, dtype: Any = None) -> Any:
-    return function(a, *args) if dtype is None else function(a, *args, dtype=dtype)
-
-
-@lru_cache(maxsize=64, typed=True)
-def _unit(*args: Any, **options: Any) -> Any:
-    return numpy.eye(*args, **options)
-
-
-def _eye(N: int, M: int | None = None, *args: Any, **options: Any) -> Any:
-    return _unit(N, M, *args, **options).copy("K") if N * (M or N) <= SMALL else None
-
-
-def _arange(*bounds: Any, **options: Any) -> Any:
-    is_small = all(type(each) is int and abs(each) <= SMALL for each in bounds) and options.keys() <= {"dtype"}
-    return numpy.arange(*bounds, **options) if is_small else None
-
-
-def _broadcasting(function: Function, *args: Any) -> Any:
-    return function(*args) if len(args) == 3 and numpy.broadcast(*args).size <= SMALL else None
-
-
-def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
-    return a.repeat(repeats, axis) if type(repeats) is int and a.size * repeats <= SMALL else None
-
-
-def _outer(a: Any, b: Any) -> Any:
-    return numpy.outer(a, b) if a.size * b.size <= SMALL and "c" not in (a.dtype.kind, b.dtype.kind) else None
+def stacked_product(a: Any, b: Any) -> Any:
+    is_plain = max(a.ndim, b.ndim) > 2 and a.dtype == b.dtype != numpy.float16 and b.flags.c_contiguous
+    return if_dense(numpy.matmul, a, b) if is_plain else None
 
 
 def _at_once(name: str, function: Function) -> Function | None:
-    match name:
-        case "sum" | "prod":
-            return partial(_summing, getattr(numpy.ndarray, name))
-        case "zeros" | "ones" | "empty" | "full":
-            return partial(_of_shape, function)
-        case "zeros_like" | "ones_like" | "empty_like" | "full_like":
-            return partial(_like, function)
-        case "where" | "clip":
-            return partial(_broadcasting, function)
-    own: dict[str, Function] = {
-        "mean": _mean,
-        "linalg.norm": _norm,
-        "arange": _arange,
-        "repeat": _repeat,
-        "eye": _eye,
-        "outer": _outer,
-    }
-    return function if name in _AS_THEY_ARE.split() else own.get(name)
+    for names, guard in ((_FOR_REALS, _for_reals), (_IF_DENSE, if_dense), (_SUMMING, _summing)):
+        if name in names:
+            return partial(guard, function)
+    own: dict[str, Function] = {"linalg.norm": _norm, "matmul": stacked_product, "round": _round}
+    return function if name in _AS_THEY_ARE else own.get(name)
 
 
 def product_loop(a: DType | type, b: DType | type) -> Loop | None:
@@ -110,32 +113,39 @@ def product_loop(a: DType | type, b: DType | type) -> Loop | None:
     return small.loop(numpy.matmul, (numpy.dtype(a),) * 3) if is_plain else None
 
 
-def _folding_loop(ufunc: numpy.ufunc, dtype: Any, _: Any) -> Loop | None:
-    """A sum of narrow integers, or of float16, is made in another dtype."""
-    return small.loop(ufunc, (dtype,) * 3) if ufunc is not numpy.add or dtype.char in "lLqQfdFD" else None
+def _folding_loop(name: str, dtype: Any, _: Any) -> Loop | None:
+    """In the dtype to which the recipe casts the operand."""
+    if name in ("any", "all"):
+        dtype = numpy.dtype(bool)
+    elif name not in ("max", "min"):
+        if dtype.char == "e" or (dtype.kind == "c" and name != "sum"):
+            return None
+        if dtype.kind not in "fc":
+            dtype = numpy.dtype(float if name == "mean" else numpy.uint64 if dtype.kind == "u" else int)
+    return small.loop(_FOLDS[name], (dtype,) * 3)
 
 
-def _gate(recipe: Function, name: str, numpys: Function, binds: bool, kind: Callable[..., Gate] = Gate) -> Gate:
-    templates: Literal["any arrays", "stored arrays"] | None = None
-    if name in _OF_ANY_ARRAYS.split() + _OF_STORED_ARRAYS.split():
-        templates = "any arrays" if name in _OF_ANY_ARRAYS.split() else "stored arrays"
+def _gate(recipe: Function, name: str, numpys: Function, binds: bool, kind: Callable[..., Gate]) -> Gate:
+    options: dict[str, Any] = {"at_once": _at_once(name, numpys), "binds": binds, "in_one_step": name in _IN_ONE_STEP}
+    if name not in _WITHOUT_TEMPLATES:
+        of_arrays = "any arrays" if name in _OF_ANY_ARRAYS else "stored arrays"
+        options["templates"] = "views" if name in _VIEWING else of_arrays
     if name in ("matmul", "dot"):
-        gate = kind(recipe, resolve_loop=product_loop, loop_use="product", templates=templates, binds=binds)
-    else:
-        loop = partial(_folding_loop, _FOLDS[name]) if name in _FOLDS else None
-        use: Any = name if name in (*_FOLDS, "argmax", "argmin") else "map"
-        at_once = _at_once(name, numpys)
-        gate = kind(recipe, at_once=at_once, resolve_loop=loop, loop_use=use, templates=templates, binds=binds)
-    return update_wrapper(gate, recipe)  # type: ignore[return-value]
+        options |= {"resolve_loop": product_loop, "loop_use": "product"}
+    elif name in _FOLDS:
+        options |= {"resolve_loop": partial(_folding_loop, name), "loop_use": name}
+    elif name in ("argmax", "argmin"):
+        options["loop_use"] = name
+    return update_wrapper(kind(recipe, **options), recipe)  # type: ignore[return-value]
 
 
 def for_function(recipe: Function, name: str, numpys: Function, kind: Callable[..., Gate]) -> Gate:
     """`name` is the function's in NumPy, such as "linalg.norm". The gate's class takes NumPy's function first."""
-    return _gate(recipe, name, numpys, binds=False, kind=partial(kind, numpys))
+    return _gate(recipe, name, undispatched(numpys), binds=False, kind=partial(kind, numpys))
 
 
 def for_method(recipe: Function) -> Gate:
-    return _gate(recipe, recipe.__name__, getattr(numpy.ndarray, recipe.__name__), binds=True)
+    return _gate(recipe, recipe.__name__, getattr(numpy.ndarray, recipe.__name__), binds=True, kind=Method)
 
 
 def named(function: Function, name: str) -> Function:

@@ -110,6 +110,8 @@ class _Inference:
             return Interval(span.start, span.stop - 1)
         if op is INPUT:
             return self._of_stored(node, window)
+        if node.interval:  # a template's placeholder, for indices that are checked before it is stamped out
+            return Interval(*node.interval)
         if node not in self._found:
             widest = limits(node.dtype)
             made = self._of_pending(op, parents, depth + 1) if depth < MAX_DEPTH else None

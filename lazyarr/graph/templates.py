@@ -8,56 +8,107 @@ from typing import Any
 
 import numpy
 
-from lazyarr.core import Cell, Node, Part, Scalar, Template, ancestry, capturing, hooks, tapes
+from lazyarr import trees
+from lazyarr.core import SMALL, Cell, Node, Output, Part, Scalar, Template, ancestry, capturing, hooks, tapes
 from lazyarr.graph.array import Array
 from lazyarr.runtime.capture import Capture, NeedsData
-from lazyarr.scheduler.primitives import Library
+from lazyarr.scheduler.primitives import Gather, Library, Map, Update, View
 
-_ARGUMENT = Library("argument")
+ARGUMENT = Library("argument")
+
+_FAILURES = NeedsData, ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError
 
 
 def _template_of(
-    recipe: Callable[..., Any], args: tuple[Any, ...], options: dict[str, Any], has_number: bool
+    recipe: Callable[..., Any], args: tuple[Any, ...], options: dict[str, Any], number: Any, only_views: bool
 ) -> Template | None:
-    """None if the call is more than its nodes: it needs a value, warns or fails, or gives a view or several arrays."""
-    given = [_placeholder(x) if isinstance(x, Array) else x for x in args]
-    arrays, noted = [x for x in given if isinstance(x, Array)], Capture(has_data=False)
+    """None if the call is more than its nodes and views: it needs a value, warns, fails or falls back.
+
+    `number` is the argument that becomes a slot, if any does.
+    """
+    if options.get("device") is not None:  # what that does depends on the current device
+        return None
+    given = trees.mapped(lambda x: _placeholder(x) if type(x) is Array else x, (args, options))
+    arrays, noted = [x for x in trees.leaves(given) if type(x) is Array], Capture(has_data=False, is_template=True)
     noted.arguments = before = [x._cell.node for x in arrays]
     tokens = capturing.set(noted), tapes.set(())
     try:
-        result = recipe(*given, **options)
-    except (NeedsData, ArithmeticError, LookupError, RuntimeError, TypeError, ValueError):
+        result = recipe(*given[0], **given[1])
+    except _FAILURES:
         return None
     finally:
         capturing.reset(tokens[0])
         tapes.reset(tokens[1])
-    written = [x for x, node in zip(arrays, before, strict=True) if x._cell.node is not node]
-    if written:
-        if written[0] is not given[0] or len(written) > 1:
-            return None
-    elif type(result) is not Array or type(result._cell) is not Cell or any(result._cell is x._cell for x in arrays):
+    written = [place for place, x in enumerate(arrays) if x._cell.node is not before[place]]
+    container = type(result) if type(result) in (tuple, list) else None
+    results = list(result) if container else [] if result is None and written else [result]
+    if not all(type(x) is Array and type(x._cell) is Cell and x.size for x in results):
         return None
-    root = (written[0] if written else result)._cell.node
-    nodes = [node for node in ancestry([root]) if node not in before]
+    viewed = {x._cell: place for place, x in enumerate(arrays)}
+    cells = [x._cell for x in results if x._cell not in viewed]
+    if len(set(cells)) < len(cells) or len(written) > 1 or (written and (cells or container)):
+        return None
+    roots = [cell.node for cell in cells] + [arrays[place]._cell.node for place in written]
+    if (only_views and roots) or any(cell.node.stored for cell in cells):  # a constant is not one array's own
+        return None
+    nodes = [node for node in ancestry(roots) if node not in before]
     constants, parts = [node for node in nodes if node.stored], [node for node in nodes if not node.stored]
-    values, number = before, None
-    if has_number and (numbers := [x for x in args if not isinstance(x, Array | bool)]):
-        if len(constants) != 1 or not _stands_for(constants[0], numbers[0]):
-            return None
-        values = [*before, constants[0]] if isinstance(args[0], Array) else [constants[0], *before]
-        number = constants.pop().dtype
-    if any(node.device for node in nodes):
+    if any(node.device for node in nodes) or any(node.size > SMALL for node in constants):
         return None
-    places = {node: place for place, node in enumerate([*values, *constants, *parts])}
-    name = recipe.__name__ if recipe.__name__[0] != "_" or not root.origin else root.origin[2]
+    if number is not None and (len(constants) != 1 or not _stands_for(constants[0], number)):
+        return None
+    followed = _followed(arrays, before, parts, [cell.node for cell in cells])
+    if followed is None:
+        return None
+    places = {node: place for place, node in enumerate([*before, *constants, *parts])}
+    dtype = None if number is None else constants.pop().dtype
+
+    def output(x: Array) -> Output:
+        if (place := viewed.get(x._cell)) is None:
+            return Output(x, places[x._cell.node])
+        return Output(None if x is arrays[place] else x, place, x._layout.offset - arrays[place]._layout.offset)
+
+    origin = roots[0].origin if roots else None
+    name = recipe.__name__ if recipe.__name__[0] != "_" or not origin else origin[2]
+    write = (written[0], places[roots[0]]) if written else (-1, -1)
     with suppress(ValueError):  # if it is too large
-        stamped = [Part(node, tuple(map(places.__getitem__, node.parents)), node in noted.summaries) for node in parts]
-        return Template(name, constants, number, stamped, places[root], None if written else result)
+        stamped = [
+            Part(
+                node,
+                tuple(map(places.__getitem__, node.parents)),
+                node in noted.summaries,
+                *followed.get(node, (-1, 0)),
+            )
+            for node in parts
+        ]
+        return Template(name, constants, dtype, stamped, list(map(output, results)), container, *write)
     return None
 
 
+def _followed(
+    arrays: list[Array], operands: list[Node], parts: list[Node], results: list[Node]
+) -> dict[Node, tuple[int, int]] | None:
+    """The nodes whose windows move with that of an operand which is a part of its cell, with its place and offset.
+
+    None if the offset has any other effect.
+    """
+    laid_out_like = {operands[at]: (at, x._layout.offset) for at, x in enumerate(arrays) if x.size < operands[at].size}
+    followed = {}
+    for node in parts:
+        first, *others = [laid_out_like.get(parent) for parent in node.parents] or [None]
+        if isinstance(node.op, Map) and first and all(each == first for each in others):
+            laid_out_like[node] = first
+        elif any(others) or (first and not isinstance(node.op, View | Gather | Update)):
+            return None
+        elif first:
+            followed[node] = first
+            if isinstance(node.op, Update):
+                laid_out_like[node] = first
+    return followed if laid_out_like.keys().isdisjoint(results) else None
+
+
 def _placeholder(x: Array) -> Array:
-    node = Node(_ARGUMENT, (), x._cell.node.shape, x.dtype, None)
+    node = Node(ARGUMENT, (), x._cell.node.shape, x.dtype, None)
     node.borrowed = x._cell.node.borrowed
     return Array(Cell(node), x._window, x._access)
 

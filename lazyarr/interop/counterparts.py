@@ -8,9 +8,11 @@ from typing import Any
 import numpy
 
 from lazyarr.core import Gate
-from lazyarr.graph.gates import documented
+from lazyarr.graph.gates import documented, undispatched
 from lazyarr.interop import fallback
 from lazyarr.interop.fallback import Function
+
+_WRITING_IN_C = "at", "copyto", "putmask", "shuffle"  # to their first argument, with no Python code meanwhile
 
 
 class Counterpart(Gate):
@@ -42,7 +44,10 @@ def served(function: Function, binds: bool = False, is_counted: bool = True) -> 
     def _call(*args: Any, **options: Any) -> Any:
         return fallback.call(function, args, options, is_counted=is_counted)
 
-    gate = Counterpart(function, _call, at_once=function, falls_back=True, binds=binds, is_counted=is_counted)
+    writes = function.__name__ in _WRITING_IN_C
+    is_quick = writes or function.__name__ not in fallback.WRITING
+    options = {"at_once": undispatched(function) if writes else function, "falls_back": True} if is_quick else {}
+    gate = Counterpart(function, _call, binds=binds, writes=writes, is_counted=is_counted, **options)
     update_wrapper(gate, function, ("__name__", "__qualname__"), ())
     gate.__doc__, gate.__module__ = documented(function, is_lazy=False) if is_counted else function.__doc__, "lazyarr"
     return gate

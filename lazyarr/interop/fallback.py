@@ -10,7 +10,7 @@ from typing import Any
 import numpy
 
 from lazyarr import trees
-from lazyarr.core import Access, Cell, Node, hooks
+from lazyarr.core import Access, Cell, Node, fall_back, hooks
 from lazyarr.core.callers import caller
 from lazyarr.devices import settings, timing
 from lazyarr.devices.counters import count
@@ -19,6 +19,7 @@ from lazyarr.graph.arguments import DTYPES, NUMBERS
 from lazyarr.graph.array import Array, as_scalar
 from lazyarr.graph.conversion import asarray
 from lazyarr.graph.strictness import located
+from lazyarr.runtime import capture
 from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.primitives import INPUT
 from lazyarr.scheduler.window import Window
@@ -27,6 +28,7 @@ Function = Callable[..., Any]
 
 # Other writers refuse a read-only array, and are asked again with all arguments shared.
 _WRITING_FIRST = frozenset({"at", "put"})
+WRITING = _WRITING_FIRST | {"shuffle"}  # which must not be tried on arrays that are only lent
 _REFUSED_TO_WRITE = re.compile(r"read-only|writ(e)?able|output array is not acceptable", re.IGNORECASE)
 _GOT_NO_ARRAY = "__array__ method not producing an array"
 _NUMBERS = frozenset({int, float, complex, bool})
@@ -40,6 +42,22 @@ def call(
     is_counted: bool = True,
 ) -> Any:
     """A call that neither takes a lazy array nor gives an array, such as `set_printoptions`, is no host step."""
+    if (noted := capture.active()) and noted.is_template:
+        noted.spoil()
+    if lazy_results and function.__name__ not in WRITING:
+        return fall_back(function, args, options, is_counted)
+    return _call(function, args, options, lazy_results, is_counted)
+
+
+def _call(
+    function: Function,
+    args: tuple[Any, ...],
+    options: dict[str, Any],
+    lazy_results: bool,
+    is_counted: bool,
+    outcome: list[Any] | None = None,
+) -> Any:
+    """Whatever the core declines. It may have made the first attempt, and then gives its `outcome`."""
     name, given = _name_of(function), (*args, *options.values())
     # A list that is shuffled, or handed to the user's function, must stay the user's own.
     runs_once = function.__name__ == "shuffle" or any(callable(x) and not isinstance(x, type) for x in given)
@@ -59,7 +77,7 @@ def call(
     attempt = partial(_attempt, function, args, options, lazy, deep=not runs_once)
     written = targets
     try:
-        result, pairs = attempt(lazy if runs_once else targets)
+        result, pairs = _replayed(*outcome) if outcome else attempt(lazy if runs_once else targets)
         if not runs_once and any(_needs_sharing(x, pairs, lazy_results) for x in _leaves(result)):
             result, pairs = attempt(lazy)
     except (ValueError, TypeError) as error:
@@ -79,6 +97,13 @@ def call(
     result = _mapped(partial(_taken_in, given=pairs, lazily=lazy_results or bool(states)), result)
     _with_origins(result, lazy, name)
     return _off_the_tape(result, lazy, states, written, name) if states else result
+
+
+def _replayed(result: Any, pairs: list[tuple[Any, Any]] | None) -> tuple[Any, list[tuple[Any, Any]]]:
+    """As from `_attempt`. With no pairs, the result is an error."""
+    if pairs is None:
+        raise located(result, caller("")) if isinstance(result, FloatingPointError) else result
+    return result, pairs
 
 
 def _outside_memory(given: tuple[Any, ...]) -> list[NDArray]:
@@ -125,14 +150,6 @@ def instead(function: Function, args: tuple[Any, ...], options: dict[str, Any]) 
 def taken_in(value: Any) -> Any:
     """Something that NumPy made, as a lazy array on the same memory if it can be one."""
     return _taken_in(value, [], lazily=True)
-
-
-def _made(function: Function, result: Any, is_counted: bool) -> Any:
-    """Takes in the result of a call that was given no array."""
-    name = _name_of(function)
-    if is_counted and any(isinstance(x, numpy.ndarray) for x in _leaves(result)):
-        _note_host_step(name)
-    return _with_origins(_mapped(taken_in, result), [], name)
 
 
 def _with_origins(result: Any, lazy: list[Array], name: str) -> Any:
@@ -250,4 +267,4 @@ def _are_numbers(items: Collection[Any]) -> bool:
 _leaves = partial(trees.leaves, is_leaf=_are_numbers)
 _mapped = partial(trees.mapped, is_leaf=_are_numbers, copies=False)
 
-hooks.taken_in = _made
+hooks.fall_back = _call

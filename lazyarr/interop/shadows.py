@@ -59,7 +59,8 @@ def _lazy_form(function: Function) -> Function | None:
     if name in INSPECTING:
         return update_wrapper(Counterpart(function, lazy), lazy)
     del lazy.__dict__["__wrapped__"]  # NumPy is asked for whatever its own signature does not take
-    public = update_wrapper(Counterpart(function, recipe := backed(lazy, function, computes=False)), recipe)
+    recipe = backed(lazy, function, computes=False)
+    public = update_wrapper(Counterpart(function, recipe, templates="views", in_one_step=False), recipe)
     public.__dict__["__wrapped__"] = function
     return public
 
@@ -112,7 +113,7 @@ def _window_onto(start: NDArray, window: Window) -> NDArray:
 
 def _typed(x: Array) -> Any:
     zero = numpy.zeros((), x.dtype)
-    return zero[()] if x._access is Access.SCALAR else numpy.broadcast_to(zero, x.shape)
+    return zero[()] if x._access is Access.SCALAR else numpy.ndarray(x.shape, x.dtype, zero, 0, (0,) * x.ndim)
 
 
 def viewed(function: Function, x: Array, args: tuple[Any, ...], options: dict[str, Any]) -> Any:

@@ -80,7 +80,7 @@ class Ufunc(Counterpart):
     """The lazy form of the NumPy ufunc of the same name."""
 
     _numpy: numpy.ufunc
-    templates: Literal["any operands", "any arrays"] | None = "any operands"
+    templates: Literal["any operands", "any arrays"] = "any operands"
     # The module `ufunc_methods` fills these in, since they are made of other operations.
     reduce: Callable[..., Any]
     accumulate: Callable[..., Any]
@@ -89,7 +89,8 @@ class Ufunc(Counterpart):
 
     def __init__(self, name: str) -> None:
         numpys = getattr(numpy, name)
-        super().__init__(numpys, self._apply, at_once=numpys, resolve_loop=self._loop, templates=self.templates)
+        options = {"resolve_loop": self._loop, "arity": numpys.nin, "templates": self.templates}
+        super().__init__(numpys, self._apply, at_once=numpys, **options)
         self.__name__ = self.__qualname__ = name
         self.__module__ = "lazyarr"  # where pickle looks for it
         self.__doc__ = documented(self._numpy)
@@ -262,7 +263,7 @@ class Power(Ufunc):
 class PairUfunc(Ufunc):
     """A ufunc with two results, each a row of its own."""
 
-    templates = None
+    templates = "any arrays"
 
     def __init__(self, name: str, *rows: str) -> None:
         super().__init__(name)

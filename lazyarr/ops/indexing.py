@@ -31,7 +31,7 @@ from lazyarr.graph.recording import (
 from lazyarr.graph.sharing import run_in_place
 from lazyarr.graph.tape import tapes_of
 from lazyarr.graph.views import broadcast_to, flip
-from lazyarr.ops import masks, regenerate
+from lazyarr.ops import lookups, masks, regenerate
 from lazyarr.ops.creation import iota
 from lazyarr.ops.elementwise import clip, where
 from lazyarr.ops.keys import Lookup, Selection, index_array, select
@@ -129,9 +129,15 @@ def take(
     index = index.astype(INDEX, copy=False)
     if mode != "raise":
         index = index % x.shape[axis] if mode == "wrap" else clip(index, 0, x.shape[axis] - 1)
-    origin = caller("take", 1)
-    value = _gather(x, select(x, (slice(None),) * axis + (index,)), origin, lookups_outermost=False)
-    return writing.deliver(value, out, origin)
+    checked = lookups.inside(x, key := (slice(None),) * axis + (index,), "take")
+    return writing.deliver(_take(x, key) if checked is None else _take_inside(x, checked), out, caller("take", 1))
+
+
+def _take(x: Array, key: tuple[Any, ...]) -> Array:
+    return _gather(x, select(x, key), caller("take", 1), lookups_outermost=False)
+
+
+_take_inside = lookups.trusting(_take, "stored arrays")
 
 
 def _gather(x: Array, selection: Selection, origin: Origin, lookups_outermost: bool) -> Array:
@@ -173,9 +179,9 @@ def _gathered(window: Window, order: Order, origin: Origin, x: Array, moved_by: 
 
 def _locate(selection: Selection, origin: Origin) -> tuple[Window, Order]:
     """The window from which the lookups move the selected elements, and NumPy's order for those."""
-    (shape, strides, offset), lookups, place, _ = selection
+    (shape, strides, offset), _, place, _ = selection
     try:
-        found = arguments.broadcast(origin[2], [lookup.indices.shape for lookup in lookups])
+        found = arguments.broadcast(origin[2], [lookup.indices.shape for lookup in selection.lookups])
     except ValueError as error:
         raise IndexError(str(error)) from None
     if len(shape) + len(found) > arguments.MAX_RANK:

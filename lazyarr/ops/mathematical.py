@@ -82,6 +82,8 @@ def _view_of(x: Array, name: str) -> Array:
 def round(a: ArrayLike, decimals: int = 0, out: Array | None = None) -> Array:
     """Halves go to the even neighbour."""
     x, decimals = asarray(a), arguments.integer("round", "decimals", decimals)
+    if x.dtype.kind == "b" and decimals:
+        raise TypeError("round: booleans have no decimals")
     scale = 10.0 ** abs(decimals) if abs(decimals) < 309 else numpy.inf
     if x.dtype.kind in "iu":
         value = x.copy("K") if decimals >= 0 else (rint(x / scale) * scale).astype(x.dtype)

@@ -9,12 +9,12 @@ from typing import Any
 import numpy
 
 from lazyarr.core import OPERATORS, Access, Gate, define_operator, hooks
-from lazyarr.graph import gates, templates  # noqa: F401
+from lazyarr.graph import arguments, gates
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.interop import fallback
 from lazyarr.interop.foreign import foreign_operation, is_foreign, overrides_ufuncs
 from lazyarr.interop.refusals import REFUSALS, ask_numpy
-from lazyarr.ops import indexing, ufuncs
+from lazyarr.ops import indexing, lookups, ufuncs
 from lazyarr.ops.creation import full_like
 from lazyarr.ops.dispatch import Ufunc
 
@@ -62,16 +62,26 @@ def _matmul_in_place(x: Array, other: ArrayLike) -> Any:
     return Array._np.matmul(x, other, out=x)
 
 
+_gather, _scatter = lookups.trusting(indexing.read, "stored arrays"), lookups.trusting(indexing.write, "any arrays")
+_fill = Gate(indexing.write, templates="any operands", in_one_step=False)
+
+
 def _getitem(x: Array, key: Any) -> Any:
     try:
-        return indexing.read(x, key)
+        checked = lookups.inside(x, key, "getitem")
+        return indexing.read(x, key) if checked is None else _gather(x, checked)
     except REFUSALS as refusal:
         return ask_numpy(refusal, operator.getitem, (x, key), {})
 
 
 def _setitem(x: Array, key: Any, value: ArrayLike) -> None:
     try:
-        indexing.write(x, key, value)
+        if type(key) is Array and key.dtype.kind == "b" and type(value) in arguments.NUMBERS:
+            _fill(x, key, value)
+        elif x._access is Access.WRITABLE and (checked := lookups.inside(x, key, "setitem")) is not None:
+            _scatter(x, checked, value)
+        else:
+            indexing.write(x, key, value)
     except REFUSALS as refusal:
         ask_numpy(refusal, operator.setitem, (x, key, value), {})
 
@@ -80,10 +90,11 @@ hooks.read, hooks.write = _getitem, _setitem
 
 for _name in OPERATORS:
     if _name == "matmul":
-        _product = Gate(matmul, resolve_loop=gates.product_loop, loop_use="product", templates="any arrays")
-        define_operator(_name, _product, Gate(_matmul_in_place))
+        _options: dict[str, Any] = {"at_once": gates.stacked_product, "loop_use": "product", "templates": "any arrays"}
+        define_operator(_name, Gate(matmul, resolve_loop=gates.product_loop, **_options), Gate(_matmul_in_place))
     elif (_ufunc := getattr(ufuncs, UFUNCS[_name])).nin == 1:
         define_operator(_name, _ufunc)
     else:
-        _gate = Gate(_binary(_name, _ufunc), resolve_loop=_ufunc._loop, templates=_ufunc.templates)
-        define_operator(_name, _gate, Gate(_in_place(_name, _ufunc), templates=_ufunc.templates))
+        _plain, _writing = getattr(operator, f"__{_name}__"), getattr(operator, f"__i{_name}__", None)
+        _gate = Gate(_binary(_name, _ufunc), at_once=_plain, resolve_loop=_ufunc._loop, templates=_ufunc.templates)
+        define_operator(_name, _gate, Gate(_in_place(_name, _ufunc), at_once=_writing, templates=_ufunc.templates))

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from functools import cache, wraps
+from functools import cached_property, partial, update_wrapper, wraps
 from types import MethodType
-from typing import Any
+from typing import Any, cast
 
 import numpy
 
-from lazyarr.core.callers import caller, known_as
-from lazyarr.graph import arguments, evaluation, library
+from lazyarr.core import Gate
+from lazyarr.core.callers import caller
+from lazyarr.graph import arguments, evaluation, gates, library
 from lazyarr.graph.arguments import Axes
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
@@ -30,18 +31,21 @@ _TRUTHS = {"logical_and": reductions.all, "logical_or": reductions.any}
 _SCANS = {"add": "cumsum", "multiply": "cumprod"}
 
 
-def _method(lazy: Function) -> Function:
+def _method(lazy: Function) -> cached_property[Gate]:
     """For `Ufunc`, from a function that takes NumPy's ufunc first."""
     name = lazy.__name__
 
-    @cache
-    def bound(ufunc: numpy.ufunc) -> Function:
-        return backed(MethodType(lazy, ufunc), getattr(ufunc, name), computes=True)
+    def gate(self: Ufunc) -> Gate:
+        numpys = getattr(self._numpy, name)
+        recipe = backed(MethodType(lazy, self._numpy), numpys, computes=True)
+        writes = name == "at" and self._numpy is not numpy.power  # which could fail half way
+        at_once = numpys if writes else partial(gates.if_dense, numpys) if name == "accumulate" else None
+        made = Gate(recipe, at_once=at_once, templates="stored arrays", in_one_step=False, writes=writes)
+        return cast(Gate, update_wrapper(made, recipe))
 
-    def method(self: Ufunc, /, *args: Any, **options: Any) -> Any:
-        return bound(self._numpy)(*args, **options)
-
-    return wraps(lazy)(known_as(name, method))
+    method = cached_property(wraps(lazy)(gate))
+    method.__set_name__(Ufunc, name)
+    return method
 
 
 def reduce(

@@ -14,10 +14,10 @@ class NeedsData(BaseException):
 class Capture:
     """It `is_spoiled` once the graph alone no longer says what the function does."""
 
-    def __init__(self, has_data: bool) -> None:
+    def __init__(self, has_data: bool, is_template: bool = False) -> None:
         self.arguments: list[Node] = []
         self.summaries: list[Node] = []
-        self.is_spoiled, self._has_data = False, has_data
+        self.is_spoiled, self._has_data, self.is_template = False, has_data, is_template
 
     def spoil(self) -> None:
         self.is_spoiled = True

@@ -14,18 +14,23 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
 from lazyarr import trees
-from lazyarr.core import Access, Cell, Node, array_on, capturing, release, tapes
+from lazyarr.core import Access, Cell, Node, array_on, capturing, is_flush_held_back, release, tapes
 from lazyarr.devices.buffers import HostBuffer
 from lazyarr.graph import evaluation
 from lazyarr.graph.arguments import DTYPES
 from lazyarr.graph.array import Array
 from lazyarr.graph.conversion import array, borrow
+from lazyarr.graph.gates import undispatched
 from lazyarr.runtime import flush
 from lazyarr.runtime.sources import is_streamed
 from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.program import HOST
 from lazyarr.scheduler.window import Window
 from lazyarr.transforms import edits
+
+_OWN_CONTAINERS = 3  # the arguments, the options and their pair, to which `f` can do nothing
+_NDARRAY, _WRITABLE, _SCALAR = numpy.ndarray, Access.WRITABLE, Access.SCALAR  # looked up once
+_may_overlap = undispatched(numpy.may_share_memory)
 
 
 class compile:
@@ -49,7 +54,8 @@ class compile:
         return compile, (self.__wrapped__,)
 
     def __call__(self, /, *args: Any, **options: Any) -> Any:
-        arguments, loans = (args, options), list[weakref.ref[Node]]()
+        arguments = args, options
+        loans: list[weakref.ref[Node]] = []
         try:
             result = _called(self.__wrapped__, arguments, loans)
         finally:
@@ -59,22 +65,32 @@ class compile:
 
 def _called(f: Callable[..., Any], arguments: Any, loans: list[weakref.ref[Node]]) -> Any:
     """Inside another function's graph, it becomes a part of that."""
-    is_inner = bool(tapes.get() or capturing.get() or flush.is_held_back())
-    leaves = trees.leaves(arguments)
-    eager = {place: x for place, x in enumerate(leaves) if type(x) is numpy.ndarray and x.dtype in DTYPES}
+    is_inner = bool(tapes.get() or capturing.get() or is_flush_held_back.get())
+    leaves, containers = trees.walk(arguments)
+    eager = {place: x for place, x in enumerate(leaves) if type(x) is _NDARRAY and x.dtype in DTYPES}
     gives_numpy = bool(eager) and not is_inner and Array not in map(type, leaves)
-    lazy = _lent_together(eager, array if is_inner else _lent)
-    loans += [weakref.ref(x._cell.node) for x in lazy.values() if x._cell.node.borrowed]
-    given = [lazy.get(place, x) for place, x in enumerate(leaves)]
-    result, written = _recorded(f, trees.rebuilt(arguments, given) if lazy else arguments, given, bool(lazy))
+    lazy = _lent_together(eager, array if is_inner else _lent) if eager else {}
+    given = leaves.copy()
+    for place in lazy:
+        given[place] = lazy[place]
+        if lazy[place]._cell.node.borrowed:
+            loans.append(weakref.ref(lazy[place]._cell.node))
+    may_edit = bool(lazy) and len(containers) > _OWN_CONTAINERS
+    result, written = _recorded(f, trees.rebuilt(arguments, given) if lazy else arguments, given, may_edit)
     found = trees.leaves(result)
-    if not is_inner:
-        evaluation.eval([x for x in (*found, *written.values()) if type(x) is Array and not _is_too_large(x)])
-    found = [x.copy("K") if _shares_memory(x, eager.values() if lazy else ()) else x for x in found]
-    result = trees.rebuilt(result, range(len(found)))  # so that only `found` holds the arrays, unless `f` does
-    found.reverse()
-    result = trees.rebuilt(result, [_handed_over(found, gives_numpy) for _ in range(len(found))])
-    if values := {place: x.numpy() for place, x in written.items() if place in lazy}:
+    if not is_inner and (waiting := [x for x in (*found, *written.values()) if type(x) is Array and _waits(x)]):
+        evaluation.eval(waiting)
+        del waiting
+    if lazy and not {Array}.issuperset(map(type, found)):
+        found = [x.copy("K") if _shares_memory(x, eager.values()) else x for x in found]
+    if type(result) is Array:
+        del result  # so that only `found` holds the arrays, unless `f` does
+        result = _handed_over(found, gives_numpy)
+    else:
+        result = trees.rebuilt(result, range(len(found)))
+        found.reverse()
+        result = trees.rebuilt(result, [_handed_over(found, gives_numpy) for _ in range(len(found))])
+    if written and (values := {place: x.numpy() for place, x in written.items() if place in lazy}):
         del lazy, given, written
         _end(loans)  # first, since a value may still read what is about to be written
         for place, value in values.items():
@@ -82,26 +98,29 @@ def _called(f: Callable[..., Any], arguments: Any, loans: list[weakref.ref[Node]
     return result
 
 
-def _recorded(
-    f: Callable[..., Any], arguments: Any, leaves: list[Any], are_copies: bool
-) -> tuple[Any, dict[int, Array]]:
+def _recorded(f: Callable[..., Any], arguments: Any, leaves: list[Any], may_edit: bool) -> tuple[Any, dict[int, Array]]:
     """The result, and by their places the arrays that were written to. If `f` fails, they are as they were."""
     before = {place: x._cell.node for place, x in enumerate(leaves) if type(x) is Array and type(x._cell) is Cell}
+    token = is_flush_held_back.set(True)
     try:
-        with flush.held_back():
-            result = edits.called(f, arguments) if are_copies else f(*arguments[0], **arguments[1])
+        result = edits.called(f, arguments) if may_edit else f(*arguments[0], **arguments[1])
     except BaseException:
         for place, node in before.items():
             leaves[place]._cell.node = node
         raise
-    changed = [place for place, node in before.items() if leaves[place]._cell.node is not node]
-    return result, {place: leaves[place] for place in changed if leaves[place]._access is Access.WRITABLE}
+    finally:
+        is_flush_held_back.reset(token)
+    written = {}
+    for place, node in before.items():
+        if leaves[place]._cell.node is not node and leaves[place]._access is _WRITABLE:
+            written[place] = leaves[place]
+    return result, written
 
 
 def _lent_together(arrays: dict[int, NDArray], lend: Callable[[NDArray], Array]) -> dict[int, Array]:
     """Those that overlap become views of one array. If they cannot, the function must have NumPy's own."""
     distinct = {id(x): x for x in arrays.values()}
-    if not any(starmap(numpy.may_share_memory, combinations(distinct.values(), 2))):
+    if len(distinct) == 1 or not any(starmap(_may_overlap, combinations(distinct.values(), 2))):
         lent = {key: lend(x) for key, x in distinct.items()}
         return {place: lent[id(x)] for place, x in arrays.items()}
     lent, bounds = {}, {place: byte_bounds(x) for place, x in arrays.items()}
@@ -140,7 +159,8 @@ def _end(loans: list[weakref.ref[Node]]) -> None:
 def _lent(data: Any) -> Array:
     x = array_on(data, False)
     x = borrow(data) if x is None else x
-    x._access = x._access if data.flags.writeable else Access.READ_ONLY
+    if not data.flags.writeable:
+        x._access = Access.READ_ONLY
     return x
 
 
@@ -148,8 +168,14 @@ def _shares_memory(x: Any, arrays: Iterable[NDArray]) -> bool:
     return issubclass(type(x), numpy.ndarray) and any(numpy.may_share_memory(x, each) for each in arrays)
 
 
+def _waits(x: Array) -> bool:
+    """Whether a result is yet to be evaluated, or to be brought to its device."""
+    node = x._cell.node
+    return not (node.is_small and node.stored and node.device is None) and not _is_too_large(x)
+
+
 def _is_too_large(x: Array) -> bool:
-    return x.nbytes > flush.MAX_STORED_BYTES and is_streamed(x._cell.node)
+    return x.size * x.dtype.itemsize > flush.MAX_STORED_BYTES and is_streamed(x._cell.node)
 
 
 def _handed_over(leaves: list[Any], as_numpy: bool) -> Any:
@@ -160,5 +186,5 @@ def _handed_over(leaves: list[Any], as_numpy: bool) -> Any:
     window, access, cell = leaves[-1]._window, leaves[-1]._access, Cell(leaves.pop()._cell.node)
     if stays_lazy:
         return Array(cell, window, access)
-    released = release(cell) if window is None and access is not Access.SCALAR else None
+    released = release(cell) if window is None and access is not _SCALAR else None
     return evaluation.to_own(Array(cell, window, access)) if released is None else released

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_same, counting, normal, sample
+from support import assert_same, counting, normal, real_strides, sample
 
 import lazyarr as la
 from lazyarr.runtime import ways
@@ -100,3 +100,49 @@ def test_a_staged_write_and_a_library_step_come_again(short_ways):
         for mine, theirs in zip(got, work(np, data), strict=True):
             assert_same(mine, theirs)
     assert len(short_ways) >= 3
+
+
+TEMPLATED = """
+xp.concatenate([x, y[::2]]) ; xp.stack((x, y), -1) ; xp.tile(x, (2, 1)) ; x.repeat(2, 1) ; xp.meshgrid(x[0], y[:, 1])
+xp.einsum('ij,kj->ik', x, y) ; xp.gradient(x, 0.5) ; xp.pad(x, ((1, 0), (2, 3)), 'wrap') ; xp.roll(x, 3, 1) ; x.var(0)
+x ** np.float64(3) ; x ** 2.0 ; xp.divmod(x.real, 3) ; xp.fft.fft2(x) ; xp.cumsum(x, 1) ; x.copy() ; xp.triu(x) ; x + y
+xp.linalg.norm(x, axis=1) ; x.T.reshape(-1) ; xp.split(x, 2) ; xp.diag(x) ; xp.subtract.outer(x[0], y[1]) ; x.imag * k
+x[i] ; x[:, i] ; x[..., None, i] ; x[i, i[::-1]] ; x[i - k] ; x[i + 10 * k] ; x.take(i, 1) ; x[(i + k) % 80] ; x[k, i]
+x[i] = y; ; x[:, i] = 2; ; x[i + 10 * k] = y; ; x[y.real > 0] = k / 2; ; xp.add(x, k, out=y); ; xp.negative(y, x);
+xp.fill_diagonal(x, 5); ; x.fill(k); ; x += y; ; x[...] = y[::-1]; ; xp.add(x, 1, out=y, where=x.real > 0);
+xp.nan_to_num(x, copy=False); ; x.real[...] = y.real; ; xp.copyto(x, y); ; xp.add.at(x, i // 2, y);
+"""
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("text", " ; ".join(TEMPLATED.strip().splitlines()).split(" ; "))
+def test_a_template_serves_other_values_and_offsets(text, dtype, default_mode):
+    def run(xp, k):
+        a = xp.array((sample((180, 90), seed=k) * (1 if dtype == "float64" else 1 + 2j)).astype(dtype))
+        i = xp.array(np.random.default_rng(k).permutation(80) // (1 if "=" in text else 2))
+        try:
+            got = eval(
+                code, {"np": np, "xp": xp, "x": a[k : k + 80, k:][:, :80], "y": a[-80 - k :, :80][:80], "i": i, "k": k}
+            )
+        except IndexError:
+            return [a]
+        return [a, *([] if got is None else got if isinstance(got, tuple | list) else [got])]
+
+    code = compile(text, "<test>", "exec" if text.endswith(";") else "eval")
+    for k in [0, 0, 0, 1, 2, 0, 7]:
+        for mine, theirs in zip(run(la, k), run(np, k), strict=True):
+            assert real_strides(mine) == real_strides(theirs) or "einsum" in text
+            assert_same(mine, theirs, rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["la.stack([x, x])", "la.meshgrid(x, x)", "x[i]", "x.take(i)", "la.add(x, k, out=x)", "la.exp(x[k:][:9000])"],
+)
+def test_a_call_that_comes_again_needs_no_recipe(text, monkeypatch, default_mode):
+    code, names = compile(text, "<test>", "eval"), {"la": la, "x": la.array(sample(SIZE)), "i": la.arange(9000).eval()}
+    for k in range(5):
+        if k == 3:
+            for module in ("graph.recording", "graph.writing", "ops.indexing"):
+                monkeypatch.setattr(f"lazyarr.{module}.Node", None)
+        eval(code, names | {"k": k})

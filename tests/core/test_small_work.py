@@ -1,5 +1,6 @@
 """Loops over elements and short rows run at once, and still behave as NumPy's do."""
 
+import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -197,12 +198,13 @@ def test_shrinking_slices_compile_a_bounded_number_of_kernels(program, jit, monk
         "a[k:] *= 0.5",
         "a[k + 1 :] = a[k:-1] - a[k + 1 :]",
         "a[k] = a[k : k + 5000].max()",
+        "a[k] = xp.concatenate([a[k:], xp.where(a[k:] > 0, a[k:], 0).clip(0, 1)])[-k]",
         "kept.append(a[k : k + 5000].max()); a[k + 4000] = k",
     ],
 )
 def test_a_window_that_moves_or_shrinks_is_not_planned_again(step, monkeypatch):
     def program(xp, a):
-        code, names = compile(step, "<step>", "exec"), {"a": a, "kept": [a.max()]}
+        code, names = compile(step, "<step>", "exec"), {"xp": xp, "a": a, "kept": [a.max()]}
         for k in range(120):
             exec(code, names | {"k": k})
             if k == 40:
@@ -236,3 +238,38 @@ def test_a_result_has_its_own_shape_in_the_cell_of_a_dead_number():
         del z
         assert (one * 3.0).numpy().shape == (1,)
     assert old[0] == 5000
+
+
+@pytest.mark.parametrize("text", ["la.zeros(10**12)", "la.tile(x, 10**9)", "la.linspace(0, k, 10**6)", "la.kron(x, x)"])
+def test_a_large_result_of_small_arguments_stays_lazy(text):
+    code, x = compile(text, "<step>", "eval"), la.array(sample(1000))
+    assert not any(eval(code, {"la": la, "x": x, "k": k}).evaluated for k in range(60))
+
+
+def test_code_that_breaks_into_a_small_call_may_allocate_much():
+    def intruder(frame, event, argument):
+        if event == "call" and frame.f_globals["__name__"].startswith("numpy"):
+            sizes.append(np.ones(100_000).size)
+
+    sizes = []
+    for k in range(20):
+        sys.setprofile(intruder if k == 19 else None)
+        try:
+            line = la.linspace(0, k, 5)
+        finally:
+            sys.setprofile(None)
+    assert sizes and line.evaluated
+
+
+def test_a_fallback_in_a_loop_is_counted_and_may_be_refused(monkeypatch):
+    x = la.array(normal(10_000))
+    with counting() as counts:
+        for _ in range(20):
+            rows, _ = la.nonzero((x > 0).reshape(100, 100))
+            assert not la.may_share_memory(rows, x)
+    assert counts.host_steps == 20
+    monkeypatch.setenv("LAZYARR_FALLBACK", "error")
+    for _ in range(20):
+        for call in (la.unique, la.where, lambda a: la.copyto(a, 1)):
+            with pytest.raises(RuntimeError, match="would fall back"):
+                call(x[:9])

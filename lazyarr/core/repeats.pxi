@@ -1,0 +1,47 @@
+# Whether the layouts of large operands have come before. If not, as when a window moves or a selection shrinks, no plan
+# would serve twice. A loop's work whose bits are the same either way then runs at once at larger sizes too.
+
+cdef uint64_t met_layouts[1 << SIGNATURE_BITS]  # their hashes; two neighbours share their places
+
+
+cdef void forget_layouts() noexcept:
+    memset(met_layouts, 0, sizeof(met_layouts))
+
+
+cdef bint is_new(Gate gate, uint64_t digest) noexcept:
+    digest = mixed(digest, <int64_t><void *>gate)
+    cdef Py_ssize_t place = place_for(digest)
+    if met_layouts[place] == digest or met_layouts[place ^ 1] == digest:
+        return False
+    met_layouts[place], met_layouts[place ^ 1] = digest, met_layouts[place]
+    return True
+
+
+cdef uint64_t with_shape(uint64_t digest, Handle x) noexcept:
+    cdef int axis
+    for axis in range(x.layout.ndim):
+        digest = mixed(mixed(digest, x.layout.shape[axis]), x.layout.strides[axis])
+    return digest
+
+
+cdef inline uint64_t with_window(uint64_t digest, x) noexcept:
+    if not is_usual(x):
+        return digest
+    return with_shape(mixed(mixed(digest, (<Handle>x)._cell.node.count), (<Handle>x).layout.offset), <Handle>x)
+
+
+cdef bint never_repeats(Gate gate, Site site, a, b) except -1:
+    """For an operator. Only visits with new layouts count towards its line's being in a loop."""
+    return is_new(gate, with_window(with_window(1, a), b)) and runs_at_once(site)
+
+
+cdef bint has_new_shapes(Gate gate, tuple args) except -1:
+    cdef uint64_t digest = 0
+    for x in args:
+        if is_large(x):
+            digest = with_shape(digest + 1, <Handle>x)
+        elif (type(x) is list or type(x) is tuple) and len(x) <= MAX_ITEMS:
+            for item in x:
+                if is_large(item):
+                    digest = with_shape(digest + 1, <Handle>item)
+    return digest != 0 and is_new(gate, digest)
