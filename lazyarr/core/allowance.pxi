@@ -24,11 +24,15 @@ cdef size_t allowed_bytes = 0
 cdef PyFrameObject *calling_frame = NULL
 
 
+cdef bint is_intruder(frame) except -1:
+    """Whether it is that of a signal's handler or a finaliser, which has broken into the call."""
+    return str(frame.f_globals.get("__name__")).partition(".")[0] not in ("numpy", "lazyarr")
+
+
 cdef bint is_the_calls_own() noexcept with gil:
-    """Not if a signal's handler or a finaliser has broken into the call."""
     frame = <object><PyObject *>PyEval_GetFrame() if PyEval_GetFrame() and calling_frame else None
     while frame is not None and <void *>frame != <void *>calling_frame:
-        if str(frame.f_globals.get("__name__")).partition(".")[0] not in ("numpy", "lazyarr"):
+        if is_intruder(frame):
             return False
         frame = frame.f_back
     return frame is not None

@@ -307,6 +307,7 @@ class Gate:
     - `arity`: how many operands that loop has.
     - `templates`: which arguments one template serves. Other numbers count by their values. One for "views" serves
       every offset.
+    - `prefers_templates`: a small call's template is quicker than `at_once`.
     - `in_one_step`: no signal's handler runs within the recipe, if it has templates or a loop.
     - `writes`: `at_once` writes to its first array, and runs no Python code.
     - `falls_back`: the recipe only calls `at_once`, so the core may do that itself.
@@ -324,6 +325,7 @@ class Gate:
         arity: int = 2,
         templates: Literal["any operands", "any arrays", "stored arrays", "views"] | None = None,
         binds: bool = False,
+        prefers_templates: bool = False,
         in_one_step: bool = True,
         writes: bool = False,
         falls_back: bool = False,

@@ -20,6 +20,7 @@ from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from cpython.weakref cimport PyWeakref_NewRef
 from cython cimport floating
+from libc.math cimport sqrt, sqrtf
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
@@ -35,7 +36,7 @@ from enum import Enum
 from functools import partial
 from math import prod
 from operator import is_
-from types import FunctionType
+from traceback import walk_tb
 
 import numpy
 

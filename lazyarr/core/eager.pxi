@@ -203,14 +203,19 @@ cdef Handle new_empty(Strided *like, int kind):
 
 
 cdef object of_floats(items):
-    """The array of a short list of floats. None for anything else."""
+    """The array of a short list of floats, and perhaps small integers. None for anything else."""
     cdef Strided out
     cdef Py_ssize_t place
     if type(items) is not list or not 0 < len(<list>items) <= SMALL_SIZE:
         return None
+    cdef bint has_floats = False
     for item in <list>items:
-        if type(item) is not float and type(item) is not float64:
+        if type(item) is float or type(item) is float64:
+            has_floats = True
+        elif type(item) is not int or not -(1 << 30) < item < 1 << 30:
             return None
+    if not has_floats:
+        return None
     out.ndim, out.shape[0] = 1, len(<list>items)
     result = new_result(&out, cnp.NPY_DOUBLE, out.shape[0])
     for place in range(min(out.shape[0], len(<list>items))):

@@ -11,21 +11,23 @@ cdef class Gate:
     cdef object at_once, resolve_loop
     cdef list loops
     cdef bint has_templates, takes_any_array, takes_any_number, only_views, binds, falls_back, is_counted
-    cdef bint is_elementwise, is_product, is_reduction, is_mean, starts_at_zero, writes, is_one_step
+    cdef bint is_elementwise, is_product, is_reduction, is_mean, is_norm, starts_at_zero
+    cdef bint writes, is_one_step, prefers_templates
     cdef int finds  # the position of the largest if positive, and of the least if negative
     cdef int arity
-    cdef int64_t cost_at_once  # as a template's
     cdef dict __dict__
 
     def __init__(
         self, recipe, *, at_once=None, resolve_loop=None, loop_use="map", arity=2, templates=None, binds=False,
-        in_one_step=True, writes=False, falls_back=False, is_counted=True,
+        prefers_templates=False, in_one_step=True, writes=False, falls_back=False, is_counted=True,
     ):
         self.recipe, self.at_once, self.resolve_loop, self.arity = recipe, at_once, resolve_loop, arity
         self.binds, self.writes, self.falls_back, self.is_counted = binds, writes, falls_back, is_counted
-        self.cost_at_once = (12 if type(at_once) in (FunctionType, partial) else 2) * NODE_COST
+        self.prefers_templates = prefers_templates
         self.is_product, self.is_mean = loop_use == "product", loop_use == "mean"
-        self.is_reduction, self.starts_at_zero = loop_use not in ("map", "product"), loop_use in ("sum", "mean")
+        self.is_norm = loop_use == "linalg.norm"
+        self.is_reduction = loop_use not in ("map", "product")
+        self.starts_at_zero = loop_use == "sum" or self.is_mean or self.is_norm
         self.is_elementwise = loop_use == "map" and resolve_loop is not None
         self.finds = (loop_use == "argmax") - (loop_use == "argmin")
         self.has_templates, self.takes_any_number = templates is not None, templates == "any operands"
@@ -83,10 +85,11 @@ cdef class Gate:
             return result
         if self.at_once is None:
             return None
-        if not self.writes:
+        if self.prefers_templates:
             result = stamp_again(self, site, Arguments(PySequence_Fast_ITEMS(args), len(args)), options)
             if result is not None:
                 return result
+        if not self.writes:
             limit = UNPLANNED_SIZE if not self.is_reduction and has_new_shapes(self, args) else SMALL_SIZE
             return call_at_once(self.at_once, site, args, options, limit)
         try:

@@ -256,10 +256,11 @@ cdef object call_at_once(function, Site site, tuple args, dict options, int64_t 
         return None
     try:
         result = within_allowance(function, given, named, loans.count)
-    except (TypeError, ValueError, LookupError, ArithmeticError, AttributeError):
-        return None
-    except MemoryError:
-        site.visits = 0  # so that the next calls do not try
+    except (TypeError, ValueError, LookupError, ArithmeticError, AttributeError, MemoryError) as error:
+        if any([is_intruder(frame) for frame, _ in walk_tb(error.__traceback__)]):
+            raise
+        if isinstance(error, MemoryError):
+            site.visits = 0  # so that the next calls do not try
         return None
     return None if result is None else taken(<PyObject *>result, loans)
 

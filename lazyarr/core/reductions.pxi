@@ -19,7 +19,7 @@ cdef object reduce_at_once(Gate gate, tuple args, dict options):
     cdef Strided x, out
     cdef Py_ssize_t outer = 1, length = 1, inner = 1, place
     cdef int each, axis = ALL_AXES
-    if not 0 < len(args) <= 2 or type(args[0]) is not above.array_type or not is_eager(args[0]):
+    if not 0 < len(args) <= 2 - gate.is_norm or type(args[0]) is not above.array_type or not is_eager(args[0]):
         return None
     wanted, keeps = args[1] if len(args) == 2 else None, False
     if options:
@@ -52,8 +52,13 @@ cdef object reduce_at_once(Gate gate, tuple args, dict options):
         turn(&x)
         axis = axis if axis == ALL_AXES else 1 - axis
     cdef int kind = given if gate.finds else loop.result
-    if kind != given or not is_dense(&x):
+    if kind != given or not is_dense(&x) or gate.is_norm:
         held = gathered(&x) if kind == given else converted(&x, kind, held)
+    for place in range(count_of(&x) if gate.is_norm else 0):
+        if kind == cnp.NPY_DOUBLE:
+            (<double *>x.data)[place] *= (<double *>x.data)[place]
+        else:
+            (<float *>x.data)[place] *= (<float *>x.data)[place]
     for each in range(ndim):
         if axis == ALL_AXES or each == axis:
             length *= x.shape[each]
@@ -69,11 +74,13 @@ cdef object reduce_at_once(Gate gate, tuple args, dict options):
             fold(loop, x.data, totals, length, inner, itemsizes[kind], gate.starts_at_zero)
         x.data += length * inner * itemsizes[kind]
         totals += inner * itemsizes[out.kind]
-    for place in range(outer * inner if gate.is_mean else 0):
+    cdef double *doubles = <double *>out.data
+    cdef float *floats = <float *>out.data
+    for place in range(outer * inner if gate.is_mean or gate.is_norm else 0):
         if kind == cnp.NPY_DOUBLE:
-            (<double *>out.data)[place] /= <double>length
+            doubles[place] = sqrt(doubles[place]) if gate.is_norm else doubles[place] / <double>length
         else:
-            (<float *>out.data)[place] /= <float>length
+            floats[place] = sqrtf(floats[place]) if gate.is_norm else floats[place] / <float>length
     return result
 
 

@@ -5,7 +5,6 @@ cdef enum:
     MAX_VALUES = 256  # of a template
     MAX_ITEMS = 32  # of a list in a signature, and of the arrays of a call
     MAX_NESTING = 3
-    NODE_COST = 256  # in elements that take as long
     MAX_MOVES = 32  # of one window, that are remembered
     ARRAY, NUMBER, VALUE, TUPLE, LIST, SLICE, OBJECT  # what stands before each argument in a signature
 
@@ -60,14 +59,6 @@ cdef class Part:
         return op
 
 
-cdef int64_t cost_of(Part part) except -1:
-    """Of computing it at once, in elements."""
-    if type(part.op) is View:
-        return 0
-    nodes = 16 if type(part.op) is Library else 3 if type(part.op) is Map and (<tuple>part.op)[0] == "cast" else 1
-    return nodes * NODE_COST + min(part.count, SMALL_SIZE)
-
-
 @cython.final
 cdef class Output:
     """A result that is laid out as its `model`: the value at a place; or a view of the operand there, `moved` on."""
@@ -88,7 +79,6 @@ cdef class Template:
     cdef Py_ssize_t written, new_state  # the places of an operand and of its next value, or -1
     cdef str name
     cdef bint has_summaries, has_views, is_small, is_one_view
-    cdef int64_t cost
 
     def __init__(
         self, str name, list constants, cnp.dtype number, list parts, list outputs, container, written, new_state
@@ -98,7 +88,6 @@ cdef class Template:
         self.has_summaries = any([(<Part?>part).is_summary for part in parts])
         self.has_views = any([type((<Part>part).op) is View for part in parts])
         self.is_small = all([(<Part>part).count <= SMALL_SIZE for part in parts])
-        self.cost = sum([cost_of(part) for part in parts])
         self.is_one_view = written < 0 and container is None and (<Output?>outputs[0]).is_view
         if len(constants) + len(parts) + MAX_ITEMS >= MAX_VALUES:
             raise ValueError("the recipe has too many nodes")
@@ -303,12 +292,10 @@ cdef object stamp(Gate gate, Site site, Arguments args, dict options, bint is_in
 
 
 cdef object stamp_again(Gate gate, Site site, Arguments args, dict options):
-    """In a loop, if the line's last call had this signature, and its template is quicker than NumPy's function."""
+    """In a loop, if the line's last call had this signature and a template. It makes none."""
     cdef Operands operands
     cdef Signature signature = <Signature>site.signature
     if signature is None or type(signature.template) is not Template:
-        return None
-    if (<Template>signature.template).cost >= gate.cost_at_once:
         return None
     if describe_call(gate, site.is_own, args, options, &operands, None) and is_described(signature):
         return stamp_holding(<Template>signature.template, site, &operands, True)

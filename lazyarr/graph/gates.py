@@ -41,6 +41,7 @@ _IF_DENSE = _names("""
     linalg.eigh linalg.eigvalsh linalg.svd linalg.qr linalg.pinv linalg.slogdet
 """)
 _SUMMING = _names("sum prod mean var std")
+_QUICKER_FROM_TEMPLATES = _names("copy where clip tile roll var std")
 
 # Every function has templates, unless it is named last. These only make views, at any offset and of any array.
 _VIEWING = _names("""
@@ -58,7 +59,7 @@ _WITHOUT_TEMPLATES = _names("array shape ndim size result_type shares_memory may
 
 _FOLDS = {
     **{"sum": numpy.add, "mean": numpy.add, "prod": numpy.multiply, "max": numpy.maximum, "min": numpy.minimum},
-    **{"any": numpy.logical_or, "all": numpy.logical_and},
+    **{"any": numpy.logical_or, "all": numpy.logical_and, "linalg.norm": numpy.add},
 }
 
 
@@ -86,11 +87,6 @@ def _summing(function: Function, a: Any, axis: Any = None, *, keepdims: bool = F
     return if_dense(function, a, axis, keepdims=keepdims, **options) if is_plain else None
 
 
-def _norm(a: Any) -> Any:
-    is_plain = a.dtype.char in "fd" and a.size <= SMALL and (a.ndim == 1 or a.flags.c_contiguous)
-    return numpy.sqrt(numpy.add.reduce(a * a, None)) if is_plain else None
-
-
 def _round(a: Any, decimals: int = 0) -> Any:
     return numpy.asarray(a).round(decimals) if type(a) is float or a.dtype.kind == "f" else None
 
@@ -104,7 +100,7 @@ def _at_once(name: str, function: Function) -> Function | None:
     for names, guard in ((_FOR_REALS, _for_reals), (_IF_DENSE, if_dense), (_SUMMING, _summing)):
         if name in names:
             return partial(guard, function)
-    own: dict[str, Function] = {"linalg.norm": _norm, "matmul": stacked_product, "round": _round}
+    own: dict[str, Function] = {"matmul": stacked_product, "round": _round}
     return function if name in _AS_THEY_ARE else own.get(name)
 
 
@@ -121,12 +117,15 @@ def _folding_loop(name: str, dtype: Any, _: Any) -> Loop | None:
         if dtype.char == "e" or (dtype.kind == "c" and name != "sum"):
             return None
         if dtype.kind not in "fc":
-            dtype = numpy.dtype(float if name == "mean" else numpy.uint64 if dtype.kind == "u" else int)
+            dtype = numpy.dtype(
+                float if name in ("mean", "linalg.norm") else numpy.uint64 if dtype.kind == "u" else int
+            )
     return small.loop(_FOLDS[name], (dtype,) * 3)
 
 
 def _gate(recipe: Function, name: str, numpys: Function, binds: bool, kind: Callable[..., Gate]) -> Gate:
     options: dict[str, Any] = {"at_once": _at_once(name, numpys), "binds": binds, "in_one_step": name in _IN_ONE_STEP}
+    options["prefers_templates"] = name in _QUICKER_FROM_TEMPLATES
     if name not in _WITHOUT_TEMPLATES:
         of_arrays = "any arrays" if name in _OF_ANY_ARRAYS else "stored arrays"
         options["templates"] = "views" if name in _VIEWING else of_arrays

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from lazyarr.core import Cell, Node, ancestry, graph_lock, hooks, is_flush_held_back, remeasure, watch
+from lazyarr.core import Cell, Node, ancestry, graph_lock, hooks, remeasure, watch
 from lazyarr.devices.base import DATA_ERRORS
 from lazyarr.devices.interrupts import atomic
 from lazyarr.runtime import capture, summaries
@@ -29,17 +26,6 @@ MAX_PINNED_BYTES = 4 << 20
 MIN_PINNED_INPUTS = 5  # fewer are one expression's operands, not a loop's leavings
 MAX_STREAMED_BYTES = 64 << 20
 MAX_STORED_BYTES = 256 << 20  # of a pending array that is evaluated for the sake of a small part
-
-is_held_back = is_flush_held_back.get
-
-
-@contextmanager
-def held_back() -> Iterator[None]:
-    token = is_flush_held_back.set(True)
-    try:
-        yield
-    finally:
-        is_flush_held_back.reset(token)
 
 
 def try_to_store(*nodes: Node) -> None:

@@ -99,6 +99,8 @@ la.add.at(a, [99], 1); ; la.maximum.at(a, ([0, 0], [1, 1]), 2); ; la.negative.at
 a[a[:, 0] > 0] = b[0]; ; a[la.array([1, 1, 0])] = b[:3]; ; a[la.array([0, 1]), la.array([1, 0])] = 300;
 a[0][la.arange(5)] = a[0, 4::-1]; ; a[la.zeros(a.shape, bool)] += 1; ; a[0, :2] += [1, 1]; ; a[a > b] = np.float32(1.5);
 a += b.real;
+la.array([1, 2.5]) ; la.array([1, 2]) ; la.array([2**40, 0.5]) ; la.linalg.norm(a.T, keepdims=True)
+la.linalg.norm([3, 4])
 """
 LAYOUTS = {"dense": lambda x: x[:7].copy(), "strided": lambda x: x[::-2, 1::2], "turned": lambda x: x[:7].copy().T}
 

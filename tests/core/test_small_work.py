@@ -261,6 +261,17 @@ def test_code_that_breaks_into_a_small_call_may_allocate_much():
     assert sizes and line.evaluated
 
 
+def test_the_error_of_code_that_breaks_into_a_small_call_is_not_lost():
+    def intruder(frame, event, argument):
+        if event == "call" and frame.f_globals["__name__"].startswith("numpy"):
+            raise ValueError("intruder")
+
+    with pytest.raises(ValueError, match="intruder"):
+        for k in range(20):
+            sys.setprofile(intruder if k == 19 else None)
+            la.linspace(0, k, 5)
+
+
 def test_a_fallback_in_a_loop_is_counted_and_may_be_refused(monkeypatch):
     x = la.array(normal(10_000))
     with counting() as counts:
