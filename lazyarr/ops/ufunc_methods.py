@@ -31,6 +31,15 @@ _TRUTHS = {"logical_and": reductions.all, "logical_or": reductions.any}
 _SCANS = {"add": "cumsum", "multiply": "cumprod"}
 
 
+class _Bound(Gate):
+    """A method of one ufunc, which is pickled as such."""
+
+    __self__: Ufunc
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self.__self__, self.__name__)
+
+
 def _method(lazy: Function) -> cached_property[Gate]:
     """For `Ufunc`, from a function that takes NumPy's ufunc first."""
     name = lazy.__name__
@@ -40,7 +49,8 @@ def _method(lazy: Function) -> cached_property[Gate]:
         recipe = backed(MethodType(lazy, self._numpy), numpys, computes=True)
         writes = name == "at" and self._numpy is not numpy.power  # which could fail half way
         at_once = numpys if writes else partial(gates.if_dense, numpys) if name == "accumulate" else None
-        made = Gate(recipe, at_once=at_once, templates="stored arrays", in_one_step=False, writes=writes)
+        made = _Bound(recipe, at_once=at_once, templates="stored arrays", in_one_step=False, writes=writes)
+        made.__self__ = self
         return cast(Gate, update_wrapper(made, recipe))
 
     method = cached_property(wraps(lazy)(gate))

@@ -1,5 +1,6 @@
 """Loops over elements and short rows run at once, and still behave as NumPy's do."""
 
+import pickle
 import sys
 import threading
 import warnings
@@ -284,3 +285,7 @@ def test_a_fallback_in_a_loop_is_counted_and_may_be_refused(monkeypatch):
         for call in (la.unique, la.where, lambda a: la.copyto(a, 1)):
             with pytest.raises(RuntimeError, match="would fall back"):
                 call(x[:9])
+
+
+def test_the_gate_of_a_ufuncs_method_is_pickled_by_name():
+    assert pickle.loads(pickle.dumps(la.add.reduce)) is la.add.reduce
