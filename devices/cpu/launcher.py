@@ -17,9 +17,10 @@ from lazyarr.devices.cpu import jit, thread_pool
 from lazyarr.scheduler.kernel import Launch
 
 # Costs are in additions, of which a core does several in a nanosecond.
-THREAD_COST = 600_000  # what it takes to repay another thread
+THREAD_COST = 250_000  # what it takes to repay another thread
 CALL_COST = 100_000_000  # the most for a thread in one call, so that Ctrl-C is seen soon
 SHARES_PER_THREAD = 8
+SHARE_COST = 16 * THREAD_COST  # the least; with one share each, threads find their data in their own caches
 BRIEF_SCRATCH = 1 << 14  # bytes; more would take too long to clear
 KEPT = 4096  # launches
 
@@ -75,7 +76,8 @@ def _schedule(launch: Launch, threads: int) -> _Schedule:
     for phase, tasks, cost in phases:
         working = threads if cost >= THREAD_COST else 1
         calls = 1 + cost // (CALL_COST * working)
-        step = vectors.share_size(tasks, calls * (working * SHARES_PER_THREAD if working > 1 else 1))
+        shares = working * min(SHARES_PER_THREAD, 1 + cost // (SHARE_COST * working)) if working > 1 else 1
+        step = vectors.share_size(tasks, calls * shares)
         span = step * working * -(-tasks // (step * working * calls))
         jobs.append((int(phase), range(0, tasks, span), step, working - 1))
     words = abi.packer(launch, chunks, further_words, has_addresses=True)
