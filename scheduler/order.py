@@ -36,9 +36,10 @@ def order(groups: list[Group], instructions: dict[int, Instruction], estimates: 
         after = _earlier(len(groups), needs + wishes)
         earliest_first = list(_earliest_first(after, height))
     except CycleError:
-        after = _earlier(len(groups), needs + _attainable(wishes, needs))
+        after = _earlier(len(groups), needs + _attainable(wishes, after))
         earliest_first = list(_earliest_first(after, height))
-    orders = ([groups[step] for step in steps] for steps in (_depth_first(after, height), earliest_first))
+    depth_first = _depth_first(after, height, set(after).difference(*after.values()))
+    orders = ([groups[step] for step in steps] for steps in (depth_first, earliest_first))
     return min(orders, key=lambda ordered: _peak(ordered, instructions))
 
 
@@ -49,12 +50,19 @@ def _earlier(count: int, edges: Edges) -> dict[int, set[int]]:
     return after
 
 
-def _attainable(wishes: Edges, needs: Edges) -> Edges:
-    """A wish on a cycle cannot be met; the write will work on a copy."""
-    import networkx  # only here, for its import takes longer than most plans
+def _attainable(wishes: Edges, after: dict[int, set[int]]) -> Edges:
+    """A wish on a cycle cannot be met; the write will work on a copy.
 
-    cycles = networkx.strongly_connected_components(networkx.DiGraph(needs + wishes))
-    cycle = {step: number for number, steps in enumerate(cycles) for step in steps}
+    The cycles are found by Kosaraju's method. To import a library for that takes as long as a hundred plans.
+    """
+    before = _earlier(len(after), [(earlier, step) for step in after for earlier in after[step]])
+    cycle: dict[int, int] = {}
+    for first in reversed(list(_depth_first(after, [0] * len(after), set(after)))):
+        reached = [first]
+        while reached:
+            if (step := reached.pop()) not in cycle:
+                cycle[step] = first
+                reached += before[step]
     return [(step, earlier) for step, earlier in wishes if cycle[step] != cycle[earlier]]
 
 
@@ -70,13 +78,13 @@ def _earliest_first(after: dict[int, set[int]], height: list[int]) -> Iterator[i
         yield step
 
 
-def _depth_first(after: dict[int, set[int]], height: list[int]) -> Iterator[int]:
+def _depth_first(after: dict[int, set[int]], height: list[int], last: set[int]) -> Iterator[int]:
     """Each step right after what it waits for, of which the tallest goes first."""
 
     def to_visit(steps: set[int]) -> list[tuple[int, bool]]:
         return [(step, False) for step in sorted(steps, key=lambda step: (height[step], step))]
 
-    stack, seen = to_visit(set(after).difference(*after.values())), set()
+    stack, seen = to_visit(last), set()
     while stack:
         step, is_ready = stack.pop()
         if is_ready:

@@ -35,11 +35,6 @@ class CPUDevice(NumPyDevice):
         run: Callable[[], None] = _launcher().prepare(launch, frame)
         return run
 
-    def compile_ahead(self, launches: list[Launch]) -> bool:
-        """Says whether the kernels are ready. If not, another thread sees to them."""
-        background = import_module("lazyarr.devices.cpu.background") if launches else None
-        return background is None or background.are_ready(launch.kernel for launch in launches)
-
     def source(self, launch: Launch) -> tuple[str, str] | None:
         """OpenCL gives a processor the same loops, in a language that is easier to read than LLVM's."""
         from lazyarr.devices.opencl import hardware, launcher

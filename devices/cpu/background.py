@@ -12,10 +12,10 @@ from lazyarr.scheduler.kernel import Kernel
 
 MAX_TRIED = 16 * jit.MAX_LOADED
 
-_waiting: dict[str, Kernel] = {}  # by digest. There is a thread for as long as there are any.
+waiting: dict[str, Kernel] = {}  # by digest. There is a thread for as long as there are any.
 _tried: set[str] = set()
 _lock = fork_safe_lock()
-at_fork(after_in_child=_waiting.clear)
+at_fork(after_in_child=waiting.clear)
 
 
 def are_ready(kernels: Iterable[Kernel]) -> bool:
@@ -24,12 +24,12 @@ def are_ready(kernels: Iterable[Kernel]) -> bool:
     if not missing:
         return True
     with _lock:
-        if not _waiting:
+        if not waiting:
             try:
                 threading.Thread(target=_compile, name="lazyarr_compiler").start()
             except RuntimeError:  # no thread starts once the interpreter is shutting down
                 return True
-        _waiting.update(missing)
+        waiting.update(missing)
     return False
 
 
@@ -38,12 +38,12 @@ def _compile() -> None:
     digest = ""
     while True:
         with _lock:
-            _waiting.pop(digest, None)
+            waiting.pop(digest, None)
             if not threading.main_thread().is_alive():
-                _waiting.clear()
-            if not _waiting:
+                waiting.clear()
+            if not waiting:
                 return
-            digest, kernel = next(iter(_waiting.items()))
+            digest, kernel = next(iter(waiting.items()))
         with suppress(Exception):
             jit.entry(kernel)
         if len(_tried) >= MAX_TRIED:

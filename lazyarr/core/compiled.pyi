@@ -74,6 +74,7 @@ class Hooks:
     summary_bytes: int
     # These are `runtime.warming`'s.
     line_kernel: Callable[..., Step | None]
+    compiling: Collection[object] | None  # the kernels that another thread has yet to compile
     start_cost: int
     planning_cost: int
     compiling_cost: int

@@ -126,6 +126,7 @@ cdef class Hooks:
     cdef public Py_ssize_t watched_depth, usual_depth, max_depth, held_depth, sooner, least_pinned
     cdef public int64_t suspect_bytes, remeasure_bytes, summary_bytes, regenerated_size, largest_block
     cdef public int64_t most_pinned_bytes
+    cdef public object compiling
     cdef public int64_t start_cost, planning_cost, compiling_cost, largest_unfused, largest_kept
 
 

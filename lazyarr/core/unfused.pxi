@@ -164,6 +164,10 @@ cdef bint is_due_for_a_plan(Graph graph, int64_t cost) except -1:
     spent = spent_on.get(digest, 0)
     spent_on[digest] = spent + cost
     spent_in_all += cost
+    if cost >= above.compiling_cost * (8 + len(graph.nodes)):
+        return True
+    if above.compiling:  # its kernels would only wait for their turn
+        return False
     return spent_in_all >= above.start_cost and spent + cost // 4 >= above.planning_cost * (4 + len(graph.nodes))
 
 

@@ -31,8 +31,13 @@ def run_while_compiling(request: routing.Request) -> bool:
     roots = request.unfinished
     if not roots or not is_quicker_than_compiling(roots) or (plan := plan_ahead(request)) is None:
         return False
-    launches = [step.work for step in plan.steps if step.kind == "kernel"]
-    return not cast(Any, registry.get("cpu")).compile_ahead(launches) and compute_unfused(roots)
+    kernels = [cast(Any, step.work).kernel for step in plan.steps if step.kind == "kernel"]
+    if not kernels:
+        return False
+    from lazyarr.devices.cpu import background  # which imports LLVM
+
+    hooks.compiling = background.waiting
+    return not background.are_ready(kernels) and compute_unfused(roots)
 
 
 def _line_kernel(op: Map, operands: list[tuple[DType, bool]], dtype: DType) -> Step | None:
