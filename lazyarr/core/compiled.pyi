@@ -48,6 +48,7 @@ class Hooks:
     loop_of: Callable[..., Loop | None]
     routine_of: Callable[[str], Callable[..., object]]
     sum_order: Callable[..., Any]
+    is_streamed: Callable[[Node], bool]
     regenerated_size: int  # elements, above which a recipe may look at how a generated array is made
     largest_block: int  # bytes; an executable asks `buffers.allocate` for more
     snapshot_part: Callable[..., tuple[Primitive, Node]]  # for a view of a shared node
@@ -137,8 +138,6 @@ class Node:
     def is_small(self) -> bool:
         """Whether it is to be had with no large work."""
 
-    @property
-    def is_on_host(self) -> bool: ...
     def with_varying_shape(self) -> Self:
         """Say that its shape follows from data, so that a loop keeps it out of the graphs that are to come again."""
 
@@ -534,12 +533,3 @@ def forget_calls() -> None:
     """After this, no line is known to be in a loop, no call has a template, and no graph has earned a plan."""
 
 def next_call() -> int: ...
-def count_true(mask: Node) -> int: ...
-def are_equal_masks(one: Node, other: Node) -> bool:
-    """False unless both are on the host."""
-
-def select_rows(mask: NDArray, x: NDArray, out: NDArray) -> None:
-    """`out[...] = x[mask]`."""
-
-def write_where(x: Handle, mask: Node, value: Handle, origin: Origin) -> bool:
-    """`x[mask] = value` at once and in place, if its line is in a loop. Says whether it could."""

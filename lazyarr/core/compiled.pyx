@@ -42,6 +42,7 @@ import numpy
 
 from lazyarr.devices import buffers, counters, interrupts, locks, pool, registry, timing
 from lazyarr.devices.base import DATA_ERRORS, DataError, Frame
+from lazyarr.devices.libraries import LIBRARY
 from lazyarr.scheduler import primitives, program, window
 from lazyarr.scheduler.operations import OPERATIONS
 
@@ -126,7 +127,7 @@ cdef class Hooks:
     cdef public Py_ssize_t watched_depth, usual_depth, max_depth, held_depth, sooner, least_pinned
     cdef public int64_t suspect_bytes, remeasure_bytes, summary_bytes, regenerated_size, largest_block
     cdef public int64_t most_pinned_bytes
-    cdef public object compiling
+    cdef public object compiling, is_streamed
     cdef public int64_t start_cost, planning_cost, compiling_cost, largest_unfused, largest_kept
 
 

@@ -193,7 +193,8 @@ cdef class Handle:
     def __array_ufunc__(self, ufunc, str method, a, b=UNKNOWN, /, *others, **options):
         cdef Gate gate = <Gate>ufunc_gates.get(ufunc)
         if gate is not None and not options and not others and method == "__call__":
-            result = gate.quickly(a, b)
+            # NumPy's scalar makes itself a 0-d array to compare.
+            result = gate.quickly(a[()] if type(a) is ndarray and not a.ndim else a, b)
             if result is not None:
                 return result
         return above.array_ufunc(ufunc, method, (a,) if b is UNKNOWN else (a, b, *others), options)

@@ -92,9 +92,11 @@ cdef object get_item(Handle x, key):
         return element_of(x, layout.offset - x.layout.offset, key)
     if selected == WINDOW and x._access is not AS_SCALAR:
         return new_view(x, &layout)
-    if selected == ADVANCED and is_usual(x) and runs_at_once(current_site()):
-        result = gather_at_once(x, key)
-        if result is not None:
+    if selected == ADVANCED and is_usual(x):
+        site = current_site()
+        if runs_at_once(site) and (result := gather_at_once(x, key)) is not None:
+            return result
+        if (masked := with_mask(x, key)) and (result := read_masked(masked[0], masked[1], site)) is not None:
             return result
     return above.read(x, key)
 
@@ -114,6 +116,8 @@ cdef int set_item(Handle x, key, value) except -1:
         site, is_small = current_site(), selected != ADVANCED and elements_in(&layout) <= SMALL_SIZE
         if selected == ADVANCED:
             if runs_at_once(site) and scatter_at_once(x, key, value):
+                return 0
+            if (masked := with_mask(x, key)) and write_masked(masked[0], masked[1], value, site):
                 return 0
         elif is_small and runs_at_once(site) and write_at_once(x._cell, &layout, value, SMALL_SIZE):
             return 0

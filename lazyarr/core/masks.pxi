@@ -1,75 +1,209 @@
-# Compaction by a boolean mask.
+# `x[mask]` and `x[mask] = value`, for one mask on the leading axes of a large array on the processor.
+#
+# The read is a pending selection. A write of what was computed from such selections, element by element, needs none of
+# them: it is a `where` over the whole array, in one pass, and its plan does not depend on how many places are true.
 
-cdef inline void compact(
-    char *mask, Py_ssize_t length, char *source, Py_ssize_t step, char *out, Py_ssize_t count, size_t nbytes
-) noexcept nogil:
-    """Eight at a time. Where they differ, each is copied, and the next overwrites it unless it was chosen: a branch
-    would often be mispredicted. No more than `count` are written, even if the mask has changed.
-    """
-    cdef Py_ssize_t at = 0, done = 0, lane
-    cdef uint64_t eight
-    while at + 8 <= length and done + 8 <= count:
-        memcpy(&eight, mask + at, 8)
-        if eight == 0x0101010101010101ULL and step == <Py_ssize_t>nbytes:
-            memcpy(out + done * nbytes, source + at * step, 8 * nbytes)
-            done += 8
-        elif eight:
-            for lane in range(at, at + 8):
-                if nbytes <= 32 or mask[lane]:
-                    memcpy(out + done * nbytes, source + lane * step, nbytes)
-                done += mask[lane] != 0
-        at += 8
-    while at < length and done < count:
-        if mask[at]:
-            memcpy(out + done * nbytes, source + at * step, nbytes)
-            done += 1
-        at += 1
+cdef enum:
+    SPARSENESS = 32  # if fewer than one place in so many is true, the rest are not worth computing
+    MAX_SPREAD = 64  # operations
+
+cdef object COMPACTION = Library("compaction"), WHERE = Map("where")
+cdef uint64_t EACH_BYTE = 0x0101010101010101ULL
 
 
-def select_rows(cnp.ndarray mask not None, cnp.ndarray x not None, cnp.ndarray out not None):
-    cdef Py_ssize_t length = cnp.PyArray_SIZE(mask), count = cnp.PyArray_DIM(out, 0)
-    cdef size_t nbytes = cnp.PyArray_NBYTES(out) // count
-    if not cnp.PyArray_IS_C_CONTIGUOUS(mask) or not (cnp.PyArray_IS_C_CONTIGUOUS(x) or cnp.PyArray_NDIM(x) == 1):
-        out[...] = x[mask]
-        return
-    cdef Py_ssize_t step = cnp.PyArray_STRIDE(x, 0) if cnp.PyArray_NDIM(x) == 1 else nbytes
-    cdef char *chosen = <char *>cnp.PyArray_DATA(mask)
-    cdef char *source = <char *>cnp.PyArray_DATA(x)
-    cdef char *target = <char *>cnp.PyArray_DATA(out)
-    with nogil:
-        if nbytes == 8:  # constants, so that each copy is one instruction
-            compact(chosen, length, source, step, target, count, 8)
-        elif nbytes == 4:
-            compact(chosen, length, source, step, target, count, 4)
-        elif nbytes == 16:
-            compact(chosen, length, source, step, target, count, 16)
-        elif nbytes == 1:
-            compact(chosen, length, source, step, target, count, 1)
-        else:
-            compact(chosen, length, source, step, target, count, nbytes)
+cdef tuple with_mask(Handle x, key):
+    """For such a mask, which only slices and integers may follow: the view that those make, and the mask."""
+    cdef Layout layout
+    mask = key[0] if type(key) is tuple and key else key
+    if type(mask) is ndarray and (<cnp.ndarray>mask).descr.type_num == cnp.NPY_BOOL:
+        mask = as_operand(mask)
+    if not is_usual(mask) or (<Handle>mask)._cell.node.kind != cnp.NPY_BOOL:
+        return None
+    cdef int ndim = (<Handle>mask).layout.ndim
+    if not 0 < ndim <= x.layout.ndim or memcmp((<Handle>mask).layout.shape, x.layout.shape, ndim * sizeof(Py_ssize_t)):
+        return None
+    if type(key) is tuple and len(<tuple>key) > 1:
+        if select(&x.layout, (slice(None),) * ndim + key[1:], &layout) != WINDOW:
+            return None
+        x = new_view(x, &layout)
+    if elements_in(&x.layout) <= (SMALL_SIZE if has_default(JIT, AUTO) else 0) or is_shared(x._cell.node):
+        return None
+    if not (is_in_memory(x._cell.node) and is_in_memory((<Handle>mask)._cell.node)):
+        return None
+    return (x, mask) if is_processor_in_use() and is_plain() else None
 
 
-def write_where(Handle x not None, Node mask not None, value, origin):
-    if not is_usual(x) or not is_usual(value) or not mask.data or value.dtype != x.dtype or x._cell is value._cell:
+cdef inline bint is_in_memory(Node node) except -1:
+    return not node.marks and node.device is None and (node.data != NULL or not above.is_streamed(node))
+
+
+cdef Node node_at(Site site, str name, op, tuple parents, tuple shape, cnp.dtype dtype):
+    global calls
+    cdef Node node = Node.__new__(Node)
+    calls += 1
+    if site is None or site.is_own:
+        node.known_origin = above.caller(name, 1)
+    else:
+        node.site, node.name, node.call = site, name, calls
+    node.begin(op, parents, shape, dtype, size_of(shape))
+    return node
+
+
+cdef Node value_of(Handle x, Site site, str name):
+    if is_whole_cell(x):
+        return settled(x._cell.node)
+    return node_at(site, name, View(x._layout), (x._cell.node,), x.shape, x._cell.node.dtype)
+
+
+cdef Py_ssize_t count_true(Node mask) except -2:
+    """Evaluates it. Gives -1 if it is not on the host."""
+    store(mask, True)
+    return PyArray_CountNonzero(whole_view(result_of(mask), False)) if mask.data else -1
+
+
+cdef object read_masked(Handle x, Handle key, Site site):
+    """None if this needs a gather."""
+    if x.layout.ndim > key.layout.ndim + 1 and not x._layout.is_contiguous:  # the result would have another order
+        return None
+    cdef Node mask = value_of(key, site, "getitem")
+    cdef Py_ssize_t count = count_true(mask)
+    if count < 0:
+        return None
+    shape, dtype = (count, *x.shape[key.layout.ndim:]), x._cell.node.dtype
+    if not count:
+        block = new_block(1)
+        return result_of(new_input(shape, dtype, 0, block, (<Block>block).data))
+    cdef Node node = node_at(site, "getitem", COMPACTION, (mask, value_of(x, site, "getitem")), shape, dtype)
+    node.varies = VARYING
+    note_summary(node)
+    return result_of(node)
+
+
+cdef bint write_masked(Handle x, Handle key, value, Site site) except -1:
+    """Says whether it could."""
+    cdef Node new
+    cdef Py_ssize_t count
+    if not is_usual(value) or not is_in_memory((<Handle>value)._cell.node) or (<Handle>value)._cell is x._cell:
         return False
-    cdef Site site = sites[slot_of(<void *>origin[0], origin[1])]
-    if site is None or site.runs < LOOP_VISITS or not is_plain() or (<Handle>value)._cell.node.marks:
+    if (<Handle>value).layout.ndim != x.layout.ndim - key.layout.ndim + 1:
         return False
-    if is_shared(x._cell.node) or not prepare_write(x._cell, value):
+    cdef Node mask = value_of(key, site, "setitem")
+    if (count := count_true(mask)) < 0:
         return False
-    chosen, values = whole_view(result_of(mask), False), whole_view(value, False)
-    with bare_lock:  # NumPy may let other threads run, and to those the array would look shared
-        if not may_write(x._cell):
+    if value.shape != (count, *x.shape[key.layout.ndim:]) or (<Handle>value)._cell.node.kind != x._cell.node.kind:
+        return False
+    if not count:
+        return True
+    if count * SPARSENESS >= mask.count and is_whole_cell(value):
+        with bare_lock:
+            new = spread((<Handle>value)._cell.node, mask, x.shape, {}, 0)
+        if new is not None and choose_where(x, mask, new, site):
+            return True
+        new = None
+    return site is not None and site.runs >= LOOP_VISITS and expand_at_once(x, mask, value)
+
+
+cdef bint choose_where(Handle x, Node mask, Node new, Site site) except -1:
+    if not is_whole_cell(x):
+        return False
+    shape = x.shape
+    if mask.shape != shape:
+        strides = whole(mask.shape).strides + (0,) * (len(shape) - len(mask.shape))
+        mask = node_at(site, "setitem", View(Window(shape, strides)), (mask,), shape, mask.dtype)
+    with indivisible, bare_lock:  # threads may write to separate parts of one array
+        if is_shared(x._cell.node):
             return False
-        whole_view(x, True)[chosen] = values
+        x._cell.node = node_at(site, "setitem", WHERE, (mask, new, x._cell.node), shape, new.dtype)
+    mask = new = None
+    consider(x._cell)
     return True
 
 
-def are_equal_masks(Node one not None, Node other not None):
-    return one.data != NULL and other.data != NULL and one.shape == other.shape and not memcmp(
-        one.data, other.data, one.count
-    )
+cdef Node spread(Node node, Node mask, tuple shape, dict made, int depth):
+    """The node's operations on the arrays that its operands were selected from, with the same bits; or None."""
+    cdef Node operand
+    cdef list operands = []
+    op, parents = node.op, node.parents
+    if not node.shape or node in made:
+        return made.get(node, node)
+    if op is COMPACTION:
+        operand = parents[0]
+        is_equal = operand.shape == mask.shape and operand.data and not memcmp(operand.data, mask.data, mask.count)
+        return parents[1] if is_equal else None
+    if type(op) is not Map or op[1] is not None or len(made) + depth > MAX_SPREAD or op.operation.may_fail(node.dtype):
+        return None
+    if node.count <= SMALL_SIZE and is_inexact(node):
+        return None
+    for parent in parents:
+        if (operand := spread(parent, mask, shape, made, depth + 1)) is None:
+            return None
+        operands.append(operand)
+    made[node] = Node(op, tuple(operands), shape, node.dtype, node.origin)
+    return made[node]
 
 
-def count_true(Node node not None):
-    return PyArray_CountNonzero(whole_view(result_of(node), False))
+cdef bint expand_at_once(Handle x, Node mask, Handle value) except -1:
+    cdef Strided target, source
+    if not prepare_write(x._cell, value):
+        return False
+    held = look_into(&source, value)
+    copy = None if held is None or is_dense(&source) else gathered(&source)
+    if held is None or not may_write(x._cell):
+        return False
+    locate(&target, &x.layout, x._cell.node)
+    return move_chosen(mask.data, mask.count, &target, &source, True)
+
+
+def compact(cnp.ndarray mask not None, cnp.ndarray x not None, cnp.ndarray out not None):
+    cdef Strided source, target
+    if not (
+        cnp.PyArray_IS_C_CONTIGUOUS(mask) and look_at(&source, x) and look_at(&target, out)
+        and move_chosen(<char *>cnp.PyArray_DATA(mask), cnp.PyArray_SIZE(mask), &source, &target, False)
+    ):
+        out[...] = x[mask]
+
+
+LIBRARY[COMPACTION.name] = compact
+
+
+cdef bint move_chosen(char *mask, Py_ssize_t length, Strided *x, Strided *rows, bint writes) noexcept:
+    """Between an array and the dense rows of it that a mask chooses. Says whether its layout allows that."""
+    cdef Py_ssize_t count = rows.shape[0], nbytes = count_of(rows) // count * itemsizes[rows.kind]
+    if x.ndim > 1 and not is_dense(x):
+        return False
+    cdef Py_ssize_t step = x.strides[0] if x.ndim == 1 else nbytes
+    if nbytes == 8:  # constants, so that each copy is one instruction
+        move_rows(mask, length, x.data, step, rows.data, count, 8, writes)
+    elif nbytes == 4:
+        move_rows(mask, length, x.data, step, rows.data, count, 4, writes)
+    elif nbytes == 1:
+        move_rows(mask, length, x.data, step, rows.data, count, 1, writes)
+    else:
+        move_rows(mask, length, x.data, step, rows.data, count, nbytes, writes)
+    return True
+
+
+cdef inline void move_rows(
+    char *mask, Py_ssize_t length, char *x, Py_ssize_t step, char *rows, Py_ssize_t count, Py_ssize_t nbytes,
+    bint writes,
+) noexcept:
+    """Eight places at a time, as the bytes of a little-endian word. It stops at `count`, if the mask has changed."""
+    cdef Py_ssize_t at = 0
+    cdef uint64_t eight
+    cdef char *place
+    while at < length:
+        eight = 0
+        if at + 8 <= length:
+            memcpy(&eight, mask + at, 8)
+        else:
+            memcpy(&eight, mask + at, length - at)
+        if eight == EACH_BYTE and step == nbytes and count >= 8:
+            memcpy(x + at * step if writes else rows, rows if writes else x + at * step, 8 * nbytes)
+            rows, count = rows + 8 * nbytes, count - 8
+        elif eight:
+            eight = ((eight & 0x7F * EACH_BYTE) + 0x7F * EACH_BYTE | eight) >> 7 & EACH_BYTE  # a true byte becomes 1
+            while eight and count:
+                place = x + (at + <Py_ssize_t>((eight & -eight) * 0x0001020304050607ULL >> 56)) * step
+                memcpy(place if writes else rows, rows if writes else place, nbytes)
+                rows, count, eight = rows + nbytes, count - 1, eight & eight - 1
+        at += 8

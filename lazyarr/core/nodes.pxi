@@ -165,10 +165,6 @@ cdef class Node:
         return (self.op is INPUT or self.op is SCALAR) and not self.marks
 
     @property
-    def is_on_host(self):
-        return self.data != NULL
-
-    @property
     def is_small(self):
         return self.count <= SMALL_SIZE and (self.data != NULL or (not self.stored and self.scale == ENCLOSED))
 

@@ -368,7 +368,9 @@ cdef bint call_routine(Node node, op, Strided *operands, list held, Strided *out
         if loop is not None:
             return run_product(loop, operands, out)
     arrays = tuple([as_ndarray(&operands[place], held[place]) for place in range(len(held))])
-    routine, options = above.routine_of(op.name), dict(op.options, out=as_ndarray(out, block, True))
+    routine, options = LIBRARY[op.name], dict(op.options, out=as_ndarray(out, block, True))
+    if node.count > SMALL_SIZE:  # threads may share it
+        routine = above.routine_of(op.name)
     with nothing if type(routine) is ufunc_type else atomic:  # a handler's error is not the routine's
         try:
             quietly(routine, arrays, options)

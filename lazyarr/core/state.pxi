@@ -57,10 +57,14 @@ cdef inline bint has_default(name, default) except -1:
     return not value or not <object>value or <object>value == default
 
 
-cdef bint is_on_processor() except -1:
-    """Whether work that is not placed goes there, and need not be compiled."""
+cdef bint is_processor_in_use() except -1:
     name = get_value(device_now)
-    return (has_default(DEVICE, CPU) if name is None else name == "cpu") and has_default(JIT, AUTO)
+    return has_default(DEVICE, CPU) if name is None else name == "cpu"
+
+
+cdef inline bint is_on_processor() except -1:
+    """Whether work that is not placed goes there, and need not be compiled."""
+    return has_default(JIT, AUTO) and is_processor_in_use()
 
 
 cdef inline bint is_lenient() except -1:

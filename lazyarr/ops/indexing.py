@@ -31,7 +31,7 @@ from lazyarr.graph.recording import (
 from lazyarr.graph.sharing import run_in_place
 from lazyarr.graph.tape import tapes_of
 from lazyarr.graph.views import broadcast_to, flip
-from lazyarr.ops import lookups, masks, regenerate
+from lazyarr.ops import lookups, regenerate
 from lazyarr.ops.creation import iota
 from lazyarr.ops.elementwise import clip, where
 from lazyarr.ops.keys import Lookup, Selection, index_array, select
@@ -47,8 +47,6 @@ _NARROW = numpy.dtype("int32")
 
 def read(x: Array, key: Any) -> Any:
     """An element is NumPy's own scalar, unless a derivative needs it."""
-    if (masked := masks.split(x, key)) and (chosen := masks.read(*masked, caller("getitem", 1))) is not None:
-        return chosen
     selection = select(x, key)
     if selection.lookups:
         part = _gather(x, selection, caller("getitem", 1), lookups_outermost=True)
@@ -62,7 +60,9 @@ def read(x: Array, key: Any) -> Any:
 def write(x: Array, key: Any, value: ArrayLike) -> None:
     writing.check_writable(x, "setitem")
     origin = caller("setitem", 1)
-    if (masked := masks.split(x, key)) and masks.write(*masked, value, origin):
+    if _is_mask_of(x, key) and not numpy.ndim(value):  # how many places are true does not matter
+        mask = asarray(key, device=x._cell.node.device)[(..., *[None] * (x.ndim - key.ndim))]
+        writing.assign_where(x, mask, asarray(value, x.dtype), origin)
         return
     selection = select(x, key)
     if selection.is_element and not selection.lookups and type(value) not in arguments.NUMBERS and numpy.ndim(value):
@@ -114,6 +114,10 @@ def _writing_order(selection: Selection, source: Array, shape: Shape) -> tuple[O
     layouts = [each._layout.broadcast(shape) for each in (source, *(index[after] for index in indices))]
     strides = zip(*(layout.strides for layout in layouts), strict=True)
     return common_order(layouts), tuple(axis for axis, each in enumerate(strides) if min(each) < 0 and max(each) <= 0)
+
+
+def _is_mask_of(x: Array, key: Any) -> bool:
+    return isinstance(key, Array | numpy.ndarray) and key.dtype == bool and key.shape == x.shape[: key.ndim]
 
 
 def take(

@@ -41,6 +41,8 @@ def _store_for_a_part(nodes: list[Node]) -> None:
 
 def _store_readers(cell: Cell) -> None:
     """The pending summaries of an array that is about to be written to."""
+    if not watch().summaries:
+        return
     with graph_lock:
         readers = descendants(summaries.pending(), [cell.node])
     if readers:
@@ -101,7 +103,7 @@ def _try_to_evaluate(nodes: list[Node]) -> bool:
 
 
 hooks.flush, hooks.release_pinned, hooks.store = _flush_deep, _release_pinned_inputs, _store_for_a_part
-hooks.store_readers = _store_readers
+hooks.store_readers, hooks.is_streamed = _store_readers, is_streamed
 hooks.summary_bytes = EXPANSION_BYTES
 hooks.watched_depth, hooks.usual_depth, hooks.max_depth = WATCHED_DEPTH, USUAL_DEPTH, MAX_DEPTH
 hooks.held_depth, hooks.sooner = MAX_HELD_DEPTH, SOONER
