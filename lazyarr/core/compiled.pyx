@@ -98,7 +98,7 @@ if not getattr(sys, "_is_gil_enabled", lambda: True)():
 
 cdef enum:
     SMALL_SIZE = 4096  # elements; up to here NumPy's loop is done before a kernel would have started
-    UNPLANNED_SIZE = 1 << 16  # and up to here, before a new plan would have been made
+    UNPLANNED_SIZE = 1 << 20  # and up to here, before a new plan would have been made
     IN_PLACE = 1 << 20  # bytes of shared memory, from which a snapshot costs more than an evaluation of its own
     MAX_AXES = 8  # of an array that is handled here
 

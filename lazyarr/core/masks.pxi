@@ -8,7 +8,9 @@ cdef enum:
     MAX_SPREAD = 64  # operations
 
 cdef object COMPACTION = Library("compaction"), WHERE = Map("where")
-cdef uint64_t EACH_BYTE = 0x0101010101010101ULL
+
+cdef extern from *:
+    int trailing_zeros "__builtin_ctzll" (uint64_t)
 
 
 cdef tuple with_mask(Handle x, key):
@@ -176,6 +178,8 @@ cdef bint move_chosen(char *mask, Py_ssize_t length, Strided *x, Strided *rows, 
         move_rows(mask, length, x.data, step, rows.data, count, 8, writes)
     elif nbytes == 4:
         move_rows(mask, length, x.data, step, rows.data, count, 4, writes)
+    elif nbytes == 16:
+        move_rows(mask, length, x.data, step, rows.data, count, 16, writes)
     elif nbytes == 1:
         move_rows(mask, length, x.data, step, rows.data, count, 1, writes)
     else:
@@ -187,23 +191,34 @@ cdef inline void move_rows(
     char *mask, Py_ssize_t length, char *x, Py_ssize_t step, char *rows, Py_ssize_t count, Py_ssize_t nbytes,
     bint writes,
 ) noexcept:
-    """Eight places at a time, as the bytes of a little-endian word. It stops at `count`, if the mask has changed."""
-    cdef Py_ssize_t at = 0
-    cdef uint64_t eight
+    """By the bits of a word, since a branch for each place would often be mispredicted.
+
+    It stops at `count` rows, in case a borrowed mask has changed.
+    """
+    cdef Py_ssize_t start = 0
+    cdef uint64_t bits
     cdef char *place
-    while at < length:
-        eight = 0
-        if at + 8 <= length:
-            memcpy(&eight, mask + at, 8)
-        else:
-            memcpy(&eight, mask + at, length - at)
-        if eight == EACH_BYTE and step == nbytes and count >= 8:
-            memcpy(x + at * step if writes else rows, rows if writes else x + at * step, 8 * nbytes)
-            rows, count = rows + 8 * nbytes, count - 8
-        elif eight:
-            eight = ((eight & 0x7F * EACH_BYTE) + 0x7F * EACH_BYTE | eight) >> 7 & EACH_BYTE  # a true byte becomes 1
-            while eight and count:
-                place = x + (at + <Py_ssize_t>((eight & -eight) * 0x0001020304050607ULL >> 56)) * step
-                memcpy(place if writes else rows, rows if writes else place, nbytes)
-                rows, count, eight = rows + nbytes, count - 1, eight & eight - 1
-        at += 8
+    while start < length:
+        bits = as_bits(mask + start, min(64, length - start))
+        if bits == ~<uint64_t>0 and step == nbytes and count >= 64:
+            memcpy(x + start * step if writes else rows, rows if writes else x + start * step, 64 * nbytes)
+            rows, count, bits = rows + 64 * nbytes, count - 64, 0
+        while bits and count:
+            place = x + (start + trailing_zeros(bits)) * step
+            memcpy(place if writes else rows, rows if writes else place, nbytes)
+            rows, count, bits = rows + nbytes, count - 1, bits & bits - 1
+        start += 64
+
+
+cdef inline uint64_t as_bits(char *mask, Py_ssize_t length) noexcept:
+    """Of up to 64 places. Eight are read as a little-endian word, whose product gathers a bit from each byte."""
+    cdef uint64_t eight, bits = 0, low = 0x7F7F7F7F7F7F7F7FULL
+    cdef Py_ssize_t at
+    if length < 64:
+        for at in range(length):
+            bits |= <uint64_t>(mask[at] != 0) << at
+        return bits
+    for at in range(8):
+        memcpy(&eight, mask + 8 * at, 8)
+        bits |= (((eight & low) + low | eight) & ~low) * 0x0002040810204081ULL >> 56 << 8 * at
+    return bits
