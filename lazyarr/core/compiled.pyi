@@ -310,6 +310,7 @@ class Gate:
     - `prefers_templates`: a small call's template is quicker than `at_once`.
     - `in_one_step`: no signal's handler runs within the recipe, if it has templates or a loop.
     - `writes`: `at_once` writes to its first array, and runs no Python code.
+    - `serves_any_size`: its recipe only maps whole arrays of one shape, as a ufunc's does.
     - `falls_back`: the recipe only calls `at_once`, so the core may do that itself.
     """
 
@@ -330,6 +331,7 @@ class Gate:
         writes: bool = False,
         falls_back: bool = False,
         is_counted: bool = True,
+        serves_any_size: bool = False,
     ) -> None: ...
     @property
     def recipe(self) -> Callable[..., Any]: ...

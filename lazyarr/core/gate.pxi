@@ -12,7 +12,7 @@ cdef class Gate:
     cdef list loops
     cdef bint has_templates, takes_any_array, takes_any_number, only_views, binds, falls_back, is_counted
     cdef bint is_elementwise, is_product, is_reduction, is_mean, is_norm, starts_at_zero
-    cdef bint writes, is_one_step, prefers_templates
+    cdef bint writes, is_one_step, prefers_templates, serves_any_size
     cdef int finds  # the position of the largest if positive, and of the least if negative
     cdef int arity
     cdef dict __dict__
@@ -20,6 +20,7 @@ cdef class Gate:
     def __init__(
         self, recipe, *, at_once=None, resolve_loop=None, loop_use="map", arity=2, templates=None, binds=False,
         prefers_templates=False, in_one_step=True, writes=False, falls_back=False, is_counted=True,
+        serves_any_size=False,
     ):
         self.recipe, self.at_once, self.resolve_loop, self.arity = recipe, at_once, resolve_loop, arity
         self.binds, self.writes, self.falls_back, self.is_counted = binds, writes, falls_back, is_counted
@@ -32,6 +33,7 @@ cdef class Gate:
         self.finds = (loop_use == "argmax") - (loop_use == "argmin")
         self.has_templates, self.takes_any_number = templates is not None, templates == "any operands"
         self.takes_any_array, self.only_views = templates != "stored arrays", templates == "views"
+        self.serves_any_size = serves_any_size or self.is_elementwise
         self.is_one_step = in_one_step and (resolve_loop is not None or templates is not None)
 
     def __get__(self, instance, owner):

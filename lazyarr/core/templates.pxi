@@ -20,6 +20,7 @@ cdef struct Operands:  # the arrays among the arguments, and the number that is 
     PyObject *arrays[MAX_ITEMS]
     PyObject *number
     int count
+    bint omits_sizes
 
 
 @cython.final
@@ -70,6 +71,9 @@ cdef class Output:
     def __init__(self, Handle model, Py_ssize_t place, moved=None):
         self.model, self.place, self.is_view, self.moved = model, place, moved is not None, moved or 0
 
+    cdef bint is_whole(self) except -1:
+        return self.model is None or (not self.is_view and self.model._window is None)
+
 
 @cython.final
 cdef class Template:
@@ -78,7 +82,7 @@ cdef class Template:
     cdef object container  # of the outputs, if there are several
     cdef Py_ssize_t written, new_state  # the places of an operand and of its next value, or -1
     cdef str name
-    cdef bint has_summaries, has_views, is_small, is_one_view
+    cdef bint has_summaries, has_views, is_small, is_one_view, only_maps
 
     def __init__(
         self, str name, list constants, cnp.dtype number, list parts, list outputs, container, written, new_state
@@ -88,6 +92,10 @@ cdef class Template:
         self.has_summaries = any([(<Part?>part).is_summary for part in parts])
         self.has_views = any([type((<Part>part).op) is View for part in parts])
         self.is_small = all([(<Part>part).count <= SMALL_SIZE for part in parts])
+        self.only_maps = (
+            all([type((<Part>part).op) is Map for part in parts]) and not any([each.shape for each in constants])
+            and all([(<Output>each).is_whole() for each in outputs])
+        )
         self.is_one_view = written < 0 and container is None and (<Output?>outputs[0]).is_view
         if len(constants) + len(parts) + MAX_ITEMS >= MAX_VALUES:
             raise ValueError("the recipe has too many nodes")
@@ -129,7 +137,7 @@ cdef inline bint is_whole_cell(Handle x) except -1:
     return is_same_window(x, x._cell, &layout)
 
 
-cdef bint describe_array(Gate gate, Handle x) except -1:
+cdef bint describe_array(Gate gate, Handle x, bint omits_sizes) except -1:
     cdef Words *words = &signature_words
     cdef Node node = x._cell.node
     cdef Layout *layout = &x.layout
@@ -147,7 +155,7 @@ cdef bint describe_array(Gate gate, Handle x) except -1:
     access = (x._access is AS_ARRAY) | (x._access is AS_SCALAR) << 1
     put(words, ARRAY | access << 8 | is_whole << 10 | node.borrowed << 11 | node.kind << 16 | layout.ndim << 24)
     for axis in range(layout.ndim):
-        put(words, layout.shape[axis])
+        put(words, -1 if omits_sizes else layout.shape[axis])
     if not is_whole:
         for axis in range(layout.ndim):
             put(words, layout.strides[axis])
@@ -168,7 +176,7 @@ cdef bint describe(Gate gate, x, int depth, Operands *operands, list objects) ex
             return False
         operands.arrays[operands.count] = <PyObject *>x
         operands.count += 1
-        return describe_array(gate, <Handle>x)
+        return describe_array(gate, <Handle>x, operands.omits_sizes)
     if x is None or kind is bool or kind is str or kind is type or x is Ellipsis:
         given = OTHER
     elif kind is tuple or kind is list:
@@ -235,12 +243,13 @@ cdef inline bint is_described(Signature signature) noexcept:
     )
 
 
-cdef Signature signature_for(Gate gate, bint is_own, Arguments args, dict options):
+cdef Signature signature_for(Gate gate, bint is_own, Arguments args, dict options, bint omits_sizes):
     """Of the call that has been described, if it has come before."""
     cdef uint64_t digest = 0
     cdef Py_ssize_t place
     cdef Signature signature
     cdef Operands operands
+    operands.omits_sizes = omits_sizes
     for place in range(signature_words.count):
         digest = mixed(digest, signature_words.data[place])
     place = place_for(digest)
@@ -256,15 +265,35 @@ cdef Signature signature_for(Gate gate, bint is_own, Arguments args, dict option
     return signature
 
 
+cdef Node shared_shape(Operands *operands):
+    """If all that have axes are whole, large and of one shape: the node of one. Their maps are the same at any size."""
+    cdef Node node, found = None
+    cdef int place
+    for place in range(operands.count):
+        node = (<Handle>operands.arrays[place])._cell.node
+        if not is_whole_cell(<Handle>operands.arrays[place]):
+            return None
+        if node.shape:
+            if node.count <= SMALL_SIZE or (found is not None and node.shape != found.shape):
+                return None
+            found = node
+    return found
+
+
 cdef inline Template template_for(Gate gate, Site site, Arguments args, dict options, Operands *operands):
     """The `operands` are borrowed, perhaps from a list: they last only until Python code runs."""
     if site is None or get_value(capturing_now) is not None or not is_lenient():
         return None
+    operands.omits_sizes = False
     if not describe_call(gate, site.is_own, args, options, operands, None):
         return None
     cdef Signature signature = <Signature>site.signature
     if not is_described(signature):
-        signature = site.signature = signature_for(gate, site.is_own, args, options)
+        signature = site.signature = signature_for(gate, site.is_own, args, options, False)
+        if signature is None and gate.serves_any_size:
+            operands.omits_sizes = True
+            if describe_call(gate, site.is_own, args, options, operands, None) and shared_shape(operands) is not None:
+                signature = signature_for(gate, site.is_own, args, options, True)
         if signature is None:
             return None
     if signature.template is None:
@@ -273,7 +302,7 @@ cdef inline Template template_for(Gate gate, Site site, Arguments args, dict opt
         made = in_one_step(above.template_of, (gate.recipe, given, options or {}, number, gate.only_views))
         if not describe_call(gate, site.is_own, args, options, operands, None) or not is_described(signature):
             return None
-        signature.template = made or False
+        signature.template = made if made and (not operands.omits_sizes or (<Template>made).only_maps) else False
     return None if signature.template is False else <Template>signature.template
 
 
@@ -295,6 +324,7 @@ cdef object stamp_again(Gate gate, Site site, Arguments args, dict options):
     """In a loop, if the line's last call had this signature and a template. It makes none."""
     cdef Operands operands
     cdef Signature signature = <Signature>site.signature
+    operands.omits_sizes = False
     if signature is None or type(signature.template) is not Template:
         return None
     if describe_call(gate, site.is_own, args, options, &operands, None) and is_described(signature):
@@ -396,7 +426,7 @@ cdef object stamped(Template template, Site site, origin, Operands *operands, li
     global calls
     cdef PyObject *values[MAX_VALUES]
     cdef Py_ssize_t place, count = 0
-    cdef Node node
+    cdef Node node, model = shared_shape(operands) if operands.omits_sizes else None
     cdef Part part
     cdef tuple parents
     calls += 1
@@ -425,7 +455,10 @@ cdef object stamped(Template template, Site site, origin, Operands *operands, li
             else:
                 node.known_origin = origin
             op = part.op if part.follows < 0 else part.op_at((<Handle>operands.arrays[part.follows]).layout.offset)
-            node.begin(op, parents, part.shape, part.dtype, part.count)
+            if model is not None and part.shape:
+                node.begin(op, parents, model.shape, part.dtype, model.count)
+            else:
+                node.begin(op, parents, part.shape, part.dtype, part.count)
             values[count] = owned(node)
             count += 1
             if part.is_summary and summaries is not None:
@@ -446,6 +479,8 @@ cdef inline object output_of(Output output, PyObject **values, Operands *operand
     cdef Handle model = output.model
     cdef Handle x = new_handle(new_cell(settled(<Node>values[output.place])), &model.layout, model._access)
     x.window = model.window
+    if operands.omits_sizes:
+        read_shape(&x.layout, x._cell.node.shape)
     return x
 
 

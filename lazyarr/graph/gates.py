@@ -54,6 +54,7 @@ _OF_ANY_ARRAYS = _names("""
     zeros ones full empty zeros_like ones_like empty_like full_like fft.fft fft.ifft fft.rfft fft.irfft
     concatenate stack vstack hstack dstack column_stack append tile meshgrid flatten fft.fft2 fft.ifft2 fill
 """)
+_ELEMENTWISE = _names("astype where clip")  # so one template serves whole arrays of any size
 _IN_ONE_STEP = _OF_ANY_ARRAYS | _names("roll pad var std gradient linalg.norm")
 _WITHOUT_TEMPLATES = _names("array shape ndim size result_type shares_memory may_share_memory from_dlpack fromfunction")
 
@@ -126,6 +127,7 @@ def _folding_loop(name: str, dtype: Any, _: Any) -> Loop | None:
 def _gate(recipe: Function, name: str, numpys: Function, binds: bool, kind: Callable[..., Gate]) -> Gate:
     options: dict[str, Any] = {"at_once": _at_once(name, numpys), "binds": binds, "in_one_step": name in _IN_ONE_STEP}
     options["prefers_templates"] = name in _QUICKER_FROM_TEMPLATES
+    options["serves_any_size"] = name in _ELEMENTWISE
     if name not in _WITHOUT_TEMPLATES:
         of_arrays = "any arrays" if name in _OF_ANY_ARRAYS else "stored arrays"
         options["templates"] = "views" if name in _VIEWING else of_arrays

@@ -97,4 +97,5 @@ for _name in OPERATORS:
     else:
         _plain, _writing = getattr(operator, f"__{_name}__"), getattr(operator, f"__i{_name}__", None)
         _gate = Gate(_binary(_name, _ufunc), at_once=_plain, resolve_loop=_ufunc._loop, templates=_ufunc.templates)
-        define_operator(_name, _gate, Gate(_in_place(_name, _ufunc), at_once=_writing, templates=_ufunc.templates))
+        _update = Gate(_in_place(_name, _ufunc), at_once=_writing, templates=_ufunc.templates, serves_any_size=True)
+        define_operator(_name, _gate, _update)

@@ -5,6 +5,7 @@ import pytest
 from support import assert_same, counting, kinds, normal, real_strides
 
 import lazyarr as la
+from lazyarr.graph import recording
 
 STATEMENTS = [
     "r = x[m]",
@@ -80,3 +81,17 @@ def test_a_value_of_another_length_is_refused():
     with pytest.raises(ValueError, match="shape"):
         x[x > 10] = x[x > 11]
     assert_same(x, np.arange(9000.0))
+
+
+def test_one_template_serves_selections_of_any_length(monkeypatch):
+    def work(xp, x, limit):
+        chosen = x[x > limit]
+        chosen *= 3
+        return xp.where(chosen > 1, chosen.astype("f4"), 2 - chosen).clip(-2, 5) * [2]
+
+    data, recorded, alignment = normal(20_000), [], recording._alignment
+    monkeypatch.setattr(recording, "_alignment", lambda *args: recorded.append(args[0]) or alignment(*args))
+    for limit in np.linspace(-1, 0, 6):
+        recorded.clear()
+        assert_same(work(la, la.array(data), limit), work(np, data, limit))
+    assert recorded == ["multiply"]  # by a list, which broadcasts
