@@ -162,28 +162,38 @@ cdef inline floating sum_of(floating *state, Py_ssize_t pitch) noexcept nogil:
     return state[pitch] + (error + state[0])
 
 
+cdef inline void add_lanes(floating *block, floating *terms, Py_ssize_t count, Py_ssize_t step) noexcept nogil:
+    """Named one by one, the lanes stay in registers."""
+    cdef floating a = 0, b = 0, c = 0, d = 0, e = 0, f = 0, g = 0, h = 0
+    cdef Py_ssize_t lane
+    for _ in range(count // LANES):
+        a, b, c, d = a + terms[0], b + terms[step], c + terms[2 * step], d + terms[3 * step]
+        e, f, g, h = e + terms[4 * step], f + terms[5 * step], g + terms[6 * step], h + terms[7 * step]
+        terms += LANES * step
+    block[0], block[1], block[2], block[3], block[4], block[5], block[6], block[7] = a, b, c, d, e, f, g, h
+    for lane in range(count % LANES):
+        block[lane] += terms[lane * step]
+
+
 cdef inline floating sum_along(
     floating *terms, Py_ssize_t lines, Py_ssize_t length, Py_ssize_t step, bint ends_lines
 ) noexcept nogil:
     cdef floating state[3 * LANES]
-    cdef Py_ssize_t start, stop, at, lane
-    memset(state, 0, sizeof(state))
-    for _ in range(lines):
-        start = 0
-        while start < length:
-            at, stop = start, min(start + BLOCK * LANES, length)
-            while at + LANES <= stop:
-                for lane in range(LANES):
-                    state[lane] += terms[(at + lane) * step]
-                at += LANES
-            for lane in range(LANES if at < stop else 0):
-                state[lane] += terms[(at + lane) * step] if at + lane < stop else <floating>0
-            if ends_lines or stop < length:
-                carry(state, LANES, LANES)
-            start = stop
-        terms += length * step
-    for lane in range(LANES):
-        state[lane] = sum_of(state + lane, LANES)
+    cdef Py_ssize_t start, lane
+    if not ends_lines and length <= BLOCK * LANES:  # the totals would stay zero
+        add_lanes(state, terms, length, step)
+    else:
+        memset(state, 0, sizeof(state))
+        for _ in range(lines):
+            start = 0
+            while start < length:
+                add_lanes(state, terms + start * step, min(BLOCK * LANES, length - start), step)
+                start += BLOCK * LANES
+                if ends_lines or start < length:
+                    carry(state, LANES, LANES)
+            terms += length * step
+        for lane in range(LANES):
+            state[lane] = sum_of(state + lane, LANES)
     return ((state[0] + state[4]) + (state[2] + state[6])) + ((state[1] + state[5]) + (state[3] + state[7]))
 
 
@@ -193,13 +203,23 @@ cdef inline void sum_across(
 ) noexcept nogil:
     cdef floating state[3 * COLUMNS]
     cdef Py_ssize_t at, column
-    memset(state, 0, sizeof(state))
+    for at in range(3):
+        memset(state + at * COLUMNS, 0, width * sizeof(floating))
     for _ in range(lines):
-        for at in range(length):
-            for column in range(width):
-                state[column] += terms[column]
-            terms += step
-            if ends_lines if at + 1 == length else (at + 1) % BLOCK == 0:
+        at = 0
+        while at < length:
+            if at + 4 <= length:  # the same order, in fewer passes over the state
+                for column in range(width):
+                    state[column] = (
+                        state[column] + terms[column] + terms[step + column] + terms[2 * step + column]
+                        + terms[3 * step + column]
+                    )
+                terms, at = terms + 4 * step, at + 4
+            else:
+                for column in range(width):
+                    state[column] += terms[column]
+                terms, at = terms + step, at + 1
+            if ends_lines if at == length else at % BLOCK == 0:
                 carry(state, width, COLUMNS)
     for column in range(width):
         sums[column] = sum_of(state + column, COLUMNS)

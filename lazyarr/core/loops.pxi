@@ -6,7 +6,8 @@ cdef enum:
     WEAK_FLOAT = KINDS + 1
     WEAK_COMPLEX = KINDS + 2
     OPERAND_KINDS = KINDS + 3
-    SHORT_LINE = 4  # elements, which take less time than a call
+    SHORT_LINE = 12  # elements, which take less time than a call
+    COLUMN_LENGTH = 256  # so that the rows stay in the nearest cache
 
 ctypedef void (*InnerLoop)(char **, Py_ssize_t *, Py_ssize_t *, void *) noexcept nogil
 
@@ -163,6 +164,21 @@ cdef inline bint stretch(Strided *x, Strided *like) noexcept:
     return True
 
 
+cdef void for_each_column(
+    InnerLoop function, void *extra, char **places, int count, Py_ssize_t *shape, Py_ssize_t *down, Py_ssize_t *along
+) noexcept nogil:
+    cdef char *given[4]
+    cdef Py_ssize_t length, column, row = 0
+    cdef int each
+    while row < shape[0]:
+        length = min(COLUMN_LENGTH, shape[0] - row)
+        for column in range(shape[1]):
+            for each in range(count):
+                given[each] = places[each] + row * down[each] + column * along[each]
+            function(given, &length, down, extra)
+        row += length
+
+
 cdef void for_each_line(InnerLoop function, void *extra, Strided **arrays, int count, bint in_any_order) noexcept nogil:
     """They have one shape, with elements. Axes are merged where all of them allow it."""
     cdef Py_ssize_t shape[MAX_AXES + 1]
@@ -192,13 +208,14 @@ cdef void for_each_line(InnerLoop function, void *extra, Strided **arrays, int c
             shape[last] *= arrays[0].shape[axis]
             for each in range(count):
                 strides[last][each] = arrays[each].strides[axis]
-    if in_any_order and last and shape[last] <= SHORT_LINE < shape[last - 1]:
-        shape[last - 1], shape[last] = shape[last], shape[last - 1]
-        for each in range(count):
-            strides[last - 1][each], strides[last][each] = strides[last][each], strides[last - 1][each]
+    cdef bint goes_down = in_any_order and last and shape[last] <= SHORT_LINE and shape[last - 1] > 4 * shape[last]
+    last -= goes_down
     while True:
-        memcpy(given, places, sizeof(given))
-        function(given, &shape[last], strides[last], extra)
+        if goes_down:
+            for_each_column(function, extra, places, count, &shape[last], strides[last], strides[last + 1])
+        else:
+            memcpy(given, places, sizeof(given))
+            function(given, &shape[last], strides[last], extra)
         for axis in range(last - 1, -1, -1):
             index[axis] = index[axis] + 1 if index[axis] + 1 < shape[axis] else 0
             for each in range(count):
@@ -213,8 +230,14 @@ cdef inline void copy_each(
     char *new, char *old, Py_ssize_t length, Py_ssize_t target, Py_ssize_t source, size_t itemsize
 ) noexcept nogil:
     cdef Py_ssize_t at
+    cdef char[16] only
+    if source or target != <Py_ssize_t>itemsize:
+        for at in range(length):
+            memcpy(new + at * target, old + at * source, itemsize)
+        return
+    memcpy(only, old, itemsize)
     for at in range(length):
-        memcpy(new + at * target, old + at * source, itemsize)
+        memcpy(new + at * itemsize, only, itemsize)
 
 
 cdef void copy_line(char **places, Py_ssize_t *length, Py_ssize_t *strides, void *extra) noexcept nogil:

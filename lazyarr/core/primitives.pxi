@@ -124,6 +124,10 @@ cdef bint apply_map(Node node, op, Strided *operands, int count, Strided *out) e
     cdef Loop loop = row_loops[key]
     if node.count > SMALL_SIZE and (loop is None or loop.is_inexact):
         return run_line_kernel(op, signature, operands, count, out)
+    for place in range(count if node.count > SMALL_SIZE and (name == "maximum" or name == "minimum") else 0):
+        if not operands[place].strides[out.ndim - 1]:  # with such an operand their loops are no vectors
+            copy = gathered(&operands[place])
+            break
     return loop is not None and run_loop(loop, operands, out, node.count > SMALL_SIZE)
 
 
@@ -177,36 +181,53 @@ ctypedef fused Word:
     uint64_t
 
 
-cdef inline void choose(char **places, Py_ssize_t length, Py_ssize_t *strides, Word nothing) noexcept nogil:
+cdef inline void choose_each(
+    char *mask, Word *yes, Word *no, Word *out, Py_ssize_t length, Py_ssize_t mask_step, Py_ssize_t yes_step,
+    Py_ssize_t no_step, Py_ssize_t out_step,
+) noexcept nogil:
     """With no branch, since a mask is often random."""
-    cdef char *mask = places[0]
-    cdef char *yes = places[1]
-    cdef char *no = places[2]
-    cdef char *out = places[3]
-    cdef Py_ssize_t at, mask_step = strides[0], yes_step = strides[1], no_step = strides[2], out_step = strides[3]
+    cdef Py_ssize_t at
     cdef Word chosen
     for at in range(length):
-        chosen = <Word>(nothing - (mask[at * mask_step] != 0))
-        (<Word *>(out + at * out_step))[0] = (
-            (<Word *>(yes + at * yes_step))[0] & chosen | (<Word *>(no + at * no_step))[0] & ~chosen
-        )
+        chosen = <Word>-(mask[at * mask_step] != 0)
+        out[at * out_step] = yes[at * yes_step] & chosen | no[at * no_step] & ~chosen
+
+
+cdef inline void choose(char **places, Py_ssize_t length, Py_ssize_t *strides, Word *out) noexcept nogil:
+    """The usual strides are constants, so that those loops are vectors."""
+    cdef Word *yes = <Word *>places[1]
+    cdef Word *no = <Word *>places[2]
+    cdef Py_ssize_t size = sizeof(Word), yes_step = strides[1] // size, no_step = strides[2] // size
+    cdef bint is_dense = strides[0] == 1 and strides[3] == size
+    if is_dense and yes_step == 1 and no_step == 1:
+        choose_each(places[0], yes, no, out, length, 1, 1, 1, 1)
+    elif is_dense and yes_step == 0 and no_step == 1:
+        choose_each(places[0], yes, no, out, length, 1, 0, 1, 1)
+    elif is_dense and yes_step == 1 and no_step == 0:
+        choose_each(places[0], yes, no, out, length, 1, 1, 0, 1)
+    else:
+        choose_each(places[0], yes, no, out, length, strides[0], yes_step, no_step, strides[3] // size)
 
 
 cdef void choose_line(char **places, Py_ssize_t *length, Py_ssize_t *strides, void *extra) noexcept nogil:
     cdef Py_ssize_t itemsize = <Py_ssize_t>extra
-    cdef int place
-    if itemsize == 1:
-        choose(places, length[0], strides, <uint8_t>0)
+    cdef int place = 1 if places[0][0] else 2
+    cdef char *ends[2]
+    cdef Py_ssize_t steps[2]
+    if not strides[0]:
+        ends[0], ends[1], steps[0], steps[1] = places[place], places[3], strides[place], strides[3]
+        copy_line(ends, length, steps, extra)
+    elif itemsize == 1:
+        choose(places, length[0], strides, <uint8_t *>places[3])
     elif itemsize == 2:
-        choose(places, length[0], strides, <uint16_t>0)
+        choose(places, length[0], strides, <uint16_t *>places[3])
     elif itemsize == 4:
-        choose(places, length[0], strides, <uint32_t>0)
+        choose(places, length[0], strides, <uint32_t *>places[3])
     else:
-        choose(places, length[0], strides, <uint64_t>0)
-    if itemsize == 16:
-        for place in range(1, 4):
-            places[place] += 8
-        choose(places, length[0], strides, <uint64_t>0)
+        for _ in range(itemsize // 8):
+            choose(places, length[0], strides, <uint64_t *>places[3])
+            for place in range(1, 4):
+                places[place] += 8
 
 
 # Gathers and writes.
@@ -253,13 +274,21 @@ cdef void scatter_line(char **places, Py_ssize_t *length, Py_ssize_t *strides, v
     move_line(places, length, strides, <Py_ssize_t>extra, True)
 
 
+cdef object widened(Strided *moves, owner):
+    """Point them at a copy as int64, in which what repeats is there once."""
+    cdef int axis
+    for axis in range(moves.ndim):
+        moves.shape[axis] = moves.shape[axis] if moves.strides[axis] else 1
+    return converted(moves, INT64, owner)
+
+
 cdef bint move(Strided *window, Strided *moves, Strided *values, bint is_moved, bint writes) except -1:
     """Between the window and the values, which have its shape. A write runs no Python code, and keeps the GIL."""
     cdef Strided *arrays[3]
     if not is_moved:
         copy_into(window if writes else values, values if writes else window)
         return True
-    copy = None if writes or itemsizes[moves.kind] == 8 else converted(moves, INT64, None)
+    copy = None if writes or itemsizes[moves.kind] == 8 else widened(moves, None)
     if not stretch(moves, window):
         return False
     arrays[0], arrays[1], arrays[2] = window, moves, values
@@ -307,7 +336,7 @@ cdef bint update(Node node) except -1:
     if held is None or other is None or values.kind != node.kind or len(window[0]) > MAX_AXES:
         return False
     if is_moved and itemsizes[moves.kind] != 8:
-        other = converted(&moves, INT64, other)
+        other = widened(&moves, other)
     parents = None
     with bare_lock:
         if node.op is INPUT:
