@@ -423,7 +423,7 @@ cdef bint is_inexact(Node node, bint may_ask=True) except -1:
 cpdef bint launch(roots, bint is_asked) except -1:
     cdef list unfused = []
     cdef Node node
-    if not is_asked and len(roots) == 1 and is_one_brief_step(roots[0]):
+    if len(roots) == 1 and (not is_asked or type((<Node>roots[0]).op) is Library) and is_one_brief_step(roots[0]):
         return interpret(list(roots), roots) == 0
     cdef int outcome = try_to_launch(roots, is_asked, unfused)
     if outcome == HAS_SMALL_WORK and is_on_processor():

@@ -4,6 +4,7 @@ cdef enum:
     SHRINKAGE = 4  # from which a value is a summary of its operand
     REMEMBERED_SUMMARIES = 2048
     KNOWN_OFFSETS = 32
+    VAST = 16  # times the pinned bytes that are allowed
     WATCHED_CELLS = 4096
     LEAST_SUSPECT = 1 << 15  # pinned bytes
 
@@ -137,7 +138,7 @@ cpdef int consider(Cell cell) except -1:
         node.pinned = min(node.pinned, above.suspect_bytes + 1)  # it would double at each shared operand
         put_last(&state.suspects, &cell.suspect, cell)
         if stored_bytes - state.measured_at >= above.remeasure_bytes:
-            release_pinned(state)
+            release_pinned(state, site)
     if node.depth * scale < above.watched_depth or node.op is INPUT or waits(node):
         return 0
     cdef int64_t line = site.line if site is not None else line_of(node.known_origin[0], node.known_origin[1])
@@ -170,8 +171,8 @@ cdef int flush(Watch state, Node newest, Py_ssize_t scale) except -1:
     return 0
 
 
-cdef int release_pinned(Watch state) except -1:
-    """Evaluate what alone keeps many large inputs alive."""
+cdef int release_pinned(Watch state, Site site) except -1:
+    """Evaluate what alone keeps many large inputs alive; or a few very large ones, if this line has run before."""
     cdef list arrays = pending_in(&state.suspects), small = pending_summaries(), pinned = []
     cdef Py_ssize_t place
     cdef int64_t nbytes = 0
@@ -182,7 +183,8 @@ cdef int release_pinned(Watch state) except -1:
                 pinned.append(nodes[place])
                 nbytes += (<Node>nodes[place]).pinned
     nodes = None
-    if len(pinned) >= above.least_pinned and nbytes > above.most_pinned_bytes:
+    cdef bint is_vast = nbytes > VAST * above.most_pinned_bytes and site is not None and site.runs > 1
+    if is_vast or (len(pinned) >= above.least_pinned and nbytes > above.most_pinned_bytes):
         above.release_pinned(arrays, small, pinned)
     state.measured_at = stored_bytes
     return 0
@@ -204,7 +206,7 @@ cpdef int note_summary(Node node) except -1:
     if type(node.op) is View and postponed is None and has_moved(node):
         store(node.parents[0], False)
     if stored_bytes - state.measured_at >= above.remeasure_bytes:
-        release_pinned(state)
+        release_pinned(state, node.line())
     if type(node.op) is View or node.count <= above.summary_bytes // node.dtype.itemsize:
         state.summaries.append(PyWeakref_NewRef(node, None))
     return 0
