@@ -39,6 +39,7 @@ class NumPyDevice(Device):
         """`out` is C-ordered. For an update it holds the base, which is no operand."""
         with numpy.errstate(all="ignore"):
             if isinstance(op, Library):
+                operands = list(map(_for_blas, operands, op.by_columns)) or operands
                 self.routine(op.name)(*operands, out=out, **dict(op.options))
             else:
                 _compute(op, operands, out)
@@ -55,6 +56,14 @@ class NumPyDevice(Device):
                 self.compute(op, [_array(operand, frame) for operand in call.operands], out)
         except DATA_ERRORS as error:
             raise DataError(call.output, error) from None
+
+
+def _for_blas(x: NDArray, by_columns: bool) -> NDArray:
+    """As `for_blas` in the core."""
+    if by_columns:
+        return _for_blas(x.mT, False).mT
+    has_rows = x.ndim > 1 and min(x.shape[-2:]) > 1 and x.strides[-1] == x.itemsize <= x.strides[-2] // x.shape[-1]
+    return x if has_rows else numpy.ascontiguousarray(x).reshape(-1).reshape(x.shape)
 
 
 def _array(operand: Operand, frame: Frame) -> NDArray:

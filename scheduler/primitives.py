@@ -106,6 +106,8 @@ class Library:
     options: tuple[tuple[str, Any], ...] = ()
     is_expensive: bool = False
     spelling: str = ""  # of options that may be equal and yet differ, as 1 and float32(1) do
+    # For each matrix of a product. BLAS rounds by the layout, which must not depend on which views are still pending.
+    by_columns: tuple[bool, ...] = ()
 
 
 Primitive = Source | Map | View | Reduce | Slide | Choice | Gather | Update | Library

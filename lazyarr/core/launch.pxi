@@ -116,6 +116,7 @@ cdef class Step:
     cdef list placements, before, after, freed, phases, values
     cdef object call, wake, keeps, routine
     cdef dict options
+    cdef tuple by_columns
     cdef list arrays  # of a routine: its operands and its result
     cdef KernelFunction kernel
     cdef bytes words, patches
@@ -131,6 +132,7 @@ cdef class Step:
         self.is_host_step, self.is_kernel = step.kind == "host", step.kind == "kernel"
         if routine is not None:
             self.routine, self.arrays, self.options = routine, arrays, dict(step.work.op.options)
+            self.by_columns = step.work.op.by_columns
         if native is not None:
             self.keeps, self.kernel = native, <KernelFunction><size_t>native.address
             self.words, self.patches, self.phases, self.wake = native.words, native.patches, native.phases, native.wake
@@ -207,7 +209,8 @@ cdef class Step:
             x.data, x.kind = addresses[<Py_ssize_t>value], (<cnp.dtype>dtype).type_num
             x.data += 0 if moved_by is None else offsets[<Py_ssize_t>moved_by] * itemsizes[x.kind]
             look_through(&x, window)
-            arrays.append(as_ndarray(&x, None, len(arrays) == len(self.arrays) - 1))
+            copy = for_blas(&x, self.by_columns[len(arrays)]) if len(arrays) < len(self.by_columns) else None
+            arrays.append(as_ndarray(&x, copy, len(arrays) == len(self.arrays) - 1))
         options = dict(self.options, out=arrays.pop())
         with pause:
             try:

@@ -324,8 +324,33 @@ cdef bint run_loop(Loop loop, Strided *operands, Strided *out, bint lets_others_
     return True
 
 
+cdef inline bint is_by_columns(Strided *x) noexcept:
+    return x.ndim == 2 and x.shape[0] > 1 and x.shape[1] > 1 and 0 < abs(x.strides[0]) < abs(x.strides[1])
+
+
+cdef inline void transpose_last(Strided *x) noexcept:
+    cdef int last = x.ndim - 1
+    x.shape[last], x.shape[last - 1] = x.shape[last - 1], x.shape[last]
+    x.strides[last], x.strides[last - 1] = x.strides[last - 1], x.strides[last]
+
+
+cdef Block for_blas(Strided *x, bint by_columns):
+    """Make a vector contiguous, and a matrix's rows or columns. Gives the copy, if that takes one."""
+    cdef Block copy = None
+    cdef int last = x.ndim - 1
+    if by_columns:
+        transpose_last(x)
+    cdef bint has_rows = last > 0 and x.shape[last] > 1 and x.shape[last - 1] > 1
+    if not (has_rows and x.strides[last] == itemsizes[x.kind] <= x.strides[last - 1] // x.shape[last]):
+        copy = None if is_dense(x) else gathered(x)
+        lay_out(x, x.data, x.kind)
+    if by_columns:
+        transpose_last(x)
+    return copy
+
+
 cdef bint run_product(Loop loop, Strided *operands, Strided *out) except -1:
-    """Of vectors and matrices, into C order. BLAS rounds by the strides, so it gets only dense ones."""
+    """Of vectors and matrices, into C order."""
     cdef Py_ssize_t extents[4]
     cdef Py_ssize_t strides[9]
     cdef char *places[3]
@@ -334,8 +359,8 @@ cdef bint run_product(Loop loop, Strided *operands, Strided *out) except -1:
     cdef object copies = None
     for place in range(2):
         x = &operands[place]
-        if not is_dense(x) and not (x.ndim == 2 and x.strides[0] == itemsizes[x.kind] == x.strides[1] // x.shape[0]):
-            copies = copies, gathered(x)
+        if (copy := for_blas(x, is_by_columns(x))) is not None:
+            copies = copies, copy
         places[place], strides[place] = x.data, 0
     cdef Strided *a = &operands[0]
     cdef Strided *b = &operands[1]

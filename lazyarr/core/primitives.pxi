@@ -389,6 +389,8 @@ cdef bint map_into(Node node, Node value) except -1:
 cdef bint call_routine(Node node, op, Strided *operands, list held, Strided *out, Block block) except -1:
     cdef int place
     cdef Loop loop
+    for place, by_columns in enumerate(op.by_columns):
+        held[place] = held[place], for_blas(&operands[place], by_columns)
     if op.name == "matmul" and node.scale != LARGE and product_shape(operands, out):
         key = op.name, node.kind
         if key not in row_loops:

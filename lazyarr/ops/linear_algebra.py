@@ -53,8 +53,14 @@ def _product(origin: Origin, a: Array, b: Array) -> Array:
         terms = a * b if b.ndim == 1 else a[:, None] * b
         node = node_of(reductions.sum(terms, -min(b.ndim, 2), dtype), origin)
     else:
-        node = library.step(Library("matmul"), (node_of(a, origin), node_of(b, origin)), shape, dtype, origin)
+        op = Library("matmul", by_columns=(_is_by_columns(a), _is_by_columns(b)))
+        node = library.step(op, (node_of(a, origin), node_of(b, origin)), shape, dtype, origin)
     return result(node)
+
+
+def _is_by_columns(x: Array) -> bool:
+    shape, strides, _ = x._layout
+    return x.ndim > 1 and min(shape[-2:]) > 1 and 0 < abs(strides[-2]) < abs(strides[-1])
 
 
 def _is_fused(a: Array, b: Array) -> bool:

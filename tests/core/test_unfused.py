@@ -197,3 +197,19 @@ def test_a_program_may_end_or_fork_while_kernels_compile(python):
     """
     process = python(script, PYTHONWARNINGS="ignore")
     assert process.communicate(timeout=100) == ("4\n", "") and process.returncode == 0
+
+
+@pytest.mark.parametrize("rows", [7, 150])
+@pytest.mark.parametrize(
+    "operand", ["b.T.copy()", "b.T.copy().T.copy().T", "b[:, ::-1].T", "la.ones(b.T.shape) / 3", "b[::2].T.copy()"]
+)
+def test_a_product_does_not_depend_on_which_views_are_pending(rows, operand):
+    rng = np.random.default_rng(4)
+    a, b = (la.array(rng.standard_normal((rows, 38))) for _ in range(2))
+    code, seen = compile(operand, "loop", "eval"), set()
+    for way in [np.array, la.Array.numpy] * 10:
+        for is_stored in (False, True):
+            matrix = eval(code)
+            la.eval([matrix] * is_stored)
+            seen.add((way(a[0] @ matrix).tobytes(), way(a @ matrix).tobytes(), way(a[:, 1] @ b).tobytes()))
+    assert len(seen) == 1

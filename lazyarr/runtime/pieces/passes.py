@@ -102,11 +102,11 @@ class Schedule:
         operand = node.parents[0]
         if isinstance(node.op, Reduce):
             return leading_axis(operand.shape) in node.op.axes or operand.nbytes > node.size * self.whole_bytes
-        return node.op == Library("matmul") and operand.shape[-1] > max(node.shape, default=1)
+        return _is_product(node) and operand.shape[-1] > max(node.shape, default=1)
 
     def _in_memory(self, node: Node) -> Target:
         may_fold = isinstance(node.op, Reduce) and self._is_small(node)
-        return Target(node, folds=may_fold or (node.op == Library("matmul") and self._is_long(node)))
+        return Target(node, folds=may_fold or (_is_product(node) and self._is_long(node)))
 
     def _needs(self, roots: list[Target]) -> dict[Target, set[Node]]:
         """Every target, with the values that must be there before its pass."""
@@ -287,3 +287,7 @@ def _grains(targets: list[Target], space: Shape, order: list[Node]) -> list[Shap
 def _halves(tile: Shape, grain: Shape) -> list[Shape]:
     halved = [-(-extent // (2 * step)) * step for extent, step in zip(tile, grain, strict=True)]
     return [(*tile[:axis], half, *tile[axis + 1 :]) for axis, half in enumerate(halved) if half < tile[axis]]
+
+
+def _is_product(node: Node) -> bool:
+    return isinstance(node.op, Library) and node.op.name == "matmul"
