@@ -314,10 +314,12 @@ cdef bint run_loop(Loop loop, Strided *operands, Strided *out, bint lets_others_
                     copies = copies, gathered(arrays[place])
                     break
     arrays[loop.count] = out
+    # Some of NumPy's loops of one operand, such as `isnan` and `negative`, go wrong if their result is strided.
+    cdef bint in_any_order = loop.count == 2 and not loop.is_inexact
     if lets_others_run:
-        for_all(loop.function, loop.extra, arrays, loop.count + 1)
+        for_all(loop.function, loop.extra, arrays, loop.count + 1, in_any_order)
     else:
-        for_each_line(loop.function, loop.extra, arrays, loop.count + 1, not loop.is_inexact)
+        for_each_line(loop.function, loop.extra, arrays, loop.count + 1, in_any_order)
     if PyErr_Occurred():
         PyErr_Clear()
         return False

@@ -88,13 +88,13 @@ cdef bint look_through(Strided *x, window) except -1:
     return layout.ndim >= 0
 
 
-cdef void for_all(InnerLoop function, void *extra, Strided **arrays, int count) noexcept:
-    """In any order. Other threads run meanwhile, if that is worth while: the compiler's does."""
+cdef void for_all(InnerLoop function, void *extra, Strided **arrays, int count, bint in_any_order=True) noexcept:
+    """Other threads run meanwhile, if that is worth while: the compiler's does."""
     if count_of(arrays[0]) <= SMALL_SIZE:
-        for_each_line(function, extra, arrays, count, True)
+        for_each_line(function, extra, arrays, count, in_any_order)
         return
     with nogil:
-        for_each_line(function, extra, arrays, count, True)
+        for_each_line(function, extra, arrays, count, in_any_order)
 
 
 # Maps.

@@ -213,3 +213,12 @@ def test_a_product_does_not_depend_on_which_views_are_pending(rows, operand):
             la.eval([matrix] * is_stored)
             seen.add((way(a[0] @ matrix).tobytes(), way(a @ matrix).tobytes(), way(a[:, 1] @ b).tobytes()))
     assert len(seen) == 1
+
+
+@pytest.mark.parametrize("rows", [200, 3000])
+@pytest.mark.parametrize("name", ["isnan", "isfinite", "signbit", "negative", "add", "less"])
+def test_short_rows(name, rows):
+    data = np.resize(awkward("d", 0), (rows, 8))
+    for columns in (slice(None, None, -1), slice(1, 4)):
+        got, wanted = (getattr(xp, name)(*[xp.array(data)[:, columns]] * getattr(np, name).nin) for xp in (la, np))
+        assert bits(np.array(got)) == bits(wanted)

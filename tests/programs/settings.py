@@ -1,6 +1,7 @@
 """The conditions that programs run under. A program is known by a setting's name and a seed."""
 
 from contextlib import contextmanager
+from math import prod
 from random import Random
 
 import pytest
@@ -8,6 +9,7 @@ from hardware import device_named
 
 import lazyarr as la
 from lazyarr.devices import registry
+from lazyarr.runtime.ways import evaluate
 from lazyarr.scheduler import sums
 from programs.generator import Program
 from programs.twins import Twins
@@ -16,6 +18,7 @@ from programs.twins import Twins
 SETTINGS = {
     **{name: ([name], True) for name in ("cpu", "numpy", "opencl", "gpu-shape", "opencl-vectors", "grid")},
     "default": (["cpu"], False),
+    "unfused": (["cpu"], False),
     "several": (["grid", "cpu", "numpy", "other grid"], True),
     "cpu-and-opencl": (["opencl", "cpu"], True),
 }
@@ -36,7 +39,24 @@ def conditions(setting, small_limits):
         monkeypatch.setenv("LAZYARR_JIT", "always" if always_compile else "auto")
         if small_limits:
             shrink_limits(monkeypatch, devices[0])
+        if setting == "unfused":
+            ask_for_nothing(monkeypatch)
         yield run
+
+
+def ask_for_nothing(monkeypatch):
+    """Most arrays are large, and every evaluation is of the kind that may run node by node."""
+    usual = Program.shape
+
+    def shape(self):
+        return max((usual(self) for _ in range(12)), key=prod) if self.random.random() < 0.8 else usual(self)
+
+    def unasked(*args, is_asked=False, **options):
+        return evaluate(*args, **options)
+
+    monkeypatch.setattr(Program, "shape", shape)
+    monkeypatch.setattr("lazyarr.graph.evaluation.evaluate", unasked)
+    monkeypatch.setattr("lazyarr.graph.array.launch_array", lambda x: False)
 
 
 def shrink_limits(monkeypatch, device):

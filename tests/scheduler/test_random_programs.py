@@ -43,6 +43,7 @@ def test_a_fault_that_was_found_stays_mended(fault, any_mode):
         pytest.param("cpu", 80, marks=pytest.mark.long),
         ("numpy", 150),
         ("default", 100),
+        ("unfused", 60),
         pytest.param("opencl", 8, marks=pytest.mark.long),
         pytest.param("gpu-shape", 3, marks=pytest.mark.long),
         pytest.param("opencl-vectors", 3, marks=pytest.mark.long),
@@ -53,7 +54,8 @@ def test_random_programs_agree_with_numpy(setting, count, small_limits):
     with conditions(setting, small_limits) as run, counting() as counts:
         for seed in range(count):
             run(seed + 1000 * small_limits)
-    assert counts.host_steps > count if setting == "numpy" else counts.kernels_launched > count or setting == "default"
+    ran = {"numpy": counts.host_steps, "unfused": counts.unfused_steps}.get(setting, counts.kernels_launched)
+    assert ran > count or setting == "default"
 
 
 @pytest.mark.parametrize("register_bytes", [16, 32, 64])
