@@ -34,12 +34,21 @@ POLYNOMIALS = {
     "log": (series(lambda k: 2 / (2 * k + 3)), LOG_RANGE, 3, 7),
     # 2 atanh(s) = 2 s + (2/3) s**3 + s**5 P(s**2)
     "long log": (series(lambda k: 2 / (2 * k + 5)), LOG_RANGE, 0, 8),
+    # For a power of float32: 2 atanh(s) / ln(2) = s P(s**2), and 2**r = P(r)
+    "short log2": (series(lambda k: 2 / (2 * k + 1) / mp.log(2)), LOG_RANGE, 0, 5),
+    "short exp2": (lambda r: 2**r, (-0.5, 0.5), 0, 7),
     # sin(r) = r + r**3 P(r**2)
     "sin": (series(lambda k: (-1) ** (k + 1) / mp.factorial(2 * k + 3)), QUARTER_TURN, 3, 6),
     # cos(r) = 1 + r**2 P(r**2)
     "cos": (series(lambda k: (-1) ** (k + 1) / mp.factorial(2 * k + 2)), QUARTER_TURN, 4, 7),
+    # tan(r) = r + r**3 P(r**2)
+    "tan": (lambda z: (mp.tan(mp.sqrt(z)) / mp.sqrt(z) - 1) / z, QUARTER_TURN, 7, 15),
+    # atan(t) = t + t**3 P(t**2)
+    "atan": (series(lambda k: (-1) ** (k + 1) / (2 * k + 3)), (0, 0.25), 5, 13),
     # asin(s) = s + s**3 P(s**2)
     "asin": (series(lambda k: mp.binomial(2 * k + 2, k + 1) / 4 ** (k + 1) / (2 * k + 3)), (0, 0.25), 5, 12),
+    # cbrt(1 + f) = P(f), to a third of the bits and a few more
+    "cbrt": (lambda f: mp.cbrt(1 + f), (mp.sqrt(0.5) - 1, mp.sqrt(2) - 1), 4, 8),
     # erf(x) = x + x P(x**2)
     "erf": (lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1, (0, 1), 7, 13),
     # erfc(x) = exp(-x**2) (1 + P(t)) / (1 + 2 x), with t = (x - 2) / (x + 2)
@@ -54,6 +63,8 @@ CONSTANTS = {
     "pi/2": (mp.pi / 2, 3),
     "2/3": (mp.mpf(2) / 3, 2),
 }
+# These have positive parts, whose products with an infinity do not cancel.
+ROUNDED_DOWN = "ln2", "log10(2)"
 
 
 def interpolate(function, interval, terms):
@@ -63,9 +74,11 @@ def interpolate(function, interval, terms):
     return list(mp.lu_solve(powers, mp.matrix([function(node) for node in nodes])))
 
 
-def parts(value, count, dtype):
+def parts(value, count, dtype, down):
     for _ in range(count):
         part = float(dtype(float(value)))
+        if down and part > value:
+            part = float(numpy.nextafter(dtype(part), dtype(0)))
         yield part
         value -= part
 
@@ -77,7 +90,7 @@ def tables():
             for name, (function, interval, *terms) in POLYNOMIALS.items()
             if terms[column]
         }
-        table |= {name: tuple(parts(value, count, dtype)) for name, (value, count) in CONSTANTS.items()}
+        table |= {name: tuple(parts(*each, dtype, name in ROUNDED_DOWN)) for name, each in CONSTANTS.items()}
         yield dtype.__name__.upper(), table
 
 

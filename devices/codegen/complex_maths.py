@@ -13,7 +13,7 @@ import numpy
 
 from lazyarr.devices.codegen import complexes
 from lazyarr.devices.codegen.complexes import Complex, Emitter, by_size, choose, divide, magnitude, ratio
-from lazyarr.devices.codegen.values import I32, Operand, Value, Variable, intrinsic, where
+from lazyarr.devices.codegen.values import I32, Operand, Value, Variable, intrinsic, libm, where
 
 LN2 = math.log(2)
 MULTIPLIED_OUT = 100  # NumPy's bound on the whole exponents that it takes by repeated squaring
@@ -30,7 +30,8 @@ def emitters(real: Mapping[str, Emitter]) -> dict[str, Emitter]:
         "exp2": lambda z: maths.exp(z.scaled(LN2)),
         "log2": lambda z: maths.log(z).scaled(1 / LN2),
         "log10": lambda z: maths.log(z).scaled(1 / math.log(10)),
-        "log1p": lambda z: Complex(real["log"](real["hypot"](z.re + 1.0, z.im)), real["arctan2"](z.im, z.re + 1.0)),
+        # With the C library's `hypot`, as NumPy's is: near 1, the logarithm magnifies any difference.
+        "log1p": lambda z: Complex(real["log"](libm("hypot", z.re + 1.0, z.im)), real["arctan2"](z.im, z.re + 1.0)),
         "sin": _mirrored(maths.sinh),
         "cos": lambda z: maths.cosh(Complex(-z.im, z.re)),
         "tan": _mirrored(maths.tanh),

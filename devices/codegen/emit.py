@@ -9,9 +9,9 @@ from functools import partial
 
 import numpy
 
+from lazyarr.devices.codegen.division import float_divmod, integer_divmod, truncated_divmod
 from lazyarr.devices.codegen.values import (
     F32,
-    F64,
     I32,
     I64,
     U8,
@@ -100,22 +100,13 @@ def _shift(a: Value, count: Value, left: bool) -> Value:
     return where(inside, a << count if left else a >> count, 0)
 
 
-def _truncated_divmod(a: Value, b: Value) -> tuple[Value, Value]:
-    """Dividing by 0 gives 0, and the smallest integer over -1 wraps; the machine would trap on both."""
-    by_minus_one = b.eq(-1) & b.is_signed
-    divisor = where(b.eq(0) | by_minus_one, 1, b)
-    if a.dtype.itemsize < 8 and a.function.divides_as_floats:  # floats divide these exactly, and in vectors
-        real = F64 if a.dtype.itemsize == 4 else F32
-        quotient = (a.to(real) / divisor.to(real)).to(I64 if a.dtype == U32 else I32).to(a.dtype)
-    else:
-        quotient = a / divisor
-    return where(b.eq(0), 0, where(by_minus_one, -a, quotient)), a - quotient * divisor
-
-
-def _integer_divmod(a: Value, b: Value) -> tuple[Value, Value]:
-    quotient, rest = _truncated_divmod(a, b)
-    crossed = rest.ne(0) & ((rest < 0) ^ (b < 0))
-    return where(crossed, quotient - 1, quotient), where(crossed, rest + b, rest)
+def divisions(fmod: Emitter) -> dict[str, Emitter]:
+    """The rows that rest on the `fmod` of floats."""
+    return {
+        "floor_divide": by_kind(lambda a, b: float_divmod(a, b, fmod(a, b))[0], lambda a, b: integer_divmod(a, b)[0]),
+        "remainder": by_kind(lambda a, b: float_divmod(a, b, fmod(a, b))[1], lambda a, b: integer_divmod(a, b)[1]),
+        "fmod": by_kind(fmod, lambda a, b: truncated_divmod(a, b)[1]),
+    }
 
 
 def exact_inverse(divisor: Value) -> tuple[Value, Value]:
@@ -131,17 +122,6 @@ def divided(x: Value, divisor: Value, inverse: Value, is_exact: Value) -> Value:
     with x.function.when(~is_exact):
         quotient.set(x / divisor)
     return quotient.get()
-
-
-def _float_divmod(a: Value, b: Value) -> tuple[Value, Value]:
-    rest = libm("fmod", a, b)
-    crossed = rest.ne(0) & ((rest < 0) ^ (b < 0))
-    quotient = (a - rest) / b - crossed.to(a.dtype)
-    floor = intrinsic("floor", quotient)
-    floor = where(quotient - floor > 0.5, floor + 1.0, floor)
-    floor = where(quotient.eq(0), intrinsic("copysign", a.like(0.0), a / b), floor)
-    rest = where(rest.eq(0), intrinsic("copysign", rest, b), where(crossed, rest + b, rest))
-    return where(b.eq(0), a / b, floor), rest
 
 
 def integer_power(base: Value, exponent: Value) -> Value:
@@ -169,13 +149,13 @@ def _gcd(a: Value, b: Value) -> Value:
     with a.function.repeat() as again:
         x, y = larger.get(), smaller.get()
         larger.set(where(y.eq(0), x, y))
-        smaller.set(_truncated_divmod(x, y)[1])
+        smaller.set(truncated_divmod(x, y)[1])
         again.set(smaller.get().ne(0).any())
     return larger.get()
 
 
 def _lcm(a: Value, b: Value) -> Value:
-    return (_truncated_divmod(_magnitude(a), _gcd(a, b))[0] * _magnitude(b)).bits_as(a.dtype)
+    return (truncated_divmod(_magnitude(a), _gcd(a, b))[0] * _magnitude(b)).bits_as(a.dtype)
 
 
 def _log_add_exp(a: Value, b: Value, exp: str, log_of_two: float) -> Value:
@@ -184,8 +164,15 @@ def _log_add_exp(a: Value, b: Value, exp: str, log_of_two: float) -> Value:
     return where(a.eq(b), a + log_of_two, where(a > b, a, b) + correction)
 
 
+def _nextafter(x: Value, target: Value) -> Value:
+    """Neighbouring floats of one sign have neighbouring bits."""
+    start = where(x.eq(0), intrinsic("copysign", x, target), x).bits_as(integer("u", x.dtype))
+    following = where(x.eq(0) | ((x < target) ^ (x < 0)), start + 1, start - 1).bits_as(x.dtype)
+    return where(x.ne(x), x, where((x < target) | (x > target), following, target))
+
+
 def _spacing(x: Value) -> Value:
-    return where(abs(x).eq(math.inf), math.nan, libm("nextafter", x, where(x < 0, x.like(-math.inf), math.inf)) - x)
+    return where(abs(x).eq(math.inf), math.nan, _nextafter(x, where(x < 0, x.like(-math.inf), math.inf)) - x)
 
 
 def _ldexp(x: Value, exponent: Value) -> Value:
@@ -196,7 +183,7 @@ def _fraction(x: Value) -> Value:
     return intrinsic("copysign", where(abs(x).eq(math.inf), 0.0, x - intrinsic("trunc", x)), x)
 
 
-def _frexp(x: Value) -> tuple[Value, Value]:
+def frexp(x: Value) -> tuple[Value, Value]:
     info, unsigned = numpy.finfo(x.dtype), integer("u", x.dtype)
     shift, subnormal = int(info.nmant), abs(x) < float(info.smallest_normal)
     bits = where(subnormal, abs(x) * 2.0**shift, abs(x)).bits_as(unsigned)
@@ -211,16 +198,14 @@ def _angle(numerator: float, denominator: float) -> Emitter:
     return lambda x: x * (x.dtype.type(numerator) / x.dtype.type(denominator))
 
 
-_TOOLS = draws.Tools(Value.to, partial(intrinsic, "sqrt"), _frexp, where, lambda x, turn: intrinsic("fshl", x, x, turn))
+_TOOLS = draws.Tools(Value.to, partial(intrinsic, "sqrt"), frexp, where, lambda x, turn: intrinsic("fshl", x, x, turn))
 
 EMITTERS: dict[str, Emitter] = {
     "add": by_kind(operator.add, operator.add, operator.or_),
     "subtract": operator.sub,
     "multiply": by_kind(operator.mul, operator.mul, operator.and_),
     "divide": operator.truediv,
-    "floor_divide": by_kind(lambda a, b: _float_divmod(a, b)[0], lambda a, b: _integer_divmod(a, b)[0]),
-    "remainder": by_kind(lambda a, b: _float_divmod(a, b)[1], lambda a, b: _integer_divmod(a, b)[1]),
-    "fmod": by_kind(partial(libm, "fmod"), lambda a, b: _truncated_divmod(a, b)[1]),
+    **divisions(partial(libm, "fmod")),
     "power": by_kind(partial(libm, "pow"), integer_power),
     "float_power": partial(libm, "pow"),
     "square": lambda x: x * x,
@@ -269,7 +254,8 @@ EMITTERS: dict[str, Emitter] = {
     **{name: partial(libm, name) for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p")},
     **{name: partial(libm, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{f"arc{name}": partial(libm, f"a{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
-    **{name: partial(libm, name) for name in ("cbrt", "hypot", "nextafter", "erf", "erfc")},
+    **{name: partial(libm, name) for name in ("cbrt", "hypot", "erf", "erfc")},
+    "nextafter": _nextafter,
     "fma": partial(intrinsic, "fma"),
     **{name: partial(draw, _TOOLS) for name, draw in draws.DISTRIBUTIONS.items()},
     "logaddexp": partial(_log_add_exp, exp="exp", log_of_two=math.log(2)),
@@ -279,8 +265,8 @@ EMITTERS: dict[str, Emitter] = {
     "spacing": _spacing,
     "ldexp": _ldexp,
     "modf_fraction": _fraction,
-    "frexp_mantissa": lambda x: _frexp(x)[0],
-    "frexp_exponent": lambda x: _frexp(x)[1],
+    "frexp_mantissa": lambda x: frexp(x)[0],
+    "frexp_exponent": lambda x: frexp(x)[1],
     "where": where,
     "checked_index": lambda index, extent, axis: where(index < 0, index + extent, index),
     "checked_position": lambda position, is_all_nan: position,

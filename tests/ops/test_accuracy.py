@@ -6,7 +6,7 @@ from pathlib import Path
 import mpmath
 import numpy as np
 import pytest
-from support import FLOATS, counting
+from support import FLOATS, INTEGERS, counting
 
 import lazyarr as la
 from lazyarr.devices.codegen import coefficients
@@ -16,6 +16,8 @@ WIDER = {"float32": np.float64, "float64": np.longdouble}
 POINTS = 200_000
 BOUNDS = {"exp": 1.5, "exp2": 1.5, "expm1": 2.5, "log": 1.5, "log2": 2, "log10": 2, "log1p": 2}
 BOUNDS |= {"sin": 2, "cos": 2, "tanh": 3, "arcsin": 3, "arccos": 2}
+BOUNDS |= {"cbrt": 1, "arctan": 1.5, "sinh": 2, "cosh": 2, "arcsinh": 2, "arctanh": 2, "tan": 2.5, "arccosh": 2.5}
+BINARY_BOUNDS = {"hypot": 1.5, "arctan2": 2}
 OPENCL_BOUNDS = {"log1p": 2, "cbrt": 2, "arctan2": 6, "power": 16}
 OPENCL_BOUNDS |= dict.fromkeys(["exp", "exp2", "expm1", "log", "log2", "log10"], 3)
 OPENCL_BOUNDS |= dict.fromkeys(["sin", "cos", "sinh", "cosh", "arcsin", "arccos", "arcsinh", "arccosh", "hypot"], 4)
@@ -23,8 +25,8 @@ OPENCL_BOUNDS |= dict.fromkeys(["tan", "tanh", "arctan", "arctanh"], 5)
 EXACT = {
     "exp2": lambda x: 2**x,
     "log2": lambda x: mpmath.log(x, 2),
-    "arcsin": mpmath.asin,
-    "arccos": mpmath.acos,
+    "cbrt": lambda x: mpmath.sign(x) * mpmath.cbrt(abs(x)),
+    **{f"arc{name}": getattr(mpmath, f"a{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
 }
 
 pytestmark = [
@@ -60,6 +62,20 @@ def worst_error(got, exact):
         return np.max(abs(got[finite] - exact[finite]) / spacing)
 
 
+def worst_error_by_mpmath(name, got, *operands):
+    chosen = np.flatnonzero(np.isfinite(got) & (abs(operands[0]) < 1e30) & (operands[0] != 0))[::5000]
+    function = EXACT.get(name) or getattr(mpmath, name)
+    with mpmath.workprec(120):
+        exact = {i: function(*(mpmath.mpf(float(each[i])) for each in operands)) for i in chosen}
+        return max(abs(exact[i] - float(got[i])) / float(np.spacing(abs(got[i]))) for i in chosen)
+
+
+def assert_same_bits(got, want):
+    """Of all but a NaN."""
+    np.testing.assert_array_equal(got, want, strict=True)
+    np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("name", BOUNDS)
 def test_function_is_within_its_bound(name, dtype):
@@ -68,13 +84,31 @@ def test_function_is_within_its_bound(name, dtype):
     with np.errstate(all="ignore"):
         assert worst_error(got, getattr(np, name)(x.astype(WIDER[dtype]))) <= BOUNDS[name]
         assert worst_error(got, getattr(np, name)(x)) <= 4
-    chosen = np.flatnonzero(np.isfinite(got) & (abs(x) < 1e30))[::5000]
-    with mpmath.workprec(120):
-        function = EXACT.get(name) or getattr(mpmath, name)
-        errors = [
-            abs(function(mpmath.mpf(float(x[i]))) - float(got[i])) / float(np.spacing(abs(got[i]))) for i in chosen
-        ]
-    assert max(errors) <= BOUNDS[name]
+    assert worst_error_by_mpmath(name, got, x) <= BOUNDS[name]
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", BINARY_BOUNDS)
+def test_function_of_two_is_within_its_bound(name, dtype):
+    rng, x = np.random.default_rng(1), sweep(dtype)
+    with np.errstate(all="ignore"):
+        for y in (np.roll(x, 1), x * rng.uniform(-3, 3, x.size).astype(dtype)):
+            got = compiled(getattr(la, name), x, y)
+            assert worst_error(got, getattr(np, name)(x.astype(WIDER[dtype]), y)) <= BINARY_BOUNDS[name]
+            assert worst_error_by_mpmath(name, got, x, y) <= BINARY_BOUNDS[name]
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", ["tan", "log", "log10", "cbrt", "power", "fmod"])
+def test_a_rare_argument_leaves_the_lanes_beside_it_alone(name, dtype):
+    rng, info, function = np.random.default_rng(0), np.finfo(dtype), getattr(la, name)
+    x, *others = rng.uniform(0, 9, (getattr(np, name).nin, 9000)).astype(dtype)
+    x[1::30], x[2::30], x[4::30] = 1, 1e4, info.smallest_normal
+    for y in others:
+        y[::7] = 0
+    mixed, kept = x.copy(), np.arange(x.size) % 3 > 0
+    mixed[~kept] = rng.choice([0, -1, info.smallest_subnormal, info.max, np.inf, np.nan], x.size // 3)
+    assert_same_bits(compiled(function, mixed, *others)[kept], compiled(function, x, *others)[kept])
 
 
 @pytest.mark.large
@@ -112,6 +146,45 @@ def test_exact_cases_are_exact(dtype):
     np.testing.assert_array_equal(compiled(la.power, 2, whole), 2**whole)
     np.testing.assert_array_equal(compiled(la.power, 10, whole), tens)
     np.testing.assert_array_equal(compiled(la.power, whole, 4), whole * whole * whole * whole)
+    n = np.arange(-255, 256, dtype=dtype)
+    np.testing.assert_array_equal(compiled(la.cbrt, n * n * n), n)
+    np.testing.assert_array_equal(compiled(la.hypot, 3 * n, 4 * n), 5 * abs(n))
+    y, x = np.array([[0, 1, 1, 1, 0, -1, -1, -1], [1, 1, 0, -1, -1, -1, 0, 1]], dtype)
+    eighths = np.array([0, 1, 2, 3, 4, -3, -2, -1])
+    np.testing.assert_array_equal(compiled(la.arctan2, y, x), (eighths * np.pi / 4).astype(dtype))
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_exact_functions_of_floats_give_numpys_bits(dtype, any_kernels):
+    rng, info = np.random.default_rng(1), np.finfo(dtype)
+    y = rng.permutation(sweep(dtype))[:POINTS]
+    with np.errstate(all="ignore"):
+        # Quotients at and beside whole numbers, to past the largest that a float counts to.
+        multiples = y * (np.floor(2 ** rng.uniform(0, info.nmant + 4, y.size)) * rng.choice([-1, 1], y.size)).astype(
+            dtype
+        )
+        x = np.concatenate([y[::-1], multiples, np.nextafter(multiples, 0), np.nextafter(multiples, np.inf)])
+        y, exponent = np.tile(y, 4), rng.integers(-3 * info.maxexp, 3 * info.maxexp, x.size)
+        for name in ("fmod", "remainder", "floor_divide", "nextafter"):
+            assert_same_bits(compiled(getattr(la, name), x, y), getattr(np, name)(x, y))
+        assert_same_bits(compiled(la.ldexp, x, exponent), np.ldexp(x, exponent))
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_integers_divide_exactly(dtype):
+    """Every pair of bytes; of wider ones, every length of divisor and quotient, at and beside whole multiples."""
+    rng, info = np.random.default_rng(0), np.iinfo(dtype)
+    x, y = rng.integers(info.min, info.max, (2, POINTS), dtype, endpoint=True)
+    y >>= rng.integers(0, info.bits, POINTS, dtype)
+    x[::2] >>= rng.integers(0, info.bits, POINTS // 2, dtype)
+    with np.errstate(all="ignore"):
+        multiples = x - np.fmod(x, y)
+        x, y = np.concatenate([x, multiples, multiples - 1, multiples + 1]), np.tile(y, 4)
+        if info.bits == 8:
+            x, y = np.indices((256, 256)).astype(dtype)
+        for name in ("floor_divide", "remainder", "fmod"):
+            np.testing.assert_array_equal(compiled(getattr(la, name), x, y), getattr(np, name)(x, y), strict=True)
 
 
 @pytest.mark.large
