@@ -1,14 +1,18 @@
-"""Time convolutions beside PyTorch, channels last, and measure each algorithm's scratch.
+"""Time convolutions beside PyTorch, and measure each algorithm's scratch.
 
-python convolutions.py [forward] [backward] [fused] [others] [scratch]
+python convolutions.py [forward] [backward_input] [backward_kernel] [fused] [others] [scratch] [--batch N]
 
-The engines take turns, and each figure is a median. lazyarr's time includes recording and planning. Each result is
-checked against PyTorch's.
+The engines take turns, and each time is the median of an engine's best turn. lazyarr's includes recording. PyTorch has
+its channels last, except in one dimension, where it would copy them to the front. Each result is checked against its.
 """
 
+import argparse
+import ctypes
+import os
+import platform
 import statistics
-import sys
 import time
+from collections import defaultdict
 
 import numpy as np
 import torch
@@ -16,74 +20,121 @@ from torch.nn import functional
 
 import lazyarr as la
 
-ROUNDS = 5
-SECONDS = 0.04  # of one engine's turn
+ROUNDS = 3
+SECONDS = 0.02  # of one engine's turn
+BATCHES = 1, 32
+CORES = sorted(os.sched_getaffinity(0)) if platform.system() == "Linux" else []
 
-# ResNet-18's distinct layers: the input's side, channels, filters, the kernel's side, and the stride.
-LAYERS = [(224, 3, 64, 7, 2), (56, 64, 64, 3, 1)]
-for side, channels in (56, 64), (28, 128), (14, 256):
-    wider = 2 * channels
-    LAYERS += [(side, channels, wider, 3, 2), (side, channels, wider, 1, 2), (side // 2, wider, wider, 3, 1)]
+# By kind: the input's space, channels, filters, the kernel's side, and any options.
+LAYERS = {
+    "1 x 1": [
+        ((56, 56), 64, 256, 1, {}),
+        ((14, 14), 1024, 256, 1, {}),
+        ((28, 28), 144, 24, 1, {}),
+        ((7, 7), 320, 1280, 1, {}),
+    ],
+    "dense": [
+        ((56, 56), 64, 64, 3, {}),
+        ((7, 7), 512, 512, 3, {}),
+        ((32, 32), 16, 16, 3, {}),
+        ((28, 28), 32, 48, 5, {}),
+        ((64, 64), 64, 3, 3, {}),
+    ],
+    "strided": [
+        ((56, 56), 64, 128, 3, {"stride": 2}),
+        ((28, 28), 256, 512, 1, {"stride": 2}),
+        ((32, 32), 64, 128, 4, {"stride": 2, "padding": 1}),
+    ],
+    "dilated": [
+        ((33, 33), 128, 128, 3, {"dilation": 6}),
+        ((64, 64), 32, 32, 3, {"dilation": 2}),
+    ],
+    "depthwise": [
+        ((112, 112), 32, 32, 3, {"groups": 32}),
+        ((56, 56), 144, 144, 3, {"groups": 144, "stride": 2}),
+        ((28, 28), 240, 240, 5, {"groups": 240}),
+        ((14, 14), 384, 384, 7, {"groups": 384}),
+    ],
+    "grouped": [
+        ((28, 28), 256, 256, 3, {"groups": 32}),
+        ((14, 14), 256, 256, 3, {"groups": 4}),
+    ],
+    "three channels": [
+        ((224, 224), 3, 64, 7, {"stride": 2}),
+        ((224, 224), 3, 32, 3, {"stride": 2}),
+        ((32, 32), 3, 64, 3, {}),
+        ((224, 224), 3, 192, 16, {"stride": 16, "padding": 0}),
+    ],
+    "1-D": [
+        ((1024,), 64, 128, 5, {}),
+        ((16000,), 1, 64, 10, {"stride": 5, "padding": 0}),
+        ((2048,), 64, 64, 3, {"dilation": 8}),
+        ((500,), 256, 256, 31, {"groups": 256}),
+    ],
+    "3-D": [
+        ((16, 16, 16), 32, 32, 3, {}),
+        ((8, 14, 14), 64, 128, 3, {"stride": 2}),
+        ((24, 24, 24), 1, 16, 3, {}),
+    ],
+}
 
 
 class Layer:
-    def __init__(self, batch, side, channels, filters, taps, stride, groups=1):
-        self.title = f"{batch} x {side}² x {channels} -> {filters}, {taps}² / {stride}"
-        self.options = {"stride": stride, "padding": taps // 2, "groups": groups}
-        out = (side + taps // 2 * 2 - taps) // stride + 1
-        shapes = (batch, side, side, channels), (taps, taps, channels // groups, filters), (batch, out, out, filters)
+    def __init__(self, batch, space, channels, filters, taps, options):
+        same = taps // 2 * options.get("dilation", 1)
+        self.options = {"stride": 1, "padding": same, "dilation": 1, "groups": 1} | options
+        stride, padding, dilation, groups = self.options.values()
+        self.title = f"{' x '.join(map(str, (batch, *space, channels)))} -> {filters}, {taps} taps"
+        self.title += "".join(f", {name} {value}" for name, value in options.items() if name != "padding")
+        self.rank = rank = len(space)
+        out = [(side + 2 * padding - (taps - 1) * dilation - 1) // stride + 1 for side in space]
+        shapes = (batch, *space, channels), (*[taps] * rank, channels // groups, filters), (batch, *out, filters)
         rng = np.random.default_rng(0)
-        x, w, dy, bias = (rng.standard_normal(each, "float32") for each in (*shapes, filters))
+        x, w, dy, bias = (rng.random(each, "float32") - 0.5 for each in (*shapes, filters))
         self.arrays = list(map(la.array, (x, w, dy, bias)))
-        kernel = torch.tensor(w).permute(3, 2, 0, 1).contiguous(memory_format=torch.channels_last)
-        self.tensors = (
-            torch.tensor(x).permute(0, 3, 1, 2),
-            kernel,
-            torch.tensor(dy).permute(0, 3, 1, 2),
-            torch.tensor(bias),
-        )
+        layout = torch.contiguous_format, torch.channels_last, torch.channels_last_3d
+        moved = np.moveaxis(x, -1, 1), np.moveaxis(w, (-1, -2), (0, 1)), np.moveaxis(dy, -1, 1)
+        self.tensors = [torch.from_numpy(each).clone(memory_format=layout[rank - 1]) for each in moved]
+        self.tensors.append(torch.tensor(bias))
+        self.conv = getattr(functional, f"conv{rank}d")
 
     def forward(self):
         (x, w, _, _), (tx, tw, _, _) = self.arrays, self.tensors
-        return lambda: la.nn.conv(x, w, **self.options), lambda: functional.conv2d(tx, tw, **self.options), (0, 2, 3, 1)
+        return lambda: la.nn.conv(x, w, **self.options), lambda: self.conv(tx, tw, **self.options)
 
-    def fused(self, in_place=False):
+    def fused(self):
         (x, w, _, bias), (tx, tw, _, tb) = self.arrays, self.tensors
         return (
             lambda: la.nn.relu(la.nn.conv(x, w, **self.options) + bias),
-            lambda: functional.relu(functional.conv2d(tx, tw, tb, **self.options), in_place),
-            (0, 2, 3, 1),
+            lambda: self.conv(tx, tw, tb, **self.options).relu_(),
         )
-
-    def fused_in_place(self):
-        return self.fused(in_place=True)
 
     def backward_input(self):
         x, w, dy, _ = self.arrays
-        return lambda: la.nn.conv_backward_input(dy, w, x.shape, **self.options), self.on_torch(0), (0, 2, 3, 1)
+        return lambda: la.nn.conv_backward_input(dy, w, x.shape, **self.options), self.on_torch(0)
 
     def backward_kernel(self):
         x, w, dy, _ = self.arrays
-        return lambda: la.nn.conv_backward_kernel(x, dy, w.shape, **self.options), self.on_torch(1), (2, 3, 1, 0)
+        return lambda: la.nn.conv_backward_kernel(x, dy, w.shape, **self.options), self.on_torch(1)
 
     def max_pool(self):
         x, tx = self.arrays[0], self.tensors[0]
-        return lambda: la.nn.max_pool(x, 3, 2, 1), lambda: functional.max_pool2d(tx, 3, 2, 1), (0, 2, 3, 1)
+        return lambda: la.nn.max_pool(x, 3, 2, 1), lambda: functional.max_pool2d(tx, 3, 2, 1)
 
     def on_torch(self, wanted):
         """What autograd calls."""
-        (x, w, dy, _), (stride, padding, groups) = self.tensors, self.options.values()
-        options = (
-            None,
-            [stride] * 2,
-            [padding] * 2,
-            [1, 1],
-            False,
-            [0, 0],
-            groups,
-            [each == wanted for each in range(3)],
-        )
+        (x, w, dy, _), (*per_axis, groups) = self.tensors, self.options.values()
+        mask = [each == wanted for each in range(3)]
+        options = None, *([each] * self.rank for each in per_axis), False, [0] * self.rank, groups, mask
         return lambda: torch.ops.aten.convolution_backward(dy, x, w, *options)[wanted]
+
+
+def keep_threads_apart():
+    """Linux may leave two of PyTorch's spinning threads on one core for minutes, and each call then takes 8 ms."""
+    if len(CORES) > 1:
+        os.environ.setdefault("LAZYARR_NUM_THREADS", str(len(CORES)))
+        for thread in map(int, os.listdir("/proc/self/task")):
+            os.sched_setaffinity(thread, CORES[:1] if thread == os.getpid() else CORES[1:])
 
 
 def turn(call):
@@ -97,51 +148,64 @@ def turn(call):
 
 
 def compare(layer, form):
-    mine, theirs, order = getattr(layer, form)()
-    wanted = theirs().permute(order).numpy()
-    assert np.linalg.norm(mine().numpy() - wanted) <= 1e-3 * np.linalg.norm(wanted), (layer.title, form)
-    pairs = [(turn(lambda: mine().eval()), turn(theirs)) for _ in range(ROUNDS)]
-    ratio, (ours, torchs) = statistics.median(b / a for a, b in pairs), np.median(pairs, 0) * 1e3
-    print(f"{form:15} {layer.title:32} {ours:6.2f} ms, PyTorch {torchs:6.2f} ms: {ratio:.2f}x", flush=True)
-    return ratio
+    """Gives lazyarr's speed over PyTorch's."""
+    mine, theirs = getattr(layer, form)()
+    wanted = theirs().movedim(*(((0, 1), (-1, -2)) if form == "backward_kernel" else (1, -1)))
+    error = torch.tensor(mine().numpy()) - wanted  # not NumPy's norm, whose threads would go on spinning
+    assert error.norm() <= 1e-3 * wanted.norm(), (layer.title, form)
+    scratch = la.plan(mine()).peak_bytes - wanted.nbytes
+    keep_threads_apart()
+    ours, torchs = np.min([(turn(lambda: mine().eval()), turn(theirs)) for _ in range(ROUNDS)], 0) * 1e3
+    times = f"{ours:7.3f} ms, PyTorch {torchs:7.3f} ms: {torchs / ours:5.2f}x"
+    print(f"{form:15} {layer.title:56} {times}, scratch {scratch / 2**20:.1f} MiB", flush=True)
+    return torchs / ours
 
 
-def resnet(*forms):
-    for form in forms:
-        ratios = [[compare(Layer(batch, *each), form) for each in LAYERS] for batch in (1, 8)]
-        both, one, eight = (statistics.geometric_mean(each) for each in (np.ravel(ratios), *ratios))
-        print(f"{form}: {both:.2f} times PyTorch's speed ({one:.2f} at batch 1, {eight:.2f} at 8)\n")
+def varied(form, batches):
+    ratios = defaultdict(list)
+    for batch in batches:
+        for kind, layers in LAYERS.items():
+            for each in layers:
+                ratio = compare(Layer(batch, *each), form)
+                for group in "all", f"batch {batch}", kind:
+                    ratios[group].append(ratio)
+    print(f"{form}:", ", ".join(f"{group} {statistics.geometric_mean(each):.2f}" for group, each in ratios.items()))
+    every = np.array(ratios["all"])
+    capped = statistics.geometric_mean(np.minimum(every, 1))
+    print(f"median {np.median(every):.2f}, least {every.min():.2f}; counting each win as a tie, {capped:.2f}\n")
 
 
 def others():
-    for layer in (
-        Layer(1, 2048, 1, 1, 3, 1),
-        Layer(1, 2048, 1, 1, 7, 1),
-        Layer(8, 112, 32, 32, 3, 1, groups=32),
-        Layer(8, 56, 128, 128, 3, 2, groups=128),
-        Layer(8, 14, 512, 512, 3, 1, groups=512),
-    ):
-        for form in "forward", "backward_input", "backward_kernel":
-            compare(layer, form)
-    compare(Layer(8, 112, 64, 64, 3, 2), "max_pool")
+    for taps in 3, 7:
+        for form in FORMS[:3]:
+            compare(Layer(1, (2048, 2048), 1, 1, taps, {}), form)
+    compare(Layer(8, (112, 112), 64, 64, 3, {"stride": 2}), "max_pool")
 
 
 def scratch():
     for side in 14, 28, 56:
-        x, w, _, _ = Layer(8, side, 64, 64, 3, 1).arrays
+        x, w, _, _ = Layer(8, (side, side), 64, 64, 3, {}).arrays
         results = {name: la.nn.conv(x, w, algorithm=name) for name in ("direct", "mec", "im2col")}
         direct, mec, im2col = (la.plan(y).peak_bytes - y.nbytes for y in results.values())
         print(f"scratch at {side}²: direct {direct}, mec {mec:,}, im2col {im2col:,} bytes; mec's is {mec / im2col:.1%}")
 
 
-PARTS = {
-    "forward": lambda: resnet("forward"),
-    "backward": lambda: resnet("backward_input", "backward_kernel"),
-    "fused": lambda: resnet("fused", "fused_in_place"),
-    "others": others,
-    "scratch": scratch,
-}
+def keep_freed_memory():
+    """Or glibc maps each of PyTorch's large results anew, and page faults take longer than the convolution."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
+
+
+FORMS = "forward", "backward_input", "backward_kernel", "fused"
+PARTS = {"others": others, "scratch": scratch}
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or PARTS:
-        PARTS[part]()
+    parser = argparse.ArgumentParser()
+    parser.add_argument("parts", nargs="*", default=[*FORMS, *PARTS])
+    parser.add_argument("--batch", type=int, action="append")
+    given = parser.parse_args()
+    keep_freed_memory()
+    for part in given.parts:
+        varied(part, given.batch or BATCHES) if part in FORMS else PARTS[part]()

@@ -125,13 +125,17 @@ class Sliding(NamedTuple):
     """Hints about the pass of a convolution or of pooling, which shares its kernel with no other.
 
     A `brief` one is too short to cut, or to lose accuracy in. In a `wide` one, rows lie side by side in long runs.
-    A `tiled` one sums the product of two loads: the first stays put along the last outer loop, and the second, which
-    has no guards, along some other.
+    One with a `panel` sums the product of two loads, of which the second has no guards, and stays put along some outer
+    loop. The last outer loop is best taken that many points at a time. Along it the first load stays put, which makes
+    a `tiled` kernel; or else it moves by one, and the loop is a whole number of panels. If the second stays put
+    for only a few points, `few_rows` says how many.
     """
 
     brief: bool = False
     wide: bool = False
     tiled: bool = False
+    panel: int = 0
+    few_rows: int = 0
 
 
 PLAIN = Sliding()

@@ -59,7 +59,7 @@ class Cursors:
         cursors = list(scope.cursors)
         for number, (kinds, strides) in enumerate(zip(self.kernel.accesses, self.strides, strict=True)):
             if kinds[loop]:
-                cursors[number] += self._in_parts(number, index if kinds[loop] is Stride.ONE else index * strides[loop])
+                cursors[number] += self.in_parts(number, index if kinds[loop] is Stride.ONE else index * strides[loop])
         return Scope(dict(scope.values), cursors, scope.bound | {loop}, lanes or scope.lanes, scope.is_guarded)
 
     def enter_all(self, scope: Scope, indices: dict[int, Value]) -> Scope:
@@ -67,7 +67,7 @@ class Cursors:
             scope = self.enter(scope, loop, index)
         return scope.inner()
 
-    def _in_parts(self, number: int, elements: Value) -> Value:
+    def in_parts(self, number: int, elements: Value) -> Value:
         """An access to complex numbers points at their real parts."""
         return elements * 2 if number in self.complex_accesses else elements
 

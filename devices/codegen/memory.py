@@ -34,7 +34,7 @@ class Memory(Cursors):
         assert isinstance(pointer, Pointer)
         moved = None if moved_by is None else scope.real(moved_by)
         if moved is not None and moved.lanes == 1:
-            pointer, moved = pointer + self._in_parts(number, moved.to(I64)), None
+            pointer, moved = pointer + self.in_parts(number, moved.to(I64)), None
         if not scope.lanes:
             return pointer, None, True
         kind, stride = self.kernel.accesses[number][scope.lanes.loop], self.strides[number][scope.lanes.loop]
@@ -75,7 +75,7 @@ class Memory(Cursors):
                 continue
             staged = list(map(on_stack, loaded.get()[0]))
             with function.loop(0, count) as lane, function.when(self.clearance(scope, load, lane) >= 0):
-                place = pointer + self._in_parts(load.access, self.strides[load.access][lanes.loop] * lane)
+                place = pointer + self.in_parts(load.access, self.strides[load.access][lanes.loop] * lane)
                 for home, part in zip(staged, parts(read(place, dtype, None, None)), strict=True):
                     (home + lane).store(part)
             loaded.set([tuple(home.load(width) for home in staged)])
@@ -96,13 +96,13 @@ class Memory(Cursors):
         loaded = Results([(zero,) * (1 + (dtype.kind == "c"))])
         for is_no_run in function.branches(drift.ne(0).any()):
             if not is_no_run:
-                start = pointer + self._in_parts(number, moved.lane(0).to(I64))
+                start = pointer + self.in_parts(number, moved.lane(0).to(I64))
                 loaded.set([parts(read(start, dtype, lanes, None, is_swapped))])
             elif self.kernel.accesses[number][lanes.loop] is not Stride.ZERO:
                 loaded.set([parts(read(pointer, dtype, lanes, spacing, is_swapped))])
             else:
                 for is_scattered in function.branches(moved.ne(moved.lane(0)).any()):
-                    start = pointer if is_scattered else pointer + self._in_parts(number, moved.lane(0).to(I64))
+                    start = pointer if is_scattered else pointer + self.in_parts(number, moved.lane(0).to(I64))
                     found = read(start, dtype, lanes if is_scattered else None, spacing, is_swapped)
                     loaded.set([parts(found.spread(lanes.width))])
         return joined(loaded.get()[0])
@@ -117,7 +117,7 @@ class Memory(Cursors):
             self._add_to(pointer, value, dtype, lanes, is_swapped)
         else:  # one by one, since places may repeat
             with self.function.loop(0, lanes.width if lanes.left is None else lanes.left) as lane:
-                place = pointer + self._in_parts(store.access, spacing(lane))
+                place = pointer + self.in_parts(store.access, spacing(lane))
                 self._add_to(place, joined([part.lane(lane) for part in parts(value)]), dtype, None, is_swapped)
 
     def _add_to(self, pointer: Pointer, value: Number, dtype: DType, lanes: Lanes | None, is_swapped: bool) -> None:

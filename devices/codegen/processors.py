@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from lazyarr.devices.codegen import tiles, vectors
+from lazyarr.devices.codegen import tiles, tiling, vectors
 from lazyarr.devices.codegen.abi import Chunks, Phase
 from lazyarr.devices.codegen.emit import Emitter
 from lazyarr.devices.codegen.values import Function
@@ -23,16 +23,16 @@ class Work(NamedTuple):
 
 
 def write(kernel: Kernel, function: Function, emitters: Mapping[str, Emitter], register_bytes: int) -> None:
-    (tiles if kernel.sliding.tiled else vectors).write(kernel, function, emitters, register_bytes)
+    (tiles if kernel.sliding.panel else vectors).write(kernel, function, emitters, register_bytes)
 
 
 @lru_cache(maxsize=1024)
 def work(launch: Launch, workers: int, most_bytes: int = vectors.PARTIALS_BYTES) -> Work:
     """`most_bytes` bounds the partial folds, and as far as it can, each worker's tiles."""
-    if not launch.kernel.sliding.tiled:
+    if not launch.kernel.sliding.panel:
         chunks = vectors.chunks(launch, most_bytes)
         return Work(chunks, chunks.phases(launch), launch.scratch_bytes)
-    chunks = tiles.chunks(launch, most_bytes)
-    blocks = tiles.blocks(launch, workers, chunks.number, most_bytes)
+    chunks = tiling.chunks(launch, most_bytes)
+    blocks = tiling.blocks(launch, workers, chunks, most_bytes)
     phases = [(phase, tasks // launch.points * blocks.number, cost) for phase, tasks, cost in chunks.phases(launch)]
     return Work(chunks, phases, blocks.scratch_bytes, blocks.words)

@@ -1,4 +1,4 @@
-"""A `tiled` kernel as a batch of matrix products, for the shapes of loops that run it."""
+"""A kernel with a `panel` as a batch of matrix products, for the shapes of loops that run it."""
 
 from __future__ import annotations
 
@@ -32,6 +32,11 @@ class Product(NamedTuple):
         moves, column = kernel.accesses[right.access], kernel.outer - 1
         batch, rows = (tuple(loop for loop in range(column) if bool(moves[loop]) == kind) for kind in (True, False))
         return Product(left, right, batch, rows, column)
+
+    @property
+    def parts(self) -> int:
+        """The real numbers in an element."""
+        return 1 + (self.left.dtype.kind == "c")
 
     @staticmethod
     def terms(launch: Launch) -> int:

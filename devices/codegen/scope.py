@@ -39,6 +39,11 @@ class Scope:
         assert isinstance(cursor, Value)
         return cursor
 
+    def pointer(self, access: int) -> Pointer:
+        cursor = self.cursors[access]
+        assert isinstance(cursor, Pointer)
+        return cursor
+
     @property
     def width(self) -> int:
         return self.lanes.width if self.lanes else 1

@@ -1,276 +1,224 @@
-"""The shape of loops for a `tiled` kernel on a processor: a matrix product whose left factor is never copied.
+"""The shape of loops for a product on a processor, whose left factor is never copied.
 
-A task is a block of rows and columns. It packs `DEPTH` terms of the right factor at a time into panels, one vector
-wide, and multiplies each by a few rows at once, with the sums in registers.
+A task is a block of rows and columns. It packs some terms of the right factor at a time into panels, and multiplies
+each by a few rows at once, with the sums in registers. An element of the left factor lies at its row's move plus its
+term's, both from tables, so the innermost loop is the same for any rank, stride and dilation. It is one number for all
+columns, or in a depthwise layer a vector of them.
 
-Terms come in runs along the pass's last loop. For each run a row has a pointer, which points at zeros where its
-guards fail. When all terms are in, the kernel's last pass runs over the block, while that is still in cache.
+As soon as a tile's rows have all their terms, the kernel's last pass runs over them.
 """
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Mapping, Sequence
-from functools import reduce
-from itertools import accumulate
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
-from lazyarr.devices.codegen.abi import Chunks, Phase
-from lazyarr.devices.codegen.complexes import parts
+from lazyarr.devices.codegen.abi import Phase
+from lazyarr.devices.codegen.edges import Edges
 from lazyarr.devices.codegen.emit import Emitter
 from lazyarr.devices.codegen.folds import State
+from lazyarr.devices.codegen.panels import Panels, get, put
 from lazyarr.devices.codegen.products import Product, added, multiply_add
 from lazyarr.devices.codegen.scope import Results, Scope
-from lazyarr.devices.codegen.values import I64, Function, Pointer, Value, Variable, integer, intrinsic, where
+from lazyarr.devices.codegen.tables import INDEX_LANES, Table, indices
+from lazyarr.devices.codegen.tiling import LINE_BYTES, Scratch, Tile
+from lazyarr.devices.codegen.values import I64, Function, Pointer, Value, Variable, intrinsic, where
 from lazyarr.devices.codegen.vectors import Vectors
-from lazyarr.scheduler.kernel import Kernel, Launch, Stride
-from lazyarr.scheduler.operations import part_dtype
+from lazyarr.scheduler.kernel import Kernel
+from lazyarr.scheduler.operations import BOOL, part_dtype
 
-DEPTH = 384  # a panel then fits in a first-level cache
-MAX_RUNS = 48
-INDEX_LANES = 8
-OUTSIDE = -(1 << 63)
-SUM_REGISTERS = 12  # and four for the factors
-MAX_WIDTH = 32
-BLOCK_ROWS = 384
-BLOCK_ROW_BYTES = 1024
-TASKS_PER_WORKER = 8  # with fewer, they must come out even
-CHUNK_TERMS = 1 << 15
-LINE_BYTES = 64
-
-
-class Blocks(NamedTuple):
-    """`words` has a block's rows and columns, and where each part of the scratch starts. They change no result."""
-
-    number: int
-    scratch_bytes: int
-    words: list[int]
-
-
-def chunks(launch: Launch, partials_bytes: int) -> Chunks:
-    """Of the terms, so that no task is long, and a small result still has tasks for every thread."""
-    return Chunks.cutting(launch, Product.terms(launch), CHUNK_TERMS, partials_bytes)
-
-
-def blocks(launch: Launch, workers: int, chunks: int, most_bytes: int) -> Blocks:
-    product = Product.of(launch.kernel)
-    (batch, rows, columns), itemsize = product.sizes(launch), product.left.dtype.itemsize
-    down, across, least = -(-rows // BLOCK_ROWS), -(-columns * itemsize // BLOCK_ROW_BYTES), _tile(launch.kernel)[0]
-    while True:
-        height, width = _piece(rows, down, least), _piece(columns, across, MAX_WIDTH)
-        count = batch * -(-rows // height) * -(-columns // width)
-        table = I64.itemsize * _piece(height, 1, INDEX_LANES)
-        sizes = [DEPTH * itemsize, MAX_RUNS * I64.itemsize, 2 * table, (1 + len(product.left.guards)) * table]
-        sizes += [MAX_RUNS * table, (DEPTH + 1) * width * itemsize, height * width * itemsize]
-        *starts, end = accumulate((size + -size % LINE_BYTES for size in sizes), initial=0)
-        is_even = count * chunks >= TASKS_PER_WORKER * workers or not count * chunks % workers
-        if (is_even and end <= most_bytes) or (height, width) == (least, MAX_WIDTH):
-            return Blocks(count, end, [height, width, *starts])
-        if width > max(height, MAX_WIDTH) or height == least:
-            across += 1
-        else:
-            down += 1
-
-
-def _tile(kernel: Kernel) -> tuple[int, int]:
-    """Its rows, and the registers in each."""
-    registers = 1 + kernel.sliding.wide
-    return SUM_REGISTERS // registers // (3 if Product.of(kernel).left.dtype.kind == "c" else 1), registers
-
-
-def _piece(extent: int, count: int, multiple: int) -> int:
-    return -(-extent // (count * multiple)) * multiple
+TILES_AHEAD = 2  # that are prefetched
 
 
 def write(kernel: Kernel, function: Function, emitters: Mapping[str, Emitter], register_bytes: int) -> None:
-    itemsize = part_dtype(Product.of(kernel).left.dtype).itemsize
-    width = min(_tile(kernel)[1] * register_bytes // itemsize, function.max_lanes, MAX_WIDTH)
-    _Tiles(kernel, function, emitters, width).write()
+    _Tiles(kernel, function, emitters, Tile.of(kernel, register_bytes, function.max_lanes)).write()
+
+
+class _Strip(NamedTuple):
+    """A tile's rows, from `row` of the block on, across the block's columns in one product of the batch."""
+
+    scope: Scope
+    row: Value
+    panels: Panels
+    sums: Pointer
 
 
 class _Tiles(Vectors):
-    """`row_moves` has what each row adds to each access in `moving`, and `starts` where each run of each row is."""
+    """The task's block has the rows from `top` to `bottom`, the columns from `low` to `high`, and some `batches`."""
 
-    def __init__(self, kernel: Kernel, function: Function, emitters: Mapping[str, Emitter], width: int) -> None:
-        super().__init__(kernel, function, emitters, width)
-        self.product = product = Product.of(kernel)
-        self.moving = (product.left.access, *product.left.guards)
-        self.parts = 1 + (product.left.dtype.kind == "c")
-        self.tile_rows = _tile(kernel)[0]
-        self.real = real = part_dtype(product.left.dtype)
-        self.block_rows, self.block_columns = next(self.words), next(self.words)
-        self.zeros, self.lengths, self.order, self.row_moves, self.starts, self.panels, self.sums = (
-            function.scratch(next(self.words), dtype) for dtype in (real, I64, I64, I64, I64, real, real)
+    def __init__(self, kernel: Kernel, function: Function, emitters: Mapping[str, Emitter], tile: Tile) -> None:
+        super().__init__(kernel, function, emitters, tile.lanes)
+        self.tile, self.product = tile, Product.of(kernel)
+        left, right, _, rows, _ = self.product
+        self.parts, real = self.product.parts, part_dtype(left.dtype)
+        self.zero = (function.constant(0, real, tile.lanes),) * self.parts
+        self.offsets = range(0, tile.columns * self.parts, tile.lanes * self.parts)  # of the vectors in a tile's row
+        self.down, self.across, self.through, self.block_columns, self.depth = (next(self.words) for _ in range(5))
+        self.scratch = scratch = Scratch(*(function.scratch(next(self.words), real) for _ in Scratch._fields))
+        moving = (access for access, kinds in enumerate(kernel.accesses) if any(kinds[loop] for loop in rows))
+        self.rows = Table(self, rows, sorted({*moving, left.access, *left.guards}), scratch.rows.of(I64))
+        self.terms = Table(
+            self, kernel.passes[0].loops, (left.access, right.access, *left.guards), scratch.terms.of(I64)
         )
-        self.pitch = self.block_rows + (-self.block_rows & INDEX_LANES - 1)
-        *self.between_runs, last = kernel.passes[0].loops
-        moves = [kernel.accesses[number][last] for number in self.moving]
-        self.run_loop: int | None = last
-        if len(moves) > 1 and (moves[0] is Stride.OTHER or any(moves[1:])):
-            self.between_runs, self.run_loop = [*self.between_runs, last], None
+        self.ahead = scratch.ahead.of(I64)
+        self.edges = Edges(self.product, self.rows, self.terms, scratch, tile.rows) if left.guards else None
 
     def write(self) -> None:
-        function, product, only = self.function, self.product, self.kernel.passes[0]
-        rows, columns = self.volume(product.rows), self.extents[product.column]
-        batches = self.volume(product.batch)
-        down, across = (rows - 1) / self.block_rows + 1, (columns - 1) / self.block_columns + 1
-        with function.loop(0, DEPTH * self.parts, self.width) as place:
-            (self.zeros + place).store(function.constant(0, self.real, self.width))
+        function, product, panel = self.function, self.product, self.kernel.sliding.panel
+        self.hoist(self.outside, self.kernel.passes[1:])
+        if self.edges:
+            self.edges.clear(self.tile)
         with function.loop(function.start, function.stop) as task:
-            batch, chunk = task / across / down % batches, task / across / down / batches
-            scope = self.enter_all(self.outside, self._indices(product.batch, batch))
-            self.top, self.low = task / across % down * self.block_rows, task % across * self.block_columns
-            self.height = intrinsic("smin", self.block_rows, rows - self.top)
-            self.high = intrinsic("smin", self.low + self.block_columns, columns)
-            self._order_rows(scope)
-            first = chunk * self.chunk_extent
-            done, end = Variable(first), intrinsic("smin", first + self.chunk_extent, self.volume(only.loops))
-            with function.when(function.phase.ne(Phase.COMBINE)), function.repeat() as again:
-                is_first = done.get().eq(first)
-                self._multiply(scope, *self._pack(scope, done, end), is_first)
-                again.set(done.get() < end)
-            self._finish(scope, batch * rows, batches * rows * columns, chunk)
+            side, block = task % (self.across * self.through), task / (self.across * self.through)
+            self.low, self.high = _share(self.extents[product.column], panel, side % self.across, self.across)
+            self.batches = _share(self.volume(product.batch), 1, side / self.across, self.through)
+            self.top, self.bottom = _share(self.volume(product.rows), self.tile.rows, block % self.down, self.down)
+            self.rows.fill(self.top, self.bottom - self.top)
+            self.chunk = block / self.down
+            first = self.chunk * self.chunk_extent
+            end = intrinsic("smin", first + self.chunk_extent, self.volume(self.kernel.passes[0].loops))
+            end = where(function.phase.eq(Phase.COMBINE), first + 1, end)  # one brief step, whose sums are replaced
+            with function.loop(first, end, self.depth) as done:
+                depth = intrinsic("smin", self.depth, end - done)
+                self.terms.fill(done, depth)
+                self._add_terms(depth, done.eq(first), (done + depth).eq(end))
 
-    def _order_rows(self, scope: Scope) -> None:
-        """Rows at the same edges go side by side, so that whole tiles can skip a run of padding."""
-        function, edges, count = self.function, self.order + self.pitch, Variable(self.function.index(0))
-        guards = self.product.left.guards
-        with function.loop(0, self.height) as row:
-            _, *moves = self._moves(self._indices(self.product.rows, self.top + row))
-            fails = (move + self.falls[n] + scope.position(n) < 0 for n, move in zip(guards, moves, strict=True))
-            (edges + row).store(sum((each.to(I64) << bit for bit, each in enumerate(fails)), function.index(0)))
-        with (
-            function.loop(0, 1 << len(guards)) as kind,
-            function.loop(0, self.height) as row,
-            function.when((edges + row).load().eq(kind)),
-        ):
-            (self.order + count.get()).store(self.top + row)
-            count.set(count.get() + 1)
-        with function.loop(0, self.pitch) as row:  # spare rows repeat the last
-            for table, move in enumerate(self._moves(self._row_at(intrinsic("smin", row, self.height - 1)))):
-                (self.row_moves + self.pitch * table + row).store(move)
+    def _add_terms(self, depth: Value, is_first: Value, is_last: Value) -> None:
+        """Those in the table, to the whole block."""
+        function, tile, edges = self.function, self.tile, self.edges
+        self._look_ahead(depth)
+        is_finite = Variable(function.constant(True, BOOL))
+        with self._each_product() as (scope, _, panels):
+            is_finite.set(is_finite.get() & panels.pack(scope, self.terms, depth))
+        if edges:
+            edges.cut(self.outside, depth)
+        # If one step has all the terms, every strip keeps its sums in the same place.
+        pitch = where(self.chunk_extent > self.depth, self.block_columns * self.parts, 0)
+        with function.loop(0, self.bottom - self.top, tile.rows) as row:
+            ways: dict[Edges | None, Value] = {None: function.constant(True, BOOL)}
+            if edges:
+                touches = edges.touches(self.outside, row)
+                ways = {None: ~touches, edges: touches}
+                with function.when(touches):
+                    edges.survey(self.outside, row, is_finite.get())
+            with self._each_product() as (scope, batch, panels):
+                rows_before = row * (self.batches[1] - self.batches[0]) + (batch - self.batches[0]) * tile.rows
+                strip = _Strip(scope, row, panels, self.scratch.sums + rows_before * pitch)
+                with function.loop(self.low, self.high, tile.columns) as column:
+                    self._prefetch_results(strip, column)
+                    sums = Results([self.zero] * (tile.rows * tile.vectors))
+                    for way, is_taken in ways.items():  # neither is rare, or its pointers would not get registers
+                        with function.when(is_taken):
+                            self._multiply(strip, column, depth, way, sums)
+                    self._keep(strip, column, sums.get(), is_first)
+                with function.when(is_last):
+                    self._finish(strip, batch)
 
-    def _pack(self, scope: Scope, done: Variable, end: Value) -> tuple[Value, Value]:
-        """Fill the panels and the tables of runs, going on from `done` terms.
+    @contextmanager
+    def _each_product(self) -> Iterator[tuple[Scope, Value, Panels]]:
+        """Of the block's part of the batch."""
+        function, loops, pitch = self.function, self.product.batch, self.depth + 1  # the 1 spreads them over a cache
+        with function.loop(*self.batches) if loops else nullcontext(self.batches[0]) as batch:
+            home = self.scratch.panels + (batch - self.batches[0]) * self.block_columns * pitch * self.parts
+            panels = Panels(self, home, self.tile.columns, pitch, self.low, self.high)
+            yield self.enter_all(self.outside, indices(self, loops, batch)), batch, panels
 
-        Gives the number of runs, and whether all that was packed is finite, so that zero times it is zero.
-        """
-        function, loop = self.function, self.run_loop
-        extent = function.index(1) if loop is None else self.extents[loop]
-        count, depth = Variable(function.index(0)), Variable(function.index(0))
-        nans = Variable(function.constant(0, integer("i", self.real), self.width))
-        with function.repeat() as again:
-            indices, first, filled = (
-                self._indices(self.between_runs, done.get() / extent),
-                done.get() % extent,
-                depth.get(),
-            )
-            length = intrinsic("smin", intrinsic("smin", extent - first, DEPTH - filled), end - done.get())
-            (self.lengths + count.get()).store(length)
-            self._note_starts(scope, count.get(), self._moves(indices if loop is None else indices | {loop: first}))
-            start = self.enter_all(scope, indices)
-            with function.loop(0, length) as term:
+    def _multiply(self, strip: _Strip, column: Value, depth: Value, edges: Edges | None, sums: Results) -> None:
+        function, tile, access = self.function, self.tile, self.product.left.access
+        origin = self.enter(strip.scope, self.product.column, column).pointer(access)
+        panel = strip.panels.at(function.index(0), column)
 
-                def pack(inner: Scope, column: Value) -> None:
-                    place = self._panel(column) + (filled + term) * (self.width * self.parts)
-                    factor = parts(self.load(inner, self.product.right).spread(self.width))
-                    self._put(place, factor)
-                    for part in factor if self.product.left.guards else ():
-                        nans.set(nans.get() | (part - part).bits_as(integer("i", self.real)))
+        def row_starts() -> list[Pointer]:
+            return [origin + self.rows.at(access, strip.row + row) * self.parts for row in range(tile.rows)]
 
-                inner = start if loop is None else self.enter(start, loop, first + term)
-                self.loop(inner, self.product.column, self.low, self.high, True, pack)
-            done.set(done.get() + length)
-            count.set(count.get() + 1)
-            depth.set(filled + length)
-            again.set((depth.get() < DEPTH) & (count.get() < MAX_RUNS) & (done.get() < end))
-        return count.get(), ~nans.get().ne(0).any()
+        def vectors(place: Pointer) -> list[State]:
+            return [get(place + offset, tile.lanes, self.parts) for offset in self.offsets]
 
-    def _multiply(self, scope: Scope, runs: Value, is_finite: Value, is_first: Value) -> None:
-        function, width, left = self.function, self.width, self.product.left
-        zero = function.constant(0, self.real, width)
-        step = function.index(0) if self.run_loop is None else self.strides[left.access][self.run_loop] * self.parts
-        with function.loop(self.low, self.high, width) as column, function.loop(0, self.height, self.tile_rows) as top:
-            sums, depth = Results([(zero,) * self.parts] * self.tile_rows), Variable(function.index(0))
-            with function.loop(0, runs) as run:
-                length, table = (self.lengths + run).load(), self.starts + (self.pitch * run + top)
-                places = [(table + row).load() for row in range(self.tile_rows)]
-                starts, terms = [self._start(scope, place) for place in places], length
-                if left.guards:
-                    is_padding = reduce(operator.or_, (each ^ OUTSIDE for each in places)).eq(0)
-                    terms = where(is_padding & is_finite, 0, length)
-                panel = self._panel(column) + depth.get() * (width * self.parts)
-                with function.loop(0, terms) as term:
-                    right = self._get(panel + term * (width * self.parts))
-                    lefts = ([(start + term * step + part).load() for part in range(self.parts)] for start in starts)
-                    sums.set(multiply_add(state, each, right) for state, each in zip(sums.get(), lefts, strict=True))
-                depth.set(depth.get() + length)
-            homes = [self._sum(top + row, column) for row in range(self.tile_rows)]
-            for is_overwritten in function.branches(is_first):
-                for place, state in zip(homes, sums.get(), strict=True):
-                    self._put(place, state if is_overwritten else added(self._get(place), state))
+        def lefts(place: Pointer) -> list[State]:
+            if not self.kernel.sliding.tiled:
+                return vectors(place)
+            return [tuple(part.spread(tile.lanes) for part in get(place, 1, self.parts))] * tile.vectors
 
-    def _note_starts(self, scope: Scope, run: Value, moves: list[Value]) -> None:
-        with self.function.loop(0, self.pitch, INDEX_LANES) as row:
-            tables = (self.row_moves + (self.pitch * table + row) for table in range(len(moves)))
-            start, *gaps = (table.load(INDEX_LANES) + move for table, move in zip(tables, moves, strict=True))
-            if gaps:
-                clearance = reduce(operator.or_, map(operator.add, gaps, map(scope.position, self.moving[1:])))
-                start = where(clearance < 0, OUTSIDE, start)
-            (self.starts + (self.pitch * run + row)).store(start)
+        segments = edges.each_segment(row_starts) if edges else nullcontext((function.index(0), depth, row_starts()))
+        with segments as (first, end, starts), _at_least_once(first, end) as term:
+            function.prefetch(starts[0] + (self.ahead + term).load() * self.parts)
+            move, rights = self.terms.at(access, term) * self.parts, vectors(panel + term * (tile.columns * self.parts))
+            pairs = (pair for start in starts for pair in zip(lefts(start + move), rights, strict=True))
+            sums.set(multiply_add(state, *pair) for state, pair in zip(sums.get(), pairs, strict=True))
 
-    def _start(self, scope: Scope, place: Value) -> Pointer:
-        origin = scope.cursors[self.moving[0]]
-        assert isinstance(origin, Pointer)
-        start = origin + place * self.parts
-        if not self.product.left.guards:
-            return start
-        return Pointer(self.function, self.function.either(place.eq(OUTSIDE), self.zeros, start), self.real)
+    def _keep(self, strip: _Strip, column: Value, sums: list[State], is_first: Value) -> None:
+        rows = [self._home(strip, row, column) for row in range(self.tile.rows)]
+        homes = [row + offset for row in rows for offset in self.offsets]
+        for is_added in self.function.branches(~is_first):
+            for home, state in zip(homes, sums, strict=True):
+                put(home, added(get(home, self.width, self.parts), state) if is_added else state)
 
-    def _finish(self, scope: Scope, rows_before: Value, points: Value, chunk: Value) -> None:
+    def _home(self, strip: _Strip, row: Value | int, column: Value) -> Pointer:
+        return strip.sums + (self.block_columns * row + column - self.low) * self.parts
+
+    def _finish(self, strip: _Strip, batch: Value) -> None:
         function, phase, (only, last) = self.function, self.function.phase, self.kernel.passes
-        with function.loop(0, self.height) as row:
-            first = (rows_before + (self.order + row).load()) * self.extents[self.product.column]
+        rows, columns, top = self.volume(self.product.rows), self.extents[self.product.column], self.top + strip.row
+        points = self.volume(range(self.kernel.outer))
+        partials = self.partial_folds([self.zero], points)
 
-            def finish(inner: Scope, column: Value) -> None:
-                total = Results([self._get(self._sum(row, column))])
-                partials = self.partial_folds(total.get(), points)
-                with function.when(phase.eq(Phase.PART), rarely=True):
-                    self.store_partials(inner, total.get(), partials, chunk * points + first + column)
-                with function.when(phase.eq(Phase.COMBINE), rarely=True):
-                    total.set(self.combined(inner, only, partials, points, first + column))
-                with function.when(phase.ne(Phase.PART)):
-                    self.finish(inner, only, total.get())
-                    self.step(inner, last)
+        def each_vector(visit: Callable[[Scope, Pointer, Value], None]) -> None:
+            with function.loop(0, intrinsic("smin", self.bottom - top, self.tile.rows)) as row:
+                outer = self.rows.enter(strip.scope, strip.row + row)
+                self.hoist(outer, [last])
 
-            inner = self.enter_all(scope, self._row_at(row))
-            self.hoist(inner, [last])
-            self.loop(inner, self.product.column, self.low, self.high, True, finish)
+                def vector(inner: Scope, column: Value) -> None:
+                    visit(inner, self._home(strip, row, column), (batch * rows + top + row) * columns + column)
 
-    # Where things are.
+                self.loop(outer, self.product.column, self.low, self.high, True, vector)
 
-    def _indices(self, loops: Sequence[int], position: Value) -> dict[int, Value]:
-        indices = {}
-        for loop in loops[:0:-1]:
-            indices[loop], position = position % self.extents[loop], position / self.extents[loop]
-        return indices | dict.fromkeys(loops[:1], position)
+        def save(inner: Scope, home: Pointer, point: Value) -> None:
+            self.store_partials(inner, [get(home, self.width, self.parts)], partials, self.chunk * points + point)
 
-    def _row_at(self, row: Value) -> dict[int, Value]:
-        return self._indices(self.product.rows, (self.order + row).load())
+        def combine(inner: Scope, home: Pointer, point: Value) -> None:
+            put(home, *self.combined(inner, only, partials, points, point))
 
-    def _moves(self, indices: dict[int, Value]) -> list[Value]:
-        zero = self.function.index(0)
-        return [sum((index * self.strides[n][loop] for loop, index in indices.items()), zero) for n in self.moving]
+        def deliver(inner: Scope, home: Pointer, _: Value) -> None:
+            self.finish(inner, only, [get(home, self.width, self.parts)])
+            self.step(inner, last)
 
-    def _panel(self, column: Value) -> Pointer:
-        return self.panels + (column - self.low) * ((DEPTH + 1) * self.parts)  # the 1 spreads them over cache sets
+        with function.when(phase.eq(Phase.COMBINE), rarely=True):
+            each_vector(combine)
+        for is_partial in function.branches(phase.eq(Phase.PART)):
+            each_vector(save if is_partial else deliver)
 
-    def _sum(self, row: Value, column: Value) -> Pointer:
-        return self.sums + (row * self.block_columns + column - self.low) * self.parts
+    # A processor does not foresee the reads and writes of so many rows at once.
 
-    def _get(self, place: Pointer) -> State:
-        return tuple((place + part * self.width).load(self.width) for part in range(self.parts))
+    def _look_ahead(self, depth: Value) -> None:
+        """For each term, an element to prefetch: in the rows of a later tile, by turns."""
+        function, left, rows = self.function, self.product.left, self.product.rows
+        step = self.strides[left.access][rows[-1]] if rows else function.index(0)
+        later = (function.lane_numbers(INDEX_LANES) + TILES_AHEAD * self.tile.rows) * step
+        with function.loop(0, depth, INDEX_LANES) as term:
+            moves = self.terms.at(left.access, term, INDEX_LANES) + LINE_BYTES // left.dtype.itemsize
+            (self.ahead + term).store(moves + later)
 
-    def _put(self, place: Pointer, state: State) -> None:
-        for part, value in enumerate(state):
-            (place + part * self.width).store(value)
+    def _prefetch_results(self, strip: _Strip, column: Value) -> None:
+        """Those of the next tile."""
+        with self.function.loop(self.tile.rows, 2 * self.tile.rows) as row:
+            scope = self.enter(self.rows.enter(strip.scope, strip.row + row), self.product.column, column)
+            for store in self.kernel.passes[1].stores:
+                for offset in self.offsets:
+                    self.function.prefetch(scope.pointer(store.access) + offset)
+
+
+@contextmanager
+def _at_least_once(first: Value, end: Value) -> Iterator[Value]:
+    """With a way around the loop, LLVM may copy every sum to another register and back in each turn."""
+    counter = Variable(first)
+    with first.function.repeat() as again:
+        yield (index := counter.get())
+        counter.set(index + 1)
+        again.set(index + 1 < end)
+
+
+def _share(extent: Value, multiple: int, number: Value, count: Value) -> tuple[Value, Value]:
+    """The bounds of one of `count` even shares."""
+    units = (extent - 1) / multiple + 1
+    return units * number / count * multiple, intrinsic("smin", units * (number + 1) / count * multiple, extent)

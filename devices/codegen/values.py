@@ -301,6 +301,9 @@ class Function(ABC):
         """Whether `load` and `store` take a mask for such elements."""
         return False
 
+    def prefetch(self, pointer: Pointer) -> None:  # noqa: B027
+        """A hint that the element is soon needed. It may lie outside any buffer."""
+
     @abstractmethod
     def advance(self, pointer: Pointer, elements: Value) -> str: ...
 

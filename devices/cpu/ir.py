@@ -198,6 +198,12 @@ class LLVMFunction(Function):
         """Only AVX-512 has masked moves of narrow elements; without, LLVM would write a branch per lane."""
         return dtype.itemsize >= 4 or self._register_bytes == 64
 
+    def prefetch(self, pointer: Pointer) -> None:
+        to_read_into_every_cache = "i32 0", "i32 3", "i32 1"
+        self._lines.append(
+            self._invocation("llvm.prefetch.p0", [f"ptr {pointer.name}", *to_read_into_every_cache], "void")
+        )
+
     def advance(self, pointer: Pointer, elements: Value) -> str:
         return self._register(f"getelementptr {_type(pointer.stored_as)}, ptr {pointer.name}, {_typed(elements)}")
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from functools import partial, update_wrapper
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy
 
@@ -18,6 +18,7 @@ from lazyarr.runtime import small
 from lazyarr.scheduler.operations import DType
 
 Function = Callable[..., Any]
+F = TypeVar("F", bound=Function)
 
 
 def _names(text: str) -> frozenset[str]:
@@ -147,6 +148,11 @@ def for_function(recipe: Function, name: str, numpys: Function, kind: Callable[.
 
 def for_method(recipe: Function) -> Gate:
     return _gate(recipe, recipe.__name__, getattr(numpy.ndarray, recipe.__name__), binds=True, kind=Method)
+
+
+def templated(recipe: F) -> F:
+    """For a function that NumPy lacks, whose nodes depend only on its signature, unless it is under `grad`."""
+    return update_wrapper(Gate(recipe, templates="stored arrays"), recipe)  # type: ignore[return-value]
 
 
 def named(function: Function, name: str) -> Function:

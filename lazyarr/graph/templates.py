@@ -70,6 +70,11 @@ def _template_of(
 
     origin = roots[0].origin if roots else None
     name = recipe.__name__ if recipe.__name__[0] != "_" or not origin else origin[2]
+    names = {node.origin[2] for node in parts if node.origin}
+    if any(each.startswith(f"{name}[") for each in names):  # as in conv[mec], which a plan must go on showing
+        if len(names) > 1:
+            return None
+        (name,) = names
     write = (written[0], places[roots[0]]) if written else (-1, -1)
     with suppress(ValueError):  # if it is too large
         stamped = [

@@ -12,6 +12,7 @@ from support import assert_same, counting, kinds, normal, sample
 
 import lazyarr as la
 from lazyarr import nn
+from lazyarr.devices.cpu import jit
 
 pytestmark = pytest.mark.also_kernels
 
@@ -222,6 +223,77 @@ def test_the_ways_to_give_padding():
     assert nn.conv(x[:, 0], w[0], padding=(0, 3)).shape == nn.conv(x[:, 0], w[0], padding=[(0, 3)]).shape == (1, 6, 1)
 
 
+# Tiles on a processor.
+
+TILED = {
+    "four vectors, and a panel that is not full": ((2, 7, 9, 5), (3, 3, 5, 121), options_of()),
+    "three vectors, and rows at every distance from an edge": ((2, 6, 11, 17), (5, 5, 17, 48), options_of()),
+    "several steps through the terms": ((1, 5, 6, 70), (3, 3, 70, 32), options_of(dilation=2)),
+    "taps that lie far apart": ((1, 3, 70, 100), (2, 2, 100, 16), options_of()),
+    "few rows in the kernel's form, and chunks": ((2, 11, 12, 13, 1), (3, 3, 3, 1, 16), options_of(3)),
+    "depthwise": ((2, 9, 10, 96), (3, 3, 1, 96), options_of(groups=96)),
+    "depthwise, strided and narrow": ((3, 31, 24), (7, 1, 24), options_of(1, stride=2, groups=24)),
+    "groups side by side in a block": ((3, 15, 14, 48), (3, 3, 8, 48), options_of(groups=6)),
+    "patches": ((2, 8, 12, 3), (4, 4, 3, 20), options_of(stride=4, padding="valid")),
+    "few filters": ((2, 9, 8, 70), (3, 3, 70, 3), options_of()),
+}
+
+
+def check_each_element(x, w, options):
+    """The transposes are made tap by tap too, by adding to the places that each reads."""
+    y, groups = looped(x, w, **options), options["groups"]
+    dy, dx, dw = sample(y.shape, x.dtype, 2), np.zeros(x.size + 1, x.dtype), np.zeros_like(w)
+    geometry = w.shape[:-2], options["stride"], options["padding"], options["dilation"]
+    slopes = np.split(dy.reshape(-1, dy.shape[-1]), groups, -1)
+    for tap, places in each_tap(np.arange(x.size).reshape(x.shape), *geometry, fill=x.size):
+        places = places.reshape(-1, x.shape[-1])
+        seen, weights = np.split(np.append(x, 0)[places], groups, -1), np.split(w[tap], groups, -1)
+        np.add.at(dx, places, np.hstack([a @ b.T for a, b in zip(slopes, weights, strict=True)]))
+        dw[tap] = np.hstack([a.T @ b for a, b in zip(seen, slopes, strict=True)])
+    np.testing.assert_array_equal(nn.conv(x, w, **options).numpy(), y)
+    np.testing.assert_array_equal(nn.conv_backward_input(dy, w, x.shape, **options).numpy().ravel(), dx[:-1])
+    np.testing.assert_array_equal(nn.conv_backward_kernel(x, dy, w.shape, **options).numpy(), dw)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("name", TILED)
+def test_each_kind_of_tile(name, any_kernels):
+    x, w, options = TILED[name]
+    check_each_element(sample(x, "float32"), sample(w, "float32", 1), options)
+
+
+@pytest.mark.large
+@pytest.mark.long
+@pytest.mark.parametrize("register_bytes", [16, 32, 64])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
+def test_tiles_for_registers_of_any_width(register_bytes, dtype, monkeypatch):
+    monkeypatch.setattr(jit, "register_bytes", lambda: register_bytes)
+    monkeypatch.setattr(jit, "_loaded", type(jit._loaded)())
+    for x, w, options in TILED.values():
+        check_each_element(sample(x, dtype), sample(w, dtype, 1), options)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("groups", [1, 2, 16])
+def test_no_form_depends_on_the_thread_count(groups, monkeypatch):
+    x, w = normal((3, 30, 29, 16), "float32"), normal((7, 7, 16 // groups, 16), "float32", 1)
+    found = set()
+    for threads in "1237":
+        monkeypatch.setenv("LAZYARR_NUM_THREADS", threads)
+        found.add(tuple(each.numpy().tobytes() for each in forms(x, w, groups=groups)))
+    assert len(found) == 1
+
+
+@pytest.mark.parametrize("groups", [1, 16])
+def test_padding_opposite_an_infinite_weight_gives_nan_even_where_a_whole_tile_is_padding(groups):
+    x, w = abs(sample((1, 4, 40, 16), "float32")) + 1, sample((3, 3, 16 // groups, 16), "float32")
+    w[0, 1, 0, 5] = np.inf
+    y = nn.conv(x, w, groups=groups).numpy()
+    assert (
+        np.isnan(y[0, 0, :, 5]).all() and np.isposinf(y[0, 1:, :, 5]).all() and np.isfinite(np.delete(y, 5, -1)).all()
+    )
+
+
 # Plans.
 
 
@@ -284,28 +356,56 @@ def test_each_algorithm_has_its_own_scratch_and_its_name_in_the_plan():
     assert (scratch["mec"] >= 3 * x.nbytes).all() and (scratch["mec"] <= 0.4 * scratch["im2col"]).all()
 
 
+@pytest.mark.parametrize(("channels", "groups"), [(3, 1), (8, 1), (16, 16)])
+def test_auto_stores_no_padded_copy(channels, groups):
+    x, w = la.array(sample((2, 30, 30, channels))), la.array(sample((3, 3, channels // groups, 16)))
+    assert all(la.plan(each).peak_bytes == each.nbytes for each in forms(x, w, groups=groups))
+
+
 def test_under_a_memory_limit_auto_picks_a_method_that_fits():
     x, w = la.array(sample((2, 30, 30, 8))), la.array(sample((5, 5, 8, 16)))
     named = forms(x, w, stride=3, algorithm="im2col")
-    for chosen, wanted in zip(forms(x, w, stride=3), named, strict=True):
-        assert la.plan(chosen).peak_bytes > chosen.nbytes == la.plan(chosen, memory_limit=chosen.nbytes).peak_bytes
+    chosen_ones = forms(x, w, stride=3)
+    assert la.plan(chosen_ones[1]).peak_bytes > x.nbytes
+    for chosen, wanted in zip(chosen_ones, named, strict=True):
+        assert la.plan(chosen, memory_limit=chosen.nbytes).peak_bytes == chosen.nbytes
         with pytest.raises(MemoryError, match="over the memory limit"):
             wanted.eval(memory_limit=chosen.nbytes)
         assert_same(chosen.eval(memory_limit=chosen.nbytes), wanted.numpy())
 
 
 def test_a_memory_limit_after_a_failure_does_not_bring_back_an_overwritten_input():
-    data, w = sample((1, 40, 40, 8)), sample((3, 3, 8, 8))
+    def transposed(dy, w, **options):  # which `auto` records in two ways
+        return nn.conv_backward_input(dy, w, (1, 3 * dy.shape[1], 3 * dy.shape[2], 8), 3, **options)
+
+    data, w = sample((1, 40, 40, 8)), sample((5, 5, 8, 8))
     x, large = la.array(data), la.array(sample((1, 60, 60, 8)))
-    u, y = x + nn.conv(x, w), nn.conv(x, w + 1)
+    u, y = x + transposed(x, w)[:, ::3, ::3], transposed(x, w + 1)
     bad = y + la.take(u.reshape(-1), la.borrow(indices := np.array([0])))
     indices[0] = 99_999  # against its word, so that the plan fails half way
     del x
     with pytest.raises(IndexError):
         la.eval(u, y, bad)
-    other = nn.conv(large, w)
+    other = transposed(large, w)
     la.eval(y, other, memory_limit=y.nbytes + other.nbytes)
-    assert_same(y, looped(data, w + 1, **options_of()))
+    assert_same(y, transposed(data, w + 1, algorithm="direct").numpy())
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("stride", [1, 2, 3])
+def test_a_repeated_call_has_the_same_plan_values_and_derivative(algorithm, stride):
+    x, w, found = la.array(sample((2, 30, 30, 8))), la.array(sample((5, 5, 8, 16))), set()
+    for _ in range(4):
+        results = forms(x, w, stride=stride, algorithm=algorithm)
+        slope = la.grad(lambda x: nn.conv(x, w, stride=stride, algorithm=algorithm).sum())(x)
+        found.add((*map(str, map(la.plan, results)), *(each.numpy().tobytes() for each in results)))
+        assert_same(slope, results[1].numpy())
+    assert len(found) == 1
+
+
+def test_patches_are_transposed_in_one_step_that_stores_nothing():
+    dx = nn.conv_backward_input(la.array(sample((2, 9, 9, 8))), la.array(sample((4, 4, 3, 8))), (2, 36, 36, 3), 4)
+    assert kinds(dx) == ["kernel"] and la.plan(dx).peak_bytes == dx.nbytes
 
 
 def test_another_size_or_another_batch_compiles_nothing():

@@ -1,8 +1,7 @@
 """How each algorithm records each form of a convolution, for any rank and dtype.
 
 They differ in what they store before the product. `im2col` *unfolds* every axis: it has a copy of the input for each
-tap. `mec` unfolds all but the first, along which the rows of its matrix overlap. `direct` stores nothing, and
-`padded`, which only `auto` picks, a copy with its padding.
+tap. `mec` unfolds all but the first, along which the rows of its matrix overlap. `direct` stores nothing.
 """
 
 from __future__ import annotations
@@ -25,7 +24,7 @@ from lazyarr.scheduler.window import Shape, Window, whole
 
 ALGORITHMS = "auto", "direct", "im2col", "mec"
 
-SHORT_RUN = 32  # channels; with fewer, checking each tap's bounds takes longer than copying the input
+LONG_RUN = 16  # channels
 MAX_GROWTH = 3
 MANY_PHASES = 8  # each is a step
 MAX_PHASES = 256  # that are recorded just in case
@@ -50,15 +49,22 @@ class Problem(NamedTuple):
         }
 
     @property
-    def is_worth_padding(self) -> bool:
-        """Whether tiles would run it, and a padded copy is about as small as what they read."""
-        padded = prod(axis.reach for axis in self.axes)
-        read = prod(min(axis.inputs, axis.outputs * axis.taps) for axis in self.axes)
-        return self.filters > SHORT_AXIS and any(axis.is_padded for axis in self.axes) and padded <= MAX_GROWTH * read
+    def is_in_patches(self) -> bool:
+        """Whether windows of several taps lie side by side, and cover the input."""
+        fit = (a.taps == a.stride and a.dilation == 1 and not a.before and a.reach == a.inputs for a in self.axes)
+        return self.groups == 1 and all(fit) and self.axes[-1].taps > 1
 
 
 def forward(problem: Problem, algorithm: str, x: Node, w: Node, origin: Origin) -> Node:
-    return _over_windows(problem, algorithm, False, x, w, origin)
+    found = _over_windows(problem, algorithm, False, x, w, origin)
+    if algorithm != "auto" or not 1 < problem.groups * problem.filters <= SHORT_AXIS or problem.channels < LONG_RUN:
+        return found
+    # Vectors then run along the channels, so it pays to have each filter's weights side by side.
+    shape, named = problem.shapes["w"], _named(origin, "direct")
+    *others, f = map(Loop, shape)
+    turned = formula([f, *others], [], [*others, f]).of(named, w)
+    w = view_node(turned, whole(turned.shape).pick([*range(1, len(shape)), 0]), named)
+    return _choice(_over_windows(problem, "direct", False, x, w, origin), found)
 
 
 def backward_kernel(problem: Problem, algorithm: str, x: Node, dy: Node, origin: Origin) -> Node:
@@ -66,6 +72,8 @@ def backward_kernel(problem: Problem, algorithm: str, x: Node, dy: Node, origin:
 
 
 def backward_input(problem: Problem, algorithm: str, dy: Node, w: Node, origin: Origin) -> Node:
+    if algorithm in ("auto", "direct") and problem.is_in_patches:
+        return _by_patches(problem, dy, w, _named(origin, "direct"))
     if algorithm == "auto":
         by, phases = partial(backward_input, problem, dy=dy, w=w, origin=origin), prod(map(_phase_count, problem.axes))
         is_mostly_padding = prod(axis.inputs / (axis.outputs * axis.stride) for axis in problem.axes) > MAX_GROWTH
@@ -99,7 +107,7 @@ def _sliding_axes(problem: Problem, method: str) -> int:
     """How many axes, from the first, are not unfolded."""
     first, rank = problem.axes[0], len(problem.axes)
     overlaps = first.reach <= first.outputs * first.taps
-    return {"direct": rank, "padded": rank, "mec": int(overlaps), "im2col": 0}[method]
+    return {"direct": rank, "mec": int(overlaps), "im2col": 0}[method]
 
 
 def _in_groups(group: Loop, member: Loop) -> list[Loop]:
@@ -110,12 +118,7 @@ def _in_groups(group: Loop, member: Loop) -> list[Loop]:
 
 
 def _over_windows(problem: Problem, method: str, is_backward: bool, x: Node, other: Node, origin: Origin) -> Node:
-    if method == "auto":
-        direct = _over_windows(problem, "direct", is_backward, x, other, origin)
-        has_short_runs = is_backward or problem.channels < SHORT_RUN
-        if not (has_short_runs and problem.is_worth_padding):
-            return direct
-        return _choice(_over_windows(problem, "padded", is_backward, x, other, origin), direct)
+    method = "direct" if method == "auto" else method
     (lowering, multiplying), origin = _formulas(problem, method, is_backward), _named(origin, method)
     return multiplying.of(origin, lowering.of(origin, x) if lowering else x, other)
 
@@ -144,6 +147,16 @@ def _formulas(problem: Problem, method: str, is_backward: bool) -> tuple[Formula
 
 
 # The input's form.
+
+
+def _by_patches(problem: Problem, dy: Node, w: Node, origin: Origin) -> Node:
+    """Each output makes its own patch, so one product does it all. The last axis's taps count as channels."""
+    *leading, last = problem.axes
+    n, c, f = map(Loop, (problem.batch, last.taps * problem.channels, problem.filters))
+    o, k = [Loop(axis.outputs) for axis in problem.axes], [Loop(axis.taps) for axis in leading]
+    places = [loop for pair in zip(o, [*k, c], strict=True) for loop in pair]
+    w = view_node(w, whole(tuple([loop.extent for loop in (*k, c, f)])), origin)
+    return formula([n, *places], [f], [n, *o, f], [*k, c, f]).of(origin, dy, w)
 
 
 class _Phase(NamedTuple):

@@ -14,6 +14,7 @@ from lazyarr.graph import arguments
 from lazyarr.graph.arguments import ShapeLike
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
+from lazyarr.graph.gates import templated
 from lazyarr.graph.recording import cast_node, node_of, placed_node, result
 from lazyarr.ops.convolving import convolution_methods
 from lazyarr.ops.convolving.convolution_methods import ALGORITHMS, Problem
@@ -39,6 +40,7 @@ FORMS: dict[str, Form] = {
 }
 
 
+@templated
 def conv(
     x: ArrayLike,
     w: ArrayLike,
@@ -63,6 +65,7 @@ def conv(
     return record("y", {"x": x, "w": w}, problem, algorithm)
 
 
+@templated
 def conv_backward_input(
     dy: ArrayLike,
     w: ArrayLike,
@@ -83,6 +86,7 @@ def conv_backward_input(
     return record("x", {"y": dy, "w": w}, problem, algorithm)
 
 
+@templated
 def conv_backward_kernel(
     x: ArrayLike,
     dy: ArrayLike,
