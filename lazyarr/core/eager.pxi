@@ -152,10 +152,6 @@ cdef inline bint are_turned(Strided *operands, int count) noexcept:
     return found
 
 
-cdef inline void turn(Strided *x) noexcept:
-    x.shape[0], x.shape[1], x.strides[0], x.strides[1] = x.shape[1], x.shape[0], x.strides[1], x.strides[0]
-
-
 cdef Handle turned(Handle x):
     """A new matrix, as its transpose."""
     x.layout.shape[0], x.layout.shape[1] = x.layout.shape[1], x.layout.shape[0]

@@ -330,7 +330,7 @@ cdef inline bint is_by_columns(Strided *x) noexcept:
     return x.ndim == 2 and x.shape[0] > 1 and x.shape[1] > 1 and 0 < abs(x.strides[0]) < abs(x.strides[1])
 
 
-cdef inline void transpose_last(Strided *x) noexcept:
+cdef inline void turn(Strided *x) noexcept:
     cdef int last = x.ndim - 1
     x.shape[last], x.shape[last - 1] = x.shape[last - 1], x.shape[last]
     x.strides[last], x.strides[last - 1] = x.strides[last - 1], x.strides[last]
@@ -341,13 +341,13 @@ cdef Block for_blas(Strided *x, bint by_columns):
     cdef Block copy = None
     cdef int last = x.ndim - 1
     if by_columns:
-        transpose_last(x)
+        turn(x)
     cdef bint has_rows = last > 0 and x.shape[last] > 1 and x.shape[last - 1] > 1
     if not (has_rows and x.strides[last] == itemsizes[x.kind] <= x.strides[last - 1] // x.shape[last]):
         copy = None if is_dense(x) else gathered(x)
         lay_out(x, x.data, x.kind)
     if by_columns:
-        transpose_last(x)
+        turn(x)
     return copy
 
 

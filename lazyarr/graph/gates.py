@@ -93,16 +93,20 @@ def _round(a: Any, decimals: int = 0) -> Any:
     return numpy.asarray(a).round(decimals) if type(a) is float or a.dtype.kind == "f" else None
 
 
+def _empty_product(a: Any, b: Any) -> Any:
+    return numpy.matmul(a, b) if a.ndim <= 2 >= b.ndim and not (a.size and b.size) else None
+
+
 def stacked_product(a: Any, b: Any) -> Any:
     is_plain = max(a.ndim, b.ndim) > 2 and a.dtype == b.dtype != numpy.float16 and b.flags.c_contiguous
-    return if_dense(numpy.matmul, a, b) if is_plain else None
+    return if_dense(numpy.matmul, a, b) if is_plain else _empty_product(a, b)
 
 
 def _at_once(name: str, function: Function) -> Function | None:
     for names, guard in ((_FOR_REALS, _for_reals), (_IF_DENSE, if_dense), (_SUMMING, _summing)):
         if name in names:
             return partial(guard, function)
-    own: dict[str, Function] = {"matmul": stacked_product, "round": _round}
+    own: dict[str, Function] = {"matmul": stacked_product, "dot": _empty_product, "round": _round}
     return function if name in _AS_THEY_ARE else own.get(name)
 
 
