@@ -17,6 +17,7 @@ from lazyarr.scheduler.primitives import Primitive
 from lazyarr.scheduler.window import Shape, Window
 
 SMALL: int  # elements; an operation on no more is computed by NumPy's loops
+UNPLANNED: int  # elements, up to which a loop's work may run at once if a plan would gain nothing
 IN_PLACE_BYTES: int  # of shared memory, from which a snapshot costs more than an evaluation of its own
 MAX_AXES: int  # of an array that the core works on
 SHRINKAGE: int  # from which a value is a summary of its operand

@@ -102,7 +102,7 @@ cdef enum:
     IN_PLACE = 1 << 20  # bytes of shared memory, from which a snapshot costs more than an evaluation of its own
     MAX_AXES = 8  # of an array that is handled here
 
-SMALL, IN_PLACE_BYTES = SMALL_SIZE, IN_PLACE
+SMALL, UNPLANNED, IN_PLACE_BYTES = SMALL_SIZE, UNPLANNED_SIZE, IN_PLACE
 globals()["MAX_AXES"] = MAX_AXES
 
 cdef tuple no_arguments = ()

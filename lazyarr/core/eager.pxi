@@ -74,12 +74,13 @@ cdef object map_at_once(Gate gate, a, b, bint in_place, Py_ssize_t limit):
     """None unless all is within the limit and usual. `b` is UNKNOWN for a function of one operand."""
     cdef Strided operands[2]
     cdef Strided out
+    cdef int place
     cdef int count = 1 if b is UNKNOWN else 2, first = outline(&operands[0], a, limit)
     cdef int second = 0 if count == 1 or first == OTHER else outline(&operands[1], b, limit)
     if first == OTHER or second == OTHER:
         return None
     cdef Loop loop = gate.loop_for(first, second)
-    if loop is None or loop.count != count or (limit > SMALL_SIZE and (loop.is_inexact or gate.is_product)):
+    if loop is None or loop.count != count or (limit > SMALL_SIZE and loop.is_inexact):
         return None
     cdef bint are_floats = cnp.PyTypeNum_ISFLOAT(first) and cnp.PyTypeNum_ISFLOAT(loop.result)
     if in_place and (gate.is_product or not (loop.result == first or are_floats)):
@@ -88,7 +89,9 @@ cdef object map_at_once(Gate gate, a, b, bint in_place, Py_ssize_t limit):
         return None
     cdef bint is_turned = out.ndim == 2 and not in_place and not gate.is_product and are_turned(operands, count)
     cdef Py_ssize_t size = count_of(&out)
-    if size > limit or (in_place and (out.ndim != operands[0].ndim or size != count_of(&operands[0]))):
+    if size > (SMALL_SIZE if gate.is_product else limit):
+        return None
+    if in_place and (out.ndim != operands[0].ndim or size != count_of(&operands[0])):
         return None
     if in_place and not prepare_write((<Handle>a)._cell, b):
         return None
@@ -107,8 +110,8 @@ cdef object map_at_once(Gate gate, a, b, bint in_place, Py_ssize_t limit):
     if not gate.is_product and not (stretch(&operands[0], &out) and (count == 1 or stretch(&operands[1], &out))):
         return None
     if is_turned:
-        turn(&operands[0])
-        turn(&operands[1])
+        for place in range(count):
+            turn(&operands[place])
         turn(&out)
     result = new_result(&out, loop.result, size)
     if gate.is_product:

@@ -127,7 +127,8 @@ cdef class Gate:
         if not self.has_templates:
             return None
         a, b = as_operand(a), as_operand(b)
-        if has_large and never_repeats(self, site, a, b):
+        # A product fuses with nothing, so one with a small result may as well run now.
+        if has_large and (runs_at_once(site) if self.is_product else never_repeats(self, site, a, b)):
             if (result := map_at_once(self, a, b, False, UNPLANNED_SIZE)) is not None:
                 return result
         return stamp_for(self, site, a, b, is_in_loop)

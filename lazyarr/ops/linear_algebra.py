@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy
 
-from lazyarr.core import SMALL, Scalar
+from lazyarr.core import SMALL, UNPLANNED, Scalar
 from lazyarr.core.callers import caller
 from lazyarr.devices import settings
 from lazyarr.graph import arguments, evaluation, library
@@ -32,7 +32,7 @@ from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import Library
 from lazyarr.scheduler.window import Shape, Window
 
-MAX_BY_BLAS = 1 << 20  # elements of a matrix that multiplies a vector
+MAX_BY_BLAS = UNPLANNED  # elements of a matrix that multiplies a vector
 
 
 def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None) -> Array:

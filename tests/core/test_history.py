@@ -24,6 +24,7 @@ EXPRESSIONS = [
     *(f"a {operator} {other}" for operator in ("+", "*", "/", "//", "%", "<") for other in ("b[0]", "2", "300", "1.5")),
     *(f"a ** {power}" for power in ("2", "0.5", "-1", "3", "1", "0", "2.0", "b", "np.float32(2)")),
     *(f"a.{name}({axis})" for name in ("sum", "mean", "max", "argmin", "cumsum", "std") for axis in (0, 1)),
+    *("a[0, :0] @ b[1, :0]", "la.dot(a[:, :0], b[:0])"),
     *("a @ b.T", "a.T @ b", "a[0] @ b[1]", "a @ b[0]", "a[:, 0] @ b", "a.dot(a.T)", "la.outer(a[0], b[:, 1])"),
     *("la.sin(a * 3 + b).sum()", "(a * b).sum(1)", "la.exp(-(a**2)).mean(0)", "la.linalg.norm(a[0] - b[1])"),
     *("la.where(a > b, a, 0)", "la.where(a > 0, 1, 2.5)", "la.clip(a, 0, 1)", "a.clip(b, 2)", "la.roll(a, 2, 1)"),
