@@ -154,14 +154,13 @@ cdef class Step:
                 memcpy(&words[patch[0]], addresses[patch[1]], -patch[2])
             patch += 3
 
-    cdef bint run_line(self, char **addresses, int64_t count) noexcept:
+    cdef bint run_line(self, char **addresses, int64_t count, int kind) except -1:
         """Of a kernel with one loop, which cannot fail, over another number of elements."""
         global launched
         cdef int64_t words[MAX_WORDS]
         self.bind(words, addresses, NULL)
         words[FIRST_EXTENT] = count
-        with nogil:
-            self.kernel(words, NULL, 0, count, 0)
+        share(self.kernel, words, count, 4 * count * itemsizes[kind])  # such an operation costs several copies
         launched += 1
         return True
 

@@ -301,7 +301,7 @@ cdef object converted(Strided *x, int kind, owner):
     return copy
 
 
-cdef bint run_loop(Loop loop, Strided *operands, Strided *out, bint lets_others_run=False) except -1:
+cdef bint run_loop(Loop loop, Strided *operands, Strided *out, bint in_threads=False) except -1:
     """The operands have the loop's kinds and the shape of `out`. Says whether the loop took their values."""
     cdef Strided *arrays[3]
     cdef int place, axis
@@ -316,7 +316,7 @@ cdef bint run_loop(Loop loop, Strided *operands, Strided *out, bint lets_others_
     arrays[loop.count] = out
     # Some of NumPy's loops of one operand, such as `isnan` and `negative`, go wrong if their result is strided.
     cdef bint in_any_order = loop.count == 2 and not loop.is_inexact
-    if lets_others_run:
+    if in_threads:
         for_all(loop.function, loop.extra, arrays, loop.count + 1, in_any_order)
     else:
         for_each_line(loop.function, loop.extra, arrays, loop.count + 1, in_any_order)

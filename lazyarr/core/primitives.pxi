@@ -1,5 +1,8 @@
 # One node at a time, with no plan. Small nodes get NumPy's arithmetic, and large ones the very bits of a kernel.
 
+cdef enum:
+    SHARED_BYTES = 1 << 20  # of a result, for each further thread
+
 cdef dict row_loops = {}, line_kernels = {}  # by the row's name and the operands' kinds
 cdef object copyto = numpy.copyto, ufunc_type = numpy.ufunc, nothing = nullcontext()
 
@@ -88,13 +91,56 @@ cdef bint look_through(Strided *x, window) except -1:
     return layout.ndim >= 0
 
 
-cdef void for_all(InnerLoop function, void *extra, Strided **arrays, int count, bint in_any_order=True) noexcept:
-    """Other threads run meanwhile, if that is worth while: the compiler's does."""
-    if count_of(arrays[0]) <= SMALL_SIZE:
+cdef struct Lines:  # the arguments of `for_each_line`, and the axis along which threads share them
+    InnerLoop function
+    void *extra
+    Strided **arrays
+    int count, axis
+    bint in_any_order
+
+
+cdef int64_t some_lines(int64_t *words, char *workspace, int64_t first, int64_t end, int64_t phase) noexcept nogil:
+    cdef Lines *lines = <Lines *>words
+    cdef Strided parts[4]
+    cdef Strided *arrays[4]
+    cdef int each
+    for each in range(lines.count):
+        parts[each], arrays[each] = lines.arrays[each][0], &parts[each]
+        parts[each].data += first * parts[each].strides[lines.axis]
+        parts[each].shape[lines.axis] = end - first
+    for_each_line(lines.function, lines.extra, arrays, lines.count, lines.in_any_order)
+    return 0
+
+
+cdef int for_all(InnerLoop function, void *extra, Strided **arrays, int count, bint in_any_order=True) except -1:
+    """Of a loop that cannot fail, and whose result nothing sees yet."""
+    cdef Lines lines = Lines(function, extra, arrays, count, 0, in_any_order)
+    cdef Py_ssize_t size = count_of(arrays[0])
+    if size <= SMALL_SIZE:
         for_each_line(function, extra, arrays, count, in_any_order)
-        return
+        return 0
+    while lines.axis + 1 < arrays[0].ndim and arrays[0].shape[lines.axis] < 8:
+        lines.axis += 1
+    return share(some_lines, <int64_t *>&lines, arrays[0].shape[lines.axis], size * itemsizes[arrays[count - 1].kind])
+
+
+cdef int share(KernelFunction kernel, int64_t *words, int64_t tasks, int64_t nbytes) except -1:
+    """Among threads, if they are free and the work is worth it. It lets go of the GIL, which the compiler needs."""
+    cdef Job job
+    cdef size_t lead = 0, mailboxes = 0
+    cdef int64_t helpers = 0
+    if nbytes >= SHARED_BYTES and spent_in_all >= above.start_cost and not above.compiling:
+        with atomic:
+            lead, mailboxes, helpers = above.wake_threads()
+        helpers = min(helpers, nbytes // SHARED_BYTES)
+    memset(&job, 0, sizeof(job))
+    job.kernel, job.words, job.stop, job.step = kernel, words, tasks, (tasks + helpers) // (helpers + 1)
     with nogil:
-        for_each_line(function, extra, arrays, count, in_any_order)
+        if helpers:
+            (<Lead>lead)(&job, <void *>mailboxes, helpers)
+        else:
+            kernel(words, NULL, 0, tasks, 0)
+    return 0
 
 
 # Maps.
@@ -128,7 +174,7 @@ cdef bint apply_map(Node node, op, Strided *operands, int count, Strided *out) e
         if not operands[place].strides[out.ndim - 1]:  # with such an operand their loops are no vectors
             copy = gathered(&operands[place])
             break
-    return loop is not None and run_loop(loop, operands, out, node.count > SMALL_SIZE)
+    return loop is not None and run_loop(loop, operands, out, name != "power")  # which may raise
 
 
 cdef inline bint is_vague(name, int operand, int result) except -1:
@@ -171,7 +217,7 @@ cdef bint run_line_kernel(op, int64_t signature, Strided *operands, int count, S
         given = [(dtypes[operands[place].kind], bool(varying >> place & 1)) for place in range(count)]
         with atomic:
             line_kernels[key] = above.line_kernel(op, given, dtypes[out.kind])
-    return line_kernels[key] is not None and (<Step>line_kernels[key]).run_line(addresses, count_of(out))
+    return line_kernels[key] is not None and (<Step>line_kernels[key]).run_line(addresses, count_of(out), out.kind)
 
 
 ctypedef fused Word:
@@ -285,8 +331,12 @@ cdef object widened(Strided *moves, owner):
 cdef bint move(Strided *window, Strided *moves, Strided *values, bint is_moved, bint writes) except -1:
     """Between the window and the values, which have its shape. A write runs no Python code, and keeps the GIL."""
     cdef Strided *arrays[3]
+    if not is_moved and writes:
+        copy_into(window, values)
+        return True
     if not is_moved:
-        copy_into(window if writes else values, values if writes else window)
+        arrays[0], arrays[1] = window, values
+        for_all(copy_line, <void *>itemsizes[window.kind], arrays, 2)
         return True
     copy = None if writes or itemsizes[moves.kind] == 8 else widened(moves, None)
     if not stretch(moves, window):

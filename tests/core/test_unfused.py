@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import lazyarr as la
-from lazyarr.core import forget_calls
+from lazyarr.core import forget_calls, hooks
 from lazyarr.scheduler.operations import OPERATIONS
 
 SIZE = 5003  # large, and no multiple of any vector
@@ -222,3 +222,16 @@ def test_short_rows(name, rows):
     for columns in (slice(None, None, -1), slice(1, 4)):
         got, wanted = (getattr(xp, name)(*[xp.array(data)[:, columns]] * getattr(np, name).nin) for xp in (la, np))
         assert bits(np.array(got)) == bits(wanted)
+
+
+@pytest.mark.parametrize("shape", [(400_003,), (3, 5, 30_001), (100_001, 3)])
+def test_threads_share_large_nodes(shape, monkeypatch):
+    def work(xp, x):
+        return xp.where(x > 0, x.T.copy().T * 3, xp.roll(x, 1, -1)) + xp.cos(x * 0)
+
+    data, woken, wake = np.random.default_rng(5).standard_normal(shape), [], hooks.wake_threads
+    for name, value in dict(start_cost=0, planning_cost=1 << 40, compiling=None).items():
+        monkeypatch.setattr(hooks, name, value)
+    monkeypatch.setattr(hooks, "wake_threads", lambda: woken.append(1) or wake())
+    assert bits(unfused(work(la, la.array(data)))) == bits(work(np, data))
+    assert len(woken) >= 4
