@@ -39,7 +39,7 @@ class NumPyDevice(Device):
         """`out` is C-ordered. For an update it holds the base, which is no operand."""
         with numpy.errstate(all="ignore"):
             if isinstance(op, Library):
-                operands = list(map(_for_blas, operands, op.by_columns)) or operands
+                operands = _for_product(operands, op.by_columns) if op.by_columns else operands
                 self.routine(op.name)(*operands, out=out, **dict(op.options))
             else:
                 _compute(op, operands, out)
@@ -58,8 +58,18 @@ class NumPyDevice(Device):
             raise DataError(call.output, error) from None
 
 
+def _for_product(operands: list[NDArray], by_columns: tuple[bool, ...]) -> list[NDArray]:
+    """As `prepare_product` in the core."""
+    a, b = map(_for_blas, operands, by_columns)
+    if by_columns[0] == by_columns[1] or not 2 <= a.ndim == b.ndim or a.shape != b.mT.shape:
+        return [a, b]
+    rows, columns = (b, a) if by_columns[0] else (a, b)
+    if not numpy.array_equal(rows.view(numpy.uint8), columns.mT.view(numpy.uint8)):
+        return [a, b]
+    return [rows.mT, rows] if by_columns[0] else [rows, rows.mT]
+
+
 def _for_blas(x: NDArray, by_columns: bool) -> NDArray:
-    """As `for_blas` in the core."""
     if by_columns:
         return _for_blas(x.mT, False).mT
     has_rows = x.ndim > 1 and min(x.shape[-2:]) > 1 and x.strides[-1] == x.itemsize <= x.strides[-2] // x.shape[-1]

@@ -26,7 +26,7 @@ def are_ready(kernels: Iterable[Kernel]) -> bool:
     with _lock:
         if not waiting:
             try:
-                threading.Thread(target=_compile, name="lazyarr_compiler").start()
+                threading.Thread(target=_compile, name="lazyarr_compiler", daemon=False).start()
             except RuntimeError:  # no thread starts once the interpreter is shutting down
                 return True
         waiting.update(missing)

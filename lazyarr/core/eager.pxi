@@ -80,7 +80,7 @@ cdef object map_at_once(Gate gate, a, b, bint in_place, Py_ssize_t limit):
     if first == OTHER or second == OTHER:
         return None
     cdef Loop loop = gate.loop_for(first, second)
-    if loop is None or loop.count != count or (limit > SMALL_SIZE and loop.is_inexact):
+    if loop is None or loop.count != count or (limit > SMALL_SIZE and (loop.is_inexact or loop.is_vague)):
         return None
     cdef bint are_floats = cnp.PyTypeNum_ISFLOAT(first) and cnp.PyTypeNum_ISFLOAT(loop.result)
     if in_place and (gate.is_product or not (loop.result == first or are_floats)):
@@ -285,7 +285,7 @@ cdef bint write_at_once(Cell cell, Layout *layout, value, Py_ssize_t limit) exce
         given = operand_kind(value)
     if given == OTHER or (cnp.PyTypeNum_ISCOMPLEX(given) and not cnp.PyTypeNum_ISCOMPLEX(kind)):
         return False
-    if not prepare_write(cell, value):
+    if (limit > SMALL_SIZE and is_vague("cast", given, kind)) or not prepare_write(cell, value):
         return False
     owner = take_operand(&source, value, given, kind)
     if owner is None and type(value) is not above.array_type and type(value) is not ndarray:

@@ -92,7 +92,8 @@ cdef class Gate:
             if result is not None:
                 return result
         if not self.writes:
-            limit = UNPLANNED_SIZE if not self.is_reduction and has_new_shapes(self, args) else SMALL_SIZE
+            is_unplanned = not self.is_reduction and not self.serves_any_size and has_new_shapes(self, args)
+            limit = UNPLANNED_SIZE if is_unplanned else SMALL_SIZE
             return call_at_once(self.at_once, site, args, options, limit)
         try:
             is_written = has_default(FALLBACK, ALLOW) and write_by_numpy(self.at_once, 0, args, options, False)

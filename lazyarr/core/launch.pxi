@@ -5,6 +5,11 @@ cdef enum:
     STACK_WORKSPACE = 1024  # bytes
     FIRST_EXTENT = 3  # its place among them
 
+cdef enum:  # in a node's word of the key
+    IS_HELD = 1
+    IS_UNSHARED = 8
+    IS_KEPT = 16
+
 cdef enum:
     NOT_DONE, DONE, NEEDS_HOLD, HAS_SMALL_WORK  # the first two are False and True
 
@@ -52,13 +57,13 @@ cdef class Graph:
         self.find_key(roots, keeps)
 
     cpdef list held(self):
-        return self.having(1)
+        return self.having(IS_HELD)
 
     cpdef list kept(self):
-        return self.having(16)
+        return self.having(IS_KEPT)
 
     def unshared(self):
-        return self.having(8)
+        return self.having(IS_UNSHARED)
 
     cdef list having(self, int64_t flag):
         cdef bytes words = self.key[0]
@@ -78,8 +83,9 @@ cdef class Graph:
             each = <PyObject *>self.nodes[place]
             word = is_held(each)
             word |= (<Node>each).computed << 1 | (<Node>each).dtype.type_num << 8 | ((<Node>each).kind == OTHER) << 2
-            word |= (keeps and word & 1 and is_worth_keeping(<Node>each)) << 4
-            put(words, word | (not word & 1 and (<Node>each).op is INPUT and (<Node>each).owns_buffers()) << 3)
+            word |= IS_KEPT * (keeps and word & IS_HELD != 0 and is_worth_keeping(<Node>each))
+            word |= IS_UNSHARED * (not word & IS_HELD and (<Node>each).op is INPUT and (<Node>each).owns_buffers())
+            put(words, word)
         for node in self.nodes:
             op = node.op
             kind = type(op)
@@ -96,7 +102,7 @@ cdef class Graph:
                 put(words, -1)
                 put_all(words, (<tuple>(<tuple>op)[0])[1])
                 # The offset into an input that stays as it is is bound for each run.
-                if parent.op is not INPUT or words.data[parent.position] & 8:
+                if parent.op is not INPUT or words.data[parent.position] & IS_UNSHARED:
                     put(words, (<tuple>(<tuple>op)[0])[2])
             elif op is INPUT or op is SCALAR:
                 put(words, -2 - (op is INPUT))
@@ -202,15 +208,15 @@ cdef class Step:
 
     cdef bint run_routine(self, char **addresses, Py_ssize_t *offsets, Claim pause) except -1:
         """Says whether it took its data."""
-        cdef Strided x
-        cdef list arrays = []
-        for value, window, moved_by, dtype in self.arrays:
-            x.data, x.kind = addresses[<Py_ssize_t>value], (<cnp.dtype>dtype).type_num
-            x.data += 0 if moved_by is None else offsets[<Py_ssize_t>moved_by] * itemsizes[x.kind]
-            look_through(&x, window)
-            copy = for_blas(&x, self.by_columns[len(arrays)]) if len(arrays) < len(self.by_columns) else None
-            arrays.append(as_ndarray(&x, copy, len(arrays) == len(self.arrays) - 1))
-        options = dict(self.options, out=arrays.pop())
+        cdef Strided x[MAX_AXES + 1]
+        cdef int place, count = len(self.arrays) - 1
+        for place, (value, window, moved_by, dtype) in enumerate(self.arrays):
+            x[place].data, x[place].kind = addresses[<Py_ssize_t>value], (<cnp.dtype>dtype).type_num
+            x[place].data += 0 if moved_by is None else offsets[<Py_ssize_t>moved_by] * itemsizes[x[place].kind]
+            look_through(&x[place], window)
+        copies = prepare_product(x, self.by_columns[0], self.by_columns[1]) if self.by_columns else None
+        arrays = [as_ndarray(&x[place], copies) for place in range(count)]
+        options = dict(self.options, out=as_ndarray(&x[count], None, True))
         with pause:
             try:
                 quietly(self.routine, tuple(arrays), options)
@@ -426,7 +432,8 @@ cpdef bint launch(roots, bint is_asked) except -1:
     cdef list unfused = []
     cdef Node node
     if len(roots) == 1 and (not is_asked or type((<Node>roots[0]).op) is Library) and is_one_brief_step(roots[0]):
-        return interpret(list(roots), roots) == 0
+        interpret(list(roots), roots)
+        return True
     cdef int outcome = try_to_launch(roots, is_asked, unfused)
     if outcome == HAS_SMALL_WORK and is_on_processor():
         compute_small(roots, True, is_asked)
@@ -476,7 +483,7 @@ cdef int try_to_launch(roots, bint is_asked, list unfused) except -1:
             if not is_asked and is_on_processor() and (cost := unfused_cost(graph.nodes)) >= 0:
                 if not is_due_for_a_plan(graph, cost):
                     unfused += to_interpret(graph, roots)
-                    return not unfused
+                    return NOT_DONE if unfused else DONE
             return False
         if not executable.suits_settings() or (executable.takes_summaries and pending_summaries()):
             return False

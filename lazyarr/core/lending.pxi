@@ -262,6 +262,8 @@ cdef object call_at_once(function, Site site, tuple args, dict options, int64_t 
         if isinstance(error, MemoryError):
             site.visits = 0  # so that the next calls do not try
         return None
+    if limit > SMALL_SIZE and type(result) is ndarray and is_vague("cast", cnp.NPY_DOUBLE, kind_of(result.dtype)):
+        return None  # it may have been cast from floats
     return None if result is None else taken(<PyObject *>result, loans)
 
 

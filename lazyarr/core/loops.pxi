@@ -35,13 +35,14 @@ cdef class Loop:
     cdef void *extra
     cdef int operands[2]
     cdef int count, result
-    cdef bint is_inexact
+    cdef bint is_inexact, is_vague
 
     def __init__(self, cnp.ufunc ufunc not None, int index, bint is_inexact):
         cdef int place
         self.function = <InnerLoop><void *>ufunc.functions[index]
         self.extra = ufunc.data[index] if ufunc.data else NULL
         self.count, self.is_inexact = ufunc.nin, is_inexact
+        self.is_vague = is_vague(ufunc.__name__, OTHER, OTHER)
         if not self.function or ufunc.nin > 2 or ufunc.nout != 1:
             raise ValueError(f"{ufunc.__name__} has no loop {index} of one result")
         letters = (<object>ufunc).types[index].replace("->", "")  # NumPy 2.5 hides the field in C
@@ -208,6 +209,7 @@ cdef void for_each_line(InnerLoop function, void *extra, Strided **arrays, int c
             shape[last] *= arrays[0].shape[axis]
             for each in range(count):
                 strides[last][each] = arrays[each].strides[axis]
+    # Short rows are taken a column at a time, since each call costs as much as a dozen elements.
     cdef bint goes_down = in_any_order and last and shape[last] <= SHORT_LINE and shape[last - 1] > 4 * shape[last]
     last -= goes_down
     while True:
@@ -351,19 +353,49 @@ cdef Block for_blas(Strided *x, bint by_columns):
     return copy
 
 
+cdef bint are_equal(Strided a, Strided b) noexcept:
+    """They have one shape, and contiguous rows."""
+    cdef Py_ssize_t _
+    cdef Strided part = a, other = b
+    if a.ndim == 1:
+        return a.data == b.data or not memcmp(a.data, b.data, a.shape[0] * itemsizes[a.kind])
+    part.ndim = other.ndim = a.ndim - 1
+    memcpy(part.shape, a.shape + 1, part.ndim * sizeof(Py_ssize_t))
+    memcpy(part.strides, a.strides + 1, part.ndim * sizeof(Py_ssize_t))
+    memcpy(other.strides, b.strides + 1, part.ndim * sizeof(Py_ssize_t))
+    for _ in range(a.shape[0]):
+        if not are_equal(part, other):
+            return False
+        part.data += a.strides[0]
+        other.data += b.strides[0]
+    return True
+
+
+cdef tuple prepare_product(Strided *operands, bint first_by_columns, bint second_by_columns):
+    """Lay the operands out so that the bits follow from their values and those flags. Gives the copies that it made.
+
+    NumPy takes another routine for a matrix and its own transpose, which it tells by their address.
+    """
+    copies = for_blas(&operands[0], first_by_columns), for_blas(&operands[1], second_by_columns)
+    if first_by_columns == second_by_columns or not 2 <= operands[0].ndim == operands[1].ndim:
+        return copies
+    cdef Strided rows = operands[<int>first_by_columns], columns = operands[<int>second_by_columns]
+    turn(&columns)
+    if not memcmp(rows.shape, columns.shape, rows.ndim * sizeof(Py_ssize_t)) and are_equal(rows, columns):
+        turn(&rows)
+        operands[<int>second_by_columns] = rows
+    return copies
+
+
 cdef bint run_product(Loop loop, Strided *operands, Strided *out) except -1:
     """Of vectors and matrices, into C order."""
     cdef Py_ssize_t extents[4]
     cdef Py_ssize_t strides[9]
     cdef char *places[3]
-    cdef Strided *x
     cdef int place
-    cdef object copies = None
+    _copies = prepare_product(operands, is_by_columns(&operands[0]), is_by_columns(&operands[1]))
     for place in range(2):
-        x = &operands[place]
-        if (copy := for_blas(x, is_by_columns(x))) is not None:
-            copies = copies, copy
-        places[place], strides[place] = x.data, 0
+        places[place], strides[place] = operands[place].data, 0
     cdef Strided *a = &operands[0]
     cdef Strided *b = &operands[1]
     cdef Py_ssize_t itemsize = itemsizes[out.kind]

@@ -122,7 +122,7 @@ cdef bint choose_where(Handle x, Node mask, Node new, Site site) except -1:
 
 
 cdef Node spread(Node node, Node mask, tuple shape, dict made, int depth):
-    """The node's operations on the arrays that its operands were selected from, with the same bits; or None."""
+    """From `f(a[mask], b[mask])`, make `f(a, b)`. None unless that is what the node is, and the bits stay the same."""
     cdef Node operand
     cdef list operands = []
     op, parents = node.op, node.parents
@@ -134,7 +134,7 @@ cdef Node spread(Node node, Node mask, tuple shape, dict made, int depth):
         return parents[1] if is_equal else None
     if type(op) is not Map or op[1] is not None or len(made) + depth > MAX_SPREAD or op.operation.may_fail(node.dtype):
         return None
-    if node.count <= SMALL_SIZE and is_inexact(node):
+    if node.count <= SMALL_SIZE and (is_inexact(node) or is_vague(op[0], (<Node>parents[0]).kind, node.kind)):
         return None
     for parent in parents:
         if (operand := spread(parent, mask, shape, made, depth + 1)) is None:

@@ -178,7 +178,7 @@ cdef bint apply_map(Node node, op, Strided *operands, int count, Strided *out) e
 
 
 cdef inline bint is_vague(name, int operand, int result) except -1:
-    """Whether NumPy's answer to a number that does not fit, or to two zeros, depends on the place in the array."""
+    """Whether NumPy's loop may differ from a kernel in a corner: a float that does not fit its cast, or two zeros."""
     if name == "cast":
         return cnp.PyTypeNum_ISFLOAT(operand) and cnp.PyTypeNum_ISUNSIGNED(result) and itemsizes[result] >= 4
     return name == "fmax" or name == "fmin"
@@ -365,7 +365,8 @@ cdef int release_base(Node node) except -1:
     if len(readers) < 2:  # another thread has stored it
         return 0
     base = readers.pop(0)
-    if REFERENCES(<void *>base) > 2 + (<Node>readers[0]).is_view_of(base) and base.count > SMALL_SIZE:
+    own = 2 + (<Node>readers[0]).is_view_of(base)  # the update, the name here, and perhaps the value
+    if REFERENCES(<void *>base) > own and base.count > SMALL_SIZE:
         readers += [each for each in pending_summaries() if (<Node>each).is_view_of(base) and each.device is None]
     for reader in readers:
         if reader.is_view_of(base):
@@ -439,8 +440,8 @@ cdef bint map_into(Node node, Node value) except -1:
 cdef bint call_routine(Node node, op, Strided *operands, list held, Strided *out, Block block) except -1:
     cdef int place
     cdef Loop loop
-    for place, by_columns in enumerate(op.by_columns):
-        held[place] = held[place], for_blas(&operands[place], by_columns)
+    if op.by_columns:
+        held[0] = held[1] = held[0], held[1], prepare_product(operands, op.by_columns[0], op.by_columns[1])
     if op.name == "matmul" and node.scale != LARGE and product_shape(operands, out):
         key = op.name, node.kind
         if key not in row_loops:

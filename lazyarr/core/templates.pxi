@@ -155,7 +155,7 @@ cdef bint describe_array(Gate gate, Handle x, bint omits_sizes) except -1:
     access = (x._access is AS_ARRAY) | (x._access is AS_SCALAR) << 1
     put(words, ARRAY | access << 8 | is_whole << 10 | node.borrowed << 11 | node.kind << 16 | layout.ndim << 24)
     for axis in range(layout.ndim):
-        put(words, -1 if omits_sizes else layout.shape[axis])
+        put(words, -1 if omits_sizes and layout.shape[axis] > 1 else layout.shape[axis])
     if not is_whole:
         for axis in range(layout.ndim):
             put(words, layout.strides[axis])

@@ -4,6 +4,8 @@
 cdef enum:
     KNOWN_COSTS = 1 << 12
     BRIEF_COST = 10_000  # nanoseconds
+    NODE_COST = 200
+    WEIGHT_PER_NANOSECOND = 16  # an element's weight is its bytes and its additions
 
 cdef dict spent_on = {}  # nanoseconds, by the hash of a graph's key
 cdef int64_t spent_in_all = 0
@@ -127,7 +129,7 @@ cdef int64_t unfused_cost(list nodes) except -2:
             continue  # it takes as long in a plan
         elif (kind is Slide and node.scale == LARGE) or kind is Choice:
             return -1
-        cost += 200 + min(count, INT64_MAX >> 32) * weight // 16
+        cost += NODE_COST + min(count, INT64_MAX >> 32) * weight // WEIGHT_PER_NANOSECOND
     return cost
 
 
@@ -199,7 +201,10 @@ cdef bint interpret_large(list nodes, roots) except -1:
 
 
 cdef list to_interpret(Graph graph, roots):
-    """Under the graph's lock. What a plan would leave pending stays so, and a twin is computed in its place."""
+    """Under the graph's lock. What a plan would leave pending stays so, and a twin is computed in its place.
+
+    A node is `staying` if it is held and not to be stored, or if such a node needs it.
+    """
     cdef list nodes = graph.nodes, twins = [None] * len(nodes), staying = graph.held()
     cdef list kept = graph.kept()
     cdef Node node, parent
@@ -210,9 +215,9 @@ cdef list to_interpret(Graph graph, roots):
         node = <Node>nodes[place]
         if staying[place] is True:
             kind = type(node.op)
-            if kept[place] is True or node.computed or kind is Update or kind is Library or node.count == 1:
-                staying[place] = False
-            elif node.op is INPUT:
+            # These are what `runtime.tracing` stores beside the roots.
+            is_stored = kept[place] is True or node.computed or kind is Update or kind is Library or node.count == 1
+            if is_stored or node.op is INPUT:
                 staying[place] = False
             else:
                 for parent in node.parents:

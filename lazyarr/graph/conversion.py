@@ -61,6 +61,7 @@ def asarray(
         a = Array._np.stack(
             items, dtype=items[0].dtype if len(items) == 1 else wanted
         )  # one alone keeps its byte order
+        letter = "F" if letter == "F" else "C"  # whatever order the items have
     if not isinstance(a, Array):
         a, copy = _from_data(name, a, wanted, letter, copy), None
         if device is not None and registry.get(registry.checked(device, name)).memory == HOST:

@@ -24,6 +24,7 @@ from lazyarr.interop.counterparts import Counterpart
 from lazyarr.interop.foreign import foreign_operation, is_foreign
 from lazyarr.interop.refusals import REFUSALS, ask_numpy
 from lazyarr.runtime import small
+from lazyarr.runtime.sources import is_streamed
 from lazyarr.scheduler.operations import DType
 from lazyarr.scheduler.origin import Origin
 
@@ -245,7 +246,7 @@ class Power(Ufunc):
             known: Any = scalar(exponent, dtypes[1], origin[2])
         else:
             node = exponent._cell.node
-            known = exponent.item() if not exponent.ndim and (node.stored or node.is_small) and not node.marks else None
+            known = None if exponent.ndim or node.marks or is_streamed(node) else exponent._number("power").item()
         if known is not None and isinstance(base, Array):
             if dtypes[2].kind == "i" and known < 0 and base.size:
                 raise ValueError(f"{origin[2]}: integers cannot be raised to the negative power {known}")

@@ -52,7 +52,8 @@ def _step(step: plans.Step, device: Device, program: Program) -> Step | None:
     if step.kind == "library" and isinstance(work.op, Library) and (routine := device._routine(work.op.name)):
         places = [*work.operands, (work.output, whole(program.instructions[work.output].shape), None)]
         arrays = [(*each, program.instructions[each[0]].dtype) for each in places]
-        if all(len(window.shape) <= MAX_AXES and dtype.isnative for _, window, _, dtype in arrays):
+        are_usual = all(len(window.shape) <= MAX_AXES and dtype.isnative for _, window, _, dtype in arrays)
+        if are_usual and len(work.operands) <= MAX_AXES:
             return Step(step, routine=routine, arrays=arrays)
     return Step(step, call=_with_copies(step, device, device.runner(work) if step.kind == "kernel" else None))
 

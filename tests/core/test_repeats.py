@@ -146,3 +146,14 @@ def test_a_call_that_comes_again_needs_no_recipe(text, monkeypatch, default_mode
             for module in ("graph.recording", "graph.writing", "ops.indexing"):
                 monkeypatch.setattr(f"lazyarr.{module}.Node", None)
         eval(code, names | {"k": k})
+
+
+def test_a_template_for_any_size_tells_columns_from_matrices():
+    for shape in [(5000, 1), (5001, 1), (5002, 1), (100, 70)]:
+        x = la.ones(shape).eval()
+        assert (x.astype("f8", order="F", copy=False) is x) == (shape[1] == 1)
+
+
+def test_a_list_of_transposes_is_joined_in_c_order():
+    x = la.array(sample((4, 3))).T
+    assert {la.array([x, x]).strides for _ in range(20)} == {(96, 32, 8)}

@@ -230,8 +230,34 @@ def test_threads_share_large_nodes(shape, monkeypatch):
         return xp.where(x > 0, x.T.copy().T * 3, xp.roll(x, 1, -1)) + xp.cos(x * 0)
 
     data, woken, wake = np.random.default_rng(5).standard_normal(shape), [], hooks.wake_threads
-    for name, value in dict(start_cost=0, planning_cost=1 << 40, compiling=None).items():
+    for name, value in {"start_cost": 0, "planning_cost": 1 << 40, "compiling": None}.items():
         monkeypatch.setattr(hooks, name, value)
     monkeypatch.setattr(hooks, "wake_threads", lambda: woken.append(1) or wake())
     assert bits(unfused(work(la, la.array(data)))) == bits(work(np, data))
     assert len(woken) >= 4
+
+
+@pytest.mark.parametrize(
+    "text", ["(x * x).T @ (x * x)", "y[:, :9].T @ y[:, :9]", "y[:99] @ y[:99].copy().T", "y.T @ y"]
+)
+def test_a_product_with_a_transpose_does_not_depend_on_addresses(text):
+    data, code, seen = np.random.default_rng(6).standard_normal((300, 50)), compile(text, "loop", "eval"), set()
+    for way, is_stored in itertools.product([np.array, la.Array.numpy] * 10, [False, True]):
+        x = la.array(data)
+        la.eval([y := x * x] * is_stored)
+        seen.add((got := way(eval(code, {"x": x, "y": y}))).tobytes())
+    assert len(seen) == 1 and (got == got.T).all()
+
+
+def test_a_lazy_exponent_is_read_each_time():
+    data = np.random.default_rng(7).random(9000)
+    x, exponents = la.array(data), la.array(np.full(9000, 2.0))
+    for _ in range(4):
+        assert bits(np.array(x ** exponents[0, ...])) == bits(np.array(x ** exponents.max())) == bits(data**2)
+
+
+@pytest.mark.parametrize("text", ["la.array(c[:n], 'u4')", "la.clip(h[:n], 0, 1)", "la.fmax(h[:n], abs(h).eval()[:n])"])
+def test_vague_corners_stay_as_shapes_change(text):
+    names = {"la": la, "c": la.array(np.resize([-5.5, np.nan, 3], 6000)), "h": la.array(np.full(6000, -0.0, "f2"))}
+    code = compile(text, "loop", "eval")
+    assert len({np.array(eval(code, names | {"n": n}))[:5000].tobytes() for n in range(5000, 5040)}) == 1
