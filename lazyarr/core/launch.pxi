@@ -42,7 +42,7 @@ cdef bint is_worth_keeping(Node node) except -1:
     kind = type(node.op)
     if (kind is not Map and kind is not Reduce and kind is not Gather and kind is not Library) or node.kind == OTHER:
         return False
-    cdef Site site = node.line()
+    cdef Site site = None if node.marks else node.line()  # a tape holds far more than variables do
     return site is not None and site.runs >= LOOP_VISITS and node.count <= above.largest_kept // itemsizes[node.kind]
 
 

@@ -260,7 +260,9 @@ cdef Signature signature_for(Gate gate, bint is_own, Arguments args, dict option
             signature, objects = Signature.__new__(Signature), [gate]
             if describe_call(gate, is_own, args, options, &operands, objects):
                 signature.words, signature.objects = bytes_of(&signature_words), objects
-                signatures[place], signatures[place ^ 1] = signature, signatures[place]
+                if signatures[place] is not None:
+                    signatures[place ^ 1] = signatures[place]
+                signatures[place] = signature
             return None
     return signature
 

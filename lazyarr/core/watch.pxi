@@ -119,7 +119,7 @@ cpdef int consider(Cell cell) except -1:
     if node.op is INPUT or (node.site is None and node.known_origin is None):
         return 0
     cdef Site site = node.line()
-    cdef Py_ssize_t scale = above.sooner if site is not None and site.was_flushed else 1
+    cdef Py_ssize_t scale = above.sooner if site is not None and site.was_flushed and not node.marks else 1
     cdef bint ends_varying = node.varies == AFTER_VARYING and site is not None and site.runs >= LOOP_VISITS
     if node.depth * scale < above.watched_depth and not is_suspect and not ends_varying:
         return 0

@@ -15,7 +15,7 @@ FAULTS = {
     "overlap is not seen": ("scheduler.memory", "read.start < span.stop and span.start < read.stop", "False", 12),
     "overlap through indices is not seen": ("scheduler.memory", " or None in loads[old]", "", 25),
     "a kernel's key is blurred": ("scheduler.kernel", "repr(self)", "repr(self).replace('subtract', 'add')", 20),
-    "a template keeps its first number": ("graph.templates", "if has_number and (", "if False and (", 7),
+    "a template keeps its first number": ("graph.templates", "None if number is None else", "None if True else", 7),
 }
 # These would also crash, so only the checker is asked about them. In each: a change, and words of the complaint.
 BAD_PLANS = {
