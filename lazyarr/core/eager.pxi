@@ -91,6 +91,8 @@ cdef object map_at_once(Gate gate, a, b, bint in_place, Py_ssize_t limit):
     cdef Py_ssize_t size = count_of(&out)
     if size > (SMALL_SIZE if gate.is_product else limit):
         return None
+    if gate.is_product and first != second and (is_by_columns(&operands[0]) or is_by_columns(&operands[1])):
+        return None  # its cast would have another layout than the recipe's
     if in_place and (out.ndim != operands[0].ndim or size != count_of(&operands[0])):
         return None
     if in_place and not prepare_write((<Handle>a)._cell, b):

@@ -102,6 +102,7 @@ cdef class Site:
     cdef int instruction, visits  # those with small work
     cdef int64_t runs, line
     cdef dict offsets  # of the latest parts that it took or wrote
+    cdef tuple written  # the shape of the last of those writes that had moved
     cdef bint is_own, was_flushed
 
 

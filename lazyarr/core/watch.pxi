@@ -130,8 +130,10 @@ cpdef int consider(Cell cell) except -1:
         postponed[:] = [cell]
         return 0
     if ends_varying and not waits(node):
-        if type(node.op) is Update and not (<Node>node.parents[1]).varies:  # that graph may well come again
-            store(node.parents[1], False)
+        if type(node.op) is Update and not (<Node>node.parents[1]).varies:
+            last, site.written = site.written, (<Node>node.parents[1]).shape
+            if last == site.written:  # the value's graph may well come again
+                store(node.parents[1], False)
         return store(node, False)
     cdef Watch state = watch()
     if is_suspect:

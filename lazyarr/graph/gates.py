@@ -111,8 +111,8 @@ def _at_once(name: str, function: Function) -> Function | None:
 
 
 def product_loop(a: DType | type, b: DType | type) -> Loop | None:
-    is_plain = isinstance(a, numpy.dtype) and a is b and a.char != "e"
-    return small.loop(numpy.matmul, (numpy.dtype(a),) * 3) if is_plain else None
+    is_plain = all(isinstance(each, numpy.dtype) and each.char != "e" for each in (a, b))
+    return small.loop(numpy.matmul, (numpy.result_type(a, b),) * 3) if is_plain else None
 
 
 def _folding_loop(name: str, dtype: Any, _: Any) -> Loop | None:
