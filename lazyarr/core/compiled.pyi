@@ -376,6 +376,9 @@ class Graph:
     def kept(self) -> list[bool]:
         """For each node, whether the graph `keeps` it: it is held, modest in size, and from a loop."""
 
+    def kept_if_reached(self) -> list[bool]:
+        """For each node, whether it is a library step of a graph that `keeps`, which is never to run twice."""
+
     def unshared(self) -> list[bool]:
         """For each node, whether it was an input that is not held and owns its buffers."""
 

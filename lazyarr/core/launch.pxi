@@ -9,6 +9,7 @@ cdef enum:  # in a node's word of the key
     IS_HELD = 1
     IS_UNSHARED = 8
     IS_KEPT = 16
+    IS_KEPT_IF_REACHED = 32
 
 cdef enum:
     NOT_DONE, DONE, NEEDS_HOLD, HAS_SMALL_WORK  # the first two are False and True
@@ -62,6 +63,9 @@ cdef class Graph:
     cpdef list kept(self):
         return self.having(IS_KEPT)
 
+    def kept_if_reached(self):
+        return self.having(IS_KEPT_IF_REACHED)
+
     def unshared(self):
         return self.having(IS_UNSHARED)
 
@@ -85,7 +89,7 @@ cdef class Graph:
             word |= (<Node>each).computed << 1 | (<Node>each).dtype.type_num << 8 | ((<Node>each).kind == OTHER) << 2
             word |= IS_KEPT * (keeps and word & IS_HELD != 0 and is_worth_keeping(<Node>each))
             word |= IS_UNSHARED * (not word & IS_HELD and (<Node>each).op is INPUT and (<Node>each).owns_buffers())
-            put(words, word)
+            put(words, word | IS_KEPT_IF_REACHED * (keeps and type((<Node>each).op) is Library))
         for node in self.nodes:
             op = node.op
             kind = type(op)

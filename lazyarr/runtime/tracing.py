@@ -126,7 +126,7 @@ def _trace(graph: Graph, roots: Sequence[Node], optional: set[int]) -> tuple[Pro
     args, results = numbered(nodes, roots)
     results |= _reused(nodes, is_held) | {i for i, is_kept in enumerate(graph.kept()) if is_kept}
     reachable = is_held.copy()  # from outside, once the results are stored
-    donated, overwritten = set(), []
+    donated, overwritten, runs_once = set(), [], graph.kept_if_reached()
     for i in range(len(nodes) - 1, -1, -1):
         node = nodes[i]
         if type(node.op) is Update:
@@ -138,7 +138,7 @@ def _trace(graph: Graph, roots: Sequence[Node], optional: set[int]) -> tuple[Pro
         if not reachable[i]:
             if may_donate[i]:
                 donated.add(i)
-        elif id(node) in optional or (type(node.op) is Library and node.op.is_expensive):
+        elif id(node) in optional or runs_once[i] or (type(node.op) is Library and node.op.is_expensive):
             results.add(i)
         elif i not in results:
             for operand in args[i]:

@@ -9,6 +9,7 @@ import pytest
 
 import lazyarr as la
 from lazyarr.core import forget_calls, hooks
+from lazyarr.devices.libraries import LIBRARY
 from lazyarr.scheduler.operations import OPERATIONS
 
 SIZE = 5003  # large, and no multiple of any vector
@@ -261,3 +262,14 @@ def test_vague_corners_stay_as_shapes_change(text):
     names = {"la": la, "c": la.array(np.resize([-5.5, np.nan, 3], 6000)), "h": la.array(np.full(6000, -0.0, "f2"))}
     code = compile(text, "loop", "eval")
     assert len({np.array(eval(code, names | {"n": n}))[:5000].tobytes() for n in range(5000, 5040)}) == 1
+
+
+@pytest.mark.parametrize("largest_unfused", [0, 1 << 25], ids=["by a plan", "unfused"])
+def test_a_product_behind_a_held_value_runs_once(largest_unfused, monkeypatch):
+    products = []
+    monkeypatch.setattr(hooks, "largest_unfused", largest_unfused)
+    monkeypatch.setitem(LIBRARY, "matmul", lambda a, b, out: products.append(np.matmul(a, b, out=out).shape))
+    x = la.ones((91, 83)).eval()
+    held = x @ x.T * 2
+    assert (float(held.max()), float(held.min())) == (166, 166)
+    assert products == [(91, 91)]
