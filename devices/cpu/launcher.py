@@ -59,7 +59,7 @@ def prepare(launch: Launch, frame: Frame) -> Callable[[], None]:
 def native(launch: Launch) -> Native:
     entry, (threads, pitch, nbytes, words_of, phases) = jit.entry(launch.kernel), _schedule(launch, _threads(launch))
     jobs = [(phase, starts.stop, starts.step, step, helpers) for phase, starts, step, helpers in phases]
-    wake = partial(thread_pool.awake, threads) if launch.cost >= THREAD_COST else None
+    wake = partial(thread_pool.awake, threads, launch.cost < 3 * THREAD_COST) if launch.cost >= THREAD_COST else None
     words, patches = abi.unbound(launch, words_of)
     return Native(entry.address, entry, words, patches, nbytes, threads * pitch, pitch, jobs, wake is not None, wake)
 

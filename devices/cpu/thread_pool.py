@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -16,6 +17,7 @@ from lazyarr.devices.locks import at_fork, fork_safe_lock
 MAX_HELPERS = 1024
 MAILBOX_WORDS = 16
 LOOKS = 1000  # for a job, which take about a millisecond in all, before a helper sleeps
+CLOSE_TOGETHER = 2e-4  # seconds between brief jobs
 
 _WORD, _ADDRESS = ctypes.c_int64, ctypes.c_void_p
 
@@ -45,6 +47,7 @@ class _ThreadPool:
         self._mailboxes = (_WORD * (MAILBOX_WORDS * MAX_HELPERS))()
         self.addresses = self._code.address("lead"), ctypes.addressof(self._mailboxes)
         self._bells: list[threading.Lock] = []
+        self.last_asked = 0.0
 
     def hire(self, helpers: int) -> None:
         if len(self._bells) >= helpers:
@@ -76,9 +79,15 @@ _pool = cache(_ThreadPool)
 at_fork(after_in_child=_pool.cache_clear)
 
 
-def awake(threads: int) -> tuple[int, int, int]:
-    """For a job that is about to be led from elsewhere: the address of `lead`, that of the mailboxes, the helpers."""
+def awake(threads: int, is_brief: bool = False) -> tuple[int, int, int]:
+    """For a job that is about to be led from elsewhere: the address of `lead`, that of the mailboxes, the helpers.
+
+    A brief job gets helpers only in a run of jobs. Alone, it would not repay their waking, or the trip of its data.
+    """
     pool = _pool()
+    before, pool.last_asked = pool.last_asked, time.perf_counter()
+    if is_brief and pool.last_asked - before > CLOSE_TOGETHER:
+        return *pool.addresses, 0
     pool.hire(threads - 1)
     return *pool.addresses, pool.wake(threads - 1)
 
