@@ -8,19 +8,28 @@ cdef object copyto = numpy.copyto, ufunc_type = numpy.ufunc, nothing = nullconte
 
 
 cdef int compute(Node node) except -1:
-    """Its parents are stored, or are views."""
-    cdef Node parent
-    cdef tuple parents = node.parents
-    cdef bint needs_whole = type(node.op) is View or type(node.op) is Gather or type(node.op) is Update
-    for parent in parents:
-        if not parent.data and (needs_whole or not (<Node>parent.parents[0]).data):
-            compute(parent if needs_whole else parent.parents[0])
-        needs_whole = False
-    parent = parents = None
-    if node.op is not INPUT and not compute_here(node):
-        with atomic:
-            above.compute(node)
+    """Whenever Python code runs, another thread may store the node, or give it pending twins for parents."""
+    while node.op is not INPUT and node.op is not SCALAR:
+        if (missing := missing_operand(node)) is not None:
+            compute(missing)
+        elif not compute_here(node):
+            with graph_lock:
+                if missing_operand(node) is None:
+                    above.compute(node)
     return 0
+
+
+cdef Node missing_operand(Node node):
+    """One that must be stored first. A view of what is stored need not be, unless it is needed whole."""
+    cdef Node parent
+    cdef bint needs_whole = type(node.op) is View or type(node.op) is Gather or type(node.op) is Update
+    for parent in node.parents:
+        if type(parent.op) is View and not needs_whole:
+            parent = <Node>parent.parents[0]
+        if parent.op is not INPUT and parent.op is not SCALAR:
+            return parent
+        needs_whole = False
+    return None
 
 
 cdef bint compute_here(Node node) except -1:
@@ -390,8 +399,8 @@ cdef bint update(Node node) except -1:
         other = widened(&moves, other)
     parents = None
     with bare_lock:
-        if node.op is INPUT:
-            return True
+        if node.op is INPUT or not (<Node>node.parents[0]).data:
+            return node.op is INPUT
         if is_last_reader(node):
             memory, target.data = (<Node>node.parents[0]).owner(), (<Node>node.parents[0]).data
         else:
@@ -419,8 +428,10 @@ cdef bint map_into(Node node, Node value) except -1:
     if value.scale != LARGE or type(value.op) is not Map or len(value.parents) != 2:
         return False
     cdef Loop loop = loop_of_row(value.op[0], value.kind) if is_plain_arithmetic(value) else None
+    if loop is None or not (node.parents and value.parents):  # another thread may have stored them
+        return False
     part, other = value.parents
-    if loop is None or not part.is_view_of(node.parents[0]) or part.op[0] != node.op[0]:
+    if not part.is_view_of(node.parents[0]) or part.op[0] != node.op[0]:
         return False
     held = resolve(&operands[1], other)
     if held is None or resolve(&operands[0], part) is None or not stretch(&operands[1], &operands[0]):

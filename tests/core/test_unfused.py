@@ -2,7 +2,10 @@
 
 import itertools
 import random
+import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -273,3 +276,19 @@ def test_a_product_behind_a_held_value_runs_once(largest_unfused, monkeypatch):
     held = x @ x.T * 2
     assert (float(held.max()), float(held.min())) == (166, 166)
     assert products == [(91, 91)]
+
+
+def test_threads_may_run_one_graph_unfused():
+    """Each holds nodes, which another then leaves pending."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            for _ in range(60):
+                forget_calls()
+                out, y = la.zeros((2000, 100)), la.sqrt(la.arange(9000.0) * 0 + 4)
+                list(pool.map(partial(lambda out, row: out.__setitem__(row, 1), out), range(60)))
+                largest = pool.map(partial(lambda z, k: float((z * k + 1).max()), (y + 1) * y), range(6))
+                assert (np.array(out).sum(), list(largest)) == (6000, [6 * k + 1 for k in range(6)])
+    finally:
+        sys.setswitchinterval(interval)
