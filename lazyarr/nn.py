@@ -9,11 +9,14 @@ finite input.
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Callable
+from functools import update_wrapper
+from typing import Any, TypeVar, cast
 
 import numpy
 
 from lazyarr import random
+from lazyarr.core import Gate
 from lazyarr.core.callers import caller
 from lazyarr.graph import arguments
 from lazyarr.graph.arguments import Axes, ShapeLike
@@ -40,6 +43,13 @@ __dir__ = __all__.copy
 SELU_ALPHA = 1.6732632423543772848
 SELU_SCALE = 1.0507009873554804934
 
+F = TypeVar("F", bound=Callable[..., Array])
+
+
+def _templated(recipe: F) -> F:
+    """For an activation whose nodes depend only on its signature, under `grad` too. One that draws has no template."""
+    return cast(F, update_wrapper(Gate(recipe, templates="any arrays"), recipe))
+
 
 def _clamped(x: ArrayLike, high: int | None, out: Array | None) -> Array:
     """NaN stays, and the derivative at a bound is zero. Integers stay integers."""
@@ -51,16 +61,19 @@ def _clamped(x: ArrayLike, high: int | None, out: Array | None) -> Array:
     return deliver(as_scalar(clamped), out, caller("relu"), "same_kind")
 
 
+@_templated
 def relu(x: ArrayLike, *, out: Array | None = None) -> Array:
     """`x` where it is positive, and otherwise 0. NaN stays NaN, and integers stay integers."""
     return _clamped(x, None, out)
 
 
+@_templated
 def relu6(x: ArrayLike, *, out: Array | None = None) -> Array:
     """`x` clipped to between 0 and 6. NaN stays NaN, and integers stay integers."""
     return _clamped(x, 6, out)
 
 
+@_templated
 def sat01(x: ArrayLike, *, out: Array | None = None) -> Array:
     """`x` clipped to between 0 and 1. NaN stays NaN, and integers stay integers."""
     return _clamped(x, 1, out)
@@ -70,6 +83,7 @@ def _leaky(x: Array, slope: Operand) -> Array:
     return where(x > 0, x, x * slope)
 
 
+@_templated
 @on_floats()
 def prelu(x: Array, weight: ArrayLike, axis: int = 1) -> Array:
     """`x` where it is positive, and otherwise `x * weight`.
@@ -97,12 +111,14 @@ def rrelu(x: Array, lower: float = 1 / 8, upper: float = 1 / 3, training: bool =
     return _leaky(x, _uniform(x.shape, x.dtype, rng) * (upper - lower) + lower if training else (lower + upper) / 2)
 
 
+@_templated
 @on_floats()
 def hardshrink(x: Array, lambd: float = 0.5) -> Array:
     """0 where `abs(x) <= lambd`, and otherwise `x`."""
     return where(abs(x) <= lambd, 0, x)
 
 
+@_templated
 @on_floats()
 def celu(x: Array, alpha: float = 1.0) -> Array:
     """`x` where it is positive, and otherwise `alpha * expm1(x / alpha)`."""
@@ -111,6 +127,7 @@ def celu(x: Array, alpha: float = 1.0) -> Array:
     return where(x > 0, x, expm1(where(x > 0, 0, x) / alpha) * alpha)
 
 
+@_templated
 @on_floats()
 def selu(x: Array) -> Array:
     """About 1.0507 times `x` where it is positive, and otherwise that times `1.6733 * expm1(x)`."""
@@ -122,6 +139,7 @@ def _decay(x: Array) -> Array:
     return exp(where(x >= 0, -x, x))
 
 
+@_templated
 @on_floats()
 def sigmoid(x: Array) -> Array:
     """`1 / (1 + exp(-x))`."""
@@ -129,6 +147,7 @@ def sigmoid(x: Array) -> Array:
     return where(x >= 0, 1, decay) / (decay + 1)
 
 
+@_templated
 @on_floats()
 def softplus(x: Array, beta: float = 1.0, threshold: float | None = None) -> Array:
     """`log(1 + exp(beta * x)) / beta`.
@@ -141,6 +160,7 @@ def softplus(x: Array, beta: float = 1.0, threshold: float | None = None) -> Arr
     return value if threshold is None else where(scaled > threshold, x, value)
 
 
+@_templated
 @on_floats()
 def softsign(x: Array) -> Array:
     """`x / (1 + abs(x))`."""
@@ -148,12 +168,14 @@ def softsign(x: Array) -> Array:
     return where(size == math.inf, where(x > 0, 1, -1).astype(x.dtype), x / (size + 1))
 
 
+@_templated
 @on_floats()
 def silu(x: Array) -> Array:
     """`x * sigmoid(x)`."""
     return x * sigmoid(x)
 
 
+@_templated
 @on_floats()
 def mish(x: Array) -> Array:
     """`x * tanh(softplus(x))`."""
@@ -162,6 +184,7 @@ def mish(x: Array) -> Array:
     return x * (excess / (excess + 2))
 
 
+@_templated
 @on_floats()
 def gelu(x: Array, approximate: str = "none") -> Array:
     """`x` times the normal distribution function of `x`. `approximate` is "none", or "tanh" for the usual formula."""
@@ -173,6 +196,7 @@ def gelu(x: Array, approximate: str = "none") -> Array:
     return x * sigmoid(tame * (tame * tame * 0.044715 + 1) * math.sqrt(8 / math.pi))
 
 
+@_templated
 @on_floats()
 def logit(x: Array, eps: float | None = None) -> Array:
     """`log(x / (1 - x))`. With `eps`, `x` is first clipped to between `eps` and `1 - eps`."""
@@ -185,6 +209,7 @@ def _below_peak(x: Array, axis: Axes) -> Array:
     return x - reductions.max(stop_gradient(x), axis, keepdims=True) if x.size else x
 
 
+@_templated
 @on_floats()
 def softmax(x: Array, axis: Axes = -1) -> Array:
     """`exp(x)` over its sum along `axis`, which is one axis, several, or None for all."""
@@ -192,6 +217,7 @@ def softmax(x: Array, axis: Axes = -1) -> Array:
     return weights / reductions.sum(weights, axis, keepdims=True)
 
 
+@_templated
 @on_floats()
 def log_softmax(x: Array, axis: Axes = -1) -> Array:
     """`log(softmax(x, axis))`, which stays accurate where `softmax` would round to 0."""

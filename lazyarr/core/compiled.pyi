@@ -522,6 +522,69 @@ def show_code_as_written(descriptor: Any) -> None:
 def release(cell: Cell) -> NDArray | None:
     """The cell's value as NumPy's own, if nothing else can see it."""
 
+DETACH: Primitive  # a cast whose node gets no marks
+
+class Mark:
+    """A node's entry on a tape. It has `parents` if its `op` is a primitive, and the `values` that its rule needs.
+
+    Any other `op` is a function `(cotangent, sums)` that passes a cotangent on; None for an argument; or, for a step
+    without a derivative, its name, which may be empty.
+    """
+
+    tape: Tape
+    op: Any
+    shape: Shape
+    dtype: DType
+    origin: Origin | None
+    follows_a_read: bool
+    parents: tuple[Mark | None, ...]
+    values: tuple[Node | None, ...]
+
+    def __init__(self, tape: Tape, op: Any, shape: Shape, dtype: DType, origin: Origin | None) -> None: ...
+    def link(self, parents: tuple[Mark | None, ...], values: tuple[Node | None, ...]) -> None: ...
+    def backward_origin(self, numbers: dict[int, int]) -> Origin:
+        """That of its derivative's nodes. `numbers` keeps a call of the backward pass for each of the forward one."""
+
+    def forget(self) -> None:
+        """A mark that is reached even so has escaped from where it was valid."""
+
+class Tape:
+    """`needs` gets an operation and which operands are marked. It gives the positions of those that the derivative
+    needs, with the result last; None if the derivative is zero; or NotImplemented if there is no rule."""
+
+    origin: Origin  # of the call that it serves, and of a mark whose node has none
+    marks: list[Mark]
+    number: int  # a later tape is inside an earlier one
+    is_recording: bool
+    read_at: Origin | None  # where a marked value first became a plain number or array
+
+    def __init__(self, needs: Callable[[Primitive, tuple[bool, ...]], Any], origin: Origin) -> None: ...
+    def mark_of(self, node: Node) -> Mark | None: ...
+    def add(self, node: Node, op: Any) -> Mark: ...
+    def clear(self) -> None: ...
+
+def tapes_of(nodes: Iterable[Node]) -> list[Tape]:
+    """Those that have marked any of them, and are still recording."""
+
+class Structure:
+    """What is remembered of all stretches that are alike. `template` is None until Python has tried to make one."""
+
+    has_come: bool
+    template: Any
+
+def describe_stretch(marks: list[Mark], cotangents: dict[Mark, Any]) -> tuple[Structure, list[Mark], list[Node]] | None:
+    """The structure of some marks of primitives; the marks involved, which are these and then their parents; and the
+    operands, which are their values and then the cotangents so far. None if no template could serve it."""
+
+class Subgraph:
+    """The nodes between some placeholders and roots. `owners` has, by origin, the place of the mark that made them."""
+
+    def __init__(
+        self, arguments: list[Node], roots: list[Node], summaries: list[Node], owners: dict[Origin | None, int]
+    ) -> None: ...
+    def stamp(self, operands: list[Node], marks: list[Mark], numbers: dict[int, int]) -> tuple[list[Node], list[Node]]:
+        """New roots and summaries, for these operands and with these marks' `backward_origin`."""
+
 MAX_DEPTH: int  # of nested containers
 
 def deeper(depth: int) -> int:

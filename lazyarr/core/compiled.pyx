@@ -33,7 +33,7 @@ from contextlib import nullcontext
 from contextvars import Context, ContextVar
 from copy import copy as shallow_copy
 from enum import Enum
-from functools import partial
+from functools import lru_cache, partial
 from math import prod
 from operator import is_
 from traceback import walk_tb
@@ -150,6 +150,7 @@ include "allowance.pxi"
 include "lending.pxi"
 include "watch.pxi"
 include "templates.pxi"
+include "tape.pxi"
 include "repeats.pxi"
 include "gate.pxi"
 include "launch.pxi"

@@ -118,7 +118,7 @@ cdef class Node:
         self.depth += 1
         self.scale = scale_of(self)
         if is_marked:
-            self.inherit_marks(op, parents)
+            mark_from(self, op, parents)
         return 0
 
     def with_varying_shape(self):
@@ -126,10 +126,7 @@ cdef class Node:
         return self
 
     def inherit_marks(self, op, operands):
-        if self.dtype.kind in b"fc":
-            marks = [mark for each in operands for mark in each.marks if mark.tape.is_recording]
-            for tape in dict.fromkeys([mark.tape for mark in marks]):
-                tape.note(self, op, operands)
+        mark_from(self, op, operands)
 
     @property
     def origin(self):

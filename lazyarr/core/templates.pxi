@@ -119,6 +119,7 @@ def forget_calls():
     forget_costs()
     signatures[:] = [None] * len(signatures)
     forget_layouts()
+    structure_for.cache_clear()
 
 
 cdef inline uint64_t mixed(uint64_t digest, int64_t word) noexcept:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy
@@ -16,7 +16,7 @@ from lazyarr.scheduler.primitives import Gather, Library, Map, Update, View
 
 ARGUMENT = Library("argument")
 
-_FAILURES = NeedsData, ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError
+FAILURES = NeedsData, ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError
 
 
 def _template_of(
@@ -28,17 +28,14 @@ def _template_of(
     """
     if options.get("device") is not None:  # what that does depends on the current device
         return None
-    given = trees.mapped(lambda x: _placeholder(x) if type(x) is Array else x, (args, options))
-    arrays, noted = [x for x in trees.leaves(given) if type(x) is Array], Capture(has_data=False, is_template=True)
-    noted.arguments = before = [x._cell.node for x in arrays]
-    tokens = capturing.set(noted), tapes.set(())
+    given = trees.mapped(lambda x: _blank(x) if type(x) is Array else x, (args, options))
+    arrays = [x for x in trees.leaves(given) if type(x) is Array]
+    before = [x._cell.node for x in arrays]
     try:
-        result = recipe(*given[0], **given[1])
-    except _FAILURES:
+        with on_placeholders(before) as noted:
+            result = recipe(*given[0], **given[1])
+    except FAILURES:
         return None
-    finally:
-        capturing.reset(tokens[0])
-        tapes.reset(tokens[1])
     written = [place for place, x in enumerate(arrays) if x._cell.node is not before[place]]
     container = type(result) if type(result) in (tuple, list) else None
     results = list(result) if container else [] if result is None and written else [result]
@@ -112,10 +109,27 @@ def _followed(
     return followed if laid_out_like.keys().isdisjoint(results) else None
 
 
-def _placeholder(x: Array) -> Array:
-    node = Node(ARGUMENT, (), x._cell.node.shape, x.dtype, None)
-    node.borrowed = x._cell.node.borrowed
-    return Array(Cell(node), x._window, x._access)
+def placeholder(node: Node) -> Node:
+    blank = Node(ARGUMENT, (), node.shape, node.dtype, None)
+    blank.borrowed = node.borrowed
+    return blank
+
+
+def _blank(x: Array) -> Array:
+    return Array(Cell(placeholder(x._cell.node)), x._window, x._access)
+
+
+@contextmanager
+def on_placeholders(arguments: list[Node]) -> Iterator[Capture]:
+    """Inside, whatever is more than recording nodes raises one of the `FAILURES`."""
+    noted = Capture(has_data=False, is_template=True)
+    noted.arguments = arguments
+    tokens = capturing.set(noted), tapes.set(())
+    try:
+        yield noted
+    finally:
+        capturing.reset(tokens[0])
+        tapes.reset(tokens[1])
 
 
 def _stands_for(node: Node, number: Any) -> bool:

@@ -370,3 +370,14 @@ def test_nothing_is_kept_afterwards():
         assert not (value * 2)._cell.node.marks
     finally:
         gc.enable()
+
+
+def test_a_convolution_keeps_a_shared_operand_as_it_was():
+    images = np.ones((1, 4, 1))
+
+    def loss(kernel):
+        total = la.nn.conv(la.asarray(images), kernel).sum()
+        images[:] = 5
+        return total
+
+    assert_same(la.grad(loss)(np.ones((1, 1, 1))), np.full((1, 1, 1), 4.0))

@@ -11,20 +11,21 @@ from typing import Any
 import numpy
 
 from lazyarr import trees
+from lazyarr.core import Cell, Mark, Scalar, Tape
 from lazyarr.core import tapes as in_use
 from lazyarr.core.callers import caller
 from lazyarr.graph import arguments
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
 from lazyarr.graph.layout import Order, common_order
-from lazyarr.graph.recording import as_array, node_of, result_in_order
-from lazyarr.graph.tape import Mark, Tape, tapes_of, twin
+from lazyarr.graph.recording import as_array, node_of, placed_node, result_in_order
+from lazyarr.graph.tape import detached, tapes_of, twin
 from lazyarr.graph.views import transpose
-from lazyarr.ops.creation import ones_like, zeros, zeros_like
+from lazyarr.ops.creation import zeros, zeros_like
 from lazyarr.scheduler.operations import native
-from lazyarr.scheduler.origin import site
-from lazyarr.transforms.derivatives import backward
-from lazyarr.transforms.derivatives.backward import Sums
+from lazyarr.scheduler.origin import Origin, site
+from lazyarr.transforms.derivatives.backward import Sums, needs
+from lazyarr.transforms.derivatives.stretches import propagate
 
 Function = Callable[..., Any]
 
@@ -32,33 +33,40 @@ Function = Callable[..., Any]
 class _Port:
     """Where an array enters or leaves a tape. Marks are on nodes, which have their axes in memory order."""
 
-    def __init__(self, x: Array, tape: Tape) -> None:
-        self.shape, self.dtype = x.shape, native(x.dtype)
-        self._order: Order = common_order([x._layout])
-        self.mark = tape.mark_of(node_of(x, caller("grad"), order=self._order))
+    def __init__(self, x: Array, tape: Tape, origin: Origin) -> None:
+        self.shape, self.dtype, self._order = x.shape, native(x.dtype), _order_of(x)
+        self.mark = tape.mark_of(node_of(x, origin, order=self._order))
 
     def add(self, g: ArrayLike, sums: Sums, name: str) -> None:
-        if g is not None and (cotangent := asarray(g)).shape != self.shape:
+        if g is None:
+            return
+        if (cotangent := asarray(g)).shape != self.shape:
             raise ValueError(f"{name}: a cotangent of shape {cotangent.shape} is for a value of shape {self.shape}")
-        sums.add(self.mark, None if g is None else transpose(cotangent, self._order))
+        sums.add(self.mark, cotangent if self._order is None else transpose(cotangent, self._order))
 
-    def outward(self, g: Array | None) -> Array:
+    def outward(self, g: Array | None, origin: Origin) -> Array:
         """A node's cotangent as the array's."""
-        g = zeros([self.shape[axis] for axis in self._order], self.dtype) if g is None else g
-        return result_in_order(node_of(g, caller("grad")), self.shape, self._order)
+        if g is None:
+            g = zeros(self.shape if self._order is None else [self.shape[axis] for axis in self._order], self.dtype)
+        return result_in_order(node_of(g, origin), self.shape, self._order)
 
 
-def _twin(x: Array, off: Collection[Tape] = ()) -> Array:
+def _order_of(x: Array) -> Order | None:
+    """Of its axes in memory; None for all of a cell, as it is."""
+    return x._window and common_order([x._window])
+
+
+def _twin(x: Array, origin: Origin, off: Collection[Tape] = ()) -> Array:
     """A copy with a node of its own, which the tapes in `off` do not see."""
-    origin, order = caller("grad"), common_order([x._layout])
+    order = _order_of(x)
     return result_in_order(twin(node_of(x, origin, order=order), origin, off), x.shape, order)
 
 
-def _entering(x: Array, tape: Tape, op: Any) -> tuple[Array, _Port]:
+def _entering(x: Array, tape: Tape, op: Any, origin: Origin) -> tuple[Array, _Port]:
     """A copy whose mark on the tape is a new one, for this `op`."""
-    new = _twin(x, [tape])
+    new = _twin(x, origin, [tape])
     tape.add(new._cell.node, op)
-    return new, _Port(new, tape)
+    return new, _Port(new, tape, origin)
 
 
 def grad(f: Function, argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Function:
@@ -85,6 +93,7 @@ def value_and_grad(f: Function, argnums: int | Sequence[int] = 0, has_aux: bool 
     if not callable(f):
         raise TypeError(f"grad: takes a function, not {type(f).__name__}")
     numbers = arguments.integers("grad", "an argument's number", argnums, per_axis=False)
+    are_several = numpy.ndim(argnums) > 0
 
     def value_and_grad(*args: Any, **options: Any) -> Any:
         if not all(-len(args) <= number < len(args) for number in numbers):
@@ -96,11 +105,11 @@ def value_and_grad(f: Function, argnums: int | Sequence[int] = 0, has_aux: bool 
 
         recording = _Recording(of_chosen, ({place: args[place] for place in places},), has_aux)
         try:
-            (gradients,) = recording.pull_back(ones_like(_loss(recording.result)), is_last=True)
+            (gradients,) = recording.pull_back(_one(recording.result, recording.tape.origin), is_last=True)
         finally:
             recording.tape.clear()
         value = (recording.result, recording.aux) if has_aux else recording.result
-        return value, tuple([gradients[place] for place in places]) if numpy.ndim(argnums) else gradients[places[0]]
+        return value, tuple([gradients[place] for place in places]) if are_several else gradients[places[0]]
 
     return update_wrapper(value_and_grad, f, updated=())
 
@@ -122,15 +131,22 @@ def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
 
 def stop_gradient(x: Any) -> Any:
     """A copy of `x` that derivatives take to be constant. `x` may be a list, tuple or dict of arrays."""
-    arrays = [asarray(leaf) for leaf in trees.leaves(x)]
-    return trees.rebuilt(x, [_twin(each, tapes_of([each._cell.node])) for each in arrays])
+    return trees.mapped(_constant, x)
 
 
-def _loss(result: Any) -> Array:
+def _constant(leaf: ArrayLike) -> Array:
+    x, origin = asarray(leaf), caller("grad")
+    order = _order_of(x)
+    return result_in_order(detached(node_of(x, origin, order=order), origin), x.shape, order)
+
+
+def _one(result: Any, origin: Origin) -> Array:
+    """The cotangent of a loss."""
     if not isinstance(result, Array) or result.size != 1 or result.dtype.kind != "f":
         found = f"{result.dtype} of shape {result.shape}" if isinstance(result, Array) else type(result).__name__
         raise TypeError(f"grad: the function must give one real number, not {found}; see has_aux, or vjp")
-    return result
+    one = Array(Cell(placed_node(Scalar(result.dtype.type(1)), result._cell.node.device, origin)))
+    return one.reshape(result.shape) if result.ndim else one
 
 
 def _inexact(leaf: Any) -> Array:
@@ -171,35 +187,36 @@ class _Recording:
     """One call of a function, on copies of its arguments."""
 
     def __init__(self, f: Function, primals: tuple[Any, ...], has_aux: bool) -> None:
-        self.tape = tape = Tape(backward.needs)
-        self._primals = trees.rebuilt(primals, [0] * len(trees.leaves(primals)))
-        entered = [_entering(_inexact(leaf), tape, None) for leaf in trees.leaves(primals)]
+        origin, given = caller("grad"), trees.leaves(primals)
+        self.tape = tape = Tape(needs, origin)
+        self._primals = trees.rebuilt(primals, [0] * len(given))
+        entered = [_entering(_inexact(leaf), tape, None, origin) for leaf in given]
         self._inputs = [port for _, port in entered]
         try:
             with _using(tape, is_recording=True):
-                pairs = zip(entered, trees.leaves(primals), strict=True)
-                answer = f(
-                    *trees.rebuilt(primals, [x if numpy.isscalar(leaf) else as_array(x) for (x, _), leaf in pairs])
-                )
+                pairs = zip(entered, given, strict=True)
+                copies = [x if not x.ndim and numpy.isscalar(leaf) else as_array(x) for (x, _), leaf in pairs]
+                answer = f(*trees.rebuilt(primals, copies))
                 if has_aux and (not isinstance(answer, tuple | list) or len(answer) != 2):
                     raise TypeError(f"grad: with has_aux the function must give a pair, not {type(answer).__name__}")
                 result, aux = answer if has_aux else (answer, None)
                 outputs = [asarray(leaf) for leaf in trees.leaves(result)]
                 _check_reads(tape, outputs)
-                self._outputs = [_Port(x, tape) for x in outputs]
+                self._outputs = [_Port(x, tape, origin) for x in outputs]
         except BaseException:
             tape.clear()
             raise
-        self.result = trees.rebuilt(result, map(_twin, outputs))
-        self.aux = trees.rebuilt(aux, [_twin(x) if isinstance(x, Array) else x for x in trees.leaves(aux)])
+        self.result = trees.rebuilt(result, [_twin(x, origin) for x in outputs])
+        self.aux = trees.mapped(lambda x: _twin(x, origin) if isinstance(x, Array) else x, aux)
 
     def pull_back(self, cotangent: Any, is_last: bool) -> Any:
         sums = Sums()
         for port, g in zip(self._outputs, trees.matched(self.result, cotangent, "vjp"), strict=True):
             port.add(g, sums, "vjp")
         with _using(self.tape, is_recording=False), numpy.errstate(all="ignore"):
-            backward.propagate(self.tape.marks, sums, forgets=is_last)
-        return trees.rebuilt(self._primals, [port.outward(sums.pop(port.mark)) for port in self._inputs])
+            propagate(self.tape.marks, sums, forgets=is_last)
+        origin = caller("grad")
+        return trees.rebuilt(self._primals, [port.outward(sums.pop(port.mark), origin) for port in self._inputs])
 
 
 def _joined(tape: Tape, results: list[Any], pull: Callable[[list[Array | None], Sums], None]) -> list[Any]:
@@ -212,14 +229,14 @@ def _joined(tape: Tape, results: list[Any], pull: Callable[[list[Array | None], 
         pull([found.pop(place, None) for place in range(count)], sums)
 
     def collect(place: int, g: Array, sums: Sums) -> None:
-        found[place] = ports[place].outward(g)
+        found[place] = ports[place].outward(g, caller("grad"))
         sums.add(hub, asarray(0.0))  # so that its turn comes
 
     hub = Mark(tape, finish, (), numpy.dtype(float), None)
     tape.marks.append(hub)
     for place, x in enumerate(results):
         if _is_inexact(x):
-            copies[place], ports[place] = _entering(x, tape, partial(collect, place))
+            copies[place], ports[place] = _entering(x, tape, partial(collect, place), caller("grad"))
     return copies
 
 
@@ -251,8 +268,9 @@ class custom_vjp:
         if self._rules is None:
             raise TypeError(f"grad: {name} has no derivative yet; call its defvjp")
         tape, (forward, back) = max(tapes, key=lambda each: each.number), self._rules
-        ports = [_Port(x, tape) if _is_inexact(x) else None for x in given]
-        plain = [_twin(x, [tape]) if _is_inexact(x) else x for x in given]
+        origin = caller("grad")
+        ports = [_Port(x, tape, origin) if _is_inexact(x) else None for x in given]
+        plain = [_twin(x, origin, [tape]) if _is_inexact(x) else x for x in given]
         before = [(x, x._cell.node) for x in plain if _is_inexact(x)]
         answer = forward(*trees.rebuilt(args, plain))
         if not isinstance(answer, tuple) or len(answer) != 2 or any(x._cell.node is not node for x, node in before):

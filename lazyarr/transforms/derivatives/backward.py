@@ -1,20 +1,18 @@
-"""The backward pass: it walks a tape from its end, and records each cotangent as more graph."""
+"""The rule of each kind of node: given its cotangent, it records those of its parents as more graph."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import lru_cache
 from math import prod
 from typing import Any
 
 import numpy
 
-from lazyarr.core import Cell, next_call
-from lazyarr.core.callers import caller, current_call
+from lazyarr.core import Cell, Mark
+from lazyarr.core.callers import caller
 from lazyarr.graph.array import Array
 from lazyarr.graph.recording import node_of, view
-from lazyarr.graph.tape import Mark
 from lazyarr.graph.views import broadcast_to, expand_dims, flip, moveaxis
 from lazyarr.graph.writing import scatter
 from lazyarr.ops.creation import arange, empty, zeros
@@ -29,14 +27,12 @@ from lazyarr.transforms.derivatives import library_derivatives, map_derivatives,
 from lazyarr.transforms.derivatives.library_derivatives import others_product
 from lazyarr.transforms.derivatives.map_derivatives import needed
 
-PAUSE = object()  # the `op` of a mark at which the cotangents so far are evaluated, which frees what they needed
-
 
 class Sums:
     """The cotangent of each mark so far."""
 
     def __init__(self) -> None:
-        self._sums: dict[Mark, Array] = {}
+        self.arrays: dict[Mark, Array] = {}
 
     def add(self, mark: Mark | None, g: Array | None) -> None:
         """`g` has the mark's shape; or any, for a 0-d operand of a map."""
@@ -44,49 +40,35 @@ class Sums:
             return
         g = real(g) if mark.dtype.kind != "c" else g
         g = (g if g.shape == mark.shape else g.sum()).astype(mark.dtype, copy=False)
-        self._sums[mark] = self._sums[mark] + g if mark in self._sums else g
+        self.arrays[mark] = self.arrays[mark] + g if mark in self.arrays else g
 
     def add_into(self, mark: Mark, window: Window, g: Array, moved_by: Array | None = None) -> None:
-        total = _own(self._sums[mark] if mark in self._sums else zeros(mark.shape, mark.dtype))
+        total = _own(self.arrays[mark] if mark in self.arrays else zeros(mark.shape, mark.dtype))
         add_into(total, window, g, moved_by)
-        self._sums[mark] = total
+        self.arrays[mark] = total
 
     def pop(self, mark: Mark | None) -> Array | None:
-        return self._sums.pop(mark, None) if mark else None
+        return self.arrays.pop(mark, None) if mark else None
 
     def store(self) -> None:
-        flush.try_to_store(*(g._cell.node for g in self._sums.values()))
+        flush.try_to_store(*(g._cell.node for g in self.arrays.values()))
 
 
-def propagate(marks: list[Mark], sums: Sums, forgets: bool) -> None:
-    """The cotangents of the arguments, whose marks have no `op`, stay in `sums`."""
-    call, numbers = current_call(), defaultdict[int, int](next_call)
-    usual = call.instead
-    try:
-        for mark in reversed(marks):
-            if mark.op is PAUSE:
-                sums.store()
-            elif mark.op is not None and (g := sums.pop(mark)) is not None:
-                if mark.origin:  # a derivative goes by the line of its operation
-                    code, instruction, name, number = mark.origin
-                    call.instead = code, instruction, f"grad({name})", numbers[number]
-                if callable(mark.op):
-                    mark.op(g, sums)
-                else:
-                    _RULES.get(type(mark.op), _refuse)(mark, g, sums)
-            if forgets and mark.op is not None:
-                mark.forget()
-    finally:
-        call.instead = usual
+def apply_rule(mark: Mark, g: Array, sums: Sums) -> None:
+    if callable(mark.op):
+        mark.op(g, sums)
+    else:
+        _RULES.get(type(mark.op), _refuse)(mark, g, sums)
 
 
 @lru_cache(maxsize=4096)
-def needs(op: Primitive, marked: tuple[bool, ...]) -> Collection[int] | None:
-    """See `tape.Needs`."""
+def needs(op: Primitive, marked: tuple[bool, ...]) -> Any:
+    """See `Tape`."""
+    if type(op) not in _RULES or (isinstance(op, Map | Library) and not _rules_of(op)):
+        return NotImplemented
     if isinstance(op, Map | Library):
-        rules = _rules_of(op)
-        chosen = [rule for rule, is_marked in zip(rules, marked, strict=False) if rule and is_marked]
-        return {place for rule in chosen for place in needed(rule, len(marked))} if chosen or not rules else None
+        chosen = [rule for rule, is_marked in zip(_rules_of(op), marked, strict=False) if rule and is_marked]
+        return {place for rule in chosen for place in needed(rule, len(marked))} if chosen else None
     if isinstance(op, Reduce):
         return () if op.name == "sum" else (0, 1)
     return {Gather: (1,), Update: (2,) if len(marked) == 3 else ()}.get(type(op), ())
@@ -111,14 +93,12 @@ def _value(mark: Mark, place: int) -> Array:
 
 def _refuse(mark: Mark, g: Array, sums: Sums) -> None:
     found = site(mark.origin)
-    what, location = mark.op if isinstance(mark.op, str) else found.call or "a step", found.location
+    what, location = mark.op if mark.op and isinstance(mark.op, str) else found.call or "a step", found.location
     raise TypeError(f"grad: {what} has no derivative (recorded at {location}); use custom_vjp or stop_gradient")
 
 
 def _by_table(mark: Mark, g: Array, sums: Sums) -> None:
     op, rules = mark.op, _rules_of(mark.op)
-    if not rules:
-        _refuse(mark, g, sums)
     turned = conjugated if isinstance(op, Map) and op.name in map_derivatives.ANALYTIC else lambda x: x
     for rule, parent in zip(rules, mark.parents, strict=True):
         if rule and parent:

@@ -8,13 +8,12 @@ from functools import wraps
 from typing import Any
 
 from lazyarr import trees
-from lazyarr.core import Node, ancestry
+from lazyarr.core import Mark, Node, ancestry
 from lazyarr.core import tapes as in_use
 from lazyarr.graph.array import Array
-from lazyarr.graph.tape import Mark
 from lazyarr.runtime import flush
 from lazyarr.scheduler.operations import BOOL
-from lazyarr.transforms.derivatives.backward import PAUSE
+from lazyarr.transforms.derivatives.stretches import PAUSE
 
 WORTH_DROPPING = 1 << 18  # bytes of the values that a call's derivatives need
 
