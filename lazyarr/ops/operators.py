@@ -63,13 +63,16 @@ def _matmul_in_place(x: Array, other: ArrayLike) -> Any:
 
 
 _gather, _scatter = lookups.trusting(indexing.read, "stored arrays"), lookups.trusting(indexing.write, "any arrays")
+_gather_marked = lookups.trusting(indexing.read, "any arrays")  # what a tape has marked is never regenerated
 _fill = Gate(indexing.write, templates="any operands", in_one_step=False)
 
 
 def _getitem(x: Array, key: Any) -> Any:
     try:
         checked = lookups.inside(x, key, "getitem")
-        return indexing.read(x, key) if checked is None else _gather(x, checked)
+        if checked is None:
+            return indexing.read(x, key)
+        return _gather_marked(x, checked) if x._cell.node.marks else _gather(x, checked)
     except REFUSALS as refusal:
         return ask_numpy(refusal, operator.getitem, (x, key), {})
 
