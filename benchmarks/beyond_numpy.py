@@ -1,4 +1,4 @@
-"""Time a tropical product, a Monte Carlo sum and three gradients beside their peers.
+"""Time a tropical product, a Monte Carlo sum, three gradients and the training of a small network beside their peers.
 
 python beyond_numpy.py [name ...]
 
@@ -18,6 +18,7 @@ import lazyarr as la
 
 ROUNDS = 9
 SHAPE = 4096, 2048
+STEPS = 1000  # of training, so that milliseconds read as microseconds a step
 
 
 def evaluated(*arrays):
@@ -81,6 +82,44 @@ def gradients(loss, count, *inputs):
     }
 
 
+def perceptron(xp, nn, weights, x, labels):
+    w1, b1, w2, b2, w3, b3 = weights
+    return cross_entropy(xp, nn, nn.relu(nn.relu(x @ w1 + b1) @ w2 + b2) @ w3 + b3, labels)
+
+
+def training(batch, width=64, classes=10, rate=0.01):
+    """Gradient descent on a perceptron of three layers. The loss is read at each step, as for a log."""
+    import torch
+
+    shapes = [(width, width), width, (width, width), width, (width, classes), classes]
+    start = [normal(seed, shape) / 8 for seed, shape in enumerate(shapes)]
+    batches = [(normal(10 + k, (batch, width)), np.random.default_rng(k).integers(0, classes, batch)) for k in range(8)]
+
+    def on_torch():
+        weights = [torch.tensor(each, requires_grad=True) for each in start]
+        data = [tuple(map(torch.tensor, pair)) for pair in batches]
+        for step in range(STEPS):
+            loss = perceptron(torch, torch.nn.functional, weights, *data[step % len(data)])
+            slopes = torch.autograd.grad(loss, weights)
+            with torch.no_grad():
+                for weight, slope in zip(weights, slopes, strict=True):
+                    weight -= rate * slope
+            logged = loss.item()
+        return [logged]
+
+    def on_lazyarr():
+        weights, data = list(map(la.array, start)), [tuple(map(la.array, pair)) for pair in batches]
+        loss_and_slopes = la.value_and_grad(partial(perceptron, la, la.nn))
+        for step in range(STEPS):
+            loss, slopes = loss_and_slopes(weights, *data[step % len(data)])
+            weights = [weight - rate * slope for weight, slope in zip(weights, slopes, strict=True)]
+            la.eval(loss, weights)
+            logged = loss.item()
+        return [logged]
+
+    return {"torch": on_torch, "lazyarr": on_lazyarr}
+
+
 def normal(seed, shape=SHAPE):
     return np.random.default_rng(seed).standard_normal(shape, np.float32)
 
@@ -92,6 +131,8 @@ WORKLOADS = {
     "cross_entropy": lambda: gradients(cross_entropy, 1, normal(0), np.arange(SHAPE[0]) * 7 % SHAPE[1]),
     "layer_norm": lambda: gradients(layer_norm, 3, normal(0), normal(1, SHAPE[1]), normal(2, SHAPE[1]), normal(3)),
     "gelu": lambda: gradients(gelu, 1, normal(0)),
+    "training_32": partial(training, 32),
+    "training_256": partial(training, 256),
 }
 
 
