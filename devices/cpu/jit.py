@@ -65,12 +65,6 @@ def entry(kernel: Kernel) -> Entry:
         return _loaded[kernel.digest]
 
 
-def routines(ir: str) -> Code:
-    """Fixed code, which is no kernel."""
-    with timing.span("compile", "LLVM"), _lock, llvm.create_context() as context, optimised(ir, context) as module:
-        return Code(bytes(_compiler().emit_object(module)))
-
-
 def source(kernel: Kernel) -> str:
     function = LLVMFunction(register_bytes())
     processors.write(kernel, function, EMITTERS, register_bytes())

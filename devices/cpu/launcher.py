@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy
 
-from lazyarr.devices import settings
+from lazyarr.devices import settings, thread_pool
 from lazyarr.devices.base import Frame, Native
 from lazyarr.devices.buffers import allocate
 from lazyarr.devices.codegen import abi, processors, vectors
-from lazyarr.devices.cpu import jit, thread_pool
+from lazyarr.devices.cpu import jit
 from lazyarr.scheduler.kernel import Launch
 
 # Costs are in additions, of which a core does several in a nanosecond.
@@ -41,17 +41,16 @@ def prepare(launch: Launch, frame: Frame) -> Callable[[], None]:
         return partial(at_once, entry, frame)
     threads, pitch, nbytes, words_of, phases = _schedule(launch, wanted)
     memory = allocate(nbytes)
-    words, run_job = words_of(frame, memory.address + threads * pitch), thread_pool.ready(threads)
+    words = words_of(frame, memory.address + threads * pitch)
 
     def run() -> None:
         for phase, starts, step, helpers in phases:
             for start in starts:
-                stop = min(start + starts.step, starts.stop)
-                job = thread_pool.Job(entry.address, words, phase, start, stop, step, memory.address, pitch)
-                run_job(job, helpers)
-                if job.failure:
-                    report = memory.block[job.report - memory.address :][: abi.FAILURE_BYTES]
-                    raise abi.failure(launch, job.failure - 1, report.view(numpy.int64))
+                tasks = range(start, min(start + starts.step, starts.stop), step)
+                failure, at = thread_pool.run(entry.address, words, phase, tasks, memory.address, pitch, helpers)
+                if failure:
+                    report = memory.block[at - memory.address :][: abi.FAILURE_BYTES]
+                    raise abi.failure(launch, failure - 1, report.view(numpy.int64))
 
     return run
 
@@ -59,9 +58,9 @@ def prepare(launch: Launch, frame: Frame) -> Callable[[], None]:
 def native(launch: Launch) -> Native:
     entry, (threads, pitch, nbytes, words_of, phases) = jit.entry(launch.kernel), _schedule(launch, _threads(launch))
     jobs = [(phase, starts.stop, starts.step, step, helpers) for phase, starts, step, helpers in phases]
-    wake = partial(thread_pool.awake, threads, launch.cost < 3 * THREAD_COST) if launch.cost >= THREAD_COST else None
+    is_long, is_brief = launch.cost >= THREAD_COST, launch.cost < 3 * THREAD_COST
     words, patches = abi.unbound(launch, words_of)
-    return Native(entry.address, entry, words, patches, nbytes, threads * pitch, pitch, jobs, wake is not None, wake)
+    return Native(entry.address, entry, words, patches, nbytes, threads * pitch, pitch, jobs, is_long, is_brief)
 
 
 def _threads(launch: Launch) -> int:

@@ -53,7 +53,6 @@ class Hooks:
     regenerated_size: int  # elements, above which a recipe may look at how a generated array is made
     largest_block: int  # bytes; an executable asks `buffers.allocate` for more
     snapshot_part: Callable[..., tuple[Primitive, Node]]  # for a view of a shared node
-    wake_threads: Callable[[], tuple[int, int, int]]
     for_buffer: Callable[..., NDArray]  # whose buffer an array gives as its own
     note_read: Callable[[list[Node]], None]  # of a value that a derivative follows
     # These are `interop.boundary.steps`'s.
@@ -75,7 +74,7 @@ class Hooks:
     remeasure_bytes: int
     summary_bytes: int
     # These are `runtime.warming`'s.
-    line_kernel: Callable[..., Step | None]
+    line_kernel: Callable[..., Step]
     compiling: Collection[object] | None  # the kernels that another thread has yet to compile
     start_cost: int
     planning_cost: int
@@ -597,6 +596,9 @@ def mapped(
     change: Callable[[Any], Any], tree: Any, is_leaf: Callable[[Any], bool] | None = None, copies: bool = True
 ) -> Any:
     """Unless it `copies`, a container in which nothing changes is kept."""
+
+def jobs_with_helpers() -> int:
+    """How many jobs other threads have been offered."""
 
 def forget_calls() -> None:
     """After this, no line is known to be in a loop, no call has a template, and no graph has earned a plan."""

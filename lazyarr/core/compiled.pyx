@@ -14,14 +14,35 @@ from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_Realloc
 from cpython.object cimport PyObject, PyTypeObject
+from cpython.pythread cimport (
+    NOWAIT_LOCK,
+    WAIT_LOCK,
+    PyThread_acquire_lock,
+    PyThread_allocate_lock,
+    PyThread_free_lock,
+    PyThread_release_lock,
+    PyThread_type_lock,
+)
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from cpython.sequence cimport PySequence_Fast_ITEMS
 from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from cpython.weakref cimport PyWeakref_NewRef
 from cython cimport floating
-from libc.math cimport sqrt, sqrtf
-from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.math cimport fabs, sqrt, sqrtf
+from libc.stdint cimport (
+    INT32_MIN,
+    INT64_MAX,
+    INT64_MIN,
+    int8_t,
+    int16_t,
+    int32_t,
+    int64_t,
+    uint8_t,
+    uint16_t,
+    uint32_t,
+    uint64_t,
+)
 from libc.string cimport memcmp, memcpy, memset
 
 import _signal
@@ -36,11 +57,12 @@ from enum import Enum
 from functools import lru_cache, partial
 from math import prod
 from operator import is_
+from time import perf_counter
 from traceback import walk_tb
 
 import numpy
 
-from lazyarr.devices import buffers, counters, interrupts, locks, pool, registry, timing
+from lazyarr.devices import buffers, counters, interrupts, locks, pool, registry, settings, thread_pool, timing
 from lazyarr.devices.base import DATA_ERRORS, DataError, Frame
 from lazyarr.devices.libraries import LIBRARY
 from lazyarr.scheduler import primitives, program, window
@@ -122,7 +144,7 @@ cdef class Hooks:
 
     cdef object array_type
     cdef public object asarray, read, write, store, evaluate, compute, loop_of, caller, template_of
-    cdef public object store_readers, snapshot_part, wake_threads, for_buffer, note_read, step, realise, settle
+    cdef public object store_readers, snapshot_part, for_buffer, note_read, step, realise, settle
     cdef public object flush, release_pinned, fall_back, is_strict, array_ufunc, line_kernel, routine_of, sum_order
     cdef public Py_ssize_t watched_depth, usual_depth, max_depth, held_depth, sooner, least_pinned
     cdef public int64_t suspect_bytes, remeasure_bytes, summary_bytes, regenerated_size, largest_block
@@ -137,6 +159,7 @@ hooks = above
 include "memory.pxi"
 include "signals.pxi"
 include "state.pxi"
+include "threads.pxi"
 include "nodes.pxi"
 include "claims.pxi"
 include "spares.pxi"
@@ -154,6 +177,9 @@ include "tape.pxi"
 include "repeats.pxi"
 include "gate.pxi"
 include "launch.pxi"
+include "casts.pxi"
+include "elementwise.pxi"
+include "strips.pxi"
 include "primitives.pxi"
 include "folds.pxi"
 include "unfused.pxi"

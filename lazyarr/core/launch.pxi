@@ -3,7 +3,6 @@
 cdef enum:
     MAX_WORDS = 1024  # of a kernel's arguments
     STACK_WORKSPACE = 1024  # bytes
-    FIRST_EXTENT = 3  # its place among them
 
 cdef enum:  # in a node's word of the key
     IS_HELD = 1
@@ -14,19 +13,14 @@ cdef enum:  # in a node's word of the key
 cdef enum:
     NOT_DONE, DONE, NEEDS_HOLD, HAS_SMALL_WORK  # the first two are False and True
 
-ctypedef int64_t (*KernelFunction)(int64_t *, char *, int64_t, int64_t, int64_t) noexcept nogil
 
-
-cdef struct Job:  # as in `devices/cpu/thread_pool.py`
+cdef struct Binding:  # as in `devices.base.Native`
     KernelFunction kernel
-    int64_t *words
-    int64_t phase, next, stop, step
-    char *workspaces
-    int64_t pitch, taken, failure
-    char *report
+    char *words
+    Py_ssize_t nbytes
+    int64_t *patches
+    int64_t *end
 
-
-ctypedef void (*Lead)(Job *, void *, int64_t) noexcept nogil
 
 known = {}  # by key: see `runtime.tracing`
 cdef dict known_graphs = known
@@ -121,17 +115,29 @@ cdef class Graph:
         return 0
 
 
+cdef inline void bind(Binding *binding, int64_t *words, char **addresses, Py_ssize_t *offsets) noexcept nogil:
+    cdef int64_t *patch = binding.patches
+    memcpy(words, binding.words, binding.nbytes)
+    while patch < binding.end:  # a word, a value, and how that goes into it
+        if patch[2] == 0:
+            words[patch[0]] += <int64_t>addresses[patch[1]]
+        elif patch[2] > 0:
+            words[patch[0]] += offsets[patch[1]] * patch[2]
+        else:
+            memcpy(&words[patch[0]], addresses[patch[1]], -patch[2])
+        patch += 3
+
+
 @cython.final
 cdef class Step:
     cdef list placements, before, after, freed, phases, values
-    cdef object call, wake, keeps, routine
+    cdef object call, keeps, routine
     cdef dict options
     cdef tuple by_columns
     cdef list arrays  # of a routine: its operands and its result
-    cdef KernelFunction kernel
-    cdef bytes words, patches
-    cdef Py_ssize_t workspace_bytes, partials_at, pitch
-    cdef bint is_host_step, is_kernel, is_threaded
+    cdef Binding binding
+    cdef Py_ssize_t workspace_bytes, partials_at, pitch, helpers
+    cdef bint is_host_step, is_kernel, is_threaded, is_brief
 
     def __init__(self, step, native=None, call=None, routine=None, list arrays=None):
         memory = step.memory
@@ -144,63 +150,39 @@ cdef class Step:
             self.routine, self.arrays, self.options = routine, arrays, dict(step.work.op.options)
             self.by_columns = step.work.op.by_columns
         if native is not None:
-            self.keeps, self.kernel = native, <KernelFunction><size_t>native.address
-            self.words, self.patches, self.phases, self.wake = native.words, native.patches, native.phases, native.wake
+            self.keeps, self.phases, self.binding.kernel = native, native.phases, <KernelFunction><size_t>native.address
+            self.binding.words, self.binding.nbytes = PyBytes_AS_STRING(native.words), len(native.words)
+            self.binding.patches = <int64_t *>PyBytes_AS_STRING(native.patches)
+            self.binding.end = self.binding.patches + len(native.patches) // sizeof(int64_t)
+            self.helpers, self.is_brief = max([phase[4] for phase in self.phases]), native.is_brief
             self.workspace_bytes, self.partials_at = native.workspace_bytes, native.partials_at
             self.pitch, self.is_threaded = native.pitch, native.is_long
-            if len(self.words) > MAX_WORDS * sizeof(int64_t):
+            if self.binding.nbytes > MAX_WORDS * sizeof(int64_t):
                 raise ValueError("the kernel has too many arguments")
-
-    cdef void bind(self, int64_t *words, char **addresses, Py_ssize_t *offsets) noexcept:
-        cdef int64_t *patch = <int64_t *>PyBytes_AS_STRING(self.patches)
-        cdef int64_t *end = patch + len(self.patches) // sizeof(int64_t)
-        memcpy(words, PyBytes_AS_STRING(self.words), len(self.words))
-        while patch < end:  # a word, a value, and how that goes into it
-            if patch[2] == 0:
-                words[patch[0]] += <int64_t>addresses[patch[1]]
-            elif patch[2] > 0:
-                words[patch[0]] += offsets[patch[1]] * patch[2]
-            else:
-                memcpy(&words[patch[0]], addresses[patch[1]], -patch[2])
-            patch += 3
-
-    cdef bint run_line(self, char **addresses, int64_t count, int kind) except -1:
-        """Of a kernel with one loop, which cannot fail, over another number of elements."""
-        global launched
-        cdef int64_t words[MAX_WORDS]
-        self.bind(words, addresses, NULL)
-        words[FIRST_EXTENT] = count
-        share(self.kernel, words, count, 4 * count * itemsizes[kind])  # such an operation costs several copies
-        launched += 1
-        return True
 
     cdef bint run_kernel(self, list nodes, char **addresses, Py_ssize_t *offsets, Claim pause) except -1:
         """Says whether the kernel took its data. After its first write it can raise only if it is given a `pause`."""
         cdef int64_t words[MAX_WORDS]
         cdef char on_stack[STACK_WORKSPACE]
         cdef Job job
-        cdef Lead lead = NULL
-        cdef size_t mailboxes = 0
-        cdef int64_t hired = 0, helpers, tasks, span, start
+        cdef int64_t at_hand = hire(self.helpers, self.is_brief), wanted, tasks, span, start
         cdef bint fits_on_stack = self.workspace_bytes <= STACK_WORKSPACE - ALIGNMENT
         cdef Block block = None if fits_on_stack else new_block(self.workspace_bytes)
         cdef char *workspace = block.data if block is not None else <char *>(<size_t>on_stack + 63 & ~<size_t>63)
-        if self.wake is not None:
-            address, mailboxes, hired = self.wake()
-            lead = <Lead><size_t>address
         self.copy(self.before, addresses, offsets)
-        self.bind(words, addresses, offsets)
+        bind(&self.binding, words, addresses, offsets)
         words[0] = <int64_t>(workspace + self.partials_at)
-        job.kernel, job.words, job.workspaces, job.pitch = self.kernel, words, workspace, self.pitch
-        for job.phase, tasks, span, job.step, helpers in self.phases:
+        job.kernel, job.words, job.workspaces, job.pitch = self.binding.kernel, words, workspace, self.pitch
+        for job.phase, tasks, span, job.step, wanted in self.phases:
             start = 0
             while start < tasks:
-                job.next, job.stop, job.taken, job.failure = start, min(start + span, tasks), 0, 0
+                job.next, job.stop = start, min(start + span, tasks)
                 if not self.is_threaded:
-                    job.failure = self.kernel(words, workspace, job.next, job.stop, job.phase)
+                    job.failure = job.kernel(words, workspace, job.next, job.stop, job.phase)
                 else:
                     with nogil:
-                        lead(&job, <void *>mailboxes, min(helpers, hired))
+                        lead(&job, min(wanted, at_hand))
+                    note_end_of_job()
                 if job.failure:
                     return False
                 start += span
@@ -270,7 +252,7 @@ cdef class Executable:
             for value, source in zip(program.results, computed)
         ]
         self.overwrites, self.contested = bool(program.donated), [*program.results, *program.donated]
-        self.lets_others_run = any([step.is_threaded or step.kernel == NULL for step in steps])
+        self.lets_others_run = any([step.is_threaded or step.binding.kernel == NULL for step in steps])
         self.count = len(program.instructions)
         self.lets_others_run |= any([each[1] > MOST_KEPT for step in steps for each in step.placements])
 

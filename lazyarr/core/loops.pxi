@@ -35,7 +35,9 @@ cdef class Loop:
     cdef void *extra
     cdef int operands[2]
     cdef int count, result
-    cdef bint is_inexact, is_vague
+    cdef int dense  # a bit for each operand, and then for the result, that must be contiguous
+    cdef bint is_inexact, is_vague, may_fail
+    cdef object kernel  # if it is one, what keeps that alive
 
     def __init__(self, cnp.ufunc ufunc not None, int index, bint is_inexact):
         cdef int place
@@ -116,7 +118,7 @@ cdef inline Py_ssize_t count_of(Strided *x) noexcept:
     return count
 
 
-cdef inline void lay_out(Strided *x, char *data, int kind) noexcept:
+cdef inline void lay_out(Strided *x, char *data, int kind) noexcept nogil:
     """In C order, for the shape that it has."""
     cdef Py_ssize_t stride = itemsizes[kind]
     cdef int axis
@@ -303,7 +305,7 @@ cdef object converted(Strided *x, int kind, owner):
     return copy
 
 
-cdef bint run_loop(Loop loop, Strided *operands, Strided *out, bint in_threads=False) except -1:
+cdef bint run_loop(Loop loop, Strided *operands, Strided *out) except -1:
     """The operands have the loop's kinds and the shape of `out`. Says whether the loop took their values."""
     cdef Strided *arrays[3]
     cdef int place, axis
@@ -318,10 +320,7 @@ cdef bint run_loop(Loop loop, Strided *operands, Strided *out, bint in_threads=F
     arrays[loop.count] = out
     # Some of NumPy's loops of one operand, such as `isnan` and `negative`, go wrong if their result is strided.
     cdef bint in_any_order = loop.count == 2 and not loop.is_inexact
-    if in_threads:
-        for_all(loop.function, loop.extra, arrays, loop.count + 1, in_any_order)
-    else:
-        for_each_line(loop.function, loop.extra, arrays, loop.count + 1, in_any_order)
+    for_each_line(loop.function, loop.extra, arrays, loop.count + 1, in_any_order)
     if PyErr_Occurred():
         PyErr_Clear()
         return False

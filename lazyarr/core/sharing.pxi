@@ -3,6 +3,7 @@
 cdef enum:
     TASK_BYTES = 1 << 18  # that a thread copies or compares at a time
     THREADED_BYTES = 1 << 21
+    BYTES_PER_NANOSECOND = 10
 
 cdef extern from *:
     """
@@ -201,19 +202,12 @@ cdef bint passes(KernelFunction kernel, char *shared, char *own, Py_ssize_t nbyt
     """Run one of those two as the processor's threads run a kernel, and say whether no task failed."""
     global checked_bytes
     cdef int64_t words[3]
-    cdef Job job
-    cdef size_t lead, mailboxes
-    cdef int64_t helpers
+    cdef int64_t tasks = (nbytes + TASK_BYTES - 1) // TASK_BYTES
     checked_bytes += nbytes
     words[0], words[1], words[2] = <int64_t>shared, <int64_t>own, nbytes
-    memset(&job, 0, sizeof(job))
-    job.kernel, job.words, job.stop, job.step = kernel, words, (nbytes + TASK_BYTES - 1) // TASK_BYTES, 1
     if nbytes < THREADED_BYTES:
-        return not kernel(words, NULL, 0, job.stop, 0)
-    lead, mailboxes, helpers = above.wake_threads()
-    with nogil:
-        (<Lead>lead)(&job, <void *>mailboxes, helpers)
-    return not job.failure
+        return not kernel(words, NULL, 0, tasks, 0)
+    return share(kernel, words, tasks, nbytes // BYTES_PER_NANOSECOND)
 
 
 cdef bint may_overlap(Strided *a, Strided *b) noexcept:

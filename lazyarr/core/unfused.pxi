@@ -72,6 +72,7 @@ cdef int interpret(list nodes, roots) except -1:
     global unfused_steps
     cdef Node node
     cdef set views = {node for node in roots if type(node.op) is View}
+    cdef list chain = []
     nodes[:] = [
         node for node in nodes
         if node.op is not INPUT and node.op is not SCALAR and (type(node.op) is not View or node in views)
@@ -79,16 +80,40 @@ cdef int interpret(list nodes, roots) except -1:
     nodes.sort(key=serial_of, reverse=True)  # in the program's order, no more is alive at once than under NumPy
     while nodes:
         node = nodes.pop()
+        unfused_steps += node.scale == LARGE
+        if is_elementwise(node):
+            if not may_follow(node, chain):
+                finish(chain)
+                compute_operands(node)
+            chain.append(node)
+            continue
+        if chain and writes_from(node, chain):
+            compute(node.parents[0])
+            finish(chain, node)
+        elif chain and (type(node.op) is Update or missing_operand(node) is not None):
+            finish(chain)
         if claimed_nodes:
             free_ancestry((node,))
-        unfused_steps += node.scale == LARGE
-        if nodes and map_into(<Node>nodes[len(nodes) - 1], node):
-            nodes.pop()
-        else:
-            compute(node)
+        compute(node)
         if node.scale == LARGE:
             let_handlers_run()
+    node = None
+    return finish(chain)
+
+
+cdef int compute_operands(Node node) except -1:
+    if claimed_nodes:
+        free_ancestry((node,))
+    while (missing := missing_operand(node)) is not None:
+        compute(missing)
     return 0
+
+
+cdef int finish(list chain, Node write=None) except -1:
+    if chain and not run_chain(chain, write):
+        while chain:
+            compute(chain.pop(0))
+    return let_handlers_run()
 
 
 cdef int let_handlers_run() except -1:

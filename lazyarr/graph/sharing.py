@@ -222,12 +222,6 @@ def _snapshot_part(node: Node, op: View) -> tuple[View, Node]:
     return View(whole(part.shape).broadcast(op.window.shape)), copy
 
 
-def _wake_threads() -> tuple[int, int, int]:
-    from lazyarr.devices.cpu import thread_pool
-
-    return thread_pool.awake(settings.thread_count())
-
-
 def _for_buffer(x: Array) -> NDArray:
     _unseen.failure = None
     try:
@@ -237,4 +231,4 @@ def _for_buffer(x: Array) -> NDArray:
         raise
 
 
-hooks.snapshot_part, hooks.wake_threads, hooks.for_buffer = _snapshot_part, _wake_threads, _for_buffer
+hooks.snapshot_part, hooks.for_buffer = _snapshot_part, _for_buffer

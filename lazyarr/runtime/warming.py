@@ -40,10 +40,8 @@ def run_while_compiling(request: routing.Request) -> bool:
     return not background.are_ready(kernels) and compute_unfused(roots)
 
 
-def _line_kernel(op: Map, operands: list[tuple[DType, bool]], dtype: DType) -> Step | None:
+def _line_kernel(op: Map, operands: list[tuple[DType, bool]], dtype: DType) -> Step:
     """Of one operation on a line of elements. Each operand has a flag, which is false for a single number."""
-    if op.operation.may_fail(dtype):
-        return None
     inputs = [Instruction(INPUT, (_LINE,) * varies, each, ()) for each, varies in operands]
     program = Program(
         (*inputs, Instruction(op, (_LINE,), dtype, tuple(range(len(inputs))))), (len(inputs),), frozenset()

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import lazyarr as la
-from lazyarr.core import forget_calls, hooks
+from lazyarr.core import forget_calls, hooks, jobs_with_helpers
 from lazyarr.devices.libraries import LIBRARY
 from lazyarr.scheduler.operations import OPERATIONS
 
@@ -233,12 +233,11 @@ def test_threads_share_large_nodes(shape, monkeypatch):
     def work(xp, x):
         return xp.where(x > 0, x.T.copy().T * 3, xp.roll(x, 1, -1)) + xp.cos(x * 0)
 
-    data, woken, wake = np.random.default_rng(5).standard_normal(shape), [], hooks.wake_threads
-    for name, value in {"start_cost": 0, "planning_cost": 1 << 40, "compiling": None}.items():
-        monkeypatch.setattr(hooks, name, value)
-    monkeypatch.setattr(hooks, "wake_threads", lambda: woken.append(1) or wake())
+    data, before = np.random.default_rng(5).standard_normal(shape), jobs_with_helpers()
+    monkeypatch.setattr(hooks, "compiling", None)
+    monkeypatch.setenv("LAZYARR_NUM_THREADS", "3")
     assert bits(unfused(work(la, la.array(data)))) == bits(work(np, data))
-    assert len(woken) >= 4
+    assert jobs_with_helpers() > before
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ CONSTANTS = {
     "Bytes of an array that": "ops.snapshots.MAX_CONSTANT_BYTES",
     "Operands for which `optimize": "ops.einsums.contracting.MAX_SEARCHED_FULLY",
     "Operands for which NumPy": "ops.einsums.contracting.MAX_SEARCHED",
-    "Helper threads": "devices.cpu.thread_pool.MAX_HELPERS",
+    "Helper threads": "devices.thread_pool.MAX_HELPERS",
     "Events": "viz.profiles.MAX_EVENTS",
     "Kernels on disk": "devices.disk_cache.MAX_ENTRIES",
 }

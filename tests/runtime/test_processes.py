@@ -13,7 +13,8 @@ from support import assert_same, counting, kinds, normal, output_of, sample
 
 import lazyarr as la
 from lazyarr.devices import disk_cache
-from lazyarr.devices.cpu import jit, thread_pool
+from lazyarr.devices import thread_pool
+from lazyarr.devices.cpu import jit
 
 pytestmark = pytest.mark.kernels
 
@@ -227,13 +228,13 @@ def test_ctrl_c_stops_a_long_eval(endless, python):  # numba#6011
 def test_a_step_that_overwrites_its_input_finishes_under_ctrl_c(monkeypatch):
     x = la.array(sample(4_000_000))
     x += 1
-    ready = thread_pool.ready
+    run = thread_pool.run
 
-    def interrupting(threads):
-        return lambda *arguments: os.kill(os.getpid(), signal.SIGINT) or ready(threads)(*arguments)
+    def interrupting(*arguments):
+        return os.kill(os.getpid(), signal.SIGINT) or run(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(thread_pool, "ready", interrupting)
+        patch.setattr(thread_pool, "run", interrupting)
         x.eval()
     assert x.evaluated
     assert_same(x, sample(4_000_000) + 1)

@@ -1,0 +1,177 @@
+# The thread pool. Its helpers never take the GIL, and wait by yielding, since waking one takes as long as a short kernel.
+#
+# Each watches a mailbox, which holds 0, or a job that is offered to it, or that job + 1 while it works on it.
+
+cdef enum:
+    LOOKS = 1000  # for a job, which take about a millisecond in all, before a helper sleeps
+    THREAD_TIME = 12_000  # nanoseconds of work that repay another thread
+    BRIEF_TIME = 150_000  # and that repay waking it
+
+cdef double CLOSE_TOGETHER = 2e-4  # seconds between brief jobs
+
+cdef extern from *:
+    """
+    #ifdef _WIN32
+    __declspec(dllimport) int __stdcall SwitchToThread(void);
+    #define sched_yield SwitchToThread
+    #else
+    #include <sched.h>
+    #endif
+    #define ATOMIC_LOAD(place) __atomic_load_n(place, __ATOMIC_SEQ_CST)
+    #define ATOMIC_ADD(place, value) __atomic_fetch_add(place, value, __ATOMIC_SEQ_CST)
+    #define ATOMIC_EXCHANGE(place, value) __atomic_exchange_n(place, value, __ATOMIC_SEQ_CST)
+    """
+    int sched_yield() nogil
+    int64_t load "ATOMIC_LOAD" (int64_t *) nogil
+    # These give what was there before.
+    int64_t fetch_add "ATOMIC_ADD" (int64_t *, int64_t) nogil
+    int64_t exchange "ATOMIC_EXCHANGE" (int64_t *, int64_t) nogil
+    int64_t compare_exchange "__sync_val_compare_and_swap" (int64_t *, int64_t expected, int64_t new) nogil
+    unsigned long PyThread_start_new_thread(void (*)(void *) noexcept nogil, void *)
+
+ctypedef int64_t (*KernelFunction)(int64_t *, char *, int64_t, int64_t, int64_t) noexcept nogil
+
+
+cdef struct Job:  # the tasks from `next` to `stop`, drawn `step` at a time
+    KernelFunction kernel
+    int64_t *words
+    int64_t phase, next, stop, step
+    char *workspaces  # of which each thread takes `pitch` bytes
+    int64_t pitch, taken
+    int64_t failure  # what the kernel returned, if a task failed
+    char *report  # and the workspace of its thread
+
+
+cdef struct Helper:
+    int64_t mailbox, is_asleep
+    PyThread_type_lock bell
+    char padding[104]  # so that it is alone in its cache lines
+
+
+cdef Helper *helpers = <Helper *>PyMem_Malloc(thread_pool.MAX_HELPERS * sizeof(Helper))
+cdef int64_t hired = 0, most_helpers = thread_pool.MAX_HELPERS, allowed_threads = 0, helped_jobs = 0
+cdef object thread_settings = None, most_threads = settings.most_threads
+cdef double last_job_ended = 0
+
+
+cdef void work_on(Job *job) noexcept nogil:
+    cdef char *workspace = job.workspaces + fetch_add(&job.taken, job.pitch)
+    cdef int64_t failure, start = fetch_add(&job.next, job.step)
+    while start < job.stop:
+        failure = job.kernel(job.words, workspace, start, min(start + job.step, job.stop), job.phase)
+        if failure:
+            exchange(&job.next, job.stop)
+            if not compare_exchange(&job.failure, 0, failure):
+                job.report = workspace
+        start = fetch_add(&job.next, job.step)
+
+
+cdef void follow(void *given) noexcept nogil:
+    cdef Helper *helper = <Helper *>given
+    cdef int64_t offer, looks = 0
+    while True:
+        offer = load(&helper.mailbox)
+        if offer and compare_exchange(&helper.mailbox, offer, offer + 1) == offer:
+            work_on(<Job *>offer)
+            exchange(&helper.mailbox, 0)
+            looks = 0
+        elif looks < LOOKS:
+            sched_yield()
+            looks += 1
+        else:
+            exchange(&helper.is_asleep, True)
+            PyThread_acquire_lock(helper.bell, WAIT_LOCK)
+            looks = 0
+
+
+cdef void lead(Job *job, int64_t count) noexcept nogil:
+    """Work on it with so many of those hired. One that is late, or busy with another job, is not waited for."""
+    cdef int64_t number, offer = <int64_t>job
+    job.taken = job.failure = 0
+    for number in range(count):
+        compare_exchange(&helpers[number].mailbox, 0, offer)
+        if exchange(&helpers[number].is_asleep, False):
+            PyThread_release_lock(helpers[number].bell)
+    work_on(job)
+    for number in range(count):
+        while compare_exchange(&helpers[number].mailbox, offer, 0) == offer + 1:
+            sched_yield()
+
+
+cdef int64_t hire(int64_t wanted, bint is_brief) except -1:
+    """Gives how many helpers a job may count on.
+
+    A brief one gets any only in a run of jobs. Alone, it would not repay their waking, or the trip of its data.
+    """
+    global hired, helped_jobs
+    if wanted <= 0 or (is_brief and <double>perf_counter() - last_job_ended > CLOSE_TOGETHER):
+        return 0
+    while hired < min(wanted, most_helpers):
+        helpers[hired].mailbox, helpers[hired].is_asleep, helpers[hired].bell = 0, False, PyThread_allocate_lock()
+        if not helpers[hired].bell or not PyThread_acquire_lock(helpers[hired].bell, NOWAIT_LOCK):
+            break
+        if PyThread_start_new_thread(follow, &helpers[hired]) == <unsigned long>-1:
+            PyThread_free_lock(helpers[hired].bell)
+            break
+        hired += 1
+    helped_jobs += hired > 0
+    return min(wanted, hired)
+
+
+cdef int note_end_of_job() except -1:
+    global last_job_ended
+    last_job_ended = perf_counter()
+    return 0
+
+
+cdef int64_t thread_count() except -1:
+    """It runs Python code if the settings have changed."""
+    global thread_settings, allowed_threads
+    now = setting(THREADS), get_value(most_threads)
+    if now != thread_settings:
+        allowed_threads, thread_settings = settings.thread_count(), now
+    return allowed_threads
+
+
+cdef int64_t helpers_for(int64_t nanoseconds) except -1:
+    if nanoseconds < 2 * THREAD_TIME or above.compiling:  # which has the other core, if there are only two
+        return 0
+    return hire(min(thread_count(), nanoseconds // THREAD_TIME) - 1, nanoseconds < BRIEF_TIME)
+
+
+cdef Job job_of(KernelFunction kernel, void *words, int64_t tasks, int64_t count) noexcept:
+    """With one share for each thread, so that each finds its data in its own cache."""
+    return Job(kernel, <int64_t *>words, 0, 0, tasks, (tasks + count) // (count + 1), NULL, 0, 0, 0, NULL)
+
+
+cdef bint share(KernelFunction kernel, void *words, int64_t tasks, int64_t nanoseconds) except -1:
+    """Among threads, if the work is worth it, and without the GIL. Says whether no task failed."""
+    cdef int64_t count = helpers_for(nanoseconds)
+    cdef Job job = job_of(kernel, words, tasks, count)
+    with nogil:
+        lead(&job, count)
+    if nanoseconds >= 2 * THREAD_TIME:
+        note_end_of_job()
+    return not job.failure
+
+
+def _run_job(size_t kernel, bytes words not None, phase, tasks, size_t workspaces, pitch, wanted):
+    cdef int64_t count = hire(wanted, False)
+    cdef Job job = job_of(<KernelFunction>kernel, PyBytes_AS_STRING(words), tasks.stop, count)
+    job.phase, job.next, job.step, job.workspaces, job.pitch = phase, tasks.start, tasks.step, <char *>workspaces, pitch
+    with nogil:
+        lead(&job, count)
+    return job.failure, <size_t>job.report
+
+
+def jobs_with_helpers():
+    return helped_jobs
+
+
+def _forget_the_parents_helpers():
+    global hired
+    hired = 0
+
+
+thread_pool.run = _run_job
+locks.at_fork(after_in_child=_forget_the_parents_helpers)
