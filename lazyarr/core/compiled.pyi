@@ -600,6 +600,23 @@ def mapped(
 def jobs_with_helpers() -> int:
     """How many jobs other threads have been offered."""
 
+class Draw:
+    def __init__(self, numpys: Callable[..., Any], in_bulk: Callable[[tuple[Any, ...], dict[str, Any]], Any]) -> None: ...
+    def __call__(self, *args: Any, **options: Any) -> Any: ...
+
+class Twister:
+    """The state of an MT19937. Each method fills a contiguous array of 8-byte numbers, as NumPy's `RandomState` would."""
+
+    key: list[int]
+    position: int
+    def __init__(self, key: NDArray, position: int) -> None: ...
+    def uniform(self, start: float, length: float, out: NDArray) -> None: ...
+    def normal_pairs(self, mean: float, spread: float, out: NDArray) -> None: ...
+    def integers(self, first: int, reach: int, out: NDArray) -> None: ...
+
+def fill_from_pcg64(state: int, increment: int, start: float, length: float, out: NDArray) -> int:
+    """With uniform float64. Gives the state afterwards."""
+
 def forget_calls() -> None:
     """After this, no line is known to be in a loop, no call has a template, and no graph has earned a plan."""
 

@@ -29,7 +29,7 @@ from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from cpython.weakref cimport PyWeakref_NewRef
 from cython cimport floating
-from libc.math cimport fabs, sqrt, sqrtf
+from libc.math cimport fabs, log, sqrt, sqrtf
 from libc.stdint cimport (
     INT32_MIN,
     INT64_MAX,
@@ -97,7 +97,6 @@ cdef extern from "numpy/arrayobject.h":
     object PyArray_NewFromDescr(PyTypeObject *, cnp.dtype, int, cnp.npy_intp *, cnp.npy_intp *, void *, int, void *)
     object PyArray_Scalar(void *, cnp.dtype, void *)
     int PyArray_Pack(cnp.dtype, void *, object) except -1
-    Py_ssize_t PyArray_CountNonzero(cnp.ndarray) except -1
 
 cdef extern from "numpy/arrayscalars.h":
     """
@@ -120,7 +119,8 @@ if not getattr(sys, "_is_gil_enabled", lambda: True)():
 
 cdef enum:
     SMALL_SIZE = 4096  # elements; up to here NumPy's loop is done before a kernel would have started
-    UNPLANNED_SIZE = 1 << 20  # and up to here, before a new plan would have been made
+    STRIPPED_SIZE = 1 << 15  # and up to here, before a graph would have been cut into strips
+    UNPLANNED_SIZE = 1 << 20  # and up to here, before a recipe would have run
     IN_PLACE = 1 << 20  # bytes of shared memory, from which a snapshot costs more than an evaluation of its own
     MAX_AXES = 8  # of an array that is handled here
 
@@ -185,6 +185,7 @@ include "folds.pxi"
 include "unfused.pxi"
 include "masks.pxi"
 include "sharing.pxi"
+include "draws.pxi"
 include "adapters.pxi"
 include "steps.pxi"
 include "trees.pxi"

@@ -130,7 +130,7 @@ cdef class Gate:
         a, b = as_operand(a), as_operand(b)
         # A product fuses with nothing, so one with a small result may as well run now.
         if has_large and (runs_at_once(site) if self.is_product else never_repeats(self, site, a, b)):
-            if (result := map_at_once(self, a, b, False, UNPLANNED_SIZE)) is not None:
+            if (result := map_at_once(self, a, b, False, UNPLANNED_SIZE if self.is_product else unplanned_size(a, b))) is not None:
                 return result
         return stamp_for(self, site, a, b, is_in_loop)
 
@@ -270,7 +270,7 @@ cdef object operate_in_place(int number, Handle x, other):
             result = update_shared(<Gate>operator_gates[number], x, other)
         elif result is None and gate.has_templates:
             if is_large(x) and never_repeats(gate, site, x, other):
-                result = map_at_once(<Gate>operator_gates[number], x, other, True, UNPLANNED_SIZE)
+                result = map_at_once(<Gate>operator_gates[number], x, other, True, unplanned_size(x, other))
             if result is None:
                 result = stamp_for(gate, site, x, as_operand(other))
     return result if result is not None else in_one_step(gate.recipe, (x, other), None, x)

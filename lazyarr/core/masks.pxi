@@ -6,11 +6,10 @@
 cdef enum:
     SPARSENESS = 32  # if fewer than one place in so many is true, the rest are not worth computing
     MAX_SPREAD = 64  # operations
+    MAX_PARTS = 64  # for threads
+    STRETCH = 1024  # places
 
 cdef object COMPACTION = Library("compaction"), WHERE = Map("where")
-
-cdef extern from *:
-    int trailing_zeros "__builtin_ctzll" (uint64_t)
 
 
 cdef tuple with_mask(Handle x, key):
@@ -60,7 +59,7 @@ cdef Node value_of(Handle x, Site site, str name):
 cdef Py_ssize_t count_true(Node mask) except -2:
     """Evaluates it. Gives -1 if it is not on the host."""
     store(mask, True)
-    return PyArray_CountNonzero(whole_view(result_of(mask), False)) if mask.data else -1
+    return count_set(mask.data, mask.count) if mask.data else -1
 
 
 cdef object read_masked(Handle x, Handle key, Site site):
@@ -168,57 +167,117 @@ def compact(cnp.ndarray mask not None, cnp.ndarray x not None, cnp.ndarray out n
 LIBRARY[COMPACTION.name] = compact
 
 
-cdef bint move_chosen(char *mask, Py_ssize_t length, Strided *x, Strided *rows, bint writes) noexcept:
-    """Between an array and the dense rows of it that a mask chooses. Says whether its layout allows that."""
-    cdef Py_ssize_t count = rows.shape[0], nbytes = count_of(rows) // count * itemsizes[rows.kind]
+cdef struct Chosen:
+    char *mask
+    char *x
+    char *rows
+    Py_ssize_t length, step, nbytes, part_length
+    Py_ssize_t firsts[MAX_PARTS + 1]  # the row at which each part of the mask begins
+    bint writes
+
+
+cdef bint move_chosen(char *mask, Py_ssize_t length, Strided *x, Strided *rows, bint writes) except -1:
+    """Between an array and the dense rows of it that a mask chooses. Says whether its layout allows that.
+
+    A write keeps the GIL.
+    """
+    cdef Chosen chosen
+    cdef Py_ssize_t part, start, found, count = rows.shape[0], nbytes = count_of(rows) // count * itemsizes[rows.kind]
     if x.ndim > 1 and not is_dense(x):
         return False
-    cdef Py_ssize_t step = x.strides[0] if x.ndim == 1 else nbytes
+    cdef int64_t nanoseconds = length // 16 + count * nbytes // BYTES_PER_NANOSECOND
+    cdef int64_t parts = 1 if writes else min(MAX_PARTS, 1 + helpers_for(nanoseconds))
+    chosen.mask, chosen.x, chosen.rows, chosen.writes = mask, x.data, rows.data, writes
+    chosen.length, chosen.nbytes, chosen.step = length, nbytes, x.strides[0] if x.ndim == 1 else nbytes
+    chosen.part_length, chosen.firsts[0], chosen.firsts[parts] = (length + parts - 1) // parts, 0, count
+    for part in range(1, parts):
+        start = (part - 1) * chosen.part_length
+        found = count_set(mask + start, min(chosen.part_length, length - start))
+        chosen.firsts[part] = min(count, chosen.firsts[part - 1] + found)
+    if writes:
+        return not move_parts(<int64_t *>&chosen, NULL, 0, parts, 0)
+    return share(move_parts, &chosen, parts, nanoseconds)
+
+
+cdef int64_t move_parts(int64_t *words, char *workspace, int64_t first, int64_t end, int64_t phase) noexcept nogil:
+    cdef Chosen *chosen = <Chosen *>words
+    cdef Py_ssize_t start = first * chosen.part_length, length = min(end * chosen.part_length, chosen.length) - start
+    cdef Py_ssize_t count = chosen.firsts[end] - chosen.firsts[first], step = chosen.step, nbytes = chosen.nbytes
+    cdef char *mask = chosen.mask + start
+    cdef char *x = chosen.x + start * step
+    cdef char *rows = chosen.rows + chosen.firsts[first] * nbytes
     if nbytes == 8:  # constants, so that each copy is one instruction
-        move_rows(mask, length, x.data, step, rows.data, count, 8, writes)
+        move_rows(mask, length, x, step, rows, count, 8, chosen.writes)
     elif nbytes == 4:
-        move_rows(mask, length, x.data, step, rows.data, count, 4, writes)
+        move_rows(mask, length, x, step, rows, count, 4, chosen.writes)
     elif nbytes == 16:
-        move_rows(mask, length, x.data, step, rows.data, count, 16, writes)
+        move_rows(mask, length, x, step, rows, count, 16, chosen.writes)
     elif nbytes == 1:
-        move_rows(mask, length, x.data, step, rows.data, count, 1, writes)
+        move_rows(mask, length, x, step, rows, count, 1, chosen.writes)
     else:
-        move_rows(mask, length, x.data, step, rows.data, count, nbytes, writes)
-    return True
+        move_rows(mask, length, x, step, rows, count, nbytes, chosen.writes)
+    return 0
+
+
+cdef Py_ssize_t count_set(char *mask, Py_ssize_t length) noexcept nogil:
+    """In bytes for as long as those can hold it, so that a vector has many."""
+    cdef Py_ssize_t at, total = 0
+    cdef uint8_t count
+    while length > 0:
+        count = 0
+        for at in range(min(length, 240)):
+            count += mask[at] != 0
+        mask, length, total = mask + 240, length - 240, total + count
+    return total
 
 
 cdef inline void move_rows(
     char *mask, Py_ssize_t length, char *x, Py_ssize_t step, char *rows, Py_ssize_t count, Py_ssize_t nbytes,
     bint writes,
-) noexcept:
-    """By the bits of a word, since a branch for each place would often be mispredicted.
+) noexcept nogil:
+    """The chosen places of a stretch are listed first, with no branch that depends on single ones.
 
     It stops at `count` rows, in case a borrowed mask has changed.
     """
-    cdef Py_ssize_t start = 0
-    cdef uint64_t bits
-    cdef char *place
-    while start < length:
-        bits = as_bits(mask + start, min(64, length - start))
-        if bits == ~<uint64_t>0 and step == nbytes and count >= 64:
-            memcpy(x + start * step if writes else rows, rows if writes else x + start * step, 64 * nbytes)
-            rows, count, bits = rows + 64 * nbytes, count - 64, 0
-        while bits and count:
-            place = x + (start + trailing_zeros(bits)) * step
-            memcpy(place if writes else rows, rows if writes else place, nbytes)
-            rows, count, bits = rows + nbytes, count - 1, bits & bits - 1
-        start += 64
+    cdef uint16_t places[STRETCH + 8]
+    cdef Py_ssize_t at, found, stretch_length
+    while length > 0:
+        stretch_length = min(length, STRETCH)
+        found = min(count, list_set(mask, stretch_length, places))
+        if found == stretch_length and step == nbytes:
+            memcpy(x if writes else rows, rows if writes else x, found * nbytes)
+        elif writes:
+            for at in range(found):
+                memcpy(x + places[at] * step, rows + at * nbytes, nbytes)
+        else:
+            for at in range(found):
+                memcpy(rows + at * nbytes, x + places[at] * step, nbytes)
+        mask, x, length = mask + STRETCH, x + STRETCH * step, length - STRETCH
+        rows, count = rows + found * nbytes, count - found
 
 
-cdef inline uint64_t as_bits(char *mask, Py_ssize_t length) noexcept:
-    """Of up to 64 places. Eight are read as a little-endian word, whose product gathers a bit from each byte."""
-    cdef uint64_t eight, bits = 0, low = 0x7F7F7F7F7F7F7F7FULL
-    cdef Py_ssize_t at
-    if length < 64:
-        for at in range(length):
-            bits |= <uint64_t>(mask[at] != 0) << at
-        return bits
-    for at in range(8):
+# For each pattern of eight places, those that are set and their number.
+cdef uint16_t set_places[256][8]
+cdef uint8_t set_counts[256]
+for _pattern in range(256):
+    for _place in range(8):
+        set_places[_pattern][set_counts[_pattern]] = _place
+        set_counts[_pattern] += _pattern >> _place & 1
+
+
+cdef Py_ssize_t list_set(char *mask, Py_ssize_t length, uint16_t *places) noexcept nogil:
+    """Eight places are read as a little-endian word, whose product gathers a bit from each byte."""
+    cdef uint64_t eight, pattern, low = 0x7F7F7F7F7F7F7F7FULL, start = 0
+    cdef uint64_t listed[2]
+    cdef Py_ssize_t at, found = 0
+    for at in range(length // 8):
         memcpy(&eight, mask + 8 * at, 8)
-        bits |= (((eight & low) + low | eight) & ~low) * 0x0002040810204081ULL >> 56 << 8 * at
-    return bits
+        pattern = (((eight & low) + low | eight) & ~low) * 0x0002040810204081ULL >> 56
+        memcpy(listed, set_places[pattern], 16)
+        listed[0], listed[1], start = listed[0] + start, listed[1] + start, start + 0x0008000800080008ULL
+        memcpy(places + found, listed, 16)
+        found += set_counts[pattern]
+    for at in range(length // 8 * 8, length):
+        places[found] = at
+        found += mask[at] != 0
+    return found

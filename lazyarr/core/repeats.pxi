@@ -13,7 +13,9 @@ cdef bint is_new(Gate gate, uint64_t digest) noexcept:
     cdef Py_ssize_t place = place_for(digest)
     if met_layouts[place] == digest or met_layouts[place ^ 1] == digest:
         return False
-    met_layouts[place], met_layouts[place ^ 1] = digest, met_layouts[place]
+    if met_layouts[place]:
+        met_layouts[place ^ 1] = met_layouts[place]
+    met_layouts[place] = digest
     return True
 
 
@@ -33,6 +35,14 @@ cdef inline uint64_t with_window(uint64_t digest, x) noexcept:
 cdef bint never_repeats(Gate gate, Site site, a, b) except -1:
     """For an operator. Only visits with new layouts count towards its line's being in a loop."""
     return is_new(gate, with_window(with_window(1, a), b)) and runs_at_once(site)
+
+
+cdef Py_ssize_t unplanned_size(a, b) except -1:
+    """Up to which such an operator runs at once. On whole arrays a template serves any size, and strips soon gain."""
+    for x in (a, b):
+        if is_usual(x) and not is_whole_cell(<Handle>x):
+            return UNPLANNED_SIZE
+    return STRIPPED_SIZE if not (is_large(a) and is_large(b)) or a.shape == b.shape else UNPLANNED_SIZE
 
 
 cdef bint has_new_shapes(Gate gate, tuple args) except -1:

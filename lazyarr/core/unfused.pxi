@@ -4,8 +4,8 @@
 cdef enum:
     KNOWN_COSTS = 1 << 12
     BRIEF_COST = 10_000  # nanoseconds
-    NODE_COST = 200
-    WEIGHT_PER_NANOSECOND = 16  # an element's weight is its bytes and its additions
+    NODE_COST = 500
+    WEIGHT_PER_NANOSECOND = 32  # an element's weight is its bytes and its additions
 
 cdef dict spent_on = {}  # nanoseconds, by the hash of a graph's key
 cdef int64_t spent_in_all = 0

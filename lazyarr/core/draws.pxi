@@ -1,0 +1,192 @@
+# NumPy's random streams in bulk, where NumPy makes a call for each number. `ops/bulk_draws.py` reads and sets the states.
+
+cdef enum:
+    LEAST_DRAW = 1 << 12
+    BATCH = 1024  # numbers that are made at a time, in the nearest cache
+    TWISTER_WORDS = 624
+    TWISTER_SHIFT = 397
+
+cdef extern from *:
+    ctypedef unsigned long long uint128_t "__uint128_t"
+
+
+@cython.final
+cdef class Draw:
+    """NumPy's function; but if its integers could make a large size, `in_bulk` is asked first, and may give None."""
+
+    cdef object numpys, in_bulk
+    cdef dict __dict__
+
+    def __init__(self, numpys, in_bulk):
+        self.numpys, self.in_bulk = numpys, in_bulk
+
+    def __call__(self, *args, **options):
+        if product_of(args) * (product_of(tuple(options.values())) if options else 1) >= LEAST_DRAW:
+            if (drawn := self.in_bulk(args, options)) is not None:
+                return drawn
+        return self.numpys(*args, **options)
+
+
+cdef double product_of(tuple items) except -1:
+    cdef double product = 1
+    cdef int overflow
+    for item in items:
+        if type(item) is int or type(item) is int64:
+            product *= max(1, PyLong_AsLongLongAndOverflow(item, &overflow))
+        elif type(item) is tuple:
+            product *= product_of(<tuple>item)
+    return product
+
+
+# PCG64.
+
+cdef struct Congruential:
+    uint128_t state, increment
+    double start, length
+    double *out
+
+
+cdef inline uint128_t joined(uint64_t high, uint64_t low) noexcept nogil:
+    return <uint128_t>high << 64 | low
+
+
+cdef inline uint128_t multiplier() noexcept nogil:
+    return joined(0x2360ED051FC65DA4ULL, 0x4385DF649FCCF645ULL)
+
+
+cdef uint128_t advanced(uint128_t state, uint128_t increment, uint64_t steps) noexcept nogil:
+    """Two steps of a multiply-add are another multiply-add."""
+    cdef uint128_t factor = multiplier()
+    while steps:
+        if steps & 1:
+            state = state * factor + increment
+        increment, factor, steps = (factor + 1) * increment, factor * factor, steps >> 1
+    return state
+
+
+cdef int64_t congruential_part(int64_t *words, char *workspace, int64_t first, int64_t end, int64_t phase) noexcept nogil:
+    cdef Congruential draw = (<Congruential *>words)[0]
+    cdef uint128_t state = advanced(draw.state, draw.increment, first)
+    cdef uint64_t folded, turn
+    cdef int64_t at
+    for at in range(first, end):
+        state = state * multiplier() + draw.increment
+        folded, turn = <uint64_t>(state >> 64) ^ <uint64_t>state, <uint64_t>(state >> 122)
+        draw.out[at] = draw.start + draw.length * (<int64_t>((folded >> turn | folded << (-turn & 63)) >> 11) * 2.0**-53)
+    return 0
+
+
+def fill_from_pcg64(state, increment, double start, double length, cnp.ndarray out not None):
+    cdef Congruential draw
+    cdef int64_t count = cnp.PyArray_SIZE(out)
+    draw.state, draw.increment = joined(state >> 64, state % 2**64), joined(increment >> 64, increment % 2**64)
+    draw.start, draw.length, draw.out = start, length, <double *>cnp.PyArray_DATA(out)
+    share(congruential_part, &draw, count, count)
+    draw.state = advanced(draw.state, draw.increment, count)
+    return <object><uint64_t>(draw.state >> 64) << 64 | <uint64_t>draw.state
+
+
+# The Mersenne Twister.
+
+cdef inline uint32_t twisted(uint32_t word, uint32_t following, uint32_t far) noexcept nogil:
+    return far ^ (word & 0x80000000U | following & 0x7FFFFFFFU) >> 1 ^ -(following & 1) & 0x9908B0DFU
+
+
+cdef struct Normals:
+    double mean, spread
+    double *out
+
+
+cdef int64_t normals_part(int64_t *words, char *workspace, int64_t first, int64_t end, int64_t phase) noexcept nogil:
+    """From points of the unit disc, by the polar method. The C library's `log` is the one that NumPy calls."""
+    cdef Normals draw = (<Normals *>words)[0]
+    cdef double x, y, factor
+    cdef int64_t pair
+    for pair in range(first, end):
+        x, y = draw.out[2 * pair], draw.out[2 * pair + 1]
+        factor = sqrt(-2.0 * log(x * x + y * y) / (x * x + y * y))
+        draw.out[2 * pair] = draw.mean + draw.spread * (factor * y)
+        draw.out[2 * pair + 1] = draw.mean + draw.spread * (factor * x)
+    return 0
+
+
+@cython.final
+cdef class Twister:
+    """A draw that rejects some candidates asks for no more than it still lacks, and so ends where NumPy's would."""
+
+    cdef readonly uint32_t key[TWISTER_WORDS]
+    cdef readonly Py_ssize_t position
+
+    def __init__(self, cnp.ndarray key not None, Py_ssize_t position):
+        if key.nbytes != sizeof(self.key) or not 0 <= position <= TWISTER_WORDS:
+            raise ValueError("that is no state of a Mersenne Twister")
+        memcpy(self.key, cnp.PyArray_DATA(key), sizeof(self.key))
+        self.position = position
+
+    cdef void twist(self) noexcept nogil:
+        cdef uint32_t *key = self.key
+        cdef Py_ssize_t at, last = TWISTER_WORDS - 1
+        for at in range(TWISTER_WORDS - TWISTER_SHIFT):
+            key[at] = twisted(key[at], key[at + 1], key[at + TWISTER_SHIFT])
+        for at in range(TWISTER_WORDS - TWISTER_SHIFT, last):
+            key[at] = twisted(key[at], key[at + 1], key[at + TWISTER_SHIFT - TWISTER_WORDS])
+        key[last], self.position = twisted(key[last], key[0], key[TWISTER_SHIFT - 1]), 0
+
+    cdef void next_words(self, uint32_t *out, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t at, length
+        cdef uint32_t word
+        cdef uint32_t *key
+        while count:
+            if self.position == TWISTER_WORDS:
+                self.twist()
+            key, length = self.key + self.position, min(count, TWISTER_WORDS - self.position)
+            for at in range(length):
+                word = key[at] ^ key[at] >> 11
+                word ^= word << 7 & 0x9D2C5680U
+                word ^= word << 15 & 0xEFC60000U
+                out[at] = word ^ word >> 18
+            out, count, self.position = out + length, count - length, self.position + length
+
+    cdef void next_floats(self, double *out, Py_ssize_t count, double start, double length) noexcept nogil:
+        cdef uint32_t words[2 * BATCH]
+        cdef Py_ssize_t at, batch
+        while count:
+            batch = min(count, BATCH)
+            self.next_words(words, 2 * batch)
+            for at in range(batch):
+                out[at] = start + length * (
+                    <int32_t>(words[2 * at] >> 5) * 2.0**-27 + <int32_t>(words[2 * at + 1] >> 6) * 2.0**-53
+                )
+            out, count = out + batch, count - batch
+
+    def uniform(self, double start, double length, cnp.ndarray out not None):
+        with nogil:
+            self.next_floats(<double *>cnp.PyArray_DATA(out), cnp.PyArray_SIZE(out), start, length)
+
+    def normal_pairs(self, double mean, double spread, cnp.ndarray out not None):
+        cdef Normals draw = Normals(mean, spread, <double *>cnp.PyArray_DATA(out))
+        cdef double points[2 * BATCH]
+        cdef double x, y
+        cdef Py_ssize_t at, batch, found = 0, pairs = cnp.PyArray_SIZE(out) // 2
+        with nogil:
+            while found < pairs:
+                batch = min(pairs - found, BATCH)
+                self.next_floats(points, 2 * batch, -1, 2)
+                for at in range(batch):
+                    x = draw.out[2 * found] = points[2 * at]
+                    y = draw.out[2 * found + 1] = points[2 * at + 1]
+                    found += (x * x + y * y < 1) & (x * x + y * y != 0)
+        share(normals_part, &draw, pairs, 6 * pairs)
+
+    def integers(self, int64_t first, uint32_t reach, cnp.ndarray out not None):
+        cdef int64_t *numbers = <int64_t *>cnp.PyArray_DATA(out)
+        cdef uint32_t words[BATCH]
+        cdef uint32_t mask = (1 << (<object>reach).bit_length()) - 1
+        cdef Py_ssize_t at, batch, found = 0, count = cnp.PyArray_SIZE(out)
+        with nogil:
+            while found < count:
+                batch = min(count - found, BATCH)
+                self.next_words(words, batch)
+                for at in range(batch):
+                    numbers[found] = <uint64_t>first + (words[at] & mask)
+                    found += words[at] & mask <= reach

@@ -1,0 +1,141 @@
+"""The usual large draws, with NumPy's very numbers, by the core's loops. Whatever is unusual is left to NumPy."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial, update_wrapper
+from math import copysign, isfinite, prod
+from typing import Any
+
+import numpy.random
+from numpy.random import MT19937, PCG64, Generator, RandomState
+
+from lazyarr.core import Draw, Twister, fill_from_pcg64
+from lazyarr.scheduler.operations import NDArray
+
+# Numbers, from which a draw repays reading and setting a twister's state.
+LEAST_UNIFORM = 1 << 14
+LEAST_OTHER = 1 << 13
+
+# Elsewhere NumPy's compiler may have fused a product with a sum.
+_ROUNDS_EACH_STEP = platform.machine() in ("x86_64", "AMD64")
+
+Stream = Generator | RandomState
+
+
+class _UnusualError(Exception):
+    pass
+
+
+def quickened(numpys: Callable[..., Any]) -> Callable[..., Any]:
+    """A method of NumPy's generators, or a function of its module."""
+    bulk = _BY_NAME.get(numpys.__name__)
+    if bulk is None:
+        return numpys
+    stream = getattr(numpys, "__self__", None)
+    draw = Draw(numpys, partial(_attempt, bulk if stream is None else partial(bulk, stream)))
+    return update_wrapper(draw, numpys, ("__name__", "__qualname__", "__doc__"), ())
+
+
+def _attempt(bulk: Callable[..., NDArray], args: tuple[Any, ...], options: dict[str, Any]) -> NDArray | None:
+    try:
+        return bulk(*args, **options)
+    except (_UnusualError, TypeError, OverflowError):
+        return None
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise _UnusualError
+
+
+def _result(size: Any, least: int, dtype: type = float) -> NDArray:
+    shape = size if type(size) is tuple else (size,)
+    _require(all(type(extent) in (int, numpy.int64) and extent > 0 for extent in shape))
+    _require(least <= prod(map(int, shape)) < 1 << 48)
+    return numpy.empty(shape, dtype)
+
+
+def _number(x: Any) -> float:
+    _require(type(x) in (int, float, numpy.float64) and isfinite(x))
+    return float(x)
+
+
+def _bits_of(stream: Stream) -> Any:
+    return stream.bit_generator if isinstance(stream, Generator) else stream._bit_generator
+
+
+@contextmanager
+def _twister(stream: Stream) -> Iterator[tuple[Twister, bool]]:
+    """Also gives whether the stream holds the second of a pair of normal numbers."""
+    bits = _bits_of(stream)
+    _require(isinstance(stream, RandomState) and type(bits) is MT19937)
+    with bits.lock:
+        state: Any = RandomState.get_state(stream, legacy=False)  # type: ignore[arg-type]
+        twister = Twister(state["state"]["key"], state["state"]["pos"])
+        yield twister, bool(state["has_gauss"])
+        bits.state = {"bit_generator": "MT19937", "state": {"key": twister.key, "pos": twister.position}}
+
+
+def _fractions(stream: Stream, start: float, length: float, size: Any) -> NDArray:
+    bits = _bits_of(stream)
+    if type(bits) is PCG64:
+        out = _result(size, 1)
+        with bits.lock:
+            state: Any = bits.state
+            state["state"]["state"] = fill_from_pcg64(state["state"]["state"], state["state"]["inc"], start, length, out)
+            bits.state = state
+        return out
+    out = _result(size, LEAST_UNIFORM)
+    with _twister(stream) as (twister, _):
+        twister.uniform(start, length, out)
+    return out
+
+
+def _random(stream: Stream, /, size: Any = None, *others: Any) -> NDArray:
+    _require(not others or (isinstance(stream, Generator) and others == (numpy.float64, None)))
+    return _fractions(stream, 0.0, 1.0, size)
+
+
+def _uniform(stream: Stream, /, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> NDArray:
+    length = _number(_number(high) - _number(low))
+    _require(_ROUNDS_EACH_STEP and length > 0)
+    return _fractions(stream, float(low), length, size)
+
+
+def _normal(stream: Stream, /, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> NDArray:
+    """They come in pairs. NumPy hands out a half that it holds, and draws a last one that has no partner."""
+    mean, spread = _number(loc), _number(scale)
+    _require(_ROUNDS_EACH_STEP and isinstance(stream, RandomState) and copysign(1, spread) > 0)
+    out = _result(size, LEAST_OTHER)
+    line = out.reshape(-1)
+    with _twister(stream) as (twister, first):
+        end = line.size - (line.size - first) % 2
+        twister.normal_pairs(mean, spread, line[first:end])
+    for place in [0] * first + [*range(end, line.size)]:
+        line[place] = RandomState.normal(stream, mean, spread)  # type: ignore[call-overload]
+    return out
+
+
+def _randint(stream: Stream, /, low: Any, high: Any = None, size: Any = None) -> NDArray:
+    first, stop = (0, low) if high is None else (low, high)
+    _require(type(first) is int is type(stop) and abs(first) < 1 << 62 and 1 < stop - first <= 1 << 32)
+    _require(numpy.dtype("long") == numpy.int64)
+    out = _result(size, LEAST_UNIFORM, int)
+    with _twister(stream) as (twister, _):
+        twister.integers(first, stop - first - 1, out)
+    return out
+
+
+_BY_NAME: dict[str, Callable[..., NDArray]] = {
+    "random": _random,
+    "random_sample": _random,
+    "rand": lambda stream, /, *shape: _random(stream, shape),
+    "uniform": _uniform,
+    "normal": _normal,
+    "standard_normal": lambda stream, /, size=None: _normal(stream, size=size),
+    "randn": lambda stream, /, *shape: _normal(stream, size=shape),
+    "randint": _randint,
+}
