@@ -4,6 +4,7 @@ BIN := .venv/bin
 PYTEST := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 FUZZ := PYTHONPATH=tests:examples $(BIN)/python -m programs
 CORE := $(wildcard lazyarr/core/*.pyx lazyarr/core/*.pxi)
+LINKED := $(wildcard devices/codegen/*.py) devices/precompiled.py devices/cpu/inner_loops.py
 POCL := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),.venv/installed-pocl)
 
 .PHONY: demo resnet test test-long lint bench gpu fuzz soak faults asan installs numpy-suite
@@ -75,6 +76,6 @@ installs: .venv/installed-installs
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed-%: pyproject.toml setup.py $(CORE) | $(BIN)/python
+.venv/installed-%: pyproject.toml setup.py $(CORE) $(LINKED) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@

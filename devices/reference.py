@@ -5,19 +5,21 @@ from __future__ import annotations
 import operator
 from functools import lru_cache, reduce
 from math import prod
+from typing import TYPE_CHECKING
 
 import numpy
 
 from lazyarr.devices import buffers
 from lazyarr.devices.base import DATA_ERRORS, DataError, Device, Frame
 from lazyarr.devices.libraries import LIBRARY, Routine
-from lazyarr.scheduler.group import Operand
-from lazyarr.scheduler.memory import Copy
 from lazyarr.scheduler.operations import POSITIONAL, REDUCTIONS, NDArray
-from lazyarr.scheduler.plan import Call
 from lazyarr.scheduler.primitives import IOTA, Gather, Library, Map, Primitive, Reduce, Slide, Update, View
 from lazyarr.scheduler.program import HOST, Capabilities
 from lazyarr.scheduler.window import Shape, Window, located, whole
+
+if TYPE_CHECKING:  # small work needs no planner
+    from lazyarr.scheduler.memory import Copy
+    from lazyarr.scheduler.plan import Call
 
 
 class NumPyDevice(Device):
@@ -49,11 +51,9 @@ class NumPyDevice(Device):
         out, op = frame.buffers[call.output].view(dtype, whole(shape)), call.op
         try:
             if isinstance(op, View):
-                out[...] = _array(
-                    Operand(call.operands[0].value, op.window, call.output if op.movable else None), frame
-                )
+                out[...] = _array(call.operands[0].value, op.window, call.output if op.movable else None, frame)
             else:
-                self.compute(op, [_array(operand, frame) for operand in call.operands], out)
+                self.compute(op, [_array(*operand, frame) for operand in call.operands], out)
         except DATA_ERRORS as error:
             raise DataError(call.output, error) from None
 
@@ -76,8 +76,7 @@ def _for_blas(x: NDArray, by_columns: bool) -> NDArray:
     return x if has_rows else numpy.ascontiguousarray(x).reshape(-1).reshape(x.shape)
 
 
-def _array(operand: Operand, frame: Frame) -> NDArray:
-    value, window, moved_by = operand
+def _array(value: int, window: Window, moved_by: int | None, frame: Frame) -> NDArray:
     if value in frame.scalars:
         scalar = numpy.asarray(frame.scalars[value])
         return numpy.broadcast_to(scalar, window.shape) if window.shape else scalar

@@ -7,14 +7,17 @@ from functools import cache, partial
 from importlib import import_module
 from sys import maxsize
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from lazyarr.devices.base import Frame, Native
 from lazyarr.devices.cpu import lines
 from lazyarr.devices.libraries import LIBRARY, Routine
 from lazyarr.devices.reference import NumPyDevice
-from lazyarr.scheduler.kernel import Launch
 from lazyarr.scheduler.operations import in_both_byte_orders
 from lazyarr.scheduler.program import Capabilities
+
+if TYPE_CHECKING:
+    from lazyarr.scheduler.kernel import Launch
 
 
 class CPUDevice(NumPyDevice):

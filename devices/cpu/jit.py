@@ -65,9 +65,16 @@ def entry(kernel: Kernel) -> Entry:
         return _loaded[kernel.digest]
 
 
-def source(kernel: Kernel) -> str:
-    function = LLVMFunction(register_bytes())
-    processors.write(kernel, function, EMITTERS, register_bytes())
+def loaded(ir: str) -> Code:
+    """Code that is no kernel of a plan."""
+    with timing.span("compile", "LLVM"), _lock:
+        return Code(machine_code(ir))
+
+
+def source(kernel: Kernel, width: int | None = None) -> str:
+    """For registers of so many bytes, or by default for this processor's."""
+    function = LLVMFunction(width := width or register_bytes())
+    processors.write(kernel, function, EMITTERS, width)
     return function.text()
 
 
@@ -86,7 +93,7 @@ def machine_code(ir: str, linked: Sequence[UsersOperation] = ()) -> bytes:
     key = "\n".join((llvmlite.__version__, llvm.get_process_triple(), *_processor(), ir))
     code = disk_cache.load(key)
     if code is None:
-        with llvm.create_context() as context, optimised(ir, context) as module:
+        with llvm.create_context() as context, optimised(llvm.parse_assembly(ir, context), _compiler()) as module:
             if linked:
                 _take_in(module, linked, context)
             code = bytes(_compiler().emit_object(module))
@@ -95,10 +102,8 @@ def machine_code(ir: str, linked: Sequence[UsersOperation] = ()) -> bytes:
     return code
 
 
-def optimised(ir: str, context: Any) -> Any:
+def optimised(module: Any, machine: Any) -> Any:
     """The IR is already vectorised and hoisted, so a few clean-ups do as well as LLVM's own pipeline."""
-    machine = _compiler()
-    module = llvm.parse_assembly(ir, context)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
@@ -145,6 +150,12 @@ def _new_machine() -> Any:
     target = llvm.Target.from_triple(llvm.get_process_triple())
     # Level 2 takes a fifth longer, and gave no faster code on any workload.
     return target.create_target_machine(cpu=name, features=features, opt=1, jit=True)
+
+
+def machine_for(triple: str) -> Any:
+    """For code that is linked into a library, and runs on any processor that has its functions' features."""
+    _processor()
+    return llvm.Target.from_triple(triple).create_target_machine(opt=1, reloc="pic", codemodel="default")
 
 
 _compiler = cache(_new_machine)

@@ -34,7 +34,9 @@ cdef Cast all_casts[KINDS][KINDS]
 
 cdef void *cast_between(int source, int target) noexcept:
     """What `cast_line` needs, or NULL if it has no such cast."""
-    if cnp.NPY_FLOAT16 in (source, target) or (cnp.PyTypeNum_ISCOMPLEX(source) and not cnp.PyTypeNum_ISCOMPLEX(target)):
+    if source == cnp.NPY_FLOAT16 or target == cnp.NPY_FLOAT16:
+        return NULL
+    if cnp.PyTypeNum_ISCOMPLEX(source) and not cnp.PyTypeNum_ISCOMPLEX(target):
         return NULL
     all_casts[source][target] = Cast(source, target)
     return &all_casts[source][target]

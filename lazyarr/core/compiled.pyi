@@ -74,7 +74,7 @@ class Hooks:
     remeasure_bytes: int
     summary_bytes: int
     # These are `runtime.warming`'s.
-    line_kernel: Callable[..., Step]
+    kernel_loop: Callable[..., tuple[int, object]]
     compiling: Collection[object] | None  # the kernels that another thread has yet to compile
     start_cost: int
     planning_cost: int
@@ -616,6 +616,9 @@ class Twister:
 
 def fill_from_pcg64(state: int, increment: int, start: float, length: float, out: NDArray) -> int:
     """With uniform float64. Gives the state afterwards."""
+
+def precompiled_loop(symbol: str) -> int | None:
+    """Its address."""
 
 def forget_calls() -> None:
     """After this, no line is known to be in a loop, no call has a template, and no graph has earned a plan."""

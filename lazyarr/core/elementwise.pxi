@@ -1,9 +1,13 @@
 # The inner loop of a map or a gather. A small node gets NumPy's arithmetic, and a large one the very bits of a kernel.
 
 cdef enum:
-    FIRST_EXTENT = 3  # its place among a kernel's arguments
-    LINE_WORDS = 16  # more than a kernel of one operation has
     ALL_DENSE = 15
+
+cdef extern from *:  # as `devices/cpu/inner_loops.py` writes it
+    """
+    extern char *lazyarr_inner_loops[];
+    """
+    char **precompiled_loops "lazyarr_inner_loops"
 
 cdef dict map_loops = {}  # by the row's name and the signature
 cdef object copyto = numpy.copyto
@@ -71,11 +75,19 @@ cdef Loop kernel_loop(op, tuple parents, Node node):
     varying = [len(parent.shape) > 0 for parent in parents]
     varying[0] |= not any(varying)
     with atomic:
-        step = above.line_kernel(op, [(each.dtype, varies) for each, varies in zip(parents, varying)], node.dtype)
+        address, code = above.kernel_loop(op, tuple([each.dtype for each in parents]), tuple(varying), node.dtype)
     cdef int dense = sum([varies << place for place, varies in enumerate([*varying, True])])
-    cdef Loop loop = new_loop(kernel_line, &(<Step?>step).binding, len(parents), dense)
-    loop.kernel = step
+    cdef Loop loop = new_loop(<InnerLoop><size_t>address, NULL, len(parents), dense)
+    loop.kernel = code
     return loop
+
+
+def precompiled_loop(str symbol not None):
+    cdef bytes name = symbol.encode()
+    cdef char **entry = precompiled_loops
+    while entry[0] and strcmp(entry[0], name):
+        entry += 2
+    return <size_t>entry[1] if entry[0] else None
 
 
 cdef bint apply_map(Node node, Strided *operands, Strided *out) except -1:
@@ -97,13 +109,6 @@ cdef bint apply_map(Node node, Strided *operands, Strided *out) except -1:
     arrays[3] = out
     for_each_line(loop.function, loop.extra, arrays, 4, True)
     return True
-
-
-cdef void kernel_line(char **places, Py_ssize_t *length, Py_ssize_t *strides, void *extra) noexcept nogil:
-    cdef int64_t words[LINE_WORDS]
-    bind(<Binding *>extra, words, places, NULL)
-    words[FIRST_EXTENT] = length[0]
-    (<Binding *>extra).kernel(words, NULL, 0, length[0], 0)
 
 
 cdef void imaginary_line(char **places, Py_ssize_t *length, Py_ssize_t *strides, void *extra) noexcept nogil:

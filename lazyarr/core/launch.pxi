@@ -13,15 +13,6 @@ cdef enum:  # in a node's word of the key
 cdef enum:
     NOT_DONE, DONE, NEEDS_HOLD, HAS_SMALL_WORK  # the first two are False and True
 
-
-cdef struct Binding:  # as in `devices.base.Native`
-    KernelFunction kernel
-    char *words
-    Py_ssize_t nbytes
-    int64_t *patches
-    int64_t *end
-
-
 known = {}  # by key: see `runtime.tracing`
 cdef dict known_graphs = known
 cdef dict row_numbers = {}, inexact_rows = {}
@@ -115,19 +106,6 @@ cdef class Graph:
         return 0
 
 
-cdef inline void bind(Binding *binding, int64_t *words, char **addresses, Py_ssize_t *offsets) noexcept nogil:
-    cdef int64_t *patch = binding.patches
-    memcpy(words, binding.words, binding.nbytes)
-    while patch < binding.end:  # a word, a value, and how that goes into it
-        if patch[2] == 0:
-            words[patch[0]] += <int64_t>addresses[patch[1]]
-        elif patch[2] > 0:
-            words[patch[0]] += offsets[patch[1]] * patch[2]
-        else:
-            memcpy(&words[patch[0]], addresses[patch[1]], -patch[2])
-        patch += 3
-
-
 @cython.final
 cdef class Step:
     cdef list placements, before, after, freed, phases, values
@@ -135,7 +113,8 @@ cdef class Step:
     cdef dict options
     cdef tuple by_columns
     cdef list arrays  # of a routine: its operands and its result
-    cdef Binding binding
+    cdef KernelFunction kernel
+    cdef bytes words, patches
     cdef Py_ssize_t workspace_bytes, partials_at, pitch, helpers
     cdef bint is_host_step, is_kernel, is_threaded, is_brief
 
@@ -150,15 +129,26 @@ cdef class Step:
             self.routine, self.arrays, self.options = routine, arrays, dict(step.work.op.options)
             self.by_columns = step.work.op.by_columns
         if native is not None:
-            self.keeps, self.phases, self.binding.kernel = native, native.phases, <KernelFunction><size_t>native.address
-            self.binding.words, self.binding.nbytes = PyBytes_AS_STRING(native.words), len(native.words)
-            self.binding.patches = <int64_t *>PyBytes_AS_STRING(native.patches)
-            self.binding.end = self.binding.patches + len(native.patches) // sizeof(int64_t)
+            self.keeps, self.kernel = native, <KernelFunction><size_t>native.address
+            self.words, self.patches, self.phases = native.words, native.patches, native.phases
             self.helpers, self.is_brief = max([phase[4] for phase in self.phases]), native.is_brief
             self.workspace_bytes, self.partials_at = native.workspace_bytes, native.partials_at
             self.pitch, self.is_threaded = native.pitch, native.is_long
-            if self.binding.nbytes > MAX_WORDS * sizeof(int64_t):
+            if len(self.words) > MAX_WORDS * sizeof(int64_t):
                 raise ValueError("the kernel has too many arguments")
+
+    cdef void bind(self, int64_t *words, char **addresses, Py_ssize_t *offsets) noexcept:
+        cdef int64_t *patch = <int64_t *>PyBytes_AS_STRING(self.patches)
+        cdef int64_t *end = patch + len(self.patches) // sizeof(int64_t)
+        memcpy(words, PyBytes_AS_STRING(self.words), len(self.words))
+        while patch < end:  # a word, a value, and how that goes into it
+            if patch[2] == 0:
+                words[patch[0]] += <int64_t>addresses[patch[1]]
+            elif patch[2] > 0:
+                words[patch[0]] += offsets[patch[1]] * patch[2]
+            else:
+                memcpy(&words[patch[0]], addresses[patch[1]], -patch[2])
+            patch += 3
 
     cdef bint run_kernel(self, list nodes, char **addresses, Py_ssize_t *offsets, Claim pause) except -1:
         """Says whether the kernel took its data. After its first write it can raise only if it is given a `pause`."""
@@ -170,9 +160,9 @@ cdef class Step:
         cdef Block block = None if fits_on_stack else new_block(self.workspace_bytes)
         cdef char *workspace = block.data if block is not None else <char *>(<size_t>on_stack + 63 & ~<size_t>63)
         self.copy(self.before, addresses, offsets)
-        bind(&self.binding, words, addresses, offsets)
+        self.bind(words, addresses, offsets)
         words[0] = <int64_t>(workspace + self.partials_at)
-        job.kernel, job.words, job.workspaces, job.pitch = self.binding.kernel, words, workspace, self.pitch
+        job.kernel, job.words, job.workspaces, job.pitch = self.kernel, words, workspace, self.pitch
         for job.phase, tasks, span, job.step, wanted in self.phases:
             start = 0
             while start < tasks:
@@ -252,7 +242,7 @@ cdef class Executable:
             for value, source in zip(program.results, computed)
         ]
         self.overwrites, self.contested = bool(program.donated), [*program.results, *program.donated]
-        self.lets_others_run = any([step.is_threaded or step.binding.kernel == NULL for step in steps])
+        self.lets_others_run = any([step.is_threaded or step.kernel == NULL for step in steps])
         self.count = len(program.instructions)
         self.lets_others_run |= any([each[1] > MOST_KEPT for step in steps for each in step.placements])
 

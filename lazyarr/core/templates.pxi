@@ -119,6 +119,7 @@ def forget_calls():
     forget_costs()
     signatures[:] = [None] * len(signatures)
     forget_layouts()
+    map_loops.clear()
     structure_for.cache_clear()
 
 

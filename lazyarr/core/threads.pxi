@@ -4,7 +4,7 @@
 
 cdef enum:
     LOOKS = 1000  # for a job, which take about a millisecond in all, before a helper sleeps
-    THREAD_TIME = 15_000  # nanoseconds of work that repay another thread
+    THREAD_TIME = 25_000  # nanoseconds of work that repay another thread
     BRIEF_TIME = 150_000  # and that repay waking it
 
 cdef double CLOSE_TOGETHER = 2e-4  # seconds between brief jobs
