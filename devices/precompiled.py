@@ -1,17 +1,30 @@
-"""Which inner loops are compiled as the package is built, so that a first `exp` needs no compiler."""
+"""Which inner loops are compiled as the package is built.
+
+A function that a kernel may round otherwise than NumPy does must have one, or its first use would need the compiler.
+The usual exact operations have one since it is quicker than NumPy's.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import product
 from typing import NamedTuple
 
 import numpy
 
-from lazyarr.scheduler.operations import OPERATIONS, DType, part_dtype
+from lazyarr.scheduler.operations import BOOL, OPERATIONS, DType, part_dtype
 from lazyarr.scheduler.primitives import Map
 
 _OF_COMPLEX = frozenset({"multiply", "square", "divide", "absolute", "sqrt", "exp", "cube", "fourth_power"})
+_COMPARISONS = "less", "less_equal", "greater", "greater_equal"
+_EXACT = {
+    "fdFD": ("add", "subtract"),
+    "fd": (*_COMPARISONS, "multiply", "divide", "maximum", "minimum", "negative", "absolute", "square", "sqrt", "rint"),
+    "fdil": ("remainder", "floor_divide"),
+    "il": ("cube", "fourth_power"),
+    "BilfdFD": ("where",),
+}
 
 
 class Signature(NamedTuple):
@@ -23,8 +36,8 @@ class Signature(NamedTuple):
     result: DType
 
     def symbol(self, instruction_set: str) -> str:
-        operands = [dtype.char + "s" * varies for dtype, varies in zip(self.operands, self.varying, strict=True)]
-        return "_".join([instruction_set, self.op.name, *operands, self.result.char])
+        operands = [dtype.name + "s" * varies for dtype, varies in zip(self.operands, self.varying, strict=True)]
+        return "_".join([instruction_set, self.op.name, *operands, self.result.name])
 
 
 class InstructionSet(NamedTuple):
@@ -46,6 +59,7 @@ INSTRUCTION_SETS = (
 )
 
 
+@cache
 def usable() -> list[str]:
     """The instruction sets of this processor, the best first."""
     from numpy._core._multiarray_umath import __cpu_features__ as has
@@ -54,8 +68,18 @@ def usable() -> list[str]:
 
 
 def signatures() -> Iterator[Signature]:
+    for name, dtype in _rows():
+        count = getattr(OPERATIONS[name].reference, "nin", 1)
+        operands = (BOOL, dtype, dtype) if name == "where" else (dtype,) * count
+        result = BOOL if name in _COMPARISONS else part_dtype(dtype) if name == "absolute" else dtype
+        for varying in product((True, False), repeat=len(operands)):
+            if varying[0] if name == "where" else any(varying):
+                yield Signature(Map(name), operands, varying, result)
+
+
+def _rows() -> Iterator[tuple[str, DType]]:
     for (name, row), dtype in product(OPERATIONS.items(), map(numpy.dtype, "fdFD")):
         if row.is_inexact(dtype) and (dtype.kind == "f" or name in _OF_COMPLEX):
-            count, result = getattr(row.reference, "nin", 1), part_dtype(dtype) if name == "absolute" else dtype
-            for varying in filter(any, product((True, False), repeat=count)):
-                yield Signature(Map(name), (dtype,) * count, varying, result)
+            yield name, dtype
+    for letters, names in _EXACT.items():
+        yield from product(names, map(numpy.dtype, letters))

@@ -22,7 +22,7 @@ from lazyarr.interop import fallback
 from lazyarr.interop.classes import taking_lazy_arrays
 from lazyarr.interop.counterparts import served
 from lazyarr.interop.namespaces import mirror
-from lazyarr.ops.bulk_draws import quickened
+from lazyarr.ops.bulk_draws import in_bulk
 from lazyarr.ops.logic import side_by_side
 from lazyarr.ops.sampling import Distributions, OneNumber, pcg64_draw
 from lazyarr.scheduler import draws
@@ -39,7 +39,7 @@ _COMPOSITE = "bytes", "choice", "permutation", "permuted", "random_integers", "G
 
 def _served(numpys: Callable[..., Any], binds: bool = False) -> Callable[..., Any]:
     """A draw is no fallback. Shuffling a lazy array is one, since that is copied and written back."""
-    return served(quickened(numpys), binds, is_counted=numpys.__name__ == "shuffle")
+    return served(numpys, binds, is_counted=numpys.__name__ == "shuffle", in_bulk=in_bulk(numpys))
 
 
 _numpys_random = numpy.random.Generator.random

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-import gc
+import operator
+from collections.abc import Callable
 from functools import lru_cache
 
 from lazyarr.scheduler import check
+from lazyarr.scheduler.collector import uncollected
 from lazyarr.scheduler.estimate import estimate
 from lazyarr.scheduler.fuse import fuse
 from lazyarr.scheduler.group import CallGroup, Group, KernelGroup
@@ -19,14 +21,21 @@ from lazyarr.scheduler.simplify import choose, simplify
 
 SMALL_PROGRAM = 100
 
+Through = Callable[[Callable[..., Plan], Program, Assignment, bool], Plan]
 
-def plan(program: Program, assignment: Assignment, memory_limit: int | None = None) -> Plan:
-    """The plan of a program, made once. Large ones have a smaller cache, which bounds its memory."""
+
+def plan(
+    program: Program, assignment: Assignment, memory_limit: int | None = None, through: Through = operator.call
+) -> Plan:
+    """The plan of a program, made once. Large ones have a smaller cache, which bounds its memory.
+
+    The scheduler is called `through` a function that may keep plans for longer.
+    """
     cached = _small_plans if len(program.instructions) <= SMALL_PROGRAM else _large_plans
-    quickest = cached(program, assignment, False)
+    quickest = cached(through, program, assignment, False)
     if memory_limit is None or quickest.peak_bytes <= memory_limit:
         return quickest
-    return cached(program, assignment, any(isinstance(each.op, Choice) for each in program.instructions))
+    return cached(through, program, assignment, any(isinstance(each.op, Choice) for each in program.instructions))
 
 
 def _schedule(program: Program, assignment: Assignment, frugal: bool) -> Plan:
@@ -38,10 +47,7 @@ def _schedule(program: Program, assignment: Assignment, frugal: bool) -> Plan:
     memories = plan_memory(groups, instructions, results, program.donated)
     steps = tuple(_step(group, memory, instructions) for group, memory in zip(groups, memories, strict=True))
     peak_bytes = max((memory.live_bytes for memory in memories), default=0)
-    made = Plan(program, steps, tuple(stands_for), peak_bytes, eager_peak(program))
-    if check.IS_ON:
-        check.check(made)
-    return made
+    return Plan(program, steps, tuple(stands_for), peak_bytes, eager_peak(program))
 
 
 def _step(group: Group, memory: Memory, instructions: dict[int, Instruction]) -> Step:
@@ -59,16 +65,13 @@ def _step(group: Group, memory: Memory, instructions: dict[int, Instruction]) ->
     )
 
 
-def _schedule_uncollected(program: Program, assignment: Assignment, frugal: bool) -> Plan:
-    """Python's collector would walk the growing plan again and again, for up to 40% of the time, and free nothing."""
-    was_enabled = gc.isenabled()
-    try:
-        gc.disable()
-        return _schedule(program, assignment, frugal)
-    finally:
-        if was_enabled:
-            gc.enable()
+def _checked(through: Through, program: Program, assignment: Assignment, frugal: bool) -> Plan:
+    with uncollected():
+        made = through(_schedule, program, assignment, frugal)
+    if check.IS_ON:
+        check.check(made)
+    return made
 
 
-_small_plans = lru_cache(maxsize=1024)(_schedule)
-_large_plans = lru_cache(maxsize=16)(_schedule_uncollected)
+_small_plans = lru_cache(maxsize=1024)(_checked)
+_large_plans = lru_cache(maxsize=16)(_checked)

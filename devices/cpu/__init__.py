@@ -13,6 +13,7 @@ from lazyarr.devices.base import Frame, Native
 from lazyarr.devices.cpu import lines
 from lazyarr.devices.libraries import LIBRARY, Routine
 from lazyarr.devices.reference import NumPyDevice
+from lazyarr.scheduler.collector import uncollected
 from lazyarr.scheduler.operations import in_both_byte_orders
 from lazyarr.scheduler.program import Capabilities
 
@@ -56,4 +57,5 @@ class CPUDevice(NumPyDevice):
 
 @cache
 def _launcher() -> ModuleType:
-    return import_module("lazyarr.devices.cpu.launcher")  # which imports LLVM
+    with uncollected():
+        return import_module("lazyarr.devices.cpu.launcher")  # which imports LLVM

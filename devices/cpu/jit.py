@@ -91,14 +91,14 @@ def _linked(kernel: Kernel) -> list[UsersOperation]:
 def machine_code(ir: str, linked: Sequence[UsersOperation] = ()) -> bytes:
     """The IR is its own key, so no change to the code that writes it can meet a stale entry."""
     key = "\n".join((llvmlite.__version__, llvm.get_process_triple(), *_processor(), ir))
-    code = disk_cache.load(key)
+    code = disk_cache.load("kernel", key)
     if code is None:
         with llvm.create_context() as context, optimised(llvm.parse_assembly(ir, context), _compiler()) as module:
             if linked:
                 _take_in(module, linked, context)
             code = bytes(_compiler().emit_object(module))
         count("kernels_compiled")
-        disk_cache.save(key, code)
+        disk_cache.save("kernel", key, code)
     return code
 
 

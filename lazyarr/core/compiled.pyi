@@ -74,7 +74,8 @@ class Hooks:
     remeasure_bytes: int
     summary_bytes: int
     # These are `runtime.warming`'s.
-    kernel_loop: Callable[..., tuple[int, object]]
+    precompiled_loop: Callable[..., int]
+    compiled_loop: Callable[..., tuple[int, object]]
     compiling: Collection[object] | None  # the kernels that another thread has yet to compile
     start_cost: int
     planning_cost: int
@@ -312,6 +313,7 @@ class Gate:
     - `writes`: `at_once` writes to its first array, and runs no Python code.
     - `serves_any_size`: its recipe only maps whole arrays of one shape, as a ufunc's does.
     - `falls_back`: the recipe only calls `at_once`, so the core may do that itself.
+    - `in_bulk`: of a random draw, a quicker way to a large one. It takes the arguments and the options, and may give None.
     """
 
     __name__: str
@@ -332,6 +334,7 @@ class Gate:
         falls_back: bool = False,
         is_counted: bool = True,
         serves_any_size: bool = False,
+        in_bulk: Callable[..., Any] | None = None,
     ) -> None: ...
     @property
     def recipe(self) -> Callable[..., Any]: ...
@@ -600,10 +603,6 @@ def mapped(
 def jobs_with_helpers() -> int:
     """How many jobs other threads have been offered."""
 
-class Draw:
-    def __init__(self, numpys: Callable[..., Any], in_bulk: Callable[[tuple[Any, ...], dict[str, Any]], Any]) -> None: ...
-    def __call__(self, *args: Any, **options: Any) -> Any: ...
-
 class Twister:
     """The state of an MT19937. Each method fills a contiguous array of 8-byte numbers, as NumPy's `RandomState` would."""
 
@@ -617,8 +616,8 @@ class Twister:
 def fill_from_pcg64(state: int, increment: int, start: float, length: float, out: NDArray) -> int:
     """With uniform float64. Gives the state afterwards."""
 
-def precompiled_loop(symbol: str) -> int | None:
-    """Its address."""
+def linked_loop(symbol: str) -> int:
+    """The address of a precompiled one, or 0."""
 
 def forget_calls() -> None:
     """After this, no line is known to be in a loop, no call has a template, and no graph has earned a plan."""

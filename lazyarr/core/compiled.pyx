@@ -145,7 +145,8 @@ cdef class Hooks:
     cdef object array_type
     cdef public object asarray, read, write, store, evaluate, compute, loop_of, caller, template_of
     cdef public object store_readers, snapshot_part, for_buffer, note_read, step, realise, settle
-    cdef public object flush, release_pinned, fall_back, is_strict, array_ufunc, kernel_loop, routine_of, sum_order
+    cdef public object flush, release_pinned, fall_back, is_strict, array_ufunc, routine_of, sum_order
+    cdef public object precompiled_loop, compiled_loop
     cdef public Py_ssize_t watched_depth, usual_depth, max_depth, held_depth, sooner, least_pinned
     cdef public int64_t suspect_bytes, remeasure_bytes, summary_bytes, regenerated_size, largest_block
     cdef public int64_t most_pinned_bytes

@@ -10,21 +10,12 @@ cdef extern from *:
     ctypedef unsigned long long uint128_t "__uint128_t"
 
 
-@cython.final
-cdef class Draw:
-    """NumPy's function; but if its integers could make a large size, `in_bulk` is asked first, and may give None."""
-
-    cdef object numpys, in_bulk
-    cdef dict __dict__
-
-    def __init__(self, numpys, in_bulk):
-        self.numpys, self.in_bulk = numpys, in_bulk
-
-    def __call__(self, *args, **options):
-        if product_of(args) * (product_of(tuple(options.values())) if options else 1) >= LEAST_DRAW:
-            if (drawn := self.in_bulk(args, options)) is not None:
-                return drawn
-        return self.numpys(*args, **options)
+cdef object drawn_in_bulk(Gate gate, tuple args, dict options):
+    """None unless its integers could make a large size, and all else is usual."""
+    if product_of(args) * (product_of(tuple(options.values())) if options else 1) < LEAST_DRAW or listeners:
+        return None
+    drawn = gate.in_bulk(args, options) if may_fall_back() else None
+    return None if drawn is None else with_origin(drawn, gate.at_once, new_loans())
 
 
 cdef double product_of(tuple items) except -1:
@@ -33,8 +24,9 @@ cdef double product_of(tuple items) except -1:
     for item in items:
         if type(item) is int or type(item) is int64:
             product *= max(1, PyLong_AsLongLongAndOverflow(item, &overflow))
-        elif type(item) is tuple:
-            product *= product_of(<tuple>item)
+        elif (type(item) is tuple or type(item) is list) and len(item) <= MAX_AXES:
+            for extent in item:
+                product *= max(1, PyLong_AsLongLongAndOverflow(extent, &overflow)) if type(extent) is int else 1
     return product
 
 
@@ -64,15 +56,22 @@ cdef uint128_t advanced(uint128_t state, uint128_t increment, uint64_t steps) no
     return state
 
 
-cdef int64_t congruential_part(int64_t *words, char *workspace, int64_t first, int64_t end, int64_t phase) noexcept nogil:
+cdef inline double fraction_of(uint128_t state) noexcept nogil:
+    cdef uint64_t folded = <uint64_t>(state >> 64) ^ <uint64_t>state, turn = <uint64_t>(state >> 122)
+    return <int64_t>((folded >> turn | folded << (-turn & 63)) >> 11) * 2.0**-53
+
+
+cdef int64_t congruential_part(int64_t *words, char *_, int64_t first, int64_t end, int64_t phase) noexcept nogil:
+    """As two streams side by side, since each step must wait for the last."""
     cdef Congruential draw = (<Congruential *>words)[0]
-    cdef uint128_t state = advanced(draw.state, draw.increment, first)
-    cdef uint64_t folded, turn
-    cdef int64_t at
-    for at in range(first, end):
-        state = state * multiplier() + draw.increment
-        folded, turn = <uint64_t>(state >> 64) ^ <uint64_t>state, <uint64_t>(state >> 122)
-        draw.out[at] = draw.start + draw.length * (<int64_t>((folded >> turn | folded << (-turn & 63)) >> 11) * 2.0**-53)
+    cdef uint128_t factor = multiplier() * multiplier(), increment = (multiplier() + 1) * draw.increment
+    cdef uint128_t even = advanced(draw.state, draw.increment, first + 1), odd = even * multiplier() + draw.increment
+    while first + 1 < end:
+        draw.out[first] = draw.start + draw.length * fraction_of(even)
+        draw.out[first + 1] = draw.start + draw.length * fraction_of(odd)
+        even, odd, first = even * factor + increment, odd * factor + increment, first + 2
+    if first < end:
+        draw.out[first] = draw.start + draw.length * fraction_of(even)
     return 0
 
 

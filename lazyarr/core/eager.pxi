@@ -198,9 +198,9 @@ cdef Handle new_result(Strided *out, int kind, Py_ssize_t size):
     return x
 
 
-cdef Handle new_empty(Strided *like, int kind):
+cdef Handle new_empty(tuple shape, int kind):
     cdef Block block = new_block(0)
-    return result_of(new_input(tuple_of(like.shape, like.ndim), dtypes[kind], 0, block, block.data))
+    return result_of(new_input(shape, dtypes[kind], 0, block, block.data))
 
 
 cdef object of_floats(items):

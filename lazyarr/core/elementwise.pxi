@@ -32,7 +32,11 @@ cdef Loop loop_of_map(Node node):
         signature = (signature * KINDS + parent.kind) * 2 + (len(parent.shape) > 0)
     key = (<tuple>op)[0], signature
     cdef PyObject *found = PyDict_GetItem(map_loops, key)
-    return <Loop>found if found else map_loops.setdefault(key, find_loop(op, parents, node))
+    if found:
+        return <Loop>found
+    cdef Loop loop = find_loop(op, parents, node)
+    is_plain = loop is None or node.count <= SMALL_SIZE
+    return map_loops.setdefault(key, loop if is_plain else with_variants(loop, op, parents, node))
 
 
 cdef Loop find_loop(op, tuple parents, Node node):
@@ -72,22 +76,34 @@ cdef inline bint is_vague(name, int operand, int result) except -1:
 
 cdef Loop kernel_loop(op, tuple parents, Node node):
     """A kernel of this one operation, which serves every shape: its operands are contiguous, or single numbers."""
-    varying = [len(parent.shape) > 0 for parent in parents]
-    varying[0] |= not any(varying)
+    cdef int varying = sum([(len(parents[place].shape) > 0) << place for place in range(len(parents))]) or 1
+    signature = signature_of(op, parents, varying, node)
     with atomic:
-        address, code = above.kernel_loop(op, tuple([each.dtype for each in parents]), tuple(varying), node.dtype)
-    cdef int dense = sum([varies << place for place, varies in enumerate([*varying, True])])
-    cdef Loop loop = new_loop(<InnerLoop><size_t>address, NULL, len(parents), dense)
+        address = above.precompiled_loop(*signature)
+        address, code = (address, True) if address else above.compiled_loop(*signature)
+    cdef Loop loop = new_loop(<InnerLoop><size_t>address, NULL, len(parents), varying | 1 << len(parents))
     loop.kernel = code
     return loop
 
 
-def precompiled_loop(str symbol not None):
+cdef Loop with_variants(Loop loop, op, tuple parents, Node node):
+    with atomic:
+        for varying in range(1, 1 << len(parents)):
+            loop.variants[varying] = <InnerLoop><size_t>above.precompiled_loop(*signature_of(op, parents, varying, node))
+    return loop
+
+
+cdef tuple signature_of(op, tuple parents, int varying, Node node):
+    flags = tuple([bool(varying >> place & 1) for place in range(len(parents))])
+    return op, tuple([parent.dtype for parent in parents]), flags, node.dtype
+
+
+def linked_loop(str symbol not None):
     cdef bytes name = symbol.encode()
     cdef char **entry = precompiled_loops
     while entry[0] and strcmp(entry[0], name):
         entry += 2
-    return <size_t>entry[1] if entry[0] else None
+    return <size_t>entry[1] if entry[0] else 0
 
 
 cdef bint apply_map(Node node, Strided *operands, Strided *out) except -1:

@@ -8,7 +8,7 @@ cdef extern from "Python.h":
 
 cdef class Gate:
     cdef readonly object recipe
-    cdef object at_once, resolve_loop
+    cdef object at_once, in_bulk, resolve_loop
     cdef list loops
     cdef bint has_templates, takes_any_array, takes_any_number, only_views, binds, falls_back, is_counted
     cdef bint is_elementwise, is_product, is_reduction, is_mean, is_norm, starts_at_zero
@@ -20,11 +20,11 @@ cdef class Gate:
     def __init__(
         self, recipe, *, at_once=None, resolve_loop=None, loop_use="map", arity=2, templates=None, binds=False,
         prefers_templates=False, in_one_step=True, writes=False, falls_back=False, is_counted=True,
-        serves_any_size=False,
+        serves_any_size=False, in_bulk=None,
     ):
         self.recipe, self.at_once, self.resolve_loop, self.arity = recipe, at_once, resolve_loop, arity
         self.binds, self.writes, self.falls_back, self.is_counted = binds, writes, falls_back, is_counted
-        self.prefers_templates = prefers_templates
+        self.prefers_templates, self.in_bulk = prefers_templates, in_bulk
         self.is_product, self.is_mean = loop_use == "product", loop_use == "mean"
         self.is_norm = loop_use == "linalg.norm"
         self.is_reduction = loop_use not in ("map", "product")
@@ -176,6 +176,8 @@ cdef class Gate:
     cdef object by_numpy(self, tuple args, dict options):
         """For a function with no recipe but the fallback."""
         global host_steps
+        if self.in_bulk is not None and (drawn := drawn_in_bulk(self, args, options)) is not None:
+            return drawn
         if not self.writes:
             return fall_back(self.at_once, args, options, self.is_counted)
         cdef bint is_quick = not listeners and has_default(FALLBACK, ALLOW) and runs_at_once(current_site())

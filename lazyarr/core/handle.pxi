@@ -321,7 +321,8 @@ cdef extern from *:
 
 cdef int lend_buffer(x, Py_buffer *view, int flags) except -1:
     """That of NumPy's array on the same memory, which the view then holds in place of `x`."""
-    return PyObject_GetBuffer(above.for_buffer(x), view, flags)
+    shared = shared_at_once(x)
+    return PyObject_GetBuffer(above.for_buffer(x) if shared is None else shared, view, flags)
 
 
 def define_array(type array_type not None):

@@ -67,6 +67,7 @@ cdef class Graph:
         cdef PyObject *each
         cdef Node node, parent
         cdef int64_t word
+        cdef bint is_shape_known
         words.count = 0
         for place in range(len(self.nodes)):
             each = <PyObject *>self.nodes[place]
@@ -77,12 +78,16 @@ cdef class Graph:
             put(words, word | IS_KEPT_IF_REACHED * (keeps and type((<Node>each).op) is Library))
         for node in self.nodes:
             op = node.op
-            kind = type(op)
+            kind, is_shape_known = type(op), False
             self.is_placed |= node.device is not None or (op is INPUT and (not node.data or len(node.copies or ()) > 1))
-            put_all(words, node.shape)
             put(words, len(node.parents))
             for parent in node.parents:
                 put(words, parent.position)
+                is_shape_known |= kind is Map and len(parent.shape) > 0
+            if is_shape_known:
+                put(words, -1)
+            else:
+                put_all(words, node.shape)
             if kind is Map and (<tuple>op)[1] is None:
                 row = PyDict_GetItem(row_numbers, (<tuple>op)[0])
                 put(words, <object>row if row else row_numbers.setdefault((<tuple>op)[0], len(row_numbers)))

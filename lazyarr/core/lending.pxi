@@ -153,7 +153,7 @@ cdef object adopted(PyObject *result, cell=None):
     cdef Py_ssize_t size = count_of(&view), nbytes = size * itemsizes[view.kind]
     cdef char *data = view.data
     if not size:
-        return new_empty(&view, view.kind)
+        return new_empty(tuple_of(view.shape, view.ndim), view.kind)
     if not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>result) or (cell is None and not is_exclusive(result)):
         return None
     if cell is None and is_dense(&view):

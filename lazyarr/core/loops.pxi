@@ -36,6 +36,7 @@ cdef class Loop:
     cdef int operands[2]
     cdef int count, result
     cdef int dense  # a bit for each operand, and then for the result, that must be contiguous
+    cdef InnerLoop variants[8]  # precompiled, by a bit for each operand that is contiguous and no single number
     cdef bint is_inexact, is_vague, may_fail
     cdef object kernel  # if it is one, what keeps that alive
 
@@ -182,13 +183,24 @@ cdef void for_each_column(
         row += length
 
 
+cdef inline void for_each_row(
+    InnerLoop function, void *extra, char **places, int count, Py_ssize_t *shape, Py_ssize_t *down, Py_ssize_t *along
+) noexcept nogil:
+    cdef char *given[4]
+    cdef Py_ssize_t row
+    cdef int each
+    for row in range(shape[0]):
+        for each in range(count):
+            given[each] = places[each] + row * down[each]
+        function(given, &shape[1], along, extra)
+
+
 cdef void for_each_line(InnerLoop function, void *extra, Strided **arrays, int count, bint in_any_order) noexcept nogil:
     """They have one shape, with elements. Axes are merged where all of them allow it."""
     cdef Py_ssize_t shape[MAX_AXES + 1]
     cdef Py_ssize_t strides[MAX_AXES + 1][4]
     cdef Py_ssize_t index[MAX_AXES + 1]
     cdef char *places[4]
-    cdef char *given[4]
     cdef int axis, each, last = 0
     cdef bint merges
     if arrays[0].ndim == 1 and arrays[0].shape[0] > 1:
@@ -213,13 +225,15 @@ cdef void for_each_line(InnerLoop function, void *extra, Strided **arrays, int c
                 strides[last][each] = arrays[each].strides[axis]
     # Short rows are taken a column at a time, since each call costs as much as a dozen elements.
     cdef bint goes_down = in_any_order and last and shape[last] <= SHORT_LINE and shape[last - 1] > 4 * shape[last]
-    last -= goes_down
+    cdef bint has_rows = last > 0
+    last -= has_rows
     while True:
         if goes_down:
             for_each_column(function, extra, places, count, &shape[last], strides[last], strides[last + 1])
+        elif has_rows:
+            for_each_row(function, extra, places, count, &shape[last], strides[last], strides[last + 1])
         else:
-            memcpy(given, places, sizeof(given))
-            function(given, &shape[last], strides[last], extra)
+            function(places, shape, strides[0], extra)
         for axis in range(last - 1, -1, -1):
             index[axis] = index[axis] + 1 if index[axis] + 1 < shape[axis] else 0
             for each in range(count):

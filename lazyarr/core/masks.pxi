@@ -72,8 +72,7 @@ cdef object read_masked(Handle x, Handle key, Site site):
         return None
     shape, dtype = (count, *x.shape[key.layout.ndim:]), x._cell.node.dtype
     if not count:
-        block = new_block(1)
-        return result_of(new_input(shape, dtype, 0, block, (<Block>block).data))
+        return new_empty(shape, x._cell.node.kind)
     cdef Node node = node_at(site, "getitem", COMPACTION, (mask, value_of(x, site, "getitem")), shape, dtype)
     node.varies = VARYING
     note_summary(node)
@@ -200,22 +199,32 @@ cdef bint move_chosen(char *mask, Py_ssize_t length, Strided *x, Strided *rows, 
 
 
 cdef int64_t move_parts(int64_t *words, char *workspace, int64_t first, int64_t end, int64_t phase) noexcept nogil:
+    """The chosen places of a stretch are listed first, with no branch that depends on single ones.
+
+    It stops at the rows that were counted, in case a borrowed mask has changed.
+    """
     cdef Chosen *chosen = <Chosen *>words
-    cdef Py_ssize_t start = first * chosen.part_length, length = min(end * chosen.part_length, chosen.length) - start
-    cdef Py_ssize_t count = chosen.firsts[end] - chosen.firsts[first], step = chosen.step, nbytes = chosen.nbytes
-    cdef char *mask = chosen.mask + start
-    cdef char *x = chosen.x + start * step
-    cdef char *rows = chosen.rows + chosen.firsts[first] * nbytes
-    if nbytes == 8:  # constants, so that each copy is one instruction
-        move_rows(mask, length, x, step, rows, count, 8, chosen.writes)
-    elif nbytes == 4:
-        move_rows(mask, length, x, step, rows, count, 4, chosen.writes)
-    elif nbytes == 16:
-        move_rows(mask, length, x, step, rows, count, 16, chosen.writes)
-    elif nbytes == 1:
-        move_rows(mask, length, x, step, rows, count, 1, chosen.writes)
-    else:
-        move_rows(mask, length, x, step, rows, count, nbytes, chosen.writes)
+    cdef uint16_t places[STRETCH + 8]
+    cdef Py_ssize_t start = first * chosen.part_length, stop = min(end * chosen.part_length, chosen.length)
+    cdef Py_ssize_t row = chosen.firsts[first], step = chosen.step, nbytes = chosen.nbytes, found
+    cdef char *x
+    cdef char *rows
+    while start < stop:
+        found = min(chosen.firsts[end] - row, list_set(chosen.mask + start, min(stop - start, STRETCH), places))
+        x, rows = chosen.x + start * step, chosen.rows + row * nbytes
+        if found == STRETCH and step == nbytes:
+            memcpy(x if chosen.writes else rows, rows if chosen.writes else x, found * nbytes)
+        elif nbytes == 8:  # constants, so that each copy is one instruction
+            move_rows(places, found, x, step, rows, 8, chosen.writes)
+        elif nbytes == 4:
+            move_rows(places, found, x, step, rows, 4, chosen.writes)
+        elif nbytes == 16:
+            move_rows(places, found, x, step, rows, 16, chosen.writes)
+        elif nbytes == 1:
+            move_rows(places, found, x, step, rows, 1, chosen.writes)
+        else:
+            move_rows(places, found, x, step, rows, nbytes, chosen.writes)
+        start, row = start + STRETCH, row + found
     return 0
 
 
@@ -232,28 +241,13 @@ cdef Py_ssize_t count_set(char *mask, Py_ssize_t length) noexcept nogil:
 
 
 cdef inline void move_rows(
-    char *mask, Py_ssize_t length, char *x, Py_ssize_t step, char *rows, Py_ssize_t count, Py_ssize_t nbytes,
-    bint writes,
+    uint16_t *places, Py_ssize_t count, char *x, Py_ssize_t step, char *rows, Py_ssize_t nbytes, bint writes
 ) noexcept nogil:
-    """The chosen places of a stretch are listed first, with no branch that depends on single ones.
-
-    It stops at `count` rows, in case a borrowed mask has changed.
-    """
-    cdef uint16_t places[STRETCH + 8]
-    cdef Py_ssize_t at, found, stretch_length
-    while length > 0:
-        stretch_length = min(length, STRETCH)
-        found = min(count, list_set(mask, stretch_length, places))
-        if found == stretch_length and step == nbytes:
-            memcpy(x if writes else rows, rows if writes else x, found * nbytes)
-        elif writes:
-            for at in range(found):
-                memcpy(x + places[at] * step, rows + at * nbytes, nbytes)
-        else:
-            for at in range(found):
-                memcpy(rows + at * nbytes, x + places[at] * step, nbytes)
-        mask, x, length = mask + STRETCH, x + STRETCH * step, length - STRETCH
-        rows, count = rows + found * nbytes, count - found
+    cdef Py_ssize_t at
+    for at in range(count if writes else 0):
+        memcpy(x + places[at] * step, rows + at * nbytes, nbytes)
+    for at in range(0 if writes else count):
+        memcpy(rows + at * nbytes, x + places[at] * step, nbytes)
 
 
 # For each pattern of eight places, those that are set and their number.

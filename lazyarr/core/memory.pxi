@@ -15,6 +15,7 @@ cdef int kept_count = 0  # the newest is last
 cdef list kept_arrays = []  # likewise
 cdef Py_ssize_t pool_capacity = pool.CAPACITY, most_arrays = pool.MAX_BLOCKS
 cdef Py_ssize_t kept_on_a_miss = pool.CAPACITY // pool.KEPT_ON_A_MISS
+cdef Py_ssize_t bytes_in_use = 0, most_in_use = 0  # of large blocks
 
 
 @cython.final
@@ -30,7 +31,9 @@ cdef class Block:
         PyBuffer_FillInfo(view, self, self.data, self.nbytes, False, flags)
 
     def __dealloc__(self):
-        global kept_count
+        global kept_count, bytes_in_use
+        if self.array is not None:
+            bytes_in_use -= self.nbytes
         if self.array is not None and self.nbytes <= pool_capacity and not IS_SANITIZED:
             kept_arrays.append(self.array)
             trim_arrays(pool_capacity)
@@ -66,11 +69,12 @@ cdef Py_ssize_t trim_arrays(Py_ssize_t nbytes) noexcept:
 
 
 cdef object large_array(Py_ssize_t nbytes):
+    """What is kept makes way for new memory, so that it never raises the peak."""
     cdef Py_ssize_t place
     for place in range(len(kept_arrays) - 1, -1, -1):
         if 0 <= len(kept_arrays[place]) - ALIGNMENT - nbytes <= nbytes // 8:
             return kept_arrays.pop(place)
-    for kept in (kept_on_a_miss, 0):
+    for kept in (min(most_in_use - bytes_in_use - nbytes, kept_on_a_miss), 0):
         trim_arrays(kept)
         try:
             return numpy.empty(<size_t>nbytes + ALIGNMENT, numpy.uint8)
@@ -80,6 +84,7 @@ cdef object large_array(Py_ssize_t nbytes):
 
 
 cdef Block new_block(Py_ssize_t nbytes):
+    global bytes_in_use, most_in_use
     cdef Block block = Block.__new__(Block)
     cdef int place
     cdef size_t padding = 0 if nbytes < LEAST_KEPT else ALIGNMENT - 1
@@ -87,6 +92,8 @@ cdef Block new_block(Py_ssize_t nbytes):
     if nbytes > MOST_KEPT:
         block.array = large_array(nbytes)
         block.nbytes = len(block.array) - ALIGNMENT
+        bytes_in_use += block.nbytes
+        most_in_use = max(most_in_use, bytes_in_use)
         block.data = <char *>((<size_t>cnp.PyArray_DATA(block.array) + padding) & ~padding)
         return block
     for place in range(kept_count - 1 if padding else -1, -1, -1):

@@ -68,7 +68,7 @@ cdef object read_rows(Handle x, key):
     if not node.data:  # another thread has written to it meanwhile
         return None
     if not rows.count:
-        return new_empty(&out, node.kind)
+        return new_empty(tuple_of(out.shape, out.ndim), node.kind)
     result = new_result(&out, node.kind, count_of(&out))
     cdef char *start = node.data + x.layout.offset * itemsizes[node.kind]
     for place in range(rows.count):
@@ -99,6 +99,10 @@ cdef bint write_rows(Handle x, key, value) except -1:
     return True
 
 
+cdef inline bint is_long_range(x) except -1:
+    return type(x) is range and len(x) > 8 and max(abs(x.start), abs(x.stop), abs(x.step)) < 1 << 31
+
+
 cdef object small_key(Handle x, key):
     """In NumPy's terms, if what it selects is small. Otherwise UNKNOWN."""
     cdef int64_t size = 1, longest = 1
@@ -107,6 +111,8 @@ cdef object small_key(Handle x, key):
     key = lent(key, new_loans())
     if key is UNKNOWN:
         return key
+    if type(key) is tuple:  # NumPy would convert a range number by number
+        key = tuple([numpy.arange(item.start, item.stop, item.step) if is_long_range(item) else item for item in key])
     for item in <tuple>key if type(key) is tuple else (key,):
         if type(item) is bool or (item is Ellipsis and elements_in(&x.layout) > SMALL_SIZE):
             return UNKNOWN

@@ -101,6 +101,18 @@ def share_of(Cell cell not None):
         return cell.node.share
 
 
+cdef object shared_at_once(x):
+    """NumPy's array on the same memory, if nothing must be evaluated or copied for that. Otherwise None."""
+    cdef Strided view
+    if not is_usual(x) or (<Handle>x)._access is not AS_ARRAY or is_empty(x) or not is_plain():
+        return None
+    cdef Handle array = <Handle>x
+    if (share := share_of(array._cell)) is None or not (<Share>share).is_writable:
+        return None
+    locate(&view, &array.layout, array._cell.node)
+    return as_ndarray(&view, share, True) if array._cell.node.share is share else None
+
+
 cpdef Cell cell_on(cnp.ndarray data, Py_ssize_t start, tuple shape, bint shares):
     cdef cnp.dtype byte = dtypes[cnp.NPY_UBYTE]
     cdef int64_t count = size_of(shape)

@@ -8,13 +8,16 @@ cdef enum:
     MAX_ARRAYS = 9 * MAX_CHAIN + 1
     STRIP_BYTES = 1 << 13
     REGISTER_BYTES = STRIP_BYTES + 5 * ALIGNMENT  # so that they fall into different sets of the cache
+    LONG_LINE = 32  # elements, which repay the call of a kernel
+    IN_ROWS = 1 << 4  # in place of `dense`, for arrays that suit their loop as they are
     ACROSS_BYTES = 128  # that a strip takes of each row of a transposed operand
 
 
 cdef struct Instruction:
     InnerLoop function
     void *extra
-    int count, dense  # as in a `Loop`
+    InnerLoop *variants  # these three as in a `Loop`
+    int count, dense
     int arrays[4]  # the operands, and then the result
 
 
@@ -181,7 +184,9 @@ cdef bint read_chain(
             return False
         if loop is None:
             loop = new_loop(copy_line if type(node.op) is View else gather_line, <void *>itemsizes[node.kind], 0)
-        instruction[0] = Instruction(loop.function, loop.extra, len(node.parents), loop.dense, [0, 0, 0, 0])
+            held.append(loop)
+        instruction.function, instruction.extra, instruction.variants = loop.function, loop.extra, &loop.variants[0]
+        instruction.count, instruction.dense = len(node.parents), loop.dense
         for operand in range(instruction.count):
             parent = node.parents[operand]
             if is_in_chain(parent):
@@ -216,7 +221,7 @@ cdef Instruction *widen_moves(Strips *strips, Instruction *gather) noexcept:
     cdef int narrow = gather.arrays[1], wide = new_array(strips, INT64)
     gather[1] = gather[0]
     gather[1].arrays[1] = wide
-    gather[0] = Instruction(cast_line, cast_between(strips.arrays[narrow].kind, INT64), 1, 3, [narrow, wide, 0, 0])
+    gather[0] = Instruction(cast_line, cast_between(strips.arrays[narrow].kind, INT64), NULL, 1, 3, [narrow, wide, 0, 0])
     return gather + 1
 
 
@@ -241,7 +246,7 @@ cdef inline int new_array(Strips *strips, int kind) noexcept:
 
 
 cdef inline Instruction copy_of(Strips *strips, int source, int target) noexcept:
-    return Instruction(copy_line, <void *>itemsizes[strips.arrays[source].kind], 1, 0, [source, target, 0, 0])
+    return Instruction(copy_line, <void *>itemsizes[strips.arrays[source].kind], NULL, 1, 0, [source, target, 0, 0])
 
 
 cdef void cut_into_strips(Strips *strips) noexcept:
@@ -292,13 +297,16 @@ cdef inline int contiguous_axis(Strided *array, int end) noexcept:
 cdef void schedule(Strips *strips, Instruction *given) noexcept:
     """Put in the copies for loops that need dense arrays, and share out the registers."""
     cdef Instruction own
+    cdef InnerLoop variant
     cdef Strided *array
     cdef int place, result, last = strips.ndim - 1
     strips.instruction_count = 0
     while given.function:
         own, result = given[0], given.arrays[given.count]
         given += 1
-        if own.count == 1 and own.function != copy_line and strips.strip[last] <= SHORT_LINE:
+        if (variant := variant_for(strips, &own)) != NULL:
+            own.function, own.dense = variant, IN_ROWS
+        elif own.count == 1 and own.function != copy_line and strips.strip[last] <= SHORT_LINE:
             own.dense = ALL_DENSE  # it could not go down the columns
         for place in range(own.count + 1):
             array = &strips.arrays[own.arrays[place]]
@@ -311,6 +319,21 @@ cdef void schedule(Strips *strips, Instruction *given) noexcept:
         if own.arrays[own.count] != result:
             append(strips, copy_of(strips, own.arrays[own.count], result))
     assign_registers(strips)
+
+
+cdef InnerLoop variant_for(Strips *strips, Instruction *instruction) noexcept:
+    """If along each row every operand is contiguous or stays put. In a strip of one column, they would not be."""
+    cdef Strided *array
+    cdef int place, varying = 0, last = strips.ndim - 1
+    if not instruction.variants or strips.strip[last] < LONG_LINE or strips.shape[last] % strips.strip[last] == 1:
+        return NULL
+    for place in range(instruction.count + 1):
+        array = &strips.arrays[instruction.arrays[place]]
+        if not array.data or array.strides[last] == itemsizes[array.kind]:
+            varying |= 1 << place
+        elif array.strides[last] or place == instruction.count:
+            return NULL
+    return instruction.variants[varying ^ 1 << instruction.count]
 
 
 cdef inline void append(Strips *strips, Instruction instruction) noexcept:

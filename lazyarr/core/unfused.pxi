@@ -138,13 +138,13 @@ cdef int64_t unfused_cost(list nodes) except -2:
             continue
         count, weight = node.count, itemsizes[node.kind]
         if kind is Update:
-            count = size_of(op[0][0])
+            count = size_of((<tuple>(<tuple>op)[0])[0])
         elif count >= above.largest_unfused // weight:
             return -1
         if kind is Map:
-            if op[1] is not None:
+            if (<tuple>op)[1] is not None:
                 return -1
-            weight += <int64_t>additions[op[0]]
+            weight += <int64_t>additions[(<tuple>op)[0]]
         elif kind is Reduce:
             parent = <Node>node.parents[0]
             count, weight = parent.count, itemsizes[parent.kind]

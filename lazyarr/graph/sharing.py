@@ -28,7 +28,7 @@ from lazyarr.core import (
     share_of,
     snapshot,
 )
-from lazyarr.devices import settings, timing
+from lazyarr.devices import timing
 from lazyarr.devices.counters import count
 from lazyarr.graph.arguments import DTYPES
 from lazyarr.graph.array import Array

@@ -38,7 +38,9 @@ class Counterpart(Gate):
         return served(found) if callable(found) and name != "identity" else found
 
 
-def served(function: Function, binds: bool = False, is_counted: bool = True) -> Function:
+def served(
+    function: Function, binds: bool = False, is_counted: bool = True, in_bulk: Function | None = None
+) -> Function:
     """NumPy's function, for lazy arrays; or if it `binds`, its method. One that is not counted is no fallback."""
 
     def _call(*args: Any, **options: Any) -> Any:
@@ -47,7 +49,7 @@ def served(function: Function, binds: bool = False, is_counted: bool = True) -> 
     writes = function.__name__ in _WRITING_IN_C
     is_quick = writes or function.__name__ not in fallback.WRITING
     options = {"at_once": undispatched(function) if writes else function, "falls_back": True} if is_quick else {}
-    gate = Counterpart(function, _call, binds=binds, writes=writes, is_counted=is_counted, **options)
+    gate = Counterpart(function, _call, binds=binds, writes=writes, is_counted=is_counted, in_bulk=in_bulk, **options)
     update_wrapper(gate, function, ("__name__", "__qualname__"), ())
     gate.__doc__, gate.__module__ = documented(function, is_lazy=False) if is_counted else function.__doc__, "lazyarr"
     return gate

@@ -27,7 +27,7 @@ from lazyarr.scheduler.window import Window
 Function = Callable[..., Any]
 
 # Other writers refuse a read-only array, and are asked again with all arguments shared.
-_WRITING_FIRST = frozenset({"at", "put"})
+_WRITING_FIRST = frozenset({"at", "put", "place"})
 WRITING = _WRITING_FIRST | {"shuffle"}  # which must not be tried on arrays that are only lent
 _REFUSED_TO_WRITE = re.compile(r"read-only|writ(e)?able|output array is not acceptable", re.IGNORECASE)
 _GOT_NO_ARRAY = "__array__ method not producing an array"

@@ -5,15 +5,19 @@ from __future__ import annotations
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial, update_wrapper
+from functools import partial
 from math import copysign, isfinite, prod
 from typing import Any
 
 import numpy.random
 from numpy.random import MT19937, PCG64, Generator, RandomState
 
-from lazyarr.core import Draw, Twister, fill_from_pcg64
+from lazyarr.core import MAX_AXES, Cell, Twister, fill_from_pcg64
+from lazyarr.devices.buffers import allocate
+from lazyarr.graph.array import Array
+from lazyarr.runtime.cell import input_node
 from lazyarr.scheduler.operations import NDArray
+from lazyarr.scheduler.window import whole
 
 # Numbers, from which a draw repays reading and setting a twister's state.
 LEAST_UNIFORM = 1 << 14
@@ -29,17 +33,13 @@ class _UnusualError(Exception):
     pass
 
 
-def quickened(numpys: Callable[..., Any]) -> Callable[..., Any]:
-    """A method of NumPy's generators, or a function of its module."""
-    bulk = _BY_NAME.get(numpys.__name__)
-    if bulk is None:
-        return numpys
-    stream = getattr(numpys, "__self__", None)
-    draw = Draw(numpys, partial(_attempt, bulk if stream is None else partial(bulk, stream)))
-    return update_wrapper(draw, numpys, ("__name__", "__qualname__", "__doc__"), ())
+def in_bulk(numpys: Callable[..., Any]) -> Callable[..., Array | None] | None:
+    """For a method of NumPy's generators, or a function of its module: one of their arguments and options, if any."""
+    bulk, stream = _BY_NAME.get(numpys.__name__), getattr(numpys, "__self__", None)
+    return None if bulk is None else partial(_attempt, bulk if stream is None else partial(bulk, stream))
 
 
-def _attempt(bulk: Callable[..., NDArray], args: tuple[Any, ...], options: dict[str, Any]) -> NDArray | None:
+def _attempt(bulk: Callable[..., Array], args: tuple[Any, ...], options: dict[str, Any]) -> Array | None:
     try:
         return bulk(*args, **options)
     except (_UnusualError, TypeError, OverflowError):
@@ -51,11 +51,14 @@ def _require(condition: bool) -> None:
         raise _UnusualError
 
 
-def _result(size: Any, least: int, dtype: type = float) -> NDArray:
-    shape = size if type(size) is tuple else (size,)
+def _result(size: Any, least: int, kind: type = float) -> tuple[Array, NDArray]:
+    """An array that nobody else sees yet, and its memory as a line."""
+    shape = size if type(size) in (tuple, list) else (size,)
     _require(all(type(extent) in (int, numpy.int64) and extent > 0 for extent in shape))
-    _require(least <= prod(map(int, shape)) < 1 << 48)
-    return numpy.empty(shape, dtype)
+    shape, dtype = tuple(map(int, shape)), numpy.dtype(kind)
+    _require(least <= prod(shape) < 1 << 48 and len(shape) <= MAX_AXES)
+    buffer = allocate(prod(shape) * dtype.itemsize)
+    return Array(Cell(input_node(buffer, shape, dtype))), buffer.view(dtype, whole((prod(shape),)))
 
 
 def _number(x: Any) -> float:
@@ -79,57 +82,58 @@ def _twister(stream: Stream) -> Iterator[tuple[Twister, bool]]:
         bits.state = {"bit_generator": "MT19937", "state": {"key": twister.key, "pos": twister.position}}
 
 
-def _fractions(stream: Stream, start: float, length: float, size: Any) -> NDArray:
+def _fractions(stream: Stream, start: float, length: float, size: Any) -> Array:
     bits = _bits_of(stream)
     if type(bits) is PCG64:
-        out = _result(size, 1)
+        drawn, out = _result(size, 1)
         with bits.lock:
             state: Any = bits.state
-            state["state"]["state"] = fill_from_pcg64(state["state"]["state"], state["state"]["inc"], start, length, out)
+            state["state"]["state"] = fill_from_pcg64(
+                state["state"]["state"], state["state"]["inc"], start, length, out
+            )
             bits.state = state
-        return out
-    out = _result(size, LEAST_UNIFORM)
+        return drawn
+    drawn, out = _result(size, LEAST_UNIFORM)
     with _twister(stream) as (twister, _):
         twister.uniform(start, length, out)
-    return out
+    return drawn
 
 
-def _random(stream: Stream, /, size: Any = None, *others: Any) -> NDArray:
+def _random(stream: Stream, /, size: Any = None, *others: Any) -> Array:
     _require(not others or (isinstance(stream, Generator) and others == (numpy.float64, None)))
     return _fractions(stream, 0.0, 1.0, size)
 
 
-def _uniform(stream: Stream, /, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> NDArray:
+def _uniform(stream: Stream, /, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Array:
     length = _number(_number(high) - _number(low))
     _require(_ROUNDS_EACH_STEP and length > 0)
     return _fractions(stream, float(low), length, size)
 
 
-def _normal(stream: Stream, /, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> NDArray:
+def _normal(stream: Stream, /, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Array:
     """They come in pairs. NumPy hands out a half that it holds, and draws a last one that has no partner."""
     mean, spread = _number(loc), _number(scale)
     _require(_ROUNDS_EACH_STEP and isinstance(stream, RandomState) and copysign(1, spread) > 0)
-    out = _result(size, LEAST_OTHER)
-    line = out.reshape(-1)
+    drawn, out = _result(size, LEAST_OTHER)
     with _twister(stream) as (twister, first):
-        end = line.size - (line.size - first) % 2
-        twister.normal_pairs(mean, spread, line[first:end])
-    for place in [0] * first + [*range(end, line.size)]:
-        line[place] = RandomState.normal(stream, mean, spread)  # type: ignore[call-overload]
-    return out
+        end = out.size - (out.size - first) % 2
+        twister.normal_pairs(mean, spread, out[first:end])
+    for place in [0] * first + [*range(end, out.size)]:
+        out[place] = RandomState.normal(stream, mean, spread)  # type: ignore[call-overload]
+    return drawn
 
 
-def _randint(stream: Stream, /, low: Any, high: Any = None, size: Any = None) -> NDArray:
+def _randint(stream: Stream, /, low: Any, high: Any = None, size: Any = None) -> Array:
     first, stop = (0, low) if high is None else (low, high)
     _require(type(first) is int is type(stop) and abs(first) < 1 << 62 and 1 < stop - first <= 1 << 32)
     _require(numpy.dtype("long") == numpy.int64)
-    out = _result(size, LEAST_UNIFORM, int)
+    drawn, out = _result(size, LEAST_UNIFORM, int)
     with _twister(stream) as (twister, _):
         twister.integers(first, stop - first - 1, out)
-    return out
+    return drawn
 
 
-_BY_NAME: dict[str, Callable[..., NDArray]] = {
+_BY_NAME: dict[str, Callable[..., Array]] = {
     "random": _random,
     "random_sample": _random,
     "rand": lambda stream, /, *shape: _random(stream, shape),

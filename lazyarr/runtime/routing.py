@@ -13,6 +13,7 @@ from lazyarr.devices import registry
 from lazyarr.devices.base import Device
 from lazyarr.devices.interrupts import atomic, uninterrupted
 from lazyarr.runtime.tracing import Trace
+from lazyarr.scheduler.collector import uncollected
 from lazyarr.scheduler.primitives import INPUT, Map, View
 from lazyarr.scheduler.program import HOST, Assignment
 
@@ -89,11 +90,11 @@ class Route:
         return [value for value, memories in self._held_in.items() if reading.get(value, first) not in memories]
 
     def plan(self, memory_limit: int | None) -> Plan:
-        planner, transfers = stages()
+        planner, transfers, stored_plans = stages()
         limits = {memory: device.capabilities for memory, device in self._devices.items()}
         assignment = Assignment(tuple(limits.items()), self._memories)
         with atomic():  # it may import, and a handler would find the module half made
-            plan: Plan = planner.plan(self._program, assignment, memory_limit)
+            plan: Plan = planner.plan(self._program, assignment, memory_limit, stored_plans.remembered)
         return plan if self._only_host else transfers.with_transfers(plan, self._held_in, self._wanted_in)
 
     def _assign(self, nodes: list[Node], first: Device) -> tuple[str, ...]:
@@ -113,11 +114,12 @@ class Route:
 
 
 @cache
-def stages() -> tuple[ModuleType, ModuleType]:
+def stages() -> tuple[ModuleType, ModuleType, ModuleType]:
     """They take as long to import as all the rest."""
-    with uninterrupted():
+    with uninterrupted(), uncollected():
+        from lazyarr.runtime import stored_plans
         from lazyarr.scheduler import planner, transfers
-    return planner, transfers
+    return planner, transfers, stored_plans
 
 
 def _is_cheaper_to_move_first(node: Node) -> bool:

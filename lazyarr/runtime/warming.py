@@ -7,12 +7,11 @@ from __future__ import annotations
 
 from typing import Any, cast
 
-from lazyarr.core import compute_unfused, hooks, is_quicker_than_compiling, precompiled_loop
+from lazyarr.core import compute_unfused, hooks, is_quicker_than_compiling, linked_loop
 from lazyarr.devices import precompiled
 from lazyarr.runtime import routing
 from lazyarr.runtime.runner import plan_ahead
-from lazyarr.scheduler.operations import DType
-from lazyarr.scheduler.primitives import Map
+from lazyarr.scheduler.collector import uncollected
 
 # In nanoseconds: to import the compiler; and for each node, to plan it and write its code, and to compile that.
 START_COST = 60_000_000
@@ -31,23 +30,25 @@ def run_while_compiling(request: routing.Request) -> bool:
     kernels = [cast(Any, step.work).kernel for step in plan.steps if step.kind == "kernel"]
     if not kernels:
         return False
-    from lazyarr.devices.cpu import background  # which imports LLVM
+    with uncollected():
+        from lazyarr.devices.cpu import background  # which imports LLVM
 
     hooks.compiling = background.waiting
     return not background.are_ready(kernels) and compute_unfused(roots)
 
 
-def _kernel_loop(op: Map, operands: tuple[DType, ...], varying: tuple[bool, ...], result: DType) -> tuple[int, object]:
-    """The address of an inner loop with a kernel's bits, and what keeps it alive."""
-    signature = precompiled.Signature(op, operands, varying, result)
-    for name in precompiled.usable():
-        if address := precompiled_loop(signature.symbol(name)):
-            return address, name
+def _precompiled_loop(*signature: Any) -> int:
+    """Its address, or 0."""
+    symbols = map(precompiled.Signature(*signature).symbol, precompiled.usable())
+    return next(filter(None, map(linked_loop, symbols)), 0)
+
+
+def _compiled_loop(*signature: Any) -> tuple[int, object]:
     from lazyarr.devices.cpu import inner_loops  # which imports LLVM
 
-    return inner_loops.compiled(signature)
+    return inner_loops.compiled(precompiled.Signature(*signature))
 
 
-hooks.kernel_loop = _kernel_loop
+hooks.precompiled_loop, hooks.compiled_loop = _precompiled_loop, _compiled_loop
 hooks.start_cost, hooks.planning_cost, hooks.compiling_cost = START_COST, PLANNING_COST, COMPILING_COST
 hooks.largest_unfused, hooks.largest_kept = LARGEST_UNFUSED, LARGEST_KEPT

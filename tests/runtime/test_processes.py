@@ -12,8 +12,7 @@ import pytest
 from support import assert_same, counting, kinds, normal, output_of, sample
 
 import lazyarr as la
-from lazyarr.devices import disk_cache
-from lazyarr.devices import thread_pool
+from lazyarr.devices import disk_cache, thread_pool
 from lazyarr.devices.cpu import jit
 
 pytestmark = pytest.mark.kernels
