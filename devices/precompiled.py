@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cache
+from importlib import import_module
 from itertools import product
 from typing import NamedTuple
 
@@ -62,8 +63,7 @@ INSTRUCTION_SETS = (
 @cache
 def usable() -> list[str]:
     """The instruction sets of this processor, the best first."""
-    from numpy._core._multiarray_umath import __cpu_features__ as has
-
+    has = import_module("numpy._core._multiarray_umath").__cpu_features__
     return [each.name for each in INSTRUCTION_SETS if all(map(has.get, each.features))]
 
 

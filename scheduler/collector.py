@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def uncollected() -> Iterator[None]:
-    """It would walk a growing plan again and again, for up to 40% of the time; and during an import, all that exists."""
+    """It would walk a growing plan again and again, for up to 40% of the time; and during an import, everything."""
     was_enabled = gc.isenabled()
     try:
         gc.disable()

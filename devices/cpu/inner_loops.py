@@ -39,9 +39,8 @@ def write_precompiled(path: Path) -> None:
         for signature in precompiled.signatures() if triple.partition("-")[0] in each.architectures else ():
             symbols.append(signature.symbol(each.name))
             source = _source(signature, symbols[-1], each.register_bytes)
-            module.link_in(
-                llvm.parse_assembly(source.replace(" nounwind ", f' nounwind "target-features"="{features}" '))
-            )
+            source = source.replace(" nounwind ", f' nounwind "target-features"="{features}" ')
+            module.link_in(llvm.parse_assembly(source))
     module.link_in(llvm.parse_assembly(_table(symbols)))
     path.write_bytes(machine.emit_object(jit.optimised(module, machine)))
 

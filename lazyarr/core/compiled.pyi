@@ -313,7 +313,7 @@ class Gate:
     - `writes`: `at_once` writes to its first array, and runs no Python code.
     - `serves_any_size`: its recipe only maps whole arrays of one shape, as a ufunc's does.
     - `falls_back`: the recipe only calls `at_once`, so the core may do that itself.
-    - `in_bulk`: of a random draw, a quicker way to a large one. It takes the arguments and the options, and may give None.
+    - `in_bulk`: of a random draw, a quicker way to a large one. Given the arguments and options, it may give None.
     """
 
     __name__: str
@@ -604,7 +604,7 @@ def jobs_with_helpers() -> int:
     """How many jobs other threads have been offered."""
 
 class Twister:
-    """The state of an MT19937. Each method fills a contiguous array of 8-byte numbers, as NumPy's `RandomState` would."""
+    """The state of an MT19937. Each method fills a contiguous array of 8-byte numbers, as `RandomState` would."""
 
     key: list[int]
     position: int

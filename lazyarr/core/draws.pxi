@@ -1,4 +1,4 @@
-# NumPy's random streams in bulk, where NumPy makes a call for each number. `ops/bulk_draws.py` reads and sets the states.
+# NumPy's random streams in bulk, where NumPy makes a call for each number. `ops.bulk_draws` reads and sets the states.
 
 cdef enum:
     LEAST_DRAW = 1 << 12

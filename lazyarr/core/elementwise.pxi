@@ -1,6 +1,7 @@
 # The inner loop of a map or a gather. A small node gets NumPy's arithmetic, and a large one the very bits of a kernel.
 
 cdef enum:
+    MAX_OPERANDS = 3
     ALL_DENSE = 15
 
 cdef extern from *:  # as `devices/cpu/inner_loops.py` writes it
@@ -24,7 +25,7 @@ cdef Loop loop_of_map(Node node):
     cdef Node parent
     cdef int64_t signature = 2 * node.kind + (node.count > SMALL_SIZE)
     op, parents = node.op, node.parents
-    if type(op) is not Map or (<tuple>op)[1] is not None or node.kind == OTHER or len(parents) > MAX_AXES:
+    if type(op) is not Map or (<tuple>op)[1] is not None or node.kind == OTHER or len(parents) > MAX_OPERANDS:
         return None
     for parent in parents:
         if parent.kind == OTHER:
@@ -89,7 +90,8 @@ cdef Loop kernel_loop(op, tuple parents, Node node):
 cdef Loop with_variants(Loop loop, op, tuple parents, Node node):
     with atomic:
         for varying in range(1, 1 << len(parents)):
-            loop.variants[varying] = <InnerLoop><size_t>above.precompiled_loop(*signature_of(op, parents, varying, node))
+            address = above.precompiled_loop(*signature_of(op, parents, varying, node))
+            loop.variants[varying] = <InnerLoop><size_t>address
     return loop
 
 

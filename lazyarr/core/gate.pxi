@@ -130,7 +130,8 @@ cdef class Gate:
         a, b = as_operand(a), as_operand(b)
         # A product fuses with nothing, so one with a small result may as well run now.
         if has_large and (runs_at_once(site) if self.is_product else never_repeats(self, site, a, b)):
-            if (result := map_at_once(self, a, b, False, UNPLANNED_SIZE if self.is_product else unplanned_size(a, b))) is not None:
+            limit = UNPLANNED_SIZE if self.is_product else unplanned_size(a, b)
+            if (result := map_at_once(self, a, b, False, limit)) is not None:
                 return result
         return stamp_for(self, site, a, b, is_in_loop)
 

@@ -97,7 +97,7 @@ cdef Block new_block(Py_ssize_t nbytes):
         block.data = <char *>((<size_t>cnp.PyArray_DATA(block.array) + padding) & ~padding)
         return block
     for place in range(kept_count - 1 if padding else -1, -1, -1):
-        if nbytes <= kept_bytes[place] <= nbytes + nbytes // 8:
+        if nbytes <= kept_bytes[place] <= nbytes + nbytes // 2:
             block.nbytes = kept_bytes[place]
             block.memory = take_kept(place)
             break

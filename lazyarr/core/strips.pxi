@@ -86,7 +86,8 @@ cdef bint run_chain(list chain, Node write=None) except -1:
         if claimed_nodes:
             free_ancestry(chain)
         count_readers(chain)
-        write = write if write is not None and may_overwrite(chain, write) else None
+        if write is not None and (above.compiling or not may_overwrite(chain, write)):  # the compiler needs the GIL
+            write = None
         if not read_chain(strips, instructions, chain, loops, write, held, stored):
             return False
         cut_into_strips(strips)
@@ -219,14 +220,15 @@ cdef bint read_chain(
 cdef Instruction *widen_moves(Strips *strips, Instruction *gather) noexcept:
     """Put a cast before it, and give its new place."""
     cdef int narrow = gather.arrays[1], wide = new_array(strips, INT64)
+    cdef void *cast = cast_between(strips.arrays[narrow].kind, INT64)
     gather[1] = gather[0]
     gather[1].arrays[1] = wide
-    gather[0] = Instruction(cast_line, cast_between(strips.arrays[narrow].kind, INT64), NULL, 1, 3, [narrow, wide, 0, 0])
+    gather[0] = Instruction(cast_line, cast, NULL, 1, ALL_DENSE, [narrow, wide, 0, 0])
     return gather + 1
 
 
 cdef Instruction *add_write(Strips *strips, Instruction *end, int value, Node write) except NULL:
-    """The last instruction puts its result straight there, if that is the value and is not stored. Gives the new end."""
+    """The last instruction puts its result straight there, if that is the value and is not stored. Gives the end."""
     cdef int target = value
     if strips.arrays[value].data or value != (end - 1).arrays[(end - 1).count]:
         target = new_array(strips, write.kind)
@@ -298,6 +300,7 @@ cdef void schedule(Strips *strips, Instruction *given) noexcept:
     """Put in the copies for loops that need dense arrays, and share out the registers."""
     cdef Instruction own
     cdef InnerLoop variant
+    cdef bint is_strided
     cdef Strided *array
     cdef int place, result, last = strips.ndim - 1
     strips.instruction_count = 0
@@ -310,7 +313,8 @@ cdef void schedule(Strips *strips, Instruction *given) noexcept:
             own.dense = ALL_DENSE  # it could not go down the columns
         for place in range(own.count + 1):
             array = &strips.arrays[own.arrays[place]]
-            is_strided = place == own.count and own.function != copy_line and array.strides[last] != itemsizes[array.kind]
+            is_strided = place == own.count and array.strides[last] != itemsizes[array.kind]
+            is_strided &= own.function != copy_line  # some of NumPy's loops go wrong on such a result
             if array.data and (own.dense >> place & 1 or is_strided) and not is_dense(array):
                 own.arrays[place] = new_array(strips, array.kind)
                 if place < own.count:

@@ -1,4 +1,4 @@
-# The thread pool. Its helpers never take the GIL, and wait by yielding, since waking one takes as long as a short kernel.
+# The thread pool. Its helpers never take the GIL, and wait by yielding, since waking one takes as long as a kernel.
 #
 # Each watches a mailbox, which holds 0, or a job that is offered to it, or that job + 1 while it works on it.
 

@@ -142,7 +142,7 @@ cdef int64_t unfused_cost(list nodes) except -2:
         elif count >= above.largest_unfused // weight:
             return -1
         if kind is Map:
-            if (<tuple>op)[1] is not None:
+            if (<tuple>op)[1] is not None or (len(node.parents) > MAX_OPERANDS and count > SMALL_SIZE):
                 return -1
             weight += <int64_t>additions[(<tuple>op)[0]]
         elif kind is Reduce:

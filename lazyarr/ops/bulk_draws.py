@@ -26,7 +26,7 @@ LEAST_OTHER = 1 << 13
 # Elsewhere NumPy's compiler may have fused a product with a sum.
 _ROUNDS_EACH_STEP = platform.machine() in ("x86_64", "AMD64")
 
-Stream = Generator | RandomState
+Stream = Any  # a `Generator` or a `RandomState`
 
 
 class _UnusualError(Exception):
@@ -76,7 +76,7 @@ def _twister(stream: Stream) -> Iterator[tuple[Twister, bool]]:
     bits = _bits_of(stream)
     _require(isinstance(stream, RandomState) and type(bits) is MT19937)
     with bits.lock:
-        state: Any = RandomState.get_state(stream, legacy=False)  # type: ignore[arg-type]
+        state: Any = RandomState.get_state(stream, legacy=False)
         twister = Twister(state["state"]["key"], state["state"]["pos"])
         yield twister, bool(state["has_gauss"])
         bits.state = {"bit_generator": "MT19937", "state": {"key": twister.key, "pos": twister.position}}
@@ -88,9 +88,8 @@ def _fractions(stream: Stream, start: float, length: float, size: Any) -> Array:
         drawn, out = _result(size, 1)
         with bits.lock:
             state: Any = bits.state
-            state["state"]["state"] = fill_from_pcg64(
-                state["state"]["state"], state["state"]["inc"], start, length, out
-            )
+            words = state["state"]
+            words["state"] = fill_from_pcg64(words["state"], words["inc"], start, length, out)
             bits.state = state
         return drawn
     drawn, out = _result(size, LEAST_UNIFORM)
@@ -119,8 +118,12 @@ def _normal(stream: Stream, /, loc: Any = 0.0, scale: Any = 1.0, size: Any = Non
         end = out.size - (out.size - first) % 2
         twister.normal_pairs(mean, spread, out[first:end])
     for place in [0] * first + [*range(end, out.size)]:
-        out[place] = RandomState.normal(stream, mean, spread)  # type: ignore[call-overload]
+        out[place] = RandomState.normal(stream, mean, spread)
     return drawn
+
+
+def _standard_normal(stream: Stream, /, size: Any = None) -> Array:
+    return _normal(stream, size=size)
 
 
 def _randint(stream: Stream, /, low: Any, high: Any = None, size: Any = None) -> Array:
@@ -139,7 +142,7 @@ _BY_NAME: dict[str, Callable[..., Array]] = {
     "rand": lambda stream, /, *shape: _random(stream, shape),
     "uniform": _uniform,
     "normal": _normal,
-    "standard_normal": lambda stream, /, size=None: _normal(stream, size=size),
+    "standard_normal": _standard_normal,
     "randn": lambda stream, /, *shape: _normal(stream, size=shape),
     "randint": _randint,
 }

@@ -14,7 +14,7 @@ from lazyarr.runtime.runner import plan_ahead
 from lazyarr.scheduler.collector import uncollected
 
 # In nanoseconds: to import the compiler; and for each node, to plan it and write its code, and to compile that.
-START_COST = 60_000_000
+START_COST = 40_000_000
 PLANNING_COST = 300_000
 COMPILING_COST = 2_000_000
 

@@ -210,7 +210,9 @@ def test_the_rounds_reach_both_ways():
     assert [(a + 1).evaluated for _ in range(ROUNDS)] == [False] * 16 + [True] * (ROUNDS - 16)
 
 
-def test_a_long_loop_leaks_no_reference():
+@pytest.mark.parametrize("cost_of_a_plan", [0, 1 << 50], ids=["by plans", "unfused"])
+def test_a_long_loop_leaks_no_reference(cost_of_a_plan, monkeypatch):
+    monkeypatch.setattr("lazyarr.core.hooks.start_cost", cost_of_a_plan)
     small, large, number, key = la.array(normal((8, 8))), la.array(normal(5000)), 1.25, [1, 2]
 
     def loop(rounds):

@@ -81,9 +81,10 @@ def test_importing_and_tiny_work_load_nothing_heavy(python):
 
 def test_kernels_use_the_threads_that_are_asked_for(python):
     script = """
-        import threading
+        import psutil
+        before = psutil.Process().num_threads()
         la.exp(la.arange(1e7)).eval()
-        print(threading.active_count())
+        print(1 + psutil.Process().num_threads() - before)
     """
     assert output_of(python(script, LAZYARR_NUM_THREADS="1")) == ["1"]
     assert output_of(python(script, LAZYARR_NUM_THREADS="3")) == ["3"]
@@ -91,15 +92,18 @@ def test_kernels_use_the_threads_that_are_asked_for(python):
 
 def test_helpers_work_then_sleep_then_wake(python):
     script = """
-        import threading, time
+        import psutil, time
         def work():
-            la.sin(la.arange(3e7)).sum().eval()
+            la.sin(la.arange(3e8)).sum().eval()
+        def times():
+            return {each.id: each.user_time + each.system_time for each in psutil.Process().threads()}
+        others = times()
         work()
-        clock = time.pthread_getcpuclockid(threading.enumerate()[1].ident)
+        (helper,) = times().keys() - others
         for task in (lambda: time.sleep(0.5), lambda: time.sleep(0.2), work):
-            before = time.clock_gettime(clock)
+            before = times()[helper]
             task()
-            print(time.clock_gettime(clock) > before)
+            print(times()[helper] > before)
     """
     assert output_of(python(script))[1:] == ["False", "True"]
 

@@ -1,0 +1,38 @@
+"""The plans of long programs outlast their process."""
+
+import pytest
+from support import output_of
+
+LONG = """
+    from lazyarr.scheduler import planner
+    fuse, fused = planner.fuse, []
+    planner.fuse = lambda *args: fused.append(1) or fuse(*args)
+
+    def work(xp):
+        x = xp.array(np.arange({size}.0))
+        for step in range(20):
+            x[1:] += x[:-1] / (step + {number}) + x.max()
+            x = xp.sort(x % 9)
+        return x
+
+    print((work(la).numpy() == work(np)).all(), len(fused))
+"""
+
+
+def run(python, size=6000, number=1, **environment):
+    return output_of(python(LONG.format(size=size, number=number), **environment))
+
+
+def test_a_later_process_plans_nothing_unless_the_structure_differs(python):
+    assert run(python, PYTHONHASHSEED="1") == ["True", "1"]
+    assert run(python, number=2.5, PYTHONHASHSEED="2") == ["True", "0"]
+    assert run(python, size=6001) == ["True", "1"]
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda path: path.write_bytes(path.read_bytes()[:-9]), lambda path: path.chmod(0o666)]
+)
+def test_a_damaged_plan_or_one_that_others_can_write_is_made_again(damage, python, tmp_path):
+    assert run(python) == ["True", "1"]
+    damage(*(tmp_path / "cache" / "plans").iterdir())
+    assert run(python) == ["True", "1"]
