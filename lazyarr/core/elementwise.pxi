@@ -235,3 +235,15 @@ cdef void gather_line(char **places, Py_ssize_t *length, Py_ssize_t *strides, vo
 
 cdef void scatter_line(char **places, Py_ssize_t *length, Py_ssize_t *strides, void *extra) noexcept nogil:
     move_line(places, length, strides, <Py_ssize_t>extra, True)
+
+
+cdef void add_line(char **places, Py_ssize_t *length, Py_ssize_t *strides, void *extra) noexcept nogil:
+    """As `scatter_line`, but it adds floats."""
+    cdef Py_ssize_t at, itemsize = <Py_ssize_t>extra
+    cdef char *moved
+    for at in range(length[0]):
+        moved = places[0] + at * strides[0] + (<int64_t *>(places[1] + at * strides[1]))[0] * itemsize
+        if itemsize == 8:
+            (<double *>moved)[0] += (<double *>(places[2] + at * strides[2]))[0]
+        else:
+            (<float *>moved)[0] += (<float *>(places[2] + at * strides[2]))[0]

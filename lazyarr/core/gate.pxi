@@ -3,7 +3,20 @@
 cdef object make_array = numpy.array
 
 cdef extern from "Python.h":
+    """
+    /* A class that is made at run time does not inherit this. */
+    static void call_by_vector(PyObject *object, void *function_at, PyTypeObject *base) {
+        if (Py_TYPE(object)->tp_call == base->tp_call) {
+            Py_TYPE(object)->tp_vectorcall_offset = (char *)function_at - (char *)object;
+            Py_TYPE(object)->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+        }
+    }
+    """
+    void call_by_vector(object, void *, PyTypeObject *)
+    Py_ssize_t PyVectorcall_NARGS(size_t)
     unsigned long Py_TPFLAGS_METHOD_DESCRIPTOR
+
+cdef dict no_options = {}  # which nothing changes
 
 
 cdef class Gate:
@@ -15,6 +28,7 @@ cdef class Gate:
     cdef bint writes, is_one_step, prefers_templates, serves_any_size
     cdef int finds  # the position of the largest if positive, and of the least if negative
     cdef int arity
+    cdef void *vectorcall
     cdef dict __dict__
 
     def __init__(
@@ -35,6 +49,8 @@ cdef class Gate:
         self.takes_any_array, self.only_views = templates != "stored arrays", templates == "views"
         self.serves_any_size = serves_any_size or self.is_elementwise
         self.is_one_step = in_one_step and (resolve_loop is not None or templates is not None)
+        self.vectorcall = <void *>call_gate
+        call_by_vector(self, &self.vectorcall, <PyTypeObject *>Gate)
 
     def __get__(self, instance, owner):
         return PyMethod_New(self, instance) if self.binds and instance is not None else self
@@ -46,6 +62,10 @@ cdef class Gate:
         return f"<function {self.__module__}.{self.__qualname__}>"
 
     def __call__(self, *args, **options):
+        return self.call(args, options)
+
+    @cython.final
+    cdef object call(self, tuple args, dict options):
         if self.falls_back:
             return self.by_numpy(args, options)
         if (self.is_elementwise or self.is_product) and not options and len(args) == self.arity:
@@ -186,6 +206,17 @@ cdef class Gate:
             return self.recipe(*args, **options)
         host_steps += self.is_counted
         return None
+
+
+cdef object call_gate(Gate gate, PyObject **given, size_t flagged_count, PyObject *names):
+    """Python's quicker way to call, which makes no dict."""
+    cdef Py_ssize_t place, count = PyVectorcall_NARGS(flagged_count)
+    cdef tuple args = PyTuple_New(count)
+    for place in range(count):
+        PyTuple_SET_ITEM(args, place, <object>owned(<object>given[place]))
+    if not names:
+        return gate.call(args, no_options)
+    return gate.call(args, {name: <object>given[count + place] for place, name in enumerate(<tuple>names)})
 
 
 @cython.final

@@ -1,7 +1,7 @@
 # One node at a time, with no plan.
 
 cdef dict row_loops = {}  # of reductions and products, by the name and the operands' kinds
-cdef object ufunc_type = numpy.ufunc, nothing = nullcontext()
+cdef object add = numpy.add, ufunc_type = numpy.ufunc, nothing = nullcontext()
 
 
 cdef int compute(Node node) except -1:
@@ -42,8 +42,9 @@ cdef bint compute_here(Node node) except -1:
     if node.kind == OTHER or len(node.shape) > MAX_AXES or len(parents) > MAX_AXES:
         return False
     if kind is Update:
+        adds_floats = op[1] is add and len(parents) == 3 and node.kind in (cnp.NPY_DOUBLE, cnp.NPY_FLOAT)
         parents = None
-        return op[1] is None and update(node)
+        return (op[1] is None or adds_floats) and update(node)
     held = [resolve(&operands[place], parents[place]) for place in range(len(parents))]
     for owner in held:
         if owner is None:
@@ -58,8 +59,11 @@ cdef bint compute_here(Node node) except -1:
         is_done = reduce_node(op, &operands[0], &out)
     elif kind is Library:
         is_done = call_routine(node, op, operands, held, &out, block)
-    elif kind is View or kind is Gather:
-        is_done = look_through(&operands[0], op[0]) and move(&operands[0], &operands[1], &out, kind is Gather, False)
+    elif kind is Gather:
+        is_done = look_through(&operands[0], op[0]) and gather(&operands[0], &operands[1], &out)
+    elif kind is View:
+        if is_done := look_through(&operands[0], op[0]):
+            copy_into(&out, &operands[0])
     else:
         is_done = op is EMPTY or (op is IOTA and node.kind == INT64)
         for place in range(node.count if is_done and op is IOTA else 0):
@@ -109,18 +113,19 @@ cdef object widened(Strided *moves, owner):
     return converted(moves, INT64, owner)
 
 
-cdef bint move(Strided *window, Strided *moves, Strided *values, bint is_moved, bint writes) except -1:
-    """Between the window and the values, which have its shape. A write runs no Python code, and keeps the GIL."""
-    cdef Strided *arrays[3]
-    if not is_moved:
-        copy_into(window if writes else values, values if writes else window)
-        return True
-    copy = None if writes or itemsizes[moves.kind] == 8 else widened(moves, None)
+cdef bint gather(Strided *window, Strided *moves, Strided *out) except -1:
+    _copy = None if itemsizes[moves.kind] == 8 else widened(moves, None)
     if not stretch(moves, window):
         return False
-    arrays[0], arrays[1], arrays[2] = window, moves, values
-    # Of the writes to one place, the last stays.
-    for_each_line(scatter_line if writes else gather_line, <void *>itemsizes[window.kind], arrays, 3, not writes)
+    for_each_line(gather_line, <void *>itemsizes[window.kind], [window, moves, out], 3, True)
+    return True
+
+
+cdef bint scatter(Strided *window, Strided *moves, Strided *values, bint adds) noexcept:
+    """In order: of the writes to one place the last stays, and sums are rounded as NumPy's are."""
+    if not stretch(moves, window):
+        return False
+    for_each_line(add_line if adds else scatter_line, <void *>itemsizes[window.kind], [window, moves, values], 3, False)
     return True
 
 
@@ -175,8 +180,10 @@ cdef bint update(Node node) except -1:
         address, target.kind = <size_t>target.data, node.kind
         if not (look_through(&target, window) and stretch(&values, &target)):
             return False
-        if not move(&target, &moves, &values, is_moved, True):
+        if is_moved and not scatter(&target, &moves, &values, node.op[1] is not None):
             return False
+        if not is_moved:
+            copy_into(&target, &values)
         node.hold(memory, <char *><size_t>address)
     return True
 

@@ -217,14 +217,14 @@ cdef bint read_chain(
     return True
 
 
-cdef Instruction *widen_moves(Strips *strips, Instruction *gather) noexcept:
-    """Put a cast before it, and give its new place."""
-    cdef int narrow = gather.arrays[1], wide = new_array(strips, INT64)
+cdef Instruction *widen_moves(Strips *strips, Instruction *reader) noexcept:
+    """Put a cast before a gather, and give its new place."""
+    cdef int narrow = reader.arrays[1], wide = new_array(strips, INT64)
     cdef void *cast = cast_between(strips.arrays[narrow].kind, INT64)
-    gather[1] = gather[0]
-    gather[1].arrays[1] = wide
-    gather[0] = Instruction(cast_line, cast, NULL, 1, ALL_DENSE, [narrow, wide, 0, 0])
-    return gather + 1
+    reader[1] = reader[0]
+    reader[1].arrays[1] = wide
+    reader[0] = Instruction(cast_line, cast, NULL, 1, ALL_DENSE, [narrow, wide, 0, 0])
+    return reader + 1
 
 
 cdef Instruction *add_write(Strips *strips, Instruction *end, int value, Node write) except NULL:
