@@ -35,7 +35,7 @@ class Native(NamedTuple):
     `words` are its arguments. Each three words of `patches` are a place among those, a value, and how that goes in:
     its address is added for 0, its offset times a positive number, and so many bytes of it are copied for a negative
     one. Each of the `phases` has its number, its tasks, those of one call, those drawn at once, and its helpers. If
-    it `is_long`, other threads may run meanwhile. One that `is_brief` would not repay waking its helpers.
+    it `is_long`, other threads may run meanwhile. `nanoseconds` is a rough time for one thread.
     """
 
     address: int
@@ -47,7 +47,7 @@ class Native(NamedTuple):
     pitch: int
     phases: list[tuple[int, int, int, int, int]]
     is_long: bool
-    is_brief: bool
+    nanoseconds: int
 
 
 class DataError(Exception):

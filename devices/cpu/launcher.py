@@ -16,7 +16,7 @@ from lazyarr.devices.codegen import abi, processors, vectors
 from lazyarr.devices.cpu import jit
 from lazyarr.scheduler.kernel import Launch
 
-# Costs are in additions, of which a core does several in a nanosecond.
+COST_PER_NANOSECOND = 16  # costs are in additions
 THREAD_COST = 250_000  # what it takes to repay another thread
 CALL_COST = 100_000_000  # the most for a thread in one call, so that Ctrl-C is seen soon
 SHARES_PER_THREAD = 8
@@ -58,9 +58,9 @@ def prepare(launch: Launch, frame: Frame) -> Callable[[], None]:
 def native(launch: Launch) -> Native:
     entry, (threads, pitch, nbytes, words_of, phases) = jit.entry(launch.kernel), _schedule(launch, _threads(launch))
     jobs = [(phase, starts.stop, starts.step, step, helpers) for phase, starts, step, helpers in phases]
-    is_long, is_brief = launch.cost >= THREAD_COST, launch.cost < 3 * THREAD_COST
+    is_long, nanoseconds = launch.cost >= THREAD_COST, min(launch.cost // COST_PER_NANOSECOND, 1 << 40)
     words, patches = abi.unbound(launch, words_of)
-    return Native(entry.address, entry, words, patches, nbytes, threads * pitch, pitch, jobs, is_long, is_brief)
+    return Native(entry.address, entry, words, patches, nbytes, threads * pitch, pitch, jobs, is_long, nanoseconds)
 
 
 def _threads(launch: Launch) -> int:

@@ -12,9 +12,12 @@ cdef extern from *:
 
 cdef object drawn_in_bulk(Gate gate, tuple args, dict options):
     """None unless its integers could make a large size, and all else is usual."""
-    if product_of(args) * (product_of(tuple(options.values())) if options else 1) < LEAST_DRAW or listeners:
+    cdef double size = product_of(args) * (product_of(tuple(options.values())) if options else 1)
+    if size < LEAST_DRAW or listeners or not may_fall_back():
         return None
-    drawn = gate.in_bulk(args, options) if may_fall_back() else None
+    if 8 * size > above.suspect_bytes and postponed is None:  # a loop's earlier draws should go first
+        release_pinned(watch(), users_site())
+    drawn = gate.in_bulk(args, options)
     return None if drawn is None else with_origin(drawn, gate.at_once, new_loans())
 
 

@@ -184,6 +184,7 @@ cdef Handle new_result(Strided *out, int kind, Py_ssize_t size):
             cell.node.shape = tuple_of(out.shape, out.ndim)
         cell.node.dtype, cell.node.kind, cell.node.count = <cnp.dtype>dtypes[kind], kind, size
         cell.node.pinned, cell.node.computed, cell.node.interval = size * itemsizes[kind], False, None
+        cell.node.chosen = None
     elif out.ndim:
         block = new_block(size * itemsizes[kind])
         cell = new_cell(new_input(tuple_of(out.shape, out.ndim), dtypes[kind], size, block, block.data))

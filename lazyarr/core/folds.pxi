@@ -26,8 +26,13 @@ cdef bint reduce_node(op, Strided *x, Strided *out) except -1:
     cdef bint is_large = count_of(x) > SMALL_SIZE, is_sum = (<tuple>op)[0] == "sum"
     name = fold_ufuncs.get((<tuple>op)[0])
     cdef Loop loop = None if name is None else loop_of_row(name, x.kind)
-    if not axes or (name is not None and loop is None):
+    if name is not None and loop is None:
         return False
+    if not axes:
+        if x.ndim or name is None:
+            return False
+        fold(loop, x.data, out.data, 1, 1, itemsize, is_sum)
+        return True
     if is_large and name is not None and (cnp.PyTypeNum_ISFLOAT(x.kind) or cnp.PyTypeNum_ISCOMPLEX(x.kind)):
         return reduce_floats(name, loop, x, out, above.sum_order(tuple_of(x.shape, x.ndim), axes))
     if <int>axes[len(axes) - 1] - <int>axes[0] >= len(axes):

@@ -120,8 +120,8 @@ cdef class Step:
     cdef list arrays  # of a routine: its operands and its result
     cdef KernelFunction kernel
     cdef bytes words, patches
-    cdef Py_ssize_t workspace_bytes, partials_at, pitch, helpers
-    cdef bint is_host_step, is_kernel, is_threaded, is_brief
+    cdef Py_ssize_t workspace_bytes, partials_at, pitch, helpers, nanoseconds
+    cdef bint is_host_step, is_kernel, is_threaded
 
     def __init__(self, step, native=None, call=None, routine=None, list arrays=None):
         memory = step.memory
@@ -136,7 +136,7 @@ cdef class Step:
         if native is not None:
             self.keeps, self.kernel = native, <KernelFunction><size_t>native.address
             self.words, self.patches, self.phases = native.words, native.patches, native.phases
-            self.helpers, self.is_brief = max([phase[4] for phase in self.phases]), native.is_brief
+            self.helpers, self.nanoseconds = max([phase[4] for phase in self.phases]), native.nanoseconds
             self.workspace_bytes, self.partials_at = native.workspace_bytes, native.partials_at
             self.pitch, self.is_threaded = native.pitch, native.is_long
             if len(self.words) > MAX_WORDS * sizeof(int64_t):
@@ -160,7 +160,7 @@ cdef class Step:
         cdef int64_t words[MAX_WORDS]
         cdef char on_stack[STACK_WORKSPACE]
         cdef Job job
-        cdef int64_t at_hand = hire(self.helpers, self.is_brief), wanted, tasks, span, start
+        cdef int64_t at_hand = hire(self.helpers, self.nanoseconds), wanted, tasks, span, start
         cdef bint fits_on_stack = self.workspace_bytes <= STACK_WORKSPACE - ALIGNMENT
         cdef Block block = None if fits_on_stack else new_block(self.workspace_bytes)
         cdef char *workspace = block.data if block is not None else <char *>(<size_t>on_stack + 63 & ~<size_t>63)

@@ -5,11 +5,10 @@
 
 cdef enum:
     SPARSENESS = 32  # if fewer than one place in so many is true, the rest are not worth computing
+    LISTED_SPARSENESS = 8  # and from here, a list of them is quicker to follow than the mask
     MAX_SPREAD = 64  # operations
-    MAX_PARTS = 64  # for threads
-    STRETCH = 1024  # places
 
-cdef object COMPACTION = Library("compaction"), WHERE = Map("where")
+cdef object WHERE = Map("where")
 
 
 cdef tuple with_mask(Handle x, key):
@@ -59,7 +58,14 @@ cdef Node value_of(Handle x, Site site, str name):
 cdef Py_ssize_t count_true(Node mask) except -2:
     """Evaluates it. Gives -1 if it is not on the host."""
     store(mask, True)
-    return count_set(mask.data, mask.count) if mask.data else -1
+    if not mask.data:
+        return -1
+    if mask.chosen is not None:
+        return len(mask.chosen) // sizeof(uint32_t)
+    cdef Py_ssize_t count = count_set(mask.data, mask.count)
+    if count * LISTED_SPARSENESS <= mask.count < 1LL << 32 and not mask.borrowed:
+        mask.chosen = listed(mask.data, mask.count, count)
+    return count
 
 
 cdef object read_masked(Handle x, Handle key, Site site):
@@ -151,127 +157,4 @@ cdef bint expand_at_once(Handle x, Node mask, Handle value) except -1:
     if held is None or not may_write(x._cell):
         return False
     locate(&target, &x.layout, x._cell.node)
-    return move_chosen(mask.data, mask.count, &target, &source, True)
-
-
-def compact(cnp.ndarray mask not None, cnp.ndarray x not None, cnp.ndarray out not None):
-    cdef Strided source, target
-    if not (
-        cnp.PyArray_IS_C_CONTIGUOUS(mask) and look_at(&source, x) and look_at(&target, out)
-        and move_chosen(<char *>cnp.PyArray_DATA(mask), cnp.PyArray_SIZE(mask), &source, &target, False)
-    ):
-        out[...] = x[mask]
-
-
-LIBRARY[COMPACTION.name] = compact
-
-
-cdef struct Chosen:
-    char *mask
-    char *x
-    char *rows
-    Py_ssize_t length, step, nbytes, part_length
-    Py_ssize_t firsts[MAX_PARTS + 1]  # the row at which each part of the mask begins
-    bint writes
-
-
-cdef bint move_chosen(char *mask, Py_ssize_t length, Strided *x, Strided *rows, bint writes) except -1:
-    """Between an array and the dense rows of it that a mask chooses. Says whether its layout allows that.
-
-    A write keeps the GIL.
-    """
-    cdef Chosen chosen
-    cdef Py_ssize_t part, start, found, count = rows.shape[0], nbytes = count_of(rows) // count * itemsizes[rows.kind]
-    if x.ndim > 1 and not is_dense(x):
-        return False
-    cdef int64_t nanoseconds = length // 16 + count * nbytes // BYTES_PER_NANOSECOND
-    cdef int64_t parts = 1 if writes else min(MAX_PARTS, 1 + helpers_for(nanoseconds))
-    chosen.mask, chosen.x, chosen.rows, chosen.writes = mask, x.data, rows.data, writes
-    chosen.length, chosen.nbytes, chosen.step = length, nbytes, x.strides[0] if x.ndim == 1 else nbytes
-    chosen.part_length, chosen.firsts[0], chosen.firsts[parts] = (length + parts - 1) // parts, 0, count
-    for part in range(1, parts):
-        start = (part - 1) * chosen.part_length
-        found = count_set(mask + start, min(chosen.part_length, length - start))
-        chosen.firsts[part] = min(count, chosen.firsts[part - 1] + found)
-    if writes:
-        return not move_parts(<int64_t *>&chosen, NULL, 0, parts, 0)
-    return share(move_parts, &chosen, parts, nanoseconds)
-
-
-cdef int64_t move_parts(int64_t *words, char *workspace, int64_t first, int64_t end, int64_t phase) noexcept nogil:
-    """The chosen places of a stretch are listed first, with no branch that depends on single ones.
-
-    It stops at the rows that were counted, in case a borrowed mask has changed.
-    """
-    cdef Chosen *chosen = <Chosen *>words
-    cdef uint16_t places[STRETCH + 8]
-    cdef Py_ssize_t start = first * chosen.part_length, stop = min(end * chosen.part_length, chosen.length)
-    cdef Py_ssize_t row = chosen.firsts[first], step = chosen.step, nbytes = chosen.nbytes, found
-    cdef char *x
-    cdef char *rows
-    while start < stop:
-        found = min(chosen.firsts[end] - row, list_set(chosen.mask + start, min(stop - start, STRETCH), places))
-        x, rows = chosen.x + start * step, chosen.rows + row * nbytes
-        if found == STRETCH and step == nbytes:
-            memcpy(x if chosen.writes else rows, rows if chosen.writes else x, found * nbytes)
-        elif nbytes == 8:  # constants, so that each copy is one instruction
-            move_rows(places, found, x, step, rows, 8, chosen.writes)
-        elif nbytes == 4:
-            move_rows(places, found, x, step, rows, 4, chosen.writes)
-        elif nbytes == 16:
-            move_rows(places, found, x, step, rows, 16, chosen.writes)
-        elif nbytes == 1:
-            move_rows(places, found, x, step, rows, 1, chosen.writes)
-        else:
-            move_rows(places, found, x, step, rows, nbytes, chosen.writes)
-        start, row = start + STRETCH, row + found
-    return 0
-
-
-cdef Py_ssize_t count_set(char *mask, Py_ssize_t length) noexcept nogil:
-    """In bytes for as long as those can hold it, so that a vector has many."""
-    cdef Py_ssize_t at, total = 0
-    cdef uint8_t count
-    while length > 0:
-        count = 0
-        for at in range(min(length, 240)):
-            count += mask[at] != 0
-        mask, length, total = mask + 240, length - 240, total + count
-    return total
-
-
-cdef inline void move_rows(
-    uint16_t *places, Py_ssize_t count, char *x, Py_ssize_t step, char *rows, Py_ssize_t nbytes, bint writes
-) noexcept nogil:
-    cdef Py_ssize_t at
-    for at in range(count if writes else 0):
-        memcpy(x + places[at] * step, rows + at * nbytes, nbytes)
-    for at in range(0 if writes else count):
-        memcpy(rows + at * nbytes, x + places[at] * step, nbytes)
-
-
-# For each pattern of eight places, those that are set and their number.
-cdef uint16_t set_places[256][8]
-cdef uint8_t set_counts[256]
-for _pattern in range(256):
-    for _place in range(8):
-        set_places[_pattern][set_counts[_pattern]] = _place
-        set_counts[_pattern] += _pattern >> _place & 1
-
-
-cdef Py_ssize_t list_set(char *mask, Py_ssize_t length, uint16_t *places) noexcept nogil:
-    """Eight places are read as a little-endian word, whose product gathers a bit from each byte."""
-    cdef uint64_t eight, pattern, low = 0x7F7F7F7F7F7F7F7FULL, start = 0
-    cdef uint64_t listed[2]
-    cdef Py_ssize_t at, found = 0
-    for at in range(length // 8):
-        memcpy(&eight, mask + 8 * at, 8)
-        pattern = (((eight & low) + low | eight) & ~low) * 0x0002040810204081ULL >> 56
-        memcpy(listed, set_places[pattern], 16)
-        listed[0], listed[1], start = listed[0] + start, listed[1] + start, start + 0x0008000800080008ULL
-        memcpy(places + found, listed, 16)
-        found += set_counts[pattern]
-    for at in range(length // 8 * 8, length):
-        places[found] = at
-        found += mask[at] != 0
-    return found
+    return move_listed(mask, &target, &source, True) or move_chosen(mask.data, mask.count, &target, &source, True)

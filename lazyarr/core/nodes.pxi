@@ -59,6 +59,7 @@ cdef class Node:
     cdef public int64_t pinned
     cdef public bint computed, borrowed, is_snapshot
     cdef Share share  # while others can write to its memory
+    cdef bytes chosen  # of a sparse mask, its true places; until it may have been overwritten
     cdef bint is_intact  # of a snapshot, until it may have been overwritten
     cdef int64_t count  # of its elements
     cdef int64_t serial  # in the order of recording
@@ -218,8 +219,8 @@ cdef class Node:
 
     cpdef bint owns_buffers(self) except -1:
         self.is_intact = False  # whoever asks may be about to write
-        if self.interval is not None:
-            self.interval = None
+        if self.interval is not None or self.chosen is not None:
+            self.interval = self.chosen = None
         if is_shared(self):
             return False
         if self.copies is None:

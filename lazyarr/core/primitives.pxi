@@ -193,6 +193,8 @@ cdef bint update(Node node) except -1:
 cdef bint call_routine(Node node, op, Strided *operands, list held, Strided *out, Block block) except -1:
     cdef int place
     cdef Loop loop
+    if op is COMPACTION and node.parents and move_listed(node.parents[0], &operands[1], out, False):
+        return True
     if op.by_columns:
         held[0] = held[1] = held[0], held[1], prepare_product(operands, op.by_columns[0], op.by_columns[1])
     if op.name == "matmul" and node.scale != LARGE and product_shape(operands, out):

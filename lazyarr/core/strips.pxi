@@ -48,10 +48,18 @@ cdef bint may_follow(Node node, list chain) except -1:
     if not chain or len(chain) == MAX_CHAIN or node.shape != (<Node>chain[0]).shape:
         return False
     for parent in node.parents:
-        if not parent.data and (needs_whole or not (is_view_of_stored(parent) or parent in chain)):
+        if not parent.data and (needs_whole or not (is_view_of_stored(parent) or is_among(parent, chain))):
             return False
         needs_whole = False
     return True
+
+
+cdef inline bint is_among(node, list nodes) noexcept:
+    cdef Py_ssize_t place
+    for place in range(len(nodes) - 1, -1, -1):
+        if <PyObject *>nodes[place] == <PyObject *>node:
+            return True
+    return False
 
 
 cdef inline bint is_view_of_stored(Node node) noexcept:
@@ -60,11 +68,11 @@ cdef inline bint is_view_of_stored(Node node) noexcept:
 
 cdef bint writes_from(Node node, list chain) except -1:
     """Whether it is a plain write of one of the chain's nodes, to an array that is none of them."""
-    if type(node.op) is not Update or len(node.parents) != 2 or node.op[1] is not None or node.parents[1] not in chain:
+    if type(node.op) is not Update or len(node.parents) != 2 or (<tuple>node.op)[1] is not None:
         return False
     cdef Node base = node.parents[0], value = node.parents[1]
-    is_ready = base.data != NULL or (is_view_of_stored(base) and base not in chain)
-    return is_ready and value.kind == node.kind and value.shape == node.op[0][0]
+    is_ready = base.data != NULL or (is_view_of_stored(base) and not is_among(base, chain))
+    return is_ready and is_among(value, chain) and value.kind == node.kind and value.shape == node.op[0][0]
 
 
 cdef bint run_chain(list chain, Node write=None) except -1:

@@ -6,8 +6,7 @@ cdef enum:
     LOOKS = 1000  # for a job, which take about a millisecond in all, before a helper sleeps
     THREAD_TIME = 25_000  # nanoseconds of work that repay another thread
     BRIEF_TIME = 150_000  # and that repay waking it
-
-cdef double CLOSE_TOGETHER = 2e-4  # seconds between brief jobs
+    LONGEST_GAP = 3  # times its own length, for a brief job to follow the last closely
 
 cdef extern from *:
     """
@@ -98,13 +97,15 @@ cdef void lead(Job *job, int64_t count) noexcept nogil:
             sched_yield()
 
 
-cdef int64_t hire(int64_t wanted, bint is_brief) except -1:
+cdef int64_t hire(int64_t wanted, int64_t nanoseconds) except -1:
     """Gives how many helpers a job may count on.
 
     A brief one gets any only in a run of jobs. Alone, it would not repay their waking, or the trip of its data.
     """
     global hired, helped_jobs
-    if wanted <= 0 or (is_brief and <double>perf_counter() - last_job_ended > CLOSE_TOGETHER):
+    if wanted <= 0:
+        return 0
+    if nanoseconds < BRIEF_TIME and <double>perf_counter() - last_job_ended > 1e-9 * LONGEST_GAP * nanoseconds:
         return 0
     while hired < min(wanted, most_helpers):
         helpers[hired].mailbox, helpers[hired].is_asleep, helpers[hired].bell = 0, False, PyThread_allocate_lock()
@@ -136,7 +137,7 @@ cdef int64_t thread_count() except -1:
 cdef int64_t helpers_for(int64_t nanoseconds) except -1:
     if nanoseconds < 2 * THREAD_TIME or above.compiling:  # which has the other core, if there are only two
         return 0
-    return hire(min(thread_count(), nanoseconds // THREAD_TIME) - 1, nanoseconds < BRIEF_TIME)
+    return hire(min(thread_count(), nanoseconds // THREAD_TIME) - 1, nanoseconds)
 
 
 cdef Job job_of(KernelFunction kernel, void *words, int64_t tasks, int64_t count) noexcept:
@@ -156,7 +157,7 @@ cdef bint share(KernelFunction kernel, void *words, int64_t tasks, int64_t nanos
 
 
 def _run_job(size_t kernel, bytes words not None, phase, tasks, size_t workspaces, pitch, wanted):
-    cdef int64_t count = hire(wanted, False)
+    cdef int64_t count = hire(wanted, BRIEF_TIME)
     cdef Job job = job_of(<KernelFunction>kernel, PyBytes_AS_STRING(words), tasks.stop, count)
     job.phase, job.next, job.step, job.workspaces, job.pitch = phase, tasks.start, tasks.step, <char *>workspaces, pitch
     with nogil:
