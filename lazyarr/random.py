@@ -13,6 +13,7 @@ from typing import Any, Self, TypeVar
 
 import numpy.random
 
+from lazyarr.core import LegacyIntegers
 from lazyarr.core.callers import caller, known_as
 from lazyarr.graph import arguments, gates
 from lazyarr.graph.array import Array, ArrayLike
@@ -39,6 +40,8 @@ _COMPOSITE = "bytes", "choice", "permutation", "permuted", "random_integers", "G
 
 def _served(numpys: Callable[..., Any], binds: bool = False) -> Callable[..., Any]:
     """A draw is no fallback. Shuffling a lazy array is one, since that is copied and written back."""
+    if numpys.__name__ == "randint":
+        return served(update_wrapper(LegacyIntegers(numpys), numpys, updated=()), binds, False, in_bulk(numpys))
     return served(numpys, binds, is_counted=numpys.__name__ == "shuffle", in_bulk=in_bulk(numpys))
 
 

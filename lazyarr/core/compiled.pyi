@@ -447,7 +447,7 @@ def is_quicker_than_compiling(roots: Sequence[Node]) -> bool:
 def compute_unfused(roots: Sequence[Node]) -> bool:
     """Store the roots node by node. Says whether it could."""
 
-def launch_array(x: Handle) -> bool: ...
+def launch_arrays(arrays: tuple[object, ...]) -> bool: ...
 def are_small(roots: Sequence[Node]) -> bool: ...
 def compute_small(roots: Sequence[Node], with_roots: bool = True, is_asked: bool = False) -> int:
     """Store the small nodes that only NumPy's loops may compute, and the roots that are small through and through."""
@@ -602,6 +602,10 @@ def mapped(
 
 def jobs_with_helpers() -> int:
     """How many jobs other threads have been offered."""
+
+class LegacyIntegers:
+    def __init__(self, numpys: Callable[..., Any]) -> None: ...
+    def __call__(self, *args: Any, **options: Any) -> Any: ...
 
 class Twister:
     """The state of an MT19937. Each method fills a contiguous array of 8-byte numbers, as `RandomState` would."""

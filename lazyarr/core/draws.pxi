@@ -6,6 +6,11 @@ cdef enum:
     TWISTER_WORDS = 624
     TWISTER_SHIFT = 397
 
+cdef extern from "numpy/random/bitgen.h":
+    ctypedef struct bitgen_t:
+        void *state
+        uint32_t (*next_uint32)(void *) noexcept nogil
+
 cdef extern from *:
     ctypedef unsigned long long uint128_t "__uint128_t"
 
@@ -31,6 +36,49 @@ cdef double product_of(tuple items) except -1:
             for extent in item:
                 product *= max(1, PyLong_AsLongLongAndOverflow(extent, &overflow)) if type(extent) is int else 1
     return product
+
+
+@cython.final
+cdef class LegacyIntegers:
+    """`RandomState.randint`, bound or not. NumPy makes arrays even for one integer, which takes most of its time."""
+
+    cdef object numpys, stream
+    cdef dict __dict__
+
+    def __init__(self, numpys):
+        self.numpys, self.stream = numpys, getattr(numpys, "__self__", None)
+
+    def __call__(self, *args, **options):
+        cdef Py_ssize_t count = len(args) - (self.stream is None)
+        drawn = None
+        if not options and 0 < count <= 2:
+            stream = args[0] if self.stream is None else self.stream
+            drawn = one_integer(stream, args[len(args) - 2] if count == 2 else 0, args[len(args) - 1])
+        return self.numpys(*args, **options) if drawn is None else drawn
+
+
+cdef object one_integer(stream, low, high):
+    """By NumPy's interface for C. None unless the bounds are valid and fit 32 bits."""
+    if not (type(low) is int or type(low) is int64) or not (type(high) is int or type(high) is int64):
+        return None
+    if not -2**31 <= low < high <= 2**31 or not isinstance(stream, numpy.random.RandomState):
+        return None
+    bits = stream._bit_generator
+    capsule, lock = bits.capsule, bits.lock
+    cdef bitgen_t *source = <bitgen_t *>PyCapsule_GetPointer(<PyObject *>capsule, "BitGenerator")
+    cdef uint32_t reach = <int64_t>high - <int64_t>low - 1, mask = mask_for(reach), word = 0
+    lock.acquire()
+    while reach and (word := source.next_uint32(source.state) & mask) > reach:
+        pass
+    lock.release()
+    return <int64_t>low + word
+
+
+cdef inline uint32_t mask_for(uint32_t reach) noexcept:
+    cdef int shift
+    for shift in (1, 2, 4, 8, 16):
+        reach |= reach >> shift
+    return reach
 
 
 # PCG64.
@@ -183,7 +231,7 @@ cdef class Twister:
     def integers(self, int64_t first, uint32_t reach, cnp.ndarray out not None):
         cdef int64_t *numbers = <int64_t *>cnp.PyArray_DATA(out)
         cdef uint32_t words[BATCH]
-        cdef uint32_t mask = (1 << (<object>reach).bit_length()) - 1
+        cdef uint32_t mask = mask_for(reach)
         cdef Py_ssize_t at, batch, found = 0, count = cnp.PyArray_SIZE(out)
         with nogil:
             while found < count:

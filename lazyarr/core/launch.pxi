@@ -476,8 +476,18 @@ cdef int try_to_launch(roots, bint is_asked, list unfused) except -1:
         unlock_graph()
 
 
-def launch_array(Handle x not None):
-    cdef Node node = x._cell.node
-    if type(x._cell) is not Cell or x.layout.ndim < 0 or elements_in(&x.layout) != node.count or node.data:
+def launch_arrays(tuple arrays not None):
+    """Says whether they are stored now. They must belong on the processor, and be stored or whole."""
+    cdef list roots = []
+    cdef Node node
+    if listeners or get_value(capturing_now) is not None or not is_processor_in_use():
         return False
-    return launch((node,), True)
+    for x in arrays:
+        if not is_usual(x):
+            return False
+        node = (<Handle>x)._cell.node
+        if node.device is not None or (not node.data and elements_in(&(<Handle>x).layout) != node.count):
+            return False
+        if not node.data:
+            roots.append(node)
+    return not roots or launch(list(dict.fromkeys(roots)) if len(roots) > 1 else roots, True)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeVar, cast
 
 import numpy
 
-from lazyarr.core import Access, Cell, Handle, define_array, launch_array, looked_at, one_step
+from lazyarr.core import Access, Cell, Handle, define_array, launch_arrays, looked_at, one_step
 from lazyarr.devices import registry
 from lazyarr.graph import arguments, gates
 from lazyarr.graph.arguments import Axes
@@ -185,7 +185,7 @@ class Array(Handle):
 
     def eval(self, device: str | None = None, memory_limit: int | str | None = None) -> Array:
         """Compute the value, wait for it, and return this array. The options are those of `lazyarr.eval`."""
-        if device is not None or memory_limit is not None or not launch_array(self):
+        if device is not None or memory_limit is not None or not launch_arrays((self,)):
             self._engine.eval(self, device=device, memory_limit=memory_limit)
         return self
 

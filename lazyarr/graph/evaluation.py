@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy
 
 from lazyarr import trees
-from lazyarr.core import Access, Cell, Node, Scalar, graph_lock
+from lazyarr.core import Access, Cell, Node, Scalar, graph_lock, launch_arrays
 from lazyarr.core.callers import caller
 from lazyarr.devices import registry
 from lazyarr.graph import arguments, tape
@@ -40,6 +40,8 @@ def eval(*arrays: Array | Iterable[Array], device: str | None = None, memory_lim
     - `memory_limit`: bytes, or text such as "256MiB". Work that needs more is cut into pieces, or else refused with a
       `MemoryError` before it runs. The results count towards the limit.
     """
+    if device is None and memory_limit is None and launch_arrays(arrays):
+        return
     name, limit = _options("eval", device, memory_limit)
     given = [x for x in _arrays("eval", arrays) if not x._cell.node.is_shared]  # that stays where others see it
     evaluate(_roots(given), name, limit, deliver=True, is_asked=True)

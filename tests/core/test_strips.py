@@ -126,7 +126,7 @@ def test_each_precompiled_loop_has_a_kernels_bits(instruction_set, monkeypatch):
         name, operands = signature.op.name, []
         for dtype, varies in zip(signature.operands, signature.varying, strict=True):
             data = 9 * rng.standard_normal(5003) + (1j * rng.standard_normal(5003) if dtype.kind == "c" else 0)
-            data = data > 0 if dtype == bool else data.astype("i8" if dtype.kind == "u" else dtype).astype(dtype)
+            data = data > 0 if dtype.kind == "b" else data.astype("i8" if dtype.kind == "u" else dtype).astype(dtype)
             operands.append(la.array(data) if varies else data[0])
         powers = {"cube": lambda x: x**3, "fourth_power": lambda x: x**4}
         function = powers.get(name) or getattr(la, name, None) or getattr(la.nn, name)

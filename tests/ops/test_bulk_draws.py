@@ -43,6 +43,11 @@ UNUSUAL = [
     "randint(0, 2**32 + 1, 20_000)",
     "randint(0, 9, 20_000, 'u1')",
     "randint(20_000)",
+    "randint(0)",
+    "randint(3, 3)",
+    "randint(2.5)",
+    "randint(5, None)",
+    "randint()",
 ]
 
 
@@ -91,6 +96,15 @@ def test_the_global_stream_with_any_bit_generator(made_in_bulk):
     finally:
         np.random.set_bit_generator(usual)
     assert len(made_in_bulk) >= len(LEGACY)
+
+
+@pytest.mark.parametrize("kind", [np.random.MT19937, np.random.PCG64])
+def test_single_integers(kind):
+    mine, numpys = la.random.RandomState(kind(9)), np.random.RandomState(kind(9))
+    bounds = [(1,), (2,), (33,), (np.int64(7),), (-5, 6), (4, 5), (-(2**31), 2**31), (0, 2**31 + 1), (0, 2**40)]
+    for args in bounds * 50:
+        got, wanted = mine.randint(*args), numpys.randint(*args)
+        assert got == wanted and type(got) is type(wanted)
 
 
 @pytest.mark.parametrize("call", UNUSUAL)

@@ -56,7 +56,8 @@ def ask_for_nothing(monkeypatch):
 
     monkeypatch.setattr(Program, "shape", shape)
     monkeypatch.setattr("lazyarr.graph.evaluation.evaluate", unasked)
-    monkeypatch.setattr("lazyarr.graph.array.launch_array", lambda x: False)
+    for module in ("array", "evaluation"):
+        monkeypatch.setattr(f"lazyarr.graph.{module}.launch_arrays", lambda arrays: False)
 
 
 def shrink_limits(monkeypatch, device):
