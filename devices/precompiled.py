@@ -26,6 +26,7 @@ _EXACT = {
     "il": ("cube", "fourth_power"),
     "BilfdFD": ("where",),
 }
+_CASTS = {"?": "lfdD", "B": "fd", "i": "lfd", "l": "fdD", "f": "dF", "d": "ilfD"}  # to these, from each
 
 
 class Signature(NamedTuple):
@@ -68,6 +69,9 @@ def usable() -> list[str]:
 
 
 def signatures() -> Iterator[Signature]:
+    for source, targets in _CASTS.items():
+        for target in targets:
+            yield Signature(Map("cast"), (numpy.dtype(source),), (True,), numpy.dtype(target))
     for name, dtype in _rows():
         count = getattr(OPERATIONS[name].reference, "nin", 1)
         operands = (BOOL, dtype, dtype) if name == "where" else (dtype,) * count

@@ -25,7 +25,7 @@ PANELS_BYTES = 128 << 10  # these and the sums stay in a second-level cache
 SUMS_BYTES = 128 << 10
 BLOCK_ROW_BYTES = 4096
 SHORT_BLOCK = 96  # rows; with fewer, packing takes a good part of the time
-SHARES_PER_WORKER = 8
+SHARES_PER_WORKER = 8  # the most that a launcher gives
 LINE_BYTES = 64
 
 CHUNK_TERMS = 1 << 15

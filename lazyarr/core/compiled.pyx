@@ -57,7 +57,7 @@ from enum import Enum
 from functools import lru_cache, partial
 from math import prod
 from operator import is_
-from time import perf_counter
+from time import perf_counter_ns
 from traceback import walk_tb
 
 import numpy

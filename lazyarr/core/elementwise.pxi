@@ -10,7 +10,7 @@ cdef extern from *:  # as `devices/cpu/inner_loops.py` writes it
     """
     char **precompiled_loops "lazyarr_inner_loops"
 
-cdef dict map_loops = {}  # by the row's name and the signature
+cdef dict map_loops = {}  # by the row's name, and then by the signature
 cdef object copyto = numpy.copyto
 
 
@@ -31,13 +31,14 @@ cdef Loop loop_of_map(Node node):
         if parent.kind == OTHER:
             return None
         signature = (signature * KINDS + parent.kind) * 2 + (len(parent.shape) > 0)
-    key = (<tuple>op)[0], signature
-    cdef PyObject *found = PyDict_GetItem(map_loops, key)
+    cdef PyObject *found = PyDict_GetItem(map_loops, (<tuple>op)[0])
+    cdef dict loops = <dict>found if found else map_loops.setdefault((<tuple>op)[0], {})
+    found = PyDict_GetItem(loops, signature)
     if found:
         return <Loop>found
     cdef Loop loop = find_loop(op, parents, node)
     is_plain = loop is None or node.count <= SMALL_SIZE
-    return map_loops.setdefault(key, loop if is_plain else with_variants(loop, op, parents, node))
+    return loops.setdefault(signature, loop if is_plain else with_variants(loop, op, parents, node))
 
 
 cdef Loop find_loop(op, tuple parents, Node node):
@@ -114,7 +115,7 @@ cdef bint apply_map(Node node, Strided *operands, Strided *out) except -1:
     cdef Loop loop = loop_of_map(node)
     cdef int place
     if loop is None:
-        if node.count > SMALL_SIZE or type(node.op) is not Map or node.op[0] != "cast":
+        if node.count > SMALL_SIZE or type(node.op) is not Map or field(node.op, 0) != "cast":
             return False
         quietly(copyto, (as_ndarray(out, None, True), as_ndarray(&operands[0], None), "unsafe"), None)
         return True

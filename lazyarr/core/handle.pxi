@@ -29,11 +29,16 @@ cdef int read_shape(Layout *layout, tuple shape) except -1:
     return 0
 
 
+cdef inline object field(record, Py_ssize_t place):
+    """Of a named tuple, whose items Python would look up by a call."""
+    return (<tuple>record)[place] if isinstance(record, tuple) else record[place]
+
+
 cdef int read_window(Layout *layout, window) except -1:
     cdef int axis
-    read_shape(layout, window[0])
-    cdef tuple strides = window[1]
-    layout.offset = window[2]
+    read_shape(layout, field(window, 0))
+    cdef tuple strides = field(window, 1)
+    layout.offset = field(window, 2)
     for axis in range(layout.ndim):
         layout.strides[axis] = strides[axis]
     return 0

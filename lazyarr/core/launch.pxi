@@ -1,6 +1,7 @@
 # Evaluation: the walk that keys a graph, and the executable that runs a graph which has come before.
 
 cdef enum:
+    TIMED_RUNS = 4  # of a brief kernel in one thread, since only its time tells whether more would help
     MAX_WORDS = 1024  # of a kernel's arguments
     STACK_WORKSPACE = 1024  # bytes
 
@@ -120,8 +121,8 @@ cdef class Step:
     cdef list arrays  # of a routine: its operands and its result
     cdef KernelFunction kernel
     cdef bytes words, patches
-    cdef Py_ssize_t workspace_bytes, partials_at, pitch, helpers, nanoseconds
-    cdef bint is_host_step, is_kernel, is_threaded
+    cdef Py_ssize_t workspace_bytes, partials_at, pitch, helpers, nanoseconds, runs_to_time
+    cdef bint is_host_step, is_kernel, is_threaded, is_timed
 
     def __init__(self, step, native=None, call=None, routine=None, list arrays=None):
         memory = step.memory
@@ -137,6 +138,8 @@ cdef class Step:
             self.keeps, self.kernel = native, <KernelFunction><size_t>native.address
             self.words, self.patches, self.phases = native.words, native.patches, native.phases
             self.helpers, self.nanoseconds = max([phase[4] for phase in self.phases]), native.nanoseconds
+            self.is_timed = self.helpers > 0 and self.nanoseconds < BRIEF_TIME
+            self.runs_to_time = TIMED_RUNS * self.is_timed
             self.workspace_bytes, self.partials_at = native.workspace_bytes, native.partials_at
             self.pitch, self.is_threaded = native.pitch, native.is_long
             if len(self.words) > MAX_WORDS * sizeof(int64_t):
@@ -160,7 +163,10 @@ cdef class Step:
         cdef int64_t words[MAX_WORDS]
         cdef char on_stack[STACK_WORKSPACE]
         cdef Job job
-        cdef int64_t at_hand = hire(self.helpers, self.nanoseconds), wanted, tasks, span, start
+        cdef int64_t at_hand = 0, wanted, tasks, span, start
+        cdef int64_t began = perf_counter_ns() if self.is_timed else 0
+        if not self.runs_to_time:
+            at_hand = hire(min(self.helpers, self.nanoseconds // KERNEL_THREAD_TIME - 1), self.nanoseconds)
         cdef bint fits_on_stack = self.workspace_bytes <= STACK_WORKSPACE - ALIGNMENT
         cdef Block block = None if fits_on_stack else new_block(self.workspace_bytes)
         cdef char *workspace = block.data if block is not None else <char *>(<size_t>on_stack + 63 & ~<size_t>63)
@@ -171,9 +177,9 @@ cdef class Step:
         for job.phase, tasks, span, job.step, wanted in self.phases:
             start = 0
             while start < tasks:
-                job.next, job.stop = start, min(start + span, tasks)
+                job.start, job.stop = start, min(start + span, tasks)
                 if not self.is_threaded:
-                    job.failure = job.kernel(words, workspace, job.next, job.stop, job.phase)
+                    job.failure = job.kernel(words, workspace, job.start, job.stop, job.phase)
                 else:
                     with nogil:
                         lead(&job, min(wanted, at_hand))
@@ -184,8 +190,20 @@ cdef class Step:
                 if pause is not None and self.is_threaded and start < tasks:
                     with pause:
                         PyErr_CheckSignals()
+        if self.is_timed:
+            self.note_time(last_job_ended - began, at_hand > 0)
         self.copy(self.after, addresses, offsets)
         return True
+
+    cdef void note_time(self, int64_t elapsed, bint was_shared) noexcept:
+        """`nanoseconds` follows the time in one thread, but not a single long run."""
+        if was_shared:
+            note_loss(min(elapsed - self.nanoseconds, 2 * self.nanoseconds))
+        elif self.runs_to_time:
+            self.nanoseconds = elapsed if self.runs_to_time == TIMED_RUNS else min(self.nanoseconds, elapsed)
+            self.runs_to_time -= 1
+        else:
+            self.nanoseconds += (min(elapsed, 2 * self.nanoseconds) - self.nanoseconds) // 4
 
     cdef bint run_routine(self, char **addresses, Py_ssize_t *offsets, Claim pause) except -1:
         """Says whether it took its data."""

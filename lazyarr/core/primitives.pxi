@@ -42,9 +42,9 @@ cdef bint compute_here(Node node) except -1:
     if node.kind == OTHER or len(node.shape) > MAX_AXES or len(parents) > MAX_AXES:
         return False
     if kind is Update:
-        adds_floats = op[1] is add and len(parents) == 3 and node.kind in (cnp.NPY_DOUBLE, cnp.NPY_FLOAT)
+        adds_floats = field(op, 1) is add and len(parents) == 3 and node.kind in (cnp.NPY_DOUBLE, cnp.NPY_FLOAT)
         parents = None
-        return (op[1] is None or adds_floats) and update(node)
+        return (field(op, 1) is None or adds_floats) and update(node)
     held = [resolve(&operands[place], parents[place]) for place in range(len(parents))]
     for owner in held:
         if owner is None:
@@ -60,9 +60,9 @@ cdef bint compute_here(Node node) except -1:
     elif kind is Library:
         is_done = call_routine(node, op, operands, held, &out, block)
     elif kind is Gather:
-        is_done = look_through(&operands[0], op[0]) and gather(&operands[0], &operands[1], &out)
+        is_done = look_through(&operands[0], field(op, 0)) and gather(&operands[0], &operands[1], &out)
     elif kind is View:
-        if is_done := look_through(&operands[0], op[0]):
+        if is_done := look_through(&operands[0], field(op, 0)):
             copy_into(&out, &operands[0])
     else:
         is_done = op is EMPTY or (op is IOTA and node.kind == INT64)
@@ -82,7 +82,7 @@ cdef object resolve(Strided *view, Node node):
     if node.data:
         read_shape(&layout, node.shape)
     elif type(node.op) is View and (<Node>parents[0]).data:
-        read_window(&layout, node.op[0])
+        read_window(&layout, field(node.op, 0))
         base = <Node>parents[0]
     else:
         return None
@@ -162,9 +162,9 @@ cdef bint update(Node node) except -1:
     if len(parents) < 2:
         return True
     cdef bint is_moved = len(parents) == 3
-    window, held = node.op[0], resolve(&values, parents[1])
+    window, held = field(node.op, 0), resolve(&values, parents[1])
     other = resolve(&moves, parents[2]) if is_moved else held
-    if held is None or other is None or values.kind != node.kind or len(window[0]) > MAX_AXES:
+    if held is None or other is None or values.kind != node.kind or len(field(window, 0)) > MAX_AXES:
         return False
     if is_moved and itemsizes[moves.kind] != 8:
         other = widened(&moves, other)
@@ -180,7 +180,7 @@ cdef bint update(Node node) except -1:
         address, target.kind = <size_t>target.data, node.kind
         if not (look_through(&target, window) and stretch(&values, &target)):
             return False
-        if is_moved and not scatter(&target, &moves, &values, node.op[1] is not None):
+        if is_moved and not scatter(&target, &moves, &values, field(node.op, 1) is not None):
             return False
         if not is_moved:
             copy_into(&target, &values)

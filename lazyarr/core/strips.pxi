@@ -72,7 +72,7 @@ cdef bint writes_from(Node node, list chain) except -1:
         return False
     cdef Node base = node.parents[0], value = node.parents[1]
     is_ready = base.data != NULL or (is_view_of_stored(base) and not is_among(base, chain))
-    return is_ready and is_among(value, chain) and value.kind == node.kind and value.shape == node.op[0][0]
+    return is_ready and is_among(value, chain) and value.kind == node.kind and value.shape == field(field(node.op, 0), 0)
 
 
 cdef bint run_chain(list chain, Node write=None) except -1:
@@ -153,7 +153,7 @@ cdef bint may_overwrite(list chain, Node write) except -1:
     cdef list views = []
     if len(write.parents) != 2 or not is_in_chain(write.parents[1]) or resolve(&target, write.parents[0]) is None:
         return False
-    look_through(&target, write.op[0])
+    look_through(&target, field(write.op, 0))
     for place in range(len(chain)):
         if REFERENCES(<void *>(<Node>chain[place]).parents) > 1:
             return False
@@ -164,7 +164,7 @@ cdef bint may_overwrite(list chain, Node write) except -1:
     for place in range(len(views)):
         if is_held(<PyObject *>views[place]) or resolve(&source, views[place]) is None:
             return False
-        if (<Node>views[place]).op[0] != write.op[0] and may_overlap(&source, &target):
+        if field((<Node>views[place]).op, 0) != field(write.op, 0) and may_overlap(&source, &target):
             return False
     return is_last_reader(write, 1 + len(views))
 
@@ -207,7 +207,7 @@ cdef bint read_chain(
             if (owner := resolve(array, parent)) is None or (is_window and not parent.data):
                 return False
             if is_window:
-                look_through(array, node.op[0])
+                look_through(array, field(node.op, 0))
             if not stretch(array, &whole_shape):
                 return False
             held.append(owner)
@@ -243,7 +243,7 @@ cdef Instruction *add_write(Strips *strips, Instruction *end, int value, Node wr
         end[0] = copy_of(strips, value, target)
         end += 1
     resolve(&strips.arrays[target], write.parents[0])
-    look_through(&strips.arrays[target], write.op[0])
+    look_through(&strips.arrays[target], field(write.op, 0))
     return end
 
 
@@ -337,7 +337,9 @@ cdef InnerLoop variant_for(Strips *strips, Instruction *instruction) noexcept:
     """If along each row every operand is contiguous or stays put. In a strip of one column, they would not be."""
     cdef Strided *array
     cdef int place, varying = 0, last = strips.ndim - 1
-    if not instruction.variants or strips.strip[last] < LONG_LINE or strips.shape[last] % strips.strip[last] == 1:
+    if not instruction.variants or strips.strip[last] < LONG_LINE:
+        return NULL
+    if strips.shape[last] % strips.strip[last] == 1 and count_of(strips.arrays) > strips.strip[last]:
         return NULL
     for place in range(instruction.count + 1):
         array = &strips.arrays[instruction.arrays[place]]

@@ -5,8 +5,11 @@
 cdef enum:
     LOOKS = 1000  # for a job, which take about a millisecond in all, before a helper sleeps
     THREAD_TIME = 25_000  # nanoseconds of work that repay another thread
+    KERNEL_THREAD_TIME = 8_000  # less for a kernel of a plan, which each thread runs on the same part each time
     BRIEF_TIME = 150_000  # and that repay waking it
     LONGEST_GAP = 3  # times its own length, for a brief job to follow the last closely
+    MOST_LOST_TIME = 400_000  # by sharing brief kernels, before those run alone for a while
+    REST_TIME = 50 * MOST_LOST_TIME
 
 cdef extern from *:
     """
@@ -18,12 +21,14 @@ cdef extern from *:
     #endif
     #define ATOMIC_LOAD(place) __atomic_load_n(place, __ATOMIC_SEQ_CST)
     #define ATOMIC_ADD(place, value) __atomic_fetch_add(place, value, __ATOMIC_SEQ_CST)
+    #define ATOMIC_OR(place, value) __atomic_fetch_or(place, value, __ATOMIC_SEQ_CST)
     #define ATOMIC_EXCHANGE(place, value) __atomic_exchange_n(place, value, __ATOMIC_SEQ_CST)
     """
     int sched_yield() nogil
     int64_t load "ATOMIC_LOAD" (int64_t *) nogil
     # These give what was there before.
     int64_t fetch_add "ATOMIC_ADD" (int64_t *, int64_t) nogil
+    int64_t fetch_or "ATOMIC_OR" (int64_t *, int64_t) nogil
     int64_t exchange "ATOMIC_EXCHANGE" (int64_t *, int64_t) nogil
     int64_t compare_exchange "__sync_val_compare_and_swap" (int64_t *, int64_t expected, int64_t new) nogil
     unsigned long PyThread_start_new_thread(void (*)(void *) noexcept nogil, void *)
@@ -31,12 +36,13 @@ cdef extern from *:
 ctypedef int64_t (*KernelFunction)(int64_t *, char *, int64_t, int64_t, int64_t) noexcept nogil
 
 
-cdef struct Job:  # the tasks from `next` to `stop`, drawn `step` at a time
+cdef struct Job:  # the tasks from `start` to `stop`, in shares of `step`
     KernelFunction kernel
     int64_t *words
-    int64_t phase, next, stop, step
+    int64_t phase, start, stop, step
     char *workspaces  # of which each thread takes `pitch` bytes
-    int64_t pitch, taken
+    int64_t pitch
+    int64_t reserved, begun, drawn  # how many shares are threads' own, a bit for each of those, and the next other one
     int64_t failure  # what the kernel returned, if a task failed
     char *report  # and the workspace of its thread
 
@@ -50,19 +56,31 @@ cdef struct Helper:
 cdef Helper *helpers = <Helper *>PyMem_Malloc(thread_pool.MAX_HELPERS * sizeof(Helper))
 cdef int64_t hired = 0, most_helpers = thread_pool.MAX_HELPERS, allowed_threads = 0, helped_jobs = 0
 cdef object thread_settings = None, most_threads = settings.most_threads
-cdef double last_job_ended = 0
+cdef int64_t last_job_ended = 0, lost_time = 0, rest_ends = 0
 
 
-cdef void work_on(Job *job) noexcept nogil:
-    cdef char *workspace = job.workspaces + fetch_add(&job.taken, job.pitch)
-    cdef int64_t failure, start = fetch_add(&job.next, job.step)
-    while start < job.stop:
-        failure = job.kernel(job.words, workspace, start, min(start + job.step, job.stop), job.phase)
-        if failure:
-            exchange(&job.next, job.stop)
-            if not compare_exchange(&job.failure, 0, failure):
-                job.report = workspace
-        start = fetch_add(&job.next, job.step)
+cdef void work_on(Job *job, int64_t own) noexcept nogil:
+    """Each thread begins with a share of its own, whose data its cache may still hold. Then it takes what is left."""
+    cdef char *workspace = job.workspaces + own * job.pitch
+    cdef int64_t other
+    if own < job.reserved and not fetch_or(&job.begun, 1LL << own) >> own & 1:
+        run_share(job, own, workspace)
+    while job.reserved * job.step < job.stop - job.start and run_share(job, fetch_add(&job.drawn, 1), workspace):
+        pass
+    for other in range(job.reserved):
+        if not load(&job.begun) >> other & 1 and not fetch_or(&job.begun, 1LL << other) >> other & 1:
+            run_share(job, other, workspace)
+
+
+cdef bint run_share(Job *job, int64_t number, char *workspace) noexcept nogil:
+    """Says whether there was one."""
+    cdef int64_t start = job.start + number * job.step
+    if start >= job.stop or load(&job.failure):
+        return False
+    cdef int64_t failure = job.kernel(job.words, workspace, start, min(start + job.step, job.stop), job.phase)
+    if failure and not compare_exchange(&job.failure, 0, failure):
+        job.report = workspace
+    return True
 
 
 cdef void follow(void *given) noexcept nogil:
@@ -71,7 +89,7 @@ cdef void follow(void *given) noexcept nogil:
     while True:
         offer = load(&helper.mailbox)
         if offer and compare_exchange(&helper.mailbox, offer, offer + 1) == offer:
-            work_on(<Job *>offer)
+            work_on(<Job *>offer, 1 + (helper - helpers))
             exchange(&helper.mailbox, 0)
             looks = 0
         elif looks < LOOKS:
@@ -86,12 +104,13 @@ cdef void follow(void *given) noexcept nogil:
 cdef void lead(Job *job, int64_t count) noexcept nogil:
     """Work on it with so many of those hired. One that is late, or busy with another job, is not waited for."""
     cdef int64_t number, offer = <int64_t>job
-    job.taken = job.failure = 0
+    job.reserved = job.drawn = min(count + 1, 63)
+    job.begun = job.failure = 0
     for number in range(count):
         compare_exchange(&helpers[number].mailbox, 0, offer)
-        if exchange(&helpers[number].is_asleep, False):
+        if load(&helpers[number].is_asleep) and exchange(&helpers[number].is_asleep, False):
             PyThread_release_lock(helpers[number].bell)
-    work_on(job)
+    work_on(job, 0)
     for number in range(count):
         while compare_exchange(&helpers[number].mailbox, offer, 0) == offer + 1:
             sched_yield()
@@ -105,7 +124,7 @@ cdef int64_t hire(int64_t wanted, int64_t nanoseconds) except -1:
     global hired, helped_jobs
     if wanted <= 0:
         return 0
-    if nanoseconds < BRIEF_TIME and <double>perf_counter() - last_job_ended > 1e-9 * LONGEST_GAP * nanoseconds:
+    if nanoseconds < BRIEF_TIME and not rest_ends <= <int64_t>perf_counter_ns() <= last_job_ended + LONGEST_GAP * nanoseconds:
         return 0
     while hired < min(wanted, most_helpers):
         helpers[hired].mailbox, helpers[hired].is_asleep, helpers[hired].bell = 0, False, PyThread_allocate_lock()
@@ -121,8 +140,16 @@ cdef int64_t hire(int64_t wanted, int64_t nanoseconds) except -1:
 
 cdef int note_end_of_job() except -1:
     global last_job_ended
-    last_job_ended = perf_counter()
+    last_job_ended = perf_counter_ns()
     return 0
+
+
+cdef void note_loss(int64_t nanoseconds) noexcept:
+    """Or a gain, if it is negative. Sharing loses where cores lie far apart, or where others use them too."""
+    global lost_time, rest_ends
+    lost_time = max(lost_time + nanoseconds, -MOST_LOST_TIME)
+    if lost_time > MOST_LOST_TIME:
+        lost_time, rest_ends = 0, last_job_ended + REST_TIME
 
 
 cdef int64_t thread_count() except -1:
@@ -142,7 +169,7 @@ cdef int64_t helpers_for(int64_t nanoseconds) except -1:
 
 cdef Job job_of(KernelFunction kernel, void *words, int64_t tasks, int64_t count) noexcept:
     """With one share for each thread, so that each finds its data in its own cache."""
-    return Job(kernel, <int64_t *>words, 0, 0, tasks, (tasks + count) // (count + 1), NULL, 0, 0, 0, NULL)
+    return Job(kernel, <int64_t *>words, 0, 0, tasks, (tasks + count) // (count + 1), NULL, 0, 0, 0, 0, 0, NULL)
 
 
 cdef bint share(KernelFunction kernel, void *words, int64_t tasks, int64_t nanoseconds) except -1:
@@ -159,7 +186,8 @@ cdef bint share(KernelFunction kernel, void *words, int64_t tasks, int64_t nanos
 def _run_job(size_t kernel, bytes words not None, phase, tasks, size_t workspaces, pitch, wanted):
     cdef int64_t count = hire(wanted, BRIEF_TIME)
     cdef Job job = job_of(<KernelFunction>kernel, PyBytes_AS_STRING(words), tasks.stop, count)
-    job.phase, job.next, job.step, job.workspaces, job.pitch = phase, tasks.start, tasks.step, <char *>workspaces, pitch
+    job.phase, job.start, job.step = phase, tasks.start, tasks.step
+    job.workspaces, job.pitch = <char *>workspaces, pitch
     with nogil:
         lead(&job, count)
     return job.failure, <size_t>job.report

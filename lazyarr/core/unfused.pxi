@@ -77,7 +77,8 @@ cdef int interpret(list nodes, roots) except -1:
         node for node in nodes
         if node.op is not INPUT and node.op is not SCALAR and (type(node.op) is not View or node in views)
     ]
-    nodes.sort(key=serial_of, reverse=True)  # in the program's order, no more is alive at once than under NumPy
+    if len(nodes) > 1:  # in the program's order, no more is alive at once than under NumPy
+        nodes.sort(key=serial_of, reverse=True)
     while nodes:
         node = nodes.pop()
         unfused_steps += node.scale == LARGE
@@ -179,6 +180,10 @@ cdef inline bint is_ordered(name, int kind) except -1:
     return name != "prod" or not cnp.PyTypeNum_ISFLOAT(kind)
 
 
+cdef inline int64_t cost_of_compiling(Graph graph) noexcept:
+    return above.compiling_cost * (8 + len(graph.nodes))
+
+
 cdef bint is_due_for_a_plan(Graph graph, int64_t cost) except -1:
     """Like one who rents skis: once the graph has cost as much as a plan would.
 
@@ -191,7 +196,7 @@ cdef bint is_due_for_a_plan(Graph graph, int64_t cost) except -1:
     spent = spent_on.get(digest, 0)
     spent_on[digest] = spent + cost
     spent_in_all += cost
-    if cost >= above.compiling_cost * (8 + len(graph.nodes)):
+    if cost >= cost_of_compiling(graph):
         return True
     if above.compiling:  # its kernels would only wait for their turn
         return False
@@ -203,7 +208,7 @@ def is_quicker_than_compiling(roots):
     rescale(graph.nodes)
     if graph.is_placed or listeners or not is_on_processor():
         return False
-    return 0 <= unfused_cost(graph.nodes) < above.compiling_cost * (8 + len(graph.nodes))
+    return 0 <= unfused_cost(graph.nodes) < cost_of_compiling(graph)
 
 
 def compute_unfused(roots):

@@ -98,7 +98,7 @@ cdef bint has_moved(Node node) except -1:
     cdef Site site = node.line()
     if site is None or node.device is not None:
         return False
-    offset = (<tuple>(<tuple>node.op)[0])[2]
+    offset = field(field(node.op, 0), 2)
     if site.offsets is None or len(site.offsets) > KNOWN_OFFSETS:
         site.offsets = {}
     if offset in site.offsets:

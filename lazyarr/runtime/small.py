@@ -81,7 +81,7 @@ def blamed(origin: Origin | None, label: str | None, error: Exception) -> Except
 
 
 def _routine_of(name: str) -> Any:
-    return cast(Any, registry.get("cpu")).routine(name)
+    return registry.get("cpu")._routine(name)
 
 
 hooks.compute, hooks.loop_of, hooks.routine_of, hooks.sum_order = _compute, _loop_of, _routine_of, sums.order

@@ -15,7 +15,8 @@ def short_ways(monkeypatch):
     taken, launch = [], ways.launch
     monkeypatch.setattr("lazyarr.devices.registry._owners", {})  # as if no other test had opened OpenCL
     monkeypatch.setattr(ways, "launch", lambda roots, is_asked: launch(roots, is_asked) and not taken.append(1))
-    monkeypatch.setattr("lazyarr.graph.array.launch_array", lambda x: False)  # so that all are seen
+    for module in ("array", "evaluation"):  # so that all are seen
+        monkeypatch.setattr(f"lazyarr.graph.{module}.launch_arrays", lambda arrays: False)
     return taken
 
 
