@@ -31,7 +31,7 @@ core = Extension(
     ["lazyarr/core/compiled.pyx"],
     depends=[*glob("devices/codegen/*.py"), "devices/precompiled.py", "devices/cpu/inner_loops.py"],
     # More optimisation only makes the build longer. A fused multiply-add would change the bits of draws.
-    extra_compile_args=["-O2", "-ftree-vectorize", "-g1", "-ffp-contract=off", "-fno-math-errno"],
+    extra_compile_args=["-O2", "-ftree-vectorize", "-g1", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"],
     include_dirs=[numpy.get_include()],
     define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"), ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION")],
 )

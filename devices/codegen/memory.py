@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable, Iterator
 from functools import reduce
+from typing import cast
 
 from lazyarr.devices.codegen import access, emit, halves
 from lazyarr.devices.codegen.access import Lanes, Spacing
@@ -18,6 +20,7 @@ from lazyarr.devices.codegen.values import (
     integer,
     intrinsic,
     on_stack,
+    where,
 )
 from lazyarr.scheduler.kernel import (
     Load,
@@ -86,25 +89,54 @@ class Memory(Cursors):
         lanes, is_swapped = scope.lanes, number in self.kernel.swapped
         if uniform or not lanes:
             return read(pointer, dtype, None, None, is_swapped)
-        if moved_by is None or scope.values[moved_by].lanes == 1 or (lanes.left is not None and not lanes.may_be_full):
+        if moved_by is None or scope.values[moved_by].lanes == 1:
             return read(pointer, dtype, lanes, spacing, is_swapped)
-        # Indices often come in runs, as those of `roll` and `pad` do, or stay the same, as in a draw's table.
-        function, moved = self.function, scope.real(moved_by)
+        return self._gather(scope, number, scope.real(moved_by), dtype, pointer, spacing)
+
+    def _gather(
+        self, scope: Scope, number: int, moved: Value, dtype: DType, pointer: Pointer, spacing: Spacing | None
+    ) -> Number:
+        """Indices often come in runs, as those of `roll` and `pad` do, or stay the same, as in a draw's table."""
+        function, lanes, is_swapped = self.function, scope.lanes, number in self.kernel.swapped
+        assert lanes
         gap = (self.strides[number][lanes.loop] - 1).to(moved.dtype)
-        drift = function.lane_numbers(lanes.width, moved.dtype) * gap + moved - moved.lane(0)
+        starts = function.lane_numbers(lanes.width, moved.dtype) * gap + moved  # of the run that each lane lies in
         zero = function.constant(0, halves.held_as(part_dtype(dtype)), lanes.width)
         loaded = Results([(zero,) * (1 + (dtype.kind == "c"))])
-        for is_no_run in function.branches(drift.ne(0).any()):
-            if not is_no_run:
-                start = pointer + self.in_parts(number, moved.lane(0).to(I64))
-                loaded.set([parts(read(start, dtype, lanes, None, is_swapped))])
-            elif self.kernel.accesses[number][lanes.loop] is not Stride.ZERO:
-                loaded.set([parts(read(pointer, dtype, lanes, spacing, is_swapped))])
-            else:
-                for is_scattered in function.branches(moved.ne(moved.lane(0)).any()):
-                    start = pointer if is_scattered else pointer + self.in_parts(number, moved.lane(0).to(I64))
-                    found = read(start, dtype, lanes if is_scattered else None, spacing, is_swapped)
-                    loaded.set([parts(found.spread(lanes.width))])
+
+        def take(start: Value | None, taken: Lanes | None) -> Number:
+            place = pointer if start is None else pointer + self.in_parts(number, start.to(I64))
+            return read(place, dtype, taken, spacing if start is None else None, is_swapped)
+
+        def unless(is_other: Value) -> Iterator[bool]:
+            return function.branches((is_other if lanes.mask is None else is_other & lanes.mask).any())
+
+        def one_run() -> Iterator[Number | None]:
+            for is_other in unless(starts.ne(starts.lane(0))):
+                yield None if is_other else take(starts.lane(0), lanes)
+
+        def two_runs() -> Iterator[Number | None]:
+            ends = starts.lane(0), starts.lane(lanes.width - 1 if lanes.left is None else lanes.left - 1)
+            first, second = (starts.eq(end) if lanes.mask is None else starts.eq(end) & lanes.mask for end in ends)
+            for is_other in unless(~(first | second)):
+                if is_other:
+                    yield None
+                else:
+                    masked = (Lanes(lanes.loop, lanes.width, mask=mask) for mask in (first, second))
+                    yield where(first, *(cast(Value, each) for each in map(take, ends, masked)))
+
+        def one_element() -> Iterator[Number | None]:
+            for is_other in unless(moved.ne(moved.lane(0))):
+                yield None if is_other else take(moved.lane(0), None).spread(lanes.width)
+
+        def try_each(ways: list[Callable[[], Iterator[Number | None]]]) -> None:
+            for found in ways[0]() if ways else [take(None, lanes)]:
+                try_each(ways[1:]) if found is None else loaded.set([parts(found)])
+
+        is_tail = lanes.left is not None and not lanes.may_be_full
+        has_masks = dtype.kind != "c" and function.can_mask(pointer.dtype)
+        is_table = self.kernel.accesses[number][lanes.loop] is Stride.ZERO
+        try_each([one_run] * (not is_tail) + [two_runs] * has_masks + [one_element] * (is_table and not is_tail))
         return joined(loaded.get()[0])
 
     def store(self, scope: Scope, store: Store) -> None:

@@ -45,10 +45,10 @@ cdef bint reduce_node(op, Strided *x, Strided *out) except -1:
         else:
             length *= x.shape[axis]
     copy = None if is_dense(x) else gathered(x)
-    cdef Search search = argmax_of(dtypes[x.kind]) if (<tuple>op)[0] == "argmax" else argmin_of(dtypes[x.kind])
+    cdef bint is_largest = (<tuple>op)[0] == "argmax"
     for row in range(outer):
         if name is None:
-            find(search, x.data, <Py_ssize_t *>out.data + row * inner, length, inner, itemsize)
+            find(is_largest, x.kind, x.data, <Py_ssize_t *>out.data + row * inner, length, inner)
         else:
             fold(loop, x.data, out.data + row * inner * itemsize, length, inner, itemsize, is_sum)
         x.data += length * inner * itemsize

@@ -68,8 +68,7 @@ cdef object reduce_at_once(Gate gate, tuple args, dict options):
     cdef char *totals = out.data
     for each in range(outer):
         if gate.finds:
-            search = argmax_of(dtypes[kind]) if gate.finds > 0 else argmin_of(dtypes[kind])
-            find(search, x.data, <Py_ssize_t *>totals, length, inner, itemsizes[kind])
+            find(gate.finds > 0, kind, x.data, <Py_ssize_t *>totals, length, inner)
         else:
             fold(loop, x.data, totals, length, inner, itemsizes[kind], gate.starts_at_zero)
         x.data += length * inner * itemsizes[kind]
@@ -85,10 +84,14 @@ cdef object reduce_at_once(Gate gate, tuple args, dict options):
 
 
 cdef int find(
-    Search search, char *rows, Py_ssize_t *positions, Py_ssize_t count, Py_ssize_t width, Py_ssize_t itemsize
+    bint is_largest, int kind, char *rows, Py_ssize_t *positions, Py_ssize_t count, Py_ssize_t width
 ) except -1:
-    """NumPy's search takes a contiguous line."""
-    cdef Block line = new_block(count * itemsize) if width > 1 else None
+    """The row of each column's first extreme. NumPy's search takes a contiguous line."""
+    cdef Py_ssize_t itemsize = itemsizes[kind]
+    cdef Block line = new_block(max(count, 2 * width) * itemsize) if width > 1 else None
+    if width >= LANES and kind == cnp.NPY_DOUBLE:
+        return find_across(<double *>rows, <double *>line.data, positions, count, width, 1 if is_largest else -1)
+    cdef Search search = argmax_of(dtypes[kind]) if is_largest else argmin_of(dtypes[kind])
     cdef char *places[2]
     cdef Py_ssize_t strides[2]
     cdef Py_ssize_t column
@@ -99,6 +102,27 @@ cdef int find(
             places[1] = line.data
             copy_line(places, &count, strides, <void *>itemsize)
         search(places[1], count, &positions[column], NULL)
+    return 0
+
+
+cdef int find_across(
+    double *rows, double *best, Py_ssize_t *positions, Py_ssize_t count, Py_ssize_t width, double sign
+) noexcept:
+    """A row at a time. The rows' numbers are floats meanwhile, so that the loop is vector code. The first NaN wins."""
+    cdef double *found = best + width
+    cdef double value, number
+    cdef Py_ssize_t row, column
+    cdef bint wins
+    for column in range(width):
+        best[column], found[column] = sign * rows[column], 0
+    for row in range(1, count):
+        rows, number = rows + width, row
+        for column in range(width):
+            value = sign * rows[column]
+            wins = (not value <= best[column]) & (best[column] == best[column])
+            best[column], found[column] = value if wins else best[column], number if wins else found[column]
+    for column in range(width):
+        positions[column] = <Py_ssize_t>found[column]
     return 0
 
 

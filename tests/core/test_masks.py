@@ -5,6 +5,7 @@ import pytest
 from support import assert_same, counting, kinds, normal, real_strides
 
 import lazyarr as la
+from lazyarr.core import hooks, jobs_with_helpers
 from lazyarr.graph import recording
 
 STATEMENTS = [
@@ -95,3 +96,25 @@ def test_one_template_serves_selections_of_any_length(monkeypatch):
         recorded.clear()
         assert_same(work(la, la.array(data), limit), work(np, data, limit))
     assert recorded == ["multiply"]  # by a list, which broadcasts
+
+
+def test_a_sparse_mask_that_is_written_to_selects_anew():
+    data = np.arange(20_000.0)
+    x, mask, numpys = la.array(data), la.array(data % 97 == 0), data % 97 == 0
+    for place in range(40):
+        np.testing.assert_array_equal(np.array(x[mask]), data[numpys], strict=True)
+        x[mask], data[numpys] = x[mask][::-1], data[numpys][::-1]
+        for each in (mask, numpys):
+            each[place], each[97 * place] = True, False
+    np.testing.assert_array_equal(np.array(x), data, strict=True)
+
+
+@pytest.mark.parametrize("share", [0.2, 0.9, 1])
+@pytest.mark.parametrize(("dtype", "row"), [("f8", ()), ("u1", ()), ("c16", ()), ("i2", (3,))])
+def test_threads_share_a_selection(share, dtype, row, monkeypatch):
+    monkeypatch.setenv("LAZYARR_NUM_THREADS", "3")
+    monkeypatch.setattr(hooks, "compiling", None)
+    rng, before = np.random.default_rng(1), jobs_with_helpers()
+    data, mask = rng.integers(0, 99, (3_000_001, *row)).astype(dtype), rng.random(3_000_001) < share
+    np.testing.assert_array_equal(np.array(la.array(data)[la.array(mask)]), data[mask], strict=True)
+    assert jobs_with_helpers() > before

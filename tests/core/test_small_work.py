@@ -289,3 +289,11 @@ def test_a_fallback_in_a_loop_is_counted_and_may_be_refused(monkeypatch):
 
 def test_the_gate_of_a_ufuncs_method_is_pickled_by_name():
     assert pickle.loads(pickle.dumps(la.add.reduce)) is la.add.reduce
+
+
+@pytest.mark.parametrize("name", ["argmax", "argmin"])
+@pytest.mark.parametrize("shape", [(1, 9), (40, 41), (3, 20, 8), (300, 50)], ids=str)
+def test_positions_across_rows_with_ties_and_nans(name, shape):
+    data = np.random.default_rng(0).choice([0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan], shape, p=[0.165] * 6 + [0.01])
+    for _ in range(20):  # recorded at first, and then at once
+        np.testing.assert_array_equal(np.array(getattr(la.array(data), name)(-2)), getattr(data, name)(-2), strict=True)

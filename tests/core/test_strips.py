@@ -129,7 +129,11 @@ def test_each_precompiled_loop_has_a_kernels_bits(instruction_set, monkeypatch):
             data = 9 * rng.standard_normal(5003) + (1j * rng.standard_normal(5003) if dtype.kind == "c" else 0)
             data = data > 0 if dtype.kind == "b" else data.astype("i8" if dtype.kind == "u" else dtype).astype(dtype)
             operands.append(la.array(data) if varies else data[0])
-        others = {"cube": lambda x: x**3, "fourth_power": lambda x: x**4, "cast": methodcaller("astype", signature.result)}
+        others = {
+            "cube": lambda x: x**3,
+            "fourth_power": lambda x: x**4,
+            "cast": methodcaller("astype", signature.result),
+        }
         function = others.get(name) or getattr(la, name, None) or getattr(la.nn, name)
         if not np.array_equal(np.array(function(*operands)), function(*operands).numpy(), equal_nan=True):
             differing.append(signature)

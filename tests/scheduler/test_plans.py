@@ -285,3 +285,25 @@ def test_workloads_agree_with_numpy(name, any_kernels):
         assert (mine.shape, mine.dtype) == (want.shape, want.dtype)
         tolerance = 1e-5 if want.dtype == "float32" else 1e-12
         assert np.linalg.norm(mine.numpy() - want) <= tolerance * np.linalg.norm(want)
+
+
+def test_kept_buffers_do_not_raise_the_peak(python):
+    script = """
+        for size in (6, 8, 10, 12):
+            la.ones(size << 20).eval()
+            print(la.stats().pool_bytes >> 23)
+    """
+    assert python(script).communicate()[0].split() == ["6", "8", "10", "12"]
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "u1", "?", ">i2", "f2", "c8"])
+def test_gathers_in_one_run_or_two_or_none(dtype):
+    for width in (5, 16, 37, 70):
+        data = (np.random.default_rng(width).random((3, width)) * 2).astype(int).cumsum(1).astype(dtype)
+        for work in (
+            lambda xp, x: xp.roll(x, 3, 1),
+            lambda xp, x: xp.pad(x, (2, 4), "wrap"),
+            lambda xp, x: xp.pad(x, 3, "reflect"),
+            lambda xp, x: x[:, xp.arange(50) // 20],
+        ):
+            np.testing.assert_array_equal(work(la, la.array(data)).numpy(), work(np, data), strict=True)
