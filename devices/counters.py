@@ -17,7 +17,7 @@ class Stats:
 
     - `kernels_compiled`: one that is loaded from the disk cache does not count.
     - `kernels_launched`: runs of compiled kernels.
-    - `unfused_steps`: large operations that ran one by one, before their graph had a compiled plan.
+    - `unfused_steps`: large operations that ran before their graph had a compiled plan.
     - `host_steps`: operations that NumPy ran, fallbacks included but not small work.
     - `bytes_transferred`: between the host and devices.
     - `shared_bytes`: of shared memory, copied or compared so that an operation sees it as it was at its line.

@@ -333,3 +333,8 @@ def define_ufunc(ufunc, Gate gate not None):
 def define_assignment(Gate gate not None):
     global assignment
     assignment = gate
+
+
+def define_masked_fill(Gate gate not None):
+    global masked_fill
+    masked_fill = gate

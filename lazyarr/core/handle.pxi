@@ -9,7 +9,7 @@ OPERATORS = tuple(
 )
 cdef dict ufunc_gates = {}
 cdef list operator_gates = [None] * len(OPERATORS), in_place_gates = [None] * len(OPERATORS)
-cdef Gate assignment
+cdef Gate assignment, masked_fill
 
 
 cdef struct Layout:

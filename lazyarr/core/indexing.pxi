@@ -105,6 +105,7 @@ cdef int set_item(Handle x, key, value) except -1:
     cdef Layout layout
     cdef int selected = select(&x.layout, key, &layout)
     cdef Site site
+    cdef PyObject *items[3]
     if x._access is AS_ARRAY and is_usual(x):
         if selected == ELEMENT and set_element(x._cell, layout.offset, value):
             return 0
@@ -119,6 +120,10 @@ cdef int set_item(Handle x, key, value) except -1:
                 return 0
             if (masked := with_mask(x, key)) and write_masked(masked[0], masked[1], value, site):
                 return 0
+            if is_large(key) and key.dtype.kind == "b" and number_kind(value) != OTHER:
+                items[0], items[1], items[2] = <PyObject *>x, <PyObject *>key, <PyObject *>value
+                if stamp(masked_fill, site, Arguments(&items[0], 3), None, False) is not None:
+                    return 0
         elif is_small and runs_at_once(site) and write_at_once(x._cell, &layout, value, SMALL_SIZE):
             return 0
         else:

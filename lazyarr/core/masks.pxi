@@ -136,7 +136,7 @@ cdef Node spread(Node node, Node mask, tuple shape, dict made, int depth):
         operand = parents[0]
         is_equal = operand.shape == mask.shape and operand.data and not memcmp(operand.data, mask.data, mask.count)
         return parents[1] if is_equal else None
-    if type(op) is not Map or field(op, 1) is not None or len(made) + depth > MAX_SPREAD or op.operation.may_fail(node.dtype):
+    if type(op) is not Map or op[1] is not None or len(made) + depth > MAX_SPREAD or op.operation.may_fail(node.dtype):
         return None
     if node.count <= SMALL_SIZE and (is_inexact(node) or is_vague(field(op, 0), (<Node>parents[0]).kind, node.kind)):
         return None

@@ -71,8 +71,9 @@ cdef bint writes_from(Node node, list chain) except -1:
     if type(node.op) is not Update or len(node.parents) != 2 or (<tuple>node.op)[1] is not None:
         return False
     cdef Node base = node.parents[0], value = node.parents[1]
-    is_ready = base.data != NULL or (is_view_of_stored(base) and not is_among(base, chain))
-    return is_ready and is_among(value, chain) and value.kind == node.kind and value.shape == field(field(node.op, 0), 0)
+    cdef bint is_ready = base.data != NULL or (is_view_of_stored(base) and not is_among(base, chain))
+    is_ready &= is_among(value, chain) and value.kind == node.kind
+    return is_ready and value.shape == field(field(node.op, 0), 0)
 
 
 cdef bint run_chain(list chain, Node write=None) except -1:

@@ -124,8 +124,9 @@ cdef int64_t hire(int64_t wanted, int64_t nanoseconds) except -1:
     global hired, helped_jobs
     if wanted <= 0:
         return 0
-    if nanoseconds < BRIEF_TIME and not rest_ends <= <int64_t>perf_counter_ns() <= last_job_ended + LONGEST_GAP * nanoseconds:
-        return 0
+    if nanoseconds < BRIEF_TIME:
+        if not rest_ends <= <int64_t>perf_counter_ns() <= last_job_ended + LONGEST_GAP * nanoseconds:
+            return 0
     while hired < min(wanted, most_helpers):
         helpers[hired].mailbox, helpers[hired].is_asleep, helpers[hired].bell = 0, False, PyThread_allocate_lock()
         if not helpers[hired].bell or not PyThread_acquire_lock(helpers[hired].bell, NOWAIT_LOCK):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy
 
-from lazyarr.core import OPERATORS, Access, Gate, define_operator, hooks
+from lazyarr.core import OPERATORS, Access, Gate, define_masked_fill, define_operator, hooks
 from lazyarr.graph import arguments, gates
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.interop import fallback
@@ -90,6 +90,7 @@ def _setitem(x: Array, key: Any, value: ArrayLike) -> None:
 
 
 hooks.read, hooks.write = _getitem, _setitem
+define_masked_fill(_fill)
 
 for _name in OPERATORS:
     if _name == "matmul":

@@ -1,4 +1,4 @@
-"""Work that nobody asked to `eval` runs node by node, until its graph has earned a plan and the kernels are compiled.
+"""Work that nobody asked to `eval` runs with no plan, until its graph has earned a plan and the kernels are compiled.
 
 Both ways give the same bits, so all of this decides only how long a program takes.
 """
