@@ -313,7 +313,8 @@ class Gate:
     - `writes`: `at_once` writes to its first array, and runs no Python code.
     - `serves_any_size`: its recipe only maps whole arrays of one shape, as a ufunc's does.
     - `falls_back`: the recipe only calls `at_once`, so the core may do that itself.
-    - `in_bulk`: of a random draw, a quicker way to a large one. Given the arguments and options, it may give None.
+    - `in_bulk`: of a random draw, a quicker way to a large one, which takes the arguments and the options and may give
+      None; and the place among the arguments from which they are its size.
     """
 
     __name__: str
@@ -334,7 +335,7 @@ class Gate:
         falls_back: bool = False,
         is_counted: bool = True,
         serves_any_size: bool = False,
-        in_bulk: Callable[..., Any] | None = None,
+        in_bulk: tuple[Callable[..., Any] | None, int] = (None, 0),
     ) -> None: ...
     @property
     def recipe(self) -> Callable[..., Any]: ...

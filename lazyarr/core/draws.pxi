@@ -16,8 +16,11 @@ cdef extern from *:
 
 
 cdef object drawn_in_bulk(Gate gate, tuple args, dict options):
-    """None unless its integers could make a large size, and all else is usual."""
-    cdef double size = product_of(args) * (product_of(tuple(options.values())) if options else 1)
+    """None unless its size is large, and all else is usual."""
+    cdef Py_ssize_t place
+    cdef double size = elements_of(options.get("size")) if options else 1
+    for place in range(gate.size_at, len(args)):
+        size *= elements_of(args[place])
     if size < LEAST_DRAW or listeners or not may_fall_back():
         return None
     if 8 * size > above.suspect_bytes and postponed is None:  # a loop's earlier draws should go first
@@ -26,15 +29,13 @@ cdef object drawn_in_bulk(Gate gate, tuple args, dict options):
     return None if drawn is None else with_origin(drawn, gate.at_once, new_loans())
 
 
-cdef double product_of(tuple items) except -1:
+cdef double elements_of(size) except? -1:
+    """1 for what is no size."""
     cdef double product = 1
     cdef int overflow
-    for item in items:
-        if type(item) is int or type(item) is int64:
-            product *= max(1, PyLong_AsLongLongAndOverflow(item, &overflow))
-        elif (type(item) is tuple or type(item) is list) and len(item) <= MAX_AXES:
-            for extent in item:
-                product *= max(1, PyLong_AsLongLongAndOverflow(extent, &overflow)) if type(extent) is int else 1
+    for extent in size if type(size) is tuple or type(size) is list else (size,):
+        if type(extent) is int or type(extent) is int64:
+            product *= PyLong_AsLongLongAndOverflow(extent, &overflow)
     return product
 
 

@@ -27,18 +27,18 @@ cdef class Gate:
     cdef bint is_elementwise, is_product, is_reduction, is_mean, is_norm, starts_at_zero
     cdef bint writes, is_one_step, prefers_templates, serves_any_size
     cdef int finds  # the position of the largest if positive, and of the least if negative
-    cdef int arity
+    cdef int arity, size_at
     cdef void *vectorcall
     cdef dict __dict__
 
     def __init__(
         self, recipe, *, at_once=None, resolve_loop=None, loop_use="map", arity=2, templates=None, binds=False,
         prefers_templates=False, in_one_step=True, writes=False, falls_back=False, is_counted=True,
-        serves_any_size=False, in_bulk=None,
+        serves_any_size=False, in_bulk=(None, 0),
     ):
         self.recipe, self.at_once, self.resolve_loop, self.arity = recipe, at_once, resolve_loop, arity
         self.binds, self.writes, self.falls_back, self.is_counted = binds, writes, falls_back, is_counted
-        self.prefers_templates, self.in_bulk = prefers_templates, in_bulk
+        self.prefers_templates, (self.in_bulk, self.size_at) = prefers_templates, in_bulk
         self.is_product, self.is_mean = loop_use == "product", loop_use == "mean"
         self.is_norm = loop_use == "linalg.norm"
         self.is_reduction = loop_use not in ("map", "product")
@@ -219,12 +219,11 @@ cdef object call_gate(Gate gate, PyObject **given, size_t flagged_count, PyObjec
     return gate.call(args, {name: <object>given[count + place] for place, name in enumerate(<tuple>names)})
 
 
-@cython.final
 cdef class Method(Gate):
     """One that `binds`. Python is told so, and then calls it with no bound method in between."""
 
-
-(<PyTypeObject *>Method).tp_flags |= Py_TPFLAGS_METHOD_DESCRIPTOR
+    def __cinit__(self):
+        (<PyObject *>self).ob_type.tp_flags |= Py_TPFLAGS_METHOD_DESCRIPTOR  # which a subclass does not inherit
 
 
 cdef inline object as_operand(x):

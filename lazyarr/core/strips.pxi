@@ -9,7 +9,6 @@ cdef enum:
     STRIP_BYTES = 1 << 13
     REGISTER_BYTES = STRIP_BYTES + 5 * ALIGNMENT  # so that they fall into different sets of the cache
     LONG_LINE = 32  # elements, which repay the call of a kernel
-    IN_ROWS = 1 << 4  # in place of `dense`, for arrays that suit their loop as they are
     ACROSS_BYTES = 128  # that a strip takes of each row of a transposed operand
 
 
@@ -18,6 +17,7 @@ cdef struct Instruction:
     void *extra
     InnerLoop *variants  # these three as in a `Loop`
     int count, dense
+    bint needs_rows  # and must not be taken down the columns of short ones
     int arrays[4]  # the operands, and then the result
 
 
@@ -107,8 +107,8 @@ cdef bint run_chain(list chain, Node write=None) except -1:
         job.workspaces = (<Block>workspaces).data
         if write is not None:  # with the GIL, so that nobody sees the array half written
             lead(&job, count)
-            store_results(chain, stored)
             write.hold((<Node>write.parents[0]).owner(), (<Node>write.parents[0]).data)
+            store_results(chain, stored)
     if write is None:
         with nogil:
             lead(&job, count)
@@ -161,7 +161,7 @@ cdef bint may_overwrite(list chain, Node write) except -1:
         for parent in (<Node>chain[place]).parents:
             if (<Node>parent).is_view_of(write.parents[0]) and parent not in views:
                 views.append(parent)
-    parent = None
+    parent = None  # so that this list is the only hold on the views, as `is_held` expects
     for place in range(len(views)):
         if is_held(<PyObject *>views[place]) or resolve(&source, views[place]) is None:
             return False
@@ -214,7 +214,7 @@ cdef bint read_chain(
             held.append(owner)
         if type(node.op) is Gather and itemsizes[parent.kind] != 8:
             instruction = widen_moves(strips, instruction)
-        node = parent = None
+        node = parent = None  # or the next node might look needed
         results[place] = instruction.arrays[instruction.count] = new_array(strips, (<Node>chain[place]).kind)
         if is_needed or (place == last and not is_written):
             stored.append((chain[place], new_block((<Node>chain[place]).count * itemsizes[(<Node>chain[place]).kind])))
@@ -232,7 +232,7 @@ cdef Instruction *widen_moves(Strips *strips, Instruction *reader) noexcept:
     cdef void *cast = cast_between(strips.arrays[narrow].kind, INT64)
     reader[1] = reader[0]
     reader[1].arrays[1] = wide
-    reader[0] = Instruction(cast_line, cast, NULL, 1, ALL_DENSE, [narrow, wide, 0, 0])
+    reader[0] = Instruction(cast_line, cast, NULL, 1, ALL_DENSE, True, [narrow, wide, 0, 0])
     return reader + 1
 
 
@@ -257,7 +257,8 @@ cdef inline int new_array(Strips *strips, int kind) noexcept:
 
 
 cdef inline Instruction copy_of(Strips *strips, int source, int target) noexcept:
-    return Instruction(copy_line, <void *>itemsizes[strips.arrays[source].kind], NULL, 1, 0, [source, target, 0, 0])
+    cdef void *itemsize = <void *>itemsizes[strips.arrays[source].kind]
+    return Instruction(copy_line, itemsize, NULL, 1, 0, False, [source, target, 0, 0])
 
 
 cdef void cut_into_strips(Strips *strips) noexcept:
@@ -265,7 +266,7 @@ cdef void cut_into_strips(Strips *strips) noexcept:
     cdef Strided *array
     cdef Py_ssize_t widest = 1, room
     cdef int axis, each, last = -1, nearest
-    cdef bint merges
+    cdef bint merges, has_rows = False
     for axis in range(strips.ndim):
         if strips.shape[axis] > 1:
             merges = last >= 0
@@ -286,12 +287,15 @@ cdef void cut_into_strips(Strips *strips) noexcept:
         array = &strips.arrays[each]
         if array.data and abs(array.strides[last]) >= ACROSS_BYTES and (nearest := contiguous_axis(array, last)) >= 0:
             strips.strip[nearest] = min(strips.shape[nearest], ACROSS_BYTES // widest)
-            room //= strips.strip[nearest]
+            room, has_rows = room // strips.strip[nearest], True
             break
     for axis in range(last, -1, -1):
         room *= strips.strip[axis]
         strips.strip[axis] = min(strips.shape[axis], room)
         room //= strips.strip[axis]
+    # A last strip of one column would be walked downwards, and no longer be contiguous.
+    while has_rows and strips.shape[last] % strips.strip[last] == 1:
+        strips.strip[last] -= 1
     for each in range(strips.array_count):
         strips.arrays[each].ndim = strips.ndim
         memcpy(strips.arrays[each].shape, strips.strip, sizeof(strips.strip))
@@ -317,9 +321,10 @@ cdef void schedule(Strips *strips, Instruction *given) noexcept:
         own, result = given[0], given.arrays[given.count]
         given += 1
         if (variant := variant_for(strips, &own)) != NULL:
-            own.function, own.dense = variant, IN_ROWS
+            own.function, own.dense = variant, 0
         elif own.count == 1 and own.function != copy_line and strips.strip[last] <= SHORT_LINE:
-            own.dense = ALL_DENSE  # it could not go down the columns
+            own.dense = ALL_DENSE  # which is quicker than a call for each row
+        own.needs_rows = variant != NULL or own.dense or (own.count == 1 and own.function != copy_line)
         for place in range(own.count + 1):
             array = &strips.arrays[own.arrays[place]]
             is_strided = place == own.count and array.strides[last] != itemsizes[array.kind]
@@ -335,12 +340,10 @@ cdef void schedule(Strips *strips, Instruction *given) noexcept:
 
 
 cdef InnerLoop variant_for(Strips *strips, Instruction *instruction) noexcept:
-    """If along each row every operand is contiguous or stays put. In a strip of one column, they would not be."""
+    """If along each row every operand is contiguous or stays put."""
     cdef Strided *array
     cdef int place, varying = 0, last = strips.ndim - 1
     if not instruction.variants or strips.strip[last] < LONG_LINE:
-        return NULL
-    if strips.shape[last] % strips.strip[last] == 1 and count_of(strips.arrays) > strips.strip[last]:
         return NULL
     for place in range(instruction.count + 1):
         array = &strips.arrays[instruction.arrays[place]]
@@ -401,8 +404,8 @@ cdef int64_t run_strips(int64_t *words, char *workspace, int64_t first, int64_t 
     cdef Py_ssize_t start[MAX_AXES]
     cdef Py_ssize_t shape[MAX_AXES]
     cdef Py_ssize_t task, rest, extent
-    cdef int axis, each, place
-    cdef bint is_reshaped, in_any_order
+    cdef int axis, each, place, count
+    cdef bint is_reshaped
     memcpy(arrays, strips.arrays, strips.array_count * sizeof(Strided))
     memset(shape, 0, sizeof(shape))
     for task in range(first, end):
@@ -425,6 +428,6 @@ cdef int64_t run_strips(int64_t *words, char *workspace, int64_t first, int64_t 
             instruction = &strips.instructions[each]
             for place in range(instruction.count + 1):
                 given[place] = &arrays[instruction.arrays[place]]
-            in_any_order = not instruction.dense and (instruction.count > 1 or instruction.function == copy_line)
-            for_each_line(instruction.function, instruction.extra, given, instruction.count + 1, in_any_order)
+            count = instruction.count + 1
+            for_each_line(instruction.function, instruction.extra, given, count, not instruction.needs_rows)
     return 0

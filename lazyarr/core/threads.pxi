@@ -63,13 +63,19 @@ cdef void work_on(Job *job, int64_t own) noexcept nogil:
     """Each thread begins with a share of its own, whose data its cache may still hold. Then it takes what is left."""
     cdef char *workspace = job.workspaces + own * job.pitch
     cdef int64_t other
-    if own < job.reserved and not fetch_or(&job.begun, 1LL << own) >> own & 1:
+    if own < job.reserved and claim_share(job, own):
         run_share(job, own, workspace)
     while job.reserved * job.step < job.stop - job.start and run_share(job, fetch_add(&job.drawn, 1), workspace):
         pass
     for other in range(job.reserved):
-        if not load(&job.begun) >> other & 1 and not fetch_or(&job.begun, 1LL << other) >> other & 1:
+        if claim_share(job, other):
             run_share(job, other, workspace)
+
+
+cdef inline bint claim_share(Job *job, int64_t number) noexcept nogil:
+    """Says whether nobody had begun it."""
+    cdef int64_t bit = 1LL << number
+    return not (load(&job.begun) & bit or fetch_or(&job.begun, bit) & bit)
 
 
 cdef bint run_share(Job *job, int64_t number, char *workspace) noexcept nogil:

@@ -33,10 +33,12 @@ class _UnusualError(Exception):
     pass
 
 
-def in_bulk(numpys: Callable[..., Any]) -> Callable[..., Array | None] | None:
-    """For a method of NumPy's generators, or a function of its module: one of their arguments and options, if any."""
-    bulk, stream = _BY_NAME.get(numpys.__name__), getattr(numpys, "__self__", None)
-    return None if bulk is None else partial(_attempt, bulk if stream is None else partial(bulk, stream))
+def in_bulk(numpys: Callable[..., Any]) -> tuple[Callable[..., Array | None] | None, int]:
+    """For the gate of a method of NumPy's generators, or of a function of its module."""
+    if numpys.__name__ not in _BY_NAME:
+        return None, 0
+    (bulk, parameters), stream = _BY_NAME[numpys.__name__], getattr(numpys, "__self__", None)
+    return partial(_attempt, bulk if stream is None else partial(bulk, stream)), parameters + (stream is None)
 
 
 def _attempt(bulk: Callable[..., Array], args: tuple[Any, ...], options: dict[str, Any]) -> Array | None:
@@ -99,7 +101,9 @@ def _fractions(stream: Stream, start: float, length: float, size: Any) -> Array:
 
 
 def _random(stream: Stream, /, size: Any = None, *others: Any) -> Array:
-    _require(not others or (isinstance(stream, Generator) and others == (numpy.float64, None)))
+    if others:
+        dtype, out = others if len(others) == 2 else (None, None)
+        _require(isinstance(stream, Generator) and dtype is numpy.float64 and out is None)
     return _fractions(stream, 0.0, 1.0, size)
 
 
@@ -136,13 +140,14 @@ def _randint(stream: Stream, /, low: Any, high: Any = None, size: Any = None) ->
     return drawn
 
 
-_BY_NAME: dict[str, Callable[..., Array]] = {
-    "random": _random,
-    "random_sample": _random,
-    "rand": lambda stream, /, *shape: _random(stream, shape),
-    "uniform": _uniform,
-    "normal": _normal,
-    "standard_normal": _standard_normal,
-    "randn": lambda stream, /, *shape: _normal(stream, size=shape),
-    "randint": _randint,
+# Each with the number of parameters before its size.
+_BY_NAME: dict[str, tuple[Callable[..., Array], int]] = {
+    "random": (_random, 0),
+    "random_sample": (_random, 0),
+    "rand": (lambda stream, /, *shape: _random(stream, shape), 0),
+    "uniform": (_uniform, 2),
+    "normal": (_normal, 2),
+    "standard_normal": (_standard_normal, 0),
+    "randn": (lambda stream, /, *shape: _normal(stream, size=shape), 0),
+    "randint": (_randint, 2),
 }

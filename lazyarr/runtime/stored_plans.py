@@ -8,13 +8,14 @@ import pickle
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from types import BuiltinFunctionType, FunctionType
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy
 
 from lazyarr import scheduler
 from lazyarr.devices import disk_cache
-from lazyarr.scheduler.primitives import Map
+from lazyarr.scheduler.operations import UsersOperation
 from lazyarr.scheduler.program import Assignment, Program
 
 if TYPE_CHECKING:
@@ -24,9 +25,8 @@ LEAST_INSTRUCTIONS = 50  # a shorter program is planned about as soon as it is r
 
 
 def remembered(schedule: Callable[..., Plan], program: Program, assignment: Assignment, frugal: bool) -> Plan:
-    if len(program.instructions) < LEAST_INSTRUCTIONS or any(map(_calls_the_user, program.instructions)):
+    if len(program.instructions) < LEAST_INSTRUCTIONS or (key := _key(program, assignment, frugal)) is None:
         return schedule(program, assignment, frugal)
-    key = _key(program, assignment, frugal)
     if (stored := disk_cache.load("plan", key)) is not None:
         return cast("Plan", pickle.loads(stored))  # which nobody else could have written
     plan = schedule(program, assignment, frugal)
@@ -34,24 +34,33 @@ def remembered(schedule: Callable[..., Plan], program: Program, assignment: Assi
     return plan
 
 
-def _calls_the_user(instruction: tuple[object, ...]) -> bool:
-    op = instruction[0]
-    if isinstance(op, Map):
-        return op.users is not None
-    combine = getattr(op, "combine", None)
-    return combine is not None and combine is not getattr(numpy, combine.__name__, None)
+class _OwnPickler(pickle.Pickler):
+    """A function or class is pickled by its name, which in another process may be that of other code."""
+
+    def reducer_override(self, x: Any) -> Any:
+        if isinstance(x, numpy.ufunc):
+            is_known = x is getattr(numpy, x.__name__, None)
+        else:
+            module = x.__module__ if isinstance(x, type | FunctionType | BuiltinFunctionType) else type(x).__module__
+            is_known = str(module).partition(".")[0] in ("lazyarr", "numpy", "builtins", "copyreg")
+        if not is_known or isinstance(x, UsersOperation):
+            raise pickle.PicklingError
+        return NotImplemented
 
 
-def _key(program: Program, assignment: Assignment, frugal: bool) -> str:
-    """Sets are sorted, and no object is shared, since both differ among processes."""
+def _key(program: Program, assignment: Assignment, frugal: bool) -> str | None:
+    """None if it has something of the user's. Sets are sorted and no object is shared, since both vary by process."""
     limits = [
         (memory, [sorted(map(repr, each)) if isinstance(each, frozenset) else each for each in capabilities])
         for memory, capabilities in assignment.devices
     ]
-    pickler = pickle.Pickler(stream := io.BytesIO())
+    pickler = _OwnPickler(stream := io.BytesIO())
     pickler.fast = True
-    pickler.dump((program.instructions, program.results, sorted(program.donated), limits, assignment.memories, frugal))
-    return f"{_version()} {hashlib.sha256(stream.getvalue()).hexdigest()}"
+    try:
+        pickler.dump((program.instructions, program.results, sorted(program.donated), limits, assignment.memories))
+    except pickle.PicklingError:
+        return None
+    return f"{_version()} {frugal} {hashlib.sha256(stream.getvalue()).hexdigest()}"
 
 
 @cache

@@ -19,6 +19,7 @@ STEPS = [
     lambda xp, a, b: xp.where(a > b, a, 2 - b),
     lambda xp, a, b: xp.maximum(a, b) // 3,
     lambda xp, a, b: -abs(a),
+    lambda xp, a, b: b * xp.signbit(a - 0.5),
     lambda xp, a, b: xp.roll(a, 5, -1) % 7,
     lambda xp, a, b: a.astype("f4").astype("i8") * (b != 0),
     lambda xp, a, b: (a * 1j + b).imag,
@@ -72,6 +73,17 @@ def test_random_chains_agree_with_numpy(shape, monkeypatch):
         for one, other in zip(got, chain(np, shape, seed), strict=True):
             np.testing.assert_array_equal(one, other, strict=True, err_msg=f"seed {seed}")
         assert counts.unfused_steps and not counts.kernels_compiled
+
+
+@pytest.mark.parametrize("width", [65, 66, 129, 257])
+def test_a_last_column_beside_a_transposed_operand(width):
+    def work(xp):
+        x, line = xp.array(np.ones((width, width))), xp.array(np.arange(64.0 * 200 + width))
+        windows = xp.lib.stride_tricks.sliding_window_view(line, width)[::64]
+        return xp.isfinite(x + x.T), windows.astype("f4") + xp.array(np.zeros(windows.shape[::-1])).T
+
+    for got, wanted in zip(work(la), work(np), strict=True):
+        np.testing.assert_array_equal(np.array(got), wanted, strict=True)
 
 
 def peak_of(work):

@@ -85,6 +85,12 @@ def test_pcg64(call, threads, made_in_bulk, monkeypatch):
     assert mine.bit_generator.state == numpys.bit_generator.state and len(made_in_bulk) == 2
 
 
+def test_a_draw_into_an_array():
+    for out in (la.empty(5000), np.empty(5000)):
+        la.random.default_rng(0).random(5000, out=out)
+        assert np.array(out).tolist() == np.random.default_rng(0).random(5000).tolist()
+
+
 def test_the_global_stream_with_any_bit_generator(made_in_bulk):
     usual = np.random.get_bit_generator()
     try:

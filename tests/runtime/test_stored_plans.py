@@ -1,7 +1,10 @@
 """The plans of long programs outlast their process."""
 
+import numpy as np
 import pytest
 from support import output_of
+
+import lazyarr as la
 
 LONG = """
     from lazyarr.scheduler import planner
@@ -36,3 +39,13 @@ def test_a_damaged_plan_or_one_that_others_can_write_is_made_again(damage, pytho
     assert run(python) == ["True", "1"]
     damage(*(tmp_path / "cache" / "plans").iterdir())
     assert run(python) == ["True", "1"]
+
+
+def test_a_plan_with_a_function_of_the_users_is_not_kept(monkeypatch, tmp_path):
+    monkeypatch.setenv("LAZYARR_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("LAZYARR_JIT", "always")
+    x, double = la.array(np.arange(7001.0)), la.vectorize(lambda x: 2 * x)
+    for _ in range(30):
+        x = double(x) / 2
+    assert x.numpy().tolist() == list(range(7001))
+    assert (tmp_path / "kernels").exists() and not (tmp_path / "plans").exists()
