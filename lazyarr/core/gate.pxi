@@ -219,11 +219,12 @@ cdef object call_gate(Gate gate, PyObject **given, size_t flagged_count, PyObjec
     return gate.call(args, {name: <object>given[count + place] for place, name in enumerate(<tuple>names)})
 
 
+@cython.final
 cdef class Method(Gate):
     """One that `binds`. Python is told so, and then calls it with no bound method in between."""
 
-    def __cinit__(self):
-        (<PyObject *>self).ob_type.tp_flags |= Py_TPFLAGS_METHOD_DESCRIPTOR  # which a subclass does not inherit
+
+(<PyTypeObject *>Method).tp_flags |= Py_TPFLAGS_METHOD_DESCRIPTOR
 
 
 cdef inline object as_operand(x):

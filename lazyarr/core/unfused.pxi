@@ -222,7 +222,7 @@ def compute_unfused(roots):
 
 
 cdef bint interpret_large(list nodes, roots) except -1:
-    with atomic if is_exposed() else nothing:  # a handler's error is not the work's
+    with atomic:  # a handler's error is not the work's
         try:
             interpret(nodes, roots)
         except MemoryError:  # a plan may need less

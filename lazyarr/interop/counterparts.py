@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy
 
-from lazyarr.core import Gate, Method
+from lazyarr.core import Gate
 from lazyarr.graph.gates import documented, undispatched
 from lazyarr.interop import fallback
 from lazyarr.interop.fallback import Function
@@ -38,10 +38,6 @@ class Counterpart(Gate):
         return served(found) if callable(found) and name != "identity" else found
 
 
-class _CounterpartMethod(Counterpart, Method):
-    pass
-
-
 def served(
     function: Function, binds: bool = False, is_counted: bool = True, in_bulk: tuple[Function | None, int] = (None, 0)
 ) -> Function:
@@ -53,8 +49,7 @@ def served(
     writes = function.__name__ in _WRITING_IN_C
     is_quick = writes or function.__name__ not in fallback.WRITING
     options = {"at_once": undispatched(function) if writes else function, "falls_back": True} if is_quick else {}
-    kind = _CounterpartMethod if binds else Counterpart
-    gate = kind(function, _call, binds=binds, writes=writes, is_counted=is_counted, in_bulk=in_bulk, **options)
+    gate = Counterpart(function, _call, binds=binds, writes=writes, is_counted=is_counted, in_bulk=in_bulk, **options)
     update_wrapper(gate, function, ("__name__", "__qualname__"), ())
     gate.__doc__, gate.__module__ = documented(function, is_lazy=False) if is_counted else function.__doc__, "lazyarr"
     return gate

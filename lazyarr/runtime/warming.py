@@ -15,7 +15,7 @@ from lazyarr.scheduler.collector import uncollected
 
 # In nanoseconds: to import the compiler; and for each node, to plan it and write its code, and to compile that.
 START_COST = 40_000_000
-PLANNING_COST = 300_000
+PLANNING_COST = 150_000
 COMPILING_COST = 2_000_000
 
 LARGEST_UNFUSED = 32 << 20  # bytes of one value; a larger one may never exist under a plan
