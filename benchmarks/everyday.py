@@ -361,7 +361,7 @@ def timed(function, np):
 
 def measure(name):
     lazyarr, function = importlib.import_module("lazyarr"), PROGRAMS[name][1]
-    float((lazyarr.ones(10**6, "float32") * 2).sum())  # starts the compiler
+    float((lazyarr.ones(10**6, "float32") * 2).sum())  # the first evaluation is not timed
     first, got = timed(function, lazyarr)
     plain, warm = [], []
     for _ in range(3):
