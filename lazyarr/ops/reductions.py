@@ -245,7 +245,8 @@ def _reduced(
     axes = arguments.axes(
         name, None if not shape and not getattr(axis, "ndim", 0) and axis in (0, -1) else axis, len(shape)
     )
-    order, reduced, node_shape, window = _geometry(x._layout[:2], axes, bool(keepdims), positional and len(axes) > 1)
+    in_c_order = (positional and len(axes) > 1) or not x._cell.node.size  # NumPy gives empty memory no strides
+    order, reduced, node_shape, window = _geometry(x._layout[:2], axes, bool(keepdims), in_c_order)
     operand = node_of(x, origin, order=order)
     operand = native_node(operand, origin) if dtype is None else cast_node(operand, dtype, origin)
     dtype = INDEX if positional else operand.dtype

@@ -297,3 +297,9 @@ def test_positions_across_rows_with_ties_and_nans(name, shape):
     data = np.random.default_rng(0).choice([0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan], shape, p=[0.165] * 6 + [0.01])
     for _ in range(20):  # recorded at first, and then at once
         np.testing.assert_array_equal(np.array(getattr(la.array(data), name)(-2)), getattr(data, name)(-2), strict=True)
+
+
+def test_a_sum_of_nothing_has_numpys_order_at_every_visit():
+    for _ in range(20):
+        got, wanted = (xp.array(np.zeros((5, 0, 4))).T.sum(1) for xp in (la, np))
+        assert got.strides == wanted.strides
