@@ -1,6 +1,7 @@
 """Comparisons with NumPy, and counts of what ran."""
 
 import shutil
+import tracemalloc
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
@@ -98,3 +99,14 @@ def program(name):
 
 def layout_by(name, monkeypatch):
     program("dot") if name == "dot" else monkeypatch.setenv("PATH", "")
+
+
+def peak_bytes(function):
+    """NumPy reports its allocations to tracemalloc, and the pool's blocks come from NumPy."""
+    la.devices.empty_pool()
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

@@ -139,11 +139,12 @@ cdef bytes listed(char *mask, Py_ssize_t length, Py_ssize_t count):
     cdef bytes chosen = bytes(count * sizeof(uint32_t))
     cdef uint32_t *next_place = <uint32_t *>PyBytes_AS_STRING(chosen)
     cdef uint16_t places[STRETCH + 8]
-    cdef Py_ssize_t at, start = 0
+    cdef Py_ssize_t at, found, start = 0
     while start < length:
-        for at in range(list_set(mask + start, min(length - start, STRETCH), places)):
-            next_place[0], next_place = start + places[at], next_place + 1
-        start += STRETCH
+        found = min(count, list_set(mask + start, min(length - start, STRETCH), places))  # as in `move_parts`
+        for at in range(found):
+            next_place[at] = start + places[at]
+        next_place, count, start = next_place + found, count - found, start + STRETCH
     return chosen
 
 

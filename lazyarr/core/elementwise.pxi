@@ -44,6 +44,7 @@ cdef Loop loop_of_map(Node node):
 cdef Loop find_loop(op, tuple parents, Node node):
     cdef int given = (<Node>parents[0]).kind
     cdef void *itemsize = <void *>itemsizes[node.kind]
+    cdef void *cast
     cdef bint is_large = node.count > SMALL_SIZE
     cdef Loop loop = None
     name = op.name
@@ -57,8 +58,8 @@ cdef Loop find_loop(op, tuple parents, Node node):
         return new_loop(complex_line, <void *>itemsizes[given], 2)
     if name != "cast":
         loop = above.loop_of(op, [parent.dtype for parent in parents], node.dtype)
-    elif is_large and cast_between(given, node.kind):
-        loop = new_loop(cast_line, cast_between(given, node.kind), 1, ALL_DENSE)
+    elif is_large and (cast := cast_between(given, node.kind)) != NULL:
+        loop = new_loop(cast_line, cast, 1, ALL_DENSE)
     if op.operation.may_fail(node.dtype):
         if loop is not None:
             loop.may_fail = True
@@ -121,7 +122,7 @@ cdef bint apply_map(Node node, Strided *operands, Strided *out) except -1:
         return True
     for place in range(loop.count):
         arrays[place] = &operands[place]
-        if loop.kernel is not None or not stretch(&operands[place], out):
+        if not stretch(&operands[place], out):
             return False
     if loop.count < 3:
         return run_loop(loop, operands, out)

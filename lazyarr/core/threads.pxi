@@ -6,7 +6,7 @@ cdef enum:
     LOOKS = 1000  # for a job, which take about a millisecond in all, before a helper sleeps
     THREAD_TIME = 25_000  # nanoseconds of work that repay another thread
     KERNEL_THREAD_TIME = 8_000  # less for a kernel of a plan, which each thread runs on the same part each time
-    BRIEF_TIME = 150_000  # and that repay waking it
+    BRIEF_TIME = 150_000  # of work that repay waking a helper
     LONGEST_GAP = 3  # times its own length, for a brief job to follow the last closely
     MOST_LOST_TIME = 400_000  # by sharing brief kernels, before those run alone for a while
     REST_TIME = 50 * MOST_LOST_TIME

@@ -1,12 +1,11 @@
 """Chains of large elementwise nodes run in strips, with NumPy's answers and no compiler."""
 
 import random
-import tracemalloc
 from operator import methodcaller
 
 import numpy as np
 import pytest
-from support import counting
+from support import counting, peak_bytes
 
 import lazyarr as la
 from lazyarr.core import forget_calls, hooks, linked_loop
@@ -86,27 +85,17 @@ def test_a_last_column_beside_a_transposed_operand(width):
         np.testing.assert_array_equal(np.array(got), wanted, strict=True)
 
 
-def peak_of(work):
-    la.devices.empty_pool()
-    tracemalloc.start()
-    try:
-        work()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-
-
 def test_only_the_result_takes_memory():
     x = la.array(np.arange(200_000.0))
     y = (x + 1) * (x - 2) + la.sqrt(x) * (x / 4)
-    assert x.nbytes < peak_of(lambda: y[7]) < 1.2 * x.nbytes
+    assert x.nbytes < peak_bytes(lambda: y[7]) < 1.2 * x.nbytes
     assert y[4] == 12
 
 
 def test_a_write_that_reads_only_its_own_places_takes_none():
     x, other = la.array(np.ones((500, 500))), la.array(np.full((500, 500), 3.0))
     x[1:-1, 1:] = x[1:-1, 1:] * other[2:, :-1] + other[:-2, 1:]
-    assert peak_of(lambda: x[7, 7]) < x.nbytes / 10
+    assert peak_bytes(lambda: x[7, 7]) < x.nbytes / 10
     assert (x[0, 7], x[7, 0], x[7, 7]) == (1, 1, 6)
 
 

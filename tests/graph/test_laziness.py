@@ -1,13 +1,12 @@
 """Laziness is invisible, and nobody has to place `eval` calls well."""
 
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 
 import numpy as np
 import psutil
 import pytest
-from support import COMPLEXES, DTYPES, assert_same, check, counting, normal, sample
+from support import COMPLEXES, DTYPES, assert_same, check, counting, normal, peak_bytes, sample
 
 import lazyarr as la
 from lazyarr.core import hooks
@@ -16,17 +15,6 @@ from lazyarr.runtime import flush
 pytestmark = pytest.mark.also_kernels
 
 MIB = 1 << 20
-
-
-def peak_bytes(function):
-    """NumPy reports its allocations to tracemalloc, and the pool's blocks come from NumPy."""
-    la.devices.empty_pool()
-    tracemalloc.start()
-    try:
-        function()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def test_nothing_runs_until_a_value_is_needed():
