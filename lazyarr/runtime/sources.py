@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any, ClassVar, cast
@@ -26,6 +27,7 @@ class Store(ABC):
     shape: Shape
     dtype: DType
     chunks: Shape | None = None  # if it is kept in blocks, each of which is read or written whole
+    is_remote = False  # so that a thread mostly waits for it, and more of them should
 
     def cost(self, box: Box) -> int:
         """Of moving a box, in bytes."""
@@ -49,9 +51,30 @@ class Source(Store):
 
 
 class Sink(Store):
+    def begin(self, tile: Shape) -> None:
+        """Called once, before any write or pickle, with the shape of the boxes. One with no `chunks` may take it."""
+
     @abstractmethod
     def write(self, box: Box, data: NDArray) -> None:
         """The box has no steps. Writing it again changes nothing."""
+
+
+class Scratch(ABC):
+    """Room for bytes that a job needs again. Several threads may use it at once."""
+
+    is_remote = False
+
+    @abstractmethod
+    def put(self, address: int, data: NDArray) -> None:
+        """Bytes, as one entry. Addresses are at least an entry's length apart, and a task may put its own again."""
+
+    @abstractmethod
+    def get(self, parts: Sequence[tuple[int, int, NDArray]]) -> None:
+        """Each part is an entry's address, a place in that entry, and the bytes to fill from there."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Delete all entries."""
 
 
 @dataclass(frozen=True)
