@@ -61,4 +61,6 @@ LIBRARY: dict[str, Routine] = {
     "searchsorted": into(numpy.searchsorted),
     "statistic": lambda x, out, name, axes, **options: numpy.copyto(out, getattr(numpy, name)(x, axis=axes, **options)),
     "read": lambda part, out: part.item().read(out),
+    "blocks": lambda grid, *operands, out: grid.item().run(operands, out),
+    "rechunk": lambda x, out, chunks: numpy.copyto(out, x),
 }

@@ -4,7 +4,7 @@ Every name of NumPy's is here, so a program starts with `import lazyarr as np`. 
 
 - `eval`, `plan`, `stats`, `profile` and `viz`, to run work and to see what ran;
 - `grad` and `compile`, which transform functions;
-- `load`, `save` and `Pipeline`, for more data than fits in memory;
+- `load`, `save`, `map_blocks`, `use_memory_limit` and `Pipeline`, for more data than fits in memory;
 - `use_device` and `devices`; and the operations in `nn`, `signal` and `sparse`.
 """
 
@@ -84,6 +84,8 @@ from lazyarr.ops.ufuncs import (
     trunc,
 )
 from lazyarr.ops.applied import apply
+from lazyarr.ops.blockwise import map_blocks
+from lazyarr.ops.chunks import rechunk
 from lazyarr.ops.vectorized import vectorize
 
 # Files, and whole functions.
@@ -91,6 +93,7 @@ from lazyarr.io.batch.pipeline import Pipeline
 from lazyarr.transforms.compiling import compile
 from lazyarr.io.files.loading import from_array, load
 from lazyarr.io.files.saving import save
+from lazyarr.io.scopes import use_cluster, use_memory_limit
 
 Array._np, Array._engine, Array._sharing, Array._interop = _sys.modules[__name__], _evaluation, _sharing, _protocols
 __array_api_version__, __array_namespace_info__ = _API_VERSIONS[-1], _standard.Info
@@ -136,6 +139,7 @@ __all__ = [  # noqa: RUF022
 
 LAZY = _namespaces.back_with(_numpy, globals(), __all__) | {"load", "save"}  # which fall back by themselves
 __all__ += ["Pipeline", "borrow", "compile", "from_array", "load", "profile", "save"]
+__all__ += ["map_blocks", "rechunk", "use_cluster", "use_memory_limit"]
 if not _TYPE_CHECKING:  # it would let any misspelt name through
     __all__ += [name for name in _numpy.__all__ if name not in __all__ and name != "test"]
     __getattr__ = _namespaces.mirror(_numpy, globals())

@@ -41,7 +41,7 @@ TOPICS = [
     ("Your own functions", "operations", "vectorize apply"),
     ("Compiling", "compile", "compile"),
     ("Derivatives", "derivatives", "grad value_and_grad vjp stop_gradient checkpoint custom_vjp custom_vjp.defvjp"),
-    ("Files", "files", "load from_array save"),
+    ("Files", "files", "load from_array save Array.chunks rechunk map_blocks use_memory_limit use_cluster"),
     ("Pipelines", "pipelines", "Pipeline Pipeline.map Pipeline.run Pipeline.reduce Summary"),
     ("Pictures", "pictures", names_in("viz")),
     ("Profiles", "pictures", "profile Profile Profile.lines Profile.table Profile.trace Line"),

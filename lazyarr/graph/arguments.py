@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import re
 import reprlib
 import sys
 from collections.abc import Iterable, Sequence
@@ -24,11 +23,6 @@ MAX_RANK = 64
 MAX_SIZE = sys.maxsize
 DTYPES = in_both_byte_orders("?bBhHiIlLqQefdFD")
 NUMBERS = frozenset({bool, int, float, complex, *(dtype.type for dtype in DTYPES), numpy.longlong, numpy.ulonglong})
-UNITS = {"": 1, "b": 1} | {
-    prefix + suffix: base**power
-    for power, prefix in enumerate("kmgt", 1)
-    for suffix, base in (("b", 1000), ("ib", 1024))
-}
 
 
 class Unsupported(TypeError):
@@ -162,16 +156,3 @@ def order(name: str, given: str | None, allowed: str) -> str:
     if letter not in list(allowed):
         raise ValueError(f"{name}: order must be one of {', '.join(allowed)}, not {given!r}")
     return letter
-
-
-def byte_count(name: str, given: int | float | str) -> int:
-    """Bytes, or text such as "256MiB"."""
-    if isinstance(given, str):
-        match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([a-z]*)\s*", given.lower())
-        if match and match[2] in UNITS:
-            return int(min(float(match[1]) * UNITS[match[2]], MAX_SIZE))
-    elif not isinstance(given, int | float | numpy.integer):
-        raise TypeError(f"{name} must be a number of bytes or text such as '256MiB', not {described(given)}")
-    elif 0 <= given <= MAX_SIZE:
-        return int(given)
-    raise ValueError(f"{name} must be a number of bytes or text such as '256MiB', not {given!r}")

@@ -183,6 +183,11 @@ class Array(Handle):
         """Whether the value is stored."""
         return bool(self._engine.is_stored(self))
 
+    @property
+    def chunks(self) -> tuple[tuple[int, ...], ...]:
+        """The sizes of the blocks along each axis, as in Dask, while it is to be computed from a file or `rechunk`."""
+        return cast(tuple[tuple[int, ...], ...], self._engine.chunks(self))
+
     def eval(self, device: str | None = None, memory_limit: int | str | None = None) -> Array:
         """Compute the value, wait for it, and return this array. The options are those of `lazyarr.eval`."""
         if device is not None or memory_limit is not None or not launch_arrays((self,)):

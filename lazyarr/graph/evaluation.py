@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy
 
 from lazyarr import trees
-from lazyarr.core import Access, Cell, Node, Scalar, graph_lock, launch_arrays
+from lazyarr.core import Access, Cell, Node, Scalar, ancestry, graph_lock, launch_arrays
 from lazyarr.core.callers import caller
 from lazyarr.devices import registry
-from lazyarr.graph import arguments, tape
+from lazyarr.graph import tape
 from lazyarr.graph.array import Array
 from lazyarr.graph.recording import native_node, node_of, placed_node, result
+from lazyarr.runtime import chunking, limits
 from lazyarr.runtime.cell import view_node
 from lazyarr.runtime.elements import element, export
 from lazyarr.runtime.sources import is_streamed, reads_too_much_to_hold
@@ -73,7 +74,7 @@ def outputs(name: str, arrays: Iterable[Any]) -> list[tuple[Node, Shape]]:
 
 
 def _options(name: str, device: str | None, limit: int | str | None) -> tuple[str | None, int | None]:
-    nbytes = None if limit is None else arguments.byte_count(f"{name}: memory_limit", limit)
+    nbytes = None if limit is None else limits.byte_count(f"{name}: memory_limit", limit)
     return None if device is None else registry.checked(device, name), nbytes
 
 
@@ -92,6 +93,15 @@ def raise_errors_now(*arrays: Array) -> None:
     """Evaluate what its data can make fail, so that the error comes at this line, if it may not come later."""
     if not any(reads_too_much_to_hold(x._cell.node) for x in arrays):
         compute(list(arrays))
+
+
+def chunks(x: Array) -> tuple[Shape, ...]:
+    """xarray takes whatever has the attribute for a chunked array, so one in memory has none."""
+    node = x._cell.node
+    if not x.size or not (is_streamed(node) or any(map(chunking.is_rechunk, ancestry([node])))):
+        raise AttributeError("an array has chunks only while it is to be computed from a file, or from `rechunk`")
+    axes = zip(x.shape, chunking.of_window(node, x._layout).sizes, strict=True)
+    return tuple([(size,) * (extent // size) + (extent % size,) * (extent % size > 0) for extent, size in axes])
 
 
 def is_stored(x: Array) -> bool:

@@ -36,11 +36,12 @@ _registering = threading.Lock()  # cloudpickle has one registry for all threads
 
 
 class Cluster:
-    def __init__(self, name: str, client: Any) -> None:
+    def __init__(self, name: str, client: Any, temp: Any = None, storage_options: Any = None) -> None:
         distributed = extras.needed("distributed", "dask", f"{name}: client")
         if not isinstance(client, distributed.Client):
             raise TypeError(f"{name}: client must be a distributed.Client, not {type(client).__name__}")
         self._name, self._client = name, client
+        self.temp, self.storage_options = temp, storage_options
         self._threads, self._counted_at = Counter[str](), 0.0  # by host
         workers = self._count_threads()
         shares = [worker["memory_limit"] // worker["nthreads"] for worker in workers if worker["memory_limit"]]

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from lazyarr.core import MAX_AXES, Executable, Step
 from lazyarr.devices import registry, settings
 from lazyarr.devices.base import Device, Frame
+from lazyarr.runtime.blocks import BLOCKS
+from lazyarr.runtime.sources import READ
 from lazyarr.scheduler import check
 from lazyarr.scheduler.primitives import Choice, Library
 from lazyarr.scheduler.program import HOST, Program
@@ -19,12 +21,12 @@ if TYPE_CHECKING:
 
 
 def of(plan: plans.Plan, name: str, takes_summaries: bool) -> Executable | None:
-    """None for a plan that needs Python's care: it moves data, reads a file, or could not go on after a failure."""
+    """None for a plan that needs Python's care: it moves data, calls an object, or could not go on after a failure."""
     device, program = registry.get(name), plan.program
     ops = [each.op for each in program.instructions]
     if device.memory != HOST or name != registry.current() or any(step.runs_in != HOST for step in plan.steps):
         return None
-    if Library("read") in ops or (program.donated and Choice() in ops):
+    if READ in ops or BLOCKS in ops or (program.donated and Choice() in ops):
         return None
     steps = [_step(step, device, program) for step in plan.steps]
     if not all(steps):

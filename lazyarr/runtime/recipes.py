@@ -7,13 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from lazyarr.core import Node, Scalar, ancestry, free_ancestry, graph_lock
+from lazyarr.runtime.blocks import BLOCKS
 from lazyarr.runtime.cell import copied_node, in_buffer
 from lazyarr.runtime.elements import export
 from lazyarr.runtime.sources import READ
 from lazyarr.scheduler.origin import Origin
-from lazyarr.scheduler.primitives import INPUT
+from lazyarr.scheduler.primitives import INPUT, Library
 from lazyarr.scheduler.program import Instruction
 from lazyarr.scheduler.window import whole
+
+_SINGLETONS = {READ: READ, BLOCKS: BLOCKS}  # which are told by their identity, and so must outlast a pickle
 
 
 @dataclass
@@ -31,7 +34,13 @@ class Recipe:
             node = given.get(value) or self.leaves.get(value)
             if node is None:
                 origin, label, device = self.details[value]
-                node = Node(READ if op == READ else op, tuple([nodes[arg] for arg in args]), shape, dtype, origin)
+                node = Node(
+                    _SINGLETONS.get(op, op) if type(op) is Library else op,
+                    tuple([nodes[arg] for arg in args]),
+                    shape,
+                    dtype,
+                    origin,
+                )
                 node.label, node.device = label, device or node.device
             nodes.append(node)
         return nodes

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from lazyarr import trees
 from lazyarr.devices import registry, settings
-from lazyarr.graph import arguments
 from lazyarr.graph.array import Array
 from lazyarr.io.batch.summary import Summary, tallied
 from lazyarr.io.files import paths
+from lazyarr.runtime import limits
 
 if TYPE_CHECKING:
     from lazyarr.io.batch.items import Item
@@ -45,9 +45,7 @@ class Pipeline:
             raise TypeError(f"Pipeline: takes a function, not {type(f).__name__}")
         self.f, self.params, self.summary = f, _checked(params), Summary()
         self.device = None if device is None else registry.checked(device, "Pipeline")
-        self.memory_limit = (
-            None if memory_limit is None else arguments.byte_count("Pipeline: memory_limit", memory_limit)
-        )
+        self.memory_limit = None if memory_limit is None else limits.byte_count("Pipeline: memory_limit", memory_limit)
 
     def map(self, batches: Iterable[Any], params: Params = None) -> Iterator[Any]:
         """An iterator over `f`'s result for each of `batches`, in order. A tuple is several arguments.

@@ -8,6 +8,7 @@ import sys
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import prod
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -24,6 +25,8 @@ from lazyarr.graph.conversion import asarray
 from lazyarr.interop import fallback
 from lazyarr.io.files import paths, zarr_metadata
 from lazyarr.io.files.audit import LOAD_EVENT
+from lazyarr.ops.chunks import rechunk, sizes_from
+from lazyarr.runtime import limits
 from lazyarr.runtime.cell import input_node
 from lazyarr.runtime.sources import MAX_HELD_BYTES, Source, source_node
 
@@ -33,6 +36,7 @@ _LAZY_MODES = None, "r", "readonly", "c", "copyonwrite"
 _NPY = numpy.lib.format.MAGIC_PREFIX
 _snapshots: dict[object, int] = {}  # the bytes of each large one that is still in use
 _LARGE_BYTES = 1 << 20
+_MAX_GUESSED_CHUNK_BYTES = 16 << 20
 
 
 def load(file: Any = None, mmap_mode: Any = None, *args: Any, path: Any = None, **options: Any) -> Any:
@@ -58,16 +62,17 @@ def load(file: Any = None, mmap_mode: Any = None, *args: Any, path: Any = None, 
     return x
 
 
-def from_array(source: Any) -> Array:
+def from_array(source: Any, chunks: Any = None) -> Array:
     """A lazy array of anything with a `shape`, a `dtype` and slicing, such as a netCDF variable or an HDF5 dataset.
 
     It has the values and the dtype that indexing gives, with NaN for masked values; integers become floats if any is
     masked. The source is asked for tuples of slices, by one thread at a time, on your word that it stays unchanged.
+    `chunks` are as for `rechunk`. Small ones also stand for the source's own, if it does not tell those.
     """
     from lazyarr.io.files import sliced
 
     if isinstance(source, Array):
-        return source
+        return source if chunks is None else rechunk(source, chunks)
     if not all(hasattr(source, name) for name in ("shape", "dtype", "__getitem__")):
         raise TypeError(
             f"from_array: a source needs a shape, a dtype and slicing, which a {type(source).__name__} lacks"
@@ -76,7 +81,13 @@ def from_array(source: Any) -> Array:
     if not arguments.is_held(dtype := sliced.dtype_of(source, shape)):
         raise TypeError(f"from_array: lazyarr holds booleans and numbers of up to double precision, not {dtype}")
     if shape and 0 not in shape:
-        return _lazy(sliced.source_of(source, shape, dtype))
+        read = sliced.source_of(source, shape, dtype)
+        if chunks is None:
+            return _lazy(read)
+        sizes = sizes_from("from_array", chunks, shape, dtype.itemsize, read.chunks or shape)
+        if read.chunks is None and prod(sizes) * dtype.itemsize <= _MAX_GUESSED_CHUNK_BYTES:
+            read.chunks = sizes
+        return rechunk(_lazy(read), sizes)
     data = numpy.empty(shape, dtype)
     if data.size:
         sliced.fill(data, sliced.part(source, ()), source)
@@ -109,11 +120,12 @@ def _can_hold(nbytes: int) -> bool:
     """All that is loaded together leaves most of the memory to compute in."""
     if nbytes > MAX_SNAPSHOT_BYTES:
         return False
-    if nbytes < _LARGE_BYTES or (total := nbytes + sum(list(_snapshots.values()))) <= MAX_SNAPSHOT_BYTES:
+    if nbytes < _LARGE_BYTES:
         return True
-    from lazyarr.runtime import limits
-
-    return total <= limits.usual_limits()[0]
+    total = nbytes + sum(list(_snapshots.values()))
+    if (limit := limits.chosen()) is not None:
+        return total <= limit // 4
+    return total <= MAX_SNAPSHOT_BYTES or total <= limits.usual_limits()[0]
 
 
 def _taken_over(loaded: Any) -> Any:

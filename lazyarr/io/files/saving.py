@@ -17,12 +17,13 @@ from lazyarr.core import Node
 from lazyarr.core.callers import caller
 from lazyarr.devices import registry
 from lazyarr.devices.interrupts import atomic, uninterrupted
-from lazyarr.graph import arguments, evaluation, tape
+from lazyarr.graph import evaluation, tape
 from lazyarr.graph.array import Array
 from lazyarr.graph.layout import is_fortran
 from lazyarr.graph.recording import node_of
 from lazyarr.interop import fallback
 from lazyarr.io.files import paths, zarr_metadata
+from lazyarr.runtime import limits
 from lazyarr.runtime.runner import OverLimit
 from lazyarr.runtime.sources import Sink, is_streamed
 from lazyarr.scheduler.boxes import all_of
@@ -77,7 +78,7 @@ def save(
     if isinstance(memory_limit, bool):  # NumPy's third argument
         allow_pickle = memory_limit
         memory_limit = None
-    limit = None if memory_limit is None else arguments.byte_count("save: memory_limit", memory_limit)
+    limit = None if memory_limit is None else limits.byte_count("save: memory_limit", memory_limit)
     zarr_options.pop("fix_imports", None)
     if hasattr(file, "write") and arr is not _NOT_GIVEN and not zarr_options and client is None:
         evaluation.eval([arr] if isinstance(arr, Array) else [], memory_limit=limit)

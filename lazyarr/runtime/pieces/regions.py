@@ -10,6 +10,9 @@ from typing import NamedTuple
 import numpy
 
 from lazyarr.core import Node, Scalar
+from lazyarr.runtime import blocks
+from lazyarr.runtime.blocks import BLOCKS
+from lazyarr.runtime.chunking import is_rechunk
 from lazyarr.runtime.sources import READ, Part, part_of, slot
 from lazyarr.scheduler.boxes import Box, all_of, extents, holds, hull, relative, replaced, under, volume, within
 from lazyarr.scheduler.operations import DType
@@ -140,6 +143,10 @@ def region(node: Node, box: Box) -> Region:
     op, parents = node.op, node.parents
     if op is READ:
         return Region(box, [], lambda: reading(node, [box]))
+    if op is BLOCKS:
+        return _blocks(node, box)
+    if is_rechunk(node):
+        return as_it_is(parents[0], box)
     if op is IOTA:
         return Region(box, [], lambda: _iota(node, box[0]))
     if op is EMPTY or isinstance(op, Map):
@@ -190,6 +197,13 @@ def product(node: Node, box: Box, inner: range) -> Region:
         return tuple([each if n > 1 else range(1) for each, n in zip(box[rank - len(own) : rank], own, strict=True)])
 
     return same_op(node, box, [(*batch(a), *rows, inner), (*batch(b), inner, *columns)])
+
+
+def _blocks(node: Node, box: Box) -> Region:
+    grid = blocks.grid_of(node).around(box)
+    own, *boxes = grid.boxes()
+    needs = list(zip(node.parents[1:], boxes, strict=True))
+    return Region(own, needs, lambda *parts: made(node, BLOCKS, [blocks.slot(grid), *parts], extents(own)))
 
 
 def _iota(node: Node, positions: range) -> Node:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
-from typing import Any, Protocol
 
 import numpy
 
 from lazyarr.core import Node, ancestry, graph_lock
 from lazyarr.devices import empty_pool, settings
 from lazyarr.runtime import limits
+from lazyarr.runtime.limits import Cluster
 from lazyarr.runtime.pieces import ahead, gathers
 from lazyarr.runtime.pieces.job import Job, Outcome
 from lazyarr.runtime.pieces.passes import PIECE_BYTES, Pass, Schedule
@@ -25,10 +25,6 @@ from lazyarr.scheduler.program import HOST
 
 KEPT_BYTES = 256 << 20  # of the sources that one evaluation reads whole, and keeps
 MAX_PIECES_AT_ONCE = 8  # more would wait for the interpreter
-
-
-class Cluster(Protocol):
-    def map(self, work: Callable[[Any], Any], items: Iterable[Any]) -> Generator[Any, None, None]: ...
 
 
 def evaluate(roots: Sequence[Node], device: str | None, limit: int | None) -> None:
@@ -68,6 +64,9 @@ def run(
     roots: Sequence[tuple[Node, Sink | None]], device: str | None, limit: int | None, cluster: Cluster | None = None
 ) -> None:
     """Write each root to its sink, or store it. It works on a copy of the graph, which no other thread changes."""
+    cluster = cluster or limits.cluster.get()
+    limit = limits.chosen() if limit is None else limit
+    limit = cluster.memory_limit if cluster and limit is None else limit
     recipe, numbers = recipe_of([node for node, _ in roots])
     copies = recipe.nodes({})
     originals = dict(zip(copies, numbers, strict=True))
