@@ -147,6 +147,7 @@ def test_a_thread_that_would_wait_to_write_goes_through_a_map(tmp_path, monkeypa
     monkeypatch.setattr(npy, "BLOCK_BYTES", 1)
     monkeypatch.setattr(npy, "MAPPED_BYTES", 5000)
     sink = npy.NpySink(tmp_path / "x.npy", DATA.shape, DATA.dtype, False)
+    sink.begin(DATA.shape)
     if not sink._may_map:
         pytest.skip("this file system reserves no blocks")
     with npy._writing:

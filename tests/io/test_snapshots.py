@@ -269,3 +269,18 @@ def test_a_save_does_not_look_at_each_held_file(monkeypatch):
     assert len(looks) < 20
     shutil.rmtree("in")
     assert [x.tolist() for x in arrays] == [[number] for number in range(200)]
+
+
+def test_a_process_ends_while_it_holds_the_copy_of_a_folder(python, tmp_path):
+    script = """
+        import shutil
+        la.save("x.zarr", np.ones(5))
+        x = la.load("x.zarr", "r")
+        shutil.rmtree("x.zarr")
+    """
+    with python(script) as process:
+        try:
+            output_of(process, 60)
+        finally:
+            process.kill()
+    assert not list(tmp_path.glob("*.partial"))

@@ -152,7 +152,7 @@ class _Copy:
 
     def __init__(self, original: Path, home: Path, in_place: bool) -> None:
         self.path = hidden.folder(home) / original.name
-        weakref.finalize(self, _discard, self.path.parent, os.getpid())
+        weakref.finalize(self, _discard, self.path, os.getpid())
         copy = shutil.copy2 if in_place else _link
         if original.is_dir():
             shutil.copytree(original, self.path, copy_function=copy, ignore=shutil.ignore_patterns("*.partial"))
@@ -167,9 +167,10 @@ def _link(original: Any, copy: Any) -> None:
         shutil.copy2(original, copy)
 
 
-def _discard(folder: Path, owner: int) -> None:
+def _discard(copy: Path, owner: int) -> None:
     if os.getpid() == owner:  # and not a forked child
-        shutil.rmtree(folder, ignore_errors=True)
+        _held.get(copy, weakref.WeakSet()).clear()  # at exit it is still held, and would be copied again
+        shutil.rmtree(copy.parent, ignore_errors=True)
 
 
 def _forget(path: Path) -> None:

@@ -7,10 +7,12 @@ import re
 import shutil
 import socket
 import tempfile
+import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -38,6 +40,14 @@ def drafts(home: Path) -> Iterator[Path]:
     finally:
         with uninterrupted():
             shutil.rmtree(made, ignore_errors=True)
+
+
+def write(path: Path, data: Any) -> None:
+    """A file in such a folder. It appears whole, since a task may be killed, or run twice at once."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.{uuid.uuid4().hex}.partial")
+    partial.write_bytes(data)
+    partial.replace(path)
 
 
 def sweep(home: Path) -> None:

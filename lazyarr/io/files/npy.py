@@ -106,12 +106,14 @@ class NpySink(Sink):
     """`shape` is in the order of the file."""
 
     def __init__(self, path: Path, shape: Shape, dtype: DType, is_fortran: bool) -> None:
-        self._path, self.shape, self.dtype = path, shape, dtype
-        header = {"descr": format.dtype_to_descr(dtype), "fortran_order": is_fortran}
-        with path.open("wb") as file:
-            format.write_array_header_1_0(file, header | {"shape": shape[::-1] if is_fortran else shape})
+        self._path, self.shape, self.dtype, self._is_fortran = path, shape, dtype, is_fortran
+
+    def begin(self, tile: Shape) -> None:
+        header = {"descr": format.dtype_to_descr(self.dtype), "fortran_order": self._is_fortran}
+        with self._path.open("wb") as file:
+            format.write_array_header_1_0(file, header | {"shape": self.shape[:: -1 if self._is_fortran else 1]})
             self._start = file.tell()
-            file.truncate(end := self._start + prod(shape) * dtype.itemsize)
+            file.truncate(end := self._start + prod(self.shape) * self.dtype.itemsize)
             # Blocks that are reserved take a third less time to write. Unlike posix_fallocate, this never fills them.
             whole_file = ctypes.c_int64(0), ctypes.c_int64(end)
             self._may_map = sys.platform == "linux" and not _libc().fallocate(file.fileno(), 0, *whole_file)

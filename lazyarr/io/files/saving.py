@@ -148,7 +148,9 @@ def _write(
                 if isinstance(value, Array) and value.size and not is_whole:
                     roots.append(_begun(draft))
                 elif draft.output.is_zarr:
-                    _zarr_sink(draft).write(all_of(value.shape), numpy.asarray(value))
+                    sink = _zarr_sink(draft, is_whole=True)
+                    sink.begin(value.shape)
+                    sink.write(all_of(value.shape), numpy.asarray(value))
                 else:
                     _save_whole(draft.path, numpy.asanyarray(value), allow_pickle)
             if roots:
@@ -191,10 +193,13 @@ def _draft(output: _Output, folder: Path, given: dict[str, Any]) -> _Draft:
     return _Draft(output, draft, zarr_variables.options(path, output.value, labels, version, given), moves)
 
 
-def _zarr_sink(draft: _Draft) -> Sink:
+def _zarr_sink(draft: _Draft, is_whole: bool = False) -> Sink:
     from lazyarr.io.files import zarrs
 
-    return zarrs.ZarrSink(zarrs.created(draft.path, **draft.zarr_options))
+    options = draft.zarr_options
+    if is_whole and options.get("chunks") is None and options.get("shards") in (None, "auto"):
+        options = options | {"chunks": "auto"}
+    return zarrs.ZarrSink(draft.path, options)
 
 
 def _save_whole(path: Path, data: Any, allow_pickle: bool) -> None:
@@ -217,7 +222,7 @@ def _evaluated_whole(arrays: list[Array], limit: int | None) -> bool:
 
 
 def _begun(draft: _Draft) -> tuple[Node, Sink]:
-    """The value in the order of its file, and that file without its data."""
+    """The value in the order of its file, and where that is written."""
     from lazyarr.io.files import hidden, npy
 
     x, origin = draft.output.value, caller("save")

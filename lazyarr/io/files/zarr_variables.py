@@ -47,7 +47,7 @@ def options(path: Path, value: Any, labels: Any, version: int, given: dict[str, 
     old = zarr_metadata.variable(path) if zarr_metadata.is_array(path) else None
     found = {"shape": value.shape, "dtype": value.dtype} | _kept_chunks(path, value, version, given)
     # xarray takes the fill value of format 2 for a missing one, and Zarr may leave out a chunk that is close to it.
-    found |= {"config": {"write_empty_chunks": True}} | ({"fill_value": None} if version == 2 else {})
+    found |= {"config": zarrs.EVERY_CHUNK} | ({"fill_value": None} if version == 2 else {})
     found |= given | {"zarr_format": version}
     attributes = (_kept_attributes(old, value) if old else {}) if labels is None else _attributes_of(labels)
     attributes |= given.get("attributes") or {}

@@ -1,4 +1,4 @@
-"""The data of Zarr arrays in folders, through the Zarr package.
+"""The data of Zarr arrays. The Zarr package has their metadata, and the chunks that are not plain.
 
 Zarr runs its calls on one event loop, and evaluates there a lazy array that it is given to write. A read that then
 waited for that loop would never end, so each call here has a loop of its own.
@@ -21,15 +21,23 @@ import numpy
 
 from lazyarr import extras
 from lazyarr.devices.interrupts import uninterrupted
+from lazyarr.io.files import hidden
+from lazyarr.io.files.zarr_chunks import chunks_of
 from lazyarr.io.files.zarr_metadata import ARRAY_FILES
 from lazyarr.runtime.pieces import ahead
 from lazyarr.runtime.sources import Sink, Source
-from lazyarr.scheduler.boxes import Box, relative, slices
-from lazyarr.scheduler.operations import NDArray
+from lazyarr.scheduler.boxes import Box, extents, relative, slices
+from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.window import Shape
 
 if TYPE_CHECKING:
     from lazyarr.io.files.held import Held
+
+EVERY_CHUNK = {"write_empty_chunks": True}  # as Zarr's `config`
+MAX_CHUNK_BYTES = 64 << 20  # a larger piece is cut into several, for the sake of its readers
+INNER_BYTES = 1 << 20  # of the chunks in a shard, as Zarr would aim for
+MAX_FACTOR = 16  # of one such cut
+COPIES_BY_ZARR = 4  # of what it reads or writes at once
 
 _spare_loop: list[Any] = [None, None]  # and its thread
 
@@ -73,62 +81,183 @@ def opened(path: Path) -> Any:
         raise ValueError(f"load: {path} is not a Zarr array: {error}") from None
 
 
-def created(path: Path, **options: Any) -> Any:
-    zarr = extras.needed("zarr", "zarr", f"save: {path.name}")
-    return _awaited(lambda: zarr.api.asynchronous.create_array(zarr.storage.LocalStore(path), **options))
-
-
 def read(array: Any, key: Any, name: Path) -> NDArray:
-    try:
+    with _naming(name):
         return numpy.asarray(_awaited(lambda: array.getitem(key)))
-    except (MemoryError, OSError):
-        raise
-    except Exception as error:  # each codec has its own
+
+
+@contextmanager
+def _naming(name: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # each codec has its own, and gzip's is an OSError with no number
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise
         raise ValueError(f"{name} is damaged: {error}") from error
 
 
+def _at(path: Path, metadata: Any, config: Any = None) -> Any:
+    import zarr
+
+    return zarr.AsyncArray(metadata, zarr.storage.StorePath(zarr.storage.LocalStore(path)), config)
+
+
+class _Grid:
+    """An array's files. Each holds a chunk, or a shard of them."""
+
+    def __init__(self, array: Any) -> None:
+        self.metadata, self.step, self.plain = array.metadata, array.shards or array.chunks, chunks_of(array)
+
+    def parts(self, box: Box) -> Iterator[Box]:
+        """The box, cut where the files meet."""
+
+        def along(line: range, size: int) -> Iterator[range]:
+            while line:
+                count = -((line[0] % size - size) // line.step)
+                yield line[:count]
+                line = line[count:]
+
+        return product(*map(along, box, self.step))
+
+    def key(self, part: Box) -> str:
+        place = tuple([each[0] // size for each, size in zip(part, self.step, strict=True)])
+        return str(self.metadata.encode_chunk_key(place))
+
+    def inside(self, part: Box) -> tuple[Any, ...]:
+        """Where a part lies in its chunk."""
+        pairs = zip(part, self.step, strict=True)
+        return (*(slice(each[0] % size, each[-1] % size + 1, each.step) for each, size in pairs), ...)
+
+    def workspace(self, box: Box, dtype: DType, step: Shape) -> int:
+        """For plain chunks with the shape `step`. They are copied unless each is a run of the box's own memory."""
+        assert self.plain is not None
+        is_aligned = all(
+            (each.step == 1 or size == 1) and not each[0] % size and not len(each) % size
+            for each, size in zip(box, step, strict=True)
+        )
+        first = next((axis for axis, size in enumerate(step) if size > 1), len(step))
+        are_runs = is_aligned and extents(box)[first + 1 :] == step[first + 1 :]
+        is_copied = not are_runs or self.plain.is_fortran or self.plain.dtype != dtype
+        return self.plain.workspace(prod(step) * dtype.itemsize, is_copied)
+
+
 class ZarrSource(Source):
+    chunks: Shape
+
     def __init__(self, folder: Held) -> None:
-        self._folder, self._array = folder, folder.read(opened, ARRAY_FILES)
-        self.shape, self.dtype, self.chunks = self._array.shape, self._array.dtype, self._array.chunks
+        array = folder.read(opened, ARRAY_FILES)
+        self.shape, self.dtype, self.chunks = array.shape, array.dtype, array.chunks
+        self._folder, self._grid = folder, _Grid(array)
 
     def stamp(self) -> object:
         return self._folder.stamp()
 
+    def workspace(self, box: Box) -> int:
+        if self._grid.plain:
+            return self._grid.workspace(box, self.dtype, self.chunks)
+        return COPIES_BY_ZARR * min(self.cost(box), prod(self._grid.step) * self.dtype.itemsize)
+
     def read(self, box: Box, out: NDArray) -> None:
         """The metadata is that of the load, so only the chunks must be as they were."""
-        import zarr
 
-        def values(path: Path) -> NDArray:
-            store = zarr.storage.StorePath(zarr.storage.LocalStore(path, read_only=True))
-            return read(zarr.AsyncArray(self._array.metadata, store), slices(box), self._folder.name)
+        def fill(folder: Path) -> None:
+            for part in self._grid.parts(box):
+                self._read(folder, part, out[slices(relative(part, box))])
 
-        grid = self._array.shards or self._array.chunks
-        places = product(*(range(each[0] // n, each[-1] // n + 1) for each, n in zip(box, grid, strict=True)))
-        out[...] = self._folder.read(values, map(self._array.metadata.encode_chunk_key, places))
+        self._folder.read(fill, map(self._grid.key, self._grid.parts(box)))
+
+    def _read(self, folder: Path, part: Box, out: NDArray) -> None:
+        grid, plain = self._grid, self._grid.plain
+        if plain is None:
+            out[...] = read(_at(folder, grid.metadata), slices(part), self._folder.name)
+            return
+        chunk = out if plain.lies_like(out) else plain.spare()
+        with _naming(self._folder.name):
+            plain.read(folder / grid.key(part), chunk)
+        if chunk is not out:
+            out[...] = chunk[grid.inside(part)]
 
 
 class ZarrSink(Sink):
-    chunks: Shape
+    """`options` are for `zarr.create_array`. Chunks and shards that they leave open follow the pieces."""
 
-    def __init__(self, array: Any) -> None:
-        self._array, self.shape, self.dtype = array, array.shape, array.dtype
-        self.chunks = array.shards or array.chunks
+    def __init__(self, path: Path, options: dict[str, Any]) -> None:
+        self._path, self._options = path, options
+        self.shape, self.dtype = options["shape"], options["dtype"]
+        follows = options.get("chunks") is None and options.get("shards") in (None, "auto")
+        self._lay_out((1,) * len(self.shape))  # so that a bad option is refused before any work
+        self.chunks = None if follows else self._grid.step
+
+    def begin(self, tile: Shape) -> None:
+        for name, contents in self._lay_out(tile + self.shape[len(tile) :]).items():
+            hidden.write(self._path / name, contents.to_bytes())
+        self.chunks = self._grid.step
+
+    def _lay_out(self, tile: Shape) -> dict[str, Any]:
+        """Gives the files of the metadata."""
+        zarr, options = extras.needed("zarr", "zarr", f"save: {self._path.name}"), dict(self._options)
+        if options.get("chunks") is None:
+            shards = self._step(tile) if options.get("shards") == "auto" else options.get("shards")
+            shard = tuple(shards["shape"] if isinstance(shards, dict) else shards or ())
+            chunks = _divided(shard, (), INNER_BYTES // self._itemsize) if shard else self._step(tile)
+            options |= {"chunks": chunks, "shards": shards}
+        store = zarr.storage.MemoryStore(files := dict[str, Any]())
+        self._grid = _Grid(_awaited(lambda: zarr.api.asynchronous.create_array(store, name=None, **options)))
+        if options.get("config") != EVERY_CHUNK:  # Zarr knows which it may leave out
+            self._grid.plain = None
+        return files
+
+    @property
+    def _itemsize(self) -> int:
+        return self.dtype.itemsize or 1
+
+    def _step(self, tile: Shape) -> Shape:
+        return _divided(tile, self.shape, MAX_CHUNK_BYTES // self._itemsize)
 
     def workspace(self, box: Box) -> int:
-        return 3 * prod(self.chunks) * self.dtype.itemsize
+        """A box at the array's edge is padded to a chunk, and so counts for all boxes."""
+        step = self.chunks or self._step(extents(box))
+        if not self._grid.plain:
+            return COPIES_BY_ZARR * prod(step) * self.dtype.itemsize
+        return max(self._grid.workspace(each, self.dtype, step) for each in (box, _last(box, self.shape)))
 
     def write(self, box: Box, data: NDArray) -> None:
-        async def chunk_by_chunk() -> None:
-            for part in _by_chunks(box, self.chunks):
-                await self._array.setitem(slices(part), data[slices(relative(part, box))])
+        for part in self._grid.parts(box):
+            self._write(part, data[slices(relative(part, box))] if box else data)
 
-        _awaited(chunk_by_chunk)
+    def _write(self, part: Box, data: NDArray) -> None:
+        grid, plain = self._grid, self._grid.plain
+        if plain is None:
+            array = _at(self._path, grid.metadata, self._options.get("config"))
+            _awaited(lambda: array.setitem(slices(part), data))
+            return
+        path, chunk = self._path / grid.key(part), data
+        if not plain.lies_like(data):
+            chunk, axes = plain.spare(), zip(part, grid.step, self.shape, strict=True)
+            if any(each.start % size or (each.stop % size and each.stop < extent) for each, size, extent in axes):
+                plain.read(path, chunk)  # another box has the rest
+            elif data.shape != chunk.shape:
+                chunk[...] = plain.fill_value
+            chunk[grid.inside(part)] = data
+        plain.write(path, chunk)
 
 
-def _by_chunks(box: Box, chunks: Shape) -> Iterator[Box]:
-    def parts(line: range, size: int) -> list[range]:
-        starts = range(line.start - line.start % size, line.stop, size)
-        return [range(max(start, line.start), min(start + size, line.stop)) for start in starts]
+def _last(box: Box, shape: Shape) -> Box:
+    """Of the boxes of this size that tile the shape."""
+    return tuple([range((n - 1) // len(each) * len(each), n) for each, n in zip(box, shape, strict=True)])
 
-    return product(*map(parts, box, chunks))
+
+def _divided(block: Shape, whole: Shape, most: int) -> Shape:
+    """A shape of up to `most` elements, as far as one divides the block. Where that spans the `whole`, any does."""
+    sizes = [max(size, 1) for size in block]
+    while prod(sizes) > most:
+        cuts = [
+            (size, axis, -(-size // factor))
+            for axis, size in enumerate(sizes)
+            for factor in range(2, min(size, MAX_FACTOR) + 1)
+            if not size % factor or block[axis : axis + 1] == whole[axis : axis + 1]
+        ]
+        if not cuts:
+            break
+        _, axis, sizes[axis] = max(cuts)
+    return tuple(sizes)

@@ -107,6 +107,9 @@ def _run(each: Pass, schedule: Schedule, device: str | None, cluster: Cluster | 
     fitting = schedule.room // (2 * each.piece_bytes or 1)
     threads = 1 if cluster else max(1, min(cores, each.pieces, fitting, MAX_PIECES_AT_ONCE))
     job = Job(each.targets, schedule.room // threads, schedule.whole_bytes, device)
+    for target in each.targets:
+        if target.sink is not None:
+            target.sink.begin(each.tile + target.space[len(each.tile) :])
     results = {place: Result(target) for place, target in enumerate(each.targets) if target.sink is None}
 
     def in_a_thread(box: Box) -> list[Outcome]:
