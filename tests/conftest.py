@@ -13,6 +13,8 @@ import lazyarr as la
 from lazyarr.core import forget_calls
 from lazyarr.runtime import summaries
 
+pytest_plugins = ["object_store"]
+
 # How a test's work is run: by compiled kernels, by the reference device, or as a user's would be.
 MODES = {
     "compiled": ("always", "cpu"),

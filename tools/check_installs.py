@@ -29,6 +29,16 @@ assert counts.kernels_compiled and counts.kernels_launched and not counts.host_s
 """
 PRELUDE = "import numpy, lazyarr as la\nx = la.arange(6.0).reshape(2, 3)\n"
 JOBS = {
+    "remote": """
+import http.server, threading
+la.save("a.npy", x)
+with http.server.HTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler) as server:
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    try:
+        assert la.load(f"http://127.0.0.1:{server.server_port}/a.npy").sum() == 15
+    finally:
+        server.shutdown()
+""",
     "zarr": """
 la.save("a.zarr", x * 2)
 assert la.load("a.zarr").sum() == 30

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import groupby
 
+from lazyarr.redacting import redacted
 from lazyarr.scheduler.operations import DType
 from lazyarr.scheduler.origin import Site
 from lazyarr.scheduler.window import Shape
@@ -46,8 +47,8 @@ def line_of(site: Site) -> Line:
 
 
 def source_of(line: Line) -> str:
-    """With its indentation. It is empty where Python has kept no source."""
-    return linecache.getline(*line).rstrip().expandtabs(4)
+    """With its indentation, and without credentials. It is empty where Python has kept no source."""
+    return redacted(linecache.getline(*line)).rstrip().expandtabs(4)
 
 
 def places(lines: Iterable[Line]) -> str:

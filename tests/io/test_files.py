@@ -198,9 +198,10 @@ def test_bad_files_are_named_with_the_cause(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "url", ["memory://b/out", "s3://key:secret@b/x.zarr", "simplecache::s3://b/x", Path("gs://b/x.npy"), "file:///x"]
+    "url",
+    ["memory://b/out", "ftp://key:secret@b/x.zarr", "simplecache::s3://b/x", Path("gs://b/x.npy"), "s3://k:secret/x"],
 )
-def test_a_url_is_not_taken_for_a_folder(url, tmp_path, monkeypatch):
+def test_a_bad_url_is_not_taken_for_a_folder(url, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.save("a.npy", DATA)
     pipeline = la.Pipeline(abs)

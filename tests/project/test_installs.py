@@ -17,7 +17,7 @@ from lazyarr import cli
 ROOT = Path(__file__).parents[2]
 TOOL = runpy.run_path(ROOT / "tools" / "check_installs.py")
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())
-OPTIONAL = {"zarr", "dask", "distributed", "cloudpickle", "pygraphviz"}  # what the extras bring
+OPTIONAL = {"zarr", "obstore", "dask", "distributed", "cloudpickle", "pygraphviz"}  # what the extras bring
 OPTIONAL |= {"PIL", "pillow", "imagecodecs", "tifffile", "netpbmfile"}
 OPTIONAL |= {"IPython"}  # which is what loads the extension
 

@@ -10,52 +10,70 @@ import tempfile
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import psutil
 
 from lazyarr.devices.interrupts import uninterrupted
+from lazyarr.io.files.paths import Place
 from lazyarr.io.files.zarr_metadata import groups_of
 
 _HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
 NAME = re.compile(rf"\.lazyarr-{_HOST}-(\d+)-\w+\.partial")
 
 
-def folder(home: Path) -> Path:
-    """A new one, from which a file can be renamed into `home`."""
+def folder(home: Place) -> Path:
+    """A new one, from which a file can be renamed into `home`, or uploaded there."""
+    parent = _outside_stores(home) if isinstance(home, Path) else None
     try:
-        return Path(tempfile.mkdtemp(".partial", f".lazyarr-{_HOST}-{os.getpid()}-", _outside_stores(home)))
+        return Path(tempfile.mkdtemp(".partial", f".lazyarr-{_HOST}-{os.getpid()}-", parent))
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(home)) from None
+        raise OSError(error.errno, error.strerror, str(home) if parent else error.filename) from None
+
+
+def shared_folder(home: Place) -> Place:
+    """A new one that all can reach who reach `home`."""
+    if isinstance(home, Path):
+        return folder(home)
+    return home / f".lazyarr-{_HOST}-{os.getpid()}-{uuid.uuid4().hex}.partial"
 
 
 @contextmanager
-def drafts(home: Path) -> Iterator[Path]:
+def drafts(home: Place) -> Iterator[Path]:
     """A folder for what is to be published in `home`. Whatever is left in it is deleted."""
     made = folder(home)
     try:
         yield made
     finally:
-        with uninterrupted():
-            shutil.rmtree(made, ignore_errors=True)
+        remove(made)
 
 
-def write(path: Path, data: Any) -> None:
+def write(path: Place, data: Any, makes_folders: bool = True) -> None:
     """A file in such a folder. It appears whole, since a task may be killed, or run twice at once."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if not isinstance(path, Path):
+        path.write_bytes(data)
+        return
+    if makes_folders:
+        path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{path.name}.{uuid.uuid4().hex}.partial")
     partial.write_bytes(data)
     partial.replace(path)
 
 
-def sweep(home: Path) -> None:
+def remove(made: Place) -> None:
+    """As far as can be. The rest is left for `sweep`."""
+    with uninterrupted(), suppress(OSError):
+        shutil.rmtree(made, ignore_errors=True) if isinstance(made, Path) else made.remove(made.files())
+
+
+def sweep(home: Place) -> None:
     """Delete those that killed processes of this machine have left."""
-    home = _outside_stores(home)
-    for name in os.listdir(home):
-        if (match := NAME.fullmatch(name)) and not psutil.pid_exists(int(match[1])):
-            shutil.rmtree(home / name, ignore_errors=True)
+    members: list[Place] = [*_outside_stores(home).iterdir()] if isinstance(home, Path) else [*home.iterdir()]
+    for each in members:
+        if (match := NAME.fullmatch(each.name)) and not psutil.pid_exists(int(match[1])):
+            remove(each)
 
 
 def _outside_stores(home: Path) -> Path:

@@ -6,11 +6,11 @@ import io
 import os
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 from zipfile import BadZipFile
 
 import numpy
@@ -30,6 +30,9 @@ from lazyarr.runtime import limits
 from lazyarr.runtime.cell import input_node
 from lazyarr.runtime.sources import MAX_HELD_BYTES, Source, source_node
 
+if TYPE_CHECKING:
+    from lazyarr.io.files.urls import Url
+
 MAX_SNAPSHOT_BYTES = MAX_HELD_BYTES  # of an array that `load` reads at once
 
 _LAZY_MODES = None, "r", "readonly", "c", "copyonwrite"
@@ -39,23 +42,37 @@ _LARGE_BYTES = 1 << 20
 _MAX_GUESSED_CHUNK_BYTES = 16 << 20
 
 
-def load(file: Any = None, mmap_mode: Any = None, *args: Any, path: Any = None, **options: Any) -> Any:
-    """NumPy's `load`, which also opens a Zarr folder. `path` is another name for `file`.
+def load(
+    file: Any = None,
+    mmap_mode: Any = None,
+    *args: Any,
+    path: Any = None,
+    storage_options: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Any:
+    """NumPy's `load`, which also opens a Zarr folder, and takes URLs. `path` is another name for `file`.
 
     What happens to the file afterwards does not change the array. One that is too large to hold, or is opened with
     `mmap_mode` "r" or "c", is read in parts as they are needed; a read raises if another program has changed them.
+    `storage_options` are obstore's for a URL, such as the endpoint and the credentials.
     """
     file = path if file is None else file
-    is_path = isinstance(file, str | bytes | os.PathLike)
-    place = Path(os.path.realpath(paths.local("load", file))) if is_path else None
-    if place is None or mmap_mode not in _LAZY_MODES or not (place.is_file() or place.is_dir()):
+    if not paths.is_place(file):
         return _by_numpy(file, mmap_mode, *args, **options)
-    sys.audit(LOAD_EVENT, file)
+    if isinstance(place := paths.place("load", file, storage_options), Path):
+        file, place = place if str(file).lower().startswith("file:///") else file, Path(os.path.realpath(place))
+        if mmap_mode not in _LAZY_MODES or not (place.is_file() or place.is_dir()):
+            return _by_numpy(file, mmap_mode, *args, **options)
+        sys.audit(LOAD_EVENT, file)
+    elif mmap_mode not in _LAZY_MODES:
+        raise ValueError(f"load: {place} cannot be written through mmap_mode={mmap_mode!r}; use 'c', and then `save`")
     with atomic():
-        if place.is_dir():
+        if not isinstance(place, Path):
+            x = _from_url(place, mmap_mode is not None, args, options)
+        elif place.is_dir():
             x = _from_zarr(place, is_map=mmap_mode is not None)
         else:
-            with naming(file):
+            with naming(os.fsdecode(file)):
                 x = _from_file(place, mmap_mode, args, options)
     if isinstance(x, Array) and mmap_mode in ("r", "readonly"):
         x._access = Access.READ_ONLY
@@ -113,7 +130,7 @@ def naming(file: Any) -> Iterator[None]:
         if "pickled (object) data" in str(error):  # which NumPy says of any file that it does not know
             cause = "it is no .npy or .npz file, or is truncated; if it is a pickle, that needs allow_pickle=True"
         kind = next((kind for kind in (EOFError, UnicodeError) if isinstance(error, kind)), ValueError)
-        raise kind(f"load: {os.fsdecode(file)}: {cause}") from None
+        raise kind(f"load: {file}: {cause}") from None
 
 
 def _can_hold(nbytes: int) -> bool:
@@ -192,14 +209,64 @@ def _in_parts(place: Path, is_map: bool, args: tuple[Any, ...], options: dict[st
     return x if mapped.flags.c_contiguous else x.T
 
 
-def _from_zarr(place: Path, is_map: bool) -> Any:
+def _from_url(url: Url, is_map: bool, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """A web server may answer for a folder with a page, so Zarr is looked for first."""
+    from lazyarr.io.files import uploads
+
+    if url.suffix not in (".npy", ".npz") and (zarr_metadata.is_array(url) or zarr_metadata.is_group(url)):
+        return _from_zarr(url, is_map)
+    try:
+        file = (url := url.pinned()).open()
+    except FileNotFoundError:
+        uploads.check_finished(url)
+        raise
+    with naming(url), numpy.errstate(all="ignore"):
+        is_npy, size = file.read(len(_NPY)) == _NPY, file.seek(0, os.SEEK_END)
+        file.seek(0)
+        if is_npy and (x := _from_object(url, file, size, is_map)) is not None:
+            return x
+        file.seek(0)
+        if not is_npy and _can_hold(size):
+            file = io.BytesIO(file.read())
+            file.name = str(url)
+        return _taken_over(numpy.load(file, None, *args, **options))
+
+
+def _from_object(url: Url, file: BinaryIO, size: int, is_map: bool) -> Any:
+    """None for what NumPy should read."""
+    from lazyarr.io.files.npy import RemoteNpySource
+    from lazyarr.io.files.urls import Pinned
+
+    format = numpy.lib.format
+    if (version := format.read_magic(file)) not in ((1, 0), (2, 0), (3, 0)):
+        return None
+    read_header = format.read_array_header_1_0 if version == (1, 0) else format.read_array_header_2_0
+    shape, is_fortran, dtype = read_header(file)
+    if not arguments.is_held(dtype) or not shape or min(shape) < 1:
+        return None
+    if file.tell() + prod(shape) * dtype.itemsize > size:
+        raise ValueError("it is truncated: its header claims more data than it holds")
+    shape = shape[::-1] if is_fortran else shape
+    if is_map or not _can_hold(size):
+        x = _lazy(RemoteNpySource(Pinned(url), shape, dtype, file.tell()))
+    else:
+        data = numpy.empty(shape, dtype)
+        file.readinto(data.reshape(-1).view(numpy.uint8))  # type: ignore[attr-defined]
+        x = _taken_over(data)
+    return x.T if is_fortran else x
+
+
+def _from_zarr(place: paths.Place, is_map: bool) -> Any:
     from lazyarr.io.files import zarrs
+    from lazyarr.io.files.urls import Pinned
 
     if zarr_metadata.is_group(place):
         if len(names := zarr_metadata.data_variables(place) or []) != 1:
             members = ", ".join(zarr_metadata.variables(place))
             raise ValueError(f"load: {place} is not a Zarr array but a group; add one of its names to it: {members}")
         place /= names[0]
+    if not isinstance(place, Path):
+        place = place.listed()
     array = zarrs.opened(place)
     if (
         not arguments.is_held(array.dtype)
@@ -208,6 +275,8 @@ def _from_zarr(place: Path, is_map: bool) -> Any:
         or (not is_map and _can_hold(array.nbytes))
     ):
         return _taken_over(zarrs.read(array, ..., place))
+    if not isinstance(place, Path):
+        return _lazy(zarrs.ZarrSource(Pinned(place)))
     from lazyarr.io.files.held import Held
 
     return _lazy(zarrs.ZarrSource(Held(place, is_map)))

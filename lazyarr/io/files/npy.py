@@ -7,8 +7,8 @@ import mmap
 import os
 import sys
 import threading
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -17,6 +17,8 @@ import numpy
 from numpy.lib import format
 
 from lazyarr.io.files.audit import READ_EVENT
+from lazyarr.io.files.overlapping import at_once
+from lazyarr.io.files.urls import RANGE_BYTES, REQUEST_BYTES, Pinned
 from lazyarr.runtime.sources import Sink, Source
 from lazyarr.scheduler.boxes import Box, volume, within
 from lazyarr.scheduler.operations import DType, NDArray
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 CALL_BYTES = 1 << 14  # that could be copied in the time of a system call
 BLOCK_BYTES = 1 << 20  # that are read at once, to pick scattered elements from
 MAPPED_BYTES = 8 << 20  # that a thread writes at once
+REQUESTS = 3  # at once, for one read of an object
 
 _writing = threading.Lock()  # a file system takes one write to a file at a time, and the others would spin
 _POPULATE_WRITE = 23  # for Linux's madvise
@@ -46,6 +49,67 @@ def _starts(window: Window) -> Iterator[int]:
         yield from range(first, first + shape[-1] * strides[-1], strides[-1])
 
 
+def _blocks(window: Window, out: NDArray, call_bytes: int, block_bytes: int) -> Iterator[tuple[Window, NDArray]]:
+    """The parts of a window that are each read by one call, with their places in the flat `out`."""
+    (starts, length), spanned = _runs(window), len(window.span) * out.itemsize
+    if spanned >= out.nbytes + (starts.size - 1) * call_bytes:
+        for start, run in zip(_starts(starts), out.reshape(-1, length), strict=True):
+            yield Window((length,), (1,), start), run
+    elif spanned <= block_bytes:
+        yield window, out
+    else:
+        rows, step = out.reshape(window.shape[0], -1), max(1, block_bytes // (window.strides[0] * out.itemsize))
+        for first in range(0, len(rows), step):
+            part = rows[first : first + step]
+            inner = Window((len(part), *window.shape[1:]), window.strides, window.offset + first * window.strides[0])
+            yield from _blocks(merged(inner), part.reshape(-1), call_bytes, block_bytes)
+
+
+def _pick(fill: Callable[[int, NDArray], None], window: Window, out: NDArray) -> None:
+    """`fill` reads elements that are side by side, from a position on."""
+    if window.strides == (1,):
+        fill(window.offset, out)
+        return
+    fill(window.offset, block := numpy.empty(len(window.span), out.dtype))
+    strides = [stride * out.itemsize for stride in window.strides]
+    out.reshape(window.shape)[...] = numpy.ndarray(window.shape, out.dtype, block, 0, strides)
+
+
+def _cost(window: Window, itemsize: int, call_bytes: int) -> int:
+    return min(window.size * itemsize + _runs(window)[0].size * call_bytes, len(window.span) * itemsize + call_bytes)
+
+
+class RemoteNpySource(Source):
+    """The data in the order of the object, in which it begins at the byte `start`."""
+
+    is_remote = True
+
+    def __init__(self, file: Pinned, shape: Shape, dtype: DType, start: int) -> None:
+        self._file, self.shape, self.dtype, self._start = file, shape, dtype, start
+
+    def stamp(self) -> object:
+        return self._file.stamp()
+
+    def cost(self, box: Box) -> int:
+        return _cost(within(whole(self.shape), box), self.dtype.itemsize, REQUEST_BYTES // REQUESTS)
+
+    def workspace(self, box: Box) -> int:
+        """An answer's bytes are copied once, and once more if elements are picked from them."""
+        window = merged(within(whole(self.shape), box))
+        copies = 1 if window.strides == (1,) else 2
+        return copies * min(len(window.span) * self.dtype.itemsize, REQUESTS * RANGE_BYTES)
+
+    def read(self, box: Box, out: NDArray) -> None:
+        window = merged(within(whole(self.shape), box))
+
+        def fill(start: int, run: NDArray) -> None:
+            requests = REQUESTS if run.size == out.size else 1
+            self._file.name.fill(self._start + start * run.itemsize, run.view(numpy.uint8), requests)
+
+        blocks = _blocks(window, out.reshape(-1), REQUEST_BYTES // REQUESTS, RANGE_BYTES)
+        at_once(lambda block: _pick(fill, *block), blocks, REQUESTS)
+
+
 class NpySource(Source):
     """The data in the order of the file."""
 
@@ -57,10 +121,7 @@ class NpySource(Source):
         return self._file.stamp()
 
     def cost(self, box: Box) -> int:
-        window, itemsize = within(whole(self.shape), box), self.dtype.itemsize
-        return min(
-            window.size * itemsize + _runs(window)[0].size * CALL_BYTES, len(window.span) * itemsize + CALL_BYTES
-        )
+        return _cost(within(whole(self.shape), box), self.dtype.itemsize, CALL_BYTES)
 
     def workspace(self, box: Box) -> int:
         return 0
@@ -68,29 +129,11 @@ class NpySource(Source):
     def read(self, box: Box, out: NDArray) -> None:
         def read(_: Path) -> None:
             with self._file.opened() as descriptor:
-                self._read(descriptor, merged(within(whole(self.shape), box)), out.reshape(-1))
+                window, fill = merged(within(whole(self.shape), box)), partial(self._fill, descriptor)
+                for block in _blocks(window, out.reshape(-1), CALL_BYTES, BLOCK_BYTES):
+                    _pick(fill, *block)
 
         self._file.read(read)
-
-    def _read(self, descriptor: int, window: Window, out: NDArray) -> None:
-        (starts, length), itemsize = _runs(window), self.dtype.itemsize
-        spanned = len(window.span) * itemsize
-        if spanned >= out.nbytes + (starts.size - 1) * CALL_BYTES:
-            for start, run in zip(_starts(starts), out.reshape(-1, length), strict=True):
-                self._fill(descriptor, start, run)
-        elif spanned <= BLOCK_BYTES:
-            block = numpy.empty(len(window.span), self.dtype)
-            self._fill(descriptor, window.offset, block)
-            strides = [stride * itemsize for stride in window.strides]
-            out.reshape(window.shape)[...] = numpy.ndarray(window.shape, self.dtype, block, 0, strides)
-        else:
-            rows, step = out.reshape(window.shape[0], -1), max(1, BLOCK_BYTES // (window.strides[0] * itemsize))
-            for first in range(0, len(rows), step):
-                part = rows[first : first + step]
-                inner = Window(
-                    (len(part), *window.shape[1:]), window.strides, window.offset + first * window.strides[0]
-                )
-                self._read(descriptor, merged(inner), part.reshape(-1))
 
     def _fill(self, descriptor: int, start: int, out: NDArray) -> None:
         left, position = out.view(numpy.uint8).data, self._start + start * out.itemsize

@@ -1,4 +1,4 @@
-"""Outputs that appear whole or not at all: each is written in a hidden folder beside its place, and then renamed."""
+"""Outputs that appear whole or not at all: each is written in a hidden folder and then renamed or uploaded."""
 
 from __future__ import annotations
 
@@ -8,31 +8,52 @@ import os
 import stat
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from lazyarr.devices.interrupts import uninterrupted
 from lazyarr.io.files import hidden, zarr_metadata
+from lazyarr.io.files.paths import Place
+from lazyarr.io.files.uploads import Upload
 
 _AT_CWD, _EXCHANGE = -100, 2  # for Linux's renameat2
 
 
-def check_replaceable(path: Path, by_folder: bool, is_ours: bool = False) -> None:
-    """Any folder may be replaced if it `is_ours`."""
-    if path.exists() and not path.is_dir() and not path.is_file():
-        raise FileExistsError(errno.EEXIST, "a pipe or a device is not replaced; pass an open file", str(path))
-    if path.exists() and path.is_dir() != by_folder:
-        raise FileExistsError(errno.EEXIST, f"a {'file' if by_folder else 'folder'} is in the way", str(path))
-    if path.is_dir() and not is_ours and any(path.iterdir()) and not zarr_metadata.is_array(path):
-        cure = "; add a variable's name to the path" if zarr_metadata.is_group(path) else ""
-        raise FileExistsError(errno.EEXIST, f"this folder is not a Zarr array, and so is not replaced{cure}", str(path))
-    if path.exists() and not os.access(path, os.W_OK):
+def check_replaceable(path: Place, by_folder: bool, is_ours: bool = False) -> None:
+    """Any folder may be replaced if it `is_ours`, and so may what a killed save has left at a URL."""
+    if isinstance(path, Path):
+        if path.exists() and not path.is_dir() and not path.is_file():
+            raise FileExistsError(errno.EEXIST, "a pipe or a device is not replaced; pass an open file", str(path))
+        if path.is_dir() and not by_folder:
+            raise FileExistsError(errno.EEXIST, "a folder is in the way", str(path))
+    else:
+        path.check_writable()
+    if by_folder and path.is_file():
+        raise FileExistsError(errno.EEXIST, "a file is in the way", str(path))
+    if by_folder and not is_ours and path.is_dir() and not zarr_metadata.is_array(path):
+        names, is_group = [each.name for each in path.iterdir()], zarr_metadata.is_group(path)
+        if names and (is_group or not any(map(zarr_metadata.SAVING.fullmatch, names))):
+            cause = "this folder is not a Zarr array, and so is not replaced"
+            raise FileExistsError(errno.EEXIST, cause + "; add a variable's name to the path" * is_group, str(path))
+    if isinstance(path, Path) and path.exists() and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
 
 
-def publish(draft: Path, path: Path, is_ours: bool = False) -> None:
-    """Put a file or a folder in its place. What was there may be left at the draft's."""
+def publish(draft: Path, path: Place, is_ours: bool = False, upload: Upload | None = None) -> None:
+    """Put a file or a folder in its place. What was there may be left at the draft's.
+
+    `upload` has the rest of a folder for a URL.
+    """
     check_replaceable(path, draft.is_dir(), is_ours)
+    if isinstance(path, Path):
+        return _rename(draft, path)
+    if not draft.is_dir():
+        return path.upload(draft)
+    with nullcontext(upload) if upload else Upload(path) as begun:
+        return begun.publish(draft)
+
+
+def _rename(draft: Path, path: Path) -> None:
     if path.exists():  # so that a power cut cannot take both the old and the new
         for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
             with file.open("rb+") as opened:
@@ -48,7 +69,7 @@ def publish(draft: Path, path: Path, is_ours: bool = False) -> None:
             os.replace(draft, path)
 
 
-def publish_text(text: str, path: Path) -> None:
+def publish_text(text: str, path: Place) -> None:
     with hidden.drafts(path.parent) as folder:
         (folder / path.name).write_text(text)
         publish(folder / path.name, path)

@@ -7,7 +7,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,6 +23,7 @@ from lazyarr.graph.layout import is_fortran
 from lazyarr.graph.recording import node_of
 from lazyarr.interop import fallback
 from lazyarr.io.files import paths, zarr_metadata
+from lazyarr.io.files.paths import Place
 from lazyarr.runtime import limits
 from lazyarr.runtime.runner import OverLimit
 from lazyarr.runtime.sources import Sink, is_streamed
@@ -31,6 +32,7 @@ from lazyarr.scheduler.table import format_bytes
 
 if TYPE_CHECKING:
     from lazyarr.io.cluster import Cluster
+    from lazyarr.io.files.uploads import Upload
 
 WHOLE_BYTES = 64 << 20  # up to here, what reads no file is evaluated as usual, and then written
 
@@ -40,19 +42,24 @@ _NOT_GIVEN: Any = object()
 class _Output(NamedTuple):
     """`labels` is the `DataArray` that the value came in, if any."""
 
-    path: Path
+    path: Place
     is_zarr: bool
     value: Any
     labels: Any
 
 
 class _Draft(NamedTuple):
-    """Where an output's values are written. `moves` then take them, and any coordinates, to their places."""
+    """Where an output's values are written. `moves` then take them, and any coordinates, to their places.
+
+    The chunks for a URL go to their own `folder`, within that of the `upload`.
+    """
 
     output: _Output
     path: Path
     zarr_options: dict[str, Any]
-    moves: list[tuple[Path, Path]]
+    moves: list[tuple[Path, Place]]
+    upload: Upload | None = None
+    folder: Place | None = None
 
 
 def save(
@@ -64,6 +71,7 @@ def save(
     allow_pickle: bool = True,
     path: Any = None,
     x: Any = _NOT_GIVEN,
+    storage_options: Mapping[str, Any] | None = None,
     **zarr_options: Any,
 ) -> None:
     """NumPy's `save`, which also writes Zarr, to a path in or ending in ".zarr". A file appears whole or not at all.
@@ -72,6 +80,7 @@ def save(
       paths and a list of arrays. A `DataArray` keeps its names, coordinates and attributes in Zarr.
     - `memory_limit`: as for `eval`. The work is cut into pieces that fit. A bool here is NumPy's `allow_pickle`.
     - `client`: a `distributed.Client` to run the pieces on.
+    - `storage_options`: obstore's for a path that is a URL, such as the endpoint and the credentials.
     - `zarr_options`: such as `chunks`, `shards`, `compressors` and `zarr_format`, for `zarr.create_array`.
     """
     file, arr = path if file is None else file, x if arr is _NOT_GIVEN else arr
@@ -84,7 +93,7 @@ def save(
         evaluation.eval([arr] if isinstance(arr, Array) else [], memory_limit=limit)
         fallback.call(numpy.save, (file, arr, allow_pickle), {})
         return
-    outputs = [_output(*pair) for pair in _pairs(file, arr)]
+    outputs = [_output(*pair, storage_options) for pair in _pairs(file, arr)]
     if len({output.path for output in outputs}) < len(outputs):
         raise ValueError("save: two arrays would be written to one path")
     if zarr_options and not any(output.is_zarr for output in outputs):
@@ -110,22 +119,26 @@ def _pairs(file: Any, arr: Any) -> list[tuple[Any, Any]]:
     return list(zip(file, arr, strict=True))
 
 
-def _output(file: Any, value: Any) -> _Output:
-    if not isinstance(file, str | bytes | os.PathLike):
+def _output(file: Any, value: Any, storage_options: paths.StorageOptions) -> _Output:
+    if not paths.is_place(file):
         raise TypeError(f"save: a path is needed, not {type(file).__name__}")
-    path = Path(name := paths.local("save", file))
-    is_zarr = not name.endswith(".npy") and (
+    if not isinstance(path := paths.place("save", file, storage_options), Path):
+        path.check_writable()
+    is_zarr = not str(path).endswith(".npy") and (
         any(part.endswith(".zarr") for part in path.parts)
         or zarr_metadata.is_array(path)
-        or zarr_metadata.is_group(Path(os.path.abspath(path)).parent)
+        or zarr_metadata.is_group((Path(os.path.abspath(path)) if isinstance(path, Path) else path).parent)
     )
-    name += "" if is_zarr or name.endswith(".npy") else ".npy"
+    if not is_zarr and not str(path).endswith(".npy"):  # to the text, as NumPy adds it
+        is_folder = isinstance(file, str | bytes | os.PathLike) and os.fsdecode(file).endswith(("/", "/."))
+        path = path / ".npy" if is_folder else path.parent / f"{path.name}.npy"
     labels: Any = value if isinstance(value, getattr(sys.modules.get("xarray"), "DataArray", ())) else None
     value = value if labels is None else labels.data
     value = value if isinstance(value, Array) else numpy.asanyarray(value)
     if is_zarr and type(value) is not numpy.ndarray and not isinstance(value, Array) and numpy.ma.is_masked(value):
-        raise ValueError(f"save: {name} would lose the array's mask; choose a value for it by `filled`")
-    return _Output(Path(os.path.realpath(name)), is_zarr, value, labels if is_zarr else None)
+        raise ValueError(f"save: {path} would lose the array's mask; choose a value for it by `filled`")
+    path = Path(os.path.realpath(path)) if isinstance(path, Path) else path
+    return _Output(path, is_zarr, value, labels if is_zarr else None)
 
 
 def _write(
@@ -139,14 +152,14 @@ def _write(
             replacing.check_replaceable(output.path, output.is_zarr, _is_its_own_store(output))
         folders = [stack.enter_context(hidden.drafts(output.path.parent)) for output in outputs]
         with _naming(outputs):
-            drafts = [_draft(output, folder, options) for output, folder in zip(outputs, folders, strict=True)]
+            drafts = [_draft(output, folder, options, stack) for output, folder in zip(outputs, folders, strict=True)]
         is_whole = cluster is None and _evaluated_whole(lazy, limit)
         roots = []
         with _naming(outputs):
             for draft in drafts:
                 value = draft.output.value
                 if isinstance(value, Array) and value.size and not is_whole:
-                    roots.append(_begun(draft))
+                    roots.append(_begun(draft, cluster))
                 elif draft.output.is_zarr:
                     sink = _zarr_sink(draft, is_whole=True)
                     sink.begin(value.shape)
@@ -158,10 +171,12 @@ def _write(
 
                 is_placed = any(node.device for node, _ in roots)
                 running.run(roots, None if is_placed else registry.current(), limit, cluster)
-        with uninterrupted():
+        # An upload may take long, and can be given up.
+        with uninterrupted() if all(isinstance(each.path, Path) for each in outputs) else nullcontext():
             for draft in drafts:
                 for source, target in draft.moves:
-                    replacing.publish(source, target, _is_its_own_store(draft.output))
+                    upload = draft.upload if target == draft.output.path else None
+                    replacing.publish(source, target, _is_its_own_store(draft.output), upload)
 
 
 def _is_its_own_store(output: _Output) -> bool:
@@ -173,13 +188,14 @@ def _is_its_own_store(output: _Output) -> bool:
     return zarr_metadata.data_variables(output.path) == [name_of(output.labels)]
 
 
-def _draft(output: _Output, folder: Path, given: dict[str, Any]) -> _Draft:
+def _draft(output: _Output, folder: Path, given: dict[str, Any], stack: ExitStack) -> _Draft:
     """A `DataArray` becomes a variable of the group that its path is in, or else a store of its own."""
-    path, draft, labels = output.path, folder / output.path.name, output.labels
-    moves = [(draft, path)]
+    path, draft, labels, inner = output.path, folder / (output.path.name or "root"), output.labels, ""
+    moves: list[tuple[Path, Place]] = [(draft, path)]
     if not output.is_zarr:
         return _Draft(output, draft, {}, moves)
     from lazyarr.io.files import zarr_variables
+    from lazyarr.io.files.uploads import Upload
 
     version = zarr_variables.zarr_format(path, given)
     if labels is not None and zarr_metadata.is_group(path.parent):
@@ -188,18 +204,20 @@ def _draft(output: _Output, folder: Path, given: dict[str, Any]) -> _Draft:
         zarr_variables.write_coordinates(labels, store, version)
     elif labels is not None:
         zarr_variables.write_coordinates(labels, draft, version)
-        path = draft / zarr_variables.name_of(labels)
+        path = draft / (inner := zarr_variables.name_of(labels))
         moves.insert(0, (draft := folder / f"{draft.name}-values", path))
-    return _Draft(output, draft, zarr_variables.options(path, output.value, labels, version, given), moves)
+    options = zarr_variables.options(path, output.value, labels, version, given)
+    if isinstance(output.path, Path):
+        return _Draft(output, draft, options, moves)
+    upload = stack.enter_context(Upload(output.path))
+    return _Draft(output, draft, options, moves, upload, upload.folder / inner)
 
 
 def _zarr_sink(draft: _Draft, is_whole: bool = False) -> Sink:
     from lazyarr.io.files import zarrs
 
-    options = draft.zarr_options
-    if is_whole and options.get("chunks") is None and options.get("shards") in (None, "auto"):
-        options = options | {"chunks": "auto"}
-    return zarrs.ZarrSink(draft.path, options)
+    own_choice = {"chunks": "auto"} if is_whole and zarrs.leaves_chunks_open(draft.zarr_options) else {}
+    return zarrs.ZarrSink(draft.path, draft.zarr_options | own_choice, draft.folder)
 
 
 def _save_whole(path: Path, data: Any, allow_pickle: bool) -> None:
@@ -221,17 +239,21 @@ def _evaluated_whole(arrays: list[Array], limit: int | None) -> bool:
     return False
 
 
-def _begun(draft: _Draft) -> tuple[Node, Sink]:
+def _begun(draft: _Draft, cluster: Cluster | None) -> tuple[Node, Sink]:
     """The value in the order of its file, and where that is written."""
     from lazyarr.io.files import hidden, npy
 
     x, origin = draft.output.value, caller("save")
     if x.nbytes > WHOLE_BYTES:
-        hidden.sweep(draft.output.path.parent)
+        hidden.sweep(draft.path.parent.parent)
     if draft.output.is_zarr:
         return node_of(x, origin), _zarr_sink(draft)
+    if cluster is not None and not isinstance(draft.output.path, Path):
+        cure = "end its name in .zarr, or leave out the client"
+        raise ValueError(f"save: {draft.output.path} is one object, which several workers cannot write; {cure}")
     if x.nbytes > (free := shutil.disk_usage(draft.path.parent).free):
-        raise OSError(errno.ENOSPC, f"{format_bytes(x.nbytes)} will not fit, with {format_bytes(free)} free")
+        where = "" if isinstance(draft.output.path, Path) else f" in {draft.path.parents[1]}, from where it is uploaded"
+        raise OSError(errno.ENOSPC, f"{format_bytes(x.nbytes)} will not fit, with {format_bytes(free)} free{where}")
     is_turned = is_fortran(x._layout) and not x._layout.is_contiguous
     node = node_of(x.T if is_turned else x, origin)
     return node, npy.NpySink(draft.path, node.shape, node.dtype, is_turned)
@@ -243,6 +265,8 @@ def _naming(outputs: list[_Output]) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if "://" in str(error.filename) and not any(error.filename.startswith(str(each.path)) for each in outputs):
+            raise  # it names an input
         names = ", ".join(str(output.path) for output in outputs)
         if error.errno is None:
             raise OSError(f"save: {names}: {error}") from error

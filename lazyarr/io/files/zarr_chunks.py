@@ -13,6 +13,7 @@ import numpy
 
 from lazyarr.devices.buffers import allocate
 from lazyarr.io.files import hidden
+from lazyarr.io.files.paths import Place
 from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.window import Shape, whole
 
@@ -32,10 +33,10 @@ class Chunks:
     fill_value: Any
     compressor: Any
 
-    def workspace(self, nbytes: int, is_copied: bool) -> int:
+    def workspace(self, nbytes: int, is_copied: bool, is_remote: bool) -> int:
         """For a chunk of so many bytes, which `is_copied` unless the caller's array lies as the chunk does."""
         copies = 0 if self.compressor is None else 1 if self.compressor.codec_id in _IN_PLACE else 4
-        return is_copied * nbytes + copies * _compressed_at_most(nbytes)
+        return is_copied * nbytes + (copies + is_remote) * _compressed_at_most(nbytes)
 
     def lies_like(self, x: NDArray) -> bool:
         return (x.shape, x.dtype) == (self.shape, self.dtype) and self._in_stored_order(x).flags.c_contiguous
@@ -45,7 +46,7 @@ class Chunks:
         buffer = allocate(prod(self.shape) * self.dtype.itemsize)
         return self._in_stored_order(buffer.view(self.dtype, whole(self.shape[:: -1 if self.is_fortran else 1])))
 
-    def read(self, path: Path, out: NDArray) -> None:
+    def read(self, path: Place, out: NDArray) -> None:
         """`out` lies like a chunk."""
         plain = self._in_stored_order(out).reshape(-1).view(numpy.uint8)
         try:
@@ -61,7 +62,7 @@ class Chunks:
                 raise ValueError(f"a chunk has {len(data):,} bytes, and not {len(plain):,}")
             plain[:] = data
 
-    def write(self, path: Path, data: NDArray) -> None:
+    def write(self, path: Place, data: NDArray) -> None:
         """`data` lies like a chunk."""
         flat = self._in_stored_order(data).reshape(-1)
         hidden.write(path, flat.view(numpy.uint8) if self.compressor is None else self.compressor.encode(flat))
@@ -115,8 +116,10 @@ def _zstd_size(header: bytes) -> int | None:
     return int.from_bytes(header[start : start + width], "little") + 256 * (width == 2) if width else None
 
 
-def _contents(path: Path, out: NDArray | None, usual: int) -> NDArray:
+def _contents(path: Place, out: NDArray | None, usual: int) -> NDArray:
     """In `out` if that has the size. Otherwise the memory has the `usual` size, so that the pool finds it again."""
+    if not isinstance(path, Path):
+        return path.fetch()
     with path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size
         if out is None or size != len(out):

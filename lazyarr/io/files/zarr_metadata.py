@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
+from lazyarr.io.files.paths import Place
 from lazyarr.scheduler.window import Shape
 
 DIMENSIONS = "_ARRAY_DIMENSIONS"  # the attribute in which xarray keeps their names in format 2
 _THIRD, _ARRAY, _ATTRIBUTES, _GROUP, _CONSOLIDATED = "zarr.json", ".zarray", ".zattrs", ".zgroup", ".zmetadata"
 ARRAY_FILES = _THIRD, _ARRAY  # one of which says how an array is laid out
+NODE_FILES = *ARRAY_FILES, _GROUP  # one of which makes a folder an array or a group
+SAVING = re.compile(r"\.lazyarr-\w+\.saving")  # the hidden folder of a save to a URL
+
+Where = TypeVar("Where", bound=Place)
 
 
 class Variable(NamedTuple):
@@ -23,34 +29,56 @@ class Variable(NamedTuple):
     attributes: dict[str, Any]
 
 
-def _document(path: Path) -> dict[str, Any]:
+def _contents(path: Place) -> bytes | None:
+    """A bucket that may not be listed answers for a missing object as it does for a forbidden one."""
+    with suppress(FileNotFoundError, PermissionError):
+        return path.read_bytes() if not isinstance(path, Path) or path.is_file() else None
+    return None
+
+
+def _parsed(contents: bytes | None) -> dict[str, Any]:
     """Empty if there is none, or it is damaged."""
-    with suppress(ValueError):
-        return dict(json.loads(path.read_bytes())) if path.is_file() else {}
+    with suppress(ValueError, TypeError):
+        return dict(json.loads(contents or b"{}"))
     return {}
 
 
-def is_array(path: Path) -> bool:
-    return (path / _ARRAY).is_file() or _document(path / _THIRD).get("node_type") == "array"
+def _document(path: Place) -> dict[str, Any]:
+    return _parsed(_contents(path))
 
 
-def is_group(path: Path) -> bool:
-    return (path / _GROUP).is_file() or _document(path / _THIRD).get("node_type") == "group"
+def is_metadata(key: str) -> bool:
+    return key.rpartition("/")[2] in (*NODE_FILES, _ATTRIBUTES, _CONSOLIDATED)
 
 
-def format_of(path: Path) -> int:
+def is_array(path: Place) -> bool:
+    return _document(path / _THIRD).get("node_type") == "array" or _contents(path / _ARRAY) is not None
+
+
+def is_group(path: Place) -> bool:
+    return _document(path / _THIRD).get("node_type") == "group" or _contents(path / _GROUP) is not None
+
+
+def format_of(path: Place) -> int:
     """Of an array or a group."""
-    return 3 if (path / _THIRD).is_file() else 2
+    return 2 if _contents(path / _THIRD) is None else 3
 
 
-def groups_of(folder: Path) -> Iterator[Path]:
+def groups_of(folder: Where) -> Iterator[Where]:
     """The folder if it is a group, and then each group that this is in."""
-    while folder != folder.parent and is_group(folder):
+    while is_group(folder):
         yield folder
-        folder = folder.parent
+        if folder == (folder := cast(Where, folder.parent)):
+            return
 
 
-def variable(path: Path) -> Variable:
+def _folders(group: Place) -> list[Place]:
+    if isinstance(group, Path):
+        return [path for path in sorted(group.iterdir()) if path.is_dir()]
+    return [group / name for name, file in sorted(group.members().items()) if not file and not SAVING.fullmatch(name)]
+
+
+def variable(path: Place) -> Variable:
     if format_of(path) == 3:
         metadata = _document(path / _THIRD)
         attributes, names = metadata.get("attributes", {}), metadata.get("dimension_names")
@@ -62,14 +90,14 @@ def variable(path: Path) -> Variable:
     return Variable(shape, names if len(names) == len(shape) and all(names) else None, own)
 
 
-def variables(group: Path) -> dict[str, Variable]:
-    return {path.name: variable(path) for path in sorted(group.iterdir()) if is_array(path)}
+def variables(group: Place) -> dict[str, Variable]:
+    return {path.name: variable(path) for path in _folders(group) if is_array(path)}
 
 
-def data_variables(group: Path) -> list[str] | None:
+def data_variables(group: Place) -> list[str] | None:
     """The members that are no coordinates; or None unless the group has only arrays with named dimensions."""
     found = variables(group)
-    has_others = any(path.is_dir() and path.name not in found for path in group.iterdir())
+    has_others = any(path.name not in found for path in _folders(group))
     if has_others or any(each.dimensions is None for each in found.values()):
         return None
     coordinates = {
@@ -92,18 +120,38 @@ class Consolidated(NamedTuple):
 
 
 def consolidated(draft: Path, path: Path) -> Iterator[Consolidated]:
-    """Each copy that must change when the array `draft` is moved to `path`.
+    """Each copy that must change when the array `draft` is moved to `path`."""
+    for file in copies_of(path):
+        if updated := relisted(file, _contents(file), path, draft):
+            (rest := _document(file)).pop("consolidated_metadata", None)
+            yield Consolidated(file, json.dumps(rest, indent=2) if file.name == _THIRD else None, updated)
 
-    One that lacks the array's group is left alone, since Zarr opens no store that lists a member without its group.
+
+def copies_of(path: Where) -> list[Where]:
+    """The files that may have a copy of an array's metadata."""
+    groups = groups_of(path.parent) if path != path.parent else ()
+    return [cast(Where, group / name) for group in groups for name in (_CONSOLIDATED, _THIRD)]
+
+
+def relisted(file: Place, contents: bytes | None, path: Place, draft: Path | None) -> str | None:
+    """The new text of such a file, with the array `draft` at `path`, or with none there.
+
+    It is None for a copy that lacks the array's group, since Zarr opens no store that lists a member without that.
     """
-    for group in groups_of(path.parent):
-        key, home = path.relative_to(group).as_posix(), path.parent.relative_to(group)
-        copy = _document(group / _CONSOLIDATED)
-        if (home / _GROUP).as_posix() in copy.get("metadata", ()) and format_of(draft) == 2:
-            copy["metadata"] |= {f"{key}/{name}": _document(draft / name) for name in (_ARRAY, _ATTRIBUTES)}
-            yield Consolidated(group / _CONSOLIDATED, None, json.dumps(copy, indent=2))
-        copy = (metadata := _document(group / _THIRD)).pop("consolidated_metadata", None)
-        if copy and (group == path.parent or home.as_posix() in copy["metadata"]):
-            copy["metadata"][key] = _document(draft / _THIRD)
-            updated = json.dumps(metadata | {"consolidated_metadata": copy}, indent=2)
-            yield Consolidated(group / _THIRD, json.dumps(metadata, indent=2), updated)
+    document, own = _parsed(contents), path.parts[len(file.parent.parts) :]
+    if file.name == _THIRD:
+        listed = (copy := document.get("consolidated_metadata") or {}).get("metadata", {})
+        is_there = bool(copy) and (len(own) == 1 or "/".join(own[:-1]) in listed)
+        names = {"/".join(own): _THIRD}
+    else:
+        listed = document.get("metadata", {})
+        is_there = "/".join([*own[:-1], _GROUP]) in listed and (draft is None or format_of(draft) == 2)
+        names = {"/".join([*own, name]): name for name in (_ARRAY, _ATTRIBUTES)}
+    if not is_there or (draft is None and not names.keys() & listed.keys()):
+        return None
+    for key, name in names.items():
+        if draft is None:
+            listed.pop(key, None)
+        else:
+            listed[key] = _document(draft / name)
+    return json.dumps(document, indent=2)

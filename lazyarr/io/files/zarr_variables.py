@@ -8,13 +8,17 @@ from __future__ import annotations
 import sys
 import warnings
 from base64 import b64decode
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy
 
-from lazyarr.io.files import zarr_metadata, zarrs
+from lazyarr.io.files import hidden, zarr_metadata, zarrs
+from lazyarr.io.files.downloads import download
+from lazyarr.io.files.paths import Place
 from lazyarr.io.files.zarr_metadata import DIMENSIONS, Variable
 from lazyarr.scheduler.window import Shape
 
@@ -32,7 +36,7 @@ def name_of(labels: Any) -> str:
     return UNNAMED if name in labels.coords or name in labels.dims else name
 
 
-def zarr_format(path: Path, given: dict[str, Any]) -> int:
+def zarr_format(path: Place, given: dict[str, Any]) -> int:
     """That of its group, or else of what it replaces."""
     if zarr_metadata.is_group(path.parent):
         if given.get("zarr_format", own := zarr_metadata.format_of(path.parent)) not in (own, None):
@@ -42,7 +46,7 @@ def zarr_format(path: Path, given: dict[str, Any]) -> int:
     return given.get("zarr_format") or (zarr_metadata.format_of(path) if is_replaced else 3)
 
 
-def options(path: Path, value: Any, labels: Any, version: int, given: dict[str, Any]) -> dict[str, Any]:
+def options(path: Place, value: Any, labels: Any, version: int, given: dict[str, Any]) -> dict[str, Any]:
     """For `zarr.create_array`. `labels` is the value's `DataArray`, if it had one."""
     old = zarr_metadata.variable(path) if zarr_metadata.is_array(path) else None
     found = {"shape": value.shape, "dtype": value.dtype} | _kept_chunks(path, value, version, given)
@@ -64,7 +68,7 @@ def options(path: Path, value: Any, labels: Any, version: int, given: dict[str, 
     return found | {"attributes": attributes}
 
 
-def _kept_chunks(path: Path, value: Any, version: int, given: dict[str, Any]) -> dict[str, Any]:
+def _kept_chunks(path: Place, value: Any, version: int, given: dict[str, Any]) -> dict[str, Any]:
     if zarr_metadata.is_array(path) and not given.keys() & {"chunks", "shards"}:
         with suppress(ValueError):
             if (old := zarrs.opened(path)).shape == value.shape and old.metadata.zarr_format == version:
@@ -72,7 +76,7 @@ def _kept_chunks(path: Path, value: Any, version: int, given: dict[str, Any]) ->
     return {}
 
 
-def _warn_of_packed_values(path: Path, old: Variable, value: Any) -> None:
+def _warn_of_packed_values(path: Place, old: Variable, value: Any) -> None:
     """What `load` gave has the numbers that marked missing values, which would now pass for real ones."""
     packing = {key: each for key, each in old.attributes.items() if key in _PACKING}
     is_marked_by_fill = old.dimensions is not None and zarr_metadata.format_of(path) == 2
@@ -109,7 +113,7 @@ def _attributes_of(labels: Any) -> dict[str, Any]:
 
 
 def _dimensions(
-    path: Path, shape: Shape, old: Variable | None, given: tuple[str, ...] | None
+    path: Place, shape: Shape, old: Variable | None, given: tuple[str, ...] | None
 ) -> tuple[str, ...] | None:
     """xarray opens no store in which an array lacks their names, or in which one name has two sizes."""
     members = zarr_metadata.variables(path.parent) if zarr_metadata.is_group(path.parent) else {}
@@ -146,12 +150,25 @@ def write_coordinates(labels: Any, draft: Path, version: int) -> None:
         coordinates.drop_encoding().to_zarr(draft, zarr_format=version, consolidated=True)
 
 
-def new_coordinates(labels: Any, path: Path) -> list[str]:
+def new_coordinates(labels: Any, path: Place) -> list[str]:
     """Those that the group of the variable at this path lacks. The others must be the same there."""
     present = zarr_metadata.variables(path.parent).keys() - {path.name}
     if shared := [name for name in labels.coords if name in present]:
-        with sys.modules["xarray"].open_zarr(path.parent, chunks=None, consolidated=False) as store:
+        open_zarr = partial(sys.modules["xarray"].open_zarr, chunks=None, consolidated=False)
+        with _on_disk(path.parent, shared) as group, open_zarr(group) as store:
             for name in shared:
                 if not store[name].variable.equals(labels[name].variable):
                     raise ValueError(f"save: the coordinate {name!r} has other values in {path.parent}")
     return [str(name) for name in labels.coords if name not in present and name != path.name]
+
+
+@contextmanager
+def _on_disk(group: Place, names: list[str]) -> Iterator[Path]:
+    """The group, or a copy of it with only these members."""
+    if isinstance(group, Path):
+        yield group
+        return
+    with hidden.drafts(group) as copy:
+        for name in [*names, *group.members().keys() & zarr_metadata.NODE_FILES]:
+            download(group / name, copy / name)
+        yield copy
