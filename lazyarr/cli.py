@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import argparse
 import ast
+import json
 import logging
 import shutil
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 from lazyarr import extras
 from lazyarr.devices import registry, settings
@@ -21,6 +22,7 @@ from lazyarr.graph.evaluation import profile
 from lazyarr.interop.imports import swap_imports
 from lazyarr.io.batch.pipeline import Pipeline
 from lazyarr.io.files.loading import load
+from lazyarr.redacting import redacted
 from lazyarr.scheduler.table import format_bytes
 
 CACHED = "kernels", "reductions"  # the folders in the cache
@@ -33,8 +35,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """It may quote an argument."""
+        super().error(redacted(message))
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("lazyarr", description="Write NumPy, get fused kernels.")
+    parser = _Parser("lazyarr", description="Write NumPy, get fused kernels.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(function: Any) -> argparse.ArgumentParser:
@@ -44,7 +52,7 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command(_run).add_argument
     add("function", metavar="FILE.py:FUNCTION")
-    add("inputs", nargs="+", metavar="INPUT", help="a quoted pattern, a folder, or several files")
+    add("inputs", nargs="+", metavar="INPUT", help="a quoted pattern, a folder, or several files; or URLs")
     add("-o", "--output", required=True, metavar="FOLDER")
     add("--with", dest="partners", action="append", default=[], metavar="PATTERN", help="inputs for a further argument")
     add(
@@ -60,6 +68,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--device", help="see `lazyarr devices`")
     add("--memory-limit", metavar="BYTES", help="for each item, such as 256MiB")
     add("--scheduler", metavar="ADDRESS", help="of a Dask cluster to run on")
+    add("--storage-options", type=_json, metavar="JSON", help="obstore's, for URLs")
     add("--no-resume", dest="resume", action="store_false", help="do every item again")
     add("--stop-on-error", action="store_true", help="stop at the first bad item, and show where it failed")
     add = command(_script).add_argument
@@ -73,20 +82,33 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _param(text: str) -> tuple[str, Any]:
+def _param(text: str) -> tuple[str, str]:
     name, has_value, value = text.partition("=")
     if not has_value or not name.isidentifier():
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    return name, value
+
+
+def _value(text: str, options: argparse.Namespace) -> Any:
     try:
-        return name, load(value[1:]) if value.startswith("@") else ast.literal_eval(value)
-    except (OSError, ValueError, EOFError, SyntaxError) as error:
-        if value.startswith("@"):
-            raise argparse.ArgumentTypeError(str(error)) from None
-        return name, value
+        return load(text[1:], storage_options=options.storage_options) if text[:1] == "@" else ast.literal_eval(text)
+    except (OSError, ValueError, EOFError, SyntaxError, ImportError) as error:
+        if text[:1] == "@":
+            options.parser.error(f"argument -p/--param: {error}")
+        return text
+
+
+def _json(text: str) -> dict[str, Any]:
+    """The error leaves out the text, which may hold credentials."""
+    with suppress(ValueError):
+        if isinstance(found := json.loads(text), dict):
+            return found
+    raise argparse.ArgumentTypeError("it is not a JSON object")
 
 
 def _run(options: argparse.Namespace) -> int:
     """Apply a function to many files. The status is 1 if any of them failed."""
+    params = {name: _value(text, options) for name, text in options.param}
     file, _, name = options.function.rpartition(":")
     if not Path(file).is_file():
         options.parser.error(f"{options.function!r} is not FILE.py:FUNCTION, with a file that exists")
@@ -105,14 +127,22 @@ def _run(options: argparse.Namespace) -> int:
     try:
         with ExitStack() as stack:
             f, client = reduce(getattr, rest, names[first]), None
-            pipeline = Pipeline(f, dict(options.param), device=options.device, memory_limit=options.memory_limit)
+            pipeline = Pipeline(f, params, device=options.device, memory_limit=options.memory_limit)
             if options.scheduler:
                 client = stack.enter_context(
                     extras.needed("distributed", "dask", "--scheduler").Client(options.scheduler)
                 )
             on_error = "stop" if options.stop_on_error else "continue"
             given = (inputs, *options.partners)
-            pipeline.run(given, options.output, client, suffix=options.suffix, resume=options.resume, on_error=on_error)
+            pipeline.run(
+                given,
+                options.output,
+                client,
+                suffix=options.suffix,
+                resume=options.resume,
+                on_error=on_error,
+                storage_options=options.storage_options,
+            )
     except KeyboardInterrupt:
         again = "the same command" if options.resume else "the same command without --no-resume"
         print(f"lazyarr run: interrupted; {again} goes on from here", file=sys.stderr)
@@ -120,7 +150,7 @@ def _run(options: argparse.Namespace) -> int:
     except (OSError, ValueError, TypeError, ImportError, RuntimeError, AttributeError) as error:
         if options.stop_on_error and pipeline and pipeline.summary.failed:
             raise
-        print(f"lazyarr run: {error}", file=sys.stderr)
+        print(f"lazyarr run: {redacted(str(error))}", file=sys.stderr)
         return REFUSED
     print(pipeline.summary, file=sys.stderr if pipeline.summary.failed else sys.stdout)
     return FAILED if pipeline.summary.failed else 0

@@ -19,9 +19,10 @@ from object_store import BRIEFLY, CREDENTIALS, HOST, KEY, SECRET
 from support import assert_same, output_of, sample
 
 import lazyarr as la
-from lazyarr.io.files import loading, npy, paths, urls
+from lazyarr.io.files import loading, npy, npy_parts, paths, urls
 from lazyarr.io.files.scratch import scratch_at
 from lazyarr.redacting import redacted
+from lazyarr.scheduler.boxes import slices, tiles
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata is currently not part")
 DATA = sample((300, 40))
@@ -419,6 +420,9 @@ def test_a_web_server_and_file_urls_are_read(s3, tmp_path):
         assert seen == [("/a%20b.npy?sig=1", "Basic bWU6cHc=")]
         x = la.load(f"{url}/x.zarr", "r")
         assert_same(x[:150], DATA[:150])
+        for name, skipped in [("a%20b.npy", ["a b"]), ("x.zarr", [])]:
+            runs = [la.Pipeline(abs).run(f"{url}/{name}", "out") for _ in range(2)]
+            assert (len(runs[0].done), runs[1].skipped, runs[1].failed) == (1, skipped, {})
         os.utime("x.zarr/c/0/0", (5, 5))
         with pytest.raises(ValueError, match="rewritten"):
             x[:50].eval()
@@ -449,9 +453,28 @@ def test_workers_read_and_write_with_the_calls_credentials(s3, monkeypatch):
     x = la.load(url, "r", **options) + la.load(put(s3, "x.npy"), "r", **options)
     with Client(n_workers=2, threads_per_worker=1, host=HOST, dashboard_address=None) as client:
         la.save(url, x, 1 << 18, client, **options)
-        with pytest.raises(ValueError, match="several workers cannot write"):
-            la.save(f"{s3.url}/y.npy", x, 1 << 18, client, **options)
+        x = la.load(f"{s3.url}/x.npy", "r", **options)
+        la.save([f"{s3.url}/x.npy", f"{s3.url}/number.npy"], [x.T + 1, x.sum()], 1 << 18, client, **options)
     np.testing.assert_array_equal(read(s3, "x.zarr"), DATA * 2)
+    assert s3.read("x.npy") == npy_bytes(DATA.T + 1)
+    assert read(s3, "number.npy") == DATA.sum()
+    assert not any(".lazyarr" in name for name in s3.names())
+
+
+def test_pieces_of_any_shape_are_joined_into_one_npy_file(s3, monkeypatch):
+    data, url = sample((7, 8, 9)), paths.place("", s3.url)
+    sink = npy_parts.NpyParts(url / "pieces", data.shape, data.dtype, False)
+    *boxes, last = [*tiles(data.shape, (4, 5, 6))]
+    for box in [*boxes, (range(2), range(5), range(6))]:  # as of a task that ran twice, once by halves
+        sink.write(box, data[slices(box)].copy())
+    with pytest.raises(ValueError, match="lacks a piece"):
+        sink.join(url / "x.npy")
+    assert "x.npy" not in s3.names()
+    sink.write(last, data[slices(last)].copy())
+    for nbytes in (1500, 250, 64):
+        monkeypatch.setattr(npy_parts, "PART_BYTES", nbytes)
+        sink.join(url / "x.npy")
+        assert s3.read("x.npy") == npy_bytes(data)
 
 
 @pytest.mark.parametrize("is_remote", [False, True])

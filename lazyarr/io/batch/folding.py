@@ -7,23 +7,21 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy
 
 from lazyarr.io.batch import formats
-from lazyarr.io.batch.journal import FORMAT, Entry, check_format
+from lazyarr.io.batch.journal import FORMAT, PATIENCE, Entry, check_format
 from lazyarr.io.files import hidden, replacing
 from lazyarr.io.files.loading import naming
-
-PATIENCE = 20  # so many times the time that saving took passes before it is done again
+from lazyarr.io.files.paths import Place
 
 
 class Fold:
     """`entries` has one for each item so far, in order; that of a failed one has only its name."""
 
-    def __init__(self, path: Path, combine: Callable[[Any, Any], Any], initial: list[Any]) -> None:
+    def __init__(self, path: Place, combine: Callable[[Any, Any], Any], initial: list[Any]) -> None:
         """`initial` has the first value, or is empty."""
         self._path, self.combine, self.initial = path, combine, initial
         self._due, self._can_save = 0.0, True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,9 @@ from lazyarr.graph.arguments import is_held
 from lazyarr.graph.array import Array
 from lazyarr.graph.conversion import array, borrow
 from lazyarr.io.files import hidden, images, replacing
+from lazyarr.io.files.downloads import Copies
 from lazyarr.io.files.loading import load, naming
+from lazyarr.io.files.paths import Place
 from lazyarr.io.files.saving import save
 from lazyarr.runtime.sources import is_streamed
 
@@ -22,21 +25,28 @@ EAGER_BYTES = 64 << 20  # a larger file is read in pieces, as it is computed wit
 OWN_SUFFIXES = ".npy", ".zarr"
 
 
-def is_picture(path: Path) -> bool:
-    return not path.is_dir() and path.suffix.lower() not in (*OWN_SUFFIXES, ".npz")
+def is_picture(path: Place) -> bool:
+    return path.suffix.lower() not in (*OWN_SUFFIXES, ".npz") and not path.is_dir()
 
 
-def read(path: Path, is_limited: bool) -> Any:
+def read(path: Place, is_limited: bool) -> Any:
     """Under a memory limit, whatever can be is read in pieces."""
-    if path.is_dir() or path.suffix.lower() in OWN_SUFFIXES:
-        if not is_limited and path.is_file() and path.stat().st_size <= EAGER_BYTES:
+    if path.suffix.lower() in OWN_SUFFIXES or path.is_dir():
+        if not is_limited and _is_small_file(path):
             return load(path)
         x = load(path, "c")
         return x.eval() if isinstance(x, Array) and x.nbytes <= EAGER_BYTES and not is_limited else x
-    if not is_picture(path):
-        with naming(path), numpy.load(path) as archive:
+    if path.suffix.lower() == ".npz":
+        with naming(path), path.open("rb") as file, numpy.load(file) as archive:
             return lazily(dict(archive), copies=False)
-    return lazily(images.read(path), copies=False)
+    with closing(Copies([path])) as copies:
+        return lazily(images.read(copies.paths[0]), copies=False)
+
+
+def _is_small_file(path: Place) -> bool:
+    if isinstance(path, Path):
+        return path.is_file() and path.stat().st_size <= EAGER_BYTES
+    return path.suffix != ".zarr" and (version := path.version()) is not None and version.size <= EAGER_BYTES
 
 
 def read_small_sources(tree: Any) -> None:
@@ -86,8 +96,11 @@ def check_suffix(suffix: str) -> None:
 
 
 def write(
-    values: dict[Path, Any], writer: Callable[..., Any] | None, memory_limit: int | None, claim: Callable[[Path], bool]
-) -> list[Path]:
+    values: dict[Place, Any],
+    writer: Callable[..., Any] | None,
+    memory_limit: int | None,
+    claim: Callable[[Place], bool],
+) -> list[Place]:
     """Gives the paths that were written, which a writer may choose within each folder.
 
     `claim` raises for a path that must not be written, and says whether an earlier run wrote it.

@@ -9,7 +9,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lazyarr.io.files.paths import local
+from lazyarr.io.files import globbing
+from lazyarr.io.files.paths import Place, StorageOptions, is_place, place
+from lazyarr.io.files.urls import Url, stamp_of
 from lazyarr.io.files.zarr_metadata import is_array as is_zarr_array
 
 _WILDCARDS = re.compile(r"(\*\*/|[*?]+|\[[^\]/]+\])")
@@ -18,34 +20,38 @@ _WILDCARDS = re.compile(r"(\*\*/|[*?]+|\[[^\]/]+\])")
 class Item(NamedTuple):
     """`name` is the first input's path below the pattern's folder, without its suffix.
 
-    The inputs go to the function by position, or by `keywords`. One that lacks a partner has a `fault`.
+    The inputs go to the function by position, or by `keywords`. One that lacks a partner has a `fault`. `stamps` has
+    those of the inputs that a bucket's listing gave.
     """
 
     name: str
-    paths: tuple[Path, ...]
+    paths: tuple[Place, ...]
+    stamps: tuple[str | None, ...]
     keywords: tuple[str, ...] = ()
     fault: str | None = None
 
 
 class _Match(NamedTuple):
-    path: Path
+    path: Place
     name: str
     key: object  # equal for partners
+    stamp: str | None = None
 
 
-def find(inputs: Any, output: Path | None = None) -> list[Item]:
+def find(inputs: Any, output: Place | None, storage_options: StorageOptions) -> list[Item]:
     """Nothing below `output` is an input, unless the inputs' own folder is there too."""
     keywords = tuple(inputs) if isinstance(inputs, Mapping) else ()
     columns = list(inputs.values()) if keywords else list(inputs) if isinstance(inputs, tuple) else [inputs]
-    if len(columns) == 1 and not _is_path(columns[0]) and isinstance(columns[0], Iterable):
+    if len(columns) == 1 and not is_place(columns[0]) and isinstance(columns[0], Iterable):
         rows = columns[0] = list(columns[0])
         if rows and all(isinstance(row, tuple | list) and len(row) == len(rows[0]) for row in rows):
             columns = list(map(list, zip(*rows, strict=True)))
     if not columns:
         raise ValueError("Pipeline: there are no inputs")
+    columns = [_places(column, storage_options) for column in columns]
     found = [_matches(column, output) for column in columns]
     if len(found) == 1:
-        items = [Item(match.name, (match.path,), keywords) for match in found[0]]
+        items = [Item(match.name, (match.path,), (match.stamp,), keywords) for match in found[0]]
     else:
         items = _paired(found, columns, keywords)
     owners: dict[str, Item] = {}
@@ -55,57 +61,72 @@ def find(inputs: Any, output: Path | None = None) -> list[Item]:
     return [item._replace(paths=tuple(map(_absolute, item.paths))) for item in items]
 
 
-def _absolute(path: Path) -> Path:
+def _absolute(path: Place) -> Place:
     """With its own name, even if it is a link."""
-    return Path(os.path.realpath(path.parent), path.name)
+    return Path(os.path.realpath(path.parent), path.name) if isinstance(path, Path) else path
 
 
-def _is_path(x: Any) -> bool:
-    return isinstance(x, str | os.PathLike)
+def _places(given: Any, storage_options: StorageOptions) -> Place | list[Place]:
+    if is_place(given):
+        return place("Pipeline", given, storage_options)
+    paths = list(given) if isinstance(given, Iterable) else [given]
+    if not paths or not all(map(is_place, paths)):
+        raise (TypeError if paths else ValueError)("Pipeline: inputs are a pattern, a folder or a list of paths")
+    return [place("Pipeline", each, storage_options) for each in paths]
 
 
 def _paired(found: list[list[_Match]], columns: list[Any], keywords: tuple[str, ...]) -> list[Item]:
     """Patterns pair by what their wildcards match, and lists by position."""
-    by_position = not all(map(_is_path, columns)) or all(len(each) == 1 and each[0].key is None for each in found)
+    by_position = not all(map(is_place, columns)) or all(len(each) == 1 and each[0].key is None for each in found)
     if by_position and len(set(map(len, found))) > 1:
         raise ValueError(f"Pipeline: paired lists must be of one length, not {list(map(len, found))}")
     tables: list[dict[object, _Match]] = [{} for _ in found]
     for table, matches in zip(tables, found, strict=True):
-        for place, match in enumerate(matches):
-            if (other := table.setdefault(place if by_position else match.key, match)) is not match:
+        for position, match in enumerate(matches):
+            if (other := table.setdefault(position if by_position else match.key, match)) is not match:
                 raise ValueError(f"Pipeline: {other.path} and {match.path} would have the same partner")
     items = []
     for key in {key: None for table in tables for key in table}:
         partners = [table[key] for table in tables if key in table]
         lacking = next((column for column, table in zip(columns, tables, strict=True) if key not in table), None)
-        fault = lacking and f"{partners[0].path} has no partner in {os.fspath(lacking)}"
-        items.append(Item(partners[0].name, tuple([each.path for each in partners]), keywords, fault))
+        fault = lacking and f"{partners[0].path} has no partner in {lacking}"
+        paths, stamps = zip(*((each.path, each.stamp) for each in partners), strict=True)
+        items.append(Item(partners[0].name, paths, stamps, keywords, fault))
     if all(item.fault for item in items):
         raise ValueError(f"Pipeline: no input has a partner; {items[0].fault}")
     return items
 
 
-def _matches(given: Any, output: Path | None) -> list[_Match]:
-    if not _is_path(given):
-        paths = list(given) if isinstance(given, Iterable) else [given]
-        if not paths or not all(map(_is_path, paths)):
-            raise (TypeError if paths else ValueError)("Pipeline: inputs are a pattern, a folder or a list of paths")
-        for path in (Path(local("Pipeline", each)) for each in paths):
-            if (path.is_dir() and not is_zarr_array(path)) or (not path.exists() and "*" in str(path)):
-                raise ValueError(f"Pipeline: a list holds files, but {path} is a folder or a pattern; give that alone")
-        absolute = [Path(os.path.abspath(path)) for path in paths]
-        home = Path(os.path.commonpath([path.parent for path in absolute]))
-        return [_Match(path, _name(path.relative_to(home)), None) for path in absolute]
-    whole = Path(local("Pipeline", given)).expanduser()
-    if whole.is_file() or is_zarr_array(whole):
+def _matches(given: Place | list[Place], output: Place | None) -> list[_Match]:
+    if isinstance(given, list):
+        return _as_listed(given)
+    whole = given.expanduser() if isinstance(given, Path) else given
+    if is_zarr_array(whole) or whole.is_file():
         return [_Match(whole, whole.stem, None)]
     # What exists is no pattern, whatever brackets its name has.
-    home = next(folder for folder in (whole, *whole.parents) if folder.is_dir())
+    folders: list[Any] = [whole, *whole.parents]
+    home = next((folder for folder in folders if folder.is_dir()), folders[-1])
     pattern = whole.relative_to(home).as_posix() if home != whole else "**/*"
-    paths = _expanded(home, pattern, output)
-    if not paths:
-        raise FileNotFoundError(f"Pipeline: no file matches {os.fspath(given)}")
-    return [_Match(home / path, _name(path), _key(path, pattern)) for path in paths]
+    if isinstance(home, Path):
+        found = dict[Path, str | None].fromkeys(_expanded(home, pattern, output if isinstance(output, Path) else None))
+    else:
+        objects = globbing.matches(home, pattern, output).items()
+        found = {url.relative_to(home): version and stamp_of({".": version}) for url, version in objects}
+    if not found:
+        raise FileNotFoundError(f"Pipeline: no file matches {given}")
+    return [_Match(home / path, _name(path), _key(path, pattern), found[path]) for path in sorted(found)]
+
+
+def _as_listed(paths: list[Place]) -> list[_Match]:
+    """A bucket is not asked about each."""
+    for path in paths:
+        is_folder = isinstance(path, Path) and path.is_dir() and not is_zarr_array(path)
+        if is_folder or ("*" in str(path) and not path.exists()):
+            raise ValueError(f"Pipeline: a list holds files, but {path} is a folder or a pattern; give that alone")
+    absolute = [path if isinstance(path, Url) else Path(os.path.abspath(path)) for path in paths]
+    plain = [Path("/", path.root.partition("://")[2], path.key) if isinstance(path, Url) else path for path in absolute]
+    home = Path(os.path.commonpath([path.parent for path in plain]))
+    return [_Match(path, _name(each.relative_to(home)), None) for path, each in zip(absolute, plain, strict=True)]
 
 
 def _expanded(home: Path, pattern: str, output: Path | None) -> list[Path]:

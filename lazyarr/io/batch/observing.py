@@ -17,6 +17,7 @@ from typing import Any
 
 from lazyarr.devices import settings
 from lazyarr.io.files import audit, hidden
+from lazyarr.io.files.paths import Place
 from lazyarr.io.files.stamps import stamp
 from lazyarr.io.reach.fingerprints import caches_in
 from lazyarr.io.reach.surroundings import Surroundings
@@ -28,7 +29,7 @@ MISSING = "missing"
 # After any of these, data may have come from where no file shows it.
 _LEAVING = (
     *("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.exec", "os.fork", "builtins.input"),
-    *("socket.connect", "socket.sendto", "http.client.send", "sqlite3.connect"),
+    *("socket.connect", "socket.sendto", "http.client.send", "sqlite3.connect", audit.REQUEST_EVENT),
 )
 # No event tells of these calls, by which code learns about a file without opening it.
 _LOOKING = {
@@ -78,9 +79,10 @@ def present_stamp(name: str) -> str:
 class Observer:
     """`files` has a stamp by path, from before each was first read. What is in the `known` paths is left out."""
 
-    def __init__(self, known: Iterable[Path]) -> None:
+    def __init__(self, known: Iterable[Place]) -> None:
         self.files: dict[str, str] = {}
-        self._known = {os.path.realpath(path) for path in (*known, settings.cache_directory())} | {_PACKAGE}
+        paths = [path for path in (*known, settings.cache_directory()) if isinstance(path, Path)]
+        self._known = {*map(os.path.realpath, paths), _PACKAGE}
         self._is_hearing = self._has_left = False
         self._explained = self._thread = 0
 

@@ -97,6 +97,7 @@ class Pipeline:
         suffix: str = ".npy",
         resume: bool = True,
         on_error: str = "continue",
+        storage_options: Params = None,
     ) -> Summary:
         """Write `output/<name><suffix>` for each input, unless an earlier run's result holds. It gives a `Summary`.
 
@@ -106,6 +107,7 @@ class Pipeline:
         - `reader(path)`, `writer(path, value)`: for files other than `.npy`, Zarr and images.
         - `resume`: if False, every item is done again.
         - `on_error`: "continue" logs a bad item and goes on, and "stop" raises its error.
+        - `storage_options`: obstore's, for the inputs and the output that are URLs.
         """
         from lazyarr.io.batch import formats, runs
 
@@ -114,8 +116,8 @@ class Pipeline:
         suffix = f".{suffix}" if suffix.isalnum() else suffix
         if writer is None:
             formats.check_suffix(suffix)
-        folder = Path(paths.local("Pipeline", output)).expanduser().absolute()
-        work, items, cluster = self._begin(inputs, folder, client, params, reader, on_error)
+        folder = _place("output", output, storage_options)
+        work, items, cluster = self._begin(inputs, folder, client, params, reader, on_error, storage_options)
         work.output, work.writer, work.suffix = folder, writer, suffix
         with registry.use_device(work.device), tallied(self.summary, len(items), on_error == "stop") as tally:
             runs.FileRun(work, items, cluster, resume, tally).run()
@@ -133,6 +135,7 @@ class Pipeline:
         state: str | os.PathLike[str] | None = None,
         resume: bool = True,
         on_error: str = "stop",
+        storage_options: Params = None,
     ) -> Any:
         """The items' results, folded in order by `combine(so_far, result)`, which gets NumPy's arrays.
 
@@ -146,17 +149,17 @@ class Pipeline:
 
         if not callable(combine):
             raise TypeError(f"Pipeline: combine must be a function, not {type(combine).__name__}")
-        work, items, cluster = self._begin(inputs, None, client, params, reader, on_error)
+        work, items, cluster = self._begin(inputs, None, client, params, reader, on_error, storage_options)
         own_name = digest(str(items[0].paths[0]), getattr(self.f, "__qualname__", None)) + ".npz"
         own_path = settings.cache_directory() / "reductions" / own_name
-        path = own_path if state is None else Path(paths.local("Pipeline", state)).expanduser()
-        fold = Fold(path.absolute(), combine, [] if initial is _NOT_GIVEN else [initial])
+        path = own_path if state is None else _place("state", state, storage_options)
+        fold = Fold(paths.absolute(path), combine, [] if initial is _NOT_GIVEN else [initial])
         if resume:
             fold.restore()
         with registry.use_device(work.device), tallied(self.summary, len(items), on_error == "stop") as tally:
             values = runs.reduced(work, items, cluster, fold, tally)
         if state is None and not self.summary.failed:
-            path.unlink(missing_ok=True)
+            own_path.unlink(missing_ok=True)
         if not values:
             raise ValueError(f"Pipeline: every item failed, so there is nothing to combine: {self.summary}")
         return values[0]
@@ -168,7 +171,14 @@ class Pipeline:
         return shared
 
     def _begin(
-        self, inputs: Any, output: Path | None, client: Any, params: Params, reader: Any, on_error: str
+        self,
+        inputs: Any,
+        output: paths.Place | None,
+        client: Any,
+        params: Params,
+        reader: Any,
+        on_error: str,
+        options: Params,
     ) -> tuple[Work, list[Item], Cluster | None]:
         from lazyarr.io.batch import calls, items, work
         from lazyarr.io.cluster import Cluster
@@ -176,13 +186,21 @@ class Pipeline:
 
         if on_error not in ("continue", "stop"):
             raise ValueError(f"Pipeline: on_error must be 'continue' or 'stop', not {on_error!r}")
-        found, caller = items.find(inputs, output), calls.Caller(self.f, self._params(params))
+        found, caller = items.find(inputs, output, options), calls.Caller(self.f, self._params(params))
         caller.check(next(item for item in found if not item.fault))
         cluster = None if client is None else Cluster("Pipeline", client)
         limit = cluster.memory_limit if cluster and self.memory_limit is None else self.memory_limit
         caller.store_shared(KEPT_BYTES if limit is None else min(KEPT_BYTES, limit // 4))
         self.summary = Summary()
         return work.Work(caller, self.device or registry.current(), limit, reader), found, cluster
+
+
+def _place(name: str, given: Any, storage_options: Params) -> paths.Place:
+    if not paths.is_place(given):
+        raise TypeError(f"Pipeline: {name} must be a path or a URL, not {type(given).__name__}")
+    if not isinstance(place := paths.place("Pipeline", given, storage_options), Path):
+        place.check_writable()
+    return paths.absolute(place)
 
 
 def _checked(params: Params) -> dict[str, Any]:

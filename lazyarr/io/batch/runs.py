@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import filecmp
 import os
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -20,11 +20,15 @@ from lazyarr.io.batch.observing import unheard
 from lazyarr.io.batch.summary import Tally, naming_item
 from lazyarr.io.batch.work import Progress, Work
 from lazyarr.io.files import hidden, replacing, turns
+from lazyarr.io.files.downloads import Copies
+from lazyarr.io.files.paths import Place
 from lazyarr.io.files.stamps import stamp
 from lazyarr.io.reach.fingerprints import of_code
 
 if TYPE_CHECKING:
     from lazyarr.io.cluster import Cluster
+
+COMPARED_BYTES = 8 << 20  # at one time
 
 
 class FileRun:
@@ -36,9 +40,7 @@ class FileRun:
             if work.claims.is_input(path):
                 raise ValueError(f"Pipeline: the output {path} would replace an input; choose another folder")
         self._folder.mkdir(parents=True, exist_ok=True)
-        for home, below, _ in os.walk(self._folder):
-            below[:] = [name for name in below if not name.endswith((".zarr", ".partial"))]
-            hidden.sweep(Path(home))
+        _sweep(self._folder)
         self._journal, self._judge, self._lock = Journal(self._folder, resume), Judge(work, items[0]), Lock()
         self._resume = resume
         work.claims.earlier = {
@@ -46,7 +48,7 @@ class FileRun:
         }
 
     def run(self) -> None:
-        with turns.apart(), unheard():
+        with turns.apart(), unheard(), self._recording():
             waiting = self._waiting() if self._resume else self._items
             self._journal.void(item.name for item in waiting)
             with closing(self._work.over(waiting, self._cluster, self._ended)) as ends:
@@ -57,6 +59,16 @@ class FileRun:
             self._journal.distrust(item.name for item in self._items)
         stale = (path for item in self._items for path in self._journal.entries.get(item.name, {}).get("stale", ()))
         self._tally.summary.stale = [str(self._folder / path) for path in stale if (self._folder / path).exists()]
+
+    @contextmanager
+    def _recording(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            with suppress(OSError):
+                self._journal.flush()
+            raise
+        self._journal.flush()
 
     def _ended(self, progress: Progress) -> None:
         if progress.error is None:
@@ -92,7 +104,8 @@ class FileRun:
     def _after_a_check(self, item: Item, entries: dict[str, Entry]) -> tuple[dict[str, Entry], list[Item]]:
         """Compute an item again, beside its outputs. Gives the entries that may still hold, and the items left."""
         draws, others = self._judge.draws(), [each for each in self._items if each is not item]
-        with hidden.drafts(self._folder) as folder:
+        with ExitStack() as stack:
+            stack.callback(hidden.remove, folder := hidden.shared_folder(self._folder))
             (progress,) = replace(self._work, output=folder, claims=Claims([])).over([item], self._cluster)
             old = entries[item.name]["outputs"]
             is_same = progress.outputs.keys() == old.keys() and all(
@@ -108,18 +121,33 @@ class FileRun:
             self._journal.void(each.name for each in self._items)
             for name in progress.outputs:  # a second call would not give the same
                 (path := self._folder / name).parent.mkdir(parents=True, exist_ok=True)
-                replacing.publish(folder / name, path, self._work.claims.claim(item.name, path))
+                with closing(Copies([folder / name])) as copies:
+                    replacing.publish(copies.paths[0], path, self._work.claims.claim(item.name, path))
                 progress.outputs[name] = stamp(path, settled=False)
         self._ended(progress)
         self._tally.end(item.name, None)
         return {}, others
 
 
-def _are_same(new: Path, old: Path) -> bool:
-    if new.is_dir() and old.is_dir():
-        names = sorted(os.listdir(new))
-        return names == sorted(os.listdir(old)) and all(_are_same(new / name, old / name) for name in names)
-    return filecmp.cmp(new, old, shallow=False)
+def _sweep(folder: Place) -> None:
+    """At a URL, only a check's outputs are drafted in the folder, at its top."""
+    if not isinstance(folder, Path):
+        hidden.sweep(folder)
+        return
+    for home, below, _ in os.walk(folder):
+        below[:] = [name for name in below if not name.endswith((".zarr", ".partial"))]
+        hidden.sweep(Path(home))
+
+
+def _are_same(new: Place, old: Place) -> bool:
+    if not (new.is_file() and old.is_file()):
+        mine, theirs = (sorted(each.name for each in path.iterdir()) if path.is_dir() else None for path in (new, old))
+        return mine is not None and mine == theirs and all(_are_same(new / name, old / name) for name in mine)
+    with new.open("rb") as first, old.open("rb") as second:
+        while (block := first.read(COMPARED_BYTES)) == second.read(COMPARED_BYTES):
+            if not block:
+                return True
+    return False
 
 
 def reduced(work: Work, items: list[Item], cluster: Cluster | None, fold: Fold, tally: Tally) -> list[Any]:

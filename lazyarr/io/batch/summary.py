@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from lazyarr.redacting import redacted
 from lazyarr.scheduler.origin import is_users_frame
 
 _log = logging.getLogger("lazyarr")
@@ -51,7 +52,7 @@ class Tally:
         if error is None:
             self.summary.done.append(name)
             return
-        self.summary.failed[name] = cause = f"{type(error).__name__}: {error}{_raised_at(error)}"
+        self.summary.failed[name] = cause = f"{type(error).__name__}: {redacted(str(error))}{_raised_at(error)}"
         if self._stops:
             with naming_item(name):
                 raise error

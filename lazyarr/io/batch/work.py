@@ -20,6 +20,8 @@ from lazyarr.io.batch.claims import Claims
 from lazyarr.io.batch.items import Item
 from lazyarr.io.batch.observing import Habits, Observer
 from lazyarr.io.files import turns
+from lazyarr.io.files.downloads import Copies
+from lazyarr.io.files.paths import Place
 from lazyarr.io.files.stamps import stamp
 from lazyarr.io.reach.fingerprints import of_code
 from lazyarr.io.reach.watch import Watch
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     from lazyarr.io.cluster import Cluster
 
 MAX_ITEMS_AT_ONCE = 4  # more would wait for the interpreter
+REMOTE_ITEMS_AT_ONCE = 8  # which mostly wait for their store
 
 _large_item = threading.Lock()  # one at a time gets the memory, and all the cores
 
@@ -39,12 +42,13 @@ class Progress:
     """An item on its way. `value` is its inputs, then its result; `inputs` and `outputs` have stamps by path.
 
     The `observer` has the other files that the user's code read, and `unseen` the parts of that code which may have
-    read more. If the reader is one, `values` is a digest of what it gave.
+    read more. If the reader is one, `values` is a digest of what it gave. It reads the `copies`.
     """
 
     item: Item
     value: Any = None
     inputs: dict[str, str] = field(default_factory=dict)
+    copies: Copies | None = None
     observer: Observer = field(init=False)
     unseen: set[str] = field(default_factory=set)
     values: str | None = None
@@ -56,9 +60,15 @@ class Progress:
     def __post_init__(self) -> None:
         self.observer = Observer(self.item.paths)
 
+    def drop_copies(self) -> None:
+        """Only once the result is there, since the reader may have left its files open."""
+        if self.copies:
+            self.copies.close()
+            self.copies = None
+
 
 def stamps_of(item: Item) -> dict[str, str]:
-    return {str(path): stamp(path) for path in item.paths}
+    return {str(path): listed or stamp(path) for path, listed in zip(item.paths, item.stamps, strict=True)}
 
 
 @dataclass
@@ -69,7 +79,7 @@ class Work:
     device: str
     memory_limit: int | None
     reader: Callable[[Path], Any] | None
-    output: Path | None = None
+    output: Place | None = None
     writer: Callable[[Path, Any], Any] | None = None
     suffix: str = ""
     claims: Claims = field(default_factory=lambda: Claims([]))
@@ -84,8 +94,9 @@ class Work:
                 raise ValueError("each worker would repeat the draws of its copy of a generator; seed one from `name`")
 
         with turns.apart():
-            for stage in (self._read, self._call, refuse_draws, self._finish):
+            for stage in (self._fetch, self._read, self._call, refuse_draws, self._finish):
                 self._stage(stage, progress)
+        progress.drop_copies()
         try:
             pickle.loads(pickle.dumps(progress.error))
         except Exception:  # its class cannot make the way back
@@ -105,20 +116,26 @@ class Work:
                     yield progress
             return
         cores = settings.thread_count()
-        threads = 1 if self.memory_limit is not None else min(max(cores, 2), MAX_ITEMS_AT_ONCE, len(items) or 1)
+        places = [self.output or Path(), *(path for item in items for path in item.paths)]
+        is_local = all(isinstance(each, Path) for each in places)
+        most = min(max(cores, 2), MAX_ITEMS_AT_ONCE) if is_local else REMOTE_ITEMS_AT_ONCE
+        threads = 1 if self.memory_limit is not None else min(most, len(items) or 1)
 
         def finish(progress: Progress) -> Progress:
             is_large = any(isinstance(x, Array) and is_streamed(x._cell.node) for x in trees.leaves(progress.value))
             share: AbstractContextManager[Any] = settings.threads_at_most(max(1, cores // threads))
             with _large_item if is_large else share:
                 ended(self._stage(self._finish, progress))
+            progress.drop_copies()
             return progress
 
-        read, begun = partial(self._stage, self._read), map(Progress, items)
-        is_one_by_one = self.reader is not None and threads > 1  # so that the user's reader sees them in order
-        with closing(
-            ahead.prefetched(map(read, begun), 2) if is_one_by_one else ahead.threaded(read, begun, threads)
-        ) as inputs:
+        fetch, read = partial(self._stage, self._fetch), partial(self._stage, self._read)
+        if self.reader is None or threads == 1:
+            inputs = ahead.threaded(lambda item: read(fetch(Progress(item))), items, threads)
+        else:  # the user's reader sees them in order
+            fetched = ahead.threaded(fetch, map(Progress, items), 1 if is_local else threads)
+            inputs = ahead.prefetched(map(read, fetched), 2)
+        with closing(inputs):
             yield from ahead.threaded(finish, map(partial(self._stage, self._call), inputs), threads)
 
     @contextmanager
@@ -139,8 +156,12 @@ class Work:
 
     def values_of(self, item: Item) -> str:
         progress = Progress(item)
-        self._read(progress)
-        return progress.values or of_code(progress.value)
+        try:
+            self._fetch(progress)
+            self._read(progress)
+            return progress.values or of_code(progress.value)
+        finally:
+            progress.drop_copies()
 
     @property
     def _code(self) -> list[Any]:
@@ -152,7 +173,7 @@ class Work:
 
     def claim_outputs(self, progress: Progress) -> None:
         for name in progress.outputs:
-            self.claims.claim(progress.item.name, Path(self.output or "", name))
+            self.claims.claim(progress.item.name, (self.output or Path()) / name)
 
     def _stage(self, stage: Callable[[Progress], None], progress: Progress) -> Progress:
         try:
@@ -165,16 +186,20 @@ class Work:
             progress.value, progress.error = None, RuntimeError(f"it called sys.exit({error.code!r})")
         return progress
 
-    def _read(self, progress: Progress) -> None:
-        item = progress.item
-        if item.fault:
+    def _fetch(self, progress: Progress) -> None:
+        if (item := progress.item).fault:
             raise FileNotFoundError(item.fault)
         progress.inputs = stamps_of(item)  # first, so that a change during the read is seen next time
+        if self.reader is not None:
+            progress.copies = Copies(item.paths)
+
+    def _read(self, progress: Progress) -> None:
         if self.reader is None:
-            progress.value = [formats.read(path, self.memory_limit is not None) for path in item.paths]
+            progress.value = [formats.read(path, self.memory_limit is not None) for path in progress.item.paths]
             return
+        assert progress.copies is not None
         with self.calling(progress, "reader", self.reader):
-            progress.value = [formats.lazily(self.reader(path)) for path in item.paths]
+            progress.value = [formats.lazily(self.reader(path)) for path in progress.copies.paths]
         if "reader" in progress.unseen:
             progress.values = of_code(progress.value)
 
@@ -199,4 +224,5 @@ class Work:
             partial(self.claims.claim, progress.item.name),
         )
         paths = formats.write(placed, self.writer and writer, self.memory_limit, claim)
-        progress.outputs = {path.relative_to(self.output).as_posix(): stamp(path, settled=False) for path in paths}
+        depth = len(self.output.parts)
+        progress.outputs = {"/".join(path.parts[depth:]): stamp(path, settled=False) for path in paths}

@@ -10,6 +10,7 @@ Listener = Callable[..., None]
 
 LOAD_EVENT = "lazyarr.load"  # with the path of a file or folder that an array will read
 READ_EVENT = "lazyarr.read"  # with the number of bytes that were read from one
+REQUEST_EVENT = "lazyarr.request"  # to an object store, whose client raises none of Python's
 
 _listeners: dict[str, list[Listener]] = {}
 

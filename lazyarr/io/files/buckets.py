@@ -6,18 +6,21 @@ import errno
 import json
 import os
 import re
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from lazyarr import extras
 from lazyarr.devices.locks import at_fork
+from lazyarr.io.files.audit import REQUEST_EVENT
 from lazyarr.redacting import HIDDEN, SECRET_NAME, redacted
 
 Result = TypeVar("Result")
 
 MAX_STORES = 32  # that are kept, with their connections
 _VARIABLES = "AWS_", "AZURE_", "GOOGLE_"  # obstore reads these as it makes a store
+_OBSTORE = "obstore", "pyo3_object_store"  # the modules of its errors
 _ERRNOS = {
     "FileNotFoundError": errno.ENOENT,
     "PermissionDeniedError": errno.EACCES,
@@ -44,6 +47,7 @@ class Bucket:
 
     def call(self, name: str, request: Callable[[Any], Result]) -> Result:
         """What `request` gives for obstore's store. A failure is an `OSError` with this `name`, and no credentials."""
+        sys.audit(REQUEST_EVENT)
         store = self._opened()
         try:
             return request(store)
@@ -80,9 +84,6 @@ class Bucket:
         return redacted(text)
 
 
-_OBSTORE = "obstore", "pyo3_object_store"
-
-
 def _variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name.startswith(_VARIABLES)}
 
@@ -113,7 +114,7 @@ def _explained(error: Exception) -> tuple[int, str]:
     tries = "".join(f", after {count} retries" for count in re.findall(r"after (\d+) retries", text)[:1])
     if status := re.search(r"status code: (\d{3})([\w ]*)", text):
         said = (match[1] for tag in ("Code", "Message") if (match := re.search(f"<{tag}>([^<\n]*)", text)))
-        number = errno.EACCES if status[1] in ("401", "403") else number
+        number = {"401": errno.EACCES, "403": errno.EACCES, "404": errno.ENOENT}.get(status[1], number)
         return number, ": ".join([f"the store answered {status[1]}{status[2]}{tries}", *said])
     if "TimedOut" in str(error):
         return errno.ETIMEDOUT, f"the request timed out{tries}"

@@ -2,13 +2,41 @@
 
 from __future__ import annotations
 
+import os
 import shutil
+import weakref
+from collections.abc import Iterable
 from pathlib import Path
 
+from lazyarr.io.files import hidden
 from lazyarr.io.files.overlapping import IN_FLIGHT_BYTES, at_once
+from lazyarr.io.files.paths import Place
 from lazyarr.io.files.urls import Url
 
 FILES_AT_ONCE = 4
+
+
+class Copies:
+    """`paths` has a local one for each place, with its name. A copy lasts until this is closed or dropped."""
+
+    def __init__(self, places: Iterable[Place]) -> None:
+        folders: list[Path] = []
+        self.close = weakref.finalize(self, _discard, folders, os.getpid())
+
+        def copy(url: Url) -> Path:
+            folders.append(hidden.folder(url))
+            return download(url, folders[-1] / url.name)
+
+        try:
+            self.paths = [each if isinstance(each, Path) else copy(each) for each in places]
+        except BaseException:
+            self.close()
+            raise
+
+
+def _discard(folders: list[Path], owner: int) -> None:
+    for folder in folders if os.getpid() == owner else ():  # and not a forked child
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def download(url: Url, path: Path) -> Path:

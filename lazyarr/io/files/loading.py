@@ -276,7 +276,7 @@ def _from_zarr(place: paths.Place, is_map: bool) -> Any:
     ):
         return _taken_over(zarrs.read(array, ..., place))
     if not isinstance(place, Path):
-        return _lazy(zarrs.ZarrSource(Pinned(place)))
+        return _lazy(zarrs.ZarrSource(Pinned(place, has_stamp=not place.bucket.is_web)))
     from lazyarr.io.files.held import Held
 
     return _lazy(zarrs.ZarrSource(Held(place, is_map)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import io
 import mmap
 import os
 import sys
@@ -145,6 +146,13 @@ class NpySource(Source):
         sys.audit(READ_EVENT, out.nbytes)
 
 
+def header_of(shape: Shape, dtype: DType, is_fortran: bool) -> bytes:
+    """`shape` is in the order of the file."""
+    header = {"descr": format.dtype_to_descr(dtype), "fortran_order": is_fortran}
+    format.write_array_header_1_0(file := io.BytesIO(), header | {"shape": shape[::-1] if is_fortran else shape})
+    return file.getvalue()
+
+
 class NpySink(Sink):
     """`shape` is in the order of the file."""
 
@@ -152,10 +160,8 @@ class NpySink(Sink):
         self._path, self.shape, self.dtype, self._is_fortran = path, shape, dtype, is_fortran
 
     def begin(self, tile: Shape) -> None:
-        header = {"descr": format.dtype_to_descr(self.dtype), "fortran_order": self._is_fortran}
         with self._path.open("wb") as file:
-            format.write_array_header_1_0(file, header | {"shape": self.shape[:: -1 if self._is_fortran else 1]})
-            self._start = file.tell()
+            self._start = file.write(header_of(self.shape, self.dtype, self._is_fortran))
             file.truncate(end := self._start + prod(self.shape) * self.dtype.itemsize)
             # Blocks that are reserved take a third less time to write. Unlike posix_fallocate, this never fills them.
             whole_file = ctypes.c_int64(0), ctypes.c_int64(end)

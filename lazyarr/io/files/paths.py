@@ -27,14 +27,6 @@ def is_place(thing: Any) -> bool:
     return isinstance(thing, str | bytes | os.PathLike) or type(thing).__module__ == "lazyarr.io.files.urls"
 
 
-def local(name: str, path: Any) -> str:
-    """The path as text. The error shows only the scheme of a URL, whose rest may hold a password."""
-    text = os.fsdecode(path)
-    if url := _URL.match(text):
-        raise ValueError(f"{name}: a URL ({url[1]}://...) is not supported; give the path of a local file or folder")
-    return text
-
-
 def place(name: str, given: Any, storage_options: StorageOptions = None) -> Place:
     """For the public function `name`. No error shows more of a URL than its scheme."""
     if not isinstance(storage_options, Mapping | None):
@@ -52,6 +44,11 @@ def place(name: str, given: Any, storage_options: StorageOptions = None) -> Plac
     if not rest.startswith("://"):
         raise ValueError(f"{name}: give a URL ({scheme}://...) as text; a Path loses one of its slashes")
     return _url(f"{name}: this URL ({scheme}://...)", scheme, rest[3:], storage_options or {})
+
+
+def absolute(place: Place) -> Place:
+    """With the home folder for "~"."""
+    return place.expanduser().absolute() if isinstance(place, Path) else place
 
 
 def _url(what: str, scheme: str, rest: str, storage_options: Mapping[str, Any]) -> Url:

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy
 
@@ -33,6 +33,7 @@ from lazyarr.scheduler.table import format_bytes
 if TYPE_CHECKING:
     from lazyarr.io.cluster import Cluster
     from lazyarr.io.files.uploads import Upload
+    from lazyarr.io.files.urls import Url
 
 WHOLE_BYTES = 64 << 20  # up to here, what reads no file is evaluated as usual, and then written
 
@@ -154,12 +155,13 @@ def _write(
         with _naming(outputs):
             drafts = [_draft(output, folder, options, stack) for output, folder in zip(outputs, folders, strict=True)]
         is_whole = cluster is None and _evaluated_whole(lazy, limit)
-        roots = []
+        roots, sinks = [], dict[Place, Sink]()
         with _naming(outputs):
             for draft in drafts:
                 value = draft.output.value
                 if isinstance(value, Array) and value.size and not is_whole:
-                    roots.append(_begun(draft, cluster))
+                    roots.append(_begun(draft, cluster, stack))
+                    sinks[draft.output.path] = roots[-1][1]
                 elif draft.output.is_zarr:
                     sink = _zarr_sink(draft, is_whole=True)
                     sink.begin(value.shape)
@@ -174,9 +176,18 @@ def _write(
         # An upload may take long, and can be given up.
         with uninterrupted() if all(isinstance(each.path, Path) for each in outputs) else nullcontext():
             for draft in drafts:
-                for source, target in draft.moves:
-                    upload = draft.upload if target == draft.output.path else None
-                    replacing.publish(source, target, _is_its_own_store(draft.output), upload)
+                _publish(draft, sinks.get(draft.output.path))
+
+
+def _publish(draft: _Draft, sink: Sink | None) -> None:
+    from lazyarr.io.files import npy_parts, replacing
+
+    if isinstance(sink, npy_parts.NpyParts):
+        sink.join(cast("Url", draft.output.path))
+        return
+    for source, target in draft.moves:
+        upload = draft.upload if target == draft.output.path else None
+        replacing.publish(source, target, _is_its_own_store(draft.output), upload)
 
 
 def _is_its_own_store(output: _Output) -> bool:
@@ -239,23 +250,24 @@ def _evaluated_whole(arrays: list[Array], limit: int | None) -> bool:
     return False
 
 
-def _begun(draft: _Draft, cluster: Cluster | None) -> tuple[Node, Sink]:
+def _begun(draft: _Draft, cluster: Cluster | None, stack: ExitStack) -> tuple[Node, Sink]:
     """The value in the order of its file, and where that is written."""
-    from lazyarr.io.files import hidden, npy
+    from lazyarr.io.files import hidden, npy, npy_parts
 
     x, origin = draft.output.value, caller("save")
     if x.nbytes > WHOLE_BYTES:
         hidden.sweep(draft.path.parent.parent)
     if draft.output.is_zarr:
         return node_of(x, origin), _zarr_sink(draft)
-    if cluster is not None and not isinstance(draft.output.path, Path):
-        cure = "end its name in .zarr, or leave out the client"
-        raise ValueError(f"save: {draft.output.path} is one object, which several workers cannot write; {cure}")
-    if x.nbytes > (free := shutil.disk_usage(draft.path.parent).free):
-        where = "" if isinstance(draft.output.path, Path) else f" in {draft.path.parents[1]}, from where it is uploaded"
-        raise OSError(errno.ENOSPC, f"{format_bytes(x.nbytes)} will not fit, with {format_bytes(free)} free{where}")
     is_turned = is_fortran(x._layout) and not x._layout.is_contiguous
-    node = node_of(x.T if is_turned else x, origin)
+    node, place = node_of(x.T if is_turned else x, origin), draft.output.path
+    if cluster is not None and not isinstance(place, Path):
+        hidden.sweep(place.parent)
+        stack.callback(hidden.remove, folder := cast("Url", hidden.shared_folder(place.parent)))
+        return node, npy_parts.NpyParts(folder, node.shape, node.dtype, is_turned)
+    if x.nbytes > (free := shutil.disk_usage(draft.path.parent).free):
+        where = "" if isinstance(place, Path) else f" in {draft.path.parents[1]}, from where it is uploaded"
+        raise OSError(errno.ENOSPC, f"{format_bytes(x.nbytes)} will not fit, with {format_bytes(free)} free{where}")
     return node, npy.NpySink(draft.path, node.shape, node.dtype, is_turned)
 
 

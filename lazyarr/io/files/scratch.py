@@ -19,10 +19,8 @@ Part = tuple[int, int, NDArray]
 
 def scratch_at(place: Any, storage_options: paths.StorageOptions = None) -> Scratch:
     """In a new hidden folder inside `place`. Those that killed processes of this machine left there are deleted."""
-    home = paths.place("scratch", place, storage_options)
-    if isinstance(home, Path):
-        home = home.expanduser().absolute()
-    else:
+    home = paths.absolute(paths.place("scratch", place, storage_options))
+    if isinstance(home, Url):
         home.check_writable()
     folder = hidden.shared_folder(home)
     hidden.sweep(home)

@@ -7,8 +7,12 @@ import os
 import signal
 import sys
 import time
+import uuid
 from contextlib import suppress
 from pathlib import Path
+
+from lazyarr.io.files.paths import Place
+from lazyarr.io.files.zarr_metadata import is_array, is_group
 
 SECOND = 1_000_000_000
 TICK_NS = 11_000_000  # a file system's clock may move only this often
@@ -16,8 +20,11 @@ COARSE_TICK_NS = 2 * SECOND + TICK_NS  # and one that keeps whole seconds, this 
 WRITEBACK_NS = 120 * SECOND  # after which Linux has written a changed page to the disk
 
 
-def stamp(path: Path, settled: bool = True) -> str:
+def stamp(path: Place, settled: bool = True) -> str:
     """Text that changes whenever the file does, or anything in the folder."""
+    if not isinstance(path, Path):
+        is_unknown = path.bucket.is_web and (is_array(path) or is_group(path))  # since its chunks cannot be listed
+        return uuid.uuid4().hex if is_unknown else path.stamp()
     names = sorted(path.rglob("*")) if path.is_dir() else [path]
     statuses = [(os.path.relpath(name, path), name.stat()) for name in names]
     if settled:

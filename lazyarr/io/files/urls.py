@@ -6,9 +6,11 @@ import errno
 import hashlib
 import io
 import os
-from collections.abc import Callable, Iterable
+import uuid
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO, NamedTuple
 
@@ -20,7 +22,8 @@ from lazyarr.scheduler.operations import NDArray
 
 RANGE_BYTES = 2 << 20  # that one request reads of a larger object
 REQUEST_BYTES = 1 << 20  # that could be moved in the time that a request takes to begin
-PART_BYTES, MAX_PARTS, PARTS_AT_ONCE = 8 << 20, 10_000, 3  # of an upload
+PART_BYTES, MAX_PARTS, PARTS_AT_ONCE = 8 << 20, 9_999, 3  # of an upload
+_NO_TIME = "1970-01-01 "  # what obstore gives if a server tells none
 
 
 class Changed(ValueError):
@@ -49,6 +52,11 @@ class _Pins:
 
     versions: dict[str, Version | None]
     is_listing: bool
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """Of a listing."""
+        return sorted(self.versions)
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,6 +94,10 @@ class Url:
     def parent(self) -> Url:
         return Url(self.bucket, self.root, self.parts[:-1])
 
+    @property
+    def parents(self) -> list[Url]:
+        return [self.parent, *self.parent.parents] if self.parts else []
+
     def is_relative_to(self, other: object) -> bool:
         return isinstance(other, Url) and (self.root, self.parts[: len(other.parts)]) == (other.root, other.parts)
 
@@ -110,15 +122,17 @@ class Url:
         """None unless this is an object."""
         if self._pins and (self._pins.is_listing or self.key in self._pins.versions):
             return self._pins.versions.get(self.key)
-        try:  # and not by HEAD, which a signed URL does not allow, and whose failure gives no cause
-            return _version(self._get().meta) if self.parts else None
+        try:  # a signed URL allows no HEAD
+            return _version(self._get(head=not self.bucket.is_web).meta) if self.parts else None
         except FileNotFoundError:
             return None
 
     def files(self) -> dict[str, Version]:
         """All objects below this folder, by their paths in it."""
         if self._pins and self._pins.is_listing:
-            return self._below(self._pins.versions.items())
+            keys, versions = self._pins.keys, self._pins.versions
+            keys = keys[bisect_left(keys, f"{self.key}/") : bisect_left(keys, f"{self.key}0")] if self.key else keys
+            return self._below((key, versions[key]) for key in keys)
         metas = self._listing(lambda store: [meta for batch in store.list(self.key or None) for meta in batch])
         found = self._below((meta["path"], _version(meta)) for meta in metas)
         # Some tools stand an empty object in for a folder.
@@ -127,7 +141,9 @@ class Url:
 
     def stamp(self) -> str:
         """Text that changes whenever the object does, or anything in the folder."""
-        versions = {".": version} if (version := self.version()) else self.files()
+        if (version := self.version()) and version.tag.startswith(_NO_TIME):
+            return uuid.uuid4().hex
+        versions = {".": version} if version else {} if self.bucket.is_web else self.files()
         if not versions:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self))
         return stamp_of(versions)
@@ -192,9 +208,9 @@ class Url:
         file.name = str(self)
         return file
 
-    def _get(self, span: range | None = None) -> Any:
+    def _get(self, span: range | None = None, head: bool = False) -> Any:
         """An answer whose body is still to be read."""
-        pins, options = self._pins, {} if span is None else {"range": (span.start, span.stop)}
+        pins, options = self._pins, {"head": head} if span is None else {"range": (span.start, span.stop)}
         if pins and (pins.is_listing or self.key in pins.versions) and not pins.versions.get(self.key):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self))
         try:
@@ -222,20 +238,27 @@ class Url:
         if self.bucket.is_web:
             raise ValueError(f"{self}: a web server is only read from; write to a bucket, such as s3://...")
 
+    def mkdir(self, parents: bool, exist_ok: bool) -> None:
+        """A folder comes with its first object."""
+
     def write_bytes(self, data: Any) -> None:
-        """`data` is `bytes`, or an array of them."""
-        self._put(data, _part_bytes(len(data)))
+        """`data` is `bytes`, or an array of them. It is not copied."""
+        if len(view := memoryview(data)) > PART_BYTES:
+            self.write_parts((view[at : at + PART_BYTES] for at in range(0, len(view), PART_BYTES)), len(view))
+        else:
+            self._call(lambda store: store.put(self.key, view, use_multipart=False))
+
+    def write_parts(self, parts: Iterator[Any], nbytes: int) -> None:
+        """They have about `nbytes` in all. Ctrl-C is seen between them."""
+        size = max(PART_BYTES, nbytes // MAX_PARTS + 1)
+        self._call(lambda store: store.put(self.key, parts, chunk_size=size, max_concurrency=PARTS_AT_ONCE))
 
     def upload(self, path: Path) -> None:
-        """Python reads each part of a large file, and so Ctrl-C is seen."""
-        if (nbytes := path.stat().st_size) <= PART_BYTES:
-            self.write_bytes(path.read_bytes())
-            return
         with path.open("rb") as file:
-            self._put(iter(lambda: file.read(_part_bytes(nbytes)), b""), _part_bytes(nbytes))
-
-    def _put(self, data: Any, size: int) -> None:
-        self._call(lambda store: store.put(self.key, data, chunk_size=size, max_concurrency=PARTS_AT_ONCE))
+            if (nbytes := path.stat().st_size) > PART_BYTES:
+                self.write_parts(iter(lambda: file.read(PART_BYTES), b""), nbytes)
+            else:
+                self.write_bytes(file.read())
 
     def update(self, change: Callable[[bytes], bytes | None]) -> None:
         """Replace an object by what `change` makes of it, if anything, with no other writer in between."""
@@ -268,9 +291,10 @@ class Pinned(NamedTuple):
     """As a `Held` is for a path. Its `Url` checks each read itself."""
 
     name: Url
+    has_stamp: bool = True
 
     def stamp(self) -> object:
-        return None if self.name.bucket.is_web and not self.name.is_file() else (str(self.name), self.name.stamp())
+        return (str(self.name), self.name.stamp()) if self.has_stamp else None
 
     def read(self, read: Callable[[Url], Any], names: Iterable[str] = ()) -> Any:
         return read(self.name)
@@ -278,10 +302,6 @@ class Pinned(NamedTuple):
 
 def _put_if(key: str, data: bytes, condition: dict[str, str], store: Any) -> None:
     store.put(key, data, mode=condition)
-
-
-def _part_bytes(nbytes: int) -> int:
-    return max(PART_BYTES, nbytes // MAX_PARTS + 1)
 
 
 class _Reader(io.RawIOBase):
