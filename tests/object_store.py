@@ -8,6 +8,7 @@ import http.client
 import os
 import socket
 import subprocess
+import tempfile
 import threading
 import time
 import uuid
@@ -138,3 +139,17 @@ def s3(minio, monkeypatch):
         threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
         yield proxy
         proxy.shutdown()
+
+
+@pytest.fixture
+def no_drafts_left(tmp_path, monkeypatch):
+    """The test's folder is the working one, and the temporary one too."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    yield
+    assert not list(tmp_path.glob("*.partial"))
+
+
+def pytest_terminal_summary(terminalreporter):
+    if count := sum("minio" in str(report.longrepr) for report in terminalreporter.stats.get("skipped", ())):
+        terminalreporter.line(f"{count} tests were skipped, since minio is not on the PATH; see docs/contributing.md")

@@ -4,7 +4,6 @@ import functools
 import io
 import os
 import pickle
-import tempfile
 import threading
 import traceback
 from collections import Counter
@@ -24,20 +23,11 @@ from lazyarr.io.files.scratch import scratch_at
 from lazyarr.redacting import redacted
 from lazyarr.scheduler.boxes import slices, tiles
 
-pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata is currently not part")
+pytestmark = [pytest.mark.usefixtures("no_drafts_left"), pytest.mark.filterwarnings("ignore:Consolidated metadata")]
 DATA = sample((300, 40))
 CHUNKS = {"chunks": (100, 20)}
 BOTH = pytest.mark.parametrize("name", ["x.npy", "x.zarr"])
 QUICKLY = {"storage_options": {"retry_config": BRIEFLY}}
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    """Nothing is left on the disk."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    yield
-    assert not list(tmp_path.glob("*.partial"))
 
 
 @pytest.fixture
@@ -133,7 +123,7 @@ def test_zarr_arrays_load_and_save(s3, options):
 
 
 def test_text_numbers_and_nothing_in_zarr(s3):
-    for data in (np.array(2.5), np.empty((0, 3)), np.arange("2020", "2025", dtype="M8[Y]")):
+    for data in (np.array(["a", "bc"], "T"), np.array(2.5), np.empty((0, 3)), np.arange("2020", "2025", dtype="M8[Y]")):
         la.save(url := f"{s3.url}/x.zarr", data)
         np.testing.assert_array_equal(la.load(url), data, strict=True)
 

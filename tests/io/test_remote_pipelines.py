@@ -2,7 +2,6 @@
 
 import io
 import json
-import tempfile
 import threading
 import time
 from pathlib import Path
@@ -19,16 +18,9 @@ import lazyarr as la
 from lazyarr import cli
 from lazyarr.io.batch import items, journal
 
+pytestmark = pytest.mark.usefixtures("no_drafts_left")
 DATA = sample((20, 30))
 NAMES = ["a", "b", "deep/c"]
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    yield
-    assert not list(tmp_path.glob("*.partial"))
 
 
 def put(s3, name, data):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+import tempfile
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
@@ -19,7 +20,7 @@ from lazyarr.io.batch.calls import Caller, Draws, Signature
 from lazyarr.io.batch.claims import Claims
 from lazyarr.io.batch.items import Item
 from lazyarr.io.batch.observing import Habits, Observer
-from lazyarr.io.files import turns
+from lazyarr.io.files import hidden, turns
 from lazyarr.io.files.downloads import Copies
 from lazyarr.io.files.paths import Place
 from lazyarr.io.files.stamps import stamp
@@ -118,6 +119,8 @@ class Work:
         cores = settings.thread_count()
         places = [self.output or Path(), *(path for item in items for path in item.paths)]
         is_local = all(isinstance(each, Path) for each in places)
+        if not is_local:
+            hidden.sweep(Path(tempfile.gettempdir()))  # which has the drafts and the copies
         most = min(max(cores, 2), MAX_ITEMS_AT_ONCE) if is_local else REMOTE_ITEMS_AT_ONCE
         threads = 1 if self.memory_limit is not None else min(most, len(items) or 1)
 

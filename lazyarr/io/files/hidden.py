@@ -69,9 +69,7 @@ def remove(made: Place) -> None:
 
 
 def sweep(home: Place) -> None:
-    """Delete those that killed processes of this machine have left, in `home` or on their way there."""
-    if not isinstance(home, Path):
-        sweep(Path(tempfile.gettempdir()))
+    """Delete those that killed processes of this machine have left."""
     members: list[Place] = [*_outside_stores(home).iterdir()] if isinstance(home, Path) else [*home.iterdir()]
     for each in members:
         if (match := NAME.fullmatch(each.name)) and not psutil.pid_exists(int(match[1])):

@@ -75,7 +75,8 @@ def groups_of(folder: Where) -> Iterator[Where]:
 def _folders(group: Place) -> list[Place]:
     if isinstance(group, Path):
         return [path for path in sorted(group.iterdir()) if path.is_dir()]
-    return [group / name for name, file in sorted(group.members().items()) if not file and not SAVING.fullmatch(name)]
+    names = (name for name, file in sorted(group.members().items()) if not file)
+    return [group / name for name in names if not name.startswith(".lazyarr-")]  # which on a disk lie outside it
 
 
 def variable(path: Place) -> Variable:

@@ -233,7 +233,7 @@ class ZarrSink(_Chunked, Sink):
         zarr, options = extras.needed("zarr", "zarr", f"save: {self._path.name}"), dict(self._options)
         if options.get("chunks") is None:
             shards = self._step_for(tile) if options.get("shards") == "auto" else options.get("shards")
-            shard = tuple(shards["shape"] if isinstance(shards, dict) else shards or ())
+            shard = tuple(numpy.ravel(shards["shape"] if isinstance(shards, dict) else shards or ()).tolist())
             chunks = _divided(shard, (), INNER_BYTES // (self.dtype.itemsize or 1)) if shard else self._step_for(tile)
             options |= {"chunks": chunks, "shards": shards}
         store = zarr.storage.MemoryStore(files := dict[str, Any]())
