@@ -20,6 +20,8 @@ from typing import NamedTuple
 from lazyarr.scheduler.cached import cached_property
 from lazyarr.scheduler.operations import OPERATIONS, DType, Operation, UsersOperation
 
+OWNED_ROW_BYTES = 4096  # for each thread beyond the first; shorter rows took longer in two threads than in one
+
 
 class Stride(IntEnum):
     """All that a kernel knows, when it is compiled, of how an access moves along a loop."""
@@ -150,7 +152,8 @@ class Kernel:
     and if it `accumulates`, they add to what is there. Accesses in `scratch` are private to a row.
     As a hint, `interleaved` has an access, a loop and its stride, where that steps over an array's short last axis.
     Values are always in the machine's byte order, and the memory of a `swapped` access is in the other.
-    One that `orders_sums` adds floats as `sums` lays down.
+    One that `orders_sums` adds floats as `sums` lays down. An `owned` one is ordered, and its one store writes long,
+    contiguous rows along the last loop, each moved as a whole; so threads can share it by where the rows land.
     """
 
     loops: int
@@ -166,6 +169,7 @@ class Kernel:
     interleaved: tuple[tuple[int, int, int], ...] = ()
     swapped: tuple[int, ...] = ()
     orders_sums: bool = False
+    owned: bool = False
 
     @property
     def divisible(self) -> bool:

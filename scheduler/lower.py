@@ -10,6 +10,7 @@ from math import prod
 from lazyarr.scheduler.estimate import CHEAP, LOAD, SHORT_AXIS
 from lazyarr.scheduler.group import FIRST, Index, KernelGroup, Member, Read, Term
 from lazyarr.scheduler.kernel import (
+    OWNED_ROW_BYTES,
     PLAIN,
     Apply,
     Argument,
@@ -257,6 +258,7 @@ class _Lowering:
             interleaved=tuple(self._interleaved(places)),
             swapped=tuple(self.swapped),
             orders_sums=self.group.chunk is not None,
+            owned=self._scatters_long_rows(passes, kept, extents),
         )
         return Launch(
             kernel,
@@ -268,6 +270,14 @@ class _Lowering:
             tuple(self.sources),
             self.group.chunk or 0,
         )
+
+    def _scatters_long_rows(self, passes: list[Pass], kept: list[int], extents: list[int]) -> bool:
+        stores = passes[0].stores
+        if len(passes) > 1 or len(stores) != 1 or stores[0].moved_by is None or len(kept) < 2:
+            return False
+        place, last = self.places[stores[0].access], kept[-1]
+        is_long = place.strides[last] == 1 and extents[last] * place.itemsize >= OWNED_ROW_BYTES
+        return is_long and last not in self.loops_of[stores[0].moved_by]
 
     def _merges(self, loop: int, inner: int) -> bool:
         return loop not in self.group.ordered_loops and all(

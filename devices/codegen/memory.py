@@ -29,6 +29,8 @@ from lazyarr.scheduler.kernel import (
 )
 from lazyarr.scheduler.operations import DType, part_dtype
 
+FAR_BYTES = 1 << 20  # between a scatter's places, from which they mostly miss the cache
+
 
 class Memory(Cursors):
     def _locate(self, scope: Scope, number: int, moved_by: int | None) -> tuple[Pointer, Spacing | None, bool]:
@@ -148,9 +150,26 @@ class Memory(Cursors):
         elif lanes is None or spacing is None:
             self._add_to(pointer, value, dtype, lanes, is_swapped)
         else:  # one by one, since places may repeat
-            with self.function.loop(0, lanes.width if lanes.left is None else lanes.left) as lane:
+            for lane in self._each_lane(lanes):
                 place = pointer + self.in_parts(store.access, spacing(lane))
                 self._add_to(place, joined([part.lane(lane) for part in parts(value)]), dtype, None, is_swapped)
+
+    def _each_lane(self, lanes: Lanes) -> Iterator[Value | int]:
+        """A whole vector's are unrolled, since a lane that varies is read through the stack."""
+        if lanes.left is None:
+            yield from range(lanes.width)
+        else:
+            with self.function.loop(0, lanes.left) as lane:
+                yield lane
+
+    def prefetch_if_far(self, scope: Scope, store: Store) -> None:
+        pointer, spacing, _ = self._locate(scope, store.access, store.moved_by)
+        assert spacing
+        far = FAR_BYTES // self.kernel.values[store.value].dtype.itemsize
+        gaps = (abs(spacing(lane) - spacing(0)) for lane in range(1, min(scope.width, 4)))
+        with self.function.when(reduce(operator.or_, gaps, self.function.index(0)) >= far):
+            for lane in range(scope.width):
+                self.function.prefetch(pointer + self.in_parts(store.access, spacing(lane)))
 
     def _add_to(self, pointer: Pointer, value: Number, dtype: DType, lanes: Lanes | None, is_swapped: bool) -> None:
         before = read(pointer, dtype, lanes, None, is_swapped)

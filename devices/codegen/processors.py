@@ -29,6 +29,8 @@ def write(kernel: Kernel, function: Function, emitters: Mapping[str, Emitter], r
 @lru_cache(maxsize=1024)
 def work(launch: Launch, workers: int, most_bytes: int = vectors.PARTIALS_BYTES) -> Work:
     """`most_bytes` bounds the partial folds, and as far as it can, each worker's tiles."""
+    if launch.kernel.owned:  # each chunk is an owner's walk of all the points
+        return Work(Chunks(workers), [(Phase.WHOLE, workers * launch.points, launch.cost)], launch.scratch_bytes)
     if not launch.kernel.sliding.panel:
         chunks = vectors.chunks(launch, most_bytes)
         return Work(chunks, chunks.phases(launch), launch.scratch_bytes)

@@ -10,7 +10,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
+from operator import mul
+from typing import cast
 
+from lazyarr.devices.codegen import owners
 from lazyarr.devices.codegen.abi import Chunks, Phase
 from lazyarr.devices.codegen.access import Lanes
 from lazyarr.devices.codegen.body import Body
@@ -27,6 +30,7 @@ from lazyarr.scheduler.operations import part_dtype
 REGISTERS_PER_VALUE = 2  # independent chains of work, to hide the latency of each
 CROWD = 20  # values alive at once; more have chains enough, and would not fit in two registers each
 ROWS_TOGETHER = 16
+PREFETCH_DISTANCE = 32  # elements
 HEAVY_COST = 50
 HEAVY_COST_PER_ACCESS = 8
 
@@ -121,6 +125,13 @@ class Vectors(Body):
                 row(scope.inner(), low)
             elif kernel.divisible and not kernel.across:
                 self._masked_loop(scope, kernel.outer - 1, low, high, min(self.width, ROWS_TOGETHER), rows)
+            elif kernel.owned:
+                store = kernel.passes[0].stores[0]
+                steps = map(mul, indices, self.strides[store.access])
+                position = sum(steps, scope.real(cast(int, store.moved_by)).to(I64))
+                itemsize = kernel.values[store.value].dtype.itemsize
+                with owners.runs(position, low, high, itemsize, chunk, self.chunks) as (begin, end):
+                    self.loop(scope, kernel.outer - 1, begin, end, True, row)
             else:
                 self.loop(scope, kernel.outer - 1, low, high, kernel.across, row)
             carry = function.index(1)
@@ -146,10 +157,21 @@ class Vectors(Body):
         left = (high - low) & width - 1
         whole = high - left
         with function.loop(low, whole, width) as index:
+            if self.kernel.ordered and not self.kernel.may_fail:
+                self._prefetch_places(scope, loop, intrinsic("smin", index + PREFETCH_DISTANCE, whole - width))
             body(self.enter(scope, loop, index, Lanes(loop, width)), index)
         with function.when(left.ne(0)):
             mask = function.lane_numbers(width, I32) < left.to(I32)
             body(self.enter(scope, loop, whole, Lanes(loop, width, left, mask)), whole)
+
+    def _prefetch_places(self, scope: Scope, loop: int, index: Value) -> None:
+        """Those of a scatter's later vector, if they lie far apart."""
+        last = self.kernel.passes[-1]
+        for store in last.stores:
+            if store.moved_by is not None and loop in self.loops_of[store.moved_by]:
+                later = self.enter(scope, loop, index, Lanes(loop, self.width))
+                self.hoist(later, [last._replace(values=last.values[: last.values.index(store.moved_by) + 1])])
+                self.prefetch_if_far(later, store)
 
     def _masked_loop(
         self, scope: Scope, loop: int, low: Value, high: Value, width: int, body: Callable[[Scope, Value], None]

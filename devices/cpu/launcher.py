@@ -12,7 +12,7 @@ import numpy
 from lazyarr.devices import settings, thread_pool
 from lazyarr.devices.base import Frame, Native
 from lazyarr.devices.buffers import allocate
-from lazyarr.devices.codegen import abi, processors, vectors
+from lazyarr.devices.codegen import abi, owners, processors, vectors
 from lazyarr.devices.cpu import jit
 from lazyarr.scheduler.kernel import Launch
 
@@ -65,7 +65,7 @@ def native(launch: Launch) -> Native:
 
 def _threads(launch: Launch) -> int:
     allowed = settings.thread_count()  # a bad setting is an error at any size
-    return 1 if launch.kernel.ordered else min(allowed, 1 + launch.cost // THREAD_COST)
+    return min(allowed, 1 + launch.cost // THREAD_COST, owners.most(launch) if launch.kernel.ordered else allowed)
 
 
 @lru_cache(maxsize=KEPT)
@@ -78,6 +78,8 @@ def _schedule(launch: Launch, threads: int) -> _Schedule:
         shares = working * min(SHARES_PER_THREAD, 1 + cost // (SHARE_COST * working)) if working > 1 else 1
         step = vectors.share_size(tasks, calls * shares)
         span = step * working * -(-tasks // (step * working * calls))
+        if launch.kernel.ordered and threads > 1:  # an owner's walk must not be cut
+            step, span = launch.points, tasks
         jobs.append((int(phase), range(0, tasks, span), step, working - 1))
     words = abi.packer(launch, chunks, further_words, has_addresses=True)
     return _Schedule(threads, pitch, threads * pitch + chunks.partial_bytes(launch), words, jobs)

@@ -29,10 +29,7 @@ cdef struct Chosen:
 
 
 cdef bint move_chosen(char *mask, Py_ssize_t length, Strided *x, Strided *rows, bint writes) except -1:
-    """Between an array and the dense rows of it that a mask chooses. Says whether its layout allows that.
-
-    A write keeps the GIL.
-    """
+    """Between an array and the dense rows of it that a mask chooses. Says whether its layout allows that."""
     cdef Chosen chosen
     cdef Py_ssize_t part, start, found, count = rows.shape[0], nbytes = count_of(rows) // count * itemsizes[rows.kind]
     if x.ndim > 1 and not is_dense(x):
@@ -46,9 +43,7 @@ cdef bint move_chosen(char *mask, Py_ssize_t length, Strided *x, Strided *rows, 
         start = (part - 1) * chosen.part_length
         found = count_set(mask + start, min(chosen.part_length, length - start))
         chosen.firsts[part] = min(count, chosen.firsts[part - 1] + found)
-    if writes:
-        return not move_parts(<int64_t *>&chosen, NULL, 0, parts, 0)
-    return share(move_parts, &chosen, parts, nanoseconds)
+    return carry_out(job_of(move_parts, &chosen, parts, parts - 1), parts - 1, nanoseconds, writes)
 
 
 cdef int64_t move_parts(int64_t *words, char *workspace, int64_t first, int64_t end, int64_t phase) noexcept nogil:

@@ -197,9 +197,7 @@ cdef void choose_line(char **places, Py_ssize_t *length, Py_ssize_t *strides, vo
                 places[place] += 8
 
 
-cdef inline void move_each(
-    char **places, Py_ssize_t length, Py_ssize_t *strides, size_t itemsize, bint writes
-) noexcept nogil:
+cdef inline void gather_each(char **places, Py_ssize_t length, Py_ssize_t *strides, size_t itemsize) noexcept nogil:
     cdef char *window = places[0]
     cdef char *moves = places[1]
     cdef char *values = places[2]
@@ -207,45 +205,20 @@ cdef inline void move_each(
     cdef Py_ssize_t at, window_step = strides[0], move_step = strides[1], value_step = strides[2]
     for at in range(length):
         moved = window + at * window_step + (<int64_t *>(moves + at * move_step))[0] * <Py_ssize_t>itemsize
-        if writes:
-            memcpy(moved, values + at * value_step, itemsize)
-        else:
-            memcpy(values + at * value_step, moved, itemsize)
-
-
-cdef inline void move_line(
-    char **places, Py_ssize_t *length, Py_ssize_t *strides, Py_ssize_t itemsize, bint writes
-) noexcept nogil:
-    cdef char *moved = places[0] + (<int64_t *>places[1])[0] * itemsize
-    if not strides[1] and strides[0] == strides[2] == itemsize:
-        memcpy(moved if writes else places[2], places[2] if writes else moved, length[0] * itemsize)
-    elif itemsize == 8:  # constants, so that each copy is one instruction
-        move_each(places, length[0], strides, 8, writes)
-    elif itemsize == 4:
-        move_each(places, length[0], strides, 4, writes)
-    elif itemsize == 2:
-        move_each(places, length[0], strides, 2, writes)
-    elif itemsize == 1:
-        move_each(places, length[0], strides, 1, writes)
-    else:
-        move_each(places, length[0], strides, 16, writes)
+        memcpy(values + at * value_step, moved, itemsize)
 
 
 cdef void gather_line(char **places, Py_ssize_t *length, Py_ssize_t *strides, void *extra) noexcept nogil:
-    move_line(places, length, strides, <Py_ssize_t>extra, False)
-
-
-cdef void scatter_line(char **places, Py_ssize_t *length, Py_ssize_t *strides, void *extra) noexcept nogil:
-    move_line(places, length, strides, <Py_ssize_t>extra, True)
-
-
-cdef void add_line(char **places, Py_ssize_t *length, Py_ssize_t *strides, void *extra) noexcept nogil:
-    """As `scatter_line`, but it adds floats."""
-    cdef Py_ssize_t at, itemsize = <Py_ssize_t>extra
-    cdef char *moved
-    for at in range(length[0]):
-        moved = places[0] + at * strides[0] + (<int64_t *>(places[1] + at * strides[1]))[0] * itemsize
-        if itemsize == 8:
-            (<double *>moved)[0] += (<double *>(places[2] + at * strides[2]))[0]
-        else:
-            (<float *>moved)[0] += (<float *>(places[2] + at * strides[2]))[0]
+    cdef Py_ssize_t itemsize = <Py_ssize_t>extra
+    if not strides[1] and strides[0] == strides[2] == itemsize:
+        memcpy(places[2], places[0] + (<int64_t *>places[1])[0] * itemsize, length[0] * itemsize)
+    elif itemsize == 8:  # constants, so that each copy is one instruction
+        gather_each(places, length[0], strides, 8)
+    elif itemsize == 4:
+        gather_each(places, length[0], strides, 4)
+    elif itemsize == 2:
+        gather_each(places, length[0], strides, 2)
+    elif itemsize == 1:
+        gather_each(places, length[0], strides, 1)
+    else:
+        gather_each(places, length[0], strides, 16)

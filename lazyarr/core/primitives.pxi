@@ -121,14 +121,6 @@ cdef bint gather(Strided *window, Strided *moves, Strided *out) except -1:
     return True
 
 
-cdef bint scatter(Strided *window, Strided *moves, Strided *values, bint adds) noexcept:
-    """In order: of the writes to one place the last stays, and sums are rounded as NumPy's are."""
-    if not stretch(moves, window):
-        return False
-    for_each_line(add_line if adds else scatter_line, <void *>itemsizes[window.kind], [window, moves, values], 3, False)
-    return True
-
-
 cdef inline bint is_last_reader(Node node, int references=1) except -1:
     """Of its first parent's memory, if that parent has so many references."""
     return (
@@ -162,13 +154,15 @@ cdef bint update(Node node) except -1:
     if len(parents) < 2:
         return True
     cdef bint is_moved = len(parents) == 3
-    window, held = field(node.op, 0), resolve(&values, parents[1])
+    op = node.op
+    window, held = field(op, 0), resolve(&values, parents[1])
     other = resolve(&moves, parents[2]) if is_moved else held
     if held is None or other is None or values.kind != node.kind or len(field(window, 0)) > MAX_AXES:
         return False
     if is_moved and itemsizes[moves.kind] != 8:
         other = widened(&moves, other)
-    parents = None
+    parents, adds = None, field(op, 1) is not None
+    cdef int64_t count = helpers_for_scatter(window, &moves, node.kind) if is_moved else 0
     with bare_lock:
         if node.op is INPUT or not (<Node>node.parents[0]).data:
             return node.op is INPUT
@@ -180,7 +174,7 @@ cdef bint update(Node node) except -1:
         address, target.kind = <size_t>target.data, node.kind
         if not (look_through(&target, window) and stretch(&values, &target)):
             return False
-        if is_moved and not scatter(&target, &moves, &values, field(node.op, 1) is not None):
+        if is_moved and not scatter(&target, &moves, &values, adds, count):
             return False
         if not is_moved:
             copy_into(&target, &values)

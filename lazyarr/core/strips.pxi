@@ -105,18 +105,15 @@ cdef bint run_chain(list chain, Node write=None) except -1:
         job.pitch = (strips.register_count + 1) * REGISTER_BYTES + strips.array_count * sizeof(Strided) & -ALIGNMENT
         workspaces = new_block((count + 1) * job.pitch)
         job.workspaces = (<Block>workspaces).data
-        if write is not None:  # with the GIL, so that nobody sees the array half written
-            lead(&job, count)
+        if write is not None:
+            carry_out(job, count, nanoseconds, True)
             write.hold((<Node>write.parents[0]).owner(), (<Node>write.parents[0]).data)
             store_results(chain, stored)
     if write is None:
-        with nogil:
-            lead(&job, count)
+        carry_out(job, count, nanoseconds)
         with bare_lock:
             store_results(chain, stored)
     launched += len([loop for loop in loops if loop is not None and (<Loop>loop).kernel is not None])
-    if nanoseconds >= 2 * THREAD_TIME:
-        note_end_of_job()
     return True
 
 

@@ -179,15 +179,25 @@ cdef Job job_of(KernelFunction kernel, void *words, int64_t tasks, int64_t count
     return Job(kernel, <int64_t *>words, 0, 0, tasks, (tasks + count) // (count + 1), NULL, 0, 0, 0, 0, 0, NULL)
 
 
-cdef bint share(KernelFunction kernel, void *words, int64_t tasks, int64_t nanoseconds) except -1:
-    """Among threads, if the work is worth it, and without the GIL. Says whether no task failed."""
-    cdef int64_t count = helpers_for(nanoseconds)
-    cdef Job job = job_of(kernel, words, tasks, count)
-    with nogil:
+cdef bint carry_out(Job job, int64_t count, int64_t nanoseconds, bint keeps_gil=False) except -1:
+    """With the helpers that `helpers_for` gave. Says whether no task failed.
+
+    A write in place keeps the GIL, so that nobody sees its array half written.
+    """
+    if keeps_gil:
         lead(&job, count)
+    else:
+        with nogil:
+            lead(&job, count)
     if nanoseconds >= 2 * THREAD_TIME:
         note_end_of_job()
     return not job.failure
+
+
+cdef bint share(KernelFunction kernel, void *words, int64_t tasks, int64_t nanoseconds) except -1:
+    """Among threads, if the work is worth it. Says whether no task failed."""
+    cdef int64_t count = helpers_for(nanoseconds)
+    return carry_out(job_of(kernel, words, tasks, count), count, nanoseconds)
 
 
 def _run_job(size_t kernel, bytes words not None, phase, tasks, size_t workspaces, pitch, wanted):

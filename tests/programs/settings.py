@@ -69,6 +69,8 @@ def shrink_limits(monkeypatch, device):
         "lazyarr.ops.regenerate": {"MIN_BYTES": 0},
         "lazyarr.runtime.tracing": {"EXPENSIVE_TO_COPY": 0, "EXPANSION_BYTES": 100},
         "lazyarr.devices.cpu.launcher": {"THREAD_COST": 20, "SHARE_COST": 20},
+        "lazyarr.devices.codegen.owners": {"BLOCK_BYTES": 32, "LEAST_BYTES": 0, "OWNED_ROW_BYTES": 1},
+        "lazyarr.scheduler.lower": {"OWNED_ROW_BYTES": 1},
         "lazyarr.scheduler.sums": {"order": sums.order.__wrapped__, "CHUNK_ELEMENTS": 6, "CHUNK_ROWS": 2},
         "lazyarr.devices.opencl.ranges": {"ITEM_COST": 20},
         "lazyarr.devices.opencl.flat": {"GROUP_SIZE": 8, "MAX_ITEMS": 100},
