@@ -37,6 +37,8 @@ bench: .venv/installed-bench $(POCL)
 	$(BIN)/python benchmarks/pipelines.py
 	$(BIN)/python benchmarks/pictures.py
 	$(BIN)/python benchmarks/planning.py
+	$(BIN)/python benchmarks/scatters.py
+	$(BIN)/python benchmarks/changing_sizes.py
 	$(BIN)/python benchmarks/bandwidth.py
 	$(BIN)/python benchmarks/run.py --programs
 	$(BIN)/python benchmarks/run.py --scales 0.01 --engines numpy lazyarr

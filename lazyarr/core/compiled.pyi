@@ -311,7 +311,7 @@ class Gate:
     - `prefers_templates`: a small call's template is quicker than `at_once`.
     - `in_one_step`: no signal's handler runs within the recipe, if it has templates or a loop.
     - `writes`: `at_once` writes to its first array, and runs no Python code.
-    - `serves_any_size`: its recipe only maps whole arrays of one shape, as a ufunc's does.
+    - `serves_any_size`: its recipe only maps whole arrays of one shape, as a ufunc's does, or reduces them.
     - `falls_back`: the recipe only calls `at_once`, so the core may do that itself.
     - `in_bulk`: of a random draw, a quicker way to a large one, which takes the arguments and the options and may give
       None; and the place among the arguments from which they are its size.

@@ -479,8 +479,8 @@ cdef int try_to_launch(roots, bint is_asked, list unfused) except -1:
         found = known_graphs.get(graph.key)
         executable = None if found is None else found.executable
         if executable is None:
-            if not is_asked and is_on_processor() and (cost := unfused_cost(graph.nodes)) >= 0:
-                if not is_due_for_a_plan(graph, cost):
+            if is_on_processor() and (cost := unfused_cost(graph.nodes)) >= 0:
+                if not (repays_a_plan(graph, cost) if is_asked else is_due_for_a_plan(graph, cost)):
                     unfused += to_interpret(graph, roots)
                     return NOT_DONE if unfused else DONE
             return False

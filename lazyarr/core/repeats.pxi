@@ -8,8 +8,9 @@ cdef void forget_layouts() noexcept:
     memset(met_layouts, 0, sizeof(met_layouts))
 
 
-cdef bint is_new(Gate gate, uint64_t digest) noexcept:
-    digest = mixed(digest, <int64_t><void *>gate)
+cdef bint is_new(where, uint64_t digest) noexcept:
+    """To a gate or a line."""
+    digest = mixed(digest, <int64_t><void *>where)
     cdef Py_ssize_t place = place_for(digest)
     if met_layouts[place] == digest or met_layouts[place ^ 1] == digest:
         return False
@@ -33,8 +34,11 @@ cdef inline uint64_t with_window(uint64_t digest, x) noexcept:
 
 
 cdef bint never_repeats(Gate gate, Site site, a, b) except -1:
-    """For an operator. Only visits with new layouts count towards its line's being in a loop."""
-    return is_new(gate, with_window(with_window(1, a), b)) and runs_at_once(site)
+    """For an operator. Only visits with new layouts count towards its line's being in a loop.
+
+    Each line keeps its own, or in `a[k:] * 2 + b[k:] * 3` the second product would look like a repeat.
+    """
+    return is_new(gate, with_window(with_window(<size_t><void *>site, a), b)) and runs_at_once(site)
 
 
 cdef Py_ssize_t unplanned_size(a, b) except -1:
@@ -55,3 +59,19 @@ cdef bint has_new_shapes(Gate gate, tuple args) except -1:
                 if is_large(item):
                     digest = with_shape(digest + 1, <Handle>item)
     return digest != 0 and is_new(gate, digest)
+
+
+cdef bint keeps_resizing(Graph graph, Site site) except -1:
+    """Whether the graph is new, as so many before it that ended at this line and differed in their layouts alone."""
+    cdef Node node, parent
+    cdef uint64_t structure = 0
+    if site is None or site.is_own or not is_new(site, hash(graph.key)):
+        return False
+    for node in graph.nodes:
+        name = (<tuple>node.op)[0] if type(node.op) is Map or type(node.op) is Reduce else type(node.op)
+        structure = mixed(mixed(mixed(structure, hash(name)), node.kind), len(node.shape))
+        for parent in node.parents:
+            structure = mixed(structure, parent.position)
+    site.resizes = min(site.resizes + 1, LOOP_VISITS) if structure == site.structure else 0
+    site.structure = structure
+    return site.resizes == LOOP_VISITS

@@ -103,6 +103,8 @@ cdef class Site:
     cdef int64_t runs, line
     cdef dict offsets  # of the latest parts that it took or wrote
     cdef tuple written  # the shape of the last of those writes that had moved
+    cdef uint64_t structure  # a hash, without sizes, of the last graph that ended here and had no executable
+    cdef int resizes  # how many new keys have had that structure
     cdef bint is_own, was_flushed
 
 

@@ -49,6 +49,10 @@ cdef class Part:
         for place, parent in enumerate(parents):
             self.parents[place] = parent
 
+    cdef bint suits_any_size(self) except -1:
+        """Whether it is a map, or a reduction to one number."""
+        return type(self.op) is Map or (type(self.op) is Reduce and not self.shape)
+
     cdef object op_at(self, Py_ssize_t offset):
         op = self.op if offset == self.offset else self.moved_ops.get(offset)
         if op is None:
@@ -82,7 +86,7 @@ cdef class Template:
     cdef object container  # of the outputs, if there are several
     cdef Py_ssize_t written, new_state  # the places of an operand and of its next value, or -1
     cdef str name
-    cdef bint has_summaries, has_views, is_small, is_one_view, only_maps
+    cdef bint has_summaries, has_views, is_small, is_one_view, suits_any_size
 
     def __init__(
         self, str name, list constants, cnp.dtype number, list parts, list outputs, container, written, new_state
@@ -92,8 +96,8 @@ cdef class Template:
         self.has_summaries = any([(<Part?>part).is_summary for part in parts])
         self.has_views = any([type((<Part>part).op) is View for part in parts])
         self.is_small = all([(<Part>part).count <= SMALL_SIZE for part in parts])
-        self.only_maps = (
-            all([type((<Part>part).op) is Map for part in parts]) and not any([each.shape for each in constants])
+        self.suits_any_size = (
+            all([(<Part>part).suits_any_size() for part in parts]) and not any([each.shape for each in constants])
             and all([(<Output>each).is_whole() for each in outputs])
         )
         self.is_one_view = written < 0 and container is None and (<Output?>outputs[0]).is_view
@@ -292,12 +296,17 @@ cdef inline Template template_for(Gate gate, Site site, Arguments args, dict opt
     if not describe_call(gate, site.is_own, args, options, operands, None):
         return None
     cdef Signature signature = <Signature>site.signature
+    cdef Node model
     if not is_described(signature):
         signature = site.signature = signature_for(gate, site.is_own, args, options, False)
         if signature is None and gate.serves_any_size:
             operands.omits_sizes = True
-            if describe_call(gate, site.is_own, args, options, operands, None) and shared_shape(operands) is not None:
+            is_plain = describe_call(gate, site.is_own, args, options, operands, None)
+            model = shared_shape(operands) if is_plain else None
+            # The recipe of a far larger sum has more nodes.
+            if model is not None and not (gate.is_reduction and model.count > UNPLANNED_SIZE):
                 signature = signature_for(gate, site.is_own, args, options, True)
+            model = None
         if signature is None:
             return None
     if signature.template is None:
@@ -306,7 +315,8 @@ cdef inline Template template_for(Gate gate, Site site, Arguments args, dict opt
         made = in_one_step(above.template_of, (gate.recipe, given, options or {}, number, gate.only_views))
         if not describe_call(gate, site.is_own, args, options, operands, None) or not is_described(signature):
             return None
-        signature.template = made if made and (not operands.omits_sizes or (<Template>made).only_maps) else False
+        serves = made and (not operands.omits_sizes or (<Template>made).suits_any_size)
+        signature.template = made if serves else False
     return None if signature.template is False else <Template>signature.template
 
 

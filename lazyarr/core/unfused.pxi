@@ -184,6 +184,17 @@ cdef inline int64_t cost_of_compiling(Graph graph) noexcept:
     return above.compiling_cost * (8 + len(graph.nodes))
 
 
+cdef inline int64_t cost_of_planning(Graph graph) noexcept:
+    return above.planning_cost * (4 + len(graph.nodes))
+
+
+cdef bint repays_a_plan(Graph graph, int64_t cost) except -1:
+    """For work that was asked for. It is expected to come again, unless its line has shown otherwise."""
+    if not graph.nodes or cost >= cost_of_planning(graph):
+        return True
+    return not keeps_resizing(graph, (<Node>graph.nodes[len(graph.nodes) - 1]).line())
+
+
 cdef bint is_due_for_a_plan(Graph graph, int64_t cost) except -1:
     """Like one who rents skis: once the graph has cost as much as a plan would.
 
@@ -200,7 +211,7 @@ cdef bint is_due_for_a_plan(Graph graph, int64_t cost) except -1:
         return True
     if above.compiling:  # its kernels would only wait for their turn
         return False
-    return spent_in_all >= above.start_cost and spent + cost // 4 >= above.planning_cost * (4 + len(graph.nodes))
+    return spent_in_all >= above.start_cost and spent + cost // 4 >= cost_of_planning(graph)
 
 
 def is_quicker_than_compiling(roots):

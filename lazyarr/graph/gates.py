@@ -55,7 +55,8 @@ _OF_ANY_ARRAYS = _names("""
     zeros ones full empty zeros_like ones_like empty_like full_like fft.fft fft.ifft fft.rfft fft.irfft
     concatenate stack vstack hstack dstack column_stack append tile meshgrid flatten fft.fft2 fft.ifft2 fill
 """)
-_ELEMENTWISE = _names("astype where clip")  # so one template serves whole arrays of any size
+# One template serves whole arrays of any size: these are elementwise, or reduce all the elements without counting them.
+_OF_ANY_SIZE = _names("astype where clip sum prod max min any all")
 _IN_ONE_STEP = _OF_ANY_ARRAYS | _names("roll pad var std gradient linalg.norm")
 _WITHOUT_TEMPLATES = _names("array shape ndim size result_type shares_memory may_share_memory from_dlpack fromfunction")
 
@@ -132,7 +133,7 @@ def _folding_loop(name: str, dtype: Any, _: Any) -> Loop | None:
 def _gate(recipe: Function, name: str, numpys: Function, binds: bool, kind: Callable[..., Gate]) -> Gate:
     options: dict[str, Any] = {"at_once": _at_once(name, numpys), "binds": binds, "in_one_step": name in _IN_ONE_STEP}
     options["prefers_templates"] = name in _QUICKER_FROM_TEMPLATES
-    options["serves_any_size"] = name in _ELEMENTWISE
+    options["serves_any_size"] = name in _OF_ANY_SIZE
     if name not in _WITHOUT_TEMPLATES:
         of_arrays = "any arrays" if name in _OF_ANY_ARRAYS else "stored arrays"
         options["templates"] = "views" if name in _VIEWING else of_arrays

@@ -5,6 +5,7 @@ import pytest
 from support import assert_same, counting, normal, real_strides, sample
 
 import lazyarr as la
+from lazyarr.core import forget_calls
 from lazyarr.runtime import ways
 
 SIZE = 50_000
@@ -158,3 +159,24 @@ def test_a_template_for_any_size_tells_columns_from_matrices():
 def test_a_list_of_transposes_is_joined_in_c_order():
     x = la.array(sample((4, 3))).T
     assert {la.array([x, x]).strides for _ in range(20)} == {(96, 32, 8)}
+
+
+@pytest.mark.parametrize("text", ["x.sum()", "x.max()", "(x > 0).all()", "x.astype('f2').min()", "x.sum(dtype='f4')"])
+def test_one_template_reduces_any_size_with_the_recipes_bits(text, monkeypatch, default_mode):
+    code, arrays = compile(text, "<test>", "eval"), [la.array(sample((70 + k, 90), seed=k)) for k in range(6)]
+    wanted = []
+    for x in arrays:
+        forget_calls()
+        wanted.append(eval(code, {"x": x}).item())
+    for k, x in enumerate(arrays):
+        if k == 3:
+            monkeypatch.setattr("lazyarr.ops.reductions.Node", None)
+        assert eval(code, {"x": x}).item() == wanted[k]
+
+
+@pytest.mark.parametrize("text", ["x.sum(0)", "x.sum(keepdims=True)", "x.T.sum()", "x.max(1)", "x.sum(where=x > 0)"])
+def test_other_reductions_of_new_sizes(text, default_mode):
+    code = compile(text, "<test>", "eval")
+    for k in range(6):
+        data = sample((70 + k, 90 - k), seed=k)
+        assert_same(eval(code, {"x": la.array(data)}), eval(code, {"x": data}), rtol=1e-12)

@@ -291,3 +291,26 @@ def test_threads_may_run_one_graph_unfused():
                 assert (np.array(out).sum(), list(largest)) == (6000, [6 * k + 1 for k in range(6)])
     finally:
         sys.setswitchinterval(interval)
+
+
+def test_evals_of_ever_new_sizes_stop_planning():
+    data = np.random.default_rng(0).standard_normal(3 * SIZE)
+    x = la.array(data)
+
+    def is_planned(size):
+        y, before = la.exp(x[:size]), la.stats().unfused_steps
+        y = (y * y).eval()
+        np.testing.assert_allclose(y.numpy(), np.exp(2 * data[:size]), rtol=1e-14)
+        return la.stats().unfused_steps == before
+
+    sizes = range(SIZE, SIZE + 40)
+    assert list(map(is_planned, sizes)) == [True] * 16 + [False] * 24
+    assert is_planned(sizes[-1])  # it has come again
+
+
+def test_two_lines_with_the_same_new_layouts_both_run_at_once():
+    x, y = la.array(np.arange(2.0 * SIZE)), la.array(np.ones(2 * SIZE))
+    for k in range(1, 20):
+        a, b = x[k:] * 2, y[k:] * 3
+    assert not la.plan([a, b]).steps
+    assert bits(a) == bits(np.arange(2.0 * SIZE)[k:] * 2) and bits(b) == bits(np.full(2 * SIZE - k, 3.0))
