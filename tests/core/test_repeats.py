@@ -170,7 +170,7 @@ def test_one_template_reduces_any_size_with_the_recipes_bits(text, monkeypatch, 
         wanted.append(eval(code, {"x": x}).item())
     for k, x in enumerate(arrays):
         if k == 3:
-            monkeypatch.setattr("lazyarr.ops.reductions.Node", None)
+            monkeypatch.setattr("lazyarr.ops.reductions.Node", lambda *_: pytest.fail("the recipe ran"))
         assert eval(code, {"x": x}).item() == wanted[k]
 
 
