@@ -166,8 +166,8 @@ def test_one_template_reduces_any_size_with_the_recipes_bits(text, monkeypatch, 
     code, arrays = compile(text, "<test>", "eval"), [la.array(sample((70 + k, 90), seed=k)) for k in range(6)]
     wanted = []
     for x in arrays:
-        forget_calls()
         wanted.append(eval(code, {"x": x}).item())
+        forget_calls()
     for k, x in enumerate(arrays):
         if k == 3:
             monkeypatch.setattr("lazyarr.ops.reductions.Node", lambda *_: pytest.fail("the recipe ran"))
