@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy
 
+from lazyarr.devices import line_batches, order_statistics
 from lazyarr.scheduler.operations import NDArray, into
 
 Routine = Callable[..., object]
@@ -41,25 +42,20 @@ def _packing(name: str) -> Routine:
     return write
 
 
-def _sort(x: NDArray, out: NDArray, **options: Any) -> None:
-    out[...] = x
-    out.sort(**options)
-
-
 _PACKING = "histogram", "histogram2d", "histogramdd", *(f"linalg.{name}" for name in LAPACK)
 
 LIBRARY: dict[str, Routine] = {
     "matmul": numpy.matmul,
     **{name: partial(call_numpy, name) for name in ("fft.fft", "fft.ifft", "fft.rfft", "fft.irfft")},
     **{name: _packing(name) for name in _PACKING},
-    "cumsum": lambda x, out, axis: numpy.add.accumulate(x, axis, out.dtype, out),
-    "cumprod": lambda x, out, axis: numpy.multiply.accumulate(x, axis, out.dtype, out),
-    "accumulate": lambda x, out, ufunc, axis: ufunc.accumulate(x, axis, out.dtype, out),
+    "cumsum": partial(line_batches.accumulate, ufunc=numpy.add),
+    "cumprod": partial(line_batches.accumulate, ufunc=numpy.multiply),
+    "accumulate": line_batches.accumulate,
     "reduce": lambda x, out, ufunc, axes: ufunc.reduce(x, axes, out.dtype, out),
-    "sort": _sort,
+    "sort": line_batches.sort,
     "argsort": into(numpy.argsort),
     "searchsorted": into(numpy.searchsorted),
-    "statistic": lambda x, out, name, axes, **options: numpy.copyto(out, getattr(numpy, name)(x, axis=axes, **options)),
+    "statistic": order_statistics.statistic,
     "read": lambda part, out: part.item().read(out),
     "blocks": lambda grid, *operands, out: grid.item().run(operands, out),
     "rechunk": lambda x, out, chunks: numpy.copyto(out, x),

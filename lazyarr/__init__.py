@@ -24,7 +24,7 @@ import numpy as _numpy
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from lazyarr import devices
-from lazyarr.ops import operators as _operators  # noqa: F401
+from lazyarr.ops import operators as _operators, streaming as _streaming  # noqa: F401
 from lazyarr.interop import protocols as _protocols, standard as _standard
 from lazyarr.interop import libraries as _libraries, namespaces as _namespaces  # noqa: F401
 from lazyarr.ops import ufunc_methods as _ufunc_methods  # noqa: F401
@@ -70,7 +70,8 @@ from lazyarr.ops.special import (
 )
 from lazyarr.ops.statistics import (
     average, count_nonzero, cov, histogram, histogram2d, histogramdd, median, nanargmax, nanargmin, nancumprod,
-    nancumsum, nanmax, nanmean, nanmin, nanprod, nanstd, nansum, nanvar, percentile, ptp, quantile,
+    nancumsum, nanmax, nanmean, nanmedian, nanmin, nanpercentile, nanprod, nanquantile, nanstd, nansum, nanvar,
+    percentile, ptp, quantile,
 )
 from lazyarr.ops.ufuncs import (
     abs, absolute, acos, acosh, add, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, asin, asinh, atan,
@@ -133,7 +134,7 @@ __all__ = [  # noqa: RUF022
     "transpose", "tri", "tril", "triu", "tropical", "true_divide", "trunc", "ubyte", "uint", "uint16", "uint32",
     "uint64", "uint8", "uintc", "uintp", "ulong", "ulonglong", "unsignedinteger", "use_device", "ushort",
     "value_and_grad", "var", "vdot", "vecdot", "vectorize", "vjp", "vstack", "where", "zeros", "zeros_like",
-    "median", "percentile", "quantile", "ufunc",
+    "median", "percentile", "quantile", "nanmedian", "nanpercentile", "nanquantile", "ufunc",
 ]
 # fmt: on
 

@@ -69,6 +69,7 @@ class Plan:
     offsets: dict[int, int] = field(default_factory=dict)
     asked: frozenset[int] = frozenset()
     passes: tuple[str, ...] = ()
+    summary_of_passes: str = ""
 
     def __repr__(self) -> str:
         return table(self)

@@ -69,6 +69,7 @@ def headlines(plan: Plan) -> list[str]:
         f"Plan on {plan.device}: {operations} in {steps} ({kinds})",
         f"Peak memory {format_bytes(plan.peak_bytes)}; one operation at a time, {format_bytes(plan.eager_peak_bytes)}",
         *plan.passes,
+        *plan.summary_of_passes.splitlines(),
         *[f"Its inputs include {copied} copied from shared memory."] * bool(plan.snapshot_bytes),
         *["This work is small: NumPy's loops will run it, and nothing will be compiled."] * plan.is_small,
     ]

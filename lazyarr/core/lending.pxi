@@ -305,6 +305,8 @@ cpdef object fall_back(function, tuple args, dict options, bint is_counted):
     if named is UNKNOWN or (takes_arrays and not may_fall_back()):
         return above.fall_back(function, args, options, True, is_counted)
     if loans.pending:
+        if any(map(above.is_streamed, loans.pending)):  # it may be too large
+            return above.fall_back(function, args, options, True, is_counted)
         evaluate_pending(loans)
         given, named = lent_items(args, loans, 0), lent_options(options, loans)
         if given is UNKNOWN or named is UNKNOWN or loans.pending:

@@ -44,6 +44,9 @@ cpdef int compute_small(roots, bint with_roots=True, bint is_asked=False) except
     if with_roots and all([node.stored or node.scale == ENCLOSED for node in roots]):
         return interpret(nodes, roots)
     wanted = [node for node in nodes if node.parents and node.scale != LARGE and is_inexact(node)]
+    nodes = first_operands(nodes, wanted) if len(wanted) > 1 and any(map(above.is_streamed, roots)) else None
+    if nodes:  # together, or each would read its own chunks of a file
+        above.evaluate(nodes, is_asked=is_asked)
     nodes = None
     wanted.sort(key=serial_of, reverse=True)
     while wanted:
@@ -274,3 +277,14 @@ cdef list to_interpret(Graph graph, roots):
         else:
             node.parents = parents
     return nodes
+
+
+cdef list first_operands(list nodes, list readers):
+    """Of an ancestry: the pending operands of some of its nodes, unless they are computed from one of those."""
+    cdef set later = set(readers)
+    cdef Node node
+    for node in nodes:
+        if not later.isdisjoint(node.parents):
+            later.add(node)
+    found = dict.fromkeys([parent for reader in readers for parent in (<Node>reader).parents])
+    return [node for node in found if node not in later and not node.stored and node.scale != ENCLOSED]

@@ -21,6 +21,7 @@ from lazyarr.graph.narrowing import check_element
 from lazyarr.graph.recording import as_array, cast_node, node_of, placed_node, result_in_order, unborrowed, view
 from lazyarr.graph.strictness import is_strict
 from lazyarr.runtime.cell import copied_node
+from lazyarr.runtime.sources import is_streamed
 from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.program import HOST
@@ -143,7 +144,7 @@ def are_many_and_small(items: Sequence[Any]) -> bool:
     if len(items) <= MAX_JOINED or settings.always_compile():
         return False
     nodes = [x._cell.node for x in items if isinstance(x, Array) and x.size <= SMALL]
-    return len(nodes) == len(items) and not any(node.marks or node.device for node in nodes)
+    return len(nodes) == len(items) and not any(node.marks or node.device or is_streamed(node) for node in nodes)
 
 
 def on_host(arrays: Sequence[Array]) -> list[NDArray]:

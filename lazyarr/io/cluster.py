@@ -7,11 +7,13 @@ import importlib
 import io
 import pickle
 import sys
+import tempfile
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, closing
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
@@ -24,7 +26,7 @@ from lazyarr.graph.array import Array
 from lazyarr.io.reach.surroundings import Surroundings, is_users_own
 from lazyarr.runtime.pieces import ahead
 from lazyarr.runtime.recipes import Recipe, recipe_of
-from lazyarr.runtime.sources import is_streamed
+from lazyarr.runtime.sources import Scratch, is_streamed
 from lazyarr.scheduler.window import Window
 
 TASKS_PER_THREAD = 4  # that are submitted at one time
@@ -47,6 +49,25 @@ class Cluster:
         shares = [worker["memory_limit"] // worker["nthreads"] for worker in workers if worker["memory_limit"]]
         # For one task. Dask pauses a worker at 80% of its own limit.
         self.memory_limit: int | None = min(shares) // 2 if shares else None
+
+    def beside(self, place: Any) -> Cluster:
+        """With its temporary stores in this folder, unless the user has named one."""
+        other = copy(self)
+        other.temp = place if self.temp is None else self.temp
+        return other
+
+    def scratch(self) -> Scratch:
+        from lazyarr.io.files.scratch import scratch_at
+
+        if self.temp is not None:
+            return scratch_at(self.temp, self.storage_options)
+        import psutil
+
+        own = {"localhost", *(each.address for card in psutil.net_if_addrs().values() for each in card)}
+        if others := self._threads.keys() - own:
+            why = f"this job needs a temporary store, and workers on {', '.join(sorted(others))} must reach it"
+            raise ValueError(f"{self._name}: {why}; name a shared folder or a URL as `temp`")
+        return scratch_at(tempfile.gettempdir())
 
     def _count_threads(self) -> list[Any]:
         """Gives the workers. A count never falls, since a worker that has died may be back at any moment."""

@@ -34,6 +34,12 @@ def rechunk(x: ArrayLike, chunks: Any = "auto") -> Array:
     return result_in_order(library.step(op, [node], node.shape, node.dtype, origin), x.shape, order)
 
 
+def named_sizes(x: Array) -> Shape | None:
+    """Those that `rechunk` gave it, or what it is computed from."""
+    chunks = chunking.of_window(x._cell.node, x._layout) if x.size and x.ndim else None
+    return chunks.sizes if chunks and chunks.are_named else None
+
+
 def sizes_of(x: Array) -> Shape:
     return chunking.of_window(x._cell.node, x._layout).sizes if x.size else x.shape
 

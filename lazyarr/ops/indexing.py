@@ -31,7 +31,8 @@ from lazyarr.graph.recording import (
 from lazyarr.graph.sharing import run_in_place
 from lazyarr.graph.tape import tapes_of
 from lazyarr.graph.views import broadcast_to, flip
-from lazyarr.ops import lookups, regenerate
+from lazyarr.interop.oversize import is_too_large
+from lazyarr.ops import lookups, masks, regenerate
 from lazyarr.ops.creation import iota
 from lazyarr.ops.elementwise import clip, where
 from lazyarr.ops.keys import Lookup, Selection, index_array, select
@@ -47,6 +48,8 @@ _NARROW = numpy.dtype("int32")
 
 def read(x: Array, key: Any) -> Any:
     """An element is NumPy's own scalar, unless a derivative needs it."""
+    if type(key) is Array and key.ndim and x.size and _is_mask_of(x, key) and _selects_too_much(x, key):
+        return masks.selected(x, key, caller("getitem", 1))
     selection = select(x, key)
     if selection.lookups:
         part = _gather(x, selection, caller("getitem", 1), lookups_outermost=True)
@@ -118,6 +121,12 @@ def _writing_order(selection: Selection, source: Array, shape: Shape) -> tuple[O
 
 def _is_mask_of(x: Array, key: Any) -> bool:
     return isinstance(key, Array | numpy.ndarray) and key.dtype == bool and key.shape == x.shape[: key.ndim]
+
+
+def _selects_too_much(x: Array, mask: Array) -> bool:
+    """For the indices of its true places to be held."""
+    nbytes = mask.size * mask.ndim * INDEX.itemsize
+    return not x._cell.node.marks and (is_too_large(x, nbytes) or is_too_large(mask, nbytes))
 
 
 def take(

@@ -10,11 +10,14 @@ from typing import Any, NamedTuple
 import numpy
 
 from lazyarr.core import Access
+from lazyarr.core.callers import caller
 from lazyarr.devices import timing
 from lazyarr.devices.counters import count
 from lazyarr.graph import arguments, evaluation
 from lazyarr.graph.array import Array
 from lazyarr.graph.conversion import asarray, borrow
+from lazyarr.interop.oversize import is_too_large
+from lazyarr.ops import masks
 from lazyarr.scheduler.operations import INDEX, NDArray
 from lazyarr.scheduler.window import Shape, Window
 
@@ -146,10 +149,13 @@ def _lookups(index: Array, axis: int, extents: Shape, steps: tuple[int, ...]) ->
     axes = slice(axis, axis + index.ndim)
     if any(own not in (0, extent) for own, extent in zip(index.shape, extents[axes], strict=True)):
         raise IndexError(f"a mask of shape {index.shape} does not match the axes of shape {extents[axes]}")
-    count("host_steps")  # the result's shape depends on the mask's values
-    with timing.span("fallback", "nonzero"):
-        found = numpy.nonzero(numpy.atleast_1d(evaluation.to_numpy(index)))
+    if is_too_large(index, index.size * index.ndim * INDEX.itemsize):
+        found = masks.coordinates(index, caller("getitem"))
+    else:
+        count("host_steps")  # the result's shape depends on the mask's values
+        with timing.span("fallback", "nonzero"):
+            found = tuple(map(_varying, numpy.nonzero(numpy.atleast_1d(evaluation.to_numpy(index)))))
     return [
-        Lookup(_varying(positions), axis, extent, stride, is_inside=True)
+        Lookup(positions, axis, extent, stride, is_inside=True)
         for positions, extent, stride in zip(found, extents[axes] or (1,), steps[axes] or (0,), strict=True)
     ]

@@ -117,24 +117,45 @@ def _statistic(name: str) -> Callable[..., Array]:
         given = parameters.bind(*args, **options).arguments
         x, axis, keepdims = asarray(given.pop("a")), given.pop("axis", None), given.pop("keepdims", False)
         given.pop("overwrite_input", None)
-        is_plain = given.keys() <= {"q", "method"} and type(given.get("q", 0)) in (int, float)
-        if not x.size or not x.ndim or not is_plain or not isinstance(keepdims, bool):
-            raise arguments.Unsupported(f"{name}: only one quantile, without weights or `out`, is lazy")
+        if "q" in given:
+            given["q"] = _quantiles(name, given["q"])
+        if not x.size or not x.ndim or not given.keys() <= {"q", "method"} or not isinstance(keepdims, bool):
+            raise arguments.Unsupported(f"{name}: weights and `out` are not lazy")
+        if name.startswith("nan") and x.dtype.kind not in "iuf":
+            raise arguments.Unsupported(f"{name}: only real numbers are lazy")
         axes, origin, order = arguments.axes(name, axis, x.ndim), caller(name), common_order([x._layout])
         reduced = tuple([place for place, each in enumerate(order) if each in axes])
         settings = ("name", name), ("axes", reduced), *given.items()
         op = Library("statistic", settings, is_expensive=True, spelling=repr(given))
         kept = [each for each in order if each not in axes]
-        dtype = numpys(numpy.ones((2, 1) if kept else 2, x.dtype), axis=0, **given).dtype  # a scalar's is native
-        node = step(op, [node_of(x, origin, order=order)], tuple([x.shape[each] for each in kept]), dtype, origin)
-        window = laid_out(tuple([1 if each in axes else extent for each, extent in enumerate(x.shape)]), order)
-        window = window if keepdims else window.pick(sorted(kept))
-        return result(node, None if window == whole(node.shape) else window)
+        sample = numpys(numpy.ones((2, 1) if kept else 2, x.dtype), axis=0, **given)  # a scalar's dtype is native
+        several = numpy.shape(given.get("q", 0))
+        shape = (*(x.shape[each] for each in kept), *several)
+        node = step(op, [node_of(x, origin, order=order)], shape, sample.dtype, origin)
+        extents = tuple([1 if each in axes else extent for each, extent in enumerate(x.shape)])
+        window = laid_out(several + extents, (*(each + 1 for each in order), 0) if several else order)
+        window = (
+            window if keepdims else window.pick([*range(len(several)), *(each + len(several) for each in sorted(kept))])
+        )
+        value = result(node, None if window == whole(node.shape) else window)
+        return asarray(value, order="C") if several else value
 
     return update_wrapper(function, numpys, ("__name__", "__qualname__", "__doc__"), ())
 
 
+def _quantiles(name: str, q: Any) -> Any:
+    """As a part of a plan's key: a number, or a tuple of them."""
+    if type(q) in (int, float):
+        return q
+    values = evaluation.to_show(q) if isinstance(q, Array) and not q._cell.node.marks else q
+    values = values if isinstance(values, Array) else numpy.asanyarray(values)
+    if type(values) is not numpy.ndarray or values.ndim > 1 or not values.size or values.dtype not in (float, int):
+        raise arguments.Unsupported(f"{name}: only a number or a list of them, in double precision, is lazy")
+    return tuple(values.tolist()) if values.ndim else values[()]
+
+
 median, percentile, quantile = map(_statistic, ("median", "percentile", "quantile"))
+nanmedian, nanpercentile, nanquantile = map(_statistic, ("nanmedian", "nanpercentile", "nanquantile"))
 
 
 def histogram(a: ArrayLike, bins: Any = 10, range: Any = None, density: Any = None, weights: ArrayLike = None) -> Any:

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, cast
 import numpy
 
 from lazyarr.core import Node, Scalar
-from lazyarr.scheduler.boxes import Box, relative, slices
+from lazyarr.scheduler.boxes import Box, relative, slices, volume
 from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import Library
@@ -68,6 +68,11 @@ class Grid:
     def boxes(self) -> list[Box]:
         """Of the result, and then of each operand."""
         return [tuple([cuts.spanned(self.places) for cuts in axes]) for axes in (self.result, *self.operands)]
+
+    def workspace(self, itemsizes: Sequence[int]) -> int:
+        """Of a call, with operands of such elements."""
+        _, *boxes = replace(self, places=tuple([each[len(each) // 2 - 1 :][:1] for each in self.places])).boxes()
+        return int(self.appetite * sum(volume(box) * size for box, size in zip(boxes, itemsizes, strict=True)))
 
     def run(self, operands: Sequence[NDArray], out: NDArray) -> None:
         outer, operands = self.boxes(), [each.view() for each in operands]

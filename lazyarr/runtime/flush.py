@@ -5,7 +5,7 @@ from __future__ import annotations
 from lazyarr.core import Cell, Node, ancestry, graph_lock, hooks, remeasure, watch
 from lazyarr.devices.base import DATA_ERRORS
 from lazyarr.devices.interrupts import atomic
-from lazyarr.runtime import capture, summaries
+from lazyarr.runtime import capture, limits, summaries
 from lazyarr.runtime.sources import is_streamed
 from lazyarr.runtime.tracing import EXPANSION_BYTES, descendants, worth_storing
 from lazyarr.runtime.ways import evaluate
@@ -66,7 +66,8 @@ def _flush_deep(deep: list[Node], newest: Node) -> None:
 
 def _held_easily(nodes: list[Node]) -> list[Node]:
     """A large value that comes from a file may be on its way to another, under a memory limit."""
-    return [node for node in nodes if node.nbytes <= MAX_STREAMED_BYTES or not is_streamed(node)]
+    most = min(MAX_STREAMED_BYTES, (limits.chosen() or 4 * MAX_STREAMED_BYTES) // 4)
+    return [node for node in nodes if node.nbytes <= most or not is_streamed(node)]
 
 
 def _with_summaries(roots: list[Node]) -> list[Node]:

@@ -10,9 +10,12 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy
+
+if TYPE_CHECKING:
+    from lazyarr.runtime.sources import Scratch
 
 UNITS = {"": 1, "b": 1} | {
     prefix + suffix: base**power
@@ -31,6 +34,8 @@ class Cluster(Protocol):
     memory_limit: int | None  # for one task
 
     def map(self, work: Callable[[Any], Any], items: Iterable[Any]) -> Generator[Any, None, None]: ...
+
+    def scratch(self) -> Scratch: ...
 
 
 in_use: ContextVar[int | None] = ContextVar("lazyarr_memory_limit", default=None)

@@ -35,7 +35,7 @@ def _loop_of(op: Map | Library, operands: list[DType], result: DType) -> Loop | 
     return loop(ufunc, (*operands, result)) if isinstance(ufunc, numpy.ufunc) else None
 
 
-def _compute(node: Node) -> None:
+def compute(node: Node) -> None:
     """Its parents are stored, or are views of what is."""
     with graph_lock:
         op, operands = node.op, list(map(_array_of, node.parents))
@@ -84,4 +84,4 @@ def _routine_of(name: str) -> Any:
     return registry.get("cpu")._routine(name)
 
 
-hooks.compute, hooks.loop_of, hooks.routine_of, hooks.sum_order = _compute, _loop_of, _routine_of, sums.order
+hooks.compute, hooks.loop_of, hooks.routine_of, hooks.sum_order = compute, _loop_of, _routine_of, sums.order

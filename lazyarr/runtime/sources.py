@@ -28,11 +28,15 @@ class Store(ABC):
     dtype: DType
     chunks: Shape | None = None  # if it is kept in blocks, each of which is read or written whole
     is_remote = False  # so that a thread mostly waits for it, and more of them should
+    is_private = False  # to this process, so that no worker can reach it
 
     def cost(self, box: Box) -> int:
         """Of moving a box, in bytes."""
-        grain = self.chunks or (1,) * len(box)
-        touched = (min(len(each), each[-1] // n - each[0] // n + 1) * n for each, n in zip(box, grain, strict=True))
+        return self.bytes_moved(box)
+
+    def bytes_moved(self, box: Box) -> int:
+        axes = zip(box, self.chunks or (1,) * len(box), self.shape, strict=True)
+        touched = (min(min(len(each), each[-1] // n - each[0] // n + 1) * n, extent) for each, n, extent in axes)
         return prod(touched) * self.dtype.itemsize
 
     def workspace(self, box: Box) -> int:
@@ -51,18 +55,20 @@ class Source(Store):
 
 
 class Sink(Store):
+    is_sequential = False  # if so, each box is one run in C order
+
     def begin(self, tile: Shape) -> None:
         """Called once, before any write or pickle, with the shape of the boxes. One with no `chunks` may take it."""
 
     @abstractmethod
-    def write(self, box: Box, data: NDArray) -> None:
+    def write(self, box: Box, data: NDArray) -> object:
         """The box has no steps. Writing it again changes nothing."""
 
 
 class Scratch(ABC):
     """Room for bytes that a job needs again. Several threads may use it at once."""
 
-    is_remote = False
+    is_remote = is_private = False
 
     @abstractmethod
     def put(self, address: int, data: NDArray) -> None:

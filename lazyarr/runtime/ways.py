@@ -23,7 +23,8 @@ def plan_nodes(roots: Sequence[Node], device: str | None, memory_limit: int | No
     if may_need_pieces(plan, memory_limit) or any(map(is_streamed, roots)):
         from lazyarr.runtime.pieces import running
 
-        return replace(plan, passes=running.describe(roots, device, memory_limit, plan.peak_bytes))
+        passes, summary = running.describe(roots, device, memory_limit, plan.peak_bytes)
+        return replace(plan, passes=passes, summary_of_passes=summary)
     return plan
 
 

@@ -11,7 +11,9 @@ from lazyarr.core.callers import caller
 from lazyarr.graph.recording import node_of
 from lazyarr.io.files.npy import NpySink
 from lazyarr.runtime import limits
-from lazyarr.runtime.pieces.passes import PIECE_BYTES, Schedule
+from lazyarr.runtime.pieces.schedule import Schedule
+from lazyarr.runtime.pieces.surveys import PIECE_BYTES
+from lazyarr.runtime.pieces.targets import Target
 
 pytestmark = pytest.mark.kernels
 
@@ -109,10 +111,10 @@ def test_a_source_of_gigabytes_is_cut_into_about_as_many_pieces_as_it_needs(name
     node = node_of(y, caller("save"))
     sink = object.__new__(NpySink)  # with no file
     sink.shape, sink.dtype = node.shape, node.dtype
-    for each in Schedule([(node, sink)], limit, None).passes:
+    for each in Schedule([Target(node, sink)], limit, None).passes:
         assert each.piece_bytes <= limit
         assert each.pieces <= 16 * x.nbytes // min(PIECE_BYTES, limit // 8)
-        assert name != "sort down" or each.tile[0] == len(x)
+        assert name != "sort down" or each.tile[0] == len(x) or each.reading.nbytes == x.nbytes
 
 
 @pytest.mark.parametrize("name", ["standardise", "writes", "gram", "roll"])
@@ -248,8 +250,10 @@ def test_a_small_source_that_is_needed_whole_is_read_once():
 
 def test_what_cannot_be_cut_is_refused_before_any_work(tmp_path):
     x = la.from_array(source := Counted(normal(50_000)))
-    with pytest.raises(MemoryError, match=r"sort: this step needs .* \([\d,]+ bytes\).*39.1 KiB.*test_pieces.py"):
-        la.save(tmp_path / "y", la.sort(x - x.mean()), LIMIT)
+    with pytest.raises(
+        MemoryError, match=r"fft: this step needs .* \([\d,]+ bytes\).*39.1 KiB. Raise .*test_pieces.py"
+    ):
+        la.save(tmp_path / "y", la.fft.fft(x - x.mean()), LIMIT)
     with pytest.raises(MemoryError, match="to keep its result"):
         (x + 1).eval(memory_limit=LIMIT)
     assert not source.reads
@@ -305,8 +309,8 @@ def test_with_no_limit_half_of_what_the_container_leaves_is_taken(line, files, t
     x = la.from_array(source := Counted(np.broadcast_to(1.0, (2000, 1000))))
     assert float(la.sort(x, 1).sum()) == 2e6
     assert max(source.reads) < 3_000_000
-    with pytest.raises(MemoryError, match=r"(?s)sort.*No memory_limit was given"):
-        la.sort(x, None).sum().eval()
+    with pytest.raises(MemoryError, match=r"(?s)fft.*No memory_limit was given"):
+        la.fft.fft(x.ravel()).sum().eval()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")

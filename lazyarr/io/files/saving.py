@@ -24,6 +24,7 @@ from lazyarr.graph.recording import node_of
 from lazyarr.interop import fallback
 from lazyarr.io.files import paths, zarr_metadata
 from lazyarr.io.files.paths import Place
+from lazyarr.ops.chunks import named_sizes
 from lazyarr.runtime import limits
 from lazyarr.runtime.runner import OverLimit
 from lazyarr.runtime.sources import Sink, is_streamed
@@ -100,12 +101,12 @@ def save(
     if zarr_options and not any(output.is_zarr for output in outputs):
         raise TypeError(f"save: {', '.join(zarr_options)} is no option for a .npy file")
     tape.note_read([output.value._cell.node for output in outputs if isinstance(output.value, Array)], "save")
-    cluster = None
+    cluster = cast("Cluster | None", limits.cluster.get())
     if client is not None:
         from lazyarr.io.cluster import Cluster
 
         cluster = Cluster("save", client)
-        limit = cluster.memory_limit if limit is None else limit
+    cluster = cluster.beside(outputs[0].path.parent) if cluster and outputs else None
     with atomic():
         _write(outputs, limit, cluster, allow_pickle, zarr_options)
 
@@ -208,6 +209,8 @@ def _draft(output: _Output, folder: Path, given: dict[str, Any], stack: ExitStac
     from lazyarr.io.files import zarr_variables
     from lazyarr.io.files.uploads import Upload
 
+    if isinstance(output.value, Array) and "shards" not in given and (named := named_sizes(output.value)):
+        given = {"chunks": named} | given
     version = zarr_variables.zarr_format(path, given)
     if labels is not None and zarr_metadata.is_group(path.parent):
         store = folder / f"{path.name}-coordinates"

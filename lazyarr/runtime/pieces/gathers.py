@@ -1,4 +1,4 @@
-"""A piece of a gather, such as `roll`, `pad` or `x[rows]`. Only its indices tell which rows of the array it needs."""
+"""A piece of any gather. Only its indices tell which rows of the array it needs, so those are evaluated first."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ from lazyarr.scheduler.window import Window
 Extremes = Callable[[Node, Box, int], tuple[NDArray, NDArray]]
 
 
-def region(node: Node, box: Box, whole_bytes: int, extremes: Extremes | None) -> Region:
-    """An array of up to `whole_bytes` is taken whole. Without `extremes`, the rows are guessed, for an estimate."""
+def region(node: Node, box: Box, cuts_array: bool, extremes: Extremes | None) -> Region:
+    """Without `extremes`, the rows are guessed, for an estimate."""
     assert isinstance(node.op, Gather)
     (array, moves), window = node.parents, within(node.op.window, box)
     moves_box = box if moves.shape else ()
-    if array.stored or array.nbytes <= whole_bytes or not box or not array.shape:
+    if not cuts_array or not box:
         return same_op(node, box, [all_of(array.shape), moves_box], Gather(window))
     axis, own_axis = leading_axis(array.shape), leading_axis(node.shape)
     rows, row_size = array.shape[axis], prod(array.shape[axis + 1 :])
@@ -38,7 +38,7 @@ def region(node: Node, box: Box, whole_bytes: int, extremes: Extremes | None) ->
         starts = numpy.arange(len(box[own_axis])) * window.strides[own_axis]
         reach = zip(extremes(moves, moves_box, own_axis), (row[0], row[-1]), strict=True)
         first, last = (numpy.clip((starts + moved + end) // row_size, 0, rows - 1) for moved, end in reach)
-        runs, shifts = _runs(first, last, len(first) if array.op is READ else MAX_BOXES // 4)
+        runs, shifts = runs_over(first, last, len(first) if array.op is READ else MAX_BOXES // 4)
     boxes = [replaced(all_of(array.shape), axis, run) for run in runs]
 
     def build(moved: Node, *parts: Node) -> Node:
@@ -52,7 +52,7 @@ def region(node: Node, box: Box, whole_bytes: int, extremes: Extremes | None) ->
     return Region(box, [(moves, moves_box), *((array, each) for each in boxes if array.op is not READ)], build)
 
 
-def _runs(first: NDArray, last: NDArray, most: int) -> tuple[list[range], NDArray]:
+def runs_over(first: NDArray, last: NDArray, most: int) -> tuple[list[range], NDArray]:
     """Runs of rows that hold each stretch from `first` to `last`; and how far each moves when the runs are joined."""
     order = numpy.argsort(first, kind="stable")
     starts, stops = first[order], numpy.maximum.accumulate(last[order]) + 1

@@ -1,9 +1,8 @@
-"""For each kind of node, what a box of it needs of its parents; and from that, the graph of one piece."""
+"""For each kind of node, what a box of it needs of its parents."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,13 +13,12 @@ from lazyarr.runtime import blocks
 from lazyarr.runtime.blocks import BLOCKS
 from lazyarr.runtime.chunking import is_rechunk
 from lazyarr.runtime.sources import READ, Part, part_of, slot
-from lazyarr.scheduler.boxes import Box, all_of, extents, holds, hull, relative, replaced, under, volume, within
+from lazyarr.scheduler.boxes import Box, all_of, extents, replaced, under, volume, within
 from lazyarr.scheduler.operations import DType
 from lazyarr.scheduler.primitives import (
     EMPTY,
     IOTA,
     Choice,
-    Gather,
     Library,
     Map,
     Primitive,
@@ -75,66 +73,6 @@ def reading(node: Node, boxes: Sequence[Box]) -> Node:
     return made(node, READ, [slot(part)], part.shape)
 
 
-class Piece:
-    """The graph that computes some regions. `order` has every node that they may need, parents first.
-
-    `stand_in` gives the stored node to use for one that is wanted in these boxes, if there is any.
-    """
-
-    def __init__(
-        self,
-        regions: Sequence[Region],
-        order: Sequence[Node],
-        stand_in: Callable[[Node, list[Box]], Node | None],
-        gather: Callable[[Node, Box], Region],
-    ) -> None:
-        self.wanted: dict[Node, list[Box]] = defaultdict(list)
-        self._regions, self._computed = regions, dict[Node, list[Region]]()
-        self._made: dict[Node, list[tuple[Box, Node]]] = {}
-        self._want(regions)
-        for node in reversed(order):
-            if node not in self.wanted:
-                continue
-            stored = node if node.stored else stand_in(node, self.wanted[node])
-            if stored is not None:
-                self._made[node] = [(all_of(node.shape), stored)]
-                continue
-            computed = self._computed[node] = []
-            for box in self.wanted[node]:
-                if not any(holds(each.box, box) for each in computed):
-                    computed.append(gather(node, box) if isinstance(node.op, Gather) else region(node, box))
-            self._want(computed)
-
-    def nodes(self) -> list[Node]:
-        """One for each region. Nothing else holds the graph, so its buffers can be reused."""
-        for node, regions in reversed(self._computed.items()):
-            self._made[node] = [(each.box, self._built(each)) for each in regions]
-        built = list(map(self._built, self._regions))
-        self._made.clear()
-        return built
-
-    def _want(self, regions: Iterable[Region]) -> None:
-        for node, box in (need for each in regions for need in each.needs):
-            self.wanted[node] = _with(self.wanted[node], box)
-
-    def _built(self, region: Region) -> Node:
-        return region.build(*(self._part(node, box) for node, box in region.needs))
-
-    def _part(self, node: Node, box: Box) -> Node:
-        outer, computed = next(each for each in self._made[node] if holds(each[0], box))
-        return computed if box == outer else viewed(computed, within(whole(computed.shape), relative(box, outer)))
-
-
-def _with(boxes: list[Box], new: Box) -> list[Box]:
-    """Boxes that overlap, as those of a stencil do, become one."""
-    while boxes:
-        waste, place = min((volume(hull(box, new)) - volume(box) - volume(new), i) for i, box in enumerate(boxes))
-        if waste > volume(new) // 8 and len(boxes) < MAX_BOXES:
-            break
-        new = hull(boxes.pop(place), new)
-    return [*boxes, new]
-
-
 def as_it_is(node: Node, box: Box) -> Region:
     return Region(box, [(node, box)], lambda part: part)
 
@@ -152,7 +90,7 @@ def region(node: Node, box: Box) -> Region:
     if op is EMPTY or isinstance(op, Map):
         return same_op(node, box, [box if parent.shape else () for parent in parents])
     if isinstance(op, View):
-        return _view(parents[0], within(op.window, box), box, node)
+        return seen_through(node, box, parents[0], within(op.window, box))
     if isinstance(op, Choice) and box != all_of(node.shape):
         return as_it_is(parents[1], box)
     if isinstance(op, Slide):
@@ -162,7 +100,8 @@ def region(node: Node, box: Box) -> Region:
     if axes := reduced_axes(node):
         kept = iter(box)
         terms = [range(extent) if axis in axes else next(kept) for axis, extent in enumerate(parents[0].shape)]
-        return same_op(node, box, [tuple(terms)])
+        rank = len(terms) - len(axes)  # after which come several quantiles
+        return same_op(node, box[:rank] + all_of(node.shape[rank:]), [tuple(terms)])
     if isinstance(op, Library) and op.name == "matmul":
         return product(node, box, range(parents[0].shape[-1]))
     if isinstance(op, Library) and op.name in LINEWISE:
@@ -214,9 +153,12 @@ def _iota(node: Node, positions: range) -> Node:
     return made(node, Map("add"), [values, Scalar(numpy.int64(positions.start))], shape)
 
 
-def _view(parent: Node, window: Window, box: Box, node: Node) -> Region:
+def seen_through(node: Node, box: Box, parent: Node, window: Window) -> Region:
+    """For a box that is this window onto the parent."""
     needed, window = (all_of(parent.shape), window) if parent.stored else under(window, parent.shape)
-    return same_op(node, box, [needed], View(window))
+    if window == whole(extents(needed)):
+        return Region(box, [(parent, needed)], lambda part: part)
+    return Region(box, [(parent, needed)], lambda part: made(node, View(window), [part], window.shape))
 
 
 def _slide(node: Node, op: Slide, box: Box) -> Region:

@@ -2,33 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
-from functools import partial
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 
 import numpy
 
 from lazyarr.core import Node, ancestry, graph_lock
 from lazyarr.devices import empty_pool, settings
-from lazyarr.runtime import limits
+from lazyarr.devices.pool import pool_bytes
+from lazyarr.runtime import chunking, limits
 from lazyarr.runtime.limits import Cluster
-from lazyarr.runtime.pieces import ahead, gathers
+from lazyarr.runtime.pieces import ahead
+from lazyarr.runtime.pieces.cutting import Cutter, Piece
 from lazyarr.runtime.pieces.job import Job, Outcome
-from lazyarr.runtime.pieces.passes import PIECE_BYTES, Pass, Schedule
-from lazyarr.runtime.pieces.regions import Piece, as_it_is
-from lazyarr.runtime.pieces.targets import Result
+from lazyarr.runtime.pieces.passes import Pass
+from lazyarr.runtime.pieces.progress import Progress
+from lazyarr.runtime.pieces.regions import as_it_is
+from lazyarr.runtime.pieces.schedule import Schedule
+from lazyarr.runtime.pieces.surveys import PIECE_BYTES
+from lazyarr.runtime.pieces.targets import Result, Target
+from lazyarr.runtime.pieces.temps import LocalScratch, Temp
 from lazyarr.runtime.recipes import recipe_of
 from lazyarr.runtime.runner import SURELY_FITS, OverLimit, evaluate_whole
 from lazyarr.runtime.sources import READ, Sink, has_reads
 from lazyarr.scheduler.boxes import Box, all_of, tiles, volume
 from lazyarr.scheduler.program import HOST
+from lazyarr.scheduler.window import Shape
 
 KEPT_BYTES = 256 << 20  # of the sources that one evaluation reads whole, and keeps
-MAX_PIECES_AT_ONCE = 8  # more would wait for the interpreter
 
 
 def evaluate(roots: Sequence[Node], device: str | None, limit: int | None) -> None:
     """Store the roots, in the host's memory if they have to be cut."""
+    limit = limits.chosen() if limit is None else limit
     if limit is None and all(root.op is READ for root in roots) and sum(root.nbytes for root in roots) <= SURELY_FITS:
         return evaluate_whole(roots, None, None)
     usual, most = limits.usual_limits() if limit is None else (limit, limit)
@@ -48,46 +55,92 @@ def evaluate(roots: Sequence[Node], device: str | None, limit: int | None) -> No
         return evaluate_whole(roots, device, most)  # whose order of steps may need less than any pass
 
 
-def describe(roots: Sequence[Node], device: str | None, limit: int | None, peak_bytes: int) -> tuple[str, ...]:
-    """A line for each pass, or the refusal; none for work that `evaluate` would do whole."""
+def describe(
+    roots: Sequence[Node], device: str | None, limit: int | None, peak_bytes: int
+) -> tuple[tuple[str, ...], str]:
+    """A line for each pass, or the refusal, and one for them all; none for work that `evaluate` would do whole."""
     usual = limits.usual_limits()[0] if limit is None else limit
     if peak_bytes <= usual and {node for node in ancestry(roots) if node.op is READ} == set(_small_reads(roots, usual)):
-        return ()
+        return (), ""
+    pending = [root for root in dict.fromkeys(roots) if not root.stored]
     try:
-        passes = _schedule([(root, None) for root in dict.fromkeys(roots) if not root.stored], device, limit).passes
+        schedule = _schedule(list(map(Target, pending)), device, limit, limits.cluster.get())[0]
+        return schedule.lines(), str(schedule)
     except OverLimit as refusal:
-        return (f"Refused: {refusal}",)
-    return tuple([f"Pass {number}: {each}" for number, each in enumerate(passes, 1)])
+        refused = f"Refused: {refusal}"
+    with suppress(OverLimit):
+        saved = [Target(root, _Nowhere(root) if root.shape else None) for root in pending]
+        schedule = _schedule(saved, device, limit, limits.cluster.get())[0]
+        return (refused,), "\n".join(["`save` would take these passes:", *schedule.lines(), str(schedule)])
+    return (refused,), ""
+
+
+class _Nowhere(Sink):
+    def __init__(self, node: Node) -> None:
+        self.shape, self.dtype = node.shape, node.dtype
+
+    def workspace(self, box: Box) -> int:
+        return self.cost(box)
+
+    def write(self, box: Box, data: object) -> None:
+        pass
 
 
 def run(
     roots: Sequence[tuple[Node, Sink | None]], device: str | None, limit: int | None, cluster: Cluster | None = None
 ) -> None:
-    """Write each root to its sink, or store it. It works on a copy of the graph, which no other thread changes."""
+    """Write each root to its sink, or store it."""
+    make([Target(*root) for root in roots], device, limit, cluster)
+
+
+def make(targets: Sequence[Target], device: str | None, limit: int | None, cluster: Cluster | None = None) -> None:
     cluster = cluster or limits.cluster.get()
+    schedule, originals = _schedule(targets, device, limit, cluster)
+    with ExitStack() as stack:
+        if temps := schedule.temps:
+            scratch, address = stack.enter_context(closing(cluster.scratch() if cluster else LocalScratch())), 0
+            for temp in temps:
+                temp.scratch, temp.address, address = scratch, address, address + temp.nbytes
+        progress = stack.enter_context(closing(Progress([each.pieces for each in schedule.passes])))
+        for number, each in enumerate(schedule.passes, 1):
+            results = {place: Result(target) for place, target in enumerate(each.targets) if target.accumulates}
+            with closing(_outcomes(each, schedule, device, cluster)) as pieces:
+                for outcomes in pieces:
+                    _take(outcomes, each.targets, results)
+                    progress.advance(number)
+            for place in list(results):
+                with numpy.errstate(all="ignore"):
+                    target, buffer = each.targets[place], results.pop(place).finished()
+                with graph_lock:
+                    for holder in {target.node, originals.get(target.node, target.node)}:
+                        if target.sink is None and not holder.stored:
+                            holder.store({HOST: buffer})
+
+
+def _schedule(
+    targets: Sequence[Target], device: str | None, limit: int | None, cluster: Cluster | None
+) -> tuple[Schedule, dict[Node, Node]]:
+    """It works on a copy of the graph, which no other thread changes; and gives the original of each node too."""
+    recipe, numbers = recipe_of([node for target in targets for node in target.nodes])
+
+    def under(limit: int) -> tuple[Schedule, dict[Node, Node]]:
+        copies = dict(zip(numbers, recipe.nodes({}), strict=True))
+        own = [
+            replace(each, node=copies[each.node], companions=tuple(map(copies.__getitem__, each.companions)))
+            for each in targets
+        ]
+        return Schedule(own, limit, device), {copy: node for node, copy in copies.items()}
+
     limit = limits.chosen() if limit is None else limit
     limit = cluster.memory_limit if cluster and limit is None else limit
-    recipe, numbers = recipe_of([node for node, _ in roots])
-    copies = recipe.nodes({})
-    originals = dict(zip(copies, numbers, strict=True))
-    schedule = _schedule([(copies[numbers[node]], sink) for node, sink in roots], device, limit)
-    for each in schedule.passes:
-        for node, buffer in _run(each, schedule, device, cluster):
-            with graph_lock:
-                for holder in (node, originals[node]):
-                    if not holder.stored:
-                        holder.store({HOST: buffer})
-
-
-def _schedule(roots: Sequence[tuple[Node, Sink | None]], device: str | None, limit: int | None) -> Schedule:
     if limit is not None:
-        return Schedule(roots, limit, device)
+        return under(limit)
     usual, most = limits.usual_limits()
     try:
-        return Schedule(roots, usual, device)
+        return under(usual)
     except OverLimit:
         with _at_the_most():
-            return Schedule(roots, most, device)
+            return under(most)
 
 
 @contextmanager
@@ -99,39 +152,51 @@ def _at_the_most() -> Iterator[None]:
         raise
 
 
-def _run(each: Pass, schedule: Schedule, device: str | None, cluster: Cluster | None) -> list[tuple[Node, object]]:
-    """Gives the buffer of each target that has no sink."""
+def _outcomes(
+    each: Pass, schedule: Schedule, device: str | None, cluster: Cluster | None
+) -> Generator[list[Outcome], None, None]:
+    """Those of each piece, in order."""
+    for target in each.targets:
+        if target.sink and not isinstance(target.sink, Temp):
+            target.sink.begin(_output_chunks(target.node, each.tile))
     if each.pieces > 1:
         empty_pool()  # the limit is on all resident memory
-    cores, boxes = settings.thread_count(), tiles(each.space, each.tile)
-    fitting = schedule.room // (2 * each.piece_bytes or 1)
-    threads = 1 if cluster else max(1, min(cores, each.pieces, fitting, MAX_PIECES_AT_ONCE))
-    job = Job(each.targets, schedule.room // threads, schedule.whole_bytes, device)
-    for target in each.targets:
-        if target.sink is not None:
-            target.sink.begin(each.tile + target.space[len(each.tile) :])
-    results = {place: Result(target) for place, target in enumerate(each.targets) if target.sink is None}
+    cluster = None if any(store.is_private for store in each.stores) else cluster
+    cores, threads = settings.thread_count(), 1 if cluster else each.threads()
+    cached = each.cache_bytes(threads)
+    job = Job(each.targets, (each.room - cached) // threads, cached, schedule.budget.whole_bytes, device)
 
     def in_a_thread(box: Box) -> list[Outcome]:
-        with settings.threads_at_most(cores // threads):
+        if pool_bytes() > each.room // 2:
+            empty_pool()
+        with settings.threads_at_most(max(1, cores // threads)):
             return job(box)
 
-    outcomes = cluster.map(job, boxes) if cluster else ahead.threaded(in_a_thread, boxes, threads)
-    with closing(outcomes):
-        for box, values in (outcome for several in outcomes for outcome in several):
+    boxes = tiles(each.space, each.tile)
+    return cluster.map(job, boxes) if cluster else ahead.threaded(in_a_thread, boxes, threads)
+
+
+def _take(outcomes: list[Outcome], targets: list[Target], results: dict[int, Result]) -> None:
+    for place, own, values in outcomes:
+        if place in results:
             with numpy.errstate(all="ignore"):
-                for place, result in results.items():
-                    result.add(box, values[place])
-    with numpy.errstate(all="ignore"):
-        return [(each.targets[place].node, result.finished()) for place, result in results.items()]
+                results[place].add(own, values)
+        elif receive := targets[place].receive:
+            receive(values)
+
+
+def _output_chunks(node: Node, tile: Shape) -> Shape:
+    """The node's own if each piece has whole ones, or else the pieces."""
+    sizes, own = tile + node.shape[len(tile) :], chunking.inferred([node]).get(node)
+    axes = zip(sizes, node.shape, own.sizes if own else sizes, strict=True)
+    return own.sizes if own and all(size == extent or not size % chunk for size, extent, chunk in axes) else sizes
 
 
 def _small_reads(roots: Sequence[Node], limit: int) -> list[Node]:
     """The sources that are needed whole, if together they are small. A loop should not read them at each step."""
     with graph_lock:
         regions = [as_it_is(root, all_of(root.shape)) for root in roots]
-        gather = partial(gathers.region, whole_bytes=PIECE_BYTES, extremes=None)
-        wanted = Piece(regions, ancestry(roots), lambda node, boxes: None, gather).wanted
+        wanted = Piece(regions, Cutter(roots, PIECE_BYTES, evaluates=False)).wanted
         reads = [node for node in wanted if node.op is READ and sum(map(volume, wanted[node])) * 8 >= node.size * 7]
     most = min(KEPT_BYTES, limit // 4)
     small = [node for node in reads if node.nbytes <= most]

@@ -2,39 +2,90 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy
 
 from lazyarr.core import Node
 from lazyarr.devices.buffers import allocate
+from lazyarr.runtime.chunking import Chunks
 from lazyarr.runtime.pieces import regions
 from lazyarr.runtime.pieces.regions import Region, made
+from lazyarr.runtime.pieces.selections import Selection
+from lazyarr.runtime.pieces.temps import Temp
 from lazyarr.runtime.sources import Sink
-from lazyarr.scheduler.boxes import Box, all_of, extents, slices
+from lazyarr.scheduler.boxes import Box, all_of, extents, replaced, slices
 from lazyarr.scheduler.operations import POSITIONAL, REDUCTIONS, DType, NDArray
-from lazyarr.scheduler.primitives import Reduce
+from lazyarr.scheduler.primitives import Library, Reduce
 from lazyarr.scheduler.window import Shape, whole
 
 # Partial sums are added one after another, so they need more digits than a pairwise sum would.
 _WIDER = {numpy.dtype(narrow): numpy.dtype(wide) for narrow, wide in ("fd", "dg", "FD", "DG")}
 
 
+def is_product(node: Node) -> bool:
+    return isinstance(node.op, Library) and node.op.name == "matmul"
+
+
 @dataclass(frozen=True)
 class Target:
-    """Its pieces are boxes of its `space`. That of a fold also has the axes that are reduced."""
+    """Its pieces are boxes of its `space`. That of a fold also has the axes that are reduced.
+
+    The sink gets the `companions` with the node's values, and `receive` gets what it returns, in order.
+    """
 
     node: Node
     sink: Sink | None = None
     folds: bool = False
+    companions: tuple[Node, ...] = ()
+    selection: Selection | None = field(default=None, compare=False)
+    receive: Callable[[Any], None] | None = field(default=None, compare=False)
 
     @property
+    def nodes(self) -> tuple[Node, ...]:
+        return self.node, *self.companions
+
+    @property
+    def accumulates(self) -> bool:
+        """In memory. A fold may go to its sink afterwards."""
+        return self.sink is None or self.folds
+
+    @property
+    def is_written(self) -> bool:
+        return not self.accumulates
+
+    @property
+    def is_free(self) -> bool:
+        """Whether its pieces may have any sizes, and are boxes of a value."""
+        return (self.accumulates or isinstance(self.sink, Temp)) and self.cut_node.shape == self._own_space
+
+    @property
+    def cut_node(self) -> Node:
+        return self.node.parents[0] if self.folds else self.node
+
+    @cached_property
+    def _own_space(self) -> Shape:
+        shape = self.cut_node.shape
+        return (shape[-1], *self.node.shape) if self.folds and is_product(self.node) else shape
+
+    @cached_property
     def space(self) -> Shape:
-        if not self.folds:
-            return self.node.shape
-        operand = self.node.parents[0].shape
-        return operand if isinstance(self.node.op, Reduce) else (operand[-1], *self.node.shape)
+        return self._along_the_rows(self._own_space, self.selection.extent if self.selection else 0)
+
+    def grain(self, chunks: dict[Node, Chunks]) -> Shape | None:
+        """The chunks of its space."""
+        if self.cut_node not in chunks:
+            return None
+        sizes = chunks[self.cut_node].sizes
+        if self.folds and is_product(self.node):
+            return sizes[-1], *self.node.shape
+        return self._along_the_rows(sizes, self.selection.grain if self.selection else 0)
+
+    def _along_the_rows(self, sizes: Shape, size: int) -> Shape:
+        return tuple([size if self.selection and axis == self.selection.axis else n for axis, n in enumerate(sizes)])
 
     @property
     def reduction(self) -> Reduce:
@@ -47,28 +98,44 @@ class Target:
         return _WIDER.get(self.node.dtype, self.node.dtype) if is_sum else self.node.dtype
 
     @property
-    def bytes_kept(self) -> int:
-        if self.sink is not None:
-            return 0
-        return self.node.nbytes + self.folds * self.node.size * self.working_dtype.itemsize
+    def bytes_in_its_pass(self) -> int:
+        """Beside its pieces, and beside a result that is kept."""
+        is_wider = self.working_dtype != self.node.dtype or self.reduction.name in POSITIONAL
+        return self.folds * (
+            is_wider * self.node.size * self.working_dtype.itemsize + bool(self.sink) * self.node.nbytes
+        )
 
-    def completed(self, box: Box) -> Box:
-        """A box of the first axes of the space, with all of the others."""
-        return box + all_of(self.space[len(box) :])
+    def own(self, box: Box) -> Box | None:
+        """Its part of a box of the first axes of the space, if it has any."""
+        box += all_of(self.space[len(box) :])
+        if self.selection is None:
+            return box
+        rows = self.selection.own(box[self.selection.axis])
+        return replaced(box, self.selection.axis, rows) if rows else None
 
-    def split(self, box: Box) -> tuple[Box, Box]:
+    def cut(self, tile: Shape) -> None:
+        """Tell a temporary store which boxes will be written."""
+        if isinstance(self.sink, Temp) and not self.folds:
+            axes = zip(self.space, tile + self.space[len(tile) :], strict=True)
+            edges = self.sink.edges = [[*range(0, extent, step), extent] for extent, step in axes]
+            if rows := self.selection:
+                edges[rows.axis] = sorted({rows.own(range(edge)).stop for edge in edges[rows.axis]})
+
+    def split(self, own: Box) -> tuple[Box, Box]:
         """A piece's place in the result, and along the reduced axes."""
-        axes, box = self.reduction.axes if self.folds else (), self.completed(box)
-        return tuple([each for axis, each in enumerate(box) if axis not in axes]), tuple([box[axis] for axis in axes])
+        axes = self.reduction.axes if self.folds else ()
+        return tuple([each for axis, each in enumerate(own) if axis not in axes]), tuple([own[axis] for axis in axes])
 
     def regions(self, box: Box) -> list[Region]:
         """A piece of a position comes with the extreme that is there."""
-        node, (place, reduced) = self.node, self.split(box)
+        if (own := self.own(box)) is None:
+            return []
+        node, (place, reduced) = self.node, self.split(own)
         if not self.folds:
-            return [regions.as_it_is(node, place)]
+            return [regions.as_it_is(each, place) for each in self.nodes]
         if not isinstance(node.op, Reduce):
             return [regions.product(node, place, reduced[0])]
-        partial = regions.same_op(node, place, [self.completed(box)])
+        partial = regions.same_op(node, place, [own])
         if node.op.name not in POSITIONAL:
             return [partial]
         extreme = Reduce(node.op.name.removeprefix("arg"), node.op.axes)
@@ -90,8 +157,8 @@ class Result:
     def _is_positional(self) -> bool:
         return self._target.folds and self._target.reduction.name in POSITIONAL
 
-    def add(self, box: Box, values: list[NDArray]) -> None:
-        place, reduced = self._target.split(box)
+    def add(self, own: Box, values: list[NDArray]) -> None:
+        place, reduced = self._target.split(own)
         key: Any = (*slices(place), ...)
         is_first = not any(each.start for each in reduced)
         if self._is_positional:
@@ -105,7 +172,7 @@ class Result:
         name, axes = self._target.reduction.name, self._target.reduction.axes
         own = numpy.unravel_index(at, extents(reduced))
         indices = [index + each.start for index, each in zip(own, reduced, strict=True)]
-        at = numpy.ravel_multi_index(indices, [self._target.space[axis] for axis in axes])
+        at = numpy.ravel_multi_index(indices, [self._target.cut_node.shape[axis] for axis in axes])
         positions, extremes = self._value[key], self._extremes[key]
         if is_first:
             positions[...], extremes[...] = at, new
@@ -120,4 +187,6 @@ class Result:
         """The buffer."""
         if self._total is not self._value:
             self._value[...] = self._total
+        if self._target.sink is not None:
+            self._target.sink.write(all_of(self._value.shape), self._value)
         return self._buffer

@@ -1,0 +1,228 @@
+"""Functions that fall back to NumPy, in the forms that they take for arrays too large to hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy
+
+from lazyarr.core.callers import caller
+from lazyarr.graph import arguments
+from lazyarr.graph.arguments import Unsupported
+from lazyarr.graph.array import Array, ArrayLike
+from lazyarr.graph.conversion import array, asarray
+from lazyarr.graph.recording import node_of
+from lazyarr.interop.oversize import FORMS, is_too_large
+from lazyarr.ops import blockwise, masks, routines, statistics
+from lazyarr.ops.elementwise import clip
+from lazyarr.ops.joining import concatenate, stack
+from lazyarr.ops.ufuncs import isnan, sqrt
+from lazyarr.runtime import limits
+from lazyarr.runtime.runner import OverLimit
+from lazyarr.runtime.small import blamed
+from lazyarr.scheduler.operations import INDEX, NDArray
+from lazyarr.scheduler.table import format_bytes
+
+BYTES_FOR_A_BIN = 128  # a count, in each of the pieces that may be under way
+BYTES_FOR_A_VALUE = 512  # a distinct one and its count, likewise and while they are merged
+
+Form = TypeVar("Form", bound=Callable[..., Any])
+
+
+def _for_numpys(form: Form) -> Form:
+    FORMS[getattr(numpy, form.__name__)] = form
+    return form
+
+
+@_for_numpys
+def flatnonzero(a: ArrayLike) -> Array:
+    return masks.positions(asarray(a, bool), caller("flatnonzero"))
+
+
+@_for_numpys
+def nonzero(a: ArrayLike) -> tuple[Array, ...]:
+    return masks.coordinates(asarray(a, bool), caller("nonzero"))
+
+
+@_for_numpys
+def argwhere(a: ArrayLike) -> Array:
+    return stack(nonzero(a), 1)
+
+
+@_for_numpys
+def where(condition: ArrayLike, /, *choices: ArrayLike) -> tuple[Array, ...]:
+    if choices:
+        raise Unsupported
+    return nonzero(condition)
+
+
+@_for_numpys
+def extract(condition: ArrayLike, arr: ArrayLike) -> Array:
+    mask, x = asarray(condition, bool), asarray(arr)
+    if mask.shape != x.shape:
+        raise Unsupported
+    return masks.selected(x, mask, caller("extract"))
+
+
+@_for_numpys
+def partition(a: ArrayLike, kth: Any, axis: int | None = -1, kind: str = "introselect", order: Any = None) -> Array:
+    """A sorted array is partitioned about any element, and only the parts of it that are read get sorted."""
+    return routines.sort(_partitioned(asarray(a), kth, axis, kind, order), axis)
+
+
+@_for_numpys
+def argpartition(a: ArrayLike, kth: Any, axis: int | None = -1, kind: str = "introselect", order: Any = None) -> Array:
+    return routines.argsort(_partitioned(asarray(a), kth, axis, kind, order), axis)
+
+
+def _partitioned(x: Array, kth: Any, axis: int | None, kind: str, order: Any) -> Array:
+    """Checks the arguments."""
+    name, ranks = caller("partition")[2], numpy.asarray(kth)
+    length = x.size if axis is None else x.shape[arguments.axis(name, axis, x.ndim)]
+    numpy.partition(numpy.zeros(1, x.dtype), numpy.zeros_like(ranks), 0, kind, order)  # type: ignore[call-overload]
+    for rank in ranks.reshape(-1).tolist():
+        if not -length <= rank < length:
+            raise ValueError(f"{name}: kth(={rank}) out of bounds ({length})")
+    return x
+
+
+def _elementwise(function: Callable[..., Any], x: ArrayLike, *args: Any, **options: Any) -> Array:
+    """Of its first argument."""
+    others = [*args, *options.values()]
+    if not isinstance(x, Array) or any(isinstance(each, Array) and is_too_large(each) for each in others):
+        raise Unsupported
+    args, options = tuple(map(_known, args)), {key: _known(each) for key, each in options.items()}
+    dtype = function(numpy.zeros(1, x.dtype), *args, **options).dtype
+    return blockwise.map_blocks(function, x, *args, dtype=dtype, **options)
+
+
+def _known(x: Any) -> Any:
+    return numpy.array(x) if isinstance(x, Array | list) else x
+
+
+FORMS.update({each: partial(_elementwise, each) for each in (numpy.digitize, numpy.interp, numpy.isin)})
+
+
+@_for_numpys
+def corrcoef(x: ArrayLike, y: ArrayLike = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
+    c = statistics.cov(x, y, rowvar, dtype=dtype)
+    if c.dtype.kind == "c" or not c.ndim:
+        raise Unsupported
+    deviations = sqrt(c.diagonal())
+    return clip(c / deviations[:, None] / deviations, -1, 1)
+
+
+@_for_numpys
+def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> Array:
+    from lazyarr.runtime.pieces import collecting
+
+    origin, given = caller("bincount"), [asarray(each) for each in (x, weights) if each is not None]
+    if given[0].ndim != 1 or given[0].shape != given[-1].shape:
+        raise ValueError(f"bincount: needs lines of one length, not of shapes {[each.shape for each in given]}")
+    samples: list[Any] = [numpy.zeros(1, each.dtype) for each in given]
+    total = numpy.bincount(samples[0], samples[1] if weights is not None else None, minlength) * 0
+    limit = limits.usual_limits()[1]
+
+    def add(counts: NDArray | int) -> None:
+        nonlocal total
+        if isinstance(counts, int):
+            needs = f"its {counts:,} counts need {format_bytes(counts * BYTES_FOR_A_BIN)} while they are summed"
+            text = f"{needs}, over the memory limit of {format_bytes(limit)}. Use `unique`, or raise the limit"
+            raise blamed(origin, None, OverLimit(text))
+        total, shorter = (total, counts) if len(total) >= len(counts) else (counts, total)
+        total[: len(shorter)] += shorter
+
+    most = limit // BYTES_FOR_A_BIN
+    collecting.each_piece(partial(_bins, most), [node_of(each, origin) for each in given], add, 8 * len(given))
+    return array(total)
+
+
+def _bins(most: int, start: int, x: NDArray, *weights: NDArray) -> NDArray | int:
+    """Or how many they would be, if too many."""
+    return count if (count := int(x.max()) + 1) > most else numpy.bincount(x, *weights)
+
+
+class _TooMany(Exception):
+    pass
+
+
+@_for_numpys
+def unique(
+    ar: ArrayLike,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> Any:
+    x = asarray(ar)
+    has_nans = x.dtype.kind == "f"
+    if (axis is not None and x.ndim > 1) or x.dtype.kind == "c" or (return_inverse and has_nans and not equal_nan):
+        raise Unsupported
+    index = None
+    try:
+        if return_index or (has_nans and not equal_nan):
+            raise _TooMany
+        values, counts = map(array, _few_distinct(x))
+    except _TooMany:
+        line = routines.sort(x, None, stable=return_index or None)
+        is_new = (line[1:] != line[:-1]) & ~isnan(line[:-1]) if has_nans and equal_nan else line[1:] != line[:-1]
+        is_first, origin = concatenate([[True], is_new]), caller("unique")
+        values = masks.selected(line, is_first, origin)
+        if return_index:
+            index = masks.selected(routines.argsort(x, None, stable=True), is_first, origin)
+        if return_counts:
+            edges = concatenate([masks.positions(is_first, origin), [x.size]])
+            counts = edges[1:] - edges[:-1]
+    found = [values, *[index] * bool(return_index)]
+    found += [routines.searchsorted(values, x)] if return_inverse else []
+    found += [counts] if return_counts else []
+    return tuple(found) if len(found) > 1 else values
+
+
+@_for_numpys
+def unique_values(x: ArrayLike) -> Any:
+    return unique(x, equal_nan=False)
+
+
+@_for_numpys
+def unique_counts(x: ArrayLike) -> Any:
+    return type(numpy.unique_counts(0))(*unique(x, return_counts=True, equal_nan=False))
+
+
+def _few_distinct(x: Array) -> tuple[NDArray, NDArray]:
+    """The values and their counts, in one pass, unless they are too many to keep."""
+    from lazyarr.runtime.pieces import collecting
+
+    most, found = collecting.budget().limit // BYTES_FOR_A_VALUE, list[tuple[NDArray, NDArray]]()
+
+    def merge() -> None:
+        values, inverse = numpy.unique(numpy.concatenate([each for each, _ in found]), return_inverse=True)
+        counts = numpy.zeros(len(values), INDEX)
+        numpy.add.at(counts, inverse, numpy.concatenate([each for _, each in found]))
+        found[:] = [(values.astype(x.dtype), counts)]
+
+    def add(distinct: tuple[NDArray, NDArray] | None) -> None:
+        found.extend([distinct] if distinct else [])
+        if sum(len(values) for values, _ in found) > 2 * most:
+            merge()
+        if not distinct or len(found[0][0]) > most:
+            raise _TooMany
+
+    order = tuple(numpy.argsort([-abs(stride) for stride in x.strides], stable=True).tolist())
+    collecting.each_piece(partial(_distinct, most), [node_of(x, caller("unique"), order=order)], add, x.itemsize + 2)
+    merge()
+    return found[0]
+
+
+def _distinct(most: int, start: int, x: NDArray) -> tuple[NDArray, NDArray] | None:
+    line = numpy.sort(x, None)
+    is_last = numpy.append((line[1:] != line[:-1]) & (line[:-1] == line[:-1]), True)  # all NaNs are one
+    if numpy.count_nonzero(is_last) > most:
+        return None
+    ends = numpy.flatnonzero(is_last)
+    return line[ends], numpy.diff(ends, prepend=-1)

@@ -1,0 +1,34 @@
+"""Routines whose operands do not fit, rewritten as functions of blocks, which pieces can cut."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from lazyarr.core import Node, ancestry
+from lazyarr.runtime.chunking import is_rechunk
+from lazyarr.runtime.pieces.rewrites import factorisations, histograms, scans, sorts
+from lazyarr.runtime.pieces.rewrites.rewriter import Rewriter, Stage, become
+from lazyarr.runtime.pieces.surveys import Budget
+from lazyarr.scheduler.primitives import Library
+
+RULES = {
+    **dict.fromkeys(["cumsum", "cumprod", "accumulate"], scans.rewrite),
+    **dict.fromkeys(["sort", "argsort"], sorts.rewrite),
+    **dict.fromkeys(["histogram", "histogram2d", "histogramdd"], histograms.rewrite),
+    **dict.fromkeys(["linalg.qr", "linalg.svd", "linalg.svdvals"], factorisations.rewrite),
+    "statistic": sorts.rewrite_statistic,
+}
+
+
+def rewrite(roots: Sequence[Node], budget: Budget, stage: Stage) -> None:
+    """In place. Each node keeps its value, but one that is no root may lose its readers."""
+    order, readers = ancestry(roots), defaultdict[Node, list[Node]](list)
+    for node in order:
+        for parent in node.parents:
+            readers[parent].append(node)
+    for node in order:
+        if is_rechunk(node):
+            become(node, node.parents[0])
+        elif isinstance(node.op, Library) and node.op.name in RULES and node.parents[0].nbytes > budget.whole_bytes:
+            RULES[node.op.name](Rewriter(node, None if node in roots else readers[node], budget, stage))

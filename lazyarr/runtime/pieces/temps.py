@@ -1,0 +1,180 @@
+"""Temporary stores: values that one pass writes in pieces of one shape, and later passes read in another."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import threading
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise, product
+from math import prod
+from typing import NamedTuple
+
+import numpy
+
+from lazyarr.devices.buffers import allocate
+from lazyarr.runtime.sources import Scratch, Sink, Source
+from lazyarr.scheduler.boxes import Box, volume, within
+from lazyarr.scheduler.operations import DType, NDArray
+from lazyarr.scheduler.window import Shape, Window, whole
+
+CALL_BYTES = 1 << 14  # that could be moved in the time that each block takes in Python
+BATCH_BYTES = 1 << 20  # of blocks that are asked for together
+
+
+class LocalScratch(Scratch):
+    """A file with no name, so that not even `kill -9` leaves it behind."""
+
+    is_private = True
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile(buffering=0, prefix="lazyarr-")  # noqa: SIM115
+        self._writing = threading.Lock()  # a file system takes one write at a time, and the others would spin
+
+    def put(self, address: int, data: NDArray) -> None:
+        with self._writing, _naming_the_folder():
+            self._file.seek(address)
+            left = data.data
+            while left:
+                left = left[self._file.write(left) :]
+
+    def get(self, parts: Sequence[tuple[int, int, NDArray]]) -> None:
+        descriptor = self._file.fileno()
+        for address, start, out in parts:
+            done = 0
+            while done < len(out):
+                if not (count := os.preadv(descriptor, [out.data[done:]], address + start + done)):
+                    raise OSError("a temporary store is truncated")
+                done += count
+
+    def close(self) -> None:
+        self._file.close()
+
+
+@contextmanager
+def _naming_the_folder() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        error.add_note(f"This job keeps a temporary store in {tempfile.gettempdir()}. TMPDIR names another folder.")
+        raise
+
+
+class Staged(Source):
+    """A source that can be read once its `temps` have been written."""
+
+    temps: Sequence[Temp]
+
+    @property
+    def is_private(self) -> bool:  # type: ignore[override]
+        return any(each.scratch.is_private for each in self.temps)
+
+
+class _Segment(NamedTuple):
+    """Along one axis: a block in its piece, and the part of it that a box has."""
+
+    piece_start: int
+    piece_extent: int
+    start: int  # in the piece
+    extent: int
+    part: range  # of the block
+    place: slice  # in the box
+
+
+class Temp(Staged, Sink):
+    """Each piece is one entry of the scratch, between the `edges`. In it lie blocks, cut as the reader's `tile` is.
+
+    So every read and write moves long runs, whichever axes the two passes cut.
+    """
+
+    scratch: Scratch
+    address: int
+
+    def __init__(self, shape: Shape, dtype: DType) -> None:
+        self.shape, self.dtype, self.temps = shape, dtype, (self,)
+        self.edges: list[Sequence[int]] = [(0, extent) for extent in shape]
+        self.tile: Shape | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+    def cost(self, box: Box) -> int:
+        """Until it has a tile, the box is taken for it."""
+        axes = list(zip(box, self.edges, self.tile or (1,) * len(box), strict=True))
+        pieces = prod(bisect_right(edges, part[-1]) - bisect_right(edges, part[0]) + 1 for part, edges, _ in axes)
+        spans = [min((part[-1] // size - part[0] // size + 1) * size, edges[-1]) for part, edges, size in axes[1:]]
+        return len(box[0]) * prod(spans) * self.dtype.itemsize + (pieces - 1) * CALL_BYTES
+
+    def workspace(self, box: Box) -> int:
+        return volume(box) * self.dtype.itemsize
+
+    def write(self, box: Box, data: NDArray) -> None:
+        blocks = list(product(*self._segments(box)))
+        if len(blocks) > 1:
+            buffer, start = allocate(data.nbytes), 0
+            entry = buffer.view(self.dtype, Window((data.size,), (1,)))
+            for block in blocks:
+                part = data[tuple([each.place for each in block])]
+                entry[start : (start := start + part.size)].reshape(part.shape)[...] = part
+            data = entry
+        self.scratch.put(self._place(blocks[0])[0], data.reshape(-1).view(numpy.uint8))
+
+    def read(self, box: Box, out: NDArray) -> None:
+        self.read_all([(box, out)])
+
+    def read_all(self, boxes: Sequence[tuple[Box, NDArray]]) -> None:
+        """Each box comes with the array to fill. A remote scratch fetches many parts side by side."""
+        asked, copies = list[tuple[int, int, NDArray]](), list[tuple[NDArray, NDArray]]()
+        held, itemsize = 0, self.dtype.itemsize
+
+        def fetch() -> None:
+            self.scratch.get(asked)
+            for target, source in copies:
+                target[...] = source
+            asked.clear()
+            copies.clear()
+
+        for block, out in ((block, out) for box, out in boxes for block in product(*self._segments(box))):
+            (address, start), (_, _, _, shape, parts, places) = self._place(block), zip(*block, strict=True)
+            target = out[places]
+            if target.shape == shape and target.flags.c_contiguous:
+                asked.append((address, start, target.reshape(-1).view(numpy.uint8)))
+                continue
+            window = within(whole(shape), parts)
+            span = numpy.empty(len(window.span) * itemsize, numpy.uint8)
+            asked.append((address, start + window.offset * itemsize, span))
+            strides = [stride * itemsize for stride in window.strides]
+            copies.append((target, numpy.ndarray(window.shape, self.dtype, span, 0, strides)))
+            if (held := held + len(span)) > BATCH_BYTES:
+                fetch()
+                held = 0
+        fetch()
+
+    def _place(self, block: Sequence[_Segment]) -> tuple[int, int]:
+        """The address of its piece, and its place in there. Boxes that tile another lie in it in C order."""
+        piece, own, pieces_before, blocks_before = 0, 0, 1, 1
+        for (piece_start, piece_extent, start, extent, _, _), whole_extent in zip(block, self.shape, strict=True):
+            piece = piece * whole_extent + pieces_before * piece_start
+            own = own * piece_extent + blocks_before * start
+            pieces_before, blocks_before = pieces_before * piece_extent, blocks_before * extent
+        return self.address + piece * self.dtype.itemsize, own * self.dtype.itemsize
+
+    def _segments(self, box: Box) -> list[list[_Segment]]:
+        """A part of the first axis is a run anyway, so that is not cut."""
+        sizes = self.shape[:1] + (self.tile or self.shape)[1:]
+        return list(map(_segments, box, self.edges, sizes))
+
+
+def _segments(part: range, edges: Sequence[int], size: int) -> list[_Segment]:
+    found, done = [], 0
+    for low, high in pairwise(edges[bisect_right(edges, part[0]) - 1 : bisect_right(edges, part[-1]) + 1]):
+        while part and part[0] < high:
+            start, stop = max(low, part[0] - part[0] % size), min(high, part[0] - part[0] % size + size)
+            count = min(len(part), -(-(stop - part[0]) // part.step))
+            own = range(part[0] - start, part[count - 1] - start + 1, part.step)
+            found.append(_Segment(low, high - low, start - low, stop - start, own, slice(done, done := done + count)))
+            part = part[count:]
+    return found
