@@ -57,7 +57,7 @@ from lazyarr.ops.grids import (
 from lazyarr.ops.indexing import take
 from lazyarr.ops.joining import append, column_stack, concatenate, dstack, hstack, stack, vstack
 from lazyarr.ops.linear_algebra import cross, dot, inner, kron, matmul, outer, tensordot, vdot, vecdot
-from lazyarr.ops.logic import allclose, isclose, nan_to_num, select
+from lazyarr.ops.logic import allclose, isclose, isin, nan_to_num, select
 from lazyarr.ops.manipulation import (
     as_strided_scatter, deinterleave, diagonal_scatter, interleave, pad, repeat, roll, select_scatter,
     slice_scatter, split_sizes, take_along_axis, tile,
@@ -118,8 +118,8 @@ __all__ = [  # noqa: RUF022
     "full", "full_like", "gcd", "generic", "grad", "gradient", "greater", "greater_equal", "half", "heaviside",
     "histogram", "histogram2d", "histogramdd", "hstack", "hypot", "identity", "iinfo", "imag", "indices", "inexact",
     "inf", "inner", "int16", "int32", "int64", "int8", "int_", "intc", "integer", "interleave", "intp", "invert",
-    "isclose", "iscomplex", "isdtype", "isfinite", "isinf", "isnan", "isreal", "issubdtype", "kron", "lcm", "ldexp",
-    "left_shift", "less", "less_equal", "linspace", "log", "log10", "log1p", "log2", "logaddexp", "logaddexp2",
+    "isclose", "iscomplex", "isdtype", "isfinite", "isin", "isinf", "isnan", "isreal", "issubdtype", "kron", "lcm",
+    "ldexp", "left_shift", "less", "less_equal", "linspace", "log", "log10", "log1p", "log2", "logaddexp", "logaddexp2",
     "logb", "logical_and", "logical_not", "logical_or", "logical_xor", "long", "longlong", "matmul",
     "matrix_transpose", "max", "maximum", "may_share_memory", "mean", "meshgrid", "mgrid", "min", "minimum", "mod",
     "modf", "moveaxis", "multiply", "nan", "nan_to_num", "nanargmax", "nanargmin", "nancumprod", "nancumsum",

@@ -31,7 +31,7 @@ _AS_THEY_ARE = _names("""
     zeros ones empty full zeros_like ones_like empty_like full_like eye identity tri arange
     all any argmax argmin max min count_nonzero sort argsort searchsorted cumsum cumprod diff nonzero
     concatenate stack vstack hstack dstack column_stack append roll take take_along_axis tril triu tile repeat pad
-    reshape ravel transpose squeeze swapaxes moveaxis expand_dims flip where clip select
+    reshape ravel transpose squeeze swapaxes moveaxis expand_dims flip where clip select isin
     linalg.inv linalg.solve linalg.det linalg.cholesky fft.fftshift fft.ifftshift
 """)
 # Likewise for real numbers, whose products do not depend on the strides.

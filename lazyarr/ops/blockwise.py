@@ -81,8 +81,8 @@ def map_blocks(
     cores = [uncut(n) if axis in dropped else cut(sources.index(axis), n, sizes[axis]) for axis, n in enumerate(shape)]
     reaches = list(map(_with_halo, cores, halos, boundaries))
     cuts = _result_cuts(sources, cores if trim or chunks is not None else reaches, chunks)
-    others = tuple([None if place in slots else _as_it_is_now(each) for place, each in enumerate(args)])
-    function = partial(_as_it_is_now(f), **{key: _as_it_is_now(each) for key, each in kwargs.items()})
+    others = tuple([None if place in slots else as_it_is_now(each) for place, each in enumerate(args)])
+    function = partial(as_it_is_now(f), **{key: as_it_is_now(each) for key, each in kwargs.items()})
     call = _Call(function, others, slots, [x.shape for x in arrays], cores, halos, boundaries, trim, sources, cuts)
     dtype = getattr(meta, "dtype", None) if dtype is None else dtype
     call.dtype = arguments.native_dtype(NAME, call.tried(arrays) if dtype is None else dtype)
@@ -182,13 +182,13 @@ def _takes(f: Callable[..., Any], name: str) -> bool:
     return False
 
 
-def _as_it_is_now(thing: Any) -> Any:
+def as_it_is_now(thing: Any) -> Any:
     """It may be used long after this line, when a loop has moved on: so a function keeps what its names mean now."""
     if type(thing) is Array:
         return evaluation.to_own(thing)
     if type(thing) is partial:
-        keywords = {key: _as_it_is_now(each) for key, each in thing.keywords.items()}
-        return partial(_as_it_is_now(thing.func), *map(_as_it_is_now, thing.args), **keywords)
+        keywords = {key: as_it_is_now(each) for key, each in thing.keywords.items()}
+        return partial(as_it_is_now(thing.func), *map(as_it_is_now, thing.args), **keywords)
     if type(thing) is not FunctionType:
         return thing.copy() if type(thing) is numpy.ndarray else thing
     cells = tuple(map(_cell_as_it_is_now, thing.__closure__ or ()))

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 from math import inf
+from operator import or_
+from typing import Any
 
 import numpy
 
@@ -13,12 +16,15 @@ from lazyarr.graph import arguments
 from lazyarr.graph.array import Array, ArrayLike, as_scalar
 from lazyarr.graph.conversion import asarray
 from lazyarr.graph.writing import deliver, fitted
-from lazyarr.ops import reductions
+from lazyarr.ops import reductions, routines
 from lazyarr.ops.creation import arange
 from lazyarr.ops.dispatch import operand
 from lazyarr.ops.elementwise import result_type, where
 from lazyarr.ops.mathematical import from_parts, imag, real
 from lazyarr.ops.ufuncs import equal, isfinite, isnan, less_equal, subtract
+from lazyarr.runtime.sources import is_streamed
+
+MAX_COMPARED = 16
 
 
 def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0) -> Array:
@@ -83,6 +89,23 @@ def isclose(
     within = less_equal(abs(subtract(x, y)), operand(atol) + operand(rtol) * abs(y))
     close = (within & isfinite(y)) | equal(x, y)
     return close | (isnan(x) & isnan(y)) if equal_nan else close
+
+
+def isin(
+    element: ArrayLike, test_elements: ArrayLike, assume_unique: bool = False, invert: bool = False, *, kind: Any = None
+) -> Array:
+    """A chain of comparisons with a few values. Among more, an array from a file is searched for in pieces."""
+    x, tests = asarray(element), asarray(test_elements).reshape(-1)
+    is_few, dtype = tests.size <= MAX_COMPARED, result_type(x, tests)
+    is_searchable = is_streamed(x._cell.node) and dtype.kind in {x.dtype.kind, tests.dtype.kind} - {"c"}
+    if kind is not None or not tests.size or not (is_few or is_searchable):
+        raise arguments.Unsupported(f"isin: only 1 to {MAX_COMPARED} values, with no kind, are lazy")
+    if is_few:
+        found = reduce(or_, (equal(x, tests[place, ...]) for place in range(tests.size)))
+    else:
+        tests = routines.sort(tests.astype(dtype))
+        found = equal(x, tests[routines.searchsorted(tests, x) % tests.size])
+    return asarray(~found if invert else found, order="C")
 
 
 def allclose(

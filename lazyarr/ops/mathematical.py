@@ -21,6 +21,7 @@ from lazyarr.ops.dispatch import Operand, operand
 from lazyarr.ops.joining import concatenate
 from lazyarr.ops.ufuncs import arctan2, conjugate, rint, square
 from lazyarr.runtime.cell import PartCell
+from lazyarr.scheduler.operations import NDArray
 
 
 def real(val: ArrayLike) -> Array:
@@ -119,13 +120,12 @@ def diff(a: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike = None, ap
 
 def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: int = 1) -> Any:
     """An array for one axis, and a tuple of them otherwise."""
-    if any(numpy.ndim(spacing) for spacing in varargs):
-        raise arguments.Unsupported("gradient: only scalar spacings are lazy")
     x = asarray(f)
     axes = arguments.axes("gradient", axis, x.ndim)
-    spacings = [operand(spacing) for spacing in varargs or (1.0,)]
-    if len(spacings) not in (1, len(axes)):
-        raise TypeError(f"gradient: {len(spacings)} spacings were given for {len(axes)} axes")
+    given = (varargs or (1.0,)) * (1 if len(varargs) > 1 or any(map(numpy.ndim, varargs)) else len(axes))
+    if len(given) != len(axes):
+        raise TypeError(f"gradient: {len(given)} spacings were given for {len(axes)} axes")
+    spacings = [_spacing(spacing, x.shape[each]) for spacing, each in zip(given, axes, strict=True)]
     if edge_order not in (1, 2):
         raise ValueError(f"gradient: edge_order must be 1 or 2, not {edge_order!r}")
     if any(x.shape[each] <= edge_order for each in axes):
@@ -134,13 +134,52 @@ def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: i
         raise TypeError("gradient: booleans cannot be subtracted")
     if x.dtype.kind not in "fc":
         x = x.astype(float)
-    slopes = [_slope(x, each, spacings[place % len(spacings)], edge_order) for place, each in enumerate(axes)]
+    slopes = [_slope(x, each, spacing, edge_order) for each, spacing in zip(axes, spacings, strict=True)]
     return slopes[0] if len(slopes) == 1 else tuple(slopes)
 
 
-def _slope(x: Array, axis: int, step: Operand, edge_order: int) -> Array:
+def _spacing(given: ArrayLike, extent: int) -> Operand | NDArray:
+    """One step; or those between coordinates, if they differ."""
+    if not numpy.ndim(given):
+        return operand(given)
+    if isinstance(given, Array) and given._cell.node.marks:
+        raise arguments.Unsupported("gradient: coordinates have no derivative")
+    places = given.numpy() if isinstance(given, Array) else numpy.asarray(given)
+    if places.shape != (extent,):
+        raise ValueError(f"gradient: an axis of {extent} needs as many coordinates, not the shape {places.shape}")
+    if extent < 2 or places.dtype.kind not in "iuf":
+        raise arguments.Unsupported("gradient: only two or more real coordinates are lazy")
+    steps = numpy.diff(places if places.dtype.kind == "f" else places.astype(float))
+    return operand(steps[0]) if (steps == steps[0]).all() else steps
+
+
+def _uneven_slope(values: Array, slope: Array, steps: NDArray, edge_order: int) -> None:
+    """Along the first axis, from the parabola through each three neighbours."""
+
+    def weighted(weights: tuple[NDArray, ...], part: slice, start: int) -> Array:
+        a, b, c = (each[part].reshape(-1, *[1] * (values.ndim - 1)) for each in weights)
+        first, second, third = (values[at : at + len(a)] for at in range(start, start + 3))
+        return first * a + second * b + third * c
+
+    left, right = steps[:-1], steps[1:]
+    both = left + right
+    first, second, third = left * both, left * right, right * both
+    slope[1:-1] = weighted((-right / first, (right - left) / second, left / third), slice(None), 0)
+    if edge_order == 1:
+        slope[:1] = (values[1:2] - values[:1]) / steps[0]
+        slope[-1:] = (values[-1:] - values[-2:-1]) / steps[-1]
+    else:
+        slope[:1] = weighted((-(2.0 * left + right) / first, both / second, -left / third), slice(1), 0)
+        last = right / first, -both / second, (2.0 * right + left) / third
+        slope[-1:] = weighted(last, slice(-1, None), len(values) - 3)
+
+
+def _slope(x: Array, axis: int, step: Operand | NDArray, edge_order: int) -> Array:
     result = empty_like(x)
     values, slope = moveaxis(x, axis, 0), moveaxis(result, axis, 0)
+    if isinstance(step, numpy.ndarray):
+        _uneven_slope(values, slope, step, edge_order)
+        return result
     slope[1:-1] = (values[2:] - values[:-2]) / (2.0 * step)
     if edge_order == 1:
         slope[:1] = (values[1:2] - values[:1]) / step

@@ -61,6 +61,11 @@ CASES = {
     "gradient": [
         *("a, 0.5, edge_order=2", "a", "a, 2, 0.3", "a, axis=-1", "a, xp.asarray(0.1), axis=(1, 0)"),
         *("a, edge_order=3", "a, 1, 2, 3, 4"),
+        *("a, np.arange(sum(a.shape[:1])) ** 2, axis=0", "a, xp.arange(sum(a.shape[:1]), dtype='f4') * 3, axis=0"),
+        *("a, np.arange(sum(a.shape[-1:])) ** 1.5, axis=-1, edge_order=2", "a, np.arange(99), axis=0"),
+    ],
+    "isin": [
+        *("a, [1, 2.0, np.nan]", "a, a.ravel()[:3], invert=True", "a.T, 1", "1, a.ravel()[:16]"),
     ],
     "meshgrid": [
         *("a, [1, 2]", "a", "", "a, [1, 2], [1.0, 2, 3], indexing='ij'", "a, a, 1, sparse=True"),
@@ -267,7 +272,7 @@ def test_views_share_writes_where_numpys_do(default_mode):
     "expression",
     [
         *("xp.pad(a, 1, 'mean')", "xp.pad(a, 1, lambda *_: None)", "xp.pad(a, 1, 'reflect', reflect_type='odd')"),
-        *("xp.repeat(a, [True], 0)", "xp.gradient(a, [0, 1, 3], axis=0)"),
+        *("xp.repeat(a, [True], 0)", "xp.isin(a, range(17))"),
         *("xp.cov(a, fweights=[1, 2, 3])", "xp.nan_to_num(np.ones(3), False)"),
     ],
 )

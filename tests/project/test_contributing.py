@@ -74,7 +74,7 @@ def test_no_modules_import_each_other_in_a_circle():
 @pytest.mark.parametrize("page", [ARCHITECTURE, CONTRIBUTING], ids=["architecture", "contributing"])
 def test_every_module_that_a_page_names_exists(page):
     tops = "lazyarr", *FOLDERS, "tests", "tools", "benchmarks"
-    paths = [path for top in tops for path in (ROOT / top, *(ROOT / top).rglob("*"))]
+    paths = [*ROOT.glob("*.py"), *(path for top in tops for path in (ROOT / top, *(ROOT / top).rglob("*")))]
     named = re.findall(r"`([\w/]+(?:/|\.py|\.pyx|\.pxi|\.pyi|\.cl))`", page)
     assert named
     assert [name for name in named if not any(path.match(name) for path in paths)] == []

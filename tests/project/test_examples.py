@@ -29,6 +29,11 @@ RUNS = {
         f"{NUMBER} done, 0 skipped, 0 failed",
         lambda done: done == len(list(Path("album").glob("*.png"))) == 1,
     ),
+    "anomalies": (
+        "--years 3 --rows 48 --memory-limit 8MiB",
+        f"36 months.* is {NUMBER} a decade",
+        lambda trend: abs(trend - 0.3) < 0.03,
+    ),
     "cavity_flow": ("", f"kinetic energy {NUMBER}", lambda energy: 0 < energy < 1000**2 / 2),  # none outruns the lid
     "digits": ("", f"{NUMBER}% of", lambda percent: percent >= 95),
     "digits_cnn": ("", f"{NUMBER}% of", lambda percent: percent >= 97),

@@ -45,7 +45,8 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(python, tmp_path):
     )
     subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, source], check=True, capture_output=True)
     with zipfile.ZipFile(*tmp_path.glob("*.whl")) as wheel:
-        assert {name.split("/")[0] for name in wheel.namelist() if "dist-info" not in name} == {"lazyarr"}
+        tops = {"lazyarr", "lazyarr_xarray.py"}
+        assert {name.split("/")[0] for name in wheel.namelist() if "dist-info" not in name} == tops
         assert {"lazyarr/py.typed", "lazyarr/devices/opencl/matmul.cl"} <= set(wheel.namelist())
         assert {"compiled.pyi", "compiled" + EXTENSION_SUFFIXES[0]} <= {Path(name).name for name in wheel.namelist()}
         wheel.extractall(tmp_path / "site")

@@ -49,13 +49,13 @@ def dtype_of(array: Any, shape: Shape) -> DType:
 
 def _block(array: Any, shape: Shape) -> Shape:
     """Whole chunks, and as many along the last axes as `SEARCHED_SIZE` allows."""
-    block = list(_chunks(array) or (1,) * len(shape))
+    block = list(chunks_of(array) or (1,) * len(shape))
     for axis in reversed(range(len(shape))):
         block[axis] = min(shape[axis], block[axis] * max(1, SEARCHED_SIZE // int(numpy.prod(block))))
     return tuple(block)
 
 
-def _chunks(array: Any) -> Shape | None:
+def chunks_of(array: Any) -> Shape | None:
     """By the attribute of h5py and Zarr, or the method of netCDF4."""
     with turns.turn():
         chunks = array.chunking() if hasattr(type(array), "chunking") else getattr(array, "chunks", None)
@@ -81,7 +81,7 @@ def fill(out: NDArray, data: Any, array: Any) -> None:
 
 class SlicedSource(Source):
     def __init__(self, array: Any, shape: Shape, dtype: DType) -> None:
-        self.array, self.shape, self.dtype, self.chunks = array, shape, dtype, _chunks(array)
+        self.array, self.shape, self.dtype, self.chunks = array, shape, dtype, chunks_of(array)
 
     def read(self, box: Box, out: NDArray) -> None:
         fill(out, part(self.array, slices(box)), self.array)

@@ -57,12 +57,19 @@ def _awaited(call: Callable[[], Awaitable[Any]]) -> Any:
     return results[0]
 
 
+def is_loop_waiting() -> bool:
+    """Whether Zarr's own loop waits for this thread."""
+    from zarr.core import sync
+
+    return sync.iothread[0] in (*ahead.waiting.get(), threading.current_thread())
+
+
 @contextmanager
 def on_a_free_loop() -> Iterator[None]:
     """For other libraries' calls of Zarr, which cannot be given a loop. Zarr has no public way to change its own."""
     from zarr.core import sync
 
-    if sync.iothread[0] not in (*ahead.waiting.get(), threading.current_thread()):
+    if not is_loop_waiting():
         yield
         return
     busy = [sync.loop[0], sync.iothread[0]]

@@ -1,0 +1,1 @@
+"""xarray's chunk manager. `lazyarr_xarray.py` makes these functions its methods."""
