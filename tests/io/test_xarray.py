@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import netCDF4
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import scipy.signal
 import xarray as xr
@@ -446,6 +447,24 @@ def test_more_files_than_may_be_open(small, reads, tmp_path):
         files = list(xr.backends.file_manager.FILE_CACHE.values())
         assert files and all(file["t"].get_var_chunk_cache()[0] == 0 for file in files)
     assert reads["t"] == data.t.nbytes
+
+
+def test_reads_keep_few_files_open(small, tmp_path):
+    data = small[0][["p"]].isel(time=slice(40))
+    xr.save_mfdataset([data.isel(time=[day]) for day in range(40)], [tmp_path / f"{day}.nc" for day in range(40)])
+    opened = xr.open_mfdataset(f"{tmp_path}/*.nc", chunked_array_type="lazyarr")
+    opened.close()
+    xr.testing.assert_identical(opened.compute(), data)
+    assert 0 < sum(each.path.startswith(str(tmp_path)) for each in psutil.Process().open_files()) <= 16
+
+
+def test_a_variable_without_chunks_is_read_by_rows(large, tmp_path, monkeypatch):
+    large[0][["p"]].drop_encoding().to_netcdf(tmp_path / "plain.nc")
+    shapes, read = [], NetCDF4ArrayWrapper._getitem
+    with xr.open_dataset(tmp_path / "plain.nc", **LAZY) as opened:
+        monkeypatch.setattr(NetCDF4ArrayWrapper, "_getitem", lambda *args: shapes.append((x := read(*args)).shape) or x)
+        assert_agrees(opened.p.mean("time").compute(memory_limit=LIMIT), large[0].p.mean("time"))
+    assert len(shapes) > 1 and {shape[1:] for shape in shapes} == {(48, 96)}
 
 
 def test_on_worker_processes(large, reads, tmp_path):

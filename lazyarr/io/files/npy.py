@@ -76,7 +76,7 @@ def _pick(fill: Callable[[int, NDArray], None], window: Window, out: NDArray) ->
     out.reshape(window.shape)[...] = numpy.ndarray(window.shape, out.dtype, block, 0, strides)
 
 
-def _cost(window: Window, itemsize: int, call_bytes: int) -> int:
+def cost_of_runs(window: Window, itemsize: int, call_bytes: int) -> int:
     return min(window.size * itemsize + _runs(window)[0].size * call_bytes, len(window.span) * itemsize + call_bytes)
 
 
@@ -92,7 +92,7 @@ class RemoteNpySource(Source):
         return self._file.stamp()
 
     def cost(self, box: Box) -> int:
-        return _cost(within(whole(self.shape), box), self.dtype.itemsize, REQUEST_BYTES // REQUESTS)
+        return cost_of_runs(within(whole(self.shape), box), self.dtype.itemsize, REQUEST_BYTES // REQUESTS)
 
     def workspace(self, box: Box) -> int:
         """An answer's bytes are copied once, and once more if elements are picked from them."""
@@ -122,7 +122,7 @@ class NpySource(Source):
         return self._file.stamp()
 
     def cost(self, box: Box) -> int:
-        return _cost(within(whole(self.shape), box), self.dtype.itemsize, CALL_BYTES)
+        return cost_of_runs(within(whole(self.shape), box), self.dtype.itemsize, CALL_BYTES)
 
     def workspace(self, box: Box) -> int:
         return 0

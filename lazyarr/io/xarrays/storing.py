@@ -43,7 +43,7 @@ class _Writes:
     def __init__(self, sources: Sequence[Array], targets: Sequence[Any], regions: Any, options: dict[str, Any]) -> None:
         origin, self._options = caller("store"), options
         self._sinks = [
-            _Region(backends.sink_of(target, x.dtype), x, region)
+            _Region(backends.sink_of(target, x.shape, x.dtype), x, region)
             for x, target, region in zip(sources, targets, regions, strict=True)
         ]
         nodes = [node_of(sink.padded(x), origin) for x, sink in zip(sources, self._sinks, strict=True)]
@@ -78,8 +78,11 @@ class _Region(Sink):
         whole[tuple([slice(margin, None) for margin in self._margins])] = x
         return whole
 
+    def cost(self, box: Box) -> int:
+        return self._sink.cost(tuple(map(_moved, box, self._shifts)))
+
     def workspace(self, box: Box) -> int:
-        return self._sink.workspace(box)
+        return self._sink.workspace(tuple(map(_moved, box, self._shifts)))
 
     def write(self, box: Box, data: NDArray) -> None:
         own = tuple(map(_from, box, self._margins))

@@ -116,4 +116,5 @@ class _PlainSink(zarrs.ZarrSink):
         """Whether Zarr may keep no file for it."""
         fill = self._array.fill_value
         is_fill = numpy.isnan if fill != fill else lambda x: x == (fill or 0)
-        return not self._array.config.write_empty_chunks and bool(is_fill(data.flat[0]) and is_fill(data).all())
+        keeps_all = hasattr(self._array, "config") and self._array.config.write_empty_chunks  # if Zarr tells
+        return not keeps_all and bool(is_fill(data.flat[0]) and is_fill(data).all())
