@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
+from html import escape
 from typing import Any
 
 import numpy
@@ -188,6 +189,12 @@ def _print_no_values(xarray: Any) -> None:
         x = getattr(array, "variable", array)._data
         return f"lazyarr.Array<shape={x.shape}, dtype={x.dtype}, {chunksize(x)}>" if _is_chunked(x) else show(array)
 
+    def in_html(show: Any, array: Any) -> Any:
+        """The array's own card has its plan, which may take seconds for each variable."""
+        is_chunked = _is_chunked(getattr(array, "variable", array)._data)
+        return f"<pre>{escape(in_full(None, array))}</pre>" if is_chunked else show(array)
+
+    _wrap(xarray.core.formatting_html.short_data_repr_html, in_html)
     _wrap(xarray.core.formatting.inline_variable_array_repr, in_a_line)
     _wrap(xarray.core.formatting.short_data_repr, in_full)
 

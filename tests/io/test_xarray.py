@@ -132,7 +132,7 @@ def test_a_job_reads_nothing_until_it_is_computed(job, small, reads):
     data, path = small
     with xr.open_dataset(path, **LAZY) as opened, counting() as counts:
         got = job_on(opened, job)
-        repr(got), got._repr_html_()
+        assert "lazyarr.Array<" in repr(got) and "<pre>lazyarr.Array&lt;" in got._repr_html_()
         assert are_lazy(got) and not reads
         computed = got.compute()
     assert are_lazy(got) and not counts.host_steps
