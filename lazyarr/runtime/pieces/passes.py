@@ -12,18 +12,21 @@ from lazyarr.devices import settings
 from lazyarr.runtime import chunking
 from lazyarr.runtime.pieces import selections
 from lazyarr.runtime.pieces.cutting import Cutter
-from lazyarr.runtime.pieces.surveys import Budget, Reading, Search, piece_count
+from lazyarr.runtime.pieces.surveys import TOLERANCE, Budget, Reading, Search, Survey, piece_count
 from lazyarr.runtime.pieces.targets import Target
 from lazyarr.runtime.pieces.temps import Temp
 from lazyarr.runtime.runner import OverLimit, plan_whole
 from lazyarr.runtime.small import blamed
 from lazyarr.runtime.sources import READ, Store, part_of
 from lazyarr.scheduler.boxes import extents, leading_axis
+from lazyarr.scheduler.primitives import Library
 from lazyarr.scheduler.table import format_bytes
 from lazyarr.scheduler.window import Shape
 
 MAX_PIECES_AT_ONCE = 8  # more would wait for the interpreter
-SLACK = 1.25  # for pieces that take more than the one that was surveyed
+SLACK = 1.125  # for pieces that take more than the one that was surveyed
+
+_WITH_BLAS = "matmul", "linalg.", "blocks"
 
 
 class Pass(NamedTuple):
@@ -41,16 +44,22 @@ class Pass(NamedTuple):
         return piece_count(self.space, self.tile)
 
     @property
+    def nodes(self) -> list[Node]:
+        return ancestry(node for target in self.targets for node in target.nodes)
+
+    @property
+    def may_call_blas(self) -> bool:
+        return any(isinstance(each.op, Library) and each.op.name.startswith(_WITH_BLAS) for each in self.nodes)
+
+    @property
     def stores(self) -> list[Store]:
-        nodes = ancestry(node for target in self.targets for node in target.nodes)
         sinks = [target.sink for target in self.targets if target.sink]
-        return [*sinks, *(part_of(node).source for node in nodes if node.op is READ)]
+        return [*sinks, *(part_of(node).source for node in self.nodes if node.op is READ)]
 
     def threads(self) -> int:
         """Beside a remote store there are more than cores, so that some compute while others wait."""
         wanted = MAX_PIECES_AT_ONCE if any(store.is_remote for store in self.stores) else settings.thread_count()
-        fitting = int((self.room - self.reading.held + self.reading.more) / (self._thread_bytes or 1))
-        return max(1, min(wanted, self.pieces, fitting, MAX_PIECES_AT_ONCE))
+        return max(1, min(wanted, self.pieces, self.pieces_that_fit, MAX_PIECES_AT_ONCE))
 
     def cache_bytes(self, threads: int) -> int:
         """With some of the room that is left, since other pieces may meet more chunks."""
@@ -61,8 +70,9 @@ class Pass(NamedTuple):
         return self.cache_bytes(threads := self.threads()) + threads * self.piece_bytes
 
     @property
-    def _thread_bytes(self) -> float:
-        return SLACK * self.piece_bytes + self.reading.more
+    def pieces_that_fit(self) -> int:
+        left = self.room - self.reading.held + self.reading.more
+        return int(left / (SLACK * self.piece_bytes + self.reading.more or 1))
 
     def __str__(self) -> str:
         calls = " ".join(dict.fromkeys(target.node.origin[2] for target in self.targets if target.node.origin))
@@ -123,21 +133,27 @@ class Grouping:
         if room <= 0 or (len(targets) > 1 and passing > room):
             raise refusal(targets[0].node, limit - room, "to sum its result", limit)
         search = Search(targets, Budget(limit, room), self._ahead, finds_shared=False)
-        needs = []
+        fitting, needs = list[tuple[Pass, Survey]](), list[tuple[int, Node]]()
         for survey in search.from_the_best():
+            if fitting and survey.cost > TOLERANCE * fitting[0][1].cost:
+                break
             piece_bytes = plan_whole(survey.roots, self._device, room).peak_bytes + survey.beside
             needs.append((piece_bytes + survey.reading.held, survey.largest))
             if needs[-1][0] <= room:
-                break
-        else:
+                fitting.append((Pass(targets, search.space, survey.tile, piece_bytes, survey.reading, room), survey))
+                if fitting[-1][0].pieces_that_fit >= min(2, fitting[-1][0].pieces):  # so that one reads as another computes
+                    del fitting[:-1]
+                    break
+        if not fitting:
             needed, largest = min(needs, key=lambda each: each[0])
             raise refusal(largest, needed + limit - room, "even in the smallest pieces", limit)
+        chosen, survey = fitting[0]
         for target in targets:
             target.cut(survey.tile)
         for node, boxes in survey.wanted.items():
             if node.op is READ and isinstance(temp := part_of(node).source, Temp) and temp.tile is None:
                 temp.tile = extents(tuple([range(part[0], part[-1] + 1) for part in boxes[0]]))
-        return Pass(targets, search.space, survey.tile, piece_bytes, survey.reading, room)
+        return chosen
 
 
 def refusal(node: Node, needed: int, why: str, limit: int) -> Exception:

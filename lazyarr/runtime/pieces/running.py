@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 
 import numpy
@@ -173,7 +173,16 @@ def _outcomes(
             return job(box)
 
     boxes = tiles(each.space, each.tile)
-    return cluster.map(job, boxes) if cluster else ahead.threaded(in_a_thread, boxes, threads)
+    with _blas_threads(max(1, cores // threads)) if threads > 1 and each.may_call_blas else nullcontext():
+        yield from cluster.map(job, boxes) if cluster else ahead.threaded(in_a_thread, boxes, threads)
+
+
+def _blas_threads(count: int) -> AbstractContextManager[object]:
+    """Or each piece would start a thread for each core."""
+    from threadpoolctl import threadpool_limits
+
+    limited: AbstractContextManager[object] = threadpool_limits(count, "blas")
+    return limited
 
 
 def _take(outcomes: list[Outcome], targets: list[Target], results: dict[int, Result]) -> None:

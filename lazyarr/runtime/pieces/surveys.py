@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from functools import cache
+from functools import cache, cached_property
 from itertools import product, takewhile
 from math import lcm, prod
 from typing import NamedTuple
@@ -121,15 +121,21 @@ class Search:
             return [min(surveys, key=lambda each: each.least)]
         enough = TOLERANCE * min(each.cost for each in fitting)
         cheap = [each for each in fitting if each.cost <= enough]
-        best = next((each for each in cheap if each.size <= self._budget.whole_bytes), cheap[-1])
+        # Half of the usual size is better still, but is not worth cutting a chunk for.
+        usual = [each for each in cheap if each.size <= self._budget.whole_bytes] or cheap[-1:]
+        is_smaller = 2 * usual[0].size > self._budget.whole_bytes and usual[1:] and self._has_whole_chunks(usual[1].tile)
+        best = usual[1] if is_smaller else usual[0]
         smaller = [each for each in fitting if prod(each.tile) < prod(best.tile)]
         return [best, *sorted(smaller, key=lambda each: each.cost)]
 
+    def _has_whole_chunks(self, tile: Shape) -> bool:
+        return all(size == n or not size % step for size, n, step in zip(tile, self.space, self._grains[0], strict=True))
+
     def _descend(self, avoids_repeats: bool) -> None:
-        survey, grains, room = self.whole, self._grains(), self._budget.room
+        survey, room = self.whole, self._budget.room
         while survey.size * 4 > min(self._budget.whole_bytes, room) or survey.least * 2 > room:
             halves = list[tuple[bool, float, Shape]]()
-            for grain in grains:
+            for grain in self._grains:
                 for half in map(self._surveyed, self._halves(survey.tile, grain)):
                     halves.append((avoids_repeats and _only_repeats(half, survey), half.cost, half.tile))
                 if halves and not min(halves)[0]:
@@ -139,6 +145,7 @@ class Search:
             tile = min(halves)[2]
             survey = self.surveys[tile] = self._surveyed(tile)
 
+    @cached_property
     def _grains(self) -> list[Shape]:
         """A tile is a multiple of the sinks' chunks, since two pieces must never write to one; and if it can be, of
         those of its values."""

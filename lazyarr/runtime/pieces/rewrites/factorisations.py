@@ -107,13 +107,18 @@ def _transposed(x: Node) -> Node:
 # The functions of blocks.
 
 
+def _for_lapack(block: NDArray) -> NDArray:
+    """By columns, or NumPy's two copies of it would each miss the cache at every element."""
+    return block.astype(_double(block), "F", copy=False)
+
+
 def _triangle(place: Place, block: NDArray) -> NDArray:
-    return numpy.asarray(numpy.linalg.qr(block.astype(_double(block), copy=False), "r"))
+    return numpy.asarray(numpy.linalg.qr(_for_lapack(block), "r"))
 
 
 def _both_factors(place: Place, block: NDArray) -> NDArray:
     """The last block may have fewer rows than columns."""
-    q, r = numpy.linalg.qr(block.astype(_double(block), copy=False))
+    q, r = numpy.linalg.qr(_for_lapack(block))
     return numpy.concatenate([numpy.pad(q, ((0, 0), (0, r.shape[1] - len(r)))) if len(r) < r.shape[1] else q, r])
 
 
@@ -131,6 +136,6 @@ def _qr(place: Place, x: NDArray) -> NDArray:
 
 def _svd(is_wide: bool, place: Place, x: NDArray) -> NDArray:
     """From that of the triangle, as LAPACK has it for a long matrix."""
-    q, r = numpy.linalg.qr(x.astype(_double(x), copy=False))
+    q, r = numpy.linalg.qr(_for_lapack(x))
     u, values, vh = numpy.linalg.svd(r.T if is_wide else r)
     return numpy.concatenate([q @ (vh.T if is_wide else u), u if is_wide else vh, values[None]])
