@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import product
+from itertools import pairwise, product
 from math import gcd, prod
 
 from lazyarr.scheduler.window import Shape, Window, coordinates, located, whole
@@ -44,14 +44,19 @@ def tiles(shape: Shape, tile: Shape) -> Iterator[Box]:
 
 def hull(first: Box, second: Box) -> Box:
     """The smallest box that holds both."""
-    return tuple(
-        range(min(a[0], b[0]), max(a[-1], b[-1]) + 1, gcd(_step(a), _step(b), a[0] - b[0]) or 1)
-        for a, b in zip(first, second, strict=True)
-    )
+    return tuple(map(_hull, first, second))
+
+
+def _hull(a: range, b: range) -> range:
+    return a if a == b else range(min(a[0], b[0]), max(a[-1], b[-1]) + 1, gcd(_step(a), _step(b), a[0] - b[0]) or 1)
 
 
 def holds(outer: Box, inner: Box) -> bool:
-    return outer == inner or hull(outer, inner) == outer
+    return outer == inner or all(map(_holds, outer, inner))
+
+
+def _holds(outer: range, inner: range) -> bool:
+    return inner[0] in outer and inner[-1] in outer and not _step(inner) % outer.step
 
 
 def relative(inner: Box, outer: Box) -> Box:
@@ -90,6 +95,19 @@ def _around(span: range, shape: Shape) -> Box:
         if len(box[axis]) > 1:
             break
     return box
+
+
+def covering(span: range, shape: Shape) -> list[Box]:
+    """The few boxes that have just these flat positions, in order."""
+    box, size = _around(span, shape), prod(shape[1:])
+    if volume(box) == len(span):
+        return [box]
+    first, last = -(-span.start // size), span.stop // size
+    if first > last:
+        inner = covering(range(span.start - last * size, span.stop - last * size), shape[1:])
+        return [(range(last, last + 1), *each) for each in inner]
+    edges = sorted({span.start, first * size, last * size, span.stop})
+    return [box for start, stop in pairwise(edges) for box in covering(range(start, stop), shape)]
 
 
 def _step(part: range) -> int:

@@ -66,6 +66,7 @@ def _of(node: Node, found: dict[Node, Chunks]) -> Chunks | None:
     if isinstance(op, Map):
         return Chunks(tuple(map(min, node.shape, *(found[each].sizes for each in alike))), are_named)
     if isinstance(op, Update) and alike:  # as in a concatenation, whose longest part decides
+        alike = [each for each in alike if not (isinstance(each.op, View) and each.op.window.repeats)] or alike
         return Chunks(tuple(map(max, (1,) * len(node.shape), *(found[each].sizes for each in alike))), are_named)
     if first not in alike:
         return None

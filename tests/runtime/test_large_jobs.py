@@ -166,6 +166,87 @@ def test_zarr_outputs_follow_the_pieces_or_have_the_chunks_that_are_named(name, 
     assert max(source.reads.values()) <= (3 if name == "stencil" else 2 if chunks == (100, 8, 6) else 1)
 
 
+@pytest.mark.parametrize(
+    ("job", "chunks"),
+    [
+        (lambda xp, x: xp.nanmedian(x, 0), (16, 24)),
+        (lambda xp, x: xp.concatenate([xp.nancumsum(x[:366], 0), xp.nancumsum(x[366:], 0)]), CHUNKS),
+    ],
+)
+def test_steps_along_time_reach_chunks_that_lie_across_it(job, chunks, tmp_path):
+    source = Chunked(weather())
+    la.save(tmp_path / "y.zarr", job(la, source.lazy()), chunks=chunks)
+    np.testing.assert_array_equal(zarr.open_array(tmp_path / "y.zarr")[...], job(np, source.data))
+    assert sum(source.reads.values()) <= len(source.reads) + 1
+
+
+def random_step(rng, shape):
+    """A function of the namespace and an array of integers."""
+    axis, k = int(rng.integers(len(shape))), int(rng.integers(1, 5))
+    along, order, n = (slice(None),) * axis, rng.permutation(len(shape)).tolist(), shape[axis]
+    picks = rng.integers(-n, n, int(rng.integers(1, min(2 * n, 500) + 1)))
+    picks, groups = np.sort(picks % n) if k % 2 else picks, rng.integers(0, 3, n)
+    across = rng.integers(0, shape[-1], 7)
+
+    def blocks(xp, x):
+        def f(block):
+            return block + np.roll(block, 1, axis)
+
+        chunks = dict.fromkeys(range(len(shape)), 9) | {axis: 11 * k}
+        return f(x) if xp is np else la.map_blocks(f, la.rechunk(x, chunks), halo={axis: 1}, boundary="periodic")
+
+    steps = [
+        lambda xp, x: x[(*along, slice(k % n, None, [1, 2, -1, -3][k - 1]))],
+        lambda xp, x: x.transpose(order).copy(),
+        lambda xp, x: x.reshape(x.shape[::-1]),
+        lambda xp, x: x.reshape(-1),
+        lambda xp, x: x.reshape(len(x), -1)[picks % len(x)],
+        lambda xp, x: x[(*along, picks)],
+        lambda xp, x: x[(picks % len(x))[:, None], ..., across] if x.ndim > 1 else x,
+        lambda xp, x: xp.roll(x, (k, -3), (axis, -1)),
+        lambda xp, x: xp.pad(x, k, ["edge", "wrap", "reflect", "constant"][k - 1]),
+        lambda xp, x: xp.concatenate(xp.array_split(x, 12, axis)[::-1], axis),
+        lambda xp, x: xp.stack([x[(*along, groups == group)].sum(axis) for group in range(3)], axis),
+        lambda xp, x: x - x.max(axis, keepdims=True),
+        lambda xp, x: xp.sort(x, axis),
+        lambda xp, x: xp.sort(x, axis)[(*along, slice(-k, None))],
+        lambda xp, x: xp.argsort(x, axis, stable=True),
+        lambda xp, x: xp.cumsum(x, axis) % 101,
+        lambda xp, x: x + xp.quantile(x, 0.3, axis, method="lower", keepdims=True),
+        lambda xp, x: x[x % 3 > 0],
+        blocks,
+    ]
+    return steps[rng.integers(len(steps))]
+
+
+def check_a_random_job(seed, folder):
+    """Says whether it ran."""
+    rng = np.random.default_rng(seed)
+    shape = [(90_000,), (3000, 30), (7, 12_000), (100, 30, 28), (3, 200, 10, 15)][rng.integers(5)]
+    want = rng.integers(-99, 99, shape)
+    chunks = list(shape)
+    while np.prod(chunks) * want.itemsize > LIMIT // 16:
+        chunks[axis] = -(-chunks[axis := rng.integers(len(shape))] // 3)
+    got = Chunked(want, tuple(chunks)).lazy()
+    try:
+        for _ in range(rng.integers(1, 4)):
+            step = random_step(rng, want.shape)
+            if 0 < step(np, want).size < 400_000:
+                want, got = step(np, want), step(la, got)
+        named = {"chunks": tuple(min(n, 20 if want.ndim > 1 else 900) for n in want.shape)} if seed % 3 == 0 else {}
+        la.save(folder / f"{seed}.zarr", got, compressors=None, **named)
+    except MemoryError:
+        return False
+    np.testing.assert_array_equal(zarr.open_array(folder / f"{seed}.zarr")[...], want, f"seed {seed}")
+    return True
+
+
+@pytest.mark.parametrize("first", [0, *(pytest.param(first, marks=pytest.mark.long) for first in (12, 24))])
+def test_random_jobs_give_numpys_values(first, tmp_path):
+    with la.use_device("numpy"):
+        assert sum(check_a_random_job(seed, tmp_path) for seed in range(first, first + 12)) >= 9
+
+
 def test_rechunk_names_the_chunks_of_an_output(tmp_path):
     la.save(tmp_path / "y.zarr", la.rechunk(Chunked(weather()).lazy(), {0: -1, 1: 2, 2: 5}) + 1)
     assert zarr.open_array(tmp_path / "y.zarr").chunks == (DAYS, 2, 5)

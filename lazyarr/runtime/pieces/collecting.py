@@ -48,11 +48,11 @@ def each_piece(
     """
     first, *others = nodes
     sink = _Calling(function, first, appetite, is_sequential)
-    targets = [Target(first, sink, companions=tuple(others), receive=receive)]
+    targets = [Target(first, sink, companions=tuple(others), receive=receive, received_bytes=budget().limit // 4)]
     device = None if any(node.device for node in nodes) else registry.current()
     with atomic():
         try:
-            return running.make(targets, device, budget().limit * 3 // 4)
+            return running.make(targets, device, budget().limit)
         except OverLimit:
             if sink.has_begun or limits.chosen() is not None:
                 raise

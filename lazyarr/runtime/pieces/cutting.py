@@ -11,12 +11,15 @@ import numpy
 from lazyarr.core import Node, ancestry
 from lazyarr.runtime.pieces import gathers, lookups
 from lazyarr.runtime.pieces.regions import MAX_BOXES, Region, as_it_is, region, viewed
+from lazyarr.runtime.sources import Source
 from lazyarr.scheduler.boxes import Box, all_of, holds, hull, relative, volume, within
 from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.primitives import Gather, Update
 from lazyarr.scheduler.window import coordinates, whole
 
 LONG_CHAIN = 8  # writes
+
+Reads = dict[Source, list[Box]]
 
 
 class Cutter:
@@ -105,6 +108,12 @@ class Piece:
         self._made.clear()
         return built
 
+    def reads(self) -> Reads:
+        found = defaultdict[Source, list[Box]](list)
+        for part in filter(None, (each.part for regions in self._computed.values() for each in regions)):
+            found[part.source] += part.boxes
+        return found
+
     def _want(self, regions: Iterable[Region]) -> None:
         for node, box in (need for each in regions for need in each.needs):
             if node not in self.wanted:
@@ -124,8 +133,9 @@ def _with(boxes: list[Box], new: Box) -> list[Box]:
     if new in boxes:
         return boxes
     while boxes:
-        waste, place = min((volume(hull(box, new)) - volume(box) - volume(new), i) for i, box in enumerate(boxes))
-        if waste > volume(new) // 8 and len(boxes) < MAX_BOXES:
+        size = volume(new)
+        waste, place = min([(volume(hull(box, new)) - volume(box) - size, i) for i, box in enumerate(boxes)])
+        if waste > size // 8 and len(boxes) < MAX_BOXES:
             break
         new = hull(boxes.pop(place), new)
     return [*boxes, new]

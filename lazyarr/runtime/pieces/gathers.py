@@ -9,7 +9,7 @@ import numpy
 
 from lazyarr.core import Node, Scalar
 from lazyarr.runtime.cell import copied_node
-from lazyarr.runtime.pieces.regions import MAX_BOXES, Region, joined, made, reading, same_op, viewed
+from lazyarr.runtime.pieces.regions import MAX_BOXES, Region, joined, made, part_in, reading, same_op, viewed
 from lazyarr.runtime.sources import READ
 from lazyarr.scheduler.boxes import Box, all_of, extents, leading_axis, replaced, volume, within
 from lazyarr.scheduler.operations import INDEX, NDArray
@@ -31,7 +31,7 @@ def region(node: Node, box: Box, cuts_array: bool, extremes: Extremes | None) ->
     rows, row_size = array.shape[axis], prod(array.shape[axis + 1 :])
     shifts = numpy.zeros(1, INDEX)
     if extremes is None:
-        count = min(rows, max(len(box[own_axis]), volume(box) // row_size))
+        count = min(rows, -(-volume(box) // row_size))  # a piece that needs more is done by halves
         runs = [range(start := min(box[own_axis][0], rows - count), start + count)]
     else:
         row = window.pick([each for each in range(len(box)) if each != own_axis]).span
@@ -40,16 +40,17 @@ def region(node: Node, box: Box, cuts_array: bool, extremes: Extremes | None) ->
         first, last = (numpy.clip((starts + moved + end) // row_size, 0, rows - 1) for moved, end in reach)
         runs, shifts = runs_over(first, last, len(first) if array.op is READ else MAX_BOXES // 4)
     boxes = [replaced(all_of(array.shape), axis, run) for run in runs]
+    part = part_in(array, boxes)
 
     def build(moved: Node, *parts: Node) -> Node:
         shape, shift = extents(box), shifts * row_size + window.offset
         line = Window(shape, tuple([int(each == own_axis) for each in range(len(box))]))
         added = Scalar(shift[0]) if len(runs) == 1 else viewed(copied_node(shift, INDEX), line)
         moved = made(moves, Map("add"), [made(moves, Map("cast"), [moved], moved.shape, INDEX), added], shape, INDEX)
-        compact = joined(array, parts, axis) if parts else reading(array, boxes)
+        compact = reading(array, part) if part else joined(array, parts, axis)
         return made(node, Gather(window._replace(offset=0)), [compact, moved], shape)
 
-    return Region(box, [(moves, moves_box), *((array, each) for each in boxes if array.op is not READ)], build)
+    return Region(box, [(moves, moves_box), *((array, each) for each in boxes if not part)], build, part)
 
 
 def runs_over(first: NDArray, last: NDArray, most: int) -> tuple[list[range], NDArray]:

@@ -12,7 +12,7 @@ from lazyarr.runtime import small
 from lazyarr.runtime.cell import copied_node
 from lazyarr.runtime.elements import export
 from lazyarr.runtime.pieces.gathers import runs_over
-from lazyarr.runtime.pieces.regions import MAX_BOXES, Region, joined, made, reading, seen_through, viewed
+from lazyarr.runtime.pieces.regions import MAX_BOXES, Region, joined, made, part_in, reading, seen_through, viewed
 from lazyarr.runtime.sources import READ
 from lazyarr.scheduler.boxes import Box, extents, leading_axis, replaced, slices, under, within
 from lazyarr.scheduler.operations import INDEX, NDArray
@@ -111,8 +111,9 @@ def region(node: Node, box: Box, lines: Lines) -> Region | None:
         movers[0] += shifts - shifts[0]
         skipped = -int(shifts[0]) - around[axis].start
     boxes = [replaced(around, axis, run) for run in runs]
+    part = part_in(array, boxes) if is_one_read else None
     compact = whole(extents(replaced(around, axis, range(sum(map(len, runs))))))
-    corner = numpy.unravel_index(window.offset, array.shape) - numpy.array([part.start for part in around])
+    corner = numpy.unravel_index(window.offset, array.shape) - numpy.array([each.start for each in around])
     corner[axis] -= skipped
     strides = located(compact, along).strides if along else window.strides
 
@@ -122,7 +123,7 @@ def region(node: Node, box: Box, lines: Lines) -> Region | None:
             line = Window(shape, tuple([int(other == own) for other in range(len(shape))]))
             terms.append(viewed(copied_node(numpy.dot(compact.strides, each), INDEX), line))
         moves = reduce(lambda a, b: made(node, Map("add"), [a, b], shape, INDEX), terms)
-        rows = joined(array, parts, axis) if parts else reading(array, boxes)
+        rows = reading(array, part) if part else joined(array, parts, axis)
         return made(node, Gather(Window(shape, strides, int(corner @ compact.strides))), [rows, moves], shape)
 
-    return Region(box, [] if is_one_read else [(array, each) for each in boxes], build)
+    return Region(box, [] if part else [(array, each) for each in boxes], build, part)

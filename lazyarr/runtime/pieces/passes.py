@@ -64,7 +64,7 @@ class Pass(NamedTuple):
     def cache_bytes(self, threads: int) -> int:
         """With some of the room that is left, since other pieces may meet more chunks."""
         needed = self.reading.held + (threads - 1) * self.reading.more
-        return needed + max(0, min(needed, int(self.room - needed - threads * SLACK * self.piece_bytes) // 2))
+        return needed + max(0, min(needed + self.reading.more, int(self.room - needed - threads * SLACK * self.piece_bytes) // 2))
 
     def peak_bytes(self) -> int:
         return self.cache_bytes(threads := self.threads()) + threads * self.piece_bytes

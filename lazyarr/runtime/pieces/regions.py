@@ -13,7 +13,7 @@ from lazyarr.runtime import blocks
 from lazyarr.runtime.blocks import BLOCKS
 from lazyarr.runtime.chunking import is_rechunk
 from lazyarr.runtime.sources import READ, Part, part_of, slot
-from lazyarr.scheduler.boxes import Box, all_of, extents, replaced, under, volume, within
+from lazyarr.scheduler.boxes import Box, all_of, covering, extents, replaced, under, volume, within
 from lazyarr.scheduler.operations import DType
 from lazyarr.scheduler.primitives import (
     EMPTY,
@@ -39,11 +39,15 @@ Need = tuple[Node, Box]
 
 
 class Region(NamedTuple):
-    """A box that holds the one asked for, what it needs, and a function that makes it from a node for each need."""
+    """A box that holds the one asked for, what it needs, and a function that makes it from a node for each need.
+
+    `part` is what that function reads by itself.
+    """
 
     box: Box
     needs: Sequence[Need]
     build: Callable[..., Node]
+    part: Part | None = None
 
 
 def made(model: Node, op: Primitive, parents: Sequence[Node], shape: Shape, dtype: DType | None = None) -> Node:
@@ -68,8 +72,11 @@ def joined(model: Node, parts: Sequence[Node], axis: int) -> Node:
     return node
 
 
-def reading(node: Node, boxes: Sequence[Box]) -> Node:
-    part = Part(part_of(node).source, tuple(boxes))
+def part_in(node: Node, boxes: Sequence[Box]) -> Part | None:
+    return Part(part_of(node).source, tuple(boxes)) if node.op is READ else None
+
+
+def reading(node: Node, part: Part) -> Node:
     return made(node, READ, [slot(part)], part.shape)
 
 
@@ -79,8 +86,8 @@ def as_it_is(node: Node, box: Box) -> Region:
 
 def region(node: Node, box: Box) -> Region:
     op, parents = node.op, node.parents
-    if op is READ:
-        return Region(box, [], lambda: reading(node, [box]))
+    if part := part_in(node, [box]):
+        return Region(box, [], lambda: reading(node, part), part)
     if op is BLOCKS:
         return _blocks(node, box)
     if is_rechunk(node):
@@ -155,7 +162,14 @@ def _iota(node: Node, positions: range) -> Node:
 
 def seen_through(node: Node, box: Box, parent: Node, window: Window) -> Region:
     """For a box that is this window onto the parent."""
+    span, flat = window.span, window._replace(offset=window.offset - window.span.start)
     needed, window = (all_of(parent.shape), window) if parent.stored else under(window, parent.shape)
+    if not parent.stored and volume(needed) > 2 * len(span):  # it crosses from one long row to the next
+
+        def build(*parts: Node) -> Node:
+            return viewed(joined(parent, [viewed(each, whole((each.size,))) for each in parts], 0), flat)
+
+        return Region(box, [(parent, each) for each in covering(span, parent.shape)], build)
     if window == whole(extents(needed)):
         return Region(box, [(parent, needed)], lambda part: part)
     return Region(box, [(parent, needed)], lambda part: made(node, View(window), [part], window.shape))

@@ -10,6 +10,7 @@ import numpy
 
 from lazyarr.core import Node, ancestry, graph_lock
 from lazyarr.devices import empty_pool, settings
+from lazyarr.devices.interrupts import interruptible
 from lazyarr.devices.pool import pool_bytes
 from lazyarr.runtime import chunking, limits
 from lazyarr.runtime.limits import Cluster
@@ -129,7 +130,8 @@ def _schedule(
             replace(each, node=copies[each.node], companions=tuple(map(copies.__getitem__, each.companions)))
             for each in targets
         ]
-        return Schedule(own, limit, device), {copy: node for node, copy in copies.items()}
+        with interruptible():
+            return Schedule(own, limit, device), {copy: node for node, copy in copies.items()}
 
     limit = limits.chosen() if limit is None else limit
     limit = cluster.memory_limit if cluster and limit is None else limit

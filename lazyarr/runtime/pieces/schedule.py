@@ -101,7 +101,7 @@ class Schedule:
         search = self._search(target)
         if search.cost == float("inf"):  # then every small value that is made from a large one gets a pass
             below = ancestry(target.nodes, self._ahead - {target.node})
-            self._ahead |= {node for node in below if self._is_summary(node) and node is not target.node}
+            self._ahead |= {each for each in below if self._is_summary(each) and (each is not target.node or target.is_final)}
             search = self._search(target)
         while search.is_wasteful and self._relieve(target, search):
             search = self._search(target)
@@ -125,7 +125,7 @@ class Schedule:
         return Search([target], self.budget, self._ahead, finds_shared=True)
 
     def _is_summary(self, node: Node) -> bool:
-        is_of_large = any(parent.nbytes > max(node.nbytes, self.budget.whole_bytes) for parent in node.parents)
+        is_of_large = any(each.size > node.size and each.nbytes > self.budget.whole_bytes for each in node.parents)
         return is_of_large and 2 * node.nbytes <= self.budget.limit and not isinstance(node.op, View)
 
     def _levels(self, roots: list[Target]) -> Iterator[list[Target]]:
@@ -177,16 +177,17 @@ class Schedule:
             node.op, node.parents = maker.node.op, maker.node.parents
 
     def _relieve(self, target: Target, search: Search) -> bool:
-        """Spill one value, if that helps. Where it would take two, the first is for a step that is wasteful itself."""
+        """Spill one value, if that helps. Where it would take more, the first are for steps that are wasteful alone."""
         if self._spill_the_best(target, search):
             return True
-        steps = [node for node in search.best.wanted if node is not target.node or target.sink]
-        for node in reversed(steps):
-            if isinstance(node.op, Library | Reduce) and node.op is not READ and node not in search.best.ahead:
+        made = len(self._makers)
+        for node in ancestry(target.nodes, search.best.ahead):
+            is_step = isinstance(node.op, Library | Reduce) and node.op is not READ and node not in search.best.ahead
+            if is_step and node.shape and (node is not target.node or target.is_written):
                 alone = self._search(step := Target(node, Temp(node.shape, node.dtype)))
-                if node.shape and alone.is_wasteful and self._spill_the_best(step, alone):
-                    return True
-        return False
+                if alone.is_wasteful:
+                    self._spill_the_best(step, alone)
+        return len(self._makers) > made
 
     def _spill_the_best(self, target: Target, search: Search) -> bool:
         best, least = None, LEAST_GAIN * search.cost
@@ -204,7 +205,7 @@ class Schedule:
     def _candidates(self, target: Target, search: Search) -> list[Node]:
         """The large values at which the direction of the work may change: the last of them, and the largest."""
         nodes = [node for node in search.best.wanted if not node.stored and node not in search.best.ahead]
-        found = [target.node] * (target.is_written and not isinstance(target.sink, Temp)) + list(target.companions)
+        found = [target.node] * target.is_final + list(target.companions)
         for node in [target.node, *nodes]:
             if isinstance(node.op, Library | Reduce) and node is not target.node:
                 found.append(node)
@@ -229,4 +230,6 @@ def _load(node: Node, loads: dict[Node, int]) -> int:
     below = [loads[parent] for parent in node.parents]
     if isinstance(node.op, View | Gather):
         return max(node.nbytes, below[0] * min(node.size, node.parents[0].size) // node.parents[0].size)
+    if isinstance(node.op, Map):  # which is fused
+        return max(below)
     return max(node.nbytes, sum(below) if isinstance(node.op, Update) else max(below, default=0))

@@ -12,12 +12,13 @@ from typing import NamedTuple
 import numpy
 
 from lazyarr.core import Node, ancestry
+from lazyarr.devices import line_batches
 from lazyarr.devices.buffers import HostBuffer
 from lazyarr.runtime import chunking
 from lazyarr.runtime.blocks import BLOCKS, grid_of
 from lazyarr.runtime.cell import input_node
 from lazyarr.runtime.pieces.cache import Cached, Chunks, chunks_under
-from lazyarr.runtime.pieces.cutting import Cutter, Piece
+from lazyarr.runtime.pieces.cutting import Cutter, Piece, Reads
 from lazyarr.runtime.pieces.targets import Target
 from lazyarr.runtime.sources import READ, Part, Source, part_of, slot
 from lazyarr.scheduler.boxes import Box, all_of, leading_axis, replaced, volume
@@ -33,8 +34,6 @@ OVERHEAD_SHARE = 64  # beginning a piece costs as much as moving one part in so 
 CHUNK_WEIGHT = 3  # times dearer than plain bytes, since chunks are decoded
 WASTE = 2  # times the ideal, from which a temporary store may be better
 MAX_CACHED_CHUNKS = 4096  # of one piece
-
-Reads = dict[Source, list[Box]]
 
 _NOTHING = numpy.empty(0, numpy.uint8)
 
@@ -163,17 +162,31 @@ class Search:
         return [(*tile[:axis], halved[axis], *tile[axis + 1 :]) for axis in axes if halved[axis] < tile[axis]]
 
     def _survey(self, tile: Shape) -> Survey:
-        count, box = self._count(tile), self._middle(tile)
+        """The worst of its samples."""
+        surveys = [self._sample(tile, box) for box in dict.fromkeys(self._at(tile, each) for each in self._places)]
+        return max(surveys, key=lambda each: (each.least > self._budget.room, each.cost))
+
+    @cached_property
+    def _places(self) -> list[float]:
+        """As shares of each axis. The parts of a concatenation may differ much if they come from large routines."""
+        nodes, usual = self._cutter.order, self._budget.whole_bytes
+        routines = [node for node in nodes if isinstance(node.op, Library) and node.op is not READ]
+        parts = [node.parents[1] for node in nodes if isinstance(node.op, Update)]
+        is_mixed = not {node for node in routines if node.nbytes > usual}.isdisjoint(ancestry(parts))
+        return [0.5, 0.1, 0.9] if is_mixed else [0.5]
+
+    def _sample(self, tile: Shape, box: Box) -> Survey:
+        count = self._count(box)
         neighbour = _neighbour(box, tile, self.space)
         other = self._piece(neighbour, {}, set()) if neighbour else None
         piece = self._piece(box, other.wanted if other and self._finds_shared else {}, ahead := set[Node]())
         roots = piece.nodes()
         nodes = [node for node in ancestry(roots) if not node.stored]
-        reads = _reads(nodes)
+        reads = piece.reads()
         if neighbour and not ahead.issubset(self._ahead):
             other = self._piece(neighbour, {}, set(ahead))
-        near = _reads(ancestry(other.nodes())) if other and any(source.chunks for source in reads) else {}
-        reading = self._reading(tile, reads, near, ahead)
+        near = other.reads() if other and any(source.chunks for source in reads) else {}
+        reading = self._reading(tile, count, reads, near, ahead)
         if reading.held:
             through_cache(nodes, None)
         written = [(each.sink, own) for each in self._targets if each.is_written and (own := each.own(box)) is not None]
@@ -201,14 +214,15 @@ class Search:
 
         return Piece([each for target in self._targets for each in target.regions(box)], self._cutter, stand_in)
 
-    def _count(self, tile: Shape) -> float:
-        """How many pieces like the middle one would do all the work."""
-        volumes = [[target.own(box) for target in self._targets] for box in ((), self._middle(tile))]
+    def _count(self, piece: Box) -> float:
+        """How many pieces like this one would do all the work."""
+        volumes = [[target.own(box) for target in self._targets] for box in ((), piece)]
         total, own = (sum(volume(box) for box in boxes if box is not None) for boxes in volumes)
         return total / own
 
-    def _middle(self, tile: Shape) -> Box:
-        centre = [extent // 2 for extent in self.space]
+    def _at(self, tile: Shape, share: float) -> Box:
+        """The piece that lies so far along each axis."""
+        centre = [int((extent - 1) * share + 0.5) for extent in self.space]
         if (selection := self._targets[len(self._targets) // 2].selection) and selection.axis < len(centre):
             centre[selection.axis] = int(selection.rows[len(selection.rows) // 2])
         starts = [at - at % step for at, step in zip(centre, tile, strict=True)]
@@ -218,9 +232,9 @@ class Search:
 
     # What is read, with a cache of chunks or without.
 
-    def _reading(self, tile: Shape, reads: Reads, near: Reads, ahead: set[Node]) -> Reading:
+    def _reading(self, tile: Shape, count: float, reads: Reads, near: Reads, ahead: set[Node]) -> Reading:
         """`near` are the reads of the next piece."""
-        count, chunked = self._count(tile), {each: reads[each] for each in reads if each.chunks}
+        chunked = {each: reads[each] for each in reads if each.chunks}
         cost = count * sum(source.cost(box) for source in reads.keys() - chunked for box in reads[source])
         nbytes = count * sum(source.bytes_moved(box) for source in reads.keys() - chunked for box in reads[source])
         boxes = [(source, box) for source in chunked for box in chunked[source]]
@@ -237,12 +251,13 @@ class Search:
         swept = self._swept(sweep, frozenset(ahead))
         read = swept if shared and new <= 2 * chunk + swept / count else max(count * new, swept)
         cost += CHUNK_WEIGHT * read + count * wanted / ARITHMETIC_SHARE
-        return Reading(cost, nbytes + read, sum(needed.values()) + chunk, max(new, chunk))
+        return Reading(cost, nbytes + read, sum(needed.values()), max(new, chunk))
 
     def _sweep(self, tile: Shape, ahead: frozenset[Node]) -> float:
         """The bytes of chunks that tiles of this shape read in all, if each reads a chunk once."""
-        reads = _reads(ancestry(self._piece(self._middle(tile), {}, set(ahead)).nodes()))
-        return self._count(tile) * sum(_distinct(*each) for each in reads.items() if each[0].chunks)
+        box = self._at(tile, 0.5)
+        reads = self._piece(box, {}, set(ahead)).reads()
+        return self._count(box) * sum(_distinct(*each) for each in reads.items() if each[0].chunks)
 
     @property
     def is_wasteful(self) -> bool:
@@ -256,13 +271,6 @@ class Search:
 def _only_repeats(half: Survey, whole: Survey) -> bool:
     """Whether it saves no memory and does the work again, as across the lines of a sort."""
     return half.size > LEAST_SAVING * whole.size and half.cost > TOLERANCE * whole.cost
-
-
-def _reads(nodes: list[Node]) -> Reads:
-    reads = defaultdict[Source, list[Box]](list)
-    for part in (part_of(node) for node in nodes if node.op is READ):
-        reads[part.source] += part.boxes
-    return reads
 
 
 def _distinct(source: Source, boxes: list[Box]) -> int:
@@ -303,14 +311,19 @@ def workspace(nodes: list[Node]) -> int:
         elif node.op is BLOCKS:
             most = max(most, grid_of(node).workspace([each.dtype.itemsize for each in node.parents[1:]]))
         elif isinstance(node.op, Library) and node.op.name != "matmul":
-            most = max(most, sum(parent.nbytes for parent in node.parents) * _appetite(node))
+            most = max(most, _appetite(node, node.op))
     return most
 
 
-def _appetite(node: Node) -> int:
-    """LAPACK's wrappers copy their operands twice, in double precision."""
-    assert isinstance(node.op, Library)
-    return 3 * max(1, 8 // node.parents[0].dtype.itemsize) if node.op.name.startswith("linalg.") else 1
+def _appetite(node: Node, op: Library) -> int:
+    operand, nbytes, options = node.parents[0], sum(parent.nbytes for parent in node.parents), dict(op.options)
+    if op.name.startswith("linalg."):  # NumPy copies its operands, and LAPACK again, in double precision
+        return 3 * max(1, 8 // operand.dtype.itemsize) * nbytes
+    axes = options.get("axes") or [options.get("axis")]
+    if op.name in ("sort", "statistic") and len(axes) == 1 and operand.dtype.kind in "iuf":
+        line = operand.shape[axes[0]]
+        return min(2 * nbytes, 3 * max(line_batches.BATCH_BYTES, line * line_batches.CACHE_LINE))
+    return 0 if op.name in ("cumsum", "cumprod", "accumulate") else nbytes
 
 
 def _weight(node: Node) -> int:

@@ -43,6 +43,7 @@ class Target:
     companions: tuple[Node, ...] = ()
     selection: Selection | None = field(default=None, compare=False)
     receive: Callable[[Any], None] | None = field(default=None, compare=False)
+    received_bytes: int = 0  # that it may keep
 
     @property
     def nodes(self) -> tuple[Node, ...]:
@@ -58,9 +59,14 @@ class Target:
         return not self.accumulates
 
     @property
+    def is_final(self) -> bool:
+        """Whether it leaves the job, in pieces."""
+        return self.is_written and not isinstance(self.sink, Temp)
+
+    @property
     def is_free(self) -> bool:
         """Whether its pieces may have any sizes, and are boxes of a value."""
-        return (self.accumulates or isinstance(self.sink, Temp)) and self.cut_node.shape == self._own_space
+        return not self.is_final and self.cut_node.shape == self._own_space
 
     @property
     def cut_node(self) -> Node:
@@ -101,9 +107,8 @@ class Target:
     def bytes_in_its_pass(self) -> int:
         """Beside its pieces, and beside a result that is kept."""
         is_wider = self.working_dtype != self.node.dtype or self.reduction.name in POSITIONAL
-        return self.folds * (
-            is_wider * self.node.size * self.working_dtype.itemsize + bool(self.sink) * self.node.nbytes
-        )
+        totals = is_wider * self.node.size * self.working_dtype.itemsize + bool(self.sink) * self.node.nbytes
+        return totals if self.folds else self.received_bytes
 
     def own(self, box: Box) -> Box | None:
         """Its part of a box of the first axes of the space, if it has any."""

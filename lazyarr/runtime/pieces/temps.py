@@ -8,9 +8,10 @@ import threading
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import pairwise, product
+from functools import lru_cache
+from itertools import groupby, pairwise, product
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy
 
@@ -112,18 +113,29 @@ class Temp(Staged, Sink):
         return volume(box) * self.dtype.itemsize
 
     def write(self, box: Box, data: NDArray) -> None:
-        blocks = list(product(*self._segments(box)))
-        if len(blocks) > 1:
-            buffer, start = allocate(data.nbytes), 0
-            entry = buffer.view(self.dtype, Window((data.size,), (1,)))
-            for block in blocks:
-                part = data[tuple([each.place for each in block])]
-                entry[start : (start := start + part.size)].reshape(part.shape)[...] = part
+        segments = self._segments(box)
+        if any(len(each) > 1 for each in segments):
+            entry = allocate(data.nbytes).view(self.dtype, whole((data.size,)))
+            for blocks, parts in _blocks_and_parts(entry, data, segments):
+                blocks[...] = parts
             data = entry
-        self.scratch.put(self._place(blocks[0])[0], data.reshape(-1).view(numpy.uint8))
+        self.scratch.put(self._place([each[0] for each in segments])[0], data.reshape(-1).view(numpy.uint8))
 
     def read(self, box: Box, out: NDArray) -> None:
-        self.read_all([(box, out)])
+        """A box of whole blocks takes no Python for each of them but its call."""
+        segments = self._segments(box)
+        if not out.flags.c_contiguous or any(len(each.part) < each.extent for axis in segments for each in axis):
+            return self.read_all([(box, out)])
+        is_in_order = all(len(each) == 1 for each in segments[1:])
+        entry = out.reshape(-1) if is_in_order else allocate(out.nbytes).view(self.dtype, whole((out.size,)))
+        fields = [numpy.ix_(*([each[field] for each in axis] for axis in segments)) for field in range(4)]
+        addresses, starts, sizes = numpy.broadcast_arrays(*self._place(list(zip(*fields, strict=True))), prod(fields[3]))
+        plain, ends = entry.view(numpy.uint8), (sizes.cumsum() * self.dtype.itemsize).tolist()
+        targets = [plain[start:stop] for start, stop in pairwise([0, *ends])]
+        self.scratch.get(list(zip(addresses.ravel().tolist(), starts.ravel().tolist(), targets, strict=True)))
+        for blocks, parts in () if is_in_order else _blocks_and_parts(entry, out, segments):
+            parts[...] = blocks
+        return None
 
     def read_all(self, boxes: Sequence[tuple[Box, NDArray]]) -> None:
         """Each box comes with the array to fill. A remote scratch fetches many parts side by side."""
@@ -153,10 +165,10 @@ class Temp(Staged, Sink):
                 held = 0
         fetch()
 
-    def _place(self, block: Sequence[_Segment]) -> tuple[int, int]:
+    def _place(self, block: Sequence[Any]) -> tuple[Any, Any]:
         """The address of its piece, and its place in there. Boxes that tile another lie in it in C order."""
         piece, own, pieces_before, blocks_before = 0, 0, 1, 1
-        for (piece_start, piece_extent, start, extent, _, _), whole_extent in zip(block, self.shape, strict=True):
+        for (piece_start, piece_extent, start, extent, *_), whole_extent in zip(block, self.shape, strict=True):
             piece = piece * whole_extent + pieces_before * piece_start
             own = own * piece_extent + blocks_before * start
             pieces_before, blocks_before = pieces_before * piece_extent, blocks_before * extent
@@ -165,9 +177,31 @@ class Temp(Staged, Sink):
     def _segments(self, box: Box) -> list[list[_Segment]]:
         """A part of the first axis is a run anyway, so that is not cut."""
         sizes = self.shape[:1] + (self.tile or self.shape)[1:]
-        return list(map(_segments, box, self.edges, sizes))
+        return list(map(_segments, box, map(tuple, self.edges), sizes))
 
 
+def _blocks_and_parts(
+    entry: NDArray, data: NDArray, segments: Sequence[list[_Segment]]
+) -> Iterator[tuple[NDArray, NDArray]]:
+    """Matching views of blocks that lie one after the other, and of the box that they tile: a few for any number.
+
+    Each axis that is cut puts one for its blocks in front of both.
+    """
+    if not segments:
+        yield entry.reshape(data.shape, copy=False), data
+        return
+    axis, start = data.ndim - len(segments), 0
+    step = entry.shape[-1] // data.shape[axis]
+    for extent, alike in groupby(each.extent for each in segments[0]):
+        count = len(list(alike))
+        part = data[(slice(None),) * axis + (slice(start, start + count * extent),)]
+        part = part.reshape(*data.shape[:axis], count, extent, *data.shape[axis + 1 :], copy=False)
+        blocks = entry[..., start * step : (start := start + count * extent) * step]
+        blocks = blocks.reshape(*entry.shape[:-1], count, -1, copy=False)
+        yield from _blocks_and_parts(blocks, numpy.moveaxis(part, axis, entry.ndim - 1), segments[1:])
+
+
+@lru_cache(maxsize=16)  # each piece of a reader has all of a long axis
 def _segments(part: range, edges: Sequence[int], size: int) -> list[_Segment]:
     found, done = [], 0
     for low, high in pairwise(edges[bisect_right(edges, part[0]) - 1 : bisect_right(edges, part[-1]) + 1]):
