@@ -102,11 +102,11 @@ def covering(span: range, shape: Shape) -> list[Box]:
     box, size = _around(span, shape), prod(shape[1:])
     if volume(box) == len(span):
         return [box]
-    first, last = -(-span.start // size), span.stop // size
-    if first > last:
-        inner = covering(range(span.start - last * size, span.stop - last * size), shape[1:])
-        return [(range(last, last + 1), *each) for each in inner]
-    edges = sorted({span.start, first * size, last * size, span.stop})
+    row, last = span[0] // size, span[-1] // size
+    if row == last:
+        inner = covering(range(span.start - row * size, span.stop - row * size), shape[1:])
+        return [(range(row, row + 1), *each) for each in inner]
+    edges = sorted({span.start, -(-span.start // size) * size, span.stop // size * size, span.stop})
     return [box for start, stop in pairwise(edges) for box in covering(range(start, stop), shape)]
 
 

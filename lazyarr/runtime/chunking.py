@@ -75,10 +75,19 @@ def _of(node: Node, found: dict[Node, Chunks]) -> Chunks | None:
 
 
 def _through(window: Window, shape: Shape, sizes: Shape) -> Shape:
-    """Each axis of the window is cut as often as it passes the edge of a chunk, along any axis beneath."""
-    cut = [(size * stride, n * stride) for size, n, stride in zip(sizes, shape, whole(shape).strides) if size < n]  # noqa: B905
+    """Each axis of the window is cut where it passes the edge of a chunk, along an axis beneath.
 
-    def size(extent: int, step: int) -> int:
-        return min([extent, *(max(1, period // step) for period, reach in cut if 0 < step < reach)])
-
-    return tuple(map(size, window.shape, map(abs, window.strides)))
+    One that runs through such an axis many times, as after a reshape, gets what keeps the chunks' volume.
+    """
+    axes = zip(sizes, shape, whole(shape).strides, strict=True)
+    cut = [(size * stride, extent * stride) for size, extent, stride in axes if size < extent]
+    found, wrapping = list(window.shape), []
+    for axis, (extent, step) in enumerate(zip(window.shape, map(abs, window.strides), strict=True)):
+        for period, reach in cut:
+            if 0 < step < reach and (extent - 1) * step >= reach:
+                wrapping.append(axis)
+            elif 0 < step < reach:
+                found[axis] = min(found[axis], max(1, period // step))
+    for axis in wrapping:
+        found[axis] = min(found[axis], max(1, prod(sizes) * found[axis] // prod(found)))
+    return tuple(found)

@@ -37,7 +37,8 @@ class Chunked:
         self.reads, self.largest = Counter(), 0
 
     def __getitem__(self, key):
-        places = [set(np.arange(n)[part] // size) for n, part, size in zip(self.shape, key, self.chunks, strict=True)]
+        axes = zip(self.shape, key, self.chunks, strict=True)
+        places = [np.unique(np.arange(*part.indices(n)) // size).tolist() for n, part, size in axes]
         self.reads.update(product(*places))
         self.largest = max(self.largest, self.data[key].nbytes)
         return self.data[key]

@@ -16,6 +16,8 @@ from lazyarr.scheduler.operations import INDEX, NDArray
 from lazyarr.scheduler.primitives import Gather, Map
 from lazyarr.scheduler.window import Window
 
+GAP_BYTES = 256  # between two rows, that are rather read than skipped
+
 # The least and the greatest value in each row along an axis, of a box of a node.
 Extremes = Callable[[Node, Box, int], tuple[NDArray, NDArray]]
 
@@ -38,7 +40,7 @@ def region(node: Node, box: Box, cuts_array: bool, extremes: Extremes | None) ->
         starts = numpy.arange(len(box[own_axis])) * window.strides[own_axis]
         reach = zip(extremes(moves, moves_box, own_axis), (row[0], row[-1]), strict=True)
         first, last = (numpy.clip((starts + moved + end) // row_size, 0, rows - 1) for moved, end in reach)
-        runs, shifts = runs_over(first, last, len(first) if array.op is READ else MAX_BOXES // 4)
+        runs, shifts = runs_over(first, last, len(first) if array.op is READ else MAX_BOXES // 4, array.nbytes // rows)
     boxes = [replaced(all_of(array.shape), axis, run) for run in runs]
     part = part_in(array, boxes)
 
@@ -53,12 +55,12 @@ def region(node: Node, box: Box, cuts_array: bool, extremes: Extremes | None) ->
     return Region(box, [(moves, moves_box), *((array, each) for each in boxes if not part)], build, part)
 
 
-def runs_over(first: NDArray, last: NDArray, most: int) -> tuple[list[range], NDArray]:
+def runs_over(first: NDArray, last: NDArray, most: int, row_bytes: int) -> tuple[list[range], NDArray]:
     """Runs of rows that hold each stretch from `first` to `last`; and how far each moves when the runs are joined."""
     order = numpy.argsort(first, kind="stable")
     starts, stops = first[order], numpy.maximum.accumulate(last[order]) + 1
     gaps = starts[1:] - stops[:-1]
-    cuts = numpy.flatnonzero(gaps > 0)
+    cuts = numpy.flatnonzero(gaps * row_bytes > GAP_BYTES)
     cuts = numpy.sort(cuts[numpy.argsort(-gaps[cuts])[: most - 1]])
     starts, stops = starts[numpy.append(0, cuts + 1)], stops[numpy.append(cuts, -1)]
     shifts = numpy.cumsum(stops - starts) - stops

@@ -14,7 +14,7 @@ from lazyarr.runtime.elements import export
 from lazyarr.runtime.pieces.gathers import runs_over
 from lazyarr.runtime.pieces.regions import MAX_BOXES, Region, joined, made, part_in, reading, seen_through, viewed
 from lazyarr.runtime.sources import READ
-from lazyarr.scheduler.boxes import Box, extents, leading_axis, replaced, slices, under, within
+from lazyarr.scheduler.boxes import Box, extents, leading_axis, replaced, slices, under, volume, within
 from lazyarr.scheduler.operations import INDEX, NDArray
 from lazyarr.scheduler.primitives import Gather, Map, View
 from lazyarr.scheduler.window import Shape, Window, coordinates, located, whole
@@ -107,7 +107,8 @@ def region(node: Node, box: Box, lines: Lines) -> Region | None:
     movers, runs, skipped = [each[axis] for each in steps.values() if each[axis].any()], [around[axis]], 0
     if len(movers) == 1:
         first = core[axis].start + movers[0]
-        runs, shifts = runs_over(first, first + len(core[axis]) - 1, len(first) if is_one_read else MAX_BOXES)
+        most, row_bytes = len(first) if is_one_read else MAX_BOXES, volume(around[axis + 1 :]) * array.dtype.itemsize
+        runs, shifts = runs_over(first, first + len(core[axis]) - 1, most, row_bytes)
         movers[0] += shifts - shifts[0]
         skipped = -int(shifts[0]) - around[axis].start
     boxes = [replaced(around, axis, run) for run in runs]

@@ -86,8 +86,8 @@ class Pass(NamedTuple):
 class Grouping:
     """Makes passes of targets that do not need each other. The values `ahead` are computed by then."""
 
-    def __init__(self, budget: Budget, ahead: Collection[Node], device: str | None) -> None:
-        self._budget, self._ahead, self._device = budget, ahead, device
+    def __init__(self, budget: Budget, ahead: Collection[Node]) -> None:
+        self._budget, self._ahead = budget, ahead
 
     def passes(self, targets: list[Target]) -> Iterator[Pass]:
         """Targets share a pass if their spaces begin alike and, failing that, if those are equal."""
@@ -132,12 +132,12 @@ class Grouping:
         room = self._budget.room - passing
         if room <= 0 or (len(targets) > 1 and passing > room):
             raise refusal(targets[0].node, limit - room, "to sum its result", limit)
-        search = Search(targets, Budget(limit, room), self._ahead, finds_shared=False)
+        search = Search(targets, self._budget._replace(room=room), self._ahead, finds_shared=False)
         fitting, needs = list[tuple[Pass, Survey]](), list[tuple[int, Node]]()
         for survey in search.from_the_best():
             if fitting and survey.cost > TOLERANCE * fitting[0][1].cost:
                 break
-            piece_bytes = plan_whole(survey.roots, self._device, room).peak_bytes + survey.beside
+            piece_bytes = plan_whole(survey.roots, self._budget.device, room).peak_bytes + survey.beside
             needs.append((piece_bytes + survey.reading.held, survey.largest))
             if needs[-1][0] <= room:
                 fitting.append((Pass(targets, search.space, survey.tile, piece_bytes, survey.reading, room), survey))

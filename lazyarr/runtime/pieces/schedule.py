@@ -27,7 +27,7 @@ class Schedule:
     """The passes that give the targets. A `Target` with nothing but its node is stored in memory."""
 
     def __init__(self, roots: Sequence[Target], limit: int, device: str | None) -> None:
-        self.budget, self._makers = Budget(limit, limit), dict[Temp, Target]()
+        self.budget, self._makers = Budget(limit, limit, device), dict[Temp, Target]()
         nodes = [node for target in roots for node in target.nodes]
         rewrites.rewrite(nodes, self.budget, self._staged)
         self._order = ancestry([*nodes, *(maker.node for maker in self._makers.values())])
@@ -43,7 +43,7 @@ class Schedule:
         self._ahead &= self._kept.keys()
         for temp in self._makers:  # until its pass is planned
             temp.edges = [(0, extent) for extent in temp.shape]
-        grouping = Grouping(self.budget, self._ahead, device)
+        grouping = Grouping(self.budget, self._ahead)
         self.passes = [each for level in self._levels(targets) for each in grouping.passes(level)]
 
     @property

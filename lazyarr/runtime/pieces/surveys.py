@@ -20,6 +20,7 @@ from lazyarr.runtime.cell import input_node
 from lazyarr.runtime.pieces.cache import Cached, Chunks, chunks_under
 from lazyarr.runtime.pieces.cutting import Cutter, Piece, Reads
 from lazyarr.runtime.pieces.targets import Target
+from lazyarr.runtime.runner import plan_whole
 from lazyarr.runtime.sources import READ, Part, Source, part_of, slot
 from lazyarr.scheduler.boxes import Box, all_of, leading_axis, replaced, volume
 from lazyarr.scheduler.primitives import Library, Slide, Update, View
@@ -33,6 +34,7 @@ ARITHMETIC_SHARE = 16  # computing a byte costs so many times less than moving i
 OVERHEAD_SHARE = 64  # beginning a piece costs as much as moving one part in so many of the usual piece
 CHUNK_WEIGHT = 3  # times dearer than plain bytes, since chunks are decoded
 WASTE = 2  # times the ideal, from which a temporary store may be better
+DOUBT = 3  # times its largest value, that a piece may take beside that
 MAX_CACHED_CHUNKS = 4096  # of one piece
 
 _NOTHING = numpy.empty(0, numpy.uint8)
@@ -43,6 +45,7 @@ class Budget(NamedTuple):
 
     limit: int
     room: int
+    device: str | None = None
 
     @property
     def whole_bytes(self) -> int:
@@ -78,11 +81,12 @@ class Survey(NamedTuple):
     size: int
     beside: int
     largest: Node
+    peak: int = 0  # of its plan, which is made only if it may not fit
 
     @property
     def least(self) -> int:
         """A lower bound on the memory."""
-        return self.size + self.beside + self.reading.held
+        return max(self.size, self.peak) + self.beside + self.reading.held
 
 
 class Search:
@@ -198,7 +202,10 @@ class Search:
         size = max(sum(root.nbytes for root in roots), *(node.nbytes for node in pending))
         beside = max([workspace(nodes), *(sink.workspace(own) for sink, own in written if sink)])
         total, largest = cost * count + reading.cost, max(pending, key=_weight)
-        return Survey(tile, roots, piece.wanted, reads, ahead, total, reading, size, beside, largest)
+        survey = Survey(tile, roots, piece.wanted, reads, ahead, total, reading, size, beside, largest)
+        _, room, device = self._budget
+        is_close = survey.least <= room < survey.least + DOUBT * size
+        return survey._replace(peak=plan_whole(roots, device, room).peak_bytes) if is_close else survey
 
     def _piece(self, box: Box, other: dict[Node, list[Box]], ahead: set[Node]) -> Piece:
         """`other` is what another piece wants. It adds to `ahead`, and takes those that are in there as computed."""
