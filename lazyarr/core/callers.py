@@ -8,7 +8,7 @@ from types import FrameType
 from typing import Any
 
 from lazyarr.core.compiled import hooks, next_call
-from lazyarr.scheduler.origin import Origin, is_own_frame, is_users_frame
+from lazyarr.scheduler.origin import Origin, is_own_frame, is_users, is_users_frame
 
 
 class Call:
@@ -69,6 +69,12 @@ def users_line() -> Origin | None:
     while frame and not is_users_frame(frame):
         frame = frame.f_back
     return frame and (frame.f_code, frame.f_lasti, "", next_call())
+
+
+def at_users_line(origin: Origin) -> Origin:
+    """For a step that may be refused, which should name the user's line even if a library such as xarray made it."""
+    line = None if is_users(origin[0]) else users_line()
+    return origin if line is None else (*line[:2], *origin[2:])
 
 
 hooks.caller = caller

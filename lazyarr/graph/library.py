@@ -8,7 +8,7 @@ from typing import Any
 import numpy
 
 from lazyarr.core import Node, note_summary
-from lazyarr.core.callers import caller
+from lazyarr.core.callers import at_users_line, caller
 from lazyarr.devices.libraries import call_numpy, results_in
 from lazyarr.graph import arguments
 from lazyarr.graph.array import Array
@@ -27,7 +27,7 @@ def step(op: Library, operands: Sequence[Node], shape: Shape, dtype: DType, orig
         return empty_node(shape, dtype)
     if not dtype.isnative:  # a device's routines know one byte order
         return cast_node(step(op, operands, shape, native(dtype), origin), dtype, origin)
-    node = Node(op, tuple([native_node(each, origin) for each in operands]), shape, dtype, origin)
+    node = Node(op, tuple([native_node(each, origin) for each in operands]), shape, dtype, at_users_line(origin))
     note_summary(node)
     return node
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from lazyarr.core.callers import caller
+from lazyarr.core.callers import at_users_line, caller
 from lazyarr.graph import evaluation
 from lazyarr.graph.arguments import Unsupported
 from lazyarr.graph.array import Array
@@ -44,6 +44,6 @@ def in_pieces(function: Any, args: tuple[Any, ...], options: dict[str, Any], laz
         why = f"it falls back to NumPy, which takes its arguments whole and needs about {format_bytes(needed)}"
         way = "Run it block by block with `map_blocks`, give it a part of the array, or raise the limit"
         error = OverLimit(f"{why} ({needed:,} bytes), over the memory limit of {format_bytes(limit)}. {way}")
-        code, instruction, _, number = caller(function.__name__)
+        code, instruction, _, number = at_users_line(caller(function.__name__))
         raise blamed((code, instruction, function.__name__, number), None, error)
     return []

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy
 
-from lazyarr.core.callers import caller
+from lazyarr.core.callers import at_users_line, caller
 from lazyarr.graph import arguments, evaluation, tape
 from lazyarr.graph.array import Array
 from lazyarr.graph.conversion import asarray
@@ -60,7 +60,7 @@ def map_blocks(
 
     If `f` has a parameter `block_id` or `block_info`, it gets the block's place, as in Dask.
     """
-    origin = caller(NAME, 1)
+    origin = at_users_line(caller(NAME, 1))
     if not callable(f):
         raise TypeError(f"{NAME}: the first argument must be a function, not {type(f).__name__}")
     if "depth" in kwargs and not _takes(f, "depth"):

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from heapq import heappop, heappush
+from itertools import pairwise
+from math import inf, prod
 
 import numpy
 
@@ -18,6 +21,7 @@ from lazyarr.scheduler.primitives import Gather, Update
 from lazyarr.scheduler.window import coordinates, whole
 
 LONG_CHAIN = 8  # writes
+FEW_BOXES = 8
 
 Reads = dict[Source, list[Box]]
 
@@ -90,6 +94,7 @@ class Piece:
         self._want(regions)
         while self._waiting:
             node = cutter.order[-heappop(self._waiting)]
+            self.wanted[node] = _merged(self.wanted[node])
             stored = node if node.stored else stand_in(node, self.wanted[node])
             if stored is not None:
                 self._made[node] = [(all_of(node.shape), stored)]
@@ -118,7 +123,7 @@ class Piece:
         for node, box in (need for each in regions for need in each.needs):
             if node not in self.wanted:
                 heappush(self._waiting, -self._cutter.position[node])
-            self.wanted[node] = _with(self.wanted[node], box)
+            self.wanted[node].append(box)
 
     def _built(self, region: Region) -> Node:
         return region.build(*(self._part(node, box) for node, box in region.needs))
@@ -128,14 +133,32 @@ class Piece:
         return computed if box == outer else viewed(computed, within(whole(computed.shape), relative(box, outer)))
 
 
+def _merged(boxes: list[Box]) -> list[Box]:
+    """Boxes that overlap, as those of a stencil do, become one. Many are compared only with their neighbours."""
+    boxes = list(dict.fromkeys(boxes))
+    if len(boxes) <= FEW_BOXES:
+        return reduce(_with, boxes, [])
+    boxes.sort(key=lambda box: [part.start for part in box])
+    wastes = [_waste(*pair, may_skip=False) for pair in pairwise(boxes)]
+    allowed, merged = sorted(wastes)[-MAX_BOXES] if len(wastes) >= MAX_BOXES else -inf, boxes[:1]
+    for box, waste in zip(boxes[1:], wastes, strict=True):
+        if waste <= allowed or _waste(merged[-1], box, may_skip=False) <= volume(box) // 8:
+            box = hull(merged.pop(), box)
+        merged.append(box)
+    return reduce(_with, merged, []) if len(merged) <= 4 * FEW_BOXES else merged
+
+
 def _with(boxes: list[Box], new: Box) -> list[Box]:
-    """Boxes that overlap, as those of a stencil do, become one."""
-    if new in boxes:
-        return boxes
     while boxes:
-        size = volume(new)
-        waste, place = min([(volume(hull(box, new)) - volume(box) - size, i) for i, box in enumerate(boxes)])
-        if waste > size // 8 and len(boxes) < MAX_BOXES:
+        waste, place = min([(_waste(box, new, may_skip=True), place) for place, box in enumerate(boxes)])
+        if waste > volume(new) // 8:
             break
         new = hull(boxes.pop(place), new)
     return [*boxes, new]
+
+
+def _waste(first: Box, second: Box, may_skip: bool) -> int:
+    """The elements that their hull adds. Unless it `may_skip`, it is taken to have no steps."""
+    both = hull(first, second)
+    size = volume(both) if may_skip else prod(part[-1] + 1 - part[0] for part in both)
+    return size - volume(first) - volume(second)

@@ -9,13 +9,14 @@ import numpy
 
 from lazyarr.core import Node, Scalar
 from lazyarr.runtime.cell import copied_node
-from lazyarr.runtime.pieces.regions import MAX_BOXES, Region, joined, made, part_in, reading, same_op, viewed
+from lazyarr.runtime.pieces.regions import Region, joined, made, part_in, reading, same_op, viewed
 from lazyarr.runtime.sources import READ
 from lazyarr.scheduler.boxes import Box, all_of, extents, leading_axis, replaced, volume, within
 from lazyarr.scheduler.operations import INDEX, NDArray
 from lazyarr.scheduler.primitives import Gather, Map
 from lazyarr.scheduler.window import Window
 
+MAX_RUNS = 8  # of an array that is computed
 GAP_BYTES = 256  # between two rows, that are rather read than skipped
 
 # The least and the greatest value in each row along an axis, of a box of a node.
@@ -40,7 +41,7 @@ def region(node: Node, box: Box, cuts_array: bool, extremes: Extremes | None) ->
         starts = numpy.arange(len(box[own_axis])) * window.strides[own_axis]
         reach = zip(extremes(moves, moves_box, own_axis), (row[0], row[-1]), strict=True)
         first, last = (numpy.clip((starts + moved + end) // row_size, 0, rows - 1) for moved, end in reach)
-        runs, shifts = runs_over(first, last, len(first) if array.op is READ else MAX_BOXES // 4, array.nbytes // rows)
+        runs, shifts = runs_over(first, last, len(first) if array.op is READ else MAX_RUNS, array.nbytes // rows)
     boxes = [replaced(all_of(array.shape), axis, run) for run in runs]
     part = part_in(array, boxes)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -29,7 +30,7 @@ from lazyarr.scheduler.primitives import (
 )
 from lazyarr.scheduler.window import Shape, Window, coordinates, located, whole
 
-MAX_BOXES = 32  # of one node, in one piece
+MAX_BOXES = 128  # of one node, in one piece
 
 # Routines that work on each line along their `axis` alone, and those that reduce their `axes`.
 LINEWISE = {"sort", "argsort", "cumsum", "cumprod", "accumulate", "fft.fft", "fft.ifft", "fft.rfft", "fft.irfft"}
@@ -103,7 +104,8 @@ def region(node: Node, box: Box) -> Region:
     if isinstance(op, Slide):
         return _slide(node, op, box)
     if isinstance(op, Update) and len(parents) == 2 and (along := coordinates(op.window, node.shape)):
-        return _update(node, along, box)
+        is_box = op.window.strides == whole(node.shape).strides and all(map(int.__le__, op.window.shape, node.shape))
+        return _update_of_a_box(node, along, box) if is_box else _update(node, along, box)
     if axes := reduced_axes(node):
         kept = iter(box)
         terms = [range(extent) if axis in axes else next(kept) for axis, extent in enumerate(parents[0].shape)]
@@ -192,6 +194,19 @@ def _clipped(index: Window, extent: int) -> range:
 
 def _counted_from(index: Window, part: range) -> Window:
     return index._replace(offset=index.offset - part[0])
+
+
+def _update_of_a_box(node: Node, along: tuple[Window, ...], box: Box) -> Region:
+    """As in a concatenation. Here the box may keep its steps."""
+    (base, value), places, written = node.parents, [], []
+    for part, index, extent in zip(box, along, value.shape, strict=True):
+        places.append(range(bisect_left(part, index.offset), bisect_left(part, index.offset + extent)))
+        if not (own := part[places[-1].start : places[-1].stop]):
+            return as_it_is(base, box)
+        written.append(range(own[0] - index.offset, own[-1] + 1 - index.offset, own.step))
+    if volume(tuple(places)) == volume(box):
+        return Region(box, [(value, tuple(written))], lambda part: part)
+    return same_op(node, box, [box, tuple(written)], Update(within(whole(extents(box)), tuple(places))))
 
 
 def _update(node: Node, along: tuple[Window, ...], box: Box) -> Region:

@@ -28,6 +28,7 @@ from lazyarr.runtime.recipes import recipe_of
 from lazyarr.runtime.runner import SURELY_FITS, OverLimit, evaluate_whole
 from lazyarr.runtime.sources import READ, Sink, has_reads
 from lazyarr.scheduler.boxes import Box, all_of, tiles, volume
+from lazyarr.scheduler.collector import uncollected
 from lazyarr.scheduler.program import HOST
 from lazyarr.scheduler.window import Shape
 
@@ -130,7 +131,7 @@ def _schedule(
             replace(each, node=copies[each.node], companions=tuple(map(copies.__getitem__, each.companions)))
             for each in targets
         ]
-        with interruptible():
+        with interruptible(), uncollected():
             return Schedule(own, limit, device), {copy: node for node, copy in copies.items()}
 
     limit = limits.chosen() if limit is None else limit

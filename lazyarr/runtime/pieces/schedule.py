@@ -3,7 +3,8 @@ passes. It rewrites its graph, which must be a private copy."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from graphlib import TopologicalSorter
 
@@ -20,6 +21,7 @@ from lazyarr.scheduler.table import format_bytes
 
 KEPT_SHARE = 3  # values that are computed ahead stay in memory while they take up to one part in so many of the limit
 LEAST_GAIN = 0.8  # the share of a pass's cost that may be left with a temporary store
+SHRINKAGE = 8  # times, from which a value is a summary of what it is made from
 CANDIDATES = 3  # of each kind
 
 
@@ -33,7 +35,8 @@ class Schedule:
         self._order = ancestry([*nodes, *(maker.node for maker in self._makers.values())])
         self._kept: dict[Node, Target] = {}
         targets = [target if target.sink else self._keep(target.node) for target in roots]
-        self._ahead = self._long_folds()
+        self._ahead = self._shared_summaries(targets)
+        self._ahead |= self._long_folds(self._ahead)[0]
         self._kept_ahead = 0
         waiting, done = [*targets, *self._makers.values()][::-1], dict[Target, None]()
         while waiting:
@@ -65,15 +68,31 @@ class Schedule:
 
     # Which values are computed ahead?
 
-    def _long_folds(self) -> set[Node]:
-        """Small reductions and products that run down a large value. No piece could hold all of their terms."""
-        loads, folds = dict[Node, int](), set[Node]()
+    def _long_folds(self, summaries: Collection[Node]) -> tuple[set[Node], dict[Node, int]]:
+        """Small reductions and products that run down a large value, since no piece could hold all of their terms.
+
+        It also gives each node's load, if those and the `summaries` are computed ahead.
+        """
+        loads, before, folds = dict[Node, int](), dict[Node, int](), set[Node]()
         for node in self._order:
-            loads[node] = _load(node, loads)
+            loads[node] = before[node] = _load(node, loads)
             if node.parents and self.budget.is_small(node) and self._is_long(node, loads):
                 folds.add(node)
-                loads[node] = 0
-        return folds
+            if node in folds or node in summaries:
+                loads[node] = node.nbytes
+        return folds, before
+
+    def _shared_summaries(self, roots: list[Target]) -> set[Node]:
+        """Values that are far smaller than what they are made from, and that several passes would each make."""
+        (folds, loads), found = self._long_folds(()), set[Node]()
+        users = defaultdict[Node, set[Node | None]](set, {node: {None} for each in roots for node in each.nodes})
+        for node in reversed(self._order):
+            is_summary = loads[node] > max(self.budget.whole_bytes, SHRINKAGE * node.nbytes)
+            if is_summary and len(users[node]) > 1 and isinstance(node.op, Update | Reduce | Library):
+                found.add(node)
+            for parent in (each for each in node.parents if len(users[each]) < 2):
+                users[parent] |= {node} if node in folds or node in found else users[node]
+        return found
 
     def _is_long(self, node: Node, loads: dict[Node, int]) -> bool:
         operand, usual = node.parents[0], self.budget.whole_bytes
@@ -101,7 +120,9 @@ class Schedule:
         search = self._search(target)
         if search.cost == float("inf"):  # then every small value that is made from a large one gets a pass
             below = ancestry(target.nodes, self._ahead - {target.node})
-            self._ahead |= {each for each in below if self._is_summary(each) and (each is not target.node or target.is_final)}
+            self._ahead |= {
+                each for each in below if self._is_summary(each) and (each is not target.node or target.is_final)
+            }
             search = self._search(target)
         while search.is_wasteful and self._relieve(target, search):
             search = self._search(target)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import cache, cached_property
 from itertools import product, takewhile
@@ -126,16 +125,30 @@ class Search:
         cheap = [each for each in fitting if each.cost <= enough]
         # Half of the usual size is better still, but is not worth cutting a chunk for.
         usual = [each for each in cheap if each.size <= self._budget.whole_bytes] or cheap[-1:]
-        is_smaller = 2 * usual[0].size > self._budget.whole_bytes and usual[1:] and self._has_whole_chunks(usual[1].tile)
+        is_smaller = (
+            2 * usual[0].size > self._budget.whole_bytes and usual[1:] and self._has_whole_chunks(usual[1].tile)
+        )
         best = usual[1] if is_smaller else usual[0]
         smaller = [each for each in fitting if prod(each.tile) < prod(best.tile)]
         return [best, *sorted(smaller, key=lambda each: each.cost)]
 
     def _has_whole_chunks(self, tile: Shape) -> bool:
-        return all(size == n or not size % step for size, n, step in zip(tile, self.space, self._grains[0], strict=True))
+        return all(
+            size == n or not size % step for size, n, step in zip(tile, self.space, self._grains[0], strict=True)
+        )
+
+    def _leap(self) -> Survey:
+        """Past tiles that are far too large, if there is only one way to go. Those take the longest to survey."""
+        tile, size = self.space, self.whole.size
+        while size > 2 * self._budget.whole_bytes and len(halves := self._halves(tile, self._grains[0])) == 1:
+            tile, size = halves[0], size // 2
+        if (survey := self._surveyed(tile)).size > 4 * size:
+            return self.whole
+        self.surveys[tile] = survey
+        return survey
 
     def _descend(self, avoids_repeats: bool) -> None:
-        survey, room = self.whole, self._budget.room
+        survey, room = self._leap() if avoids_repeats else self.whole, self._budget.room
         while survey.size * 4 > min(self._budget.whole_bytes, room) or survey.least * 2 > room:
             halves = list[tuple[bool, float, Shape]]()
             for grain in self._grains:
@@ -255,7 +268,7 @@ class Search:
         cut = [axis for axis, extent in enumerate(self.space) if tile[axis] < extent]
         sweep = (*tile[: cut[-1]], *self.space[cut[-1] :]) if cut else tile
         new, chunk = sum(needed[key] for key in needed.keys() - shared), max(needed.values())
-        swept = self._swept(sweep, frozenset(ahead))
+        swept = self._swept(sweep, frozenset(ahead)) if cut else new
         read = swept if shared and new <= 2 * chunk + swept / count else max(count * new, swept)
         cost += CHUNK_WEIGHT * read + count * wanted / ARITHMETIC_SHARE
         return Reading(cost, nbytes + read, sum(needed.values()), max(new, chunk))
@@ -263,7 +276,11 @@ class Search:
     def _sweep(self, tile: Shape, ahead: frozenset[Node]) -> float:
         """The bytes of chunks that tiles of this shape read in all, if each reads a chunk once."""
         box = self._at(tile, 0.5)
-        reads = self._piece(box, {}, set(ahead)).reads()
+        reads = (
+            self.whole.reads
+            if tile == self.space and ahead <= self.whole.ahead
+            else self._piece(box, {}, set(ahead)).reads()
+        )
         return self._count(box) * sum(_distinct(*each) for each in reads.items() if each[0].chunks)
 
     @property

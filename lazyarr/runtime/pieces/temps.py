@@ -19,7 +19,7 @@ from lazyarr.devices.buffers import allocate
 from lazyarr.runtime.sources import Scratch, Sink, Source
 from lazyarr.scheduler.boxes import Box, volume, within
 from lazyarr.scheduler.operations import DType, NDArray
-from lazyarr.scheduler.window import Shape, Window, whole
+from lazyarr.scheduler.window import Shape, whole
 
 CALL_BYTES = 1 << 14  # that could be moved in the time that each block takes in Python
 BATCH_BYTES = 1 << 20  # of blocks that are asked for together
@@ -129,7 +129,9 @@ class Temp(Staged, Sink):
         is_in_order = all(len(each) == 1 for each in segments[1:])
         entry = out.reshape(-1) if is_in_order else allocate(out.nbytes).view(self.dtype, whole((out.size,)))
         fields = [numpy.ix_(*([each[field] for each in axis] for axis in segments)) for field in range(4)]
-        addresses, starts, sizes = numpy.broadcast_arrays(*self._place(list(zip(*fields, strict=True))), prod(fields[3]))
+        addresses, starts, sizes = numpy.broadcast_arrays(
+            *self._place(list(zip(*fields, strict=True))), prod(fields[3])
+        )
         plain, ends = entry.view(numpy.uint8), (sizes.cumsum() * self.dtype.itemsize).tolist()
         targets = [plain[start:stop] for start, stop in pairwise([0, *ends])]
         self.scratch.get(list(zip(addresses.ravel().tolist(), starts.ravel().tolist(), targets, strict=True)))

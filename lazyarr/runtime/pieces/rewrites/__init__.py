@@ -25,6 +25,8 @@ def rewrite(roots: Sequence[Node], budget: Budget, stage: Stage) -> None:
     """In place. Each node keeps its value, but one that is no root may lose its readers."""
     order, readers = ancestry(roots), defaultdict[Node, list[Node]](list)
     for node in order:
+        if any(map(is_rechunk, node.parents)):
+            node.parents = tuple([each.parents[0] if is_rechunk(each) else each for each in node.parents])
         for parent in node.parents:
             readers[parent].append(node)
     for node in order:
