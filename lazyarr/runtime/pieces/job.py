@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -30,10 +32,11 @@ Outcome = tuple[int, Box, Any]
 
 @dataclass
 class Job:
-    """A piece may take `allowance` bytes. With `cache_bytes`, pieces share the chunks that they read."""
+    """So many `threads` share the `room`. With `cache_bytes` beside that, pieces share the chunks that they read."""
 
     targets: list[Target]
-    allowance: int
+    room: int
+    threads: int
     cache_bytes: int
     whole_bytes: int
     device: str | None
@@ -41,6 +44,7 @@ class Job:
     def __post_init__(self) -> None:
         self._cutter = Cutter([node for target in self.targets for node in target.nodes], self.whole_bytes)
         self._cache = Chunks(self.cache_bytes)
+        self._shares = _Shares(self.threads)
 
     def __call__(self, box: Box) -> list[Outcome]:
         parts = defaultdict[int, list[tuple[Box, list[NDArray]]]](list)
@@ -62,7 +66,7 @@ class Job:
             box = waiting.pop()
             regions = [target.regions(box) for target in self.targets]
             try:
-                values = iter(self._values([each for own in regions for each in own]))
+                values = iter(self._values_in_turn([each for own in regions for each in own]))
             except OverLimit:
                 if max(extents(box), default=1) == 1:
                     raise
@@ -73,23 +77,33 @@ class Job:
                 if regions[place] and (own := target.own(box)) is not None:
                     yield place, own, [next(values) for _ in regions[place]]
 
-    def _values(self, regions: Sequence[Region]) -> list[NDArray]:
-        roots = Piece(regions, self._cutter, extremes=self._extremes).nodes()
+    def _values_in_turn(self, regions: Sequence[Region]) -> list[NDArray]:
+        """A piece that needs more than its share waits until it can have all."""
+        if self.threads == 1:
+            return self._values(self.room, regions)
+        with suppress(OverLimit), self._shares.taken(1):
+            return self._values(self.room // self.threads, regions)
+        with self._shares.taken(self.threads):
+            return self._values(self.room, regions)
+
+    def _values(self, allowance: int, regions: Sequence[Region]) -> list[NDArray]:
+        roots = Piece(regions, self._cutter, extremes=partial(self._extremes, allowance)).nodes()
         if self.cache_bytes:
             through_cache(ancestry(roots), self._cache)
-        room = self.allowance - workspace(ancestry(roots))
+        room = allowance - workspace(ancestry(roots))
         evaluate_whole(roots, self.device, max(room, 0))
         return [export(root, whole(root.shape)) for root in roots]
 
-    def _extremes(self, node: Node, box: Box, axis: int) -> tuple[NDArray, NDArray]:
+    def _extremes(self, allowance: int, node: Node, box: Box, axis: int) -> tuple[NDArray, NDArray]:
         region, others = as_it_is(node, box), tuple([each for each in range(len(box)) if each != axis])
         if not others:
-            return (self._values([region])[0],) * 2
+            return (self._values(allowance, [region])[0],) * 2
 
         def reduced(name: str, x: Node) -> Node:
             return made(node, Reduce(name, others), [x], (len(box[axis]),))
 
-        least, greatest = self._values([region._replace(build=partial(reduced, name)) for name in ("min", "max")])
+        both = [region._replace(build=partial(reduced, name)) for name in ("min", "max")]
+        least, greatest = self._values(allowance, both)
         return least, greatest
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -97,7 +111,22 @@ class Job:
         targets = [
             ([numbers[node] for node in each.nodes], each.sink, each.folds, each.selection) for each in self.targets
         ]
-        return _unpickled, (recipe, targets, self.allowance, self.cache_bytes, self.whole_bytes, self.device)
+        return _unpickled, (recipe, targets, self.room, self.threads, self.cache_bytes, self.whole_bytes, self.device)
+
+
+class _Shares:
+    def __init__(self, count: int) -> None:
+        self._free, self._asking = threading.Semaphore(count), threading.Lock()
+
+    @contextmanager
+    def taken(self, count: int) -> Iterator[None]:
+        with self._asking:  # or two that want all would each hold some
+            for _ in range(count):
+                self._free.acquire()
+        try:
+            yield
+        finally:
+            self._free.release(count)
 
 
 def _unpickled(recipe: Recipe, described: list[Any], *settings: Any) -> Job:

@@ -64,9 +64,8 @@ class Pass(NamedTuple):
     def cache_bytes(self, threads: int) -> int:
         """With some of the room that is left, since other pieces may meet more chunks."""
         needed = self.reading.held + (threads - 1) * self.reading.more
-        return needed + max(
-            0, min(needed + self.reading.more, int(self.room - needed - threads * SLACK * self.piece_bytes) // 2)
-        )
+        spare = int(self.room - needed - threads * SLACK * self.piece_bytes)
+        return needed + max(0, min(needed + self.reading.more, spare // 2))
 
     def peak_bytes(self) -> int:
         return self.cache_bytes(threads := self.threads()) + threads * self.piece_bytes
@@ -143,9 +142,7 @@ class Grouping:
             needs.append((piece_bytes + survey.reading.held, survey.largest))
             if needs[-1][0] <= room:
                 fitting.append((Pass(targets, search.space, survey.tile, piece_bytes, survey.reading, room), survey))
-                if fitting[-1][0].pieces_that_fit >= min(
-                    2, fitting[-1][0].pieces
-                ):  # so that one reads as another computes
+                if fitting[-1][0].pieces_that_fit >= min(2, fitting[-1][0].pieces):  # one reads as another computes
                     del fitting[:-1]
                     break
         if not fitting:

@@ -167,7 +167,7 @@ def _outcomes(
     cluster = None if any(store.is_private for store in each.stores) else cluster
     cores, threads = settings.thread_count(), 1 if cluster else each.threads()
     cached = each.cache_bytes(threads)
-    job = Job(each.targets, (each.room - cached) // threads, cached, schedule.budget.whole_bytes, device)
+    job = Job(each.targets, each.room - cached, threads, cached, schedule.budget.whole_bytes, device)
 
     def in_a_thread(box: Box) -> list[Outcome]:
         if pool_bytes() > each.room // 2:
