@@ -35,6 +35,7 @@ bench: .venv/installed-bench $(POCL)
 	$(BIN)/python benchmarks/beyond_numpy.py
 	$(BIN)/python benchmarks/convolutions.py
 	$(BIN)/python benchmarks/pipelines.py
+	$(BIN)/python benchmarks/larger_than_memory.py
 	$(BIN)/python benchmarks/pictures.py
 	$(BIN)/python benchmarks/planning.py
 	$(BIN)/python benchmarks/scatters.py
