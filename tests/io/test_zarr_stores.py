@@ -211,8 +211,8 @@ def test_xarray_writes_lazy_arrays_that_read_zarr(python):
             lambda: la.from_array(zarr.open_array("a.zarr/v")),
             lambda: la.from_array(xarray.open_zarr("a.zarr", chunks=None).v),
         )
-        from lazyarr.runtime.pieces import passes, running
-        running.KEPT_BYTES = passes.PIECE_BYTES = 1 << 18  # so that other threads read
+        from lazyarr.runtime.pieces import budget, running
+        running.KEPT_BYTES = budget.PIECE_BYTES = 1 << 18  # so that other threads read
         for version, chunks in [(2, (50, 600)), (3, (50, 600)), (3, (1000, 600))]:
             for source in sources:
                 options = {"mode": "w", "zarr_format": version, "encoding": {"v": {"chunks": chunks}}}

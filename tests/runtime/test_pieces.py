@@ -11,8 +11,8 @@ from lazyarr.core.callers import caller
 from lazyarr.graph.recording import node_of
 from lazyarr.io.files.npy import NpySink
 from lazyarr.runtime import limits
+from lazyarr.runtime.pieces.budget import PIECE_BYTES
 from lazyarr.runtime.pieces.schedule import Schedule
-from lazyarr.runtime.pieces.surveys import PIECE_BYTES
 from lazyarr.runtime.pieces.targets import Target
 
 pytestmark = pytest.mark.kernels

@@ -7,8 +7,9 @@ from collections import OrderedDict
 from concurrent.futures import Future
 from itertools import product
 
+from lazyarr.core import Node
 from lazyarr.devices.buffers import HostBuffer, allocate
-from lazyarr.runtime.sources import Source
+from lazyarr.runtime.sources import READ, Part, Source, part_of, slot
 from lazyarr.scheduler.boxes import Box, extents, relative, slices, volume
 from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.window import whole
@@ -84,6 +85,13 @@ class Cached(Source):
     def read(self, box: Box, out: NDArray) -> None:
         assert self._cache is not None
         self._cache.read(self._source, box, out)
+
+
+def through_cache(nodes: list[Node], chunks: Chunks | None) -> None:
+    """Have the reads of a piece use it."""
+    for node in nodes:
+        if node.op is READ and (part := part_of(node)).source.chunks:
+            node.parents = (slot(Part(Cached(part.source, chunks), part.boxes)),)
 
 
 def _size(key: Key) -> int:

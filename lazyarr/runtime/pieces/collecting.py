@@ -16,7 +16,7 @@ from lazyarr.devices.interrupts import atomic
 from lazyarr.runtime import limits
 from lazyarr.runtime.cell import copied_node
 from lazyarr.runtime.pieces import running
-from lazyarr.runtime.pieces.surveys import Budget
+from lazyarr.runtime.pieces.budget import Budget
 from lazyarr.runtime.pieces.targets import Target
 from lazyarr.runtime.pieces.temps import LocalScratch
 from lazyarr.runtime.runner import OverLimit

@@ -14,10 +14,10 @@ import numpy
 
 from lazyarr.core import Node, ancestry
 from lazyarr.runtime.elements import export
-from lazyarr.runtime.pieces.cache import Chunks
+from lazyarr.runtime.pieces.budget import workspace
+from lazyarr.runtime.pieces.cache import Chunks, through_cache
 from lazyarr.runtime.pieces.cutting import Cutter, Piece
 from lazyarr.runtime.pieces.regions import Region, as_it_is, made
-from lazyarr.runtime.pieces.surveys import through_cache, workspace
 from lazyarr.runtime.pieces.targets import Target
 from lazyarr.runtime.recipes import Recipe, recipe_of
 from lazyarr.runtime.runner import OverLimit, evaluate_whole

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from math import prod
 from typing import NamedTuple
 
 from lazyarr.core import Node, ancestry
 from lazyarr.devices import settings
 from lazyarr.runtime import chunking
 from lazyarr.runtime.pieces import selections
+from lazyarr.runtime.pieces.budget import Budget
 from lazyarr.runtime.pieces.cutting import Cutter
-from lazyarr.runtime.pieces.surveys import TOLERANCE, Budget, Reading, Search, Survey, piece_count
+from lazyarr.runtime.pieces.search import TOLERANCE, Search
+from lazyarr.runtime.pieces.surveys import Reading, Survey
 from lazyarr.runtime.pieces.targets import Target
 from lazyarr.runtime.pieces.temps import Temp
 from lazyarr.runtime.runner import OverLimit, plan_whole
@@ -41,7 +44,7 @@ class Pass(NamedTuple):
 
     @property
     def pieces(self) -> int:
-        return piece_count(self.space, self.tile)
+        return prod(-(-extent // step) for extent, step in zip(self.space, self.tile, strict=True))
 
     @property
     def nodes(self) -> list[Node]:

@@ -15,13 +15,13 @@ from lazyarr.devices.pool import pool_bytes
 from lazyarr.runtime import chunking, limits
 from lazyarr.runtime.limits import Cluster
 from lazyarr.runtime.pieces import ahead
+from lazyarr.runtime.pieces.budget import PIECE_BYTES
 from lazyarr.runtime.pieces.cutting import Cutter, Piece
 from lazyarr.runtime.pieces.job import Job, Outcome
 from lazyarr.runtime.pieces.passes import Pass
 from lazyarr.runtime.pieces.progress import Progress
 from lazyarr.runtime.pieces.regions import as_it_is
 from lazyarr.runtime.pieces.schedule import Schedule
-from lazyarr.runtime.pieces.surveys import PIECE_BYTES
 from lazyarr.runtime.pieces.targets import Result, Target
 from lazyarr.runtime.pieces.temps import LocalScratch, Temp
 from lazyarr.runtime.recipes import recipe_of

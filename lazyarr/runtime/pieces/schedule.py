@@ -10,8 +10,9 @@ from graphlib import TopologicalSorter
 
 from lazyarr.core import Node, ancestry
 from lazyarr.runtime.pieces import rewrites
+from lazyarr.runtime.pieces.budget import Budget
 from lazyarr.runtime.pieces.passes import Grouping, refusal
-from lazyarr.runtime.pieces.surveys import Budget, Search
+from lazyarr.runtime.pieces.search import Search
 from lazyarr.runtime.pieces.targets import Target, is_product
 from lazyarr.runtime.pieces.temps import Staged, Temp
 from lazyarr.runtime.sources import READ, Part, part_of, slot

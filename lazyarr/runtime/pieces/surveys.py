@@ -1,58 +1,35 @@
-"""The search for the tile of a pass. Each is judged by building a piece, so halos, chunks and layouts need no rules."""
+"""What a tile costs. It is judged by building a piece, so halos, chunks and layouts need no rules of their own."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from functools import cache, cached_property
 from itertools import product, takewhile
-from math import lcm, prod
+from math import prod
 from typing import NamedTuple
 
 import numpy
 
 from lazyarr.core import Node, ancestry
-from lazyarr.devices import line_batches
 from lazyarr.devices.buffers import HostBuffer
-from lazyarr.runtime import chunking
-from lazyarr.runtime.blocks import BLOCKS, grid_of
 from lazyarr.runtime.cell import input_node
-from lazyarr.runtime.pieces.cache import Cached, Chunks, chunks_under
+from lazyarr.runtime.pieces.budget import Budget, workspace
+from lazyarr.runtime.pieces.cache import chunks_under, through_cache
 from lazyarr.runtime.pieces.cutting import Cutter, Piece, Reads
 from lazyarr.runtime.pieces.targets import Target
 from lazyarr.runtime.runner import plan_whole
-from lazyarr.runtime.sources import READ, Part, Source, part_of, slot
-from lazyarr.scheduler.boxes import Box, all_of, leading_axis, replaced, volume
+from lazyarr.runtime.sources import READ, Source
+from lazyarr.scheduler.boxes import Box, all_of, replaced, volume
 from lazyarr.scheduler.primitives import Library, Slide, Update, View
 from lazyarr.scheduler.window import Shape
 
-PIECE_BYTES = 16 << 20  # enough to repay a piece's graph; a larger one falls out of the processor's cache
-SMALL_SHARE = 8  # a value of up to one part in so many of the limit may be computed ahead, and kept
-TOLERANCE = 1.15  # how much more it may cost to have pieces of that size, than the largest that fit
-LEAST_SAVING = 0.9  # the share of the memory that half of a tile may still take
 ARITHMETIC_SHARE = 16  # computing a byte costs so many times less than moving it
 OVERHEAD_SHARE = 64  # beginning a piece costs as much as moving one part in so many of the usual piece
 CHUNK_WEIGHT = 3  # times dearer than plain bytes, since chunks are decoded
-WASTE = 2  # times the ideal, from which a temporary store may be better
 DOUBT = 3  # times its largest value, that a piece may take beside that
 MAX_CACHED_CHUNKS = 4096  # of one piece
 
 _NOTHING = numpy.empty(0, numpy.uint8)
-
-
-class Budget(NamedTuple):
-    """`room` is what the values that are kept leave of the `limit`."""
-
-    limit: int
-    room: int
-    device: str | None = None
-
-    @property
-    def whole_bytes(self) -> int:
-        """The size up to which a value is not worth cutting."""
-        return min(PIECE_BYTES, self.limit // SMALL_SHARE)
-
-    def is_small(self, node: Node) -> bool:
-        return node.nbytes * SMALL_SHARE <= self.limit
 
 
 class Reading(NamedTuple):
@@ -83,100 +60,26 @@ class Survey(NamedTuple):
     peak: int = 0  # of its plan, which is made only if it may not fit
 
     @property
+    def bytes_if_read_once(self) -> int:
+        return sum(_distinct(*each) for each in self.reads.items())
+
+    @property
     def least(self) -> int:
         """A lower bound on the memory."""
         return max(self.size, self.peak) + self.beside + self.reading.held
 
 
-class Search:
-    """`surveys` has ever smaller tiles, each of them half of the last along the axis where that costs least.
-
-    The nodes `ahead` are taken as computed; and with `finds_shared`, so are small ones that each piece needs whole.
-    """
+class Surveyor:
+    """The nodes `ahead` are taken as computed; with `finds_shared`, so are small ones that each piece needs whole."""
 
     def __init__(self, targets: list[Target], budget: Budget, ahead: Collection[Node], finds_shared: bool) -> None:
         self._targets, self._budget, self._ahead, self._finds_shared = targets, budget, ahead, finds_shared
         self._cutter = Cutter([node for target in targets for node in target.nodes], budget.whole_bytes)
         self._own = {target.node for target in targets if target.accumulates}
         self._stand_ins: dict[Node, Node] = {}
-        self._surveyed, self._swept = cache(self._survey), cache(self._sweep)
-        self.space = shared_space(targets)
-        self.whole = self._surveyed(self.space)
-        self.surveys = {self.space: self.whole}
-        self._descend(avoids_repeats=True)
-        if self.is_wasteful:  # one odd piece may have led it astray
-            self._descend(avoids_repeats=False)
-
-    @property
-    def best(self) -> Survey:
-        return self.from_the_best()[0]
-
-    @property
-    def cost(self) -> float:
-        return self.best.cost if self.best.least <= self._budget.room else float("inf")
-
-    def from_the_best(self) -> list[Survey]:
-        """And then the smaller ones, in case its plan should take more memory than it seems."""
-        surveys = sorted(self.surveys.values(), key=lambda each: -prod(each.tile))
-        fitting = [each for each in surveys if each.least <= self._budget.room]
-        if not fitting:
-            return [min(surveys, key=lambda each: each.least)]
-        enough = TOLERANCE * min(each.cost for each in fitting)
-        cheap = [each for each in fitting if each.cost <= enough]
-        # Half of the usual size is better still, but is not worth cutting a chunk for.
-        usual = [each for each in cheap if each.size <= self._budget.whole_bytes] or cheap[-1:]
-        is_smaller = (
-            2 * usual[0].size > self._budget.whole_bytes and usual[1:] and self._has_whole_chunks(usual[1].tile)
-        )
-        best = usual[1] if is_smaller else usual[0]
-        smaller = [each for each in fitting if prod(each.tile) < prod(best.tile)]
-        return [best, *sorted(smaller, key=lambda each: each.cost)]
-
-    def _has_whole_chunks(self, tile: Shape) -> bool:
-        return all(
-            size == n or not size % step for size, n, step in zip(tile, self.space, self._grains[0], strict=True)
-        )
-
-    def _leap(self) -> Survey:
-        """Past tiles that are far too large, if there is only one way to go. Those take the longest to survey."""
-        tile, size = self.space, self.whole.size
-        while size > 2 * self._budget.whole_bytes and len(halves := self._halves(tile, self._grains[0])) == 1:
-            tile, size = halves[0], size // 2
-        if (survey := self._surveyed(tile)).size > 4 * size:
-            return self.whole
-        self.surveys[tile] = survey
-        return survey
-
-    def _descend(self, avoids_repeats: bool) -> None:
-        survey, room = self._leap() if avoids_repeats else self.whole, self._budget.room
-        while survey.size * 4 > min(self._budget.whole_bytes, room) or survey.least * 2 > room:
-            halves = list[tuple[bool, float, Shape]]()
-            for grain in self._grains:
-                for half in map(self._surveyed, self._halves(survey.tile, grain)):
-                    halves.append((avoids_repeats and _only_repeats(half, survey), half.cost, half.tile))
-                if halves and not min(halves)[0]:
-                    break
-            if not halves:
-                return
-            tile = min(halves)[2]
-            survey = self.surveys[tile] = self._surveyed(tile)
-
-    @cached_property
-    def _grains(self) -> list[Shape]:
-        """A tile is a multiple of the sinks' chunks, since two pieces must never write to one; and if it can be, of
-        those of its values."""
-        chunks = chunking.inferred([target.cut_node for target in self._targets], {*self._ahead} - self._own)
-        written = [target.sink.chunks for target in self._targets if target.sink and target.sink.chunks]
-        read = [grain for target in self._targets if (grain := target.grain(chunks))]
-        axes = range(len(self.space))
-        fine = tuple([lcm(*(each[axis] for each in written)) for axis in axes])
-        return [tuple([lcm(fine[axis], min((each[axis] for each in read), default=1)) for axis in axes]), fine]
-
-    def _halves(self, tile: Shape, grain: Shape) -> list[Shape]:
-        halved = [-(-extent // (2 * step)) * step for extent, step in zip(tile, grain, strict=True)]
-        is_in_order = any(target.sink and target.sink.is_sequential for target in self._targets)
-        axes = [leading_axis(tile)] if is_in_order and tile else range(len(tile))
-        return [(*tile[:axis], halved[axis], *tile[axis + 1 :]) for axis in axes if halved[axis] < tile[axis]]
+        self.survey, self._swept = cache(self._survey), cache(self._sweep)
+        self.space = _shared_space(targets)
+        self.whole = self.survey(self.space)
 
     def _survey(self, tile: Shape) -> Survey:
         """The worst of its samples."""
@@ -276,25 +179,9 @@ class Search:
     def _sweep(self, tile: Shape, ahead: frozenset[Node]) -> float:
         """The bytes of chunks that tiles of this shape read in all, if each reads a chunk once."""
         box = self._at(tile, 0.5)
-        reads = (
-            self.whole.reads
-            if tile == self.space and ahead <= self.whole.ahead
-            else self._piece(box, {}, set(ahead)).reads()
-        )
+        is_known = tile == self.space and ahead <= self.whole.ahead
+        reads = self.whole.reads if is_known else self._piece(box, {}, set(ahead)).reads()
         return self._count(box) * sum(_distinct(*each) for each in reads.items() if each[0].chunks)
-
-    @property
-    def is_wasteful(self) -> bool:
-        """Whether it reads or writes much more than it would if the whole fitted in memory."""
-        whole, best = self.whole, self.best
-        once = sum(_distinct(*each) for each in whole.reads.items())
-        others = whole.cost - whole.reading.cost
-        return self.cost > WASTE * (others + CHUNK_WEIGHT * once) or best.reading.nbytes > WASTE * once
-
-
-def _only_repeats(half: Survey, whole: Survey) -> bool:
-    """Whether it saves no memory and does the work again, as across the lines of a sort."""
-    return half.size > LEAST_SAVING * whole.size and half.cost > TOLERANCE * whole.cost
 
 
 def _distinct(source: Source, boxes: list[Box]) -> int:
@@ -319,50 +206,15 @@ def _chunks(reads: Reads, most: int) -> dict[tuple[Source, Box], int]:
     return found
 
 
-def through_cache(nodes: list[Node], chunks: Chunks | None) -> None:
-    """Have the reads of a piece use it."""
-    for node in nodes:
-        if node.op is READ and (part := part_of(node)).source.chunks:
-            node.parents = (slot(Part(Cached(part.source, chunks), part.boxes)),)
-
-
-def workspace(nodes: list[Node]) -> int:
-    """The most that a reader or a routine takes for itself."""
-    most = 0
-    for node in nodes:
-        if node.op is READ:
-            most = max(most, *map(part_of(node).source.workspace, part_of(node).boxes))
-        elif node.op is BLOCKS:
-            most = max(most, grid_of(node).workspace([each.dtype.itemsize for each in node.parents[1:]]))
-        elif isinstance(node.op, Library) and node.op.name != "matmul":
-            most = max(most, _appetite(node, node.op))
-    return most
-
-
-def _appetite(node: Node, op: Library) -> int:
-    operand, nbytes, options = node.parents[0], sum(parent.nbytes for parent in node.parents), dict(op.options)
-    if op.name.startswith("linalg."):  # NumPy copies its operands, and LAPACK again, in double precision
-        return 3 * max(1, 8 // operand.dtype.itemsize) * nbytes
-    axes = options.get("axes") or [options.get("axis")]
-    if op.name in ("sort", "statistic") and len(axes) == 1 and operand.dtype.kind in "iuf":
-        line = operand.shape[axes[0]]
-        return min(2 * nbytes, 3 * max(line_batches.BATCH_BYTES, line * line_batches.CACHE_LINE))
-    return 0 if op.name in ("cumsum", "cumprod", "accumulate") else nbytes
-
-
 def _weight(node: Node) -> int:
     """A routine that needs its operand whole is to blame before the read of that operand is."""
     is_routine = isinstance(node.op, Library) and node.op is not READ
     return node.nbytes + is_routine * sum(parent.nbytes for parent in node.parents if not parent.stored)
 
 
-def shared_space(targets: Sequence[Target]) -> Shape:
+def _shared_space(targets: Sequence[Target]) -> Shape:
     axes = zip(*(target.space for target in targets), strict=False)
     return tuple([extents[0] for extents in takewhile(lambda extents: len(set(extents)) == 1, axes)])
-
-
-def piece_count(space: Shape, tile: Shape) -> int:
-    return prod(-(-extent // step) for extent, step in zip(space, tile, strict=True))
 
 
 def _neighbour(box: Box, tile: Shape, space: Shape) -> Box | None:

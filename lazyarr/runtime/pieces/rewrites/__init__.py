@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from lazyarr.core import Node, ancestry
 from lazyarr.runtime.chunking import is_rechunk
+from lazyarr.runtime.pieces.budget import Budget
 from lazyarr.runtime.pieces.rewrites import factorisations, histograms, scans, sorts
 from lazyarr.runtime.pieces.rewrites.rewriter import Rewriter, Stage, become
-from lazyarr.runtime.pieces.surveys import Budget
 from lazyarr.scheduler.primitives import Library
 
 RULES = {

@@ -10,7 +10,7 @@ from typing import Any
 from lazyarr.core import Node
 from lazyarr.runtime import chunking
 from lazyarr.runtime.blocks import Cuts, blocks_node, cut
-from lazyarr.runtime.pieces.surveys import Budget
+from lazyarr.runtime.pieces.budget import Budget
 from lazyarr.runtime.pieces.temps import Temp
 from lazyarr.runtime.sources import Source, source_node
 from lazyarr.scheduler.operations import DType, NDArray
