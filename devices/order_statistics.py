@@ -57,7 +57,7 @@ def of_sorted(
     n = numpy.maximum(counts, 1) if name.startswith("nan") else numpy.full_like(counts, length)
     if q is None:
         pairs = picked(numpy.concatenate([(n - 1) // 2, n // 2], 1))
-        found = numpy.where(n % 2, pairs[:, :1], pairs.mean(1, keepdims=True))
+        found = numpy.where(n % 2, pairs[:, :1].mean(1, keepdims=True), pairs.mean(1, keepdims=True))
     else:
         is_narrow = _NUMPY_NARROWS_Q and type(q) in (int, float) and dtype.kind == "f" and picked(n * 0).dtype == dtype
         q = numpy.array(q, dtype if is_narrow else None, ndmin=1)
@@ -85,10 +85,10 @@ def _quantiles(picked: Callable[[NDArray], NDArray], counts: NDArray, q: NDArray
     else:
         place = n * q - 1 if method == "averaged_inverted_cdf" else (n - 1) * q
     below = numpy.floor(place)
-    share = place - below
+    share = place - numpy.where(place >= n - 1, -1, below.clip(0))  # at the ends, this decides the sign of a zero
     if method != "linear" and method not in _PLOTTING:
         exact, between = (0, 0.5) if method == "midpoint" else (0.5, 1)
-        share = numpy.where(share == 0, exact, between).astype(place.dtype)
+        share = numpy.where((place % 1 if method == "midpoint" else share) == 0, exact, between).astype(place.dtype)
     low, high = at(below), at(below + 1)
     gap: NDArray = high - low
     from_above, from_below = high - gap * (1 - share).astype(dtype), low + gap * share.astype(dtype)

@@ -83,9 +83,8 @@ def compute(arrays: list[Array]) -> None:
 
     A strided view keeps its strides, and so its views can be told, if all that it looks at is evaluated.
     """
-    bases = dict.fromkeys(
-        x._cell.node for x in arrays if not x._layout.is_contiguous and x._cell.node.nbytes <= WHOLE_BYTES
-    )
+    most = limits.kept(WHOLE_BYTES)
+    bases = dict.fromkeys(x._cell.node for x in arrays if not x._layout.is_contiguous and x._cell.node.nbytes <= most)
     evaluate([*bases, *_roots([x for x in arrays if x.size and x._cell.node not in bases])])
 
 
@@ -130,7 +129,7 @@ def to_show(x: Array) -> NDArray:
 def to_text(x: Array, show: Callable[[NDArray], str]) -> str:
     """Of a large array from a file, only the edges that NumPy would show are read."""
     options = numpy.get_printoptions()
-    if x.nbytes <= WHOLE_BYTES or x.size <= options["threshold"] or not is_streamed(x._cell.node):
+    if x.nbytes <= limits.kept(WHOLE_BYTES) or x.size <= options["threshold"] or not is_streamed(x._cell.node):
         return show(to_show(x))
     edges, count = x, options["edgeitems"]
     for axis, extent in enumerate(x.shape):

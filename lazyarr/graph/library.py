@@ -68,7 +68,7 @@ def _shaped_like(answer: Any, results: Iterator[Array]) -> Any:
 
 def _frozen(option: Any) -> Any:
     """An option as a part of a plan's key."""
-    if isinstance(option, tuple | list):
+    if isinstance(option, tuple | list) or (type(option) is numpy.ndarray and option.ndim and option.size <= 128):
         return tuple(map(_frozen, option))
     if isinstance(option, Array) and not option.ndim:
         return option.numpy()[()]

@@ -192,7 +192,7 @@ def _can_share(x: Array) -> bool:
     node = _whole(x._cell).node
     if node.marks and tapes_of([node]):
         return False
-    if node.stored or x._layout.unbroadcast.size >= node.size or node.nbytes <= flush.MAX_STORED_BYTES:
+    if node.stored or x._layout.unbroadcast.size >= node.size or node.nbytes <= limits.kept(flush.MAX_STORED_BYTES):
         return True
     return not is_streamed(node) and node.nbytes <= limits.usual_limits()[0]
 

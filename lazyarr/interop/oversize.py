@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
+
+import numpy
 
 from lazyarr.core.callers import at_users_line, caller
 from lazyarr.graph import evaluation
@@ -29,12 +31,14 @@ def is_too_large(x: Array, nbytes: int | None = None) -> bool:
     return (x.nbytes if nbytes is None else nbytes) > most and not node.marks and is_streamed(node)
 
 
-def in_pieces(function: Any, args: tuple[Any, ...], options: dict[str, Any], lazy: Iterable[Array]) -> list[Any]:
+def in_pieces(function: Any, args: tuple[Any, ...], options: dict[str, Any], lazy: list[Array]) -> list[Any]:
     """The result in a list, or none if NumPy is to run the call."""
     pending = [x for x in lazy if not x.evaluated]
     if not any(map(is_too_large, pending)):
         return []
-    if function in FORMS:
+    kinds = {type(x) for x in (*args, *options.values()) if hasattr(type(x), "__array_ufunc__")}
+    is_plain = kinds <= {Array, numpy.ndarray} and not any(x._cell.node.marks for x in lazy)
+    if function in FORMS and is_plain:  # a form would drop a mask, or a derivative
         try:
             return [FORMS[function](*args, **options)]
         except Unsupported:

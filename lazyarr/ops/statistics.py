@@ -138,7 +138,11 @@ def _statistic(name: str) -> Callable[..., Array]:
             window if keepdims else window.pick([*range(len(several)), *(each + len(several) for each in sorted(kept))])
         )
         value = result(node, None if window == whole(node.shape) else window)
-        return asarray(value, order="C") if several else value
+        if name == "median" or name == "nanmedian" or not value.ndim:
+            return value
+        if several and name.startswith("nan"):  # as NumPy lays them out
+            return moveaxis(asarray(moveaxis(value, 0, -1), order="C"), -1, 0)
+        return asarray(value, order="C")
 
     return update_wrapper(function, numpys, ("__name__", "__qualname__", "__doc__"), ())
 

@@ -18,6 +18,7 @@ from lazyarr.interop.oversize import FORMS, is_too_large
 from lazyarr.ops import blockwise, masks, routines, statistics
 from lazyarr.ops.elementwise import clip
 from lazyarr.ops.joining import concatenate, stack
+from lazyarr.ops.mathematical import diff
 from lazyarr.ops.ufuncs import isnan, sqrt
 from lazyarr.runtime import limits
 from lazyarr.runtime.runner import OverLimit
@@ -48,7 +49,7 @@ def nonzero(a: ArrayLike) -> tuple[Array, ...]:
 
 @_for_numpys
 def argwhere(a: ArrayLike) -> Array:
-    return stack(nonzero(a), 1)
+    return stack(nonzero(a)).T
 
 
 @_for_numpys
@@ -99,7 +100,7 @@ def _elementwise(function: Callable[..., Any], x: ArrayLike, *args: Any, **optio
 
 
 def _known(x: Any) -> Any:
-    return numpy.array(x) if isinstance(x, Array | list) else x
+    return x if x is None or numpy.isscalar(x) or isinstance(x, set) else numpy.array(x)
 
 
 FORMS.update({each: partial(_elementwise, each) for each in (numpy.digitize, numpy.interp, numpy.isin)})
@@ -108,8 +109,10 @@ FORMS.update({each: partial(_elementwise, each) for each in (numpy.digitize, num
 @_for_numpys
 def corrcoef(x: ArrayLike, y: ArrayLike = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
     c = statistics.cov(x, y, rowvar, dtype=dtype)
-    if c.dtype.kind == "c" or not c.ndim:
+    if c.dtype.kind == "c":
         raise Unsupported
+    if not c.ndim:
+        return c / c
     deviations = sqrt(c.diagonal())
     return clip(c / deviations[:, None] / deviations, -1, 1)
 
@@ -145,7 +148,7 @@ def _bins(most: int, start: int, x: NDArray, *weights: NDArray) -> NDArray | int
 
 
 class _TooMany(Exception):
-    pass
+    """It ends a pass early."""
 
 
 @_for_numpys
@@ -163,25 +166,21 @@ def unique(
     has_nans = x.dtype.kind == "f"
     if (axis is not None and x.ndim > 1) or x.dtype.kind == "c" or (return_inverse and has_nans and not equal_nan):
         raise Unsupported
-    index = None
-    try:
-        if return_index or (has_nans and not equal_nan):
-            raise _TooMany
-        values, counts = map(array, _few_distinct(x))
-    except _TooMany:
-        line = routines.sort(x, None, stable=return_index or None)
+    if axis is not None:
+        arguments.axis("unique", axis, x.ndim)
+    few = None if return_index or (has_nans and not equal_nan) else _few_distinct(x)
+    if few is None:
+        line, origin = routines.sort(x, None, stable=return_index or None), caller("unique")
         is_new = (line[1:] != line[:-1]) & ~isnan(line[:-1]) if has_nans and equal_nan else line[1:] != line[:-1]
-        is_first, origin = concatenate([[True], is_new]), caller("unique")
-        values = masks.selected(line, is_first, origin)
-        if return_index:
-            index = masks.selected(routines.argsort(x, None, stable=True), is_first, origin)
-        if return_counts:
-            edges = concatenate([masks.positions(is_first, origin), [x.size]])
-            counts = edges[1:] - edges[:-1]
-    found = [values, *[index] * bool(return_index)]
-    found += [routines.searchsorted(values, x)] if return_inverse else []
-    found += [counts] if return_counts else []
-    return tuple(found) if len(found) > 1 else values
+        is_first = concatenate([[True], is_new])
+    found = [masks.selected(line, is_first, origin) if few is None else array(few[0])]
+    if return_index:
+        found.append(masks.selected(routines.argsort(x, None, stable=True), is_first, origin))
+    if return_inverse:
+        found.append(routines.searchsorted(found[0], x))
+    if return_counts:
+        found.append(diff(masks.positions(is_first, origin), append=x.size) if few is None else array(few[1]))
+    return tuple(found) if len(found) > 1 else found[0]
 
 
 @_for_numpys
@@ -194,7 +193,7 @@ def unique_counts(x: ArrayLike) -> Any:
     return type(numpy.unique_counts(0))(*unique(x, return_counts=True, equal_nan=False))
 
 
-def _few_distinct(x: Array) -> tuple[NDArray, NDArray]:
+def _few_distinct(x: Array) -> tuple[NDArray, NDArray] | None:
     """The values and their counts, in one pass, unless they are too many to keep."""
     from lazyarr.runtime.pieces import collecting
 
@@ -214,7 +213,11 @@ def _few_distinct(x: Array) -> tuple[NDArray, NDArray]:
             raise _TooMany
 
     order = tuple(numpy.argsort([-abs(stride) for stride in x.strides], stable=True).tolist())
-    collecting.each_piece(partial(_distinct, most), [node_of(x, caller("unique"), order=order)], add, x.itemsize + 2)
+    node = node_of(x, caller("unique"), order=order)
+    try:
+        collecting.each_piece(partial(_distinct, most), [node], add, x.itemsize + 2)
+    except _TooMany:
+        return None
     merge()
     return found[0]
 

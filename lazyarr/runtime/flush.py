@@ -66,7 +66,7 @@ def _flush_deep(deep: list[Node], newest: Node) -> None:
 
 def _held_easily(nodes: list[Node]) -> list[Node]:
     """A large value that comes from a file may be on its way to another, under a memory limit."""
-    most = min(MAX_STREAMED_BYTES, (limits.chosen() or 4 * MAX_STREAMED_BYTES) // 4)
+    most = limits.kept(MAX_STREAMED_BYTES)
     return [node for node in nodes if node.nbytes <= most or not is_streamed(node)]
 
 

@@ -63,6 +63,11 @@ def chosen() -> int | None:
     return byte_count("LAZYARR_MEMORY_LIMIT", text) if (text := os.environ.get("LAZYARR_MEMORY_LIMIT")) else None
 
 
+def kept(nbytes: int) -> int:
+    """So many bytes may be kept unasked, unless that is over a quarter of the user's limit."""
+    return nbytes if (limit := chosen()) is None else min(nbytes, limit // 4)
+
+
 def usual_limits() -> tuple[int, int]:
     """Half of what is available; and for work that cannot be cut to that, all of it, with the free swap."""
     if (limit := chosen()) is not None:

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, cast
 import numpy
 
 from lazyarr.core import Node, Scalar, ancestry
+from lazyarr.runtime import limits
 from lazyarr.scheduler.boxes import Box, all_of, extents, leading_axis
 from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.origin import Origin
@@ -133,4 +134,4 @@ def is_streamed(node: Node) -> bool:
 def reads_too_much_to_hold(node: Node) -> bool:
     """Only such a value may raise its error later than its line, since finding that takes a long pass."""
     sources = {part_of(each).source for each in ancestry([node]) if each.op is READ} if Part.any_made else ()
-    return sum(prod(each.shape) * each.dtype.itemsize for each in sources) > MAX_HELD_BYTES
+    return sum(prod(each.shape) * each.dtype.itemsize for each in sources) > limits.kept(MAX_HELD_BYTES)

@@ -93,7 +93,12 @@ EXACT = {
     "quantiles of long lines": (1, lambda xp, x: xp.percentile(x.reshape(-1, 2), [0, 33.3, 100], 0)),
     "quantile over two axes": (1, lambda xp, x: xp.quantile(x, 0.3, (0, 2), method="hazen")),
     "cumsum": (1, lambda xp, x: xp.cumsum(x, 0)),
-    "cumsum of all": (2, lambda xp, x: xp.cumsum(x.astype(int))),
+    "cumsum of all": (2, lambda xp, x: xp.cumsum(x)),
+    "product after a zero": (2, lambda xp, x: xp.cumprod(x * (xp.arange(DAYS) != 0)[:, None, None])),
+    "in the order of the values": (30, lambda xp, x: x.ravel()[:30_000][xp.argsort(x.ravel()[:30_000], stable=True)]),
+    "at the hottest day": (3, lambda xp, x: xp.take_along_axis(x, x.argmax(0, keepdims=True), 0)),
+    "long rows padded": (3, lambda xp, x: xp.pad(x.reshape(2, -1), 2, "reflect")),
+    "mixed histogram2d": (2, lambda xp, x: xp.histogram2d(x.ravel(), x.ravel().astype(int), 7)[1]),
     "running maximum of long lines": (2, lambda xp, x: xp.maximum.accumulate(x.reshape(-1, 2), 0)),
     "sort": (1, lambda xp, x: xp.sort(x, 0)),
     "two sorts": (1, lambda xp, x: xp.sort(xp.sort(x, 0).reshape(DAYS, -1), 1)),
@@ -340,6 +345,25 @@ def test_what_cannot_fit_is_refused_before_any_read_with_its_line_and_a_way_out(
     with pytest.raises(MemoryError, match=message + r".*test_large_jobs.py:\d+"):
         call(source.lazy())
     assert not source.reads
+
+
+def test_a_form_in_pieces_drops_no_derivative_or_mask_and_keeps_its_arguments():
+    x = Chunked(data := weather()).lazy()
+    with pytest.raises(MemoryError, match="extract: it falls back"):
+        la.grad(lambda w: la.extract(x > 0, x * w).sum())(1.0)
+    with pytest.raises(MemoryError, match="extract: it falls back"):
+        la.extract(x > 0, np.ma.masked_less(data, 290))
+    found = la.isin(x.round(), memoryview(wanted := np.array([288.0, 289.0])))
+    wanted[:] = 0
+    assert found.sum() == np.isin(data.round(), [288, 289]).sum()
+    with pytest.raises(np.exceptions.AxisError):
+        la.unique(x.ravel(), axis=3)
+
+
+def test_numpy_gets_a_small_part_of_what_does_not_fit():
+    x = Chunked(data := weather()).lazy()
+    np.testing.assert_array_equal(np.asarray(la.sort(x, None)[-2:]), np.sort(data, None)[-2:])
+    assert "..." in repr(x + 1)
 
 
 def test_counts_that_cannot_fit_are_refused():

@@ -35,24 +35,22 @@ class Cutter:
     def __init__(self, roots: Sequence[Node], whole_bytes: int, evaluates: bool = True) -> None:
         self._whole_bytes, self.order = whole_bytes, ancestry(roots)
         self.position = {node: place for place, node in enumerate(self.order)}
-        large = [node for node in self.order if isinstance(node.op, Gather) and self._is_large(node.parents[0])]
+        every = [node for node in self.order if isinstance(node.op, Gather)]
+        large = [node for node in every if gathers.is_cut(node.parents[0], whole_bytes)]
         self.lines = {node: lines for node in large if evaluates and (lines := lookups.lines_of(node, whole_bytes))}
         self._chains: dict[Node, tuple[list[Node], NDArray]] = {}
         for node in reversed(self.order):
             if isinstance(node.op, Update) and node not in self._chains:
                 self._index_chain(node)
 
-    def region(self, node: Node, box: Box, extremes: gathers.Extremes | None) -> Region:
+    def region(self, node: Node, box: Box, evaluator: gathers.Evaluator | None) -> Region:
         if node in self.lines and (found := lookups.region(node, box, self.lines[node])):
             return found
         if isinstance(node.op, Gather):
-            return gathers.region(node, box, self._is_large(node.parents[0]), extremes)
+            return gathers.region(node, box, self._whole_bytes, evaluator)
         if node in self._chains and (latest := self._last_write(node, box)) is not node:
             return as_it_is(latest, box)
         return region(node, box)
-
-    def _is_large(self, array: Node) -> bool:
-        return not array.stored and array.nbytes > self._whole_bytes and bool(array.shape)
 
     def _index_chain(self, node: Node) -> None:
         """A concatenation of many files is a long chain of writes, of which a piece meets few."""
@@ -85,7 +83,7 @@ class Piece:
         regions: Sequence[Region],
         cutter: Cutter,
         stand_in: Callable[[Node, list[Box]], Node | None] = lambda node, boxes: None,
-        extremes: gathers.Extremes | None = None,
+        evaluator: gathers.Evaluator | None = None,
     ) -> None:
         self.wanted: dict[Node, list[Box]] = defaultdict(list)
         self._regions, self._computed = regions, dict[Node, list[Region]]()
@@ -102,7 +100,7 @@ class Piece:
             computed = self._computed[node] = []
             for box in self.wanted[node]:
                 if not any(holds(each.box, box) for each in computed):
-                    computed.append(cutter.region(node, box, extremes))
+                    computed.append(cutter.region(node, box, evaluator))
             self._want(computed)
 
     def nodes(self) -> list[Node]:

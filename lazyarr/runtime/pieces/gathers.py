@@ -2,46 +2,72 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from math import prod
+from typing import NamedTuple
 
 import numpy
 
 from lazyarr.core import Node, Scalar
-from lazyarr.runtime.cell import copied_node
-from lazyarr.runtime.pieces.regions import Region, joined, made, part_in, reading, same_op, viewed
+from lazyarr.runtime.cell import copied_node, in_buffer
+from lazyarr.runtime.chunking import slabs
+from lazyarr.runtime.pieces.regions import (
+    Region,
+    as_it_is,
+    joined,
+    made,
+    part_in,
+    reading,
+    same_op,
+    seen_through,
+    viewed,
+)
+from lazyarr.runtime.runner import OverLimit
+from lazyarr.runtime.small import blamed
 from lazyarr.runtime.sources import READ
 from lazyarr.scheduler.boxes import Box, all_of, extents, leading_axis, replaced, volume, within
 from lazyarr.scheduler.operations import INDEX, NDArray
-from lazyarr.scheduler.primitives import Gather, Map
-from lazyarr.scheduler.window import Window
+from lazyarr.scheduler.primitives import Gather, Map, Reduce
+from lazyarr.scheduler.table import format_bytes
+from lazyarr.scheduler.window import Shape, Window
 
 MAX_RUNS = 8  # of an array that is computed
 GAP_BYTES = 256  # between two rows, that are rather read than skipped
-
-# The least and the greatest value in each row along an axis, of a box of a node.
-Extremes = Callable[[Node, Box, int], tuple[NDArray, NDArray]]
+SWEEP_BYTES = 48  # for each element of a piece that is gathered block by block
 
 
-def region(node: Node, box: Box, cuts_array: bool, extremes: Extremes | None) -> Region:
-    """Without `extremes`, the rows are guessed, for an estimate."""
+class Evaluator(NamedTuple):
+    """`values` computes some regions, within the `allowance`."""
+
+    values: Callable[[Sequence[Region]], list[NDArray]]
+    allowance: int
+
+
+def region(node: Node, box: Box, whole_bytes: int, evaluator: Evaluator | None) -> Region:
+    """An array of up to `whole_bytes` is taken whole. Without an `evaluator`, the rows are guessed, for an estimate."""
     assert isinstance(node.op, Gather)
     (array, moves), window = node.parents, within(node.op.window, box)
     moves_box = box if moves.shape else ()
-    if not cuts_array or not box:
+    if not is_cut(array, whole_bytes):
         return same_op(node, box, [all_of(array.shape), moves_box], Gather(window))
+    block = slabs(array.shape, max(1, whole_bytes // (2 * array.dtype.itemsize)))
+    if not box or prod(block) < array.size // array.shape[leading_axis(array.shape)]:  # not even one row
+        return _swept(node, box, block, evaluator)
     axis, own_axis = leading_axis(array.shape), leading_axis(node.shape)
     rows, row_size = array.shape[axis], prod(array.shape[axis + 1 :])
     shifts = numpy.zeros(1, INDEX)
-    if extremes is None:
+    if evaluator is None:
         count = min(rows, -(-volume(box) // row_size))  # a piece that needs more is done by halves
         runs = [range(start := min(box[own_axis][0], rows - count), start + count)]
     else:
         row = window.pick([each for each in range(len(box)) if each != own_axis]).span
         starts = numpy.arange(len(box[own_axis])) * window.strides[own_axis]
-        reach = zip(extremes(moves, moves_box, own_axis), (row[0], row[-1]), strict=True)
+        reach = zip(_extremes(moves, moves_box, own_axis, evaluator), (row[0], row[-1]), strict=True)
         first, last = (numpy.clip((starts + moved + end) // row_size, 0, rows - 1) for moved, end in reach)
         runs, shifts = runs_over(first, last, len(first) if array.op is READ else MAX_RUNS, array.nbytes // rows)
+        if sum(map(len, runs)) * row_size > max(2 * prod(block), 4 * volume(box)):
+            return _swept(node, box, block, evaluator)
     boxes = [replaced(all_of(array.shape), axis, run) for run in runs]
     part = part_in(array, boxes)
 
@@ -54,6 +80,45 @@ def region(node: Node, box: Box, cuts_array: bool, extremes: Extremes | None) ->
         return made(node, Gather(window._replace(offset=0)), [compact, moved], shape)
 
     return Region(box, [(moves, moves_box), *((array, each) for each in boxes if not part)], build, part)
+
+
+def is_cut(array: Node, whole_bytes: int) -> bool:
+    return not array.stored and array.nbytes > whole_bytes and bool(array.shape)
+
+
+def _extremes(node: Node, box: Box, axis: int, evaluator: Evaluator) -> list[NDArray]:
+    """The least and the greatest value in each row along an axis."""
+    region, others = as_it_is(node, box), tuple([each for each in range(len(box)) if each != axis])
+    if not others or not box:
+        return evaluator.values([region]) * 2
+
+    def reduced(name: str, x: Node) -> Node:
+        return made(node, Reduce(name, others), [x], (len(box[axis]),))
+
+    return evaluator.values([region._replace(build=partial(reduced, name)) for name in ("min", "max")])
+
+
+def _swept(node: Node, box: Box, block: Shape, evaluator: Evaluator | None) -> Region:
+    """For scattered indices: it goes once through the blocks of the array that they meet, and is computed now."""
+    assert isinstance(node.op, Gather)
+    (array, moves), window = node.parents, within(node.op.window, box)
+    moves_box = box if moves.shape else ()
+    if evaluator is None:
+        return same_op(node, box, [all_of(block), moves_box], Gather(Window(window.shape, (0,) * len(box))))
+    if (needed := SWEEP_BYTES * volume(box)) > evaluator.allowance // 2:
+        raise blamed(node.origin, node.label, OverLimit(f"its indices need {format_bytes(needed)}"))
+    lines = numpy.ix_(*(numpy.arange(n) * stride for n, stride in zip(window.shape, window.strides, strict=True)))
+    moved = evaluator.values([as_it_is(moves, moves_box)])[0].astype(INDEX, copy=False)
+    places = numpy.ravel(sum(lines, moved + window.offset))
+    order, values, start = places.argsort(), numpy.empty(len(places), node.dtype), 0
+    places = places[order]
+    while start < len(places):
+        stop = int(places.searchsorted(places[start] + prod(block)))
+        span = range(int(places[start]), int(places[stop - 1]) + 1)
+        run = seen_through(array, (span,), array, Window((len(span),), (1,), span.start))
+        values[order[start:stop]] = evaluator.values([run])[0].reshape(-1)[places[start:stop] - span.start]
+        start = stop
+    return Region(box, [], lambda: in_buffer(copied_node(values.reshape(window.shape), node.dtype)))
 
 
 def runs_over(first: NDArray, last: NDArray, most: int, row_bytes: int) -> tuple[list[range], NDArray]:

@@ -12,18 +12,18 @@ from typing import Any
 
 import numpy
 
-from lazyarr.core import Node, ancestry
+from lazyarr.core import ancestry
 from lazyarr.runtime.elements import export
 from lazyarr.runtime.pieces.budget import workspace
 from lazyarr.runtime.pieces.cache import Chunks, through_cache
 from lazyarr.runtime.pieces.cutting import Cutter, Piece
-from lazyarr.runtime.pieces.regions import Region, as_it_is, made
+from lazyarr.runtime.pieces.gathers import Evaluator
+from lazyarr.runtime.pieces.regions import Region
 from lazyarr.runtime.pieces.targets import Target
 from lazyarr.runtime.recipes import Recipe, recipe_of
 from lazyarr.runtime.runner import OverLimit, evaluate_whole
 from lazyarr.scheduler.boxes import Box, extents, leading_axis, relative, replaced, slices
 from lazyarr.scheduler.operations import NDArray
-from lazyarr.scheduler.primitives import Reduce
 from lazyarr.scheduler.window import whole
 
 # For a target, by its place among them: its own box, and its values there or what its sink returned.
@@ -87,24 +87,12 @@ class Job:
             return self._values(self.room, regions)
 
     def _values(self, allowance: int, regions: Sequence[Region]) -> list[NDArray]:
-        roots = Piece(regions, self._cutter, extremes=partial(self._extremes, allowance)).nodes()
+        roots = Piece(regions, self._cutter, evaluator=Evaluator(partial(self._values, allowance), allowance)).nodes()
         if self.cache_bytes:
             through_cache(ancestry(roots), self._cache)
         room = allowance - workspace(ancestry(roots))
         evaluate_whole(roots, self.device, max(room, 0))
         return [export(root, whole(root.shape)) for root in roots]
-
-    def _extremes(self, allowance: int, node: Node, box: Box, axis: int) -> tuple[NDArray, NDArray]:
-        region, others = as_it_is(node, box), tuple([each for each in range(len(box)) if each != axis])
-        if not others:
-            return (self._values(allowance, [region])[0],) * 2
-
-        def reduced(name: str, x: Node) -> Node:
-            return made(node, Reduce(name, others), [x], (len(box[axis]),))
-
-        both = [region._replace(build=partial(reduced, name)) for name in ("min", "max")]
-        least, greatest = self._values(allowance, both)
-        return least, greatest
 
     def __reduce__(self) -> tuple[Any, ...]:
         recipe, numbers = recipe_of([node for target in self.targets for node in target.nodes])

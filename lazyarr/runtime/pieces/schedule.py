@@ -15,7 +15,7 @@ from lazyarr.runtime.pieces.passes import Grouping, refusal
 from lazyarr.runtime.pieces.search import Search
 from lazyarr.runtime.pieces.targets import Target, is_product
 from lazyarr.runtime.pieces.temps import Staged, Temp
-from lazyarr.runtime.sources import READ, Part, part_of, slot
+from lazyarr.runtime.sources import READ, Part, Sink, part_of, slot
 from lazyarr.scheduler.boxes import all_of, leading_axis
 from lazyarr.scheduler.primitives import EMPTY, Gather, Library, Map, Reduce, Update, View
 from lazyarr.scheduler.table import format_bytes
@@ -30,9 +30,9 @@ class Schedule:
     """The passes that give the targets. A `Target` with nothing but its node is stored in memory."""
 
     def __init__(self, roots: Sequence[Target], limit: int, device: str | None) -> None:
-        self.budget, self._makers = Budget(limit, limit, device), dict[Temp, Target]()
+        self.budget, self._makers = Budget(limit, limit, device), dict[Sink, Target]()
         nodes = [node for target in roots for node in target.nodes]
-        rewrites.rewrite(nodes, self.budget, self._staged)
+        rewrites.rewrite(nodes, self.budget, self._makers)
         self._order = ancestry([*nodes, *(maker.node for maker in self._makers.values())])
         self._kept: dict[Node, Target] = {}
         targets = [target if target.sink else self._keep(target.node) for target in roots]
@@ -45,8 +45,6 @@ class Schedule:
                 done[target] = None
                 waiting += self._prepare(target)
         self._ahead &= self._kept.keys()
-        for temp in self._makers:  # until its pass is planned
-            temp.edges = [(0, extent) for extent in temp.shape]
         grouping = Grouping(self.budget, self._ahead)
         self.passes = [each for level in self._levels(targets) for each in grouping.passes(level)]
 
@@ -170,21 +168,17 @@ class Schedule:
             if node in ahead:
                 needs.append(self._kept[node])
             elif node.op is READ and isinstance(source := part_of(node).source, Staged):
-                needs += [self._makers[temp] for temp in source.temps if temp in self._makers]
+                needs += [self._makers[sink] for sink in source.sinks]
         return needs
 
     # Which values go through a temporary store?
-
-    def _staged(self, node: Node, folds: bool = False) -> Temp:
-        temp = Temp(node.shape, node.dtype)
-        self._makers[temp] = Target(node, temp, folds)
-        return temp
 
     def _spill(self, node: Node, folds: bool = False) -> Target:
         """From now on the node reads what the target writes."""
         copy = node.again(node.parents)
         copy.label = node.label
-        temp = self._staged(copy, folds)
+        temp = Temp(node.shape, node.dtype)
+        self._makers[temp] = Target(copy, temp, folds)
         node.op, node.parents = READ, (slot(Part(temp, (all_of(node.shape),))),)
         return self._makers[temp]
 

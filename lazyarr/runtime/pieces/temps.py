@@ -64,13 +64,13 @@ def _naming_the_folder() -> Iterator[None]:
 
 
 class Staged(Source):
-    """A source that can be read once its `temps` have been written."""
+    """A source that can be read once its `sinks` have been written."""
 
-    temps: Sequence[Temp]
+    sinks: Sequence[Sink]
 
     @property
     def is_private(self) -> bool:  # type: ignore[override]
-        return any(each.scratch.is_private for each in self.temps)
+        return any(isinstance(each, Temp) and each.scratch.is_private for each in self.sinks)
 
 
 class _Segment(NamedTuple):
@@ -94,7 +94,7 @@ class Temp(Staged, Sink):
     address: int
 
     def __init__(self, shape: Shape, dtype: DType) -> None:
-        self.shape, self.dtype, self.temps = shape, dtype, (self,)
+        self.shape, self.dtype, self.sinks = shape, dtype, (self,)
         self.edges: list[Sequence[int]] = [(0, extent) for extent in shape]
         self.tile: Shape | None = None
 

@@ -9,7 +9,7 @@ from lazyarr.core import Node, ancestry
 from lazyarr.runtime.chunking import is_rechunk
 from lazyarr.runtime.pieces.budget import Budget
 from lazyarr.runtime.pieces.rewrites import factorisations, histograms, scans, sorts
-from lazyarr.runtime.pieces.rewrites.rewriter import Rewriter, Stage, become
+from lazyarr.runtime.pieces.rewrites.rewriter import Makers, Rewriter, become
 from lazyarr.scheduler.primitives import Library
 
 RULES = {
@@ -21,7 +21,7 @@ RULES = {
 }
 
 
-def rewrite(roots: Sequence[Node], budget: Budget, stage: Stage) -> None:
+def rewrite(roots: Sequence[Node], budget: Budget, makers: Makers) -> None:
     """In place. Each node keeps its value, but one that is no root may lose its readers."""
     order, readers = ancestry(roots), defaultdict[Node, list[Node]](list)
     for node in order:
@@ -33,4 +33,4 @@ def rewrite(roots: Sequence[Node], budget: Budget, stage: Stage) -> None:
         if is_rechunk(node):
             become(node, node.parents[0])
         elif isinstance(node.op, Library) and node.op.name in RULES and node.parents[0].nbytes > budget.whole_bytes:
-            RULES[node.op.name](Rewriter(node, None if node in roots else readers[node], budget, stage))
+            RULES[node.op.name](Rewriter(node, None if node in roots else readers[node], budget, makers))

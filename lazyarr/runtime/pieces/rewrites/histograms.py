@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import reduce
-from itertools import chain
 from typing import Any
 
 import numpy
@@ -74,7 +73,7 @@ class _Call:
         counted, known = operands[: len(self.kinds)], operands[len(self.kinds) :]
         options = {"bins": self.options["bins"] if "bins" in self.options else known[0], "range": self.options["range"]}
         if known and "bins" in self.options:
-            found = list(zip(*(chain(*(each.flat for each in known[end::2])) for end in (0, 1)), strict=True))
+            found = list(zip(*(numpy.hstack(known[end::2]) for end in (0, 1)), strict=True))  # in a common dtype
             ranges = [given or own for given, own in zip(options["range"] or [None] * len(found), found, strict=True)]
             options["range"] = ranges[0] if self.name == "histogram" else ranges
         weights = counted[self.data] if len(counted) > self.data else None

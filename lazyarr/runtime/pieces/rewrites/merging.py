@@ -19,6 +19,9 @@ from lazyarr.runtime.pieces.temps import Staged, Temp
 from lazyarr.scheduler.boxes import Box, extents, replaced
 from lazyarr.scheduler.operations import DType, NDArray
 
+ORDER_BYTES = 12  # that a stable `argsort` takes for an element
+POSITION_BYTES = ORDER_BYTES + 8  # and with its position
+
 
 class Merged(Staged):
     """The sorted values; or their `positions`, if those lie beside the runs. Equal values keep their order."""
@@ -26,23 +29,34 @@ class Merged(Staged):
     def __init__(
         self, runs: Temp, samples: Temp, positions: Temp | None, axis: int, length: int, spacing: int, is_stable: bool
     ) -> None:
-        self.temps, self.axis = [runs, samples, *([positions] if positions else [])], axis
+        self._runs, self._samples, self._positions, self.axis = runs, samples, positions, axis
+        self.sinks = [each for each in (runs, samples, positions) if each]
         self.shape, self.dtype = runs.shape, (positions or runs).dtype
         self._length, self._spacing, self._is_stable = length, spacing, is_stable
         self._count = -(-runs.shape[axis] // length)  # of runs
         self._runs_of_samples = lru_cache(1)(self._sort_samples)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Merged, (*[*self.temps, None][:3], self.axis, self._length, self._spacing, self._is_stable)
+        return Merged, (
+            self._runs,
+            self._samples,
+            self._positions,
+            self.axis,
+            self._length,
+            self._spacing,
+            self._is_stable,
+        )
 
     def cost(self, box: Box) -> int:
         lines = prod(extents(box)) // len(box[self.axis])
         return lines * self._elements(box[self.axis][-1] - box[self.axis][0] + 1) * self.dtype.itemsize
 
     def workspace(self, box: Box) -> int:
-        itemsize, ranks = self.temps[0].dtype.itemsize, box[self.axis]
-        sorting = self._elements(min(ranks[-1] - ranks[0] + 1, self._length)) * (itemsize + 20 * (len(self.temps) > 2))
-        return sorting + self.temps[1].shape[self.axis] * (itemsize + 12)
+        itemsize, ranks = self._runs.dtype.itemsize, box[self.axis]
+        sorting = self._elements(min(ranks[-1] - ranks[0] + 1, self._length)) * (
+            itemsize + POSITION_BYTES * bool(self._positions)
+        )
+        return sorting + self._samples.shape[self.axis] * (itemsize + ORDER_BYTES)
 
     def _elements(self, ranks: int) -> int:
         """That are read for so many."""
@@ -65,15 +79,15 @@ class Merged(Staged):
         stops = numpy.minimum(starts + upto * spacing, self.shape[self.axis])
         parts = list(filter(None, map(range, (starts + skipped).tolist(), stops.tolist())))
         wanted = slice(ranks[0] - int(skipped.sum()), ranks[-1] + 1 - int(skipped.sum()), ranks.step)
-        values = self._joined(self.temps[0], line, parts)
-        if len(self.temps) > 2:
-            return self._joined(self.temps[2], line, parts)[values.argsort(stable=True)[wanted]]
+        values = self._joined(self._runs, line, parts)
+        if self._positions:
+            return self._joined(self._positions, line, parts)[values.argsort(stable=True)[wanted]]
         values.sort(stable=self._is_stable)
         return values[wanted]
 
     def _sort_samples(self, line: Box) -> NDArray:
         """The run of each, in their order."""
-        order = self._joined(self.temps[1], line, [range(self.temps[1].shape[self.axis])]).argsort(stable=True)
+        order = self._joined(self._samples, line, [range(self._samples.shape[self.axis])]).argsort(stable=True)
         order //= self._length // self._spacing
         return order
 
@@ -91,7 +105,7 @@ class Statistics(Staged):
 
     def __init__(self, merged: Merged, count: int, dtype: DType, options: dict[str, Any]) -> None:
         self._merged, self._options = merged, options
-        self.temps, self.shape, self.dtype = merged.temps, (*merged.shape[:-1], count), dtype
+        self.sinks, self.shape, self.dtype = merged.sinks, (*merged.shape[:-1], count), dtype
 
     def workspace(self, box: Box) -> int:
         return self._merged.workspace(replaced(box, len(box) - 1, range(1)))

@@ -11,21 +11,22 @@ from lazyarr.core import Node
 from lazyarr.runtime import chunking
 from lazyarr.runtime.blocks import Cuts, blocks_node, cut
 from lazyarr.runtime.pieces.budget import Budget
+from lazyarr.runtime.pieces.targets import Target
 from lazyarr.runtime.pieces.temps import Temp
-from lazyarr.runtime.sources import Source, source_node
+from lazyarr.runtime.sources import Sink, Source, source_node
 from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.primitives import Library, View
 from lazyarr.scheduler.window import Shape, whole
 
-Stage = Callable[[Node], Temp]  # gives the store to which an earlier pass will write the node
+Makers = dict[Sink, Target]  # of what earlier passes write
 
 
 class Rewriter:
     """For one library step. `readers` is None if all of its value is asked for."""
 
-    def __init__(self, node: Node, readers: list[Node] | None, budget: Budget, stage: Stage) -> None:
+    def __init__(self, node: Node, readers: list[Node] | None, budget: Budget, makers: Makers) -> None:
         assert isinstance(node.op, Library)
-        self.node, self.operand, self.readers, self.budget, self.stage = node, node.parents[0], readers, budget, stage
+        self.node, self.operand, self.readers, self.budget, self.makers = node, node.parents[0], readers, budget, makers
         self.name, self.options = node.op.name, dict[str, Any](node.op.options)
 
     def fits(self, nbytes: int) -> bool:
@@ -44,6 +45,11 @@ class Rewriter:
 
     def read(self, source: Source) -> Node:
         return source_node(source, self.node.origin)  # type: ignore[arg-type]
+
+    def stage(self, node: Node) -> Temp:
+        temp = Temp(node.shape, node.dtype)
+        self.makers[temp] = Target(node, temp)
+        return temp
 
     def staged(self, node: Node) -> Node:
         return self.read(self.stage(node))
@@ -64,6 +70,11 @@ def block_shape(node: Node, size: int) -> Shape:
 
 def cuts_of(shape: Shape, sizes: Shape) -> list[Cuts]:
     return [cut(axis, extent, size) for axis, (extent, size) in enumerate(zip(shape, sizes, strict=True))]
+
+
+def runs_along(shape: Shape, axis: int, length: int) -> list[Cuts]:
+    """Blocks that are parts of single lines."""
+    return cuts_of(shape, tuple([length if each == axis else 1 for each in range(len(shape))]))
 
 
 def shortened(cuts: Cuts, most: int) -> Cuts:

@@ -1,4 +1,8 @@
-"""A scan of lines that do not fit: one pass finds where each block ends, and the next goes on from there."""
+"""A scan of lines that do not fit, with NumPy's bits.
+
+One pass scans the pieces in order, in the process that leads the job, and notes where each block ends. Any block can
+then go on from there.
+"""
 
 from __future__ import annotations
 
@@ -7,33 +11,72 @@ from functools import partial
 import numpy
 
 from lazyarr.runtime.blocks import Place, uncut
-from lazyarr.runtime.pieces.rewrites.rewriter import Rewriter, become, block_shape, cuts_of, shortened, with_axis
-from lazyarr.scheduler.operations import NDArray
+from lazyarr.runtime.pieces.rewrites.rewriter import Rewriter, become, runs_along, with_axis
+from lazyarr.runtime.pieces.targets import Target
+from lazyarr.runtime.pieces.temps import Staged
+from lazyarr.runtime.sources import Sink
+from lazyarr.scheduler.boxes import Box, replaced, slices, volume
+from lazyarr.scheduler.operations import DType, NDArray
+from lazyarr.scheduler.window import Shape
 
 _UFUNCS = {"cumsum": numpy.add, "cumprod": numpy.multiply}
-_ASSOCIATIVE = {"add", "multiply", "maximum", "minimum", "fmax", "fmin", "logaddexp", "logaddexp2"} | {
-    f"{kind}_{name}" for kind in ("logical", "bitwise") for name in ("and", "or", "xor")
-}
 
 
 def rewrite(step: Rewriter) -> None:
     x, axis, ufunc = step.operand, step.options["axis"], _UFUNCS.get(step.name) or step.options["ufunc"]
-    if step.fits(3 * x.shape[axis] * x.dtype.itemsize) or ufunc.__name__ not in _ASSOCIATIVE:
+    if step.fits(2 * x.shape[axis] * x.dtype.itemsize):
         return
-    cuts = cuts_of(x.shape, block_shape(x, step.budget.whole_bytes // (2 * x.dtype.itemsize)))
-    one_each = with_axis(cuts, axis, shortened(cuts[axis], 1))
-    ends = step.staged(step.blocks(partial(_end, ufunc, axis), one_each, [(x, cuts)], x.dtype, 1))
-    operands = [(x, cuts), (ends, with_axis(cuts, axis, uncut(ends.shape[axis])))]
-    become(step.node, step.blocks(partial(_continued, ufunc, axis), cuts, operands, x.dtype, 1))
+    length = max(1, step.budget.whole_bytes // (2 * x.dtype.itemsize))
+    cuts, ends = runs_along(x.shape, axis, length), _Ends(x.shape, x.dtype, ufunc, axis, length)
+    step.makers[ends.relay] = Target(x, ends.relay, receive=ends.add)
+    operands = [(x, cuts), (step.read(ends), with_axis(cuts, axis, uncut(ends.shape[axis])))]
+    become(step.node, step.blocks(partial(_block, ufunc, axis), cuts, operands, x.dtype, 1))
 
 
-def _end(ufunc: numpy.ufunc, axis: int, place: Place, block: NDArray) -> NDArray:
-    """Not by `reduce`, whose rounding would let a sum of positive terms fall from one block to the next."""
-    return ufunc.accumulate(block, axis, block.dtype).take([-1], axis)
+def _block(ufunc: numpy.ufunc, axis: int, place: Place, block: NDArray, ends: NDArray) -> NDArray:
+    return _continued(ufunc, axis, block, ends.take([place[axis] - 1], axis) if place[axis] else None)
 
 
-def _continued(ufunc: numpy.ufunc, axis: int, place: Place, block: NDArray, ends: NDArray) -> NDArray:
-    own = ufunc.accumulate(block, axis, block.dtype)
-    if place[axis]:
-        ufunc(ufunc.accumulate(ends, axis, ends.dtype).take([place[axis] - 1], axis), own, out=own)
-    return own
+def _continued(ufunc: numpy.ufunc, axis: int, block: NDArray, last: NDArray | None) -> NDArray:
+    if last is None:
+        return ufunc.accumulate(block, axis, block.dtype)
+    both = numpy.concatenate([last, block], axis)
+    return ufunc.accumulate(both, axis, both.dtype, both)[(slice(None),) * axis + (slice(1, None),)]
+
+
+class _Relay(Sink):
+    """It hands each piece on."""
+
+    def __init__(self, shape: Shape, dtype: DType) -> None:
+        self.shape, self.dtype = shape, dtype
+
+    def workspace(self, box: Box) -> int:
+        return 2 * volume(box) * self.dtype.itemsize
+
+    def write(self, box: Box, data: NDArray) -> tuple[Box, NDArray]:
+        return box, data
+
+
+class _Ends(Staged):
+    """The last value of the scan in each block of this `length`."""
+
+    def __init__(self, shape: Shape, dtype: DType, ufunc: numpy.ufunc, axis: int, length: int) -> None:
+        self.relay, self._ufunc, self._axis, self._length = _Relay(shape, dtype), ufunc, axis, length
+        self.shape, self.dtype = (*shape[:axis], -(-shape[axis] // length), *shape[axis + 1 :]), dtype
+        self.sinks, self._values = [self.relay], numpy.zeros(self.shape, dtype)
+
+    def add(self, piece: tuple[Box, NDArray]) -> None:
+        """Until a block is finished, its place has the latest value."""
+        (box, data), axis, length = piece, self._axis, self._length
+        part = box[axis]
+
+        def at(first: int, last: int) -> NDArray:
+            return self._values[slices(replaced(box, axis, range(first // length, last // length + 1)))]
+
+        with numpy.errstate(all="ignore"):
+            scanned = _continued(self._ufunc, axis, data, at(part[0] - 1, part[0] - 1) if part[0] else None)
+        ends = [*range(length - 1 - part[0] % length, len(part) - 1, length), len(part) - 1]
+        at(part[0], part[-1])[...] = scanned.take(ends, axis)
+
+    def read(self, box: Box, out: NDArray) -> None:
+        out[...] = self._values[slices(box)]

@@ -10,8 +10,16 @@ import numpy
 from lazyarr.core import Node
 from lazyarr.runtime.blocks import Place, cut, uncut
 from lazyarr.runtime.pieces.regions import viewed
-from lazyarr.runtime.pieces.rewrites.merging import Merged, Statistics
-from lazyarr.runtime.pieces.rewrites.rewriter import Rewriter, become, block_shape, cuts_of, shortened, with_axis
+from lazyarr.runtime.pieces.rewrites.merging import POSITION_BYTES, Merged, Statistics
+from lazyarr.runtime.pieces.rewrites.rewriter import (
+    Rewriter,
+    become,
+    block_shape,
+    cuts_of,
+    runs_along,
+    shortened,
+    with_axis,
+)
 from lazyarr.scheduler.operations import INDEX, NDArray
 from lazyarr.scheduler.primitives import View
 from lazyarr.scheduler.window import coordinates, located, whole
@@ -21,8 +29,8 @@ LEAST_SHRINKAGE = 8  # times, by which picking the ends of each block must short
 
 def rewrite(step: Rewriter) -> None:
     x, axis, is_positional = step.operand, step.options["axis"], step.name == "argsort"
-    line_bytes = x.shape[axis] * (x.dtype.itemsize + step.node.dtype.itemsize)
-    if not _rewrite_an_end(step) and not step.fits(line_bytes * 3 // 2):
+    itemsize = 2 * x.dtype.itemsize + step.node.dtype.itemsize  # the operand, a copy and the result
+    if not _rewrite_an_end(step) and not step.fits(x.shape[axis] * itemsize):
         is_stable = bool(step.options["stable"]) or str(step.options["kind"])[0] in "sm"
         become(step.node, step.read(_merged(step, x, axis, is_positional, is_stable)))
 
@@ -40,9 +48,9 @@ def rewrite_statistic(step: Rewriter) -> None:
 def _merged(step: Rewriter, x: Node, axis: int, is_positional: bool, is_stable: bool) -> Merged:
     """The spacing balances the memory of the samples with that of what they leave in doubt."""
     length = max(4, step.budget.whole_bytes // (x.dtype.itemsize + INDEX.itemsize * is_positional))
-    spacing = isqrt(length // (1 + 3 * is_positional))
+    spacing = isqrt(length // 4 if is_positional else length)  # with positions, an element in doubt takes more
     length -= length % spacing
-    cuts, positions = cuts_of(x.shape, tuple([length if each == axis else 1 for each in range(len(x.shape))])), None
+    cuts, positions = runs_along(x.shape, axis, length), None
     if is_positional:
         order = step.blocks(partial(_argsorted, axis, length, is_stable), cuts, [(x, cuts)], INDEX, 3)
         values = step.blocks(partial(_taken, axis, length), cuts, [(x, cuts), (order, cuts)], x.dtype, 1)
@@ -88,7 +96,7 @@ def _rewrite_an_end(step: Rewriter) -> bool:
     cuts = cuts_of(x.shape, sizes)
     few = with_axis(cuts, axis, shortened(cuts[axis], count))
     candidates = few[axis].stops[-1] * prod(sizes) // sizes[axis]
-    if count * LEAST_SHRINKAGE > sizes[axis] or not step.fits(candidates * 4 * INDEX.itemsize):
+    if count * LEAST_SHRINKAGE > sizes[axis] or not step.fits(candidates * (x.dtype.itemsize + POSITION_BYTES)):
         return False
 
     positions = step.blocks(partial(_ends, axis, sizes[axis], count, is_last), few, [(x, cuts)], INDEX)
