@@ -14,7 +14,8 @@ from lazyarr.interop import shadows
 
 # Those that are made of the library's routines.
 THROUGH_LIBRARY = {"dot", "inner", "tensordot", "einsum", "cov", "cumulative_sum", "cumulative_prod"}
-THROUGH_LIBRARY |= {"nancumsum", "nancumprod", "median", "percentile", "quantile", "load", "save"}
+THROUGH_LIBRARY |= {"nancumsum", "nancumprod", "load", "save"}
+THROUGH_LIBRARY |= {prefix + name for prefix in ("", "nan") for name in ("median", "percentile", "quantile")}
 THROUGH_LIBRARY |= {f"linalg.{name}" for name in ("matmul", "tensordot", "matrix_power", "multi_dot")}
 THROUGH_LIBRARY |= {f"fft.{name}" for name in numpy.fft.__all__ if not name.endswith(("freq", "shift"))}
 KINDS = {

@@ -536,3 +536,11 @@ def test_xarrays_defaults_stay(has_dask, python):
     opened, chunked, *own, later = output_of(python(script, prelude=""))
     assert (opened, chunked) == (("dask.array.core",) * 2 if has_dask else ("numpy", "True")) and later == opened
     assert own == ["lazyarr.graph.array", "2.0"]
+
+
+def test_a_large_variable_that_is_stored_without_chunks_is_converted_under_a_limit(tmp_path):
+    data = np.arange(5_000_000, dtype="float32").reshape(50, 200, 500)
+    xr.Dataset({"t": (("time", "lat", "lon"), data)}).to_netcdf(tmp_path / "t.nc")
+    with xr.open_dataset(tmp_path / "t.nc", chunks={}, chunked_array_type="lazyarr") as opened:
+        opened.to_zarr(tmp_path / "t.zarr", consolidated=False, chunkmanager_store_kwargs={"memory_limit": "40MiB"})
+    np.testing.assert_array_equal(xr.open_zarr(tmp_path / "t.zarr", chunks=None, consolidated=False).t, data)

@@ -39,6 +39,8 @@ def from_array(data: Any, chunks: Any, name: Any = None, lock: Any = None, inlin
         return data.array if is_in_layers else data
     sizes = grids.chunk_shape(chunks, data.shape, data.dtype)
     if is_in_layers:
+        if sizes == data.shape and prod(sizes) * data.dtype.itemsize > QUIET_BYTES:  # it is stored with no chunks
+            sizes = grids.chunk_shape("auto", data.shape, data.dtype, (1,) * len(sizes))
         return grids.rechunk(_recorded(data.array, sizes), sizes)
     return grids.rechunk(array(data) if type(data) in (numpy.ndarray, Array) else loading.from_array(data), sizes)
 

@@ -37,15 +37,8 @@ class Merged(Staged):
         self._runs_of_samples = lru_cache(1)(self._sort_samples)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Merged, (
-            self._runs,
-            self._samples,
-            self._positions,
-            self.axis,
-            self._length,
-            self._spacing,
-            self._is_stable,
-        )
+        temps = self._runs, self._samples, self._positions
+        return Merged, (*temps, self.axis, self._length, self._spacing, self._is_stable)
 
     def cost(self, box: Box) -> int:
         lines = prod(extents(box)) // len(box[self.axis])
