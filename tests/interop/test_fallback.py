@@ -83,7 +83,7 @@ def test_results_are_numpys(program):
         "np.add.at(v, [0, 0, 1], 1); np.maximum.at(x[::2], (0, 1), 50); np.negative.at(v, [2])",
         "x[1:].sort(0); v[::-1].sort(); x.put([3], 4); r = x.T.sort()",
         "r = np.median(x, 0, out=x[0]); r += 1; np.median(x, 0, x[1]); numpy.nanmedian(x, 0, out=x[2])",
-        "r = np.nanmedian(x.copy(), overwrite_input=True)",
+        "r = np.nanmedian(x.copy(), 0, np.empty(x.shape[1]), overwrite_input=True)",
         "out = numpy.zeros(6); r = np.add(v, 1, out=out) is out, np.sum(x, 0, out=out) is out, out.tolist()",
         "np.random.seed(1); np.random.shuffle(x); np.random.default_rng(0).shuffle(x.T); numpy.copyto(v, 3)",
         "x.T.flat[::5] = [1, 2]; v.flat[2] = 9; x.flat = 3 * x; r = x.flat[7], list(v.flat), x.T.flat[2:9]",
@@ -181,7 +181,7 @@ def test_a_setting_turns_a_fallback_into_an_error(monkeypatch):
     monkeypatch.setenv("LAZYARR_FALLBACK", "error")
     x = la.arange(6.0) + 1
     for call, name in [
-        (lambda: la.nanmedian(x), "nanmedian"),
+        (lambda: la.unwrap(x), "unwrap"),
         (x.dumps, "ndarray.dumps"),
         (lambda: la.hanning(5), "hanning"),
     ]:
@@ -190,7 +190,7 @@ def test_a_setting_turns_a_fallback_into_an_error(monkeypatch):
     assert not x.evaluated
     monkeypatch.setenv("LAZYARR_FALLBACK", "warn")
     with pytest.raises(ValueError, match=r"LAZYARR_FALLBACK.*'warn'"):
-        la.nanmedian(x)
+        la.unwrap(x)
 
 
 def test_other_distributions_give_numpys_numbers_as_lazy_arrays():

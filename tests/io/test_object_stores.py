@@ -135,7 +135,7 @@ def test_an_array_is_saved_over_its_own_source(s3, name):
     np.testing.assert_array_equal(read(s3, name), DATA[::-1] + 1)
     la.save(url, la.load(url, "r")[:5])
     np.testing.assert_array_equal(read(s3, name), DATA[:-6:-1] + 1)
-    assert s3.names() in (["x.npy"], ["x.zarr/c/0/0", "x.zarr/zarr.json"])
+    assert len(s3.names()) == (1 if name.endswith(".npy") else 1 + zarr.open_array(s3.zarr(name)).nchunks)
 
 
 @pytest.mark.parametrize("name", ["x.npy", "x.zarr", "sharded.zarr"])

@@ -19,7 +19,7 @@ TOOL = runpy.run_path(ROOT / "tools" / "check_installs.py")
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())
 OPTIONAL = {"zarr", "obstore", "dask", "distributed", "cloudpickle", "pygraphviz"}  # what the extras bring
 OPTIONAL |= {"PIL", "pillow", "imagecodecs", "tifffile", "netpbmfile"}
-OPTIONAL |= {"IPython"}  # which is what loads the extension
+OPTIONAL |= {"IPython", "xarray"}  # which are what loads the extension, and the chunk manager
 
 
 @pytest.fixture

@@ -234,9 +234,11 @@ class Schedule:
     def _is_worth_spilling(self, node: Node) -> bool:
         if node.stored or node.nbytes <= self.budget.whole_bytes or node in self._ahead or node in self._kept:
             return False
+        if not node.shape or node.op is EMPTY:
+            return False
         if isinstance(node.op, View):
             return node.size <= node.parents[0].size
-        return node.op is not EMPTY and not (node.op is READ and isinstance(part_of(node).source, Temp))
+        return not (node.op is READ and isinstance(part_of(node).source, Temp))
 
 
 def _load(node: Node, loads: dict[Node, int]) -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from functools import cached_property
 from math import lcm, prod
 
 from lazyarr.core import Node
@@ -27,6 +26,7 @@ class Search:
         self._targets, self._budget, self._surveyed = targets, budget, surveyor.survey
         self._computed = {*ahead} - {target.node for target in targets if target.accumulates}
         self.space, self.whole = surveyor.space, surveyor.whole
+        self._grains = self._find_grains()
         self.surveys = {self.space: self.whole}
         self._descend(avoids_repeats=True)
         if self.is_wasteful:  # one odd piece may have led it astray
@@ -83,8 +83,7 @@ class Search:
             tile = min(halves)[2]
             survey = self.surveys[tile] = self._surveyed(tile)
 
-    @cached_property
-    def _grains(self) -> list[Shape]:
+    def _find_grains(self) -> list[Shape]:
         """A tile is a multiple of the sinks' chunks, since two pieces must never write to one; and if it can be, of
         those of its values."""
         chunks = chunking.inferred([target.cut_node for target in self._targets], self._computed)

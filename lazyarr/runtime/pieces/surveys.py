@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from functools import cache, cached_property
+from functools import cache
 from itertools import product, takewhile
 from math import prod
 from typing import NamedTuple
@@ -78,7 +78,7 @@ class Surveyor:
         self._own = {target.node for target in targets if target.accumulates}
         self._stand_ins: dict[Node, Node] = {}
         self.survey, self._swept = cache(self._survey), cache(self._sweep)
-        self.space = _shared_space(targets)
+        self.space, self._places = _shared_space(targets), self._sample_places()
         self.whole = self.survey(self.space)
 
     def _survey(self, tile: Shape) -> Survey:
@@ -86,8 +86,7 @@ class Surveyor:
         surveys = [self._sample(tile, box) for box in dict.fromkeys(self._at(tile, each) for each in self._places)]
         return max(surveys, key=lambda each: (each.least > self._budget.room, each.cost))
 
-    @cached_property
-    def _places(self) -> list[float]:
+    def _sample_places(self) -> list[float]:
         """As shares of each axis. The parts of a concatenation may differ much if they come from large routines."""
         nodes, usual = self._cutter.order, self._budget.whole_bytes
         routines = [node for node in nodes if isinstance(node.op, Library) and node.op is not READ]

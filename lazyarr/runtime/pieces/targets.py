@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy
@@ -72,12 +71,12 @@ class Target:
     def cut_node(self) -> Node:
         return self.node.parents[0] if self.folds else self.node
 
-    @cached_property
+    @property
     def _own_space(self) -> Shape:
         shape = self.cut_node.shape
         return (shape[-1], *self.node.shape) if self.folds and is_product(self.node) else shape
 
-    @cached_property
+    @property
     def space(self) -> Shape:
         return self._along_the_rows(self._own_space, self.selection.extent if self.selection else 0)
 

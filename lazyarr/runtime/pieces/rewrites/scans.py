@@ -7,6 +7,7 @@ then go on from there.
 from __future__ import annotations
 
 from functools import partial
+from math import prod
 
 import numpy
 
@@ -19,6 +20,8 @@ from lazyarr.scheduler.boxes import Box, replaced, slices, volume
 from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.window import Shape
 
+MOST_ABREAST = 16  # lines that lie side by side, and so had better be in one piece
+
 _UFUNCS = {"cumsum": numpy.add, "cumprod": numpy.multiply}
 
 
@@ -26,7 +29,8 @@ def rewrite(step: Rewriter) -> None:
     x, axis, ufunc = step.operand, step.options["axis"], _UFUNCS.get(step.name) or step.options["ufunc"]
     if step.fits(2 * x.shape[axis] * x.dtype.itemsize):
         return
-    length = max(1, step.budget.whole_bytes // (2 * x.dtype.itemsize))
+    abreast = min(prod(x.shape[axis + 1 :]), MOST_ABREAST)
+    length = max(1, step.budget.whole_bytes // (2 * abreast * x.dtype.itemsize))
     cuts, ends = runs_along(x.shape, axis, length), _Ends(x.shape, x.dtype, ufunc, axis, length)
     step.makers[ends.relay] = Target(x, ends.relay, receive=ends.add)
     operands = [(x, cuts), (step.read(ends), with_axis(cuts, axis, uncut(ends.shape[axis])))]
