@@ -10,11 +10,13 @@ from lazyarr.runtime import chunking
 from lazyarr.runtime.pieces.budget import Budget
 from lazyarr.runtime.pieces.surveys import CHUNK_WEIGHT, Survey, Surveyor
 from lazyarr.runtime.pieces.targets import Target
+from lazyarr.runtime.runner import plan_whole
 from lazyarr.scheduler.boxes import leading_axis
 from lazyarr.scheduler.window import Shape
 
 TOLERANCE = 1.15  # how much more it may cost to have pieces of the usual size, than the largest that fit
 LEAST_SAVING = 0.9  # the share of the memory that half of a tile may still take
+DOUBT = 3  # times its largest value, that a piece may take beside that
 WASTE = 2  # times the ideal, from which a temporary store may be better
 
 
@@ -34,7 +36,11 @@ class Search:
 
     @property
     def best(self) -> Survey:
-        return self.from_the_best()[0]
+        _, room, device = self._budget
+        while not (best := self.from_the_best()[0]).peak and best.least <= room < best.least + DOUBT * best.size:
+            peak = plan_whole(best.roots, device, room).peak_bytes
+            self.surveys[best.tile] = best._replace(peak=max(peak, 1))
+        return best
 
     @property
     def cost(self) -> float:

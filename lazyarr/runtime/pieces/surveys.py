@@ -17,7 +17,6 @@ from lazyarr.runtime.pieces.budget import Budget, workspace
 from lazyarr.runtime.pieces.cache import chunks_under, through_cache
 from lazyarr.runtime.pieces.cutting import Cutter, Piece, Reads
 from lazyarr.runtime.pieces.targets import Target
-from lazyarr.runtime.runner import plan_whole
 from lazyarr.runtime.sources import READ, Source
 from lazyarr.scheduler.boxes import Box, all_of, replaced, volume
 from lazyarr.scheduler.primitives import Library, Slide, Update, View
@@ -26,7 +25,6 @@ from lazyarr.scheduler.window import Shape
 ARITHMETIC_SHARE = 16  # computing a byte costs so many times less than moving it
 OVERHEAD_SHARE = 64  # beginning a piece costs as much as moving one part in so many of the usual piece
 CHUNK_WEIGHT = 3  # times dearer than plain bytes, since chunks are decoded
-DOUBT = 3  # times its largest value, that a piece may take beside that
 MAX_CACHED_CHUNKS = 4096  # of one piece
 
 _NOTHING = numpy.empty(0, numpy.uint8)
@@ -57,7 +55,7 @@ class Survey(NamedTuple):
     size: int
     beside: int
     largest: Node
-    peak: int = 0  # of its plan, which is made only if it may not fit
+    peak: int = 0  # of its plan, which is made only if it is chosen and may not fit
 
     @property
     def bytes_if_read_once(self) -> int:
@@ -117,10 +115,7 @@ class Surveyor:
         size = max(sum(root.nbytes for root in roots), *(node.nbytes for node in pending))
         beside = max([workspace(nodes), *(sink.workspace(own) for sink, own in written if sink)])
         total, largest = cost * count + reading.cost, max(pending, key=_weight)
-        survey = Survey(tile, roots, piece.wanted, reads, ahead, total, reading, size, beside, largest)
-        _, room, device = self._budget
-        is_close = survey.least <= room < survey.least + DOUBT * size
-        return survey._replace(peak=plan_whole(roots, device, room).peak_bytes) if is_close else survey
+        return Survey(tile, roots, piece.wanted, reads, ahead, total, reading, size, beside, largest)
 
     def _piece(self, box: Box, other: dict[Node, list[Box]], ahead: set[Node]) -> Piece:
         """`other` is what another piece wants. It adds to `ahead`, and takes those that are in there as computed."""
