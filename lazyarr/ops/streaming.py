@@ -107,6 +107,20 @@ FORMS.update({each: partial(_elementwise, each) for each in (numpy.digitize, num
 
 
 @_for_numpys
+def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
+    x, taps = sorted(map(asarray, (a, v)), key=lambda each: -each.size)
+    if (x.ndim, taps.ndim) != (1, 1) or is_too_large(taps) or not taps.size or mode not in ("full", "same", "valid"):
+        raise Unsupported
+    count, known = len(taps), numpy.array(taps)
+    dtype = numpy.convolve(numpy.zeros(1, x.dtype), known).dtype
+    same = blockwise.map_blocks(numpy.convolve, x, known, "same", halo=count, dtype=dtype)
+    if mode != "full":
+        return same if mode == "same" else same[count // 2 : len(x) - (count - 1) // 2]
+    first, last = (numpy.convolve(end.numpy(), known) for end in (x[:count], x[len(x) - count :]))
+    return concatenate([first[: (count - 1) // 2], same, last[len(last) - count // 2 :]])
+
+
+@_for_numpys
 def corrcoef(x: ArrayLike, y: ArrayLike = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
     c = statistics.cov(x, y, rowvar, dtype=dtype)
     if c.dtype.kind == "c":

@@ -241,7 +241,7 @@ def test_apply_ufunc_along_time_with_dates_and_vectorize(small):
         (lambda a: a[:1], ["f4"], "gave the shape"),
         (lambda a: a, ["i4"], "gave float32, where output_dtypes has int32"),
         (lambda a: (a, a), ["f4"], "gave 2 outputs"),
-        (lambda a: a[3], None, "needs output_dtypes"),
+        (lambda a: a[3], None, "IndexError.*give output_dtypes"),
     ],
 )
 def test_a_function_that_breaks_its_word_is_named(function, dtypes, cause, small):

@@ -125,6 +125,11 @@ EXACT = {
     "mask of rows": (1, lambda xp, x: x[x[..., 0] > 285]),
     "mask in a key": (2, lambda xp, x: x[x[..., 0] > 298, 3]),
     "nonzero": (1, lambda xp, x: xp.stack(xp.where(x > 290))),
+    **{
+        f"convolve {mode} by {taps}": (1, lambda xp, x, m=mode, k=taps: xp.convolve(xp.arange(k), x.ravel().round(), m))
+        for mode in ("full", "same", "valid")
+        for taps in (4, 7)
+    },
     "digitize": (1, lambda xp, x: xp.digitize(x, [280, 290])),
 }
 WITH_GAPS = {

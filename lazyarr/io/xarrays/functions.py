@@ -121,7 +121,8 @@ def _tried(function: Callable[..., Any], args: Sequence[Any], loops: list[Shape]
         with numpy.errstate(all="ignore"):
             values = function(*map(sample, args, loops))
     except Exception as error:
-        raise ValueError(f"{NAME}: the function failed on a sample of ones, so it needs output_dtypes") from error
+        failed = f"the function failed on a sample of ones, with {error!r}"
+        raise ValueError(f"{NAME}: {failed}; if only the sample is at fault, give output_dtypes") from error
     return [numpy.asarray(each).dtype for each in (values if isinstance(values, tuple) else [values])]
 
 

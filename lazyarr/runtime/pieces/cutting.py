@@ -44,7 +44,7 @@ class Cutter:
                 self._index_chain(node)
 
     def region(self, node: Node, box: Box, evaluator: gathers.Evaluator | None) -> Region:
-        if node in self.lines and (found := lookups.region(node, box, self.lines[node])):
+        if node in self.lines and (found := lookups.region(node, box, self.lines[node], self._whole_bytes)):
             return found
         if isinstance(node.op, Gather):
             return gathers.region(node, box, self._whole_bytes, evaluator)

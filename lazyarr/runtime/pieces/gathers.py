@@ -33,7 +33,7 @@ from lazyarr.scheduler.table import format_bytes
 from lazyarr.scheduler.window import Shape, Window
 
 MAX_RUNS = 8  # of an array that is computed
-GAP_BYTES = 256  # between two rows, that are rather read than skipped
+GAP_SHARE = 128  # rows are read rather than skipped if they take up to one part in so many of the usual piece
 SWEEP_BYTES = 48  # for each element of a piece that is gathered block by block
 
 
@@ -65,7 +65,8 @@ def region(node: Node, box: Box, whole_bytes: int, evaluator: Evaluator | None) 
         starts = numpy.arange(len(box[own_axis])) * window.strides[own_axis]
         reach = zip(_extremes(moves, moves_box, own_axis, evaluator), (row[0], row[-1]), strict=True)
         first, last = (numpy.clip((starts + moved + end) // row_size, 0, rows - 1) for moved, end in reach)
-        runs, shifts = runs_over(first, last, len(first) if array.op is READ else MAX_RUNS, array.nbytes // rows)
+        most = len(first) if array.op is READ else MAX_RUNS
+        runs, shifts = runs_over(first, last, most, array.nbytes // rows, whole_bytes)
         if sum(map(len, runs)) * row_size > max(2 * prod(block), 4 * volume(box)):
             return _swept(node, box, block, evaluator)
     boxes = [replaced(all_of(array.shape), axis, run) for run in runs]
@@ -121,12 +122,14 @@ def _swept(node: Node, box: Box, block: Shape, evaluator: Evaluator | None) -> R
     return Region(box, [], lambda: in_buffer(copied_node(values.reshape(window.shape), node.dtype)))
 
 
-def runs_over(first: NDArray, last: NDArray, most: int, row_bytes: int) -> tuple[list[range], NDArray]:
+def runs_over(
+    first: NDArray, last: NDArray, most: int, row_bytes: int, whole_bytes: int
+) -> tuple[list[range], NDArray]:
     """Runs of rows that hold each stretch from `first` to `last`; and how far each moves when the runs are joined."""
     order = numpy.argsort(first, kind="stable")
     starts, stops = first[order], numpy.maximum.accumulate(last[order]) + 1
     gaps = starts[1:] - stops[:-1]
-    cuts = numpy.flatnonzero(gaps * row_bytes > GAP_BYTES)
+    cuts = numpy.flatnonzero(gaps * row_bytes * GAP_SHARE > whole_bytes)
     cuts = numpy.sort(cuts[numpy.argsort(-gaps[cuts])[: most - 1]])
     starts, stops = starts[numpy.append(0, cuts + 1)], stops[numpy.append(cuts, -1)]
     shifts = numpy.cumsum(stops - starts) - stops

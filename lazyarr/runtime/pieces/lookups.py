@@ -88,7 +88,7 @@ def picked(node: Node, box: Box, lines: Lines) -> tuple[Window, dict[int, NDArra
     return Window(window.shape, tuple(strides), start), steps
 
 
-def region(node: Node, box: Box, lines: Lines) -> Region | None:
+def region(node: Node, box: Box, lines: Lines, whole_bytes: int) -> Region | None:
     """None if the axes of the piece do not move along the array's each by itself."""
     array, (window, steps) = node.parents[0], picked(node, box, lines)
     if not steps:
@@ -108,7 +108,7 @@ def region(node: Node, box: Box, lines: Lines) -> Region | None:
     if len(movers) == 1:
         first = core[axis].start + movers[0]
         most, row_bytes = len(first) if is_one_read else MAX_BOXES, volume(around[axis + 1 :]) * array.dtype.itemsize
-        runs, shifts = runs_over(first, first + len(core[axis]) - 1, most, row_bytes)
+        runs, shifts = runs_over(first, first + len(core[axis]) - 1, most, row_bytes, whole_bytes)
         movers[0] += shifts - shifts[0]
         skipped = -int(shifts[0]) - around[axis].start
     boxes = [replaced(around, axis, run) for run in runs]

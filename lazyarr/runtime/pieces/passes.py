@@ -9,6 +9,7 @@ from math import prod
 from typing import NamedTuple
 
 from lazyarr.core import Node, ancestry
+from lazyarr.core.callers import at_users_line
 from lazyarr.devices import settings
 from lazyarr.runtime import chunking
 from lazyarr.runtime.pieces import selections
@@ -135,7 +136,7 @@ class Grouping:
         limit, passing = self._budget.limit, sum(target.bytes_in_its_pass for target in targets)
         room = self._budget.room - passing
         if room <= 0 or (len(targets) > 1 and passing > room):
-            raise refusal(targets[0].node, limit - room, "to sum its result", limit)
+            raise refusal(targets[0].node, limit - room, "for its totals", limit, "Take a part, or raise the limit")
         search = Search(targets, self._budget._replace(room=room), self._ahead, finds_shared=False)
         fitting, needs = list[tuple[Pass, Survey]](), list[tuple[int, Node]]()
         for survey in search.from_the_best():
@@ -150,7 +151,7 @@ class Grouping:
                     break
         if not fitting:
             needed, largest = min(needs, key=lambda each: each[0])
-            raise refusal(largest, needed + limit - room, "even in the smallest pieces", limit)
+            raise refusal(largest, needed + limit - room, "even in the smallest pieces", limit, _way_out(targets, room))
         chosen, survey = fitting[0]
         for target in targets:
             target.cut(survey.tile)
@@ -160,12 +161,14 @@ class Grouping:
         return chosen
 
 
-def refusal(node: Node, needed: int, why: str, limit: int) -> Exception:
-    ways = {
-        "to keep its result": "Write it to a file with `save`, take a part of it, or raise the limit",
-        "to sum its result": "Take a part of it, or raise the limit",
-    }
-    way = ways.get(why, "Raise the limit, or give it smaller parts: by slices, smaller chunks or `map_blocks`")
+def _way_out(targets: list[Target], room: int) -> str:
+    for sink in (target.sink for target in targets):
+        if sink and sink.chunks and 4 * (nbytes := prod(sink.chunks) * sink.dtype.itemsize) > room:
+            return f"Name smaller chunks than {format_bytes(nbytes)} for its output, or raise the limit"
+    return "Raise the limit, or give it smaller parts: by slices, smaller chunks or `map_blocks`"
+
+
+def refusal(node: Node, needed: int, why: str, limit: int, way_out: str) -> Exception:
     text = f"this step needs {format_bytes(needed)} ({needed:,} bytes) {why}"
-    error = OverLimit(f"{text}, over the memory limit of {format_bytes(limit)}. {way}")
-    return blamed(node.origin, node.label, error)
+    error = OverLimit(f"{text}, over the memory limit of {format_bytes(limit)}. {way_out}")
+    return blamed(node.origin and at_users_line(node.origin), node.label, error)

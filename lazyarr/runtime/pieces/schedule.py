@@ -110,7 +110,8 @@ class Schedule:
             self.budget = self.budget._replace(room=self.budget.room - node.nbytes)
             if self.budget.room <= 0:
                 largest, limit = max(self._kept, key=lambda each: each.nbytes), self.budget.limit
-                raise refusal(largest, limit - self.budget.room, "to keep its result", limit)
+                way_out = "Write it to a file with `save`, take a part of it, or raise the limit"
+                raise refusal(largest, limit - self.budget.room, "to keep its result", limit, way_out)
         return self._kept[node]
 
     def _prepare(self, target: Target) -> list[Target]:
