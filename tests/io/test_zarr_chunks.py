@@ -172,3 +172,14 @@ def test_shards_with_no_chunks_and_huge_pieces_are_divided():
 def test_empty_chunks_are_left_out_on_request():
     la.save("x.zarr", np.zeros((4, 4)), chunks=(2, 2), config={"write_empty_chunks": False})
     assert list(files("x.zarr")) == [Path("zarr.json")]
+
+
+@pytest.mark.parametrize("decimals", [None, 1])
+def test_a_faster_level_of_zstd_is_taken_only_where_it_packs_as_tightly(decimals, tmp_path):
+    noise = np.random.default_rng(0).normal(288, 5, 1 << 19).astype("float32")
+    data = noise if decimals is None else noise.round(decimals)
+    la.save(tmp_path / "x.zarr", data, chunks=data.shape)
+    stored, usual = (tmp_path / "x.zarr/c/0").read_bytes(), numcodecs.Zstd(0).encode(data)
+    np.testing.assert_array_equal(zarr.open_array(tmp_path / "x.zarr")[...], data)
+    assert len(stored) <= 1.01 * len(usual)
+    assert decimals or stored == numcodecs.Zstd(1).encode(data) != usual

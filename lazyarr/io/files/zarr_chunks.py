@@ -17,6 +17,9 @@ from lazyarr.io.files.paths import Place
 from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.window import Shape, whole
 
+SAMPLE_BYTES = 1 << 16
+MOST_GROWTH = 1.01  # of a sample, for which a faster level is taken
+
 _IN_PLACE = "zstd", "blosc"  # these decode into memory that they are given
 _COMPRESSORS = (*_IN_PLACE, "gzip", "zlib")
 _SHUFFLES = "noshuffle", "shuffle", "bitshuffle"
@@ -65,7 +68,9 @@ class Chunks:
     def write(self, path: Place, data: NDArray) -> None:
         """`data` lies like a chunk."""
         flat = self._in_stored_order(data).reshape(-1)
-        hidden.write(path, flat.view(numpy.uint8) if self.compressor is None else self.compressor.encode(flat))
+        hidden.write(
+            path, flat.view(numpy.uint8) if self.compressor is None else _quickest(self.compressor, flat).encode(flat)
+        )
 
     def _in_stored_order(self, x: NDArray) -> NDArray:
         return x.T if self.is_fortran else x
@@ -102,6 +107,14 @@ def chunks_of(array: Any) -> Chunks | None:
         shuffle = {"shuffle": _SHUFFLES.index(codec["configuration"]["shuffle"])} if codec["name"] == "blosc" else {}
         compressor = numcodecs.get_codec({"id": codec["name"]} | codec["configuration"] | shuffle)
     return Chunks(array.chunks, dtype.newbyteorder(endian), False, metadata.fill_value, compressor)
+
+
+def _quickest(compressor: Any, flat: NDArray) -> Any:
+    """Zstandard's level 0 leaves the effort to the encoder. On noisy floats, level 1 is as tight and thrice as fast."""
+    if compressor.codec_id != "zstd" or compressor.level or flat.nbytes < 16 * SAMPLE_BYTES:
+        return compressor
+    fast, sample = type(compressor)(1, compressor.checksum), flat[len(flat) // 2 :][: SAMPLE_BYTES // flat.itemsize]
+    return fast if len(fast.encode(sample)) <= MOST_GROWTH * len(compressor.encode(sample)) else compressor
 
 
 def _compressed_at_most(nbytes: int) -> int:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import tempfile
-import threading
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import groupby, pairwise, product
 from math import prod
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy
 
@@ -26,32 +26,40 @@ BATCH_BYTES = 1 << 20  # of blocks that are asked for together
 
 
 class LocalScratch(Scratch):
-    """A file with no name, so that not even `kill -9` leaves it behind."""
+    """Files with no name, so that not even `kill -9` leaves them behind.
+
+    A file takes one write at a time, so there is one for each thread that writes at once.
+    """
 
     is_private = True
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(buffering=0, prefix="lazyarr-")  # noqa: SIM115
-        self._writing = threading.Lock()  # a file system takes one write at a time, and the others would spin
+        self._files, self._idle = list[IO[bytes]](), deque[IO[bytes]]()
+        self._entries: dict[int, tuple[int, int]] = {}  # each one's descriptor and place
 
     def put(self, address: int, data: NDArray) -> None:
-        with self._writing, _naming_the_folder():
-            self._file.seek(address)
-            left = data.data
+        with _naming_the_folder():
+            try:
+                file = self._idle.pop()
+            except IndexError:
+                self._files.append(file := tempfile.TemporaryFile(buffering=0, prefix="lazyarr-"))  # noqa: SIM115
+            self._entries[address], left = (file.fileno(), file.tell()), data.data
             while left:
-                left = left[self._file.write(left) :]
+                left = left[file.write(left) :]
+        self._idle.append(file)
 
     def get(self, parts: Sequence[tuple[int, int, NDArray]]) -> None:
-        descriptor = self._file.fileno()
         for address, start, out in parts:
-            done = 0
+            (descriptor, place), done = self._entries[address], 0
             while done < len(out):
-                if not (count := os.preadv(descriptor, [out.data[done:]], address + start + done)):
+                if not (count := os.preadv(descriptor, [out.data[done:]], place + start + done)):
                     raise OSError("a temporary store is truncated")
                 done += count
 
     def close(self) -> None:
-        self._file.close()
+        self._entries.clear()
+        for file in self._files:
+            file.close()
 
 
 @contextmanager
