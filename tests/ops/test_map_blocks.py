@@ -121,3 +121,16 @@ def test_chunks_follow_the_graph_as_dasks_do():
 
 def test_an_array_without_elements_gives_one():
     assert la.map_blocks(abs, la.ones((0, 4))).shape == (0, 4)
+
+
+def test_a_pipeline_that_reads_pending_blocks_follows_their_function(tmp_path):
+    np.save(tmp_path / "dark.npy", DATA)
+    for name in "abc":
+        np.save(tmp_path / f"{name}.in.npy", np.ones(10))
+    for f in (np.sin, np.cos):
+        with la.use_memory_limit("200kB"):  # under which the file is too large to hold
+            dark = la.map_blocks(f, la.rechunk(la.load(tmp_path / "dark.npy", "r"), CHUNKS))
+            assert not dark.evaluated
+            la.Pipeline(lambda a: a - dark[0, 0]).run(tmp_path / "*.in.npy", tmp_path / "out")  # noqa: B023
+        for name in "abc":
+            np.testing.assert_array_equal(np.load(tmp_path / "out" / f"{name}.in.npy"), 1 - f(DATA[0, 0]))

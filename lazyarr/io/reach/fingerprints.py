@@ -20,6 +20,7 @@ from lazyarr.graph.array import Array
 from lazyarr.io.reach.bytecode import texts_in
 from lazyarr.io.reach.surroundings import WRAPPERS, Again, Surroundings, is_users_function, is_users_own
 from lazyarr.io.reach.watch import generator_in
+from lazyarr.runtime.blocks import Grid
 from lazyarr.runtime.elements import export
 from lazyarr.runtime.recipes import Recipe, recipe_of
 from lazyarr.runtime.sources import Part, is_streamed
@@ -107,7 +108,7 @@ def _of_leaf(node: Node) -> object:
     value: Any = node.value
     if isinstance(value, Part):
         return value.source.stamp() or _unknown(), value.boxes
-    return value.tobytes()
+    return _unknown() if isinstance(value, Grid) else value.tobytes()
 
 
 def _of_data(data: Any) -> object:

@@ -120,20 +120,15 @@ class Schedule:
         search = self._search(target)
         if search.cost == float("inf"):  # then every small value that is made from a large one gets a pass
             below = ancestry(target.nodes, self._ahead - {target.node})
-            self._ahead |= {
-                each for each in below if self._is_summary(each) and (each is not target.node or target.is_final)
-            }
+            self._ahead |= set(filter(self._is_summary, below)) - (set() if target.is_final else {target.node})
             search = self._search(target)
         while search.is_wasteful and self._relieve(target, search):
             search = self._search(target)
         needed = []
         ahead = search.whole.ahead | search.best.ahead  # those of the whole, and those that pieces share
         for node in (node for node in ancestry(target.nodes, ahead - {target.node}) if node in ahead):
-            if (
-                node in self._kept
-                or (self._kept_ahead + node.nbytes) * KEPT_SHARE <= self.budget.limit
-                or not node.shape
-            ):
+            has_room = (self._kept_ahead + node.nbytes) * KEPT_SHARE <= self.budget.limit
+            if has_room or node in self._kept or not node.shape:
                 self._kept_ahead += node.nbytes * (node not in self._kept)
                 self._ahead.add(node)
                 needed.append(self._keep(node))
