@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import reprlib
 from collections import Counter
 from collections.abc import Container, Sequence
 from html import escape
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from lazyarr.scheduler.primitives import Source, View
 from lazyarr.scheduler.program import RESULT
@@ -28,6 +29,11 @@ def format_bytes(count: float) -> str:
             return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
         count /= 1024
     return f"{count:.1f} TiB"
+
+
+def described(given: Any) -> str:
+    """For an error, which should not compute an array to show it."""
+    return f"an array of shape {given.shape}" if getattr(given, "ndim", 0) else reprlib.repr(given)
 
 
 def table(plan: Plan) -> str:

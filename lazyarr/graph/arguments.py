@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import reprlib
 import sys
 from collections.abc import Iterable, Sequence
 from itertools import islice
@@ -14,6 +13,7 @@ import numpy
 from numpy.exceptions import AxisError
 
 from lazyarr.scheduler.operations import DType, in_both_byte_orders
+from lazyarr.scheduler.table import described
 from lazyarr.scheduler.window import Shape
 
 ShapeLike = SupportsIndex | Iterable[SupportsIndex]
@@ -65,11 +65,6 @@ def integer(name: str, what: str, given: Any) -> int:
         return operator.index(given)
     except TypeError:
         raise TypeError(f"{name}: {what} must be an integer, not {described(given)}") from None
-
-
-def described(given: Any) -> str:
-    """For an error, which should not compute an array to show it."""
-    return f"an array of shape {given.shape}" if getattr(given, "ndim", 0) else reprlib.repr(given)
 
 
 def integers(name: str, what: str, given: Any, per_axis: bool = True) -> tuple[int, ...]:

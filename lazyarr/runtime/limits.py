@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import reprlib
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
@@ -13,6 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy
+
+from lazyarr.scheduler.table import described
 
 if TYPE_CHECKING:
     from lazyarr.runtime.sources import Scratch
@@ -50,7 +51,7 @@ def byte_count(name: str, given: int | float | str) -> int:
         if match and match[2] in UNITS:
             return int(min(float(match[1]) * UNITS[match[2]], sys.maxsize))
     elif not isinstance(given, int | float | numpy.integer):
-        raise TypeError(f"{wanted}, not {reprlib.repr(given)}")
+        raise TypeError(f"{wanted}, not {described(given)}")
     elif 0 <= given <= sys.maxsize:
         return int(given)
     raise ValueError(f"{wanted}, not {given!r}")

@@ -393,3 +393,10 @@ def test_a_long_job_shows_its_progress_in_a_notebook(monkeypatch, capsys):
         monkeypatch.setattr(threading, "main_thread", threading.current_thread)
     la.median(Chunked(weather()).lazy(), 0).eval()
     assert "Pass 1 of 2" in capsys.readouterr().err
+
+
+def test_an_array_given_as_a_limit_is_refused_and_not_computed():
+    x = la.ones(10**6) * 2
+    with pytest.raises(TypeError, match=r"not an array of shape \(1000000,\)"):
+        la.eval(x, memory_limit=x)
+    assert not x.evaluated
