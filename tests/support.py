@@ -1,5 +1,6 @@
 """Comparisons with NumPy, and counts of what ran."""
 
+import resource
 import shutil
 import tracemalloc
 from contextlib import contextmanager
@@ -16,6 +17,17 @@ INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uin
 FLOATS = ["float32", "float64"]
 COMPLEXES = ["complex64", "complex128"]
 DTYPES = ["bool", *INTEGERS, *FLOATS]
+
+
+@contextmanager
+def soft_limit(kind, most):
+    """On one of the process's resources, which the system itself then enforces."""
+    before = resource.getrlimit(kind)
+    resource.setrlimit(kind, (most, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(kind, before)
 
 
 def real_strides(x):

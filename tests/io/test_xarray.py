@@ -5,7 +5,6 @@ import resource
 import sys
 import warnings
 from collections import Counter
-from contextlib import contextmanager
 
 import netCDF4
 import numpy as np
@@ -15,7 +14,7 @@ import pytest
 import scipy.signal
 import xarray as xr
 import zarr
-from support import counting, output_of
+from support import counting, output_of, soft_limit
 from xarray.backends.netCDF4_ import NetCDF4ArrayWrapper
 
 import lazyarr as la
@@ -427,23 +426,13 @@ def test_without_compute_only_the_metadata_is_written_at_first(small, reads, tmp
     xr.testing.assert_identical(xr.open_zarr(tmp_path / "out.zarr", chunks=None), data)
 
 
-@contextmanager
-def descriptors_at_most(count):
-    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (count, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
-
-
 def test_more_files_than_may_be_open(small, reads, tmp_path):
     data = small[0][["t"]]
     for day in range(70):
         data.isel(time=[day]).to_netcdf(tmp_path / f"{day:02}.nc", encoding={"t": {"zlib": True}})
     with (
         xr.set_options(file_cache_maxsize=4),
-        descriptors_at_most(len(os.listdir("/proc/self/fd")) + 40),
+        soft_limit(resource.RLIMIT_NOFILE, len(os.listdir("/proc/self/fd")) + 40),
         xr.open_mfdataset(f"{tmp_path}/*.nc", chunked_array_type="lazyarr") as opened,
     ):
         assert are_lazy(opened) and not reads

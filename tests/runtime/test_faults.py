@@ -18,7 +18,7 @@ import numpy as np
 import pytest
 import zarr
 from moments import IS_THOROUGH, at_moment, moments_of
-from support import assert_same, output_of, sample
+from support import assert_same, output_of, sample, soft_limit
 
 import lazyarr as la
 from lazyarr.core import claimed, graph_lock, hooks, known
@@ -360,20 +360,9 @@ def no_room_from(number):
         yield happened
 
 
-@contextmanager
-def files_end_at(nbytes):
-    """The system itself cuts each write short."""
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (nbytes, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
-
-
 def full_disks():
     """Context managers, for every way in which the work inside them can find the disk full."""
-    yield from map(files_end_at, [0, 100, DATA.nbytes + 100])
+    yield from (soft_limit(resource.RLIMIT_FSIZE, nbytes) for nbytes in (0, 100, DATA.nbytes + 100))
     for number in count():
         happened = []
 
