@@ -42,6 +42,14 @@ def tiles(shape: Shape, tile: Shape) -> Iterator[Box]:
     return product(*([range(at, min(at + step, extent)) for at in range(0, extent, step)] for extent, step in axes))
 
 
+def cut_at_multiples(part: range, size: int) -> Iterator[range]:
+    """Its parts in each chunk of this size that it meets."""
+    while part:
+        count = -((part[0] % size - size) // part.step)
+        yield part[:count]
+        part = part[count:]
+
+
 def hull(first: Box, second: Box) -> Box:
     """The smallest box that holds both."""
     return tuple(map(_hull, first, second))

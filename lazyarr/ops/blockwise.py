@@ -8,7 +8,6 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
 from types import CellType, FunctionType
 from typing import Any
 
@@ -23,7 +22,7 @@ from lazyarr.graph.views import broadcast_to, flip
 from lazyarr.ops.creation import empty, full
 from lazyarr.ops.joining import concatenate
 from lazyarr.runtime import chunking
-from lazyarr.runtime.blocks import Cuts, Place, blocks_node, cut, uncut
+from lazyarr.runtime.blocks import Cuts, Place, blocks_node, cut, of_sizes, uncut
 from lazyarr.scheduler.operations import DType, NDArray
 from lazyarr.scheduler.window import Shape
 
@@ -253,14 +252,13 @@ def _result_cuts(sources: list[int | None], given: list[Cuts], chunks: Any) -> l
         raise ValueError(f"{NAME}: chunks {chunks} need an entry for each of the result's {len(sources)} axes")
     cuts = []
     for axis, source in enumerate(sources):
-        sizes = [1] if source is None else list(map(int.__sub__, given[source].stops, given[source].starts))
+        sizes = [1] if source is None else given[source].sizes
         if chunks is not None:
             listed = chunks[axis] if isinstance(chunks[axis], Sequence) else [chunks[axis]] * len(sizes)
             if len(listed) != len(sizes):
                 raise ValueError(f"{NAME}: axis {axis} has {len(sizes)} blocks, but chunks lists {len(listed)}")
             sizes = list(arguments.shape(NAME, listed))
-        edges = [0, *accumulate(sizes)]
-        cuts.append(Cuts(axis, edges[:-1], edges[1:]))
+        cuts.append(of_sizes(axis, sizes))
     return cuts
 
 

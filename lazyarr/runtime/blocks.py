@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import accumulate, product
 from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy
@@ -28,6 +28,10 @@ class Cuts(NamedTuple):
     starts: Sequence[int]
     stops: Sequence[int]
 
+    @property
+    def sizes(self) -> list[int]:
+        return list(map(int.__sub__, self.stops, self.starts))
+
     def spanned(self, places: Box) -> range:
         own = range(1) if self.axis is None else places[self.axis]
         return range(self.starts[own[0]], self.stops[own[-1]])
@@ -36,6 +40,11 @@ class Cuts(NamedTuple):
 def cut(axis: int, extent: int, size: int) -> Cuts:
     starts = range(0, extent or 1, size)
     return Cuts(axis, starts, [*starts[1:], extent])
+
+
+def of_sizes(axis: int | None, sizes: Iterable[int]) -> Cuts:
+    edges = [0, *accumulate(sizes)]
+    return Cuts(axis, edges[:-1], edges[1:])
 
 
 def uncut(extent: int) -> Cuts:

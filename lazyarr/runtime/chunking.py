@@ -50,7 +50,7 @@ def _of(node: Node, found: dict[Node, Chunks]) -> Chunks | None:
     if op is READ:
         return Chunks(stored) if (stored := part_of(node).source.chunks) else None
     if op is BLOCKS:
-        sizes = tuple([max(map(int.__sub__, cuts.stops, cuts.starts)) for cuts in grid_of(node).result])
+        sizes = tuple([max(cuts.sizes) for cuts in grid_of(node).result])
         return Chunks(sizes, any(found[each].are_named for each in parents if each in found))
     if is_rechunk(node):
         return Chunks(dict(op.options)["chunks"], are_named=True)  # type: ignore[union-attr]

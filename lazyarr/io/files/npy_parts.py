@@ -11,6 +11,7 @@ import numpy
 from lazyarr.io.files import npy
 from lazyarr.io.files.overlapping import at_once
 from lazyarr.io.files.urls import PART_BYTES, REQUEST_BYTES, Url
+from lazyarr.runtime.chunking import slabs
 from lazyarr.runtime.pieces import ahead
 from lazyarr.runtime.sources import Sink
 from lazyarr.scheduler.boxes import Box, extents, relative, slices, tiles, volume, within
@@ -61,8 +62,8 @@ class NpyParts(Sink):
                 raise ValueError(f"save: {target} lacks a piece, which has been removed from {self._folder}")
             return out.reshape(-1).view(numpy.uint8)
 
-        header, most = npy.header_of(self.shape, self.dtype, self._is_fortran), PART_BYTES // itemsize
-        tile = tuple([max(1, min(n, most // prod(self.shape[axis + 1 :]))) for axis, n in enumerate(self.shape)])
+        header = npy.header_of(self.shape, self.dtype, self._is_fortran)
+        tile = slabs(self.shape, PART_BYTES // itemsize)
         with closing(ahead.threaded(block, tiles(self.shape, tile), BLOCKS_AT_ONCE)) as blocks:
             target.write_parts(chain([header], blocks), len(header) + prod(self.shape) * itemsize)
 

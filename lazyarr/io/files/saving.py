@@ -15,7 +15,6 @@ import numpy
 
 from lazyarr.core import Node
 from lazyarr.core.callers import caller
-from lazyarr.devices import registry
 from lazyarr.devices.interrupts import atomic, uninterrupted
 from lazyarr.graph import evaluation, tape
 from lazyarr.graph.array import Array
@@ -172,8 +171,7 @@ def _write(
             if roots:
                 from lazyarr.runtime.pieces import running
 
-                is_placed = any(node.device for node, _ in roots)
-                running.run(roots, None if is_placed else registry.current(), limit, cluster)
+                running.run(roots, running.device_for(node for node, _ in roots), limit, cluster)
         # An upload may take long, and can be given up.
         with uninterrupted() if all(isinstance(each.path, Path) for each in outputs) else nullcontext():
             for draft in drafts:

@@ -29,7 +29,7 @@ from lazyarr.io.files.zarr_chunks import Chunks, chunks_of
 from lazyarr.io.files.zarr_metadata import ARRAY_FILES
 from lazyarr.runtime.pieces import ahead
 from lazyarr.runtime.sources import Sink, Source, Store
-from lazyarr.scheduler.boxes import Box, extents, relative, slices
+from lazyarr.scheduler.boxes import Box, cut_at_multiples, extents, relative, slices
 from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.window import Shape
 
@@ -150,14 +150,7 @@ class _Chunked(Store):
 
     def _parts(self, box: Box) -> Iterator[Box]:
         """The box, cut where the files meet."""
-
-        def along(line: range, size: int) -> Iterator[range]:
-            while line:
-                count = -((line[0] % size - size) // line.step)
-                yield line[:count]
-                line = line[count:]
-
-        return product(*map(along, box, self._step))
+        return product(*map(cut_at_multiples, box, self._step))
 
     def _key(self, part: Box) -> str:
         place = tuple([each[0] // size for each, size in zip(part, self._step, strict=True)])
@@ -195,7 +188,7 @@ class ZarrSource(_Chunked, Source):
         if self._plain:
             each = self._plain_workspace(self._plain, box, self._step)
         else:
-            each = COPIES_BY_ZARR * min(Store.cost(self, box), prod(self._step) * self.dtype.itemsize)
+            each = COPIES_BY_ZARR * min(self.bytes_moved(box), prod(self._step) * self.dtype.itemsize)
         return each * self._at_once(self._step, self._count(box, self._step))
 
     def read(self, box: Box, out: NDArray) -> None:

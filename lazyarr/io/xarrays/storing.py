@@ -8,7 +8,6 @@ from typing import Any
 
 from lazyarr import extras
 from lazyarr.core.callers import caller
-from lazyarr.devices import registry
 from lazyarr.graph.array import Array
 from lazyarr.graph.recording import node_of
 from lazyarr.io.xarrays import backends
@@ -54,7 +53,7 @@ class _Writes:
         nodes = self._recipe.nodes({})
         roots = [(nodes[value], sink) for value, sink in zip(self._roots, self._sinks, strict=True)]
         with under(**self._options):
-            running.run(roots, None if any(node.device for node, _ in roots) else registry.current(), None)
+            running.run(roots, running.device_for(node for node, _ in roots), None)
 
 
 class _Region(Sink):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -98,19 +96,14 @@ class _PlainSink(zarrs.ZarrSink):
         pass
 
     def _write(self, part: Box, data: NDArray) -> None:
-        assert self._plain and isinstance(self._folder, Path)
+        assert self._plain
         if extents(part) != self._step or not part or self._is_left_out(data):
             self._array[slices(part)] = data
             return
-        chunk, path = data, self._folder / self._key(part)
+        chunk = data
         if not self._plain.lies_like(data):
             (chunk := self._plain.spare())[...] = data
-        draft = path.with_name(f"{path.name}.{uuid.uuid4().hex}.partial")
-        try:
-            self._plain.write(draft, chunk)
-            os.replace(draft, path)
-        finally:
-            draft.unlink(missing_ok=True)
+        self._plain.write(self._folder / self._key(part), chunk)
 
     def _is_left_out(self, data: NDArray) -> bool:
         """Whether Zarr may keep no file for it."""

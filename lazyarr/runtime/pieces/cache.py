@@ -10,7 +10,7 @@ from itertools import product
 from lazyarr.core import Node
 from lazyarr.devices.buffers import HostBuffer, allocate
 from lazyarr.runtime.sources import READ, Part, Source, part_of, slot
-from lazyarr.scheduler.boxes import Box, extents, relative, slices, volume
+from lazyarr.scheduler.boxes import Box, cut_at_multiples, extents, relative, slices, volume
 from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.window import whole
 
@@ -22,11 +22,9 @@ def chunks_under(source: Source, box: Box) -> list[list[tuple[range, range]]]:
     axes = list[list[tuple[range, range]]]()
     for part, size, extent in zip(box, source.chunks or source.shape, source.shape, strict=True):
         axes.append([])
-        while part:
-            start = part[0] - part[0] % size
-            count = -(-(start + size - part[0]) // part.step)
-            axes[-1].append((range(start, min(start + size, extent)), part[:count]))
-            part = part[count:]
+        for own in cut_at_multiples(part, size):
+            start = own[0] - own[0] % size
+            axes[-1].append((range(start, min(start + size, extent)), own))
     return axes
 
 

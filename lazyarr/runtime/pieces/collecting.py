@@ -11,7 +11,6 @@ from typing import Any
 import numpy
 
 from lazyarr.core import Node
-from lazyarr.devices import registry
 from lazyarr.devices.interrupts import atomic
 from lazyarr.runtime import limits
 from lazyarr.runtime.cell import copied_node
@@ -49,7 +48,7 @@ def each_piece(
     first, *others = nodes
     sink = _Calling(function, first, appetite, is_sequential)
     targets = [Target(first, sink, companions=tuple(others), receive=receive, received_bytes=budget().limit // 4)]
-    device = None if any(node.device for node in nodes) else registry.current()
+    device = running.device_for(nodes)
     with atomic():
         try:
             return running.make(targets, device, budget().limit)

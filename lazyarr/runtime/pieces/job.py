@@ -88,9 +88,11 @@ class Job:
 
     def _values(self, allowance: int, regions: Sequence[Region]) -> list[NDArray]:
         roots = Piece(regions, self._cutter, evaluator=Evaluator(partial(self._values, allowance), allowance)).nodes()
+        nodes = ancestry(roots)
         if self.cache_bytes:
-            through_cache(ancestry(roots), self._cache)
-        room = allowance - workspace(ancestry(roots))
+            through_cache(nodes, self._cache)
+        room = allowance - workspace(nodes)
+        del nodes  # or they would keep every temporary
         evaluate_whole(roots, self.device, max(room, 0))
         return [export(root, whole(root.shape)) for root in roots]
 

@@ -21,14 +21,14 @@ class Progress:
     def advance(self, number: int) -> None:
         """By one piece of the pass with this number."""
         self._done += 1
+        title = f"Pass {number} of {len(self._pieces)}"
         if self._bar is not None:
-            self._bar.set_description(f"Pass {number} of {len(self._pieces)}", refresh=False)
+            self._bar.set_description(title, refresh=False)
             self._bar.update()
         elif time.monotonic() >= self._shown_at:
             from tqdm import tqdm
 
             hidden = False if "ipykernel" in sys.modules else None  # which lets it ask for a terminal
-            title = f"Pass {number} of {len(self._pieces)}"
             self._bar = tqdm(None, title, sum(self._pieces), False, initial=self._done, unit="piece", disable=hidden)
 
     def close(self) -> None:

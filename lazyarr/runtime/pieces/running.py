@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 
 import numpy
 
 from lazyarr.core import Node, ancestry, graph_lock
-from lazyarr.devices import empty_pool, settings
+from lazyarr.devices import empty_pool, registry, settings
 from lazyarr.devices.interrupts import interruptible
 from lazyarr.devices.pool import pool_bytes
 from lazyarr.runtime import chunking, limits
@@ -86,6 +86,11 @@ class _Nowhere(Sink):
 
     def write(self, box: Box, data: object) -> None:
         pass
+
+
+def device_for(roots: Iterable[Node]) -> str | None:
+    """The current one, unless any of them is placed."""
+    return None if any(root.device for root in roots) else registry.current()
 
 
 def run(

@@ -97,12 +97,10 @@ class Schedule:
         operand, usual = node.parents[0], self.budget.whole_bytes
         if isinstance(node.op, Reduce):
             return loads[operand] > usual * (1 if leading_axis(operand.shape) in node.op.axes else node.size)
-        is_fed = max(map(loads.__getitem__, node.parents)) > usual
-        return is_product(node) and is_fed and operand.shape[-1] > max(node.shape, default=1)
+        return _is_long_product(node) and max(map(loads.__getitem__, node.parents)) > usual
 
     def _folds(self, node: Node) -> bool:
-        is_long_product = is_product(node) and node.parents[0].shape[-1] > max(node.shape, default=1)
-        return is_long_product or (isinstance(node.op, Reduce) and self.budget.is_small(node))
+        return _is_long_product(node) or (isinstance(node.op, Reduce) and self.budget.is_small(node))
 
     def _keep(self, node: Node) -> Target:
         if node not in self._kept:
@@ -235,6 +233,10 @@ class Schedule:
         if isinstance(node.op, View):
             return node.size <= node.parents[0].size
         return not (node.op is READ and isinstance(part_of(node).source, Temp))
+
+
+def _is_long_product(node: Node) -> bool:
+    return is_product(node) and node.parents[0].shape[-1] > max(node.shape, default=1)
 
 
 def _load(node: Node, loads: dict[Node, int]) -> int:

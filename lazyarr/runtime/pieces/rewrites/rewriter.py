@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate
 from math import prod
 from typing import Any
 
 from lazyarr.core import Node
 from lazyarr.runtime import chunking
-from lazyarr.runtime.blocks import Cuts, blocks_node, cut
+from lazyarr.runtime.blocks import Cuts, blocks_node, cut, of_sizes
 from lazyarr.runtime.pieces.budget import Budget
 from lazyarr.runtime.pieces.targets import Target
 from lazyarr.runtime.pieces.temps import Temp
@@ -79,8 +78,7 @@ def runs_along(shape: Shape, axis: int, length: int) -> list[Cuts]:
 
 def shortened(cuts: Cuts, most: int) -> Cuts:
     """Each block has at most so many elements along this axis."""
-    edges = [0, *accumulate(min(stop - start, most) for start, stop in zip(cuts.starts, cuts.stops, strict=True))]
-    return Cuts(cuts.axis, edges[:-1], edges[1:])
+    return of_sizes(cuts.axis, [min(size, most) for size in cuts.sizes])
 
 
 def with_axis(cuts: Sequence[Cuts], axis: int, new: Cuts) -> list[Cuts]:
