@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
+from lazyarr.devices import containers
+
 most_threads = ContextVar("lazyarr_threads", default=sys.maxsize)
 
 
@@ -31,7 +33,9 @@ def refuse_fallbacks() -> bool:
 
 
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may run on, or fewer under a container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([cores, *containers.core_quotas()])
 
 
 def thread_count() -> int:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from contextvars import ContextVar
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy
 
+from lazyarr.devices import containers
 from lazyarr.scheduler.table import described
 
 if TYPE_CHECKING:
@@ -22,12 +22,6 @@ UNITS = {"": 1, "b": 1} | {
     prefix + suffix: base**power
     for power, prefix in enumerate("kmgt", 1)
     for suffix, base in (("b", 1000), ("ib", 1024))
-}
-MEMBERSHIP, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-# In each version of Linux's control groups: the files of the limit and the usage, and the prefix of the page cache.
-_VERSIONS = {
-    "": ("memory.max", "memory.current", ""),
-    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 }
 
 
@@ -75,20 +69,7 @@ def usual_limits() -> tuple[int, int]:
         return limit, limit
     import psutil
 
-    free, allowed = psutil.virtual_memory().available, list(_left_in_containers())
-    return min([free, *allowed]) // 2, min([free + psutil.swap_memory().free, *allowed])
-
-
-def _left_in_containers() -> Iterator[int]:
-    lines = MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else []
-    for _, controllers, path in (line.split(":", 2) for line in lines):
-        for controller in _VERSIONS.keys() & controllers.split(","):
-            limit, usage, prefix = _VERSIONS[controller]
-            own = Path(path.lstrip("/"))
-            for group in (GROUPS / controller / each for each in (own, *own.parents)):
-                with suppress(OSError, ValueError):  # a group may be out of sight, or have the limit "max"
-                    left = int((group / limit).read_text()) - int((group / usage).read_text())
-                    counts = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
-                    yield max(
-                        0, left + sum(int(counts.get(f"{prefix}{age}_file", 0)) for age in ("active", "inactive"))
-                    )
+    free, swap, allowed = psutil.virtual_memory().available, 0, list(containers.memory_left())
+    with suppress(RuntimeError, OSError):  # Windows asks its performance counters, which may be turned off
+        swap = psutil.swap_memory().free
+    return min([free, *allowed]) // 2, min([free + swap, *allowed])

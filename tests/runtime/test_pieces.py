@@ -10,7 +10,6 @@ import lazyarr as la
 from lazyarr.core.callers import caller
 from lazyarr.graph.recording import node_of
 from lazyarr.io.files.npy import NpySink
-from lazyarr.runtime import limits
 from lazyarr.runtime.pieces.budget import PIECE_BYTES
 from lazyarr.runtime.pieces.schedule import Schedule
 from lazyarr.runtime.pieces.targets import Target
@@ -275,42 +274,6 @@ def test_printing_a_huge_array_reads_only_its_edges():
     assert str(x) == str(source.data)
     assert repr(x) == "A" + repr(source.data)[1:]
     assert sum(source.reads) < 10_000
-
-
-@pytest.mark.parametrize(
-    ("line", "files"),
-    [
-        (
-            "0::/a/b",
-            {
-                "a/b/memory.max": "max",
-                "a/memory.max": "9000000",
-                "a/memory.current": "5000000",
-                "a/memory.stat": "inactive_file 2000000",
-            },
-        ),
-        (
-            "4:memory:/out/of/sight",
-            {
-                "memory/memory.limit_in_bytes": "9000000",
-                "memory/memory.usage_in_bytes": "5000000",
-                "memory/memory.stat": "total_active_file 2000000",
-            },
-        ),
-    ],
-)
-def test_with_no_limit_half_of_what_the_container_leaves_is_taken(line, files, tmp_path, monkeypatch):
-    for name, text in (files | {"self": line}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(limits, "MEMBERSHIP", tmp_path / "self")
-    monkeypatch.setattr(limits, "GROUPS", tmp_path)
-    assert limits.usual_limits() == (3_000_000, 6_000_000)
-    x = la.from_array(source := Counted(np.broadcast_to(1.0, (2000, 1000))))
-    assert float(la.sort(x, 1).sum()) == 2e6
-    assert max(source.reads) < 3_000_000
-    with pytest.raises(MemoryError, match=r"(?s)fft.*No memory_limit was given"):
-        la.fft.fft(x.ravel()).sum().eval()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
