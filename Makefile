@@ -7,7 +7,7 @@ CORE := $(wildcard lazyarr/core/*.pyx lazyarr/core/*.pxi)
 LINKED := $(wildcard devices/codegen/*.py) devices/precompiled.py devices/cpu/inner_loops.py
 POCL := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),.venv/installed-pocl)
 
-.PHONY: demo resnet test test-long lint bench gpu fuzz soak faults asan installs numpy-suite
+.PHONY: demo resnet test test-long lint bench gpu gpu-compile fuzz soak faults asan installs numpy-suite
 
 demo: .venv/installed-demo $(if $(filter opencl%,$(DEVICE)),$(POCL))
 	$(BIN)/python examples/photograph.py $(if $(IMAGE),"$(IMAGE)") $(if $(DEVICE),--device "$(DEVICE)")
@@ -50,6 +50,10 @@ bench: .venv/installed-bench $(POCL)
 gpu: .venv/installed-dev
 	CI=1 $(PYTEST) -k "(opencl or test_transfers) and not gpu-shape and not vectors and not oclgrind"; tested=$$?; \
 	$(BIN)/python benchmarks/run.py --device opencl $(ARGS) && $(BIN)/python benchmarks/bandwidth.py --device opencl && exit $$tested
+
+gpu-compile: .venv/installed-gpu-compile $(POCL)
+	PATH="$$PATH:$$(echo $(CURDIR)/.venv/lib/*/site-packages/nvidia/cuda_nvcc/bin)" PYTHONPATH=tools:benchmarks \
+	$(BIN)/python -m gpu_compile $(ARGS)
 
 fuzz: .venv/installed-dev
 	$(FUZZ) $(or $(ARGS),cpu 20000)

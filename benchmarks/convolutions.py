@@ -16,79 +16,22 @@ from collections import defaultdict
 
 import numpy as np
 import torch
+from layers import BATCHES, LAYERS, geometry
 from torch.nn import functional
 
 import lazyarr as la
 
 ROUNDS = 3
 SECONDS = 0.02  # of one engine's turn
-BATCHES = 1, 32
 CORES = sorted(os.sched_getaffinity(0)) if platform.system() == "Linux" else []
-
-# By kind: the input's space, channels, filters, the kernel's side, and any options.
-LAYERS = {
-    "1 x 1": [
-        ((56, 56), 64, 256, 1, {}),
-        ((14, 14), 1024, 256, 1, {}),
-        ((28, 28), 144, 24, 1, {}),
-        ((7, 7), 320, 1280, 1, {}),
-    ],
-    "dense": [
-        ((56, 56), 64, 64, 3, {}),
-        ((7, 7), 512, 512, 3, {}),
-        ((32, 32), 16, 16, 3, {}),
-        ((28, 28), 32, 48, 5, {}),
-        ((64, 64), 64, 3, 3, {}),
-    ],
-    "strided": [
-        ((56, 56), 64, 128, 3, {"stride": 2}),
-        ((28, 28), 256, 512, 1, {"stride": 2}),
-        ((32, 32), 64, 128, 4, {"stride": 2, "padding": 1}),
-    ],
-    "dilated": [
-        ((33, 33), 128, 128, 3, {"dilation": 6}),
-        ((64, 64), 32, 32, 3, {"dilation": 2}),
-    ],
-    "depthwise": [
-        ((112, 112), 32, 32, 3, {"groups": 32}),
-        ((56, 56), 144, 144, 3, {"groups": 144, "stride": 2}),
-        ((28, 28), 240, 240, 5, {"groups": 240}),
-        ((14, 14), 384, 384, 7, {"groups": 384}),
-    ],
-    "grouped": [
-        ((28, 28), 256, 256, 3, {"groups": 32}),
-        ((14, 14), 256, 256, 3, {"groups": 4}),
-    ],
-    "three channels": [
-        ((224, 224), 3, 64, 7, {"stride": 2}),
-        ((224, 224), 3, 32, 3, {"stride": 2}),
-        ((32, 32), 3, 64, 3, {}),
-        ((224, 224), 3, 192, 16, {"stride": 16, "padding": 0}),
-    ],
-    "1-D": [
-        ((1024,), 64, 128, 5, {}),
-        ((16000,), 1, 64, 10, {"stride": 5, "padding": 0}),
-        ((2048,), 64, 64, 3, {"dilation": 8}),
-        ((500,), 256, 256, 31, {"groups": 256}),
-    ],
-    "3-D": [
-        ((16, 16, 16), 32, 32, 3, {}),
-        ((8, 14, 14), 64, 128, 3, {"stride": 2}),
-        ((24, 24, 24), 1, 16, 3, {}),
-    ],
-}
 
 
 class Layer:
     def __init__(self, batch, space, channels, filters, taps, options):
-        same = taps // 2 * options.get("dilation", 1)
-        self.options = {"stride": 1, "padding": same, "dilation": 1, "groups": 1} | options
-        stride, padding, dilation, groups = self.options.values()
+        shapes, self.options = geometry(batch, space, channels, filters, taps, options)
         self.title = f"{' x '.join(map(str, (batch, *space, channels)))} -> {filters}, {taps} taps"
         self.title += "".join(f", {name} {value}" for name, value in options.items() if name != "padding")
         self.rank = rank = len(space)
-        out = [(side + 2 * padding - (taps - 1) * dilation - 1) // stride + 1 for side in space]
-        shapes = (batch, *space, channels), (*[taps] * rank, channels // groups, filters), (batch, *out, filters)
         rng = np.random.default_rng(0)
         x, w, dy, bias = (rng.random(each, "float32") - 0.5 for each in (*shapes, filters))
         self.arrays = list(map(la.array, (x, w, dy, bias)))
