@@ -7,7 +7,7 @@ CORE := $(wildcard lazyarr/core/*.pyx lazyarr/core/*.pxi)
 LINKED := $(wildcard devices/codegen/*.py) devices/precompiled.py devices/cpu/inner_loops.py
 POCL := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),.venv/installed-pocl)
 
-.PHONY: demo resnet test test-long lint bench gpu gpu-compile fuzz soak faults asan installs numpy-suite
+.PHONY: demo resnet test test-long test-arm lint bench gpu gpu-compile fuzz soak faults asan installs numpy-suite
 
 demo: .venv/installed-demo $(if $(filter opencl%,$(DEVICE)),$(POCL))
 	$(BIN)/python examples/photograph.py $(if $(IMAGE),"$(IMAGE)") $(if $(DEVICE),--device "$(DEVICE)")
@@ -20,6 +20,9 @@ test: .venv/installed-dev
 
 test-long: .venv/installed-dev
 	$(PYTEST) -m long $(ARGS)
+
+test-arm: test-%: .venv/installed-dev
+	PYTHONPATH=tools $(BIN)/python -m emulated $* $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,0 +1,112 @@
+"""Fetches a platform's Python and wheels, and builds a copy of the checkout for it. All is kept in its cache."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+from contextlib import chdir
+from pathlib import Path
+
+import setuptools  # noqa: F401  (it supplies distutils)
+
+from distutils.core import run_setup  # isort: skip
+
+from emulated.recipe import PYTHON, Recipe
+
+ROOT = Path(__file__).resolve().parents[2]
+FOR_TESTS = """
+    pytest pytest-xdist hypothesis mpmath scipy pandas xarray dask zarr h5py pillow tifffile netpbmfile imagecodecs
+    imageio scikit-image
+"""
+COPIED = "lazyarr", "lazyarr_xarray.py", "tests", "examples", "benchmarks", "pyproject.toml"
+
+# As setup.py does it, but by the platform's own Python, whose LLVM and NumPy decide what the loops are.
+WRITE_LOOPS = """
+import pathlib, sys, types
+sys.modules["lazyarr"] = types.ModuleType("lazyarr")
+sys.modules["lazyarr"].__path__ = ["lazyarr"]
+from lazyarr.devices.cpu.inner_loops import write_precompiled
+write_precompiled(pathlib.Path("loops.o"))
+"""
+
+
+def call(*command: str | Path, **options) -> None:
+    if subprocess.run(command, **options).returncode:
+        sys.exit(f"failed: {' '.join(map(str, command))}")
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def fetch(recipe: Recipe) -> None:
+    dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    packages = f"python={PYTHON}", *recipe.conda_packages
+    wheels = *dependencies, *FOR_TESTS.split(), *recipe.wheels
+    done = recipe.prefix / f"fetched-{digest(packages, wheels)}"
+    if done.exists():
+        return
+    if not shutil.which("micromamba"):
+        sys.exit("micromamba is needed to fetch the platform's Python: https://mamba.readthedocs.io")
+    print(f"Fetching Python {PYTHON} and wheels into {recipe.prefix}", flush=True)
+    shutil.rmtree(recipe.prefix, ignore_errors=True)
+    conda = "--platform", recipe.conda_platform, "--channel", "conda-forge", "--no-pyc", "--prefix", recipe.prefix
+    call("micromamba", "create", "--yes", "--quiet", *conda, *packages)
+    pip = "--no-compile", "--only-binary=:all:", f"--python-version={PYTHON}", "--upgrade", "--no-warn-conflicts"
+    platforms = [f"--platform={each}" for each in recipe.wheel_platforms]
+    target = recipe.prefix / recipe.site_packages
+    call(sys.executable, "-m", "pip", "install", "--quiet", *pip, *platforms, "--target", target, *wheels)
+    recipe.prepare()
+    done.touch()
+
+
+class Copy:
+    """Of the checkout, with its links as folders and a core for the platform."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe, self.kept = recipe, recipe.home / f"checkout-{digest(str(ROOT))}"
+        self.root = self.kept / "copy"
+        shutil.rmtree(self.root, ignore_errors=True)
+        self.root.mkdir(parents=True)
+        for name in COPIED:
+            if (ROOT / name).is_dir():
+                shutil.copytree(ROOT / name, self.root / name, ignore=shutil.ignore_patterns("__pycache__", "*.so"))
+            else:
+                shutil.copy2(ROOT / name, self.root)
+        shutil.copy(self._core(), self.root / "lazyarr" / "core" / recipe.core)
+
+    def python(self, *arguments: str) -> int:
+        """Bytecode outlives the copy, as an emulator is slow to make it."""
+        settings = {"PYTHONDONTWRITEBYTECODE": "", "OPENBLAS_NUM_THREADS": "1"}
+        settings |= self.recipe.environment(self.root, self.recipe.home / "bytecode")
+        return subprocess.run([*self.recipe.python(), *arguments], cwd=self.root, env=os.environ | settings).returncode
+
+    def _core(self) -> Path:
+        """setup.py says what it is made of, and with which options."""
+        with chdir(ROOT):
+            (extension,) = run_setup("setup.py", ["--quiet"], stop_after="init").ext_modules
+        (source,) = (ROOT / each for each in extension.sources)
+        headers = self.recipe.prefix / self.recipe.site_packages / "numpy" / "_core" / "include"
+        options = [*extension.extra_compile_args, *(f"-D{name}={value}" for name, value in extension.define_macros)]
+        options += "-DNDEBUG", "-fwrapv", f"-I{headers}", f"-I{ROOT / 'lazyarr' / 'core'}"
+        code, loops, core = self.kept / "core.o", self.kept / "loops.o", self.kept / self.recipe.core
+        fetched = [*self.recipe.prefix.glob("fetched-*")]
+        compiling = []
+        if is_stale(code, [source, ROOT / "setup.py", *fetched, *ROOT.glob("lazyarr/core/*.h")]):
+            print("Compiling the core", flush=True)
+            compiling = [subprocess.Popen([*self.recipe.compiler([*options, "-c", source]), "-o", code])]
+        has_failed = False
+        if is_stale(loops, [*fetched, *(ROOT / each for each in extension.depends if each.endswith(".py"))]):
+            print("Writing the inner loops", flush=True)
+            if not (has_failed := self.python("-c", WRITE_LOOPS)):
+                (self.root / "loops.o").replace(loops)
+        if any([has_failed, *(each.wait() for each in compiling)]):
+            sys.exit("failed: the core does not build")
+        call(*self.recipe.compiler([code, loops]), "-o", core)
+        return core
+
+
+def is_stale(made: Path, sources: list[Path]) -> bool:
+    return not made.exists() or any(each.stat().st_mtime > made.stat().st_mtime for each in sources)
