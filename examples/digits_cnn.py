@@ -4,18 +4,17 @@ import digits
 
 from lazyarr import nn
 
-SHAPES = (3, 3, 1, 16), (3, 3, 16, 32), (2 * 2 * 32, 10)
 
-
-def scores(layers, images):
+def scores(params, images):
     x = images.reshape(-1, 8, 8, 1)
-    for layer in layers[:-1]:
-        x = nn.max_pool(nn.relu(nn.conv(x, layer["weights"]) + layer["bias"]), 2)
-    return x.reshape(len(x), -1) @ layers[-1]["weights"] + layers[-1]["bias"]
+    for name, filters in ("first", 16), ("second", 32):
+        x = nn.conv(x, nn.param(params, f"{name}/kernel", (3, 3, None, filters)))
+        x = nn.max_pool(nn.relu(x + nn.param(params, f"{name}/bias", initial=0)), 2)
+    return digits.dense(params, "output", x.reshape(len(x), -1), 10)
 
 
 def main():
-    return digits.main(scores, SHAPES)
+    return digits.main(scores)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Convolution and pooling, and activations with PyTorch's arguments and defaults.
+"""A model's parameters; convolution and pooling; and activations with PyTorch's arguments and defaults.
 
 Each activation takes anything that `asarray` does and `out=`, and gives an array of that shape. None overflows for a
 finite input.
@@ -9,7 +9,7 @@ finite input.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import update_wrapper
 from typing import Any, TypeVar, cast
 
@@ -22,21 +22,25 @@ from lazyarr.graph import arguments
 from lazyarr.graph.arguments import Axes, ShapeLike
 from lazyarr.graph.array import Array, ArrayLike, as_scalar
 from lazyarr.graph.conversion import asarray
+from lazyarr.graph.ducks import overridable
 from lazyarr.graph.recording import constant
 from lazyarr.graph.writing import deliver
 from lazyarr.ops import reductions
 from lazyarr.ops.convolving.convolutions import conv, conv_backward_input, conv_backward_kernel
 from lazyarr.ops.convolving.pooling import avg_pool, max_pool
+from lazyarr.ops.creation import full
 from lazyarr.ops.dispatch import Operand, operand
 from lazyarr.ops.elementwise import on_floats, where
 from lazyarr.ops.special import erfc
 from lazyarr.ops.ufuncs import exp, expm1, log, log1p
 from lazyarr.transforms.derivatives.autodiff import stop_gradient
+from lazyarr.transforms.inference.declaring import Declarations, declared_shape, parameters_of
+from lazyarr.transforms.inference.parameters import DEFAULT_DTYPE, Parameter
 
 __all__ = [
-    "avg_pool", "celu", "conv", "conv_backward_input", "conv_backward_kernel", "gelu", "hardshrink", "init_uniform",
-    "log_softmax", "logit", "max_pool", "mish", "prelu", "relu", "relu6", "rrelu", "sat01", "selu", "sigmoid", "silu",
-    "softmax", "softplus", "softsign",
+    "avg_pool", "celu", "conv", "conv_backward_input", "conv_backward_kernel", "gelu", "hardshrink", "init",
+    "init_uniform", "log_softmax", "logit", "max_pool", "mish", "param", "prelu", "relu", "relu6", "rrelu", "sat01",
+    "selu", "sigmoid", "silu", "softmax", "softplus", "softsign",
 ]  # fmt: skip
 __dir__ = __all__.copy
 
@@ -62,18 +66,21 @@ def _clamped(x: ArrayLike, high: int | None, out: Array | None) -> Array:
 
 
 @_templated
+@overridable(is_elementwise=True)
 def relu(x: ArrayLike, *, out: Array | None = None) -> Array:
     """`x` where it is positive, and otherwise 0. NaN stays NaN, and integers stay integers."""
     return _clamped(x, None, out)
 
 
 @_templated
+@overridable(is_elementwise=True)
 def relu6(x: ArrayLike, *, out: Array | None = None) -> Array:
     """`x` clipped to between 0 and 6. NaN stays NaN, and integers stay integers."""
     return _clamped(x, 6, out)
 
 
 @_templated
+@overridable(is_elementwise=True)
 def sat01(x: ArrayLike, *, out: Array | None = None) -> Array:
     """`x` clipped to between 0 and 1. NaN stays NaN, and integers stay integers."""
     return _clamped(x, 1, out)
@@ -223,6 +230,67 @@ def log_softmax(x: Array, axis: Axes = -1) -> Array:
     """`log(softmax(x, axis))`, which stays accurate where `softmax` would round to 0."""
     shifted = _below_peak(x, axis)
     return shifted - log(reductions.sum(exp(shifted), axis, keepdims=True))
+
+
+def param(params: Mapping[str, Any], name: str, shape: Any = None, *, initial: Any = None, dtype: Any = None) -> Array:
+    """`params[name]`, a model's parameter. Under `init`, this call declares it.
+
+    - `shape`: has None for each size that is to be inferred. Without a shape, the number of axes is inferred too.
+    - `initial`: a number, or a function `(shape, rng, dtype=dtype)` that gives the values. By default they are uniform
+      in ±1/√(fan-in), where the fan-in is the size of the axes that the parameter's first product sums over.
+    - `dtype`: by default, the precision of the floats that it first meets; or float32.
+    """
+    if not isinstance(params, Mapping) or not isinstance(name, str):
+        found = f"{type(params).__name__} and {type(name).__name__}"
+        raise TypeError(f"param: takes the model's dict of parameters and a name, not {found}")
+    extents = None if shape is None else declared_shape(name, shape)
+    if isinstance(params, Declarations):
+        wanted = None if dtype is None else arguments.dtype(f"param {name!r}", dtype)
+        if wanted is not None and wanted.kind not in "fc":
+            raise TypeError(f"param {name!r}: grad needs floats or complex numbers, not {wanted}")
+        if not (initial is None or callable(initial) or type(initial) in arguments.NUMBERS):
+            raise TypeError(f"param {name!r}: initial must be a number or a function, not {type(initial).__name__}")
+        return cast(Array, params.declare(name, extents, initial, wanted))
+    if name not in params:
+        raise KeyError(f"param: there is no {name!r} among the parameters; nn.init makes those that its call reaches")
+    value: Array = params[name]
+    if extents is not None and not _fits(actual := numpy.shape(value), extents):
+        raise ValueError(f"param {name!r}: the model declares the shape {extents}, but was given one of {actual}")
+    return value
+
+
+def _fits(shape: tuple[int, ...], declared: tuple[Any, ...]) -> bool:
+    return len(shape) == len(declared) and all(want in (None, have) for have, want in zip(shape, declared, strict=True))
+
+
+def init(model: Callable[..., Any], rng: Any, /, *args: Any, **options: Any) -> dict[str, Array]:
+    """New parameters for `model(params, *args, **options)`, as a dict of those that it gets by `param`.
+
+    The model is traced once on these example inputs, without computing. Each size that it leaves open is inferred from
+    `matmul`, `einsum`, `conv` and broadcasting. A conflict, or a size that nothing fixes, raises a `ValueError` that
+    names the parameter and its lines. `rng` is a generator, a seed, or None for the global stream.
+    """
+    if not callable(model):
+        raise TypeError(f"init: takes a function, not {type(model).__name__}")
+    if getattr(rng, "ndim", 0):
+        raise TypeError("init: a seed or a generator comes before the example inputs, as in init(model, 0, x)")
+    generator = random.default_rng(random.get_bit_generator() if rng is None else rng)
+    shapes = {each: each.final_shape() for each in parameters_of(model, args, options)}
+    return {each.name: _initial(each, shape, generator).named(each.name) for each, shape in shapes.items()}
+
+
+def _initial(parameter: Parameter, shape: tuple[int, ...], rng: Any) -> Array:
+    dtype = DEFAULT_DTYPE if parameter.dtype is None else parameter.dtype
+    if parameter.initial is None:
+        scale = max(math.prod(map(int, parameter.summed)), 1) ** -0.5 if parameter.summed else None
+        values = init_uniform(shape, rng, scale, numpy.finfo(dtype).dtype)
+        return values + 1j * init_uniform(shape, rng, scale, values.dtype) if dtype.kind == "c" else values
+    if not callable(parameter.initial):
+        return full(shape, parameter.initial, dtype)
+    values = asarray(parameter.initial(shape, rng, dtype=dtype), dtype, copy=True)
+    if values.shape != shape:
+        raise ValueError(f"init: {parameter.name!r} has shape {shape}, but its initial values have {values.shape}")
+    return values
 
 
 def init_uniform(shape: ShapeLike, rng: Any, scale: float | None = None, dtype: Any = numpy.float32) -> Array:

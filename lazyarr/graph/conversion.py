@@ -16,6 +16,7 @@ from lazyarr.graph import arguments, evaluation, sharing
 from lazyarr.graph.arguments import DTYPES
 from lazyarr.graph.array import Array, ArrayLike, as_scalar
 from lazyarr.graph.attributes import is_in_order
+from lazyarr.graph.ducks import Duck
 from lazyarr.graph.layout import laid_out, order_like
 from lazyarr.graph.narrowing import check_element
 from lazyarr.graph.recording import as_array, cast_node, node_of, placed_node, result_in_order, unborrowed, view
@@ -51,7 +52,7 @@ def asarray(
         raise arguments.Unsupported(f"{name}: copy must be True, False or None")
     wanted = None if dtype is None else arguments.dtype(name, dtype)
     letter = arguments.order(name, order, "KACF")
-    given = a
+    given = a = a._as_array() if type(a) is not Array and isinstance(a, Duck) else a
     holds_arrays = isinstance(a, list | tuple) and _holds_arrays(a)
     if holds_arrays and are_many_and_small(a):
         a = [data[()] if x._access is Access.SCALAR else data for x, data in zip(a, on_host(a), strict=True)]

@@ -12,6 +12,7 @@ import numpy
 from lazyarr.core.callers import known_as
 from lazyarr.graph import gates
 from lazyarr.graph.arguments import Unsupported
+from lazyarr.graph.ducks import Invocation, has_duck
 from lazyarr.graph.sharing import is_misfit
 from lazyarr.graph.strictness import is_strict
 from lazyarr.interop.counterparts import Counterpart
@@ -59,6 +60,8 @@ def backed(
     def function(*args: Any, **options: Any) -> Any:
         given = (*args, *options.values())
         is_foreign = not converts and not LEAVES.issuperset(map(type, given)) and any(map(has_foreign, given))
+        if is_foreign and has_duck(args, options):
+            return Invocation(function, args, options).handed_over()
         if not is_foreign and not (is_strict() if computes else args and is_misfit(args[0])):
             try:
                 return native(*args, **options)

@@ -14,6 +14,7 @@ from lazyarr.core.callers import caller
 from lazyarr.graph import arguments, intervals
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
+from lazyarr.graph.ducks import Invocation, has_duck
 from lazyarr.graph.gates import documented
 from lazyarr.graph.recording import MAPS, constant, record_map
 from lazyarr.graph.strictness import is_strict
@@ -132,6 +133,8 @@ class Ufunc(Counterpart):
                 pass
             except REFUSALS as refusal:
                 return ask_numpy(refusal, self._numpy, args, options)
+        if has_duck(args, options):
+            return Invocation(self, args, options, is_elementwise=True).handed_over()
         return fallback.instead(self._numpy, args, options)
 
     def _is_lazy(self, args: tuple[ArrayLike, ...], options: dict[str, Any], outs: tuple[Any, ...]) -> bool:

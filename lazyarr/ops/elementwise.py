@@ -14,6 +14,7 @@ from lazyarr.core.callers import caller, known_as
 from lazyarr.graph import arguments
 from lazyarr.graph.array import Array, ArrayLike, as_scalar
 from lazyarr.graph.conversion import asarray
+from lazyarr.graph.ducks import overridable
 from lazyarr.graph.recording import MAPS, as_array, constant, record_map
 from lazyarr.graph.strictness import is_strict
 from lazyarr.graph.writing import deliver
@@ -110,6 +111,6 @@ def on_floats(count: int = 1, kinds: str = "f") -> Callable[[Function], Function
             return deliver(as_scalar(value), out, caller(name, 1), "same_kind")
 
         vars(function)["__signature__"] = parameters.replace(parameters=[*parameters.parameters.values(), _OUT])
-        return wraps(composed)(known_as(name, function))
+        return overridable("axis" not in parameters.parameters)(wraps(composed)(known_as(name, function)))
 
     return decorate

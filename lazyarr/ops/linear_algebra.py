@@ -123,6 +123,11 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, axis: i
 
 def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Array:
     x, y = asarray(a), asarray(b)
+    return _contracted("tensordot", x, y, *summed_axes(axes, x.ndim, y.ndim))
+
+
+def summed_axes(axes: Any, x_rank: int, y_rank: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Of each operand of `tensordot`."""
     if isinstance(axes, Iterable) and getattr(axes, "ndim", 1) != 0:
         sides = [arguments.integers("tensordot", "an axis", side) for side in axes]
     else:
@@ -130,8 +135,7 @@ def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Array:
         sides = [tuple(range(-count, 0)), tuple(range(count))]
     if len(sides) != 2 or len(sides[0]) != len(sides[1]):
         raise ValueError(f"tensordot: axes must be a count or two lists of one length, not {axes}")
-    x_axes, y_axes = arguments.axes("tensordot", sides[0], x.ndim), arguments.axes("tensordot", sides[1], y.ndim)
-    return _contracted("tensordot", x, y, x_axes, y_axes)
+    return arguments.axes("tensordot", sides[0], x_rank), arguments.axes("tensordot", sides[1], y_rank)
 
 
 def kron(a: ArrayLike, b: ArrayLike) -> Array:

@@ -14,6 +14,7 @@ from lazyarr.graph import arguments
 from lazyarr.graph.arguments import ShapeLike
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
+from lazyarr.graph.ducks import overridable
 from lazyarr.graph.gates import templated
 from lazyarr.graph.recording import cast_node, node_of, placed_node, result
 from lazyarr.ops.convolving import convolution_methods
@@ -41,6 +42,7 @@ FORMS: dict[str, Form] = {
 
 
 @templated
+@overridable()
 def conv(
     x: ArrayLike,
     w: ArrayLike,

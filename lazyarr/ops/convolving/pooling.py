@@ -10,6 +10,7 @@ import numpy
 from lazyarr.core.callers import caller
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
+from lazyarr.graph.ducks import overridable
 from lazyarr.graph.recording import native_node, node_of, result
 from lazyarr.ops.convolving.sliding import (
     MAX_RANK,
@@ -33,6 +34,7 @@ from lazyarr.scheduler.window import Shape
 SEPARATE_FROM = 25  # windows that hold each element
 
 
+@overridable()
 def max_pool(x: ArrayLike, window: PerAxis, stride: PerAxis | None = None, padding: Padding = "valid") -> Array:
     """The greatest element of each window of `x[batch, *space, channels]`, or its NaN.
 
@@ -43,6 +45,7 @@ def max_pool(x: ArrayLike, window: PerAxis, stride: PerAxis | None = None, paddi
     return pooled("max", x, _geometry("max_pool", x.shape, window, stride, padding))
 
 
+@overridable()
 def avg_pool(x: ArrayLike, window: PerAxis, stride: PerAxis | None = None, padding: Padding = "valid") -> Array:
     """The mean of each window of `x`, in which padding is not counted. The arguments are as for `max_pool`."""
     x = asarray(x)

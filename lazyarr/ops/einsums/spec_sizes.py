@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
 from lazyarr.graph import arguments
@@ -10,6 +10,7 @@ from lazyarr.ops.einsums.specs import Join, Part, Position, Run, Spec, is_writte
 from lazyarr.scheduler.window import Shape
 
 Axes = tuple[Position | Join, ...]
+Given = Mapping[str, Any] | None
 
 
 class Solution(NamedTuple):
@@ -44,18 +45,51 @@ def extent(axis: Position | Join, sizes: Mapping[str, int]) -> int:
     return stride * (sizes[label] - 1) + span(axis, sizes) + axis.offset
 
 
-def solved(name: str, spec: Spec, shapes: Sequence[Shape], given: Mapping[str, Any] | None) -> Solution:
-    if len(spec.operands) != len(shapes):
-        counts = f"{len(spec.operands)} operands, but {len(shapes)} were given"
+def deciding(axis: Position | Join) -> list[str]:
+    """The labels on whose sizes its extent depends."""
+    return labels_of(axis)[:1] if isinstance(axis, Position) and axis.is_padded else labels_of(axis)
+
+
+def is_exact(axis: Position | Join) -> bool:
+    """A mere index fits any extent above it."""
+    return isinstance(axis, Join) or bool(axis.terms)
+
+
+def solved(name: str, spec: Spec, shapes: Sequence[Shape], given: Given) -> Solution:
+    operands, result, sizes, runs = partly_solved(name, spec, shapes, given)
+    labels = _all_labels([*operands, result])
+    if unknown := [label for label in labels if label not in sizes]:
+        raise ValueError(f"{name}: the operands do not tell the size of {_shown(unknown[0])}; give it in sizes=")
+    return Solution(operands, result, {label: sizes[label] for label in labels}, runs)
+
+
+def ranks(name: str, spec: Spec, shapes: Sequence[Sized | None], given: Given) -> list[int]:
+    """Of operands, some of which have no shape yet. A run that only those have is empty."""
+    stated = _stated(name, spec, len(shapes), given)
+    lengths = _run_lengths(name, spec._replace(result=()), shapes, stated)
+    return [sum(lengths.get(axis.name, 0) if isinstance(axis, Run) else 1 for axis in part) for part in spec.operands]
+
+
+def _all_labels(parts: Sequence[Axes]) -> dict[str, None]:
+    return dict.fromkeys(label for part in parts for axis in part for label in labels_of(axis))
+
+
+def _stated(name: str, spec: Spec, count: int, given: Given) -> dict[str, Shape]:
+    if len(spec.operands) != count:
+        counts = f"{len(spec.operands)} operands, but {count} were given"
         raise ValueError(f"{name}: the spec has {counts}; a ';' stands between two")
     if not isinstance(given, Mapping | None):
         raise TypeError(f"{name}: sizes must be a dict of labels, not {type(given).__name__}")
-    run_names = {axis.name for part in (*spec.operands, spec.result) for axis in part if isinstance(axis, Run)}
-    stated = {label: arguments.shape(name, size) for label, size in (given or {}).items()}
-    lengths = _run_lengths(name, spec, shapes, {run: len(stated[run]) for run in run_names.intersection(stated)})
+    return {label: arguments.shape(name, size) for label, size in (given or {}).items()}
+
+
+def partly_solved(name: str, spec: Spec, shapes: Sequence[Sequence[int | None]], given: Given) -> Solution:
+    """With the sizes that follow from the extents that are not None."""
+    stated = _stated(name, spec, len(shapes), given)
+    lengths = _run_lengths(name, spec, shapes, stated)
     runs = {run: [f"{run.strip()} {place}" for place in range(length)] for run, length in lengths.items()}
     *operands, result = (_written_out(part, runs) for part in (*spec.operands, spec.result))
-    labels = dict.fromkeys(label for part in (*operands, result) for axis in part for label in labels_of(axis))
+    labels = _all_labels([*operands, result])
     sizes: dict[str, int] = {}
     for label, size in stated.items():
         if label not in runs and (label not in labels or len(size) != 1):
@@ -65,20 +99,22 @@ def solved(name: str, spec: Spec, shapes: Sequence[Shape], given: Mapping[str, A
         (axis, n, number)
         for number, pair in enumerate(zip(operands, shapes, strict=True), 1)
         for axis, n in zip(*pair, strict=True)
+        if n is not None
     ]
     _Solver(name, sizes).solve(facts)
-    if unknown := [label for label in labels if label not in sizes]:
-        raise ValueError(f"{name}: the operands do not tell the size of {_shown(unknown[0])}; give it in sizes=")
-    return Solution(operands, result, {label: sizes[label] for label in labels}, runs)
+    return Solution(operands, result, sizes, runs)
 
 
 def _written_out(part: Part, runs: dict[str, list[str]]) -> Axes:
     return tuple([each for axis in part for each in (map(plain, runs[axis.name]) if isinstance(axis, Run) else [axis])])
 
 
-def _run_lengths(name: str, spec: Spec, shapes: Sequence[Shape], lengths: dict[str, int]) -> dict[str, int]:
+def _run_lengths(name: str, spec: Spec, shapes: Sequence[Sized | None], stated: dict[str, Shape]) -> dict[str, int]:
     """An operand with one unknown run tells its length, which may tell another operand's."""
-    left = list(enumerate(zip(spec.operands, shapes, strict=True), 1))
+    run_names = {axis.name for part in (*spec.operands, spec.result) for axis in part if isinstance(axis, Run)}
+    lengths = {run: len(stated[run]) for run in run_names.intersection(stated)}
+    numbered = enumerate(zip(spec.operands, shapes, strict=True), 1)
+    left = [(number, (part, shape)) for number, (part, shape) in numbered if shape is not None]
     while left:
         waiting = []
         for number, (part, shape) in left:
@@ -126,8 +162,7 @@ class _Solver:
             if axis.offset >= size:
                 raise ValueError(f"{name}: index {axis.offset} is outside an axis of {size} in operand {number}")
             return True
-        is_padded = isinstance(axis, Position) and axis.is_padded
-        unknown = [label for label in (labels[:1] if is_padded else labels) if label not in sizes]
+        unknown = [label for label in deciding(axis) if label not in sizes]
         if len(unknown) > 1:
             return False
         if not labels:

@@ -17,6 +17,7 @@ from lazyarr.core.callers import caller
 from lazyarr.graph import arguments
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
+from lazyarr.graph.ducks import overridable
 from lazyarr.graph.layout import Order, common_order
 from lazyarr.graph.recording import as_array, node_of, placed_node, result_in_order
 from lazyarr.graph.tape import detached, tapes_of, twin
@@ -134,6 +135,7 @@ def stop_gradient(x: Any) -> Any:
     return trees.mapped(_constant, x)
 
 
+@overridable(is_elementwise=True)
 def _constant(leaf: ArrayLike) -> Array:
     x, origin = asarray(leaf), caller("grad")
     order = _order_of(x)
