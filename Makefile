@@ -4,7 +4,7 @@ BIN := .venv/bin
 PYTEST := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 FUZZ := PYTHONPATH=tests:examples $(BIN)/python -m programs
 CORE := $(wildcard lazyarr/core/*.pyx lazyarr/core/*.pxi)
-LINKED := $(wildcard devices/codegen/*.py) devices/precompiled.py devices/cpu/inner_loops.py
+LINKED := $(wildcard devices/codegen/*.py) devices/instruction_sets.py devices/precompiled.py devices/cpu/inner_loops.py
 POCL := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),.venv/installed-pocl)
 
 .PHONY: demo resnet test test-long test-arm lint bench gpu gpu-compile fuzz soak faults asan installs numpy-suite

@@ -29,7 +29,12 @@ class BuildWithInnerLoops(build_ext):
 core = Extension(
     "lazyarr.core.compiled",
     ["lazyarr/core/compiled.pyx"],
-    depends=[*glob("devices/codegen/*.py"), "devices/precompiled.py", "devices/cpu/inner_loops.py"],
+    depends=[
+        *glob("devices/codegen/*.py"),
+        "devices/instruction_sets.py",
+        "devices/precompiled.py",
+        "devices/cpu/inner_loops.py",
+    ],
     # More optimisation only makes the build longer. A fused multiply-add would change the bits of draws.
     extra_compile_args=["-O2", "-ftree-vectorize", "-g1", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"],
     include_dirs=[numpy.get_include()],

@@ -7,8 +7,6 @@ The usual exact operations have one since it is quicker than NumPy's.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cache
-from importlib import import_module
 from itertools import product
 from typing import NamedTuple
 
@@ -40,32 +38,6 @@ class Signature(NamedTuple):
     def symbol(self, instruction_set: str) -> str:
         operands = [dtype.name + "s" * varies for dtype, varies in zip(self.operands, self.varying, strict=True)]
         return "_".join([instruction_set, self.op.name, *operands, self.result.name])
-
-
-class InstructionSet(NamedTuple):
-    """Each has fused multiply-adds, and so gives the bits that a kernel gives on such a processor."""
-
-    name: str
-    architectures: tuple[str, ...]
-    register_bytes: int
-    features: dict[str, str]  # LLVM's names, by NumPy's
-
-
-_AVX2 = {"AVX2": "avx2", "FMA3": "fma"}
-_AVX512 = _AVX2 | {name: name.lower() for name in ("AVX512F", "AVX512BW", "AVX512DQ", "AVX512VL")}
-
-INSTRUCTION_SETS = (
-    InstructionSet("avx512", ("x86_64",), 64, _AVX512),
-    InstructionSet("avx2", ("x86_64",), 32, _AVX2),
-    InstructionSet("neon", ("aarch64", "arm64"), 16, {"ASIMD": "neon"}),
-)
-
-
-@cache
-def usable() -> list[str]:
-    """The instruction sets of this processor, the best first."""
-    has = import_module("numpy._core._multiarray_umath").__cpu_features__
-    return [each.name for each in INSTRUCTION_SETS if all(map(has.get, each.features))]
 
 
 def signatures() -> Iterator[Signature]:

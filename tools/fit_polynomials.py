@@ -47,8 +47,8 @@ POLYNOMIALS = {
     "atan": (series(lambda k: (-1) ** (k + 1) / (2 * k + 3)), (0, 0.25), 5, 13),
     # asin(s) = s + s**3 P(s**2)
     "asin": (series(lambda k: mp.binomial(2 * k + 2, k + 1) / 4 ** (k + 1) / (2 * k + 3)), (0, 0.25), 5, 12),
-    # cbrt(1 + f) = P(f), to a third of the bits and a few more
-    "cbrt": (lambda f: mp.cbrt(1 + f), (mp.sqrt(0.5) - 1, mp.sqrt(2) - 1), 4, 8),
+    # (1 + f) ** (-2/3) = P(f), to half the bits and a few more
+    "cbrt": (lambda f: mp.cbrt(1 + f) ** -2, (-0.105, 0.105), 4, 7),
     # erf(x) = x + x P(x**2)
     "erf": (lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1, (0, 1), 7, 13),
     # erfc(x) = exp(-x**2) (1 + P(t)) / (1 + 2 x), with t = (x - 2) / (x + 2)
@@ -63,8 +63,9 @@ CONSTANTS = {
     "pi/2": (mp.pi / 2, 3),
     "2/3": (mp.mpf(2) / 3, 2),
 }
-# These have positive parts, whose products with an infinity do not cancel.
-ROUNDED_DOWN = "ln2", "log10(2)"
+# These multiply a float's exponent. The first part is short, so that its product is exact; and both are positive, so
+# that their products with an infinity do not cancel.
+SHORTENED = "ln2", "log10(2)"
 
 
 def interpolate(function, interval, terms):
@@ -74,11 +75,13 @@ def interpolate(function, interval, terms):
     return list(mp.lu_solve(powers, mp.matrix([function(node) for node in nodes])))
 
 
-def parts(value, count, dtype, down):
-    for _ in range(count):
+def parts(value, count, dtype, is_shortened):
+    info = numpy.finfo(dtype)
+    for number in range(count):
         part = float(dtype(float(value)))
-        if down and part > value:
-            part = float(numpy.nextafter(dtype(part), dtype(0)))
+        if is_shortened and not number:
+            unit = mp.ldexp(1, mp.frexp(value)[1] - (info.nmant + 1 - info.nexp))
+            part = float(mp.floor(value / unit) * unit)
         yield part
         value -= part
 
@@ -90,7 +93,7 @@ def tables():
             for name, (function, interval, *terms) in POLYNOMIALS.items()
             if terms[column]
         }
-        table |= {name: tuple(parts(*each, dtype, name in ROUNDED_DOWN)) for name, each in CONSTANTS.items()}
+        table |= {name: tuple(parts(*each, dtype, name in SHORTENED)) for name, each in CONSTANTS.items()}
         yield dtype.__name__.upper(), table
 
 

@@ -13,6 +13,7 @@ import numpy
 
 from lazyarr.devices.codegen import complexes
 from lazyarr.devices.codegen.complexes import Complex, Emitter, by_size, choose, divide, magnitude, ratio
+from lazyarr.devices.codegen.floats import long_product
 from lazyarr.devices.codegen.values import I32, Operand, Value, Variable, intrinsic, libm, where
 
 LN2 = math.log(2)
@@ -111,9 +112,9 @@ class _Maths:
     def _log_magnitude(self, z: Complex) -> Value:
         """Near the unit circle, from the squared magnitude less 1, with the rounding errors of its terms."""
         a, b = by_size(z)
-        major, minor = a * a, b * b
+        (major, major_low), (minor, minor_low) = long_product(a, a), long_product(b, b)
         total = major + minor
-        lost = ((major - total) + minor) + (intrinsic("fma", a, a, -major) + intrinsic("fma", b, b, -minor))
+        lost = ((major - total) + minor) + (major_low + minor_low)
         near, slope = (total > 0.5) & (total < 2.0), ratio(a, b)
         excess = where(near, (total - 1.0) + lost, slope * slope)
         return where(z.is_infinite(), math.inf, self._of("log", where(near, 1.0, a)) + self._of("log1p", excess) * 0.5)

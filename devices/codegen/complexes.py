@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from lazyarr.devices.codegen import emit
+from lazyarr.devices.codegen.floats import numpys_mul_add
 from lazyarr.devices.codegen.values import Value, intrinsic, libm, where
 from lazyarr.scheduler.operations import BOOL, DType, part_dtype
 
@@ -91,12 +92,11 @@ def ratio(larger: Value, smaller: Value) -> Value:
 def magnitude(z: Complex) -> Value:
     larger, smaller = by_size(z)
     slope = ratio(larger, smaller)
-    return where(z.is_infinite(), math.inf, intrinsic("sqrt", intrinsic("fma", slope, slope, 1.0)) * larger)
+    return where(z.is_infinite(), math.inf, intrinsic("sqrt", numpys_mul_add(slope, slope, 1.0)) * larger)
 
 
 def _multiply(a: Complex, b: Complex) -> Complex:
-    """NumPy's loop fuses one product of each part with the sum, on every processor that can."""
-    return Complex(intrinsic("fma", a.re, b.re, -(a.im * b.im)), intrinsic("fma", a.re, b.im, a.im * b.re))
+    return Complex(numpys_mul_add(a.re, b.re, -(a.im * b.im)), numpys_mul_add(a.re, b.im, a.im * b.re))
 
 
 def _slope(z: Complex) -> tuple[Value, Value, Value]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from lazyarr.devices.codegen.floats import bits, fma, mantissa_bits, or_library
+import numpy
+
+from lazyarr.devices.codegen.floats import bits, fma, mantissa_bits, mul_add, or_library
 from lazyarr.devices.codegen.values import F32, F64, I32, I64, U32, Value, intrinsic, where
 
 
@@ -23,7 +25,7 @@ def _long_division(a: Value, b: Value) -> tuple[Value, Value]:
     def whole(x: Value, factor: Value) -> Value:
         """In the low bits, as only AVX-512 could convert it in vectors."""
         if x.is_signed:
-            return bits(fma(x.to(F64), factor, shifter)).bits_as(I64)
+            return bits(mul_add(x.to(F64), factor, shifter)).bits_as(I64)
         return bits(intrinsic("trunc", x.to(F64) * factor) + shifter)
 
     real = b.to(F64)
@@ -81,7 +83,10 @@ def fmod(a: Value, b: Value) -> Value:
     quotient = intrinsic("trunc", size / divisor)
     rest = fma(-quotient, divisor, size)
     rest = intrinsic("copysign", where(size < divisor, size, where(rest < 0, rest + divisor, rest)), a)
-    return or_library(rest, quotient >= 2.0 ** (mantissa_bits(a) + 1), "fmod", a, b)
+    is_rare = quotient >= 2.0 ** (mantissa_bits(a) + 1)
+    if not a.function.has_fma:  # the product might overflow
+        is_rare |= size > float(numpy.finfo(a.dtype).max) / 2
+    return or_library(rest, is_rare, "fmod", a, b)
 
 
 def float_divmod(a: Value, b: Value, rest: Value) -> tuple[Value, Value]:

@@ -10,9 +10,25 @@ from lazyarr.devices.codegen import coefficients
 from lazyarr.devices.codegen.values import F32, Operand, Value, Variable, integer, intrinsic, libm, where
 
 
+def mul_add(a: Value, b: Operand, c: Operand) -> Value:
+    """a * b + c, where the product is exact, or small enough that it may be rounded."""
+    return intrinsic("fmuladd", a, b, c)
+
+
 def fma(a: Value, b: Operand, c: Operand) -> Value:
-    """a * b + c, rounded once."""
-    return intrinsic("fma", a, b, c)
+    """a * b + c, where the product must not be rounded.
+
+    Without the instruction this takes a dozen others, needs a finite product, and is exact only where the sum cancels.
+    """
+    if a.function.has_fma:
+        return intrinsic("fma", a, b, c)
+    product, low = long_product(a, b)
+    return product + c + low
+
+
+def numpys_mul_add(a: Value, b: Operand, c: Operand) -> Value:
+    """As in NumPy's vector loops: fused on every processor that can."""
+    return intrinsic("fma", a, b, c) if a.function.has_fma else a * b + c
 
 
 def table(name: str, x: Value) -> Sequence[float]:
@@ -25,13 +41,13 @@ def polynomial(name: str, x: Value) -> Value:
     if len(terms) <= 6:
         return horner(terms, x)
     square = x * x
-    return intrinsic("fmuladd", horner(terms[1::2], square), x, horner(terms[0::2], square))
+    return mul_add(horner(terms[1::2], square), x, horner(terms[0::2], square))
 
 
 def horner(terms: Sequence[float], x: Value) -> Value:
     total = x.like(terms[-1])
     for term in terms[-2::-1]:
-        total = intrinsic("fmuladd", total, x, term)
+        total = mul_add(total, x, term)
     return total
 
 
@@ -52,7 +68,7 @@ def clamp(x: Value, low: float, high: float) -> Value:
 def nearest(x: Value, factor: float) -> tuple[Value, Value]:
     """The integer nearest to x * factor: as a float, and in the low bits of an integer."""
     shifter = 1.5 * 2.0 ** mantissa_bits(x)
-    shifted = intrinsic("fmuladd", x, factor, shifter)
+    shifted = mul_add(x, factor, shifter)
     return shifted - shifter, bits(shifted)
 
 
@@ -73,10 +89,27 @@ def ordered_sum(large: Value, small: Value) -> tuple[Value, Value]:
     return total, (large - total) + small
 
 
+def long_sum(a: Value, b: Value) -> tuple[Value, Value]:
+    """The same where either may be the larger."""
+    total = a + b
+    b_part = total - a
+    return total, (a - (total - b_part)) + (b - b_part)
+
+
 def long_product(a: Value, b: Operand) -> tuple[Value, Value]:
-    """A product and its rounding error."""
+    """A product and its rounding error. Without a fused multiply-add, that is Dekker's, from the factors' halves."""
     product = a * b
-    return product, fma(a, b, -product)
+    if a.function.has_fma:
+        return product, intrinsic("fma", a, b, -product)
+    # One factor is rounded, so that the low halves' product fits. The other is cut, so that it cannot overflow.
+    (a_high, a_low), (b_high, b_low) = _halves(a, is_rounded=True), _halves(a.like(b), is_rounded=False)
+    return product, a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
+
+
+def _halves(x: Value, is_rounded: bool) -> tuple[Value, Value]:
+    unit = 1 << mantissa_bits(x) // 2 + 1
+    high = ((bits(x) + unit // 2 if is_rounded else bits(x)) & -unit).bits_as(x.dtype)
+    return high, x - high
 
 
 def or_library(usual: Value, is_rare: Value, name: str, *args: Value) -> Value:

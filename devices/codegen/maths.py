@@ -16,8 +16,11 @@ from lazyarr.devices.codegen.floats import (
     fma,
     horner,
     long_product,
+    long_sum,
     mantissa_bits,
+    mul_add,
     nearest,
+    or_library,
     ordered_sum,
     polynomial,
     power_of_two,
@@ -29,13 +32,13 @@ from lazyarr.devices.codegen.values import F32, F64, Value, Variable, integer, i
 
 
 def _expm1_reduced(r: Value) -> Value:
-    return intrinsic("fmuladd", r * r, polynomial("exp", r), r)
+    return mul_add(r * r, polynomial("exp", r), r)
 
 
 def _reduce_by_ln2(x: Value) -> tuple[Value, Value]:
     k, exponent = nearest(x, 1 / math.log(2))
     high, low = table("ln2", x)
-    return fma(k, -low, fma(k, -high, x)), exponent
+    return mul_add(k, -low, mul_add(k, -high, x)), exponent
 
 
 def _exp_limit(x: Value) -> float:
@@ -59,7 +62,7 @@ def _half_expm1(x: Value) -> Value:
     """expm1(x) / 2, for x from -45 to just past overflow."""
     r, exponent = _reduce_by_ln2(x)
     scale = power_of_two(exponent - 1, x)
-    return fma(scale, _expm1_reduced(r), scale - 0.5)
+    return mul_add(scale, _expm1_reduced(r), scale - 0.5)
 
 
 def expm1(x: Value) -> Value:
@@ -80,8 +83,8 @@ def _hyperbolic(x: Value, is_sine: bool) -> Value:
     rising, falling = power_of_two(exponent - 2, x), where(size > 40.0, 0.0, power_of_two(-2 - exponent, x))
     same, other = (rising - falling, rising + falling)[:: 1 if is_sine else -1]
     z, terms = r * r, table("exp", x)
-    rest = intrinsic("fmuladd", other * r, horner(terms[1::2], z), same * horner(terms[0::2], z))
-    return (same + fma(other, r, rest * z)) * 2.0
+    rest = mul_add(other * r, horner(terms[1::2], z), same * horner(terms[0::2], z))
+    return (same + mul_add(other, r, rest * z)) * 2.0
 
 
 def sinh(x: Value) -> Value:
@@ -119,11 +122,16 @@ def _split(x: Value) -> tuple[Value, Value]:
     return exponent.get(), f.get()
 
 
-def _log1p_reduced(f: Value) -> Value:
-    """log(1 + f) = 2 atanh(s) with s = f / (2 + f), arranged so that the exact f leads."""
+def _log1p_excess(f: Value) -> tuple[Value, Value]:
+    """Two factors of log(1 + f) - f, from log(1 + f) = 2 atanh(s) with s = f / (2 + f)."""
     s = f / (f + 2.0)
     z = s * s
-    return intrinsic("fmuladd", s, intrinsic("fmuladd", z, polynomial("log", z), -f), f)
+    return s, mul_add(z, polynomial("log", z), -f)
+
+
+def _log1p_reduced(f: Value) -> Value:
+    """Arranged so that the exact f leads."""
+    return mul_add(*_log1p_excess(f), f)
 
 
 def _log_corners(x: Value, result: Value) -> Value:
@@ -133,7 +141,7 @@ def _log_corners(x: Value, result: Value) -> Value:
 
 def _add_multiple(exponent: Value, constant: str, rest: Value) -> Value:
     high, low = table(constant, rest)
-    return fma(exponent, high, fma(exponent, low, rest))
+    return mul_add(exponent, high, mul_add(exponent, low, rest))
 
 
 def log(x: Value) -> Value:
@@ -143,16 +151,15 @@ def log(x: Value) -> Value:
 
 def log2(x: Value) -> Value:
     exponent, f = _split(x)
-    return fma(_log1p_reduced(f), 1 / math.log(2), exponent)
+    return mul_add(_log1p_reduced(f), 1 / math.log(2), exponent)
 
 
 def log10(x: Value) -> Value:
-    """Summed in two parts, so that powers of ten give whole numbers."""
+    """Summed from the smallest part, so that powers of ten give whole numbers."""
     exponent, f = _split(x)
-    natural = _log1p_reduced(f)
-    high, low = table("log10(2)", x)
-    rest = fma(exponent, low, natural * table("log10(e)", x)[1])
-    return fma(exponent, high, fma(natural, table("log10(e)", x)[0], rest))
+    (high, low), (scale, scale_low), (s, t) = table("log10(2)", x), table("log10(e)", x), _log1p_excess(f)
+    rest = mul_add(s * scale, t, mul_add(exponent, low, f * scale_low))
+    return mul_add(exponent, high, mul_add(f, scale, rest))
 
 
 def _corrected_log(x: Value, correction: Value, doublings: Value | None = None) -> Value:
@@ -175,10 +182,10 @@ def _log_or_log_of_twice(x: Value, total: Value, correction: Value) -> Value:
 
 def arcsinh(x: Value) -> Value:
     size = abs(x)
-    root = intrinsic("sqrt", fma(x, x, 1.0))
+    root = intrinsic("sqrt", mul_add(x, x, 1.0))
     total, total_low = ordered_sum(root, size)
     residual = fma(x, x, fma(-root, root, 1.0))
-    correction = fma(total_low, root, residual * 0.5) / (root * total)
+    correction = mul_add(total_low, root, residual * 0.5) / (root * total)
     return intrinsic("copysign", where(size < 2.0**-30, size, _log_or_log_of_twice(size, total, correction)), x)
 
 
@@ -192,7 +199,7 @@ def arctanh(x: Value) -> Value:
     size = abs(x)
     (total, total_low), (gap, gap_low) = ordered_sum(x.like(1.0), size), ordered_sum(x.like(1.0), -size)
     ratio = total / gap
-    residual = fma(-ratio, gap_low, fma(-ratio, gap, total)) + total_low
+    residual = mul_add(-ratio, gap_low, fma(-ratio, gap, total)) + total_low
     result = where(size < 2.0**-30, size, _corrected_log(ratio, residual / total) * 0.5)
     return intrinsic("copysign", where(size < 1.0, result, where(size.eq(1), x.like(math.inf), math.nan)), x)
 
@@ -203,16 +210,16 @@ def _upper_tail(size: Value) -> Value:
     x = where(size > limit, limit, size)
     inverse = x.like(1.0) / (x + 2.0)
     t = (x - 2.0) * inverse
-    t = fma(fma(t, -x, fma(t + 1.0, -2.0, x)), inverse, t)
-    p, inverse = polynomial("erfc", t), x.like(1.0) / fma(x, 2.0, 1.0)
-    q = fma(p, inverse, inverse)
-    q = fma(fma(q * -2.0, x, 1.0) + (p - q), inverse, q)
+    t = mul_add(fma(t, -x, mul_add(t + 1.0, -2.0, x)), inverse, t)
+    p, inverse = polynomial("erfc", t), x.like(1.0) / mul_add(x, 2.0, 1.0)
+    q = mul_add(p, inverse, inverse)
+    q = mul_add(fma(q * -2.0, x, 1.0) + (p - q), inverse, q)
     square, square_low = long_product(x, x)
     return q * exp(-square, -square_low)
 
 
 def erf(x: Value) -> Value:
-    near = fma(polynomial("erf", x * x), x, x)
+    near = mul_add(polynomial("erf", x * x), x, x)
     return where(abs(x) < 1.0, near, intrinsic("copysign", 1.0 - _upper_tail(abs(x)), x))
 
 
@@ -227,27 +234,26 @@ def _long_log(x: Value) -> tuple[Value, Value]:
     divisor, divisor_low = ordered_sum(f.like(2.0), f)
     inverse = f.like(1.0) / divisor
     s = f * inverse
-    s_low = fma(-s, divisor_low, fma(-s, divisor, f)) * inverse
+    s_low = mul_add(-s, divisor_low, fma(-s, divisor, f)) * inverse
     z, z_low = long_product(s, s)
     cube, cube_low = long_product(z, s)
-    cube_low = fma(z_low, s, cube_low)
+    cube_low = mul_add(z_low, s, cube_low)
     two_thirds, two_thirds_low = table("2/3", x)
     second, second_low = long_product(cube, two_thirds)
-    second_low = fma(cube_low, two_thirds, fma(cube, two_thirds_low, second_low))
+    second_low = mul_add(cube_low, two_thirds, mul_add(cube, two_thirds_low, second_low))
     series, series_low = ordered_sum(s * 2.0, second)
-    rest = fma(cube * z, polynomial("long log", z), second_low + series_low)
-    rest = fma(s_low, fma(z, fma(z, 2.0, 2.0), 2.0), rest)
+    rest = mul_add(cube * z, polynomial("long log", z), second_low + series_low)
+    rest = mul_add(s_low, mul_add(z, mul_add(z, 2.0, 2.0), 2.0), rest)
     ln2, ln2_low = table("ln2", x)
-    octaves, octaves_low = long_product(exponent, ln2)
-    total, total_low = ordered_sum(octaves, series)
-    return ordered_sum(total, rest + total_low + fma(exponent, ln2_low, octaves_low))
+    total, total_low = ordered_sum(exponent * ln2, series)
+    return ordered_sum(total, mul_add(exponent, ln2_low, rest + total_low))
 
 
 def _single_power(x: Value, y: Value) -> Value:
     """Of float32, as 2 ** (y log2(x)) in float64, but to no more bits than the result needs."""
     exponent, f = (part.to(F64) for part in _split(x))
     s = f / (f + 2.0)
-    logarithm = intrinsic("fmuladd", s, polynomial("short log2", s * s), exponent)
+    logarithm = mul_add(s, polynomial("short log2", s * s), exponent)
     product = clamp(logarithm * y.to(F64), -200.0, 200.0)
     k, whole = nearest(product, 1.0)
     return (polynomial("short exp2", product - k) * power_of_two(whole, product)).to(F32)
@@ -258,7 +264,7 @@ def _positive_power(x: Value, y: Value) -> Value:
         return _single_power(x, y)
     logarithm, logarithm_low = _long_log(x)
     product, product_low = long_product(_log_corners(x, logarithm), y)
-    return exp(product, where(abs(product) < _exp_limit(x), fma(logarithm_low, y, product_low), 0.0))
+    return exp(product, where(abs(product) < _exp_limit(x), mul_add(logarithm_low, y, product_low), 0.0))
 
 
 def power(x: Value, y: Value) -> Value:
@@ -274,18 +280,31 @@ def power(x: Value, y: Value) -> Value:
     return result.get()
 
 
+def _rough_inverse_cbrt(x: Value) -> Value:
+    """Within 3.5%, since a float's bits are nearly its logarithm. Their top part is divided by 3 as a float."""
+    info = numpy.finfo(x.dtype)
+    dropped, shifter = int(info.nexp) + 1, 2.0 ** mantissa_bits(x)
+    field = ((bits(x) >> dropped) | bits(x.like(shifter))).bits_as(x.dtype)
+    bias = (info.maxexp - 1.05) * shifter / 2**dropped
+    return (bits(mul_add(field, -1 / 3, (shifter + bias) * 4 / 3)) << dropped).bits_as(x.dtype)
+
+
 def cbrt(x: Value) -> Value:
-    """A guess, and then two terms of the series in its cube's relative error. So the root of a cube is exact."""
-    size = abs(x)
-    exponent, f = _split(size)
-    third, third_bits = nearest(exponent, 1 / 3)
-    left = intrinsic("fmuladd", third, -3.0, exponent)
-    cube = (f + 1.0) * where(left > 0, 2.0, where(left < 0, x.like(0.5), 1.0))
-    root = polynomial("cbrt", f) * where(left > 0, 2 ** (1 / 3), where(left < 0, x.like(2 ** (-1 / 3)), 1.0))
+    """To half the bits, and then a step of Newton's with the exact residual. So the root of a cube is exact."""
+    bound, step = (2.0**60, 2.0**30) if x.dtype == F32 else (2.0**600, 2.0**300)
+    size, least, most = abs(x), bits(x.like(1 / bound)), bits(x.like(bound))
+    in_range, factor = Variable(size), Variable(intrinsic("copysign", x.like(1.0), x))
+    with x.function.when((bits(size) - least > most - least).any(), rarely=True):
+        down, up = (where(size > bound, 1 / by, where(size < 1 / bound, x.like(by), 1.0)) for by in (step**3, 1 / step))
+        ordinary = (size > 0) & (size < math.inf)
+        in_range.set(where(ordinary, size * down, 1.0))
+        factor.set(where(ordinary, factor.get() * up, x))
+    cube = in_range.get()
+    rough = _rough_inverse_cbrt(cube)
+    inverse_square = rough * rough * polynomial("cbrt", mul_add(cube * rough, rough * rough, -1.0))
+    root = cube * inverse_square
     square, square_low = long_product(root, root)
-    error = fma(-square_low, root, fma(-square, root, cube)) * (x.like(1.0) / cube)
-    root = fma(root * error, intrinsic("fmuladd", error, 2 / 9, 1 / 3), root) * power_of_two(third_bits, x)
-    return where((size > 0) & (size < math.inf), intrinsic("copysign", root, x), x)
+    return mul_add(mul_add(-square_low, root, fma(-square, root, cube)), inverse_square * (1 / 3), root) * factor.get()
 
 
 def hypot(x: Value, y: Value) -> Value:
@@ -295,7 +314,7 @@ def hypot(x: Value, y: Value) -> Value:
     bound, step = (2.0**40, 2.0**90) if x.dtype == F32 else (2.0**400, 2.0**600)
     down, up = (where(large > bound, 1 / by, where(large < 1 / bound, x.like(by), 1.0)) for by in (step, 1 / step))
     a, b = large * down, small * down
-    return where(large.eq(math.inf) | small.eq(math.inf), math.inf, intrinsic("sqrt", fma(a, a, b * b)) * up)
+    return where(large.eq(math.inf) | small.eq(math.inf), math.inf, intrinsic("sqrt", mul_add(a, a, b * b)) * up)
 
 
 def ldexp(x: Value, exponent: Value) -> Value:
@@ -303,6 +322,26 @@ def ldexp(x: Value, exponent: Value) -> Value:
     limit = 2 * numpy.finfo(x.dtype).maxexp - 4  # far past overflow, and still two normal powers of two
     total = clamp(own + clamp(exponent, -2 * limit, 2 * limit).to(own.dtype), -limit, limit)
     return scaled(mantissa, total.to(integer("i", x.dtype)).bits_as(integer("u", x.dtype)))
+
+
+def rounded_once(a: Value, b: Value, c: Value) -> Value:
+    """The public `fma`. Without the instruction, the last sum but one is rounded to odd, after Boldo and Melquiond."""
+    if a.function.has_fma:
+        return fma(a, b, c)
+    if a.dtype == F32:
+        return _sum_rounded_to_odd(a.to(F64) * b.to(F64), c.to(F64)).to(F32)
+    product, product_low = long_product(a, b)
+    total, total_low = long_sum(product, c)
+    result = where(total_low.eq(-product_low), total, total + _sum_rounded_to_odd(total_low, product_low))
+    underflows = (abs(product) < 2.0**-900) & a.ne(0) & b.ne(0)
+    return or_library(result, underflows | ~(abs(result) < math.inf), "fma", a, b, c)
+
+
+def _sum_rounded_to_odd(a: Value, b: Value) -> Value:
+    """Its last bit says whether any were lost, so rounding it again is as rounding once."""
+    total, lost = long_sum(a, b)
+    truncated = bits(total) - ((bits(total) ^ bits(lost)) >> 63)
+    return where(abs(lost) > 0, (truncated | 1).bits_as(F64), total)
 
 
 _INLINED = (
@@ -316,4 +355,5 @@ EMITTERS: dict[str, emit.Emitter] = {
     **emit.divisions(division.fmod),
     "power": emit.by_kind(power, emit.integer_power),
     "float_power": power,
+    "fma": rounded_once,
 }

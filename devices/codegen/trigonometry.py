@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import math
 
-from lazyarr.devices.codegen.floats import bits, fma, nearest, or_library, ordered_sum, polynomial, table
+from lazyarr.devices.codegen.floats import bits, fma, mul_add, nearest, or_library, ordered_sum, polynomial, table
 from lazyarr.devices.codegen.values import F32, Value, integer, intrinsic, where
 
 
 def _reduce_by_quarter_turns(x: Value) -> tuple[Value, Value]:
     """What is left, and their number in the low bits of an integer."""
     k, quadrant = nearest(x, 2 / math.pi)
-    for part in table("pi/2", x):
-        x = fma(k, -part, x)
-    return x, quadrant
+    high, middle, low = table("pi/2", x)
+    return mul_add(k, -low, fma(k, -middle, fma(k, -high, x))), quadrant
 
 
 def _is_huge(x: Value) -> Value:
@@ -30,8 +29,8 @@ def _sine(x: Value, quarter_turns: int) -> Value:
     r, quadrant = _reduce_by_quarter_turns(x)
     quadrant += quarter_turns
     z = r * r
-    sine = intrinsic("fmuladd", r * z, polynomial("sin", z), r)
-    cosine = intrinsic("fmuladd", z, polynomial("cos", z), 1.0)
+    sine = mul_add(r * z, polynomial("sin", z), r)
+    cosine = mul_add(z, polynomial("cos", z), 1.0)
     top = 8 * x.dtype.itemsize - 1
     result = (bits(where(_is_negative(quadrant << top), cosine, sine)) ^ (quadrant >> 1 << top)).bits_as(x.dtype)
     return or_library(result, _is_huge(x), "cos" if quarter_turns else "sin", x)
@@ -51,7 +50,7 @@ def tan(x: Value) -> Value:
     z = r * r
     tangent, tangent_low = ordered_sum(r, r * z * polynomial("tan", z))
     inverse = x.like(-1.0) / tangent
-    inverse = fma(fma(inverse, tangent_low, fma(inverse, tangent, 1.0)), inverse, inverse)
+    inverse = mul_add(mul_add(inverse, tangent_low, fma(inverse, tangent, 1.0)), inverse, inverse)
     odd = _is_negative(quadrant << 8 * x.dtype.itemsize - 1)
     return or_library(where(odd, inverse, where(x.eq(0), x, tangent)), _is_huge(x), "tan", x)
 
@@ -60,21 +59,21 @@ def _arcsin_reduced(x: Value) -> tuple[Value, Value]:
     """Whether |x| > 1/2; and arcsin(|x|) if not, else arcsin(sqrt((1 - |x|) / 2))."""
     size = abs(x)
     large = size > 0.5
-    z = where(large, fma(size, -0.5, 0.5), x * x)
+    z = where(large, mul_add(size, -0.5, 0.5), x * x)
     s = where(large, intrinsic("sqrt", z), size)
-    return large, intrinsic("fmuladd", s * z, polynomial("asin", z), s)
+    return large, mul_add(s * z, polynomial("asin", z), s)
 
 
 def arcsin(x: Value) -> Value:
     large, angle = _arcsin_reduced(x)
     high, low, _ = table("pi/2", x)
-    return intrinsic("copysign", where(large, fma(angle, -2.0, high) + low, angle), x)
+    return intrinsic("copysign", where(large, mul_add(angle, -2.0, high) + low, angle), x)
 
 
 def arccos(x: Value) -> Value:
     large, angle = _arcsin_reduced(x)
     high, low, _ = table("pi/2", x)
-    far = where(x < 0, fma(angle, -2.0, 2 * low) + 2 * high, angle * 2.0)
+    far = where(x < 0, mul_add(angle, -2.0, 2 * low) + 2 * high, angle * 2.0)
     return where(large, far, (low - intrinsic("copysign", angle, x)) + high)
 
 
@@ -82,7 +81,7 @@ def _angle(eighths: Value, slope: Value) -> Value:
     """So many eighths of a turn, plus the arctangent of a slope of at most 1/2."""
     high, low, _ = table("pi/2", slope)
     z = slope * slope
-    return fma(eighths, high / 2, slope + intrinsic("fmuladd", slope * z, polynomial("atan", z), eighths * (low / 2)))
+    return mul_add(eighths, high / 2, slope + mul_add(slope * z, polynomial("atan", z), eighths * (low / 2)))
 
 
 def arctan(x: Value) -> Value:
@@ -101,7 +100,7 @@ def arctan2(y: Value, x: Value) -> Value:
     diagonal = (small + small > large) | small.eq(math.inf)
     shrink = where(large > 1.0, x.like(0.5), 1.0)  # or the sum might overflow
     rise = where(diagonal, (small - large) * shrink, small)
-    run = where(diagonal, intrinsic("fmuladd", small, shrink, large * shrink), large)
+    run = where(diagonal, mul_add(small, shrink, large * shrink), large)
     slope = where(small.eq(large), 0.0, rise / run)  # also of two zeros, or two infinities
     eighths = where(diagonal, 1.0, where(steep, x.like(2.0), 0.0))
     angle = _angle(where(behind, 4.0 - eighths, eighths), where(steep ^ behind, -slope, slope))

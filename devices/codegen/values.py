@@ -213,6 +213,7 @@ class Function(ABC):
     """One kernel in one language. Floating-point operations are neither reordered nor contracted."""
 
     max_lanes: int
+    has_fma: bool  # whether the host has a fused multiply-add, on which NumPy's bits depend too
     divides_as_floats = False  # whether that is the quick way to divide narrow integers
 
     # The kernel's arguments, as `abi` describes them.

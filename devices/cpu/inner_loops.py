@@ -8,9 +8,10 @@ from typing import cast
 import llvmlite.binding as llvm
 import numpy
 
-from lazyarr.devices import precompiled
+from lazyarr.devices import instruction_sets, precompiled
 from lazyarr.devices.codegen import abi, processors
 from lazyarr.devices.cpu import CPUDevice, jit
+from lazyarr.devices.instruction_sets import InstructionSet
 from lazyarr.devices.precompiled import Signature
 from lazyarr.scheduler import planner
 from lazyarr.scheduler.kernel import Launch
@@ -25,7 +26,7 @@ _EXTENT = 1 + len(abi.Chunks._fields)  # its place among the words
 
 def compiled(signature: Signature) -> tuple[int, object]:
     """Its address, and what keeps it alive."""
-    code = jit.loaded(_source(signature, "loop", jit.register_bytes()))
+    code = jit.loaded(_source(signature, "loop", instruction_sets.best()))
     return code.address("loop"), code
 
 
@@ -34,18 +35,18 @@ def write_precompiled(path: Path) -> None:
     triple = llvm.get_process_triple()
     machine, symbols = jit.machine_for(triple), []
     module = llvm.parse_assembly("")
-    for each in precompiled.INSTRUCTION_SETS:
+    for each in instruction_sets.INSTRUCTION_SETS:
         features = ",".join(f"+{name}" for name in each.features.values())
         for signature in precompiled.signatures() if triple.partition("-")[0] in each.architectures else ():
             symbols.append(signature.symbol(each.name))
-            source = _source(signature, symbols[-1], each.register_bytes)
+            source = _source(signature, symbols[-1], each)
             source = source.replace(" nounwind ", f' nounwind "target-features"="{features}" ')
             module.link_in(llvm.parse_assembly(source))
     module.link_in(llvm.parse_assembly(_table(symbols)))
     path.write_bytes(machine.emit_object(jit.optimised(module, machine)))
 
 
-def _source(signature: Signature, symbol: str, register_bytes: int) -> str:
+def _source(signature: Signature, symbol: str, instructions: InstructionSet) -> str:
     launch = _launch(signature)
     chunks, _, _, further = processors.work(launch, 1)
     packed = abi.unbound(launch, abi.packer(launch, chunks, further, has_addresses=True))
@@ -59,7 +60,7 @@ def _source(signature: Signature, symbol: str, register_bytes: int) -> str:
         lines += f"%word{place} = getelementptr i64, ptr %words, i64 {place}", f"store i64 {word}, ptr %word{place}"
     lines += "call i64 @kernel(ptr %words, ptr null, i64 0, i64 %length, i64 0)", "ret void"
     header = f"define void @{symbol}(ptr %places, ptr %lengths, ptr %strides, ptr %extra) nounwind {{"
-    kernel = jit.source(launch.kernel, register_bytes).replace("define ", "define internal ", 1)
+    kernel = jit.source(launch.kernel, instructions).replace("define ", "define internal ", 1)
     return "\n".join([kernel, header, *lines, "}"])
 
 

@@ -15,6 +15,7 @@ from functools import cache
 
 from lazyarr.devices.codegen.abi import FAILURE_BYTES
 from lazyarr.devices.codegen.values import F32, I32, I64, U8, Function, Pointer, Value, Variable
+from lazyarr.devices.instruction_sets import InstructionSet
 from lazyarr.scheduler.operations import BOOL, DType
 
 _SIGNATURE = "i64 @kernel(ptr %words, ptr %workspace, i64 %start, i64 %stop, i64 %phase)"
@@ -50,8 +51,9 @@ class LLVMFunction(Function):
     max_lanes = 32
     divides_as_floats = True  # there is no vector instruction for integers
 
-    def __init__(self, register_bytes: int) -> None:
-        self._register_bytes = register_bytes
+    def __init__(self, instructions: InstructionSet) -> None:
+        self.has_fma = instructions.has_fma
+        self._register_bytes = instructions.register_bytes
         self._lines: list[str] = []
         self._slots: list[str] = []
         self._declarations: dict[str, str] = {}

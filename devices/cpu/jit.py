@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 import llvmlite
 import llvmlite.binding as llvm
 
-from lazyarr.devices import disk_cache, timing
+from lazyarr.devices import disk_cache, instruction_sets, timing
 from lazyarr.devices.codegen import processors
 from lazyarr.devices.codegen.maths import EMITTERS
 from lazyarr.devices.counters import count
 from lazyarr.devices.cpu.ir import LLVMFunction
+from lazyarr.devices.instruction_sets import InstructionSet
 from lazyarr.devices.locks import fork_safe_lock
 from lazyarr.scheduler.kernel import Apply, Kernel
 from lazyarr.scheduler.operations import UsersOperation
@@ -71,16 +72,12 @@ def loaded(ir: str) -> Code:
         return Code(machine_code(ir))
 
 
-def source(kernel: Kernel, width: int | None = None) -> str:
-    """For registers of so many bytes, or by default for this processor's."""
-    function = LLVMFunction(width := width or register_bytes())
-    processors.write(kernel, function, EMITTERS, width)
+def source(kernel: Kernel, instructions: InstructionSet | None = None) -> str:
+    """By default for this processor."""
+    instructions = instructions or instruction_sets.best()
+    function = LLVMFunction(instructions)
+    processors.write(kernel, function, EMITTERS, instructions.register_bytes)
     return function.text()
-
-
-def register_bytes() -> int:
-    _, features = _processor()
-    return 64 if "+avx512bw" in features else 32 if "+avx2" in features else 16
 
 
 def _linked(kernel: Kernel) -> list[UsersOperation]:
@@ -142,7 +139,9 @@ def optimise_fully(module: Any) -> None:
 def _processor() -> tuple[str, str]:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    unused = instruction_sets.unused_features(llvm.get_process_triple().partition("-")[0])
+    features = [llvm.get_host_cpu_features().flatten(), *(f"-{name}" for name in unused)]
+    return llvm.get_host_cpu_name(), ",".join(filter(None, features))
 
 
 def _new_machine() -> Any:

@@ -10,6 +10,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
+from lazyarr.devices import instruction_sets
 from lazyarr.devices.codegen.values import F32, F64, I64, U8, U32, Function, Pointer, Value, Variable, integer, on_stack
 from lazyarr.devices.opencl.hardware import Limits
 from lazyarr.devices.opencl.source import Source, c_type, kernel_source
@@ -31,6 +32,7 @@ class CFunction(Function):
     max_lanes = 16
 
     def __init__(self, limits: Limits, slots: Mapping[int, int]) -> None:
+        self.has_fma = instruction_sets.best().has_fma
         self._limits = limits
         self._slots = slots
         self._lines: list[str] = []

@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Any, cast
 
 from lazyarr.core import compute_unfused, hooks, is_quicker_than_compiling, linked_loop
-from lazyarr.devices import precompiled
+from lazyarr.devices import instruction_sets, precompiled
 from lazyarr.runtime import routing
 from lazyarr.runtime.runner import plan_ahead
 from lazyarr.scheduler.collector import uncollected
@@ -39,7 +39,7 @@ def run_while_compiling(request: routing.Request) -> bool:
 
 def _precompiled_loop(*signature: Any) -> int:
     """Its address, or 0."""
-    symbols = map(precompiled.Signature(*signature).symbol, precompiled.usable())
+    symbols = (precompiled.Signature(*signature).symbol(each.name) for each in instruction_sets.usable())
     return next(filter(None, map(linked_loop, symbols)), 0)
 
 

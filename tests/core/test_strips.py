@@ -9,7 +9,7 @@ from support import counting, peak_bytes
 
 import lazyarr as la
 from lazyarr.core import forget_calls, hooks, linked_loop
-from lazyarr.devices import precompiled
+from lazyarr.devices import instruction_sets, precompiled
 
 SHAPES = [(4097,), (70_001,), (130, 129), (1025, 65), (9000, 3), (3, 9000), (1, 5000, 1), (17, 19, 33), (65, 2, 1025)]
 STEPS = [
@@ -119,12 +119,12 @@ def test_the_maths_functions_need_no_compiler(python):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("instruction_set", precompiled.usable())
+@pytest.mark.parametrize("instruction_set", instruction_sets.usable(), ids=lambda each: each.name)
 def test_each_precompiled_loop_has_a_kernels_bits(instruction_set, monkeypatch):
-    monkeypatch.setattr(precompiled, "usable", lambda: [instruction_set])
+    monkeypatch.setattr(instruction_sets, "usable", lambda: [instruction_set])
     rng, differing = np.random.default_rng(0), []
     for signature in precompiled.signatures():
-        assert linked_loop(signature.symbol(instruction_set))
+        assert linked_loop(signature.symbol(instruction_set.name))
         name, operands = signature.op.name, []
         for dtype, varies in zip(signature.operands, signature.varying, strict=True):
             data = 9 * rng.standard_normal(5003) + (1j * rng.standard_normal(5003) if dtype.kind == "c" else 0)

@@ -9,6 +9,7 @@ import scipy.special
 from support import FLOATS, assert_same, counting, kinds, normal
 
 import lazyarr as la
+from lazyarr.scheduler import references
 
 pytestmark = pytest.mark.also_kernels
 
@@ -84,6 +85,24 @@ def test_fma_rounds_once(dtype, any_mode):
         la.fma(np.array([top, top, np.inf, -0.0], dtype), 2, np.array([-top, top, 1, -0.0], dtype)),
         np.array([top, np.inf, np.inf, -0.0], dtype),
     )
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_fma_has_the_exact_bits_at_ties_and_at_the_ends_of_the_range(dtype):
+    rng, info, count = np.random.default_rng(0), np.finfo(dtype), 3000
+
+    def sparse(exponents):
+        """With few bits set, so that sums are often half way between two floats."""
+        terms = rng.integers(-1, 2, (2, count)) * 2.0 ** -rng.integers(1, info.nmant + 1, (2, count))
+        return np.ldexp((1 + terms.sum(0)) * rng.choice([-1, 1], count), exponents).astype(dtype)
+
+    with np.errstate(all="ignore"):
+        first = rng.integers(info.minexp - info.nmant, info.maxexp, count)
+        ends = rng.choice([info.minexp, 0, info.maxexp - 1], count) + rng.integers(-30, 1, count)
+        gaps = rng.choice([0, info.nmant + 1, info.nmant + 2, -info.nmant], count)
+        a, b, c = sparse(first), sparse(ends - first), sparse(ends + gaps)
+        assert_same(la.fma(a, b, c), references.fma(a, b, c).astype(dtype))
 
 
 def test_they_fuse_take_integers_and_write_to_out(any_kernels):
