@@ -33,6 +33,7 @@ lint: .venv/installed-dev
 bench: .venv/installed-bench $(POCL)
 	$(BIN)/python benchmarks/overheads.py
 	$(BIN)/python benchmarks/calls.py
+	$(BIN)/python benchmarks/maths.py
 	$(BIN)/python benchmarks/everyday.py
 	$(BIN)/python benchmarks/scripts.py
 	$(BIN)/python benchmarks/beyond_numpy.py
