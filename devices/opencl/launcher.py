@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 import numpy
@@ -25,16 +26,19 @@ class Shape(Protocol):
     def schedule(self, launch: Launch, frame: Frame, built: Built, limits: Limits) -> Schedule: ...
 
 
-def source(launch: Launch, limits: Limits) -> Source:
+def source(launch: Launch, limits: Limits, shape: Shape | None = None) -> Source:
     function = (PoCLFunction if limits.is_pocl and limits.is_processor else CFunction)(limits, _slots(launch))
-    _shape(launch.kernel, limits).write(launch.kernel, function, limits)
+    (shape or _shapes(launch.kernel, limits)[0]).write(launch.kernel, function, limits)
     return function.source()
 
 
 def prepare(queue: Queue, launch: Launch, frame: Frame) -> Callable[[], None]:
     kernel, limits = launch.kernel, queue.limits
-    built = queue.built((kernel.digest, *_slots(launch).values()), lambda: source(launch, limits))
-    schedule = _shape(kernel, limits).schedule(launch, frame, built, limits)
+    for shape in _shapes(kernel, limits):
+        built = queue.built((kernel.digest, shape, *_slots(launch).values()), partial(source, launch, limits, shape))
+        if not isinstance(shape, tiles.Square) or shape.fits(kernel, built.group_size, built.local_bytes):
+            break
+    schedule = shape.schedule(launch, frame, built, limits)
     words = abi.packer(launch, schedule.chunks, schedule.further_words, has_addresses=False)(frame, abi.FAILURE_BYTES)
     nbytes = schedule.chunks.partial_bytes(launch) + schedule.workspace_bytes
     workspace = queue.allocate(abi.FAILURE_BYTES + nbytes) if nbytes or kernel.may_fail else None
@@ -54,14 +58,15 @@ def prepare(queue: Queue, launch: Launch, frame: Frame) -> Callable[[], None]:
     return run
 
 
-def _shape(kernel: Kernel, limits: Limits) -> Shape:
+def _shapes(kernel: Kernel, limits: Limits) -> list[Shape]:
+    """The best first. A built kernel may allow less than its device does, and the last shape fits any."""
     if limits.is_processor:
-        return ranges
+        return [ranges]
     if kernel.sliding.tiled:
-        return tiles
+        return [*tiles.squares(kernel, limits), teams]
     if kernel.ordered:
-        return accumulate if kernel.accumulates else scatter
-    return teams if len(kernel.passes) > 1 else maps
+        return [accumulate if kernel.accumulates else scatter]
+    return [teams if len(kernel.passes) > 1 else maps]
 
 
 def _values(launch: Launch) -> list[int]:

@@ -200,6 +200,16 @@ def test_a_kernel_may_allow_a_smaller_work_group_than_its_device(launches, monke
     assert max(each.group for each in launches) == 16
 
 
+def test_a_convolution_is_built_again_with_smaller_tiles_if_its_kernel_asks(launches, monkeypatch):
+    info, query = cl.Kernel.get_work_group_info, cl.kernel_work_group_info.WORK_GROUP_SIZE
+    monkeypatch.setattr(cl.Kernel, "get_work_group_info", lambda *args: 100 if args[1] == query else info(*args))
+    x, w = sample((1, 40, 6), "float32"), sample((2, 6, 5), "float32", 1)
+    y = la.nn.conv(la.array(x, device=reporting(is_processor=False, compute_units=6)), w, algorithm="direct")
+    with counting() as counts:
+        assert_same(y, x[:, :-1] @ w[0] + x[:, 1:] @ w[1])
+    assert (counts.kernels_compiled, [each.group for each in launches]) == (2, [64])
+
+
 @SHAPES
 @pytest.mark.parametrize("local_bytes", [8, 700])
 def test_the_limit_on_local_memory(local_bytes, is_processor, launches):

@@ -139,7 +139,7 @@ def test_layers_of_a_real_size(x, w, dtype, options, any_kernels):
         check_forms(sample(x, dtype), sample(w, dtype, 1), options, algorithm, np.random.default_rng(1))
 
 
-@pytest.mark.parametrize("limits", [{}, {"group_size": 16}, {"local_bytes": 1024}])
+@pytest.mark.parametrize("limits", [{}, {"group_size": 16}, {"local_bytes": 400}, {"local_bytes": 8}])
 def test_tiles_on_opencl_in_the_gpus_shape_with_terms_cut_into_chunks(limits):
     x, w = sample((1, 530, 6), "float32"), sample((2, 6, 5), "float32", 1)
     with la.use_device(reporting(is_processor=False, compute_units=4, **limits)):
