@@ -31,6 +31,21 @@ def reporting(**limits):
     return name
 
 
+def rewritten(name, rewrite, **limits):
+    """The name of a device like those, whose driver gets `rewrite(text)` for the text of each kernel."""
+
+    def make():
+        device = opencl.OpenCLDevice(hardware, name, opencl.limits_of(hardware)._replace(**limits))
+        build = device.queue._build
+        device.queue._build = lambda source: build(source._replace(text=rewrite(source.text)))
+        return device
+
+    hardware, name = first_hardware(), "-".join([reporting(**limits), name])
+    if name not in registry._factories:
+        la.devices.register(name, make)
+    return name
+
+
 def device_named(name):
     """Besides the usual names, "gpu-shape" and "opencl-vectors" force a shape, and a grid is the example device."""
     if name == "opencl-vectors":  # in standard OpenCL C, as a processor gets them from any driver but PoCL

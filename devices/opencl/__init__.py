@@ -31,7 +31,6 @@ LIBRARY: dict[str, Callable[[Queue, Capabilities, Call, Frame], None]] = {
 GROUP_ROW = 1 << 15  # a work-group takes a row that is passed over twice; longer ones would leave a GPU idle
 PROCESSOR_SCRATCH = 32 << 20
 _HALF: DType = numpy.dtype(numpy.float16)
-_DIVIDING = "divide", "reciprocal", "sqrt", "floor_divide"
 
 
 class OpenCLDevice(Device):
@@ -87,8 +86,6 @@ def _opened(hardware: cl.Device, number: int) -> OpenCLDevice:
 
 def _capabilities(limits: Limits) -> Capabilities:
     lacks = {(name, _HALF) for name in LIBRARY}
-    if not limits.exact_division and not limits.float64:
-        lacks |= {(name, dtype) for name in _DIVIDING for dtype in map(numpy.dtype, "efF")}
     shared = Capabilities(
         dtypes=in_both_byte_orders("?bBhHiIlLqQefF" + "dD" * limits.float64),
         max_buffers=max_buffers(limits),

@@ -11,7 +11,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 from lazyarr.devices import instruction_sets
-from lazyarr.devices.codegen.values import F32, F64, I64, U8, U32, Function, Pointer, Value, Variable, integer, on_stack
+from lazyarr.devices.codegen.values import F32, I64, U8, U32, Function, Pointer, Value, Variable, integer, on_stack
+from lazyarr.devices.opencl import rounding
 from lazyarr.devices.opencl.hardware import Limits
 from lazyarr.devices.opencl.source import Source, c_type, kernel_source
 from lazyarr.scheduler.operations import BOOL, DType
@@ -120,7 +121,7 @@ class CFunction(Function):
     def binary(self, symbol: str, a: Value, b: Value) -> Value:
         dtype, lanes = a.dtype, a.lanes
         if symbol == "/" and self._rounds_badly(a):
-            return (a.to(F64) / b.to(F64)).to(F32)
+            return rounding.quotient(a, b, self._rough_quotient)
         if symbol not in _WRAPPING or a.is_float:
             return self._compute(f"{a} {symbol} {b}", dtype, lanes)
         if lanes == 1:
@@ -130,8 +131,10 @@ class CFunction(Function):
         return self._compute(f"as_{c_type(dtype, lanes)}(as_{unsigned}({a}) {symbol} as_{unsigned}({b}))", dtype, lanes)
 
     def _rounds_badly(self, x: Value) -> bool:
-        """Then a quotient or root goes through float64, which rounds to the right float32."""
-        return x.dtype == F32 and not self._limits.exact_division and self._limits.float64
+        return x.dtype == F32 and not self._limits.exact_division
+
+    def _rough_quotient(self, a: Value, b: Value) -> Value:
+        return self._compute(f"{a} / {b}", a.dtype, a.lanes)
 
     def compare(self, symbol: str, a: Value, b: Value) -> Value:
         if a.dtype == BOOL:
@@ -161,7 +164,7 @@ class CFunction(Function):
 
     def intrinsic(self, name: str, args: Sequence[Value]) -> Value:
         if name == "sqrt" and self._rounds_badly(args[0]):
-            return self.library(name, [args[0].to(F64)]).to(F32)
+            return rounding.root(args[0], lambda x: self.library(name, [x]), self._rough_quotient)
         if name == "fshl":  # of a word with itself
             return self.library("rotate", args[1:])
         if name == "bswap":  # which OpenCL lacks: exchange neighbouring bytes, then pairs of them, and so on
