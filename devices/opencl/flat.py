@@ -12,6 +12,7 @@ from lazyarr.devices.opencl.queue import Built
 from lazyarr.scheduler.kernel import Kernel
 
 GROUP_SIZE = 256
+NEIGHBOURS = 32  # work-items whose accesses a GPU joins into one
 ITEMS_PER_UNIT = 2048  # that a compute unit runs at once
 MAX_ITEMS = 1 << 30  # in one dispatch; some devices count them in 32 bits
 

@@ -21,8 +21,10 @@ from lazyarr.scheduler.primitives import Library
 from lazyarr.scheduler.program import Capabilities
 from lazyarr.scheduler.window import whole
 
-WORDS = 8
-MIN_RUN = 32
+WORDS = 10
+DEPTH = 32  # steps that are staged in local memory at a time; a run is a multiple of it
+STAGE_BYTES = 20 << 10  # for a work-group, so that a compute unit holds several
+TABLE_BYTES = 16  # for each work-item: where a band starts, and room to spare for aligning
 
 
 def run(queue: Queue, capabilities: Capabilities, call: Call, frame: Frame) -> None:
@@ -35,20 +37,27 @@ def run(queue: Queue, capabilities: Capabilities, call: Call, frame: Frame) -> N
         source, window = out, whole(shape)
     key = call.op.name, dtype
     built = queue.built(key, partial(_source, *key, queue.limits))
-    axis, group = dict(call.op.options)["axis"], flat.group_size(built)
+    axis, limits = dict(call.op.options)["axis"], queue.limits
     blocks, width = prod(shape[:axis]), prod(shape[axis + 1 :])
-    filling = queue.limits.compute_units * flat.ITEMS_PER_UNIT
+    filling, item_bytes = limits.compute_units * flat.ITEMS_PER_UNIT, (DEPTH + 1) * dtype.itemsize + TABLE_BYTES
+    staging_group = flat.group_size(built._replace(local_bytes=min(built.local_bytes, STAGE_BYTES)), item_bytes)
+    stages = not limits.is_processor and width < min(flat.NEIGHBOURS, staging_group)
+    group, unit = (staging_group, width) if stages else (flat.group_size(built), 1)
+    taken = group - group % unit  # a group that stages takes whole bands
 
     def scan(source: DeviceBuffer, offset: int, out: DeviceBuffer, length: int) -> None:
-        run_length = max(MIN_RUN, -(-length * blocks * width // filling))
+        run_length = DEPTH * -(-length * blocks * width // (filling * DEPTH))
         runs = -(-length // run_length)
         tasks = blocks * runs * width
         totals = queue.allocate(tasks * dtype.itemsize) if runs > 1 else None
+        sizes = [length, width, runs, run_length, offset, min(DEPTH, length) * stages, taken]
 
         def dispatch(totalling: bool) -> None:
-            for part in slices(tasks, 2 * blocks * length * width, queue.limits, filling, flat.MAX_ITEMS):
-                words = [part.start, part.stop, totalling, length, width, runs, run_length, offset]
-                queue.launch(built, abi.pack(words), [totals, source, out], 0, len(part), group)
+            cost = 2 * blocks * length * width
+            for part in slices(tasks // unit, cost, limits, -(-filling // unit), flat.MAX_ITEMS // 2 // unit):
+                words = abi.pack([part.start * unit, part.stop * unit, totalling, *sizes])
+                items = -(-len(part) * unit // taken) * group
+                queue.launch(built, words, [totals, source, out], group * item_bytes * stages, items, group)
 
         if totals is not None:
             dispatch(totalling=True)
@@ -64,6 +73,7 @@ def _source(name: str, dtype: DType, limits: Limits) -> Source:
     wide = "(ulong)" if dtype.kind in "iu" else ""
     symbol = ("||" if adds else "&&") if dtype == BOOL else "+" if adds else "*"
     names = {
+        "MAY_STAGE": str(int(not limits.is_processor)),
         "ELEMENT": c_type(part_dtype(dtype) if dtype.kind in "fc" else integer("u", dtype)),
         "IDENTITY": "1" if not adds else "-0.0f" if dtype.kind in "fc" else "0",
         "COMBINE(a, b)": f"({wide}(a) {symbol} (b))",

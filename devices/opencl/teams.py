@@ -13,7 +13,7 @@ from math import prod
 from lazyarr.devices.base import Frame
 from lazyarr.devices.codegen.abi import WORD_BYTES, Chunks, Phase, state_words
 from lazyarr.devices.codegen.cursors import from_word, to_word
-from lazyarr.devices.codegen.folds import Accumulator
+from lazyarr.devices.codegen.folds import Accumulator, State
 from lazyarr.devices.codegen.scope import Results, Scope
 from lazyarr.devices.codegen.values import I64, Pointer, Value, Variable, intrinsic
 from lazyarr.devices.opencl import flat
@@ -24,10 +24,10 @@ from lazyarr.devices.opencl.schedule import Dispatch, Schedule, partials_allowan
 from lazyarr.scheduler.kernel import Kernel, Launch, Pass
 from lazyarr.scheduler.sums import BLOCK
 
-NEIGHBOURS = 32  # work-items whose accesses a GPU joins into one
 WAVES = 4  # times that a divided reduction fills the device
 MIN_TERMS = 16  # that a member folds, to repay the meeting
 MAX_TERMS = 1 << 14
+ROUND_BITS = 3  # so eight members meet at each barrier
 
 
 def write(kernel: Kernel, function: CFunction, limits: Limits) -> None:
@@ -36,7 +36,7 @@ def write(kernel: Kernel, function: CFunction, limits: Limits) -> None:
 
 def schedule(launch: Launch, frame: Frame, built: Built, limits: Limits) -> Schedule:
     kernel, resident = launch.kernel, limits.compute_units * flat.ITEMS_PER_UNIT
-    item_bytes = WORD_BYTES * max(state_words(kernel, each) for each in kernel.passes)
+    item_bytes = 2 * WORD_BYTES * max(state_words(kernel, each) for each in kernel.passes)
     group = flat.group_size(built, item_bytes)
     row = max(prod(launch.extents[loop] for loop in each.loops) for each in kernel.passes)
     team = _team_size(launch, row, group, resident)
@@ -58,10 +58,10 @@ def schedule(launch: Launch, frame: Frame, built: Built, limits: Limits) -> Sche
 def _team_size(launch: Launch, row: int, group: int, resident: int) -> int:
     worthwhile = 1 << flat.bits_for(-(-row // MIN_TERMS))
     if not launch.kernel.across:
-        return min(max(worthwhile, NEIGHBOURS), 1 << flat.bits_for(row), group)
+        return min(max(worthwhile, flat.NEIGHBOURS), 1 << flat.bits_for(row), group)
     if launch.points >= WAVES * resident:
         return 1
-    return max(1, min(worthwhile, group // min(NEIGHBOURS, 1 << flat.bits_for(launch.points))))
+    return max(1, min(worthwhile, group // min(flat.NEIGHBOURS, 1 << flat.bits_for(launch.points))))
 
 
 class _Teams(flat.FlatBody):
@@ -75,7 +75,7 @@ class _Teams(flat.FlatBody):
         self.member = self.item >> self.spacing_bits & self.team - 1
         column = self.item & (function.index(1) << width_bits) - 1 if kernel.across else self.item >> team_bits
         task = function.start + (function.work_item("group_id") << width_bits) + column
-        self.exists = task < function.stop
+        self.exists, self.half = task < function.stop, Variable(function.index(0))
         if kernel.divisible:
             self._divided_row(task)
             return
@@ -138,21 +138,34 @@ class _Teams(flat.FlatBody):
                 running.end_block()
 
     def _meet(self, accumulators: list[Accumulator]) -> Results:
-        """Merge the members' states in pairs. Both of a pair do the same merge, so all end with the same bits."""
+        """Merge the members' states in pairs. All do the same merges, so all end with the same bits.
+
+        Rounds take turns at two halves of local memory, so one barrier for each is enough.
+        """
         function = self.function
         results = Results(each.each_lane() for each in accumulators)
         shared, group = Pointer(function, "shared", I64, "local"), function.work_item("local_size")
-        with function.loop(0, self.team_bits) as level:
-            states, distance = results.get(), function.index(1) << level + self.spacing_bits
-            arrays = (shared + group * number for number in count())
-            homes = [[(next(arrays), part) for part in state] for state in states]
+
+        def merge(low: list[State], high: list[State]) -> list[State]:
+            return [running.merge(*pair) for running, *pair in zip(accumulators, low, high, strict=True)]
+
+        def merged(start: int, number: int) -> list[State]:
+            if number > 1:
+                return merge(merged(start, number // 2), merged(start + number // 2, number // 2))
+            item = first + (function.index(start) << shift)
+            return [tuple(from_word((array + item).load(), part.dtype) for array, part in home) for home in homes]
+
+        with function.loop(0, self.team_bits, ROUND_BITS) as level:
+            self.half.set(self.half.get() ^ 1)
+            arrays = (shared + group * (self.half.get() + 2 * number) for number in count())
+            homes = [[(next(arrays), part) for part in state] for state in results.get()]
             for array, part in chain(*homes):
                 (array + self.item).store(to_word(part))
             function.barrier()
-            low, high = (
-                [tuple(from_word((array + item).load(), part.dtype) for array, part in home) for home in homes]
-                for item in (self.item & ~distance, self.item | distance)
-            )
-            results.set(running.merge(*pair) for running, *pair in zip(accumulators, low, high, strict=True))
-            function.barrier()
+            bits, shift = intrinsic("smin", self.team_bits - level, ROUND_BITS), level + self.spacing_bits
+            first = self.item & ~((function.index(1) << bits) - 1 << shift)
+            results.set(merged(0, 2))
+            for done in range(1, ROUND_BITS):
+                with function.when(bits > done):
+                    results.set(merge(results.get(), merged(1 << done, 1 << done)))
         return results

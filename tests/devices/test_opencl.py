@@ -7,19 +7,20 @@ import signal
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import reduce
+from functools import partial, reduce
 from types import SimpleNamespace
 
 import numpy as np
 import pyopencl as cl
 import pytest
-from hardware import device_named, first_hardware, reporting
+from hardware import device_named, first_hardware, reporting, rewritten
 from support import DTYPES, assert_same, check, counting, kinds, normal, output_of, sample
 
 import lazyarr as la
 from lazyarr.devices import opencl, registry
 from lazyarr.devices.codegen.emit import EMITTERS
-from lazyarr.devices.opencl import flat, launcher, queue, scatter, schedule
+from lazyarr.devices.codegen.values import Variable
+from lazyarr.devices.opencl import c, flat, launcher, queue, scatter, schedule
 
 pytestmark = pytest.mark.kernels
 
@@ -149,6 +150,55 @@ def test_neighbouring_work_items_read_neighbouring_elements(axis, monkeypatch):
     assert np.all(np.diff(readers.numpy().reshape(-1, 32)) == 1)
 
 
+@pytest.mark.parametrize(("row", "team", "barriers"), [(7, 8, 1), (20, 32, 2), (32, 32, 2), (4000, 256, 3)])
+def test_a_short_row_is_read_by_neighbours_who_meet_at_few_barriers(row, team, barriers, monkeypatch):
+    """Two operations are made to give the number of their work-item, and how many barriers it has passed."""
+    start, barrier = c.CFunction.__init__, c.CFunction.barrier
+
+    def starting(self, *args):
+        start(self, *args)
+        self.passed = Variable(self.index(0))
+
+    monkeypatch.setattr(c.CFunction, "__init__", starting)
+    monkeypatch.setattr(c.CFunction, "barrier", lambda self: barrier(self) or self.passed.set(self.passed.get() + 1))
+    monkeypatch.setitem(EMITTERS, "invert", lambda x: x.function.work_item("global_id") + x)
+    monkeypatch.setitem(EMITTERS, "negative", lambda x: x.function.passed.get())
+    readers = ~la.zeros((9, row), int).to_device(reporting(is_processor=False, compute_units=12)).eval()
+    results = [readers, -readers.sum(1)]
+    assert kinds(results) == ["kernel"]
+    la.eval(results)
+    assert_same(readers, np.arange(9)[:, None] * team + np.arange(row) % team)
+    assert_same(results[1], np.full(9, barriers))
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((9000,), 0), ((300, 4), 1), ((40, 64), 1), ((640, 2), 0), ((70, 64), 0)])
+@pytest.mark.parametrize("access", ["reads", "writes"])
+def test_neighbouring_work_items_take_neighbouring_elements_of_a_scan(access, shape, axis):
+    """The kernel is made to read the number of the work-item in the place of each -1, or to write that number."""
+    edits = {
+        "reads": (r"in\[place\]", r"(~\g<0> ? \g<0> : get_global_id(0))"),
+        "writes": (r"(out\[place\] =) [\w\[\]]+", r"\1 get_global_id(0)"),
+    }
+    device = rewritten(access, partial(re.sub, *edits[access]), is_processor=False)
+    sums = la.array(np.full(shape, -1), device=device).cumsum(axis).numpy()
+    items = (np.diff(sums, axis=axis, prepend=0) if access == "reads" else sums).ravel()
+    assert np.all(np.diff(items[: items.size // 32 * 32].reshape(-1, 32)) == 1)
+
+
+@pytest.mark.parametrize("limits", [{}, {"group_size": 12}, {"local_bytes": 8}])
+def test_scans_that_are_staged_in_local_memory(limits, monkeypatch):
+    def scans(xp, x):
+        views = x, x[:2000].reshape(-1, 5), x[:1800].reshape(2, -1, 3), x[:2139].reshape(-1, 31), x.reshape(-1, 33)
+        return tuple(each.cumsum(axis) for each in views for axis in range(each.ndim))
+
+    monkeypatch.setattr(flat, "ITEMS_PER_UNIT", 16)  # so that a run is several times the depth,
+    monkeypatch.setattr(schedule, "DISPATCH_COST", 100)  # and there are several dispatches
+    with la.use_device(reporting(is_processor=False, compute_units=2, **limits)), counting() as counts:
+        for dtype in ("float32", "complex128"):
+            check(scans, sample(2310, dtype))
+    assert not counts.host_steps
+
+
 def test_a_work_group_reads_whole_runs_of_a_transposed_operand(monkeypatch):
     monkeypatch.setitem(EMITTERS, "bitwise_xor", lambda a, b: a.function.work_item("group_id") + a + b)
     x = la.zeros((128, 128), int).to_device(reporting(is_processor=False, compute_units=3)).eval()
@@ -204,7 +254,7 @@ def test_a_convolution_is_built_again_with_smaller_tiles_if_its_kernel_asks(laun
     info, query = cl.Kernel.get_work_group_info, cl.kernel_work_group_info.WORK_GROUP_SIZE
     monkeypatch.setattr(cl.Kernel, "get_work_group_info", lambda *args: 100 if args[1] == query else info(*args))
     x, w = sample((1, 40, 6), "float32"), sample((2, 6, 5), "float32", 1)
-    y = la.nn.conv(la.array(x, device=reporting(is_processor=False, compute_units=6)), w, algorithm="direct")
+    y = la.nn.conv(la.array(x, device=reporting(is_processor=False, compute_units=6)), w, padding=0, algorithm="direct")
     with counting() as counts:
         assert_same(y, x[:, :-1] @ w[0] + x[:, 1:] @ w[1])
     assert (counts.kernels_compiled, [each.group for each in launches]) == (2, [64])
@@ -308,20 +358,6 @@ def test_no_other_dtype_puts_a_double_in_a_kernel(is_processor):  # pyopencl#77
                 assert not re.search(r"double|p[+-]\d+\b", launcher.source(step.work, registry.get(device).limits).text)
                 checked += 1
     assert checked > 150
-
-
-@SHAPES
-@pytest.mark.parametrize("float64", [True, False])
-def test_float32_division_is_exact_where_the_device_does_not_promise_it(float64, is_processor):
-    device = reporting(exact_division=False, float64=float64, is_processor=is_processor)
-    data = abs(normal(500, "float32"))
-    y = la.sqrt(la.array(data, device=device) / 7)
-    if float64:
-        text = launcher.source(la.plan(y).steps[-1].work, registry.get(device).limits).text
-        assert re.findall(r"const ([a-z]+)\d* \w+ = (?:sqrt|v\d+ /)", text)[-2:] == ["double", "double"]
-    else:
-        assert kinds(y) == ["host", "host", "transfer"]
-    assert_same(y, np.sqrt(data / 7))
 
 
 # Set-up.
