@@ -31,6 +31,7 @@ from lazyarr.scheduler.primitives import Reduce
 from lazyarr.scheduler.window import Shape, Window, whole
 
 LONG_SLICE = 1 << 24  # elements
+WHOLE_FLOAT32 = 1 << 24  # up to which it has every integer
 
 
 def sum(
@@ -117,7 +118,7 @@ def mean(
     working = numpy.float32 if dtype is None and wanted == numpy.float16 else wanted
     _check_freedom(origin[2], x, axis, 0)
     total = sum(x, axis, working, None, keepdims, where=where)
-    return deliver(_divided(total, _count(origin[2], x, axis, keepdims, where), wanted), out, origin)
+    return deliver(_divided(total, _count(origin[2], x, axis, keepdims, where, total.dtype), wanted), out, origin)
 
 
 def var(
@@ -136,11 +137,13 @@ def var(
         raise ValueError(f"{origin[2]}: give ddof or correction, but not both")
     wanted = _mean_dtype(origin[2], x, dtype)
     _check_freedom(origin[2], x, axis, correction or ddof)
-    centre = _divided(sum(x, axis, wanted, None, True, where=where), _count(origin[2], x, axis, True, where), wanted)
+    count = _count(origin[2], x, axis, True, where, wanted)
+    centre = _divided(sum(x, axis, wanted, None, True, where=where), count, wanted)
     # What is left out becomes zero before it is squared, or its NaN would reach a derivative.
     squares = squared_magnitude(x - centre if where is True else elementwise.where(where, x - centre, 0))
     total = sum(squares, axis, part_dtype(wanted) if dtype is None else wanted, None, keepdims, where=where)
-    freedom = _count(origin[2], x, axis, keepdims, where) - float(correction or ddof)
+    ddof = float(correction or ddof)
+    freedom = _count(origin[2], x, axis, keepdims, where, total.dtype, ddof) - ddof
     freedom = ufuncs.maximum(freedom, 0) if isinstance(freedom, Array) else builtins.max(freedom, 0)
     return deliver(_divided(total, freedom, total.dtype), out, origin)
 
@@ -173,14 +176,30 @@ def _mean_dtype(name: str, x: Array, dtype: Any) -> DType:
 
 
 def _check_freedom(name: str, x: Array, axis: Axes, ddof: float) -> None:
-    if _count(name, x, axis, False, True) <= ddof and not x._cell.node.marks:
+    if _terms(name, x, axis) <= ddof and not x._cell.node.marks:
         raise arguments.Unsupported(f"{name}: NumPy warns that there are too few elements")
 
 
-def _count(name: str, x: Array, axis: Axes, keepdims: bool, where: ArrayLike) -> Array | int:
-    if where is not True:
-        return sum(broadcast_to(as_mask(name, where), x.shape), axis, keepdims=keepdims)
+def _terms(name: str, x: Array, axis: Axes) -> int:
     return math.prod(x.shape[each] for each in arguments.axes(name, axis, x.ndim))
+
+
+def _count(
+    name: str, x: Array, axis: Axes, keepdims: bool, where: ArrayLike, divided: DType, ddof: float = 0
+) -> Array | int:
+    if where is True:
+        return _terms(name, x, axis)
+    return divisor(broadcast_to(as_mask(name, where), x.shape), axis, keepdims, divided, ddof)
+
+
+def divisor(mask: Array, axis: Axes, keepdims: bool, divided: DType, ddof: float = 0) -> Array:
+    """The count of true elements, which less `ddof` is to divide a total of the dtype `divided`.
+
+    NumPy divides a float32 by it in float64, which some devices lack. A count that float32 holds gives the same bits.
+    """
+    count = sum(mask, axis, keepdims=keepdims)
+    is_exact = ddof % 1 == 0 and _terms("sum", mask, axis) + abs(ddof) <= WHOLE_FLOAT32
+    return count.astype(divided) if divided == numpy.float32 and is_exact else count
 
 
 def _divided(total: Array, count: Array | float, dtype: DType) -> Array:

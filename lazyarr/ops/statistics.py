@@ -289,8 +289,8 @@ def nanvar(
         raise ValueError(f"{origin[2]}: give ddof or correction, but not both")
     deviations = (x - _mean(x, axis, dtype, keepdims=True)).astype(x.dtype, copy=False)
     squares = squared_magnitude(elementwise.where(isnan(x), 0, deviations))
-    total, freedom = reductions.sum(squares, axis, wanted, keepdims=keepdims), _count(x, axis, keepdims)
-    freedom = freedom - (correction or ddof)
+    total, ddof = reductions.sum(squares, axis, wanted, keepdims=keepdims), correction or ddof
+    freedom = reductions.divisor(~isnan(x), axis, keepdims, total.dtype, ddof) - ddof
     return deliver(as_scalar(asarray(elementwise.where(freedom > 0, total / freedom, nan), total.dtype)), out, origin)
 
 
@@ -327,13 +327,9 @@ def _extreme(reduce: Callable[..., Array], neutral: float, x: Array, axis: Axes,
     return as_scalar(elementwise.where(is_empty, nan, found))
 
 
-def _count(x: Array, axis: Axes, keepdims: bool) -> Array:
-    return reductions.sum(~isnan(x), axis, keepdims=keepdims)
-
-
 def _mean(x: Array, axis: Axes, dtype: Any, keepdims: bool) -> Array:
     total = nansum(x, axis, dtype, keepdims=keepdims)
-    return (total / _count(x, axis, keepdims)).astype(total.dtype, copy=False)
+    return (total / reductions.divisor(~isnan(x), axis, keepdims, total.dtype)).astype(total.dtype, copy=False)
 
 
 def _total_dtype(name: str, x: Array, dtype: Any, out: Array | None) -> Any:

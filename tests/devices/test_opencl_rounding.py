@@ -115,3 +115,15 @@ def test_a_normalisation_is_one_kernel(function, operands, xe):
     y = function(la, *(la.array(each).eval() for each in arrays))
     assert kinds(y) == ["kernel"]
     assert_same(y, function(np, *arrays), rtol=2e-6)
+
+
+def test_means_of_chosen_elements_need_no_float64(xe):
+    def means(xp, x):
+        return xp.nanmean(x, 1), x.mean(1, where=x > 0), xp.nanstd(x, 1, ddof=1), x.var(1, where=x > 0)
+
+    x = np.round(normal((9, 50), "float32") * 9)  # whole, so that sums are exact
+    x[x == 3] = np.nan
+    results = means(la, la.array(x))
+    la.eval(results)
+    for got, want, rtol in zip(results, means(np, x), (0, 0, 1e-6, 1e-6), strict=True):
+        assert_same(got, want, rtol)
