@@ -52,7 +52,7 @@ bench: .venv/installed-bench $(POCL)
 
 # Tests and times the device "opencl". The times come even if a test fails. With CI set, a missing device fails.
 gpu: .venv/installed-dev
-	CI=1 $(PYTEST) -k "(opencl or test_transfers) and not gpu-shape and not vectors and not oclgrind"; tested=$$?; \
+	CI=1 $(PYTEST) -k "(opencl or test_transfers) and not gpu-shape and not opencl-vectors and not oclgrind"; tested=$$?; \
 	$(BIN)/python benchmarks/run.py --device opencl $(ARGS) && $(BIN)/python benchmarks/bandwidth.py --device opencl && exit $$tested
 
 gpu-compile: .venv/installed-gpu-compile $(POCL)

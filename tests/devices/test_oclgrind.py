@@ -19,6 +19,7 @@ SELECTIONS = {
     "test_autodiff.py test_specs.py test_special.py": "opencl",
     "test_random.py": "opencl",
     "test_opencl.py test_transfers.py": "not processor and not several_devices",
+    "test_opencl_rounding.py": "not processor",
 }
 # Its optimiser makes PCG64's shifts into an instruction that its simulator lacks.
 BUILDS = {"test_random.py": ("--build-options", "-cl-opt-disable")}
