@@ -5,7 +5,7 @@ Every name of NumPy's is here, so a program starts with `import lazyarr as np`. 
 - `eval`, `plan`, `stats`, `profile` and `viz`, to run work and to see what ran;
 - `grad` and `compile`, which transform functions;
 - `load`, `save`, `map_blocks`, `use_memory_limit` and `Pipeline`, for more data than fits in memory;
-- `use_device` and `devices`; and the operations in `nn`, `signal` and `sparse`.
+- `use_device` and `devices`; `Ragged` batches; and the operations in `nn`, `signal` and `sparse`.
 """
 
 # fmt: off
@@ -87,6 +87,7 @@ from lazyarr.ops.ufuncs import (
 from lazyarr.ops.applied import apply
 from lazyarr.ops.blockwise import map_blocks
 from lazyarr.ops.chunks import rechunk
+from lazyarr.ops.ragged.batches import Ragged
 from lazyarr.ops.vectorized import vectorize
 
 # Files, and whole functions.
@@ -140,7 +141,7 @@ __all__ = [  # noqa: RUF022
 
 LAZY = _namespaces.back_with(_numpy, globals(), __all__) | {"load", "save"}  # which fall back by themselves
 __all__ += ["Pipeline", "borrow", "compile", "from_array", "load", "profile", "save"]
-__all__ += ["map_blocks", "rechunk", "use_cluster", "use_memory_limit"]
+__all__ += ["Ragged", "map_blocks", "rechunk", "use_cluster", "use_memory_limit"]
 if not _TYPE_CHECKING:  # it would let any misspelt name through
     __all__ += [name for name in _numpy.__all__ if name not in __all__ and name != "test"]
     __getattr__ = _namespaces.mirror(_numpy, globals())

@@ -67,6 +67,7 @@ TOPICS = [
         "random.default_rng Generator Generator.at random.rand_like random.randn_like random.randint_like "
         "random.threefry random.threefry4x32 random.bits_to_uniform",
     ),
+    ("Ragged batches", "beyond-numpy", "Ragged Ragged.from_rows Ragged.with_values Ragged.sum Ragged.mean"),
     ("Signals and sparse matrices", "beyond-numpy", names_in("signal") + " " + names_in("sparse")),
 ]
 NEVER_CALLED = {"Array", "devices.Device", "devices.Frame", "vectorize", *RESULTS}  # or called as NumPy's is

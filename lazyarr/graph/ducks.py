@@ -43,7 +43,8 @@ class Invocation(NamedTuple):
         ducks = [x for x in self.leaves if isinstance(x, Duck)]
         if not ducks:  # NumPy found one in another kind of sequence
             raise TypeError(f"{self.name}: takes these arrays only in lists and tuples")
-        call = self._replace(is_elementwise=self.is_elementwise or self.name in _ELEMENTWISE)
+        is_listed = self.name in _ELEMENTWISE and (self.name, len(self.args)) != ("where", 1)  # which is `nonzero`
+        call = self._replace(is_elementwise=self.is_elementwise or is_listed)
         return max(ducks, key=lambda x: x.__array_priority__)._take_over(call)
 
     def run(self, change: Callable[[Any], Any]) -> Any:
@@ -54,6 +55,14 @@ class Invocation(NamedTuple):
 
 def has_duck(args: tuple[Any, ...], options: dict[str, Any]) -> bool:
     return any(isinstance(x, Duck) for x in trees.leaves((args, options)))
+
+
+def unwrapped(x: Any) -> Any:
+    return x._inner() if type(x) is not Array and isinstance(x, Duck) else x
+
+
+def wrapped_like(model: Any, x: Array) -> Any:
+    return model._around(x) if type(model) is not Array and isinstance(model, Duck) else x
 
 
 def overridable(is_elementwise: bool = False) -> Callable[[F], F]:
@@ -94,6 +103,14 @@ class Duck:
     @abstractmethod
     def _as_array(self) -> Array:
         """For `asarray`, and so for every operation that it is not offered."""
+
+    def _inner(self) -> Array:
+        """The array that `eval` and `grad` act on."""
+        return self._as_array()
+
+    def _around(self, inner: Array) -> Any:
+        """One like this, with another such array."""
+        return inner
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return self._as_array().__array__(dtype, copy)

@@ -15,6 +15,7 @@ from lazyarr.core.callers import caller
 from lazyarr.devices import registry
 from lazyarr.graph import tape
 from lazyarr.graph.array import Array
+from lazyarr.graph.ducks import Duck
 from lazyarr.graph.recording import native_node, node_of, placed_node, result
 from lazyarr.runtime import chunking, limits
 from lazyarr.runtime.cell import view_node
@@ -176,6 +177,8 @@ def _arrays(name: str, arguments: Iterable[Any]) -> list[Array]:
             found += [] if 0 in x.shape else [x]
         elif isinstance(x, list | tuple | dict):
             found += _arrays(name, trees.leaves(x))
+        elif isinstance(x, Duck):
+            found += _arrays(name, [x._inner()])
         elif not isinstance(x, numpy.ndarray | numpy.generic | int | float | complex):
             raise TypeError(f"{name}: takes arrays, or lists, tuples and dicts of them, not {type(x).__name__}")
     return found

@@ -8,7 +8,7 @@ import pytest
 import resnet
 import scipy.sparse
 import skimage.data
-from support import FLOATS, assert_same, counting, kinds, normal, sample
+from support import FLOATS, assert_same, counting, kinds, normal, peak_bytes, sample
 
 import lazyarr as la
 
@@ -149,6 +149,10 @@ def test_a_strided_scatter(any_mode):
         ("la.signal.istft(la.ones((9, 5), complex), 16, 16, window=np.hanning(16))", "cannot be inverted"),
         ("la.signal.istft(la.ones((9, 50), complex), 16, 9, 8)", "cannot be inverted"),
         ("la.sparse.smm(scipy.sparse.eye(3), x)", "not aligned"),
+        ("la.sparse.smm(scipy.sparse.eye(3), x, sparse=True)", r"shapes \(3, 3\) and .* not aligned"),
+        ("la.sparse.smm(scipy.sparse.eye(3), la.eye(3), sparse=True, out=x)", "cannot be written to out"),
+        ("la.sparse.sspaddmm(*[scipy.sparse.eye(3)] * 2, la.eye(3), [1, 2, 3], sparse=True)", "must be numbers"),
+        ("la.sparse.sspaddmm(*[scipy.sparse.eye(3)] * 2, la.ones((3, 2)), sparse=True)", "input has shape"),
     ],
 )
 def test_mistakes_raise_at_the_call(call, message):
@@ -216,10 +220,95 @@ def test_sparse_products(form, any_mode):
     assert any_mode not in ("compiled", "opencl") or not counts.host_steps
 
 
+@pytest.mark.parametrize(("beta", "alpha"), [(1, 1), (2, -3)])
+def test_sparse_results(beta, alpha, any_mode):
+    s, t = (scipy.sparse.random_array(shape, density=0.1, rng=1) for shape in ((30, 7), (30, 5)))
+    t = scipy.sparse.coo_array((np.tile(t.data, 2), np.tile(t.coords, 2)), t.shape)  # duplicates add up
+    dense = normal((7, 5))
+    tensors = [torch.tensor(each.toarray()).to_sparse() for each in (t, s)] + [torch.tensor(dense)]
+    with counting() as counts:
+        results = la.sparse.smm(s, dense, sparse=True), la.sparse.sspaddmm(t, s, dense, beta, alpha, sparse=True)
+    assert any_mode not in ("compiled", "opencl") or (counts.kernels_launched and not counts.host_steps)
+    torchs = torch.smm(*tensors[1:]), torch.sspaddmm(*tensors, beta=beta, alpha=alpha)
+    scipys = s @ dense, beta * t + alpha * (s @ dense)
+    for got, theirs, wanted in zip(results, torchs, scipys, strict=True):
+        assert isinstance(got, scipy.sparse.coo_array)
+        assert got.nnz < 30 * 5
+        np.testing.assert_array_equal(got.coords, theirs.coalesce().indices())  # which are sorted, and distinct
+        np.testing.assert_allclose(got.data, theirs.coalesce().values(), 1e-12)
+        np.testing.assert_allclose(got.toarray(), wanted, 1e-12)
+
+
+def test_a_sparse_result_takes_memory_for_its_entries_alone():
+    rows, dense, height = np.arange(0, 10**18, 10**15), normal((4, 100)), 10**18 + 1
+    s = scipy.sparse.coo_array((normal(1000), (rows, np.arange(1000) % 4)), (height, 4))
+    t = scipy.sparse.coo_array(([1.0, 2.0], ([10**15, 10**18], [7, 99])), (height, 100))
+    total = la.sparse.sspaddmm(t, s, dense, sparse=True)
+    wanted = s.data[:, None] * dense[s.col]
+    wanted[1, 7] += 1
+    assert total.shape == t.shape
+    np.testing.assert_array_equal(total.coords, [[*rows.repeat(100), 10**18], [*np.arange(100_000) % 100, 99]])
+    np.testing.assert_allclose(total.data, [*wanted.flat, 2], 1e-14)
+    assert peak_bytes(lambda: la.sparse.sspaddmm(t, s, dense, sparse=True)) < 3 * 24 * total.nnz
+
+
+def test_corners_of_sparse_results():
+    s, nothing = scipy.sparse.csr_matrix([[0, 2], [0, 0]]), scipy.sparse.csr_array((2, 2), dtype="float32")
+    dense, nans = np.array([[1, 2], [3, 4]]), scipy.sparse.eye_array(2) * np.nan
+    vector = la.sparse.smm(s, dense[0], sparse=True)
+    assert (vector.toarray().tolist(), vector.dtype, vector.nnz) == ([4, 0], "int64", 1)
+    assert la.sparse.smm(nothing, dense, sparse=True).nnz == la.sparse.smm(s, dense[:, :0], sparse=True).nnz == 0
+    assert la.sparse.sspaddmm(s, nothing, dense, 0.5, sparse=True).toarray().tolist() == [[0, 1], [0, 0]]
+    ignoring = la.sparse.sspaddmm(nans, s, dense, 0, sparse=True)
+    ignoring.data += 1  # it is the caller's own
+    assert ignoring.toarray().tolist() == [[7, 9], [0, 0]]
+    with pytest.raises(TypeError, match="second factor must be dense"):
+        la.sparse.smm(s, s, sparse=True)
+    with pytest.raises(TypeError, match="sparse result is SciPy's, and has no derivative"):
+        la.grad(lambda x: la.sparse.smm(s, x, sparse=True).sum())(dense * 1.0)
+
+
 def test_a_sparse_matrix_is_never_made_dense():
     product = la.sparse.smm(scipy.sparse.eye(10**6) * 2, la.array(np.ones((10**6, 3))))
     assert la.plan(product).peak_bytes <= product.nbytes
     assert product.sum() == 6e6
+
+
+NESTED = {
+    "sum": (lambda x: x.sum(-1, keepdims=True), lambda x: x.sum(-1, keepdim=True)),
+    "select a row": (lambda x: x[2], lambda x: x.select(0, 2)),
+    # PyTorch has the derivative of `select` on the first axis alone, so these go row by row.
+    "select a position": (lambda x: x[:, 1], lambda x: torch.stack([row[1] for row in x.unbind()])),
+    "select along the last axis": (lambda x: x[..., 1], lambda x: torch.cat([row[:, 1] for row in x.unbind()])),
+    "maps": (lambda x: la.nn.gelu(x * x) + la.nn.relu(x), lambda x: F.gelu(x * x) + x.relu()),
+}
+
+
+def compare_nested(mine, theirs, rows):
+    """As `compare`, with the rows of a nested result end to end."""
+    nested = torch.nested.nested_tensor(list(map(torch.tensor, rows)), requires_grad=True)
+    wanted, (got, pull) = theirs(nested), la.vjp(mine, la.Ragged.from_rows(rows))
+    flat = torch.cat([row.reshape(-1) for row in wanted.unbind()])
+    values = got.values if isinstance(got, la.Ragged) else got
+    assert_same(values.reshape(-1), flat.detach().numpy(), 1e-12)
+    g = normal(values.shape, seed=7)
+    (found,) = pull(got.with_values(g) if isinstance(got, la.Ragged) else g)
+    (slopes,) = torch.autograd.grad(flat, nested, torch.tensor(g.reshape(-1)))
+    for row, want in zip(found, slopes.unbind(), strict=True):
+        assert_same(row, want.numpy(), 1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+@pytest.mark.parametrize("name", NESTED)
+def test_ragged_batches_and_their_derivatives(name, any_kernels):
+    rows = [normal((length, 3), seed=length) for length in (2, 5, 40, 9)]
+    compare_nested(*NESTED[name], rows)
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+def test_the_derivative_of_sums_over_the_ragged_axis(any_kernels):
+    rows = [normal(length, seed=length) for length in (2, 0, 40, 9, 300)]
+    compare_nested(*NESTED["sum"], rows)
 
 
 def channels_first(function):

@@ -36,7 +36,7 @@ HANDED = (
 CLASSES = REFERENCE["RESULTS"] | {kind.__name__: kind for kind in HANDED}
 # All that these have is public. Of other classes, only what is listed.
 OPEN_CLASSES = [
-    *(f"lazyarr.{name}" for name in ("Array", "Pipeline", "custom_vjp", "compile", "vectorize")),
+    *(f"lazyarr.{name}" for name in ("Array", "Ragged", "Pipeline", "custom_vjp", "compile", "vectorize")),
     *("lazyarr.devices.Device", "lazyarr.devices.DataError", "Stats", "Summary", "Profile", "Line", "Generator"),
 ]
 # For the attributes that only an instance has.

@@ -17,7 +17,7 @@ from lazyarr.core.callers import caller
 from lazyarr.graph import arguments
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
-from lazyarr.graph.ducks import overridable
+from lazyarr.graph.ducks import Duck, overridable, unwrapped, wrapped_like
 from lazyarr.graph.layout import Order, common_order
 from lazyarr.graph.recording import as_array, node_of, placed_node, result_in_order
 from lazyarr.graph.tape import detached, tapes_of, twin
@@ -41,7 +41,7 @@ class _Port:
     def add(self, g: ArrayLike, sums: Sums, name: str) -> None:
         if g is None:
             return
-        if (cotangent := asarray(g)).shape != self.shape:
+        if (cotangent := asarray(unwrapped(g))).shape != self.shape:
             raise ValueError(f"{name}: a cotangent of shape {cotangent.shape} is for a value of shape {self.shape}")
         sums.add(self.mark, cotangent if self._order is None else transpose(cotangent, self._order))
 
@@ -185,31 +185,37 @@ def _using(tape: Tape, is_recording: bool) -> Iterator[None]:
         in_use.reset(token)
 
 
+def _rebuilt(tree: Any, arrays: list[Array]) -> Any:
+    return trees.rebuilt(tree, map(wrapped_like, trees.leaves(tree), arrays))
+
+
 class _Recording:
     """One call of a function, on copies of its arguments."""
 
     def __init__(self, f: Function, primals: tuple[Any, ...], has_aux: bool) -> None:
         origin, given = caller("grad"), trees.leaves(primals)
         self.tape = tape = Tape(needs, origin)
-        self._primals = trees.rebuilt(primals, [0] * len(given))
-        entered = [_entering(_inexact(leaf), tape, None, origin) for leaf in given]
+        self._primals = trees.rebuilt(primals, [leaf if isinstance(leaf, Duck) else 0 for leaf in given])
+        entered = [_entering(_inexact(unwrapped(leaf)), tape, None, origin) for leaf in given]
         self._inputs = [port for _, port in entered]
         try:
             with _using(tape, is_recording=True):
                 pairs = zip(entered, given, strict=True)
                 copies = [x if not x.ndim and numpy.isscalar(leaf) else as_array(x) for (x, _), leaf in pairs]
-                answer = f(*trees.rebuilt(primals, copies))
+                answer = f(*_rebuilt(primals, copies))
                 if has_aux and (not isinstance(answer, tuple | list) or len(answer) != 2):
                     raise TypeError(f"grad: with has_aux the function must give a pair, not {type(answer).__name__}")
                 result, aux = answer if has_aux else (answer, None)
-                outputs = [asarray(leaf) for leaf in trees.leaves(result)]
+                outputs = [asarray(unwrapped(leaf)) for leaf in trees.leaves(result)]
                 _check_reads(tape, outputs)
                 self._outputs = [_Port(x, tape, origin) for x in outputs]
         except BaseException:
             tape.clear()
             raise
-        self.result = trees.rebuilt(result, [_twin(x, origin) for x in outputs])
-        self.aux = trees.mapped(lambda x: _twin(x, origin) if isinstance(x, Array) else x, aux)
+        self.result = _rebuilt(result, [_twin(x, origin) for x in outputs])
+        self.aux = trees.mapped(
+            lambda x: wrapped_like(x, _twin(unwrapped(x), origin)) if isinstance(x, Array | Duck) else x, aux
+        )
 
     def pull_back(self, cotangent: Any, is_last: bool) -> Any:
         sums = Sums()
@@ -218,7 +224,7 @@ class _Recording:
         with _using(self.tape, is_recording=False), numpy.errstate(all="ignore"):
             propagate(self.tape.marks, sums, forgets=is_last)
         origin = caller("grad")
-        return trees.rebuilt(self._primals, [port.outward(sums.pop(port.mark), origin) for port in self._inputs])
+        return _rebuilt(self._primals, [port.outward(sums.pop(port.mark), origin) for port in self._inputs])
 
 
 def _joined(tape: Tape, results: list[Any], pull: Callable[[list[Array | None], Sums], None]) -> list[Any]:
@@ -264,6 +270,8 @@ class custom_vjp:
 
     def __call__(self, *args: Any) -> Any:
         given, name = trees.leaves(args), getattr(self._f, "__name__", "custom_vjp")
+        if in_use.get() and any(isinstance(x, Duck) for x in given):
+            raise TypeError(f"grad: {name} has a derivative of its own, which is for arrays; give it a batch's values")
         tapes = tapes_of([x._cell.node for x in given if isinstance(x, Array)])
         if not tapes:
             return self._f(*args)

@@ -1,0 +1,1 @@
+"""Batches of arrays of unequal lengths."""
