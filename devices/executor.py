@@ -39,7 +39,7 @@ def execute(plan: Plan, devices: Mapping[str, Device], slots: Slots, pause: Bloc
     for step in plan.steps:
         is_fallback = step.kind == "host"
         try:
-            if timing.listeners:
+            if timing.is_on():
                 _run_timed(step, plan, devices, slots, pause, is_fallback)
             else:
                 _run(step, plan, devices, slots, pause)
@@ -90,7 +90,7 @@ def _run(step: Step, plan: Plan, devices: Mapping[str, Device], slots: Slots, pa
     frame = Frame(plan.program.instructions, buffers, slots.scalars, slots.offsets)
     if step.kind != "kernel":
         work: Callable[[], None] = partial(device.call, task, frame)
-    elif timing.listeners:
+    elif timing.is_on():
         with timing.span("plan", "prepare"):
             work = device.prepare(task, frame)
     else:

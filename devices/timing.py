@@ -1,12 +1,12 @@
-"""Spans of time, for profiles. While nothing listens, none is made."""
+"""Spans of time, for profiles and for the report on a run. While neither is on, none is made."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from time import perf_counter
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from lazyarr.scheduler.origin import Origin
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 Kind = Literal["plan", "compile", "run", "fallback", "transfer"]
 
 listeners: list[Callable[[Span], None]] = []  # each is called as a span ends, in its thread
+stopwatch: Any = None  # the core's `Stopwatch`, while one runs
 
 
 class _Open(threading.local):
@@ -43,11 +44,17 @@ class Span:
 
     def __enter__(self) -> Span:
         self.parent, _open.innermost = _open.innermost, self
+        if stopwatch and self.step:
+            stopwatch.go_to_step(self.step[1])
+        elif stopwatch:
+            stopwatch.begin(self.kind, self.name)
         self.began = perf_counter()
         return self
 
     def __exit__(self, *failure: object) -> None:
         self.seconds = perf_counter() - self.began
+        if stopwatch and not self.step:
+            stopwatch.end()
         self.own_seconds, _open.innermost = self.seconds - self._inner_seconds, self.parent
         for listener in tuple(listeners):
             listener(self)
@@ -55,8 +62,21 @@ class Span:
             self.parent._inner_seconds += perf_counter() - self.began
 
 
+def is_on() -> bool:
+    return bool(listeners or stopwatch)
+
+
 def span(kind: Kind, name: str, step: tuple[Plan, Step] | None = None) -> AbstractContextManager[Span | None]:
-    return Span(kind, name, step) if listeners else _NO_SPAN
+    return Span(kind, name, step) if listeners or stopwatch else _NO_SPAN
+
+
+def batch(plan: Plan, nodes: list[Any]) -> AbstractContextManager[object]:
+    """Around the steps of a plan."""
+    if not stopwatch:
+        return _NO_SPAN
+    stopwatch.begin_batch(plan, nodes)
+    (stack := ExitStack()).callback(stopwatch.end)
+    return stack
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from lazyarr import extras
 from lazyarr.devices import registry, settings
@@ -24,6 +24,9 @@ from lazyarr.io.batch.pipeline import Pipeline
 from lazyarr.io.files.loading import load
 from lazyarr.redacting import redacted
 from lazyarr.scheduler.table import format_bytes
+
+if TYPE_CHECKING:
+    from lazyarr.interop.boundary.reports import Report
 
 CACHED = "kernels", "reductions"  # the folders in the cache
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
@@ -72,6 +75,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--no-resume", dest="resume", action="store_false", help="do every item again")
     add("--stop-on-error", action="store_true", help="stop at the first bad item, and show where it failed")
     add = command(_script).add_argument
+    add("--report", metavar="FILE.html", help="write a page: where the time went, what was fused, what to change")
     add("--profile", action="store_true", help="at its end, print the time of each line to the error stream")
     add("--trace", metavar="FILE.json", help="write a Chrome trace")
     add("-m", dest="is_module", action="store_true", help="FILE.py is the name of a module, as in `python -m`")
@@ -171,9 +175,20 @@ def _script(options: argparse.Namespace) -> int:
     if not options.is_module and not Path(options.file).is_file():
         options.parser.error(f"there is no file {options.file}")
     run = scripts.run_module if options.is_module else scripts.run_file
-    with _profiled(options) if options.profile or options.trace else nullcontext():
-        run(options.file, options.arguments)
-    return 0
+    report = None if options.report is None else _report(options)
+    with _profiled(options) if options.profile or options.trace else nullcontext(), report or nullcontext():
+        run(options.file, options.arguments, report.marker if report else None)
+    return FAILED if report and not report.is_written else 0
+
+
+def _report(options: argparse.Namespace) -> Report:
+    from lazyarr.interop.boundary.reports import Report
+
+    parser: _Parser = options.parser
+    try:
+        return Report(options.report, options.file)
+    except (OSError, ValueError) as error:
+        parser.error(f"argument --report: {error}")
 
 
 @contextmanager

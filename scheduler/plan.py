@@ -67,6 +67,7 @@ class Plan:
     sites: dict[int, Site] = field(default_factory=dict)
     scalars: dict[int, str] = field(default_factory=dict)
     offsets: dict[int, int] = field(default_factory=dict)
+    twins: dict[int, int] = field(default_factory=dict)  # for an input, an earlier one in the same memory
     asked: frozenset[int] = frozenset()
     passes: tuple[str, ...] = ()
     summary_of_passes: str = ""

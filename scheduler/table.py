@@ -95,6 +95,11 @@ def reason_for(plan: Plan, step: Step, value: int) -> str:
     return "kept, since something else still holds or needs it" if is_kept else step.outputs[value]
 
 
+def distinct_inputs(plan: Plan, step: Step) -> list[int]:
+    """Of those that are the same memory, the first."""
+    return list({plan.twins.get(value, value): value for value in reversed(step.inputs)}.values())[::-1]
+
+
 def _placement(step: Step, value: int) -> str:
     """How a stored value gets its memory, unless that is simply new."""
     replaced = next((each.replaces for each in step.memory.placements if each.value == value), None)
@@ -114,7 +119,7 @@ def _left_out(plan: Plan) -> list[str]:
 def _rows(plan: Plan, number: int, step: Step) -> list[Row]:
     """A row for each value that the step stores."""
     instructions = plan.program.instructions
-    reads = format_bytes(sum(instructions[value].nbytes for value in step.inputs))
+    reads = format_bytes(sum(instructions[value].nbytes for value in distinct_inputs(plan, step)))
     head: Row = (str(number), kind_of(plan, step), _operations(plan, step), reads)
     live = format_bytes(step.memory.live_bytes)
     rows: list[Row] = []

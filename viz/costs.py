@@ -13,6 +13,7 @@ from lazyarr.scheduler.kernel import Launch, Load
 from lazyarr.scheduler.plan import Call, Plan, Step
 from lazyarr.scheduler.primitives import SCALAR, Gather, Library, Map, Reduce, Slide, Source, Update, View
 from lazyarr.scheduler.program import Instruction
+from lazyarr.scheduler.table import distinct_inputs
 
 FACTORING = 10  # times the work of an elimination
 
@@ -66,6 +67,11 @@ def traffic(plan: Plan, step: Step) -> Traffic:
         return Traffic({step.work.value: instructions[step.work.value].nbytes}, {})
     for copy in (*step.memory.copies_before, *step.memory.copies_after):
         elements.update(dict.fromkeys(map(_value_of, (copy.source, copy.target)), copy.source.window.size))
+
+    firsts = {plan.twins.get(value, value): value for value in distinct_inputs(plan, step)}
+    for value in step.inputs:
+        if (first := firsts[plan.twins.get(value, value)]) != value:
+            elements[first] += elements.pop(value, 0)
 
     def nbytes(value: int) -> int:
         return min(elements[value], instructions[value].size) * instructions[value].dtype.itemsize

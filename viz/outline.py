@@ -66,6 +66,11 @@ class Outline:
     def call_name(self, value: int) -> str:
         return self._call_names[self.call_of[value]]
 
+    def labels(self, number: int) -> list[str]:
+        """Of all that a step reads or computes."""
+        step = self.steps[number]
+        return [label for value in (*step.inputs, *step.values, *step.outputs) for label in self._labels[value]]
+
     def time(self, numbers: Iterable[int]) -> float:
         return sum(self.seconds.get(number, 0) for number in numbers)
 
@@ -93,6 +98,14 @@ class Outline:
             call: calls.name_of(own, self.plan.program.instructions, self.plan.sites) for call, own in members.items()
         }
 
+    @cached_property
+    def _labels(self) -> defaultdict[int, list[str]]:
+        labels = defaultdict[int, list[str]](list)
+        for value, site in self.plan.sites.items():
+            if site.label is not None:
+                labels[self.plan.stands_for[value]].append(site.label)
+        return labels
+
     @property
     def results(self) -> frozenset[int]:
         return self.plan.asked
@@ -106,10 +119,11 @@ class Outline:
         """Of stored values: x for inputs, t for temporaries and y for results, each with a number."""
         counters, names = {letter: count(1) for letter in "xty"}, dict[int, str]()
         for value in (value for step in self.plan.steps for value in (*step.inputs, *step.outputs)):
-            if value not in names:
+            if (first := self.plan.twins.get(value, value)) not in names:
                 is_input = self.plan.program.instructions[value].op in (INPUT, SCALAR)
                 letter = "x" if is_input else "y" if value in self.results else "t"
-                names[value] = f"{letter}{next(counters[letter])}"
+                names[first] = f"{letter}{next(counters[letter])}"
+            names[value] = names[first]
         return names
 
     @cached_property

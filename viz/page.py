@@ -1,23 +1,21 @@
-"""`report`: one HTML file, which needs nothing else."""
+"""`report`: the page of one plan."""
 
 from __future__ import annotations
 
-import base64
-import errno
-import hashlib
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
-from importlib.resources import files
 from pathlib import Path
 from string import Template
 from typing import Any
 
 from lazyarr.devices import timing
+from lazyarr.scheduler.origin import Site, site
+from lazyarr.scheduler.plan import Plan, Step
 from lazyarr.scheduler.table import headlines
-from lazyarr.viz import dot, graph_picture, panels, plan_picture, timeline, words
+from lazyarr.viz import costs, document, dot, graph_picture, panels, plan_picture, timeline, words
 from lazyarr.viz.engine import engine_of
 from lazyarr.viz.folding import Graph
 from lazyarr.viz.outline import Outline
@@ -26,7 +24,8 @@ from lazyarr.viz.profiles import Profile, step_around
 
 IN_PIECES = "It runs in those pieces. Totals, pictures and memory are those of the uncut plan, and times go by line."
 EARLIER = (
-    "Some work was evaluated earlier, as a long loop's is by itself, and is not shown. la.profile() times all of it."
+    "Any work that ran earlier{} is not shown. Small work in a loop runs at once, and a long loop is evaluated as it "
+    "goes. `lazyarr script --report` shows a whole run."
 )
 IN_RUNS = "Too few steps repeat, so they are shown in runs, each with its main edges. A larger max_steps shows more."
 
@@ -45,28 +44,19 @@ def report(
     With `profile`, it evaluates the arrays, and adds each step's time. `title` heads the page, and the other options
     are those of `viz.plan`.
     """
-    engine, path = engine_of("viz.report", arrays), Path(path).expanduser()
+    engine, path = engine_of("viz.report", arrays), document.checked_path(path)
     most, calls = checked("report", "max_steps", max_steps), calls_of("report", arrays)
-    if path.is_dir() or not path.parent.is_dir():
-        code = errno.EISDIR if path.is_dir() else errno.ENOENT
-        raise OSError(code, os.strerror(code), str(path))
     outline = Outline(engine.plan(*arrays, device=device, memory_limit=memory_limit), most)
     by_line = ""
     if profile:
         dot.picture("empty").pipe("svg")  # whose error should come before the work
         by_line = _run(outline, partial(engine.eval, *arrays, device=device, memory_limit=memory_limit))._repr_html_()
     steps = {outline.site(v).number: outline.group_of[n] for n, step in outline.steps.items() for v in step.values}
-    weights, script = panels.weights(outline), _asset("report.js")
-    remarks = {IN_RUNS: outline.groups.in_runs, IN_PIECES: outline.plan.passes, EARLIER: _continues_earlier_work(calls)}
+    weights = panels.weights(outline)
+    remarks = {IN_RUNS: outline.groups.in_runs, IN_PIECES: outline.plan.passes}
     notes = [*headlines(outline.plan)[2:], *(remark for remark, holds in remarks.items() if holds)]
     lines = [(each["file"], each["line"]) for _, each in calls.nodes(data=True) if each["output"]]
-    page = Template(_asset("report.html")).substitute(
-        title=panels.shown(str(title or words.places(lines) or "Stored arrays")),
-        style=_asset("report.css") + _palette(),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        totals=panels.totals(outline),
-        notes=panels.notes(notes),
+    main = Template(document.asset("plan.html")).substitute(
         steps_picture=_svg(plan_picture.cards(outline)),
         operations_picture=_svg(plan_picture.clusters(outline, has_title=False)),
         calls_picture=_svg(graph_picture.draw(calls, most and MAX_NODES, steps)),
@@ -77,21 +67,35 @@ def report(
         details=panels.details(outline) or "<p>Nothing to compute: these arrays are stored.</p>",
         heaviest=max(weights, key=weights.__getitem__, default=""),
     )
-    path.write_text(page, "utf-8")
+    title, notes = str(title or words.places(lines) or "Stored arrays"), notes + _earlier_work(calls, outline)
+    document.write(path, title, panels.totals(outline), notes, main, style="plan.css", script="plan.js")
     return path
 
 
 def _run(outline: Outline, evaluate: Callable[[], None]) -> Profile:
-    """Small work runs apart from the plan, so each step that runs is found by what it stores."""
+    """Small work splits the plan into several, so each step that runs is found by its heaviest operation."""
     plan, thread = outline.plan, threading.get_ident()
-    computed_in = {value: number for number, step in reversed(outline.steps.items()) for value in step.values}
-    numbers = {(step.kind, step.runs_in, *step.outputs): number for number, step in outline.steps.items()}
+
+    def key(plan: Plan, step: Step, site_of: Callable[[int], Site]) -> Hashable:
+        instructions = plan.program.instructions
+        value = max(step.values or step.outputs, key=lambda value: (costs.work(instructions, value), -value))
+        return step.kind == "transfer" and step.runs_in, site_of(value).number, instructions[value][:3]
+
+    waiting = defaultdict[Hashable, list[int]](list)  # steps that share theirs come in order
+    for number, step in outline.steps.items():
+        waiting[key(plan, step, outline.site)].append(number)
 
     def heard(span: timing.Span) -> None:
         owner = step_around(span)
-        if owner and owner.step and owner.parent and not owner.parent.parent and threading.get_ident() == thread:
-            step = owner.step[1]
-            number = numbers.get((step.kind, step.runs_in, *step.outputs)) or computed_in.get(max(step.outputs))
+        if (
+            owner
+            and owner.step
+            and owner.parent
+            and (origins := owner.parent.origins)
+            and threading.get_ident() == thread
+        ):
+            numbers = waiting[key(*owner.step, lambda value: site(origins[value]))]
+            number = numbers.pop(0) if span is owner and len(numbers) > 1 else next(iter(numbers), None)
             if number and span.kind != "plan" and not plan.passes:
                 (outline.compile_seconds if span.kind == "compile" else outline.seconds)[number] += span.own_seconds
 
@@ -100,29 +104,12 @@ def _run(outline: Outline, evaluate: Callable[[], None]) -> Profile:
     return profile
 
 
-def _continues_earlier_work(calls: Graph) -> bool:
-    """Whether a stored value comes from a line that is pending too."""
-    lines = defaultdict[str, set[words.Line]](set)
-    for _, each in calls.nodes(data=True):
-        lines[each["role"]].add((each["file"], each["line"]))
-    return not lines["stored"].isdisjoint(lines["operation"])
-
-
-def _asset(name: str) -> str:
-    return files(__package__).joinpath(name).read_text("utf-8")
+def _earlier_work(calls: Graph, outline: Outline) -> list[str]:
+    lines = [(each["file"], each["line"]) for _, each in calls.nodes(data=True) if each["role"] == "stored"]
+    place = f" at {words.places(lines)}" * bool(lines)
+    return [EARLIER.format(place)] if lines or not outline.steps else []
 
 
 def _svg(picture: dot.Picture) -> str:
     text: str = picture.pipe("svg", encoding="utf-8")
     return text[text.index("<svg") :]
-
-
-def _palette() -> str:
-    """The variables of both schemes, and rules that put them in the place of a picture's colours."""
-    light, dark = ("".join(f"--{name}:{pair[scheme]};" for name, pair in dot.PALETTE.items()) for scheme in (0, 1))
-    rules = [
-        f'svg [{part}="{pair.light}"]{{{part}:var(--{name})}}'
-        for name, pair in dot.PALETTE.items()
-        for part in ("fill", "stroke")
-    ]
-    return f":root{{{light}}}@media (prefers-color-scheme:dark){{:root{{{dark}}}}}" + "".join(rules)

@@ -4,15 +4,24 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from html import escape
 from itertools import groupby
 
 from lazyarr.devices import registry
 from lazyarr.scheduler.kernel import Launch
 from lazyarr.scheduler.program import HOST
-from lazyarr.scheduler.table import counted, format_bytes, html_rows, kind_of, operation_count, reason_for
+from lazyarr.scheduler.table import (
+    counted,
+    distinct_inputs,
+    format_bytes,
+    html_rows,
+    kind_of,
+    operation_count,
+    reason_for,
+)
 from lazyarr.viz import costs, loops, words
+from lazyarr.viz.document import Tile, bar, more, numbers, shown, statement
 from lazyarr.viz.outline import Outline
 from lazyarr.viz.plan_picture import heading
 
@@ -27,39 +36,30 @@ KINDS = {
 }
 
 
-def shown(text: str) -> str:
-    return escape(words.printable(text, 400))
-
-
-def totals(outline: Outline) -> str:
+def totals(outline: Outline) -> list[Tile]:
     plan = outline.plan
+    if not plan.steps:
+        return [Tile("Fusion", "Nothing left to compute", "these arrays are stored")]
     moved = outline.moved(outline.steps)
     kinds = Counter(step.kind for step in plan.steps)
     others = ", ".join(counted(count, f"{kind} step") for kind, count in kinds.items() if kind != "kernel")
     fused = f"{counted(operation_count(plan), 'operation')} → {counted(kinds['kernel'], 'kernel')}"
     tiles = [
-        ("Fusion", fused, f"and {others}" if others else f"on {plan.device}", None),
+        Tile("Fusion", fused, f"and {others}" if others else f"on {plan.device}"),
         _against_eager("Bytes moved", moved, costs.eager_traffic(plan.program.instructions)),
         _against_eager("Peak memory, without inputs", plan.peak_bytes, plan.eager_peak_bytes),
     ]
     if seconds := sum(outline.seconds.values()):
         compiling = sum(outline.compile_seconds.values())
         note = f"and {words.duration(compiling)} to compile" if compiling else "with nothing to compile"
-        tiles.append(("Time", "{} · {} GB/s".format(*_timed(moved, seconds)), note, None))
-    return "".join(
-        f"<div><dt>{name}</dt><dd><b>{shown(figure)}</b><span>{_bar(share)}{shown(note)}</span></dd></div>"
-        for name, figure, note, share in tiles
-    )
+        tiles.append(Tile("Time", "{} · {} GB/s".format(*_timed(moved, seconds)), note))
+    return tiles
 
 
-def _against_eager(name: str, planned: int, eager: int) -> tuple[str, str, str, float | None]:
+def _against_eager(name: str, planned: int, eager: int) -> Tile:
     share = f"{planned / eager:.0%}" if planned * 100 >= eager > 0 else "under 1%"
     note = f"{share} of eager's {format_bytes(eager)}" if eager else "eager has none"
-    return name, format_bytes(planned), note, planned / eager if eager else None
-
-
-def _bar(share: float | None) -> str:
-    return "" if share is None else f'<span class="bar"><i style="width:{min(share, 1):.1%}"></i></span>'
+    return Tile(name, format_bytes(planned), note, planned / eager if eager else None)
 
 
 def weights(outline: Outline) -> dict[int, float]:
@@ -83,7 +83,7 @@ def step_list(outline: Outline) -> str:
         ]
         if outline.seconds:
             cells += [f'<td class="number">{text}</td>' for text in _timed(moved, seconds)]
-        rows.append(f'<tr data-step="{first}">{"".join(cells)}<td class="share">{_bar(share)}{share:.0%}</td></tr>')
+        rows.append(f'<tr data-step="{first}">{"".join(cells)}<td class="share">{bar(share)}{share:.0%}</td></tr>')
     figures = "".join(f'<th class="number">{x}</th>' for x in ("Moves", *("Time", "GB/s") * bool(outline.seconds)))
     shared = "time" if outline.seconds else "bytes"
     head = f'<th>Step</th><th>Kind</th><th>Calls</th>{figures}<th class="share">Of all {shared}</th>'
@@ -112,6 +112,8 @@ def _details(outline: Outline, members: list[int]) -> Iterator[str]:
         notes.append(f"Compiling took {words.duration(compiling)} more.")
     yield f'<p class="soft">{" ".join(note for note in notes if note)}</p>'
     yield from _source(outline, members)
+    if labels := words.listed((label for number in members for label in outline.labels(number)), MAX_VALUES):
+        yield f"<h3>Labels</h3><p>{shown(labels)}</p>"
     yield "<h3>Why it ends here</h3><ul>"
     for value in list(step.outputs)[:MAX_VALUES]:
         reason = reason_for(outline.plan, step, value)
@@ -119,22 +121,35 @@ def _details(outline: Outline, members: list[int]) -> Iterator[str]:
         place = words.places([words.line_of(outline.site(value))])
         yield f"<li><b>{shown(outline.title(value))}</b>: {shown(reason)}{shown(f' ({place})') * bool(place)}"
         yield f'<br><span class="soft">{shown(facts)}; {shown(outline.placement(first, value))}</span></li>'
-    yield "</ul>" + _more(len(step.outputs) - MAX_VALUES, "value")
-    if step.inputs:
+    yield "</ul>" + more(len(step.outputs) - MAX_VALUES, "value")
+    if inputs := distinct_inputs(outline.plan, step):
         reads = [
             (outline.title(v), outline.type(v), format_bytes(traffic.reads[v]), _maker(outline, first, v))
-            for v in step.inputs[:MAX_VALUES]
+            for v in inputs[:MAX_VALUES]
         ]
         yield "<h3>Reads</h3>" + html_rows(
             ("Value", "Type", "Bytes", "From"), [tuple(map(words.printable, row)) for row in reads]
         )
-        yield _more(len(step.inputs) - MAX_VALUES, "value")
-    yield f"<span hidden>{shown(' '.join({name: 0 for n in members for name in outline.calls(n)}))}</span></div>"
+        yield more(len(inputs) - MAX_VALUES, "value")
+    yield "<span hidden>{}</span></div>".format("\n".join(map(shown, dict.fromkeys(_search_terms(outline, members)))))
     if isinstance(step.work, Launch):
         yield _code("As loops", loops.as_python(outline, step.work), is_open=True)
         device = registry.owner(step.runs_in) if step.runs_in != HOST else registry.get(_host_device(outline))
         if source := device.source(step.work):
             yield _code(*source, is_open=False)
+
+
+def _search_terms(outline: Outline, members: list[int]) -> Iterator[str]:
+    """The details leave out most of these, above all for the later steps of a fold."""
+    yield ""
+    for number in members:
+        step = outline.steps[number]
+        yield from (f"step {number}", *outline.calls(number), *outline.labels(number))
+        yield from (outline.names[value] for value in step.outputs)
+        yield from (reason_for(outline.plan, step, value) for value in step.outputs)
+    for line in sorted({line for number in members for line in outline.lines(number)}):
+        yield from (words.places([(line[0], number)]) for number in words.statement_of(line))
+        yield from words.statement_source(line)
 
 
 def _host_device(outline: Outline) -> str:
@@ -146,20 +161,21 @@ def _maker(outline: Outline, number: int, value: int) -> str:
 
 
 def _source(outline: Outline, members: list[int]) -> Iterator[str]:
-    """Each line, with its share of the estimated work."""
-    work = Counter[words.Line]()
+    """Each statement, with its share of the estimated work."""
+    by_line, work = Counter[words.Line](), Counter[words.Line]()
     for value in (value for number in members for value in outline.operations(number)):
         if (site := outline.site(value)).file:
-            work[words.line_of(site)] += costs.work(outline.plan.program.instructions, value)
+            by_line[words.line_of(site)] += costs.work(outline.plan.program.instructions, value)
+    for line, amount in by_line.items():
+        work[words.first_of(line)] += amount
     total, lines = work.total() or 1, sorted(line for line, _ in work.most_common(MAX_SOURCE_LINES))
     for file, own in groupby(lines, lambda line: line[0]):
         yield f'<h3 title="{shown(file)}">Source: {shown(os.path.basename(file))}</h3><table class="source">'
         for line in own:
-            text = shown(words.source_of(line).strip()) or '<span class="soft">Python has kept no source here.</span>'
             share = f'<td class="number soft" title="of the estimated work">{work[line] / total:.0%}</td>'
-            yield f"<tr><th>{line[1]}</th><td><code>{text}</code></td>{share * (len(lines) > 1)}</tr>"
+            yield f"<tr><th>{numbers(line)}</th><td>{statement(line)}</td>{share * (len(lines) > 1)}</tr>"
         yield "</table>"
-    yield _more(len(work) - len(lines), "line")
+    yield more(len(work) - len(lines), "line")
 
 
 def _code(title: str, text: str, is_open: bool) -> str:
@@ -167,13 +183,5 @@ def _code(title: str, text: str, is_open: bool) -> str:
     body = escape("\n".join(lines[:MAX_CODE_LINES]))
     return (
         f"<details{' open' * is_open}><summary>{shown(title)}</summary>"
-        f'<pre tabindex="0">{body}</pre>{_more(len(lines) - MAX_CODE_LINES, "line")}</details>'
+        f'<pre tabindex="0">{body}</pre>{more(len(lines) - MAX_CODE_LINES, "line")}</details>'
     )
-
-
-def _more(count: int, noun: str) -> str:
-    return f'<p class="soft">And {counted(count, f"more {noun}")}.</p>' if count > 0 else ""
-
-
-def notes(lines: Iterable[str]) -> str:
-    return "".join(f"<li>{shown(line)}</li>" for line in lines)

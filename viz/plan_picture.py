@@ -160,7 +160,7 @@ def _inputs(outline: Outline, most_apart: int) -> list[list[Read]]:
     for number, step in outline.steps.items():
         for value in step.inputs:
             if (number, value) not in outline.makers:
-                reads[value].append((number, value))
+                reads[outline.plan.twins.get(value, value)].append((number, value))
     for value, own in reads.items():
         by_readers[frozenset(outline.group_of[number] for number, _ in own)].append(value)
     nodes = []
@@ -172,7 +172,8 @@ def _inputs(outline: Outline, most_apart: int) -> list[list[Read]]:
 
 def _drawn_inputs(outline: Outline, inputs: list[list[Read]], picture: dot.Picture) -> dict[str, list[Read]]:
     for reads in inputs:
-        values = sorted({value for _, value in reads}, key=lambda v: (-outline.plan.program.instructions[v].nbytes, v))
+        distinct = {outline.names[value]: value for _, value in reversed(reads)}.values()
+        values = sorted(distinct, key=lambda v: (-outline.plan.program.instructions[v].nbytes, v))
         head = outline.title(values[0]) + f", and {len(values) - 1} more" * (len(values) > 1)
         label = dot.label(head, [], [words.listed(map(outline.type, values), 1)])
         picture.node(f"x{reads[0][1]}", label, tooltip=" ", **dot.VALUES["input"])

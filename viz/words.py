@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import io
 import linecache
 import os
+import textwrap
+import tokenize
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
 from itertools import groupby
 
 from lazyarr.redacting import redacted
@@ -17,6 +22,7 @@ from lazyarr.scheduler.window import Shape
 Line = tuple[str, int]  # a file, and a number in it
 
 MAX_RUNS = 3  # of lines that are named together
+MAX_STATEMENT = 12  # lines
 
 
 def printable(text: str, most: int = 10_000) -> str:
@@ -35,7 +41,13 @@ def type_of(dtype: DType | str, shape: Shape) -> str:
 def duration(seconds: float) -> str:
     if seconds >= 1:
         return f"{seconds:.2f} s"
+    if 0 < seconds < 1e-6:
+        return f"{seconds * 1e9:.0f} ns"
     return f"{seconds * 1e3:.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.0f} µs"
+
+
+def repeats(count: int) -> str:
+    return "once" if count == 1 else f"{count:,} times"
 
 
 def times(count: int) -> str:
@@ -49,6 +61,34 @@ def line_of(site: Site) -> Line:
 def source_of(line: Line) -> str:
     """With its indentation, and without credentials. It is empty where Python has kept no source."""
     return redacted(linecache.getline(*line)).rstrip().expandtabs(4)
+
+
+def statement_of(line: Line) -> range:
+    """The numbers of the lines of its statement, or of the head of its block. A very long one comes in parts."""
+    file, number = line
+    whole = _statements("".join(linecache.getlines(file))).get(number, range(number, number + 1))
+    return whole[(number - whole.start) // MAX_STATEMENT * MAX_STATEMENT :][:MAX_STATEMENT]
+
+
+def first_of(line: Line) -> Line:
+    return line[0], statement_of(line).start
+
+
+def statement_source(line: Line) -> list[str]:
+    return textwrap.dedent("\n".join(source_of((line[0], number)) for number in statement_of(line))).split("\n")
+
+
+@lru_cache(maxsize=16)
+def _statements(source: str) -> dict[int, range]:
+    found, first = dict[int, range](), 0
+    with suppress(tokenize.TokenError, SyntaxError):  # the file may have changed since it ran
+        for token in tokenize.generate_tokens(io.StringIO(source).readline):
+            if token.type == tokenize.NEWLINE and first:
+                lines, first = range(first, token.start[0] + 1), 0
+                found.update(dict.fromkeys(lines, lines))
+            elif token.type != tokenize.COMMENT and token.string.strip():
+                first = first or token.start[0]
+    return found
 
 
 def places(lines: Iterable[Line]) -> str:

@@ -631,3 +631,54 @@ def forget_calls() -> None:
     """After this, no line is known to be in a loop, no call has a template, and no graph has earned a plan."""
 
 def next_call() -> int: ...
+
+class Account:
+    """The time of a statement, a batch or a step, without that of its `parts`, which go by kind and name.
+
+    `readings` counts those of the clock. Of a statement's operations, `small_calls` were free to run at once, and
+    `largest_bytes` is what NumPy's arrays came to in any that was rewritten.
+    """
+
+    count: int
+    nanoseconds: int
+    readings: int
+    small_calls: int
+    largest_bytes: int
+    parts: dict[tuple[str, str], Account]
+
+class Batch:
+    """All evaluations of large work that the same instructions recorded. The statement `trigger` set off the first.
+
+    `changes` counts the runs whose plan was not that of the run before. One `plan` stands for all, with an account for
+    each of its `steps`, by their ids. For each of its values, `operations` has the origin, label, op, shape, dtype and
+    the operands' shapes.
+    """
+
+    planned: Account
+    unplanned: Account
+    trigger: Account
+    changes: int
+    plan: Any
+    steps: dict[int, Account]
+    operations: list[tuple[Any, ...]]
+
+class Stopwatch:
+    """Times the thread that enters it. Each `begin` or `begin_batch` has its `end`."""
+
+    outside: Account
+    batches: dict[object, Batch]
+    def __enter__(self) -> Stopwatch: ...
+    def __exit__(self, *failure: object) -> None: ...
+    def begin(self, kind: str, name: str) -> int: ...
+    def begin_batch(self, plan: Any, nodes: list[Node]) -> int: ...
+    def go_to_step(self, step: Any) -> int: ...
+    def end(self) -> int: ...
+
+def marker(account: Account) -> Callable[[], None]:
+    """A function to be called as a statement begins."""
+
+def enter_code() -> None:
+    """As a function or a module begins or goes on."""
+
+def leave_code() -> None:
+    """As it ends or yields. The time goes to its caller's statement again."""

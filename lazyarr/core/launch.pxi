@@ -115,7 +115,7 @@ cdef class Graph:
 @cython.final
 cdef class Step:
     cdef list placements, before, after, freed, phases, values
-    cdef object call, keeps, routine
+    cdef object planned, call, keeps, routine
     cdef dict options
     cdef tuple by_columns
     cdef list arrays  # of a routine: its operands and its result
@@ -125,7 +125,7 @@ cdef class Step:
     cdef bint is_host_step, is_kernel, is_threaded, is_timed
 
     def __init__(self, step, native=None, call=None, routine=None, list arrays=None):
-        memory = step.memory
+        self.planned, memory = step, step.memory
         self.placements = [(*each, each.replaces in step.inputs) for each in memory.placements]
         self.freed = [each.replaces for each in memory.placements if each.replaces is not None] + memory.releases
         self.before, self.after, self.call = memory.copies_before, memory.copies_after, call
@@ -289,6 +289,7 @@ cdef class Executable:
         cdef Py_ssize_t value
         cdef Node node
         cdef bint is_done = False
+        cdef Stopwatch timer = stopwatch
         for value in self.inputs:
             node = <Node>nodes[value]
             memories[value], addresses[value] = node.owner(), node.data
@@ -298,6 +299,8 @@ cdef class Executable:
             offsets[value] = (<tuple>(<tuple>(<Node>nodes[value]).op)[0])[2]
         if self.check is not None:
             self.check({value: offsets[value] for value in self.views})
+        if timer is not None:
+            timer.begin_batch(self.plan, nodes)
         if self.lets_others_run:
             claim = Claim([nodes[value] for value in self.contested] if self.overwrites else [])
             if self.overwrites:
@@ -308,6 +311,8 @@ cdef class Executable:
         except (DataError, MemoryError, Revoked):
             pass
         finally:
+            if timer is not None:
+                timer.end()
             interruption = lock_whatever_comes() if self.lets_others_run else None
             try:
                 if claim is None or not claim.is_revoked:
@@ -328,6 +333,8 @@ cdef class Executable:
         cdef list placed
         cdef bint is_in_place
         for step in self.steps:
+            if stopwatch is not None:
+                stopwatch.go_to_step(step.planned)
             placed, is_in_place = [], False
             for value, nbytes, replaces, is_read in step.placements:
                 if replaces is not None:
@@ -431,7 +438,7 @@ cpdef bint launch(roots, bint is_asked) except -1:
     cdef list unfused = []
     cdef Node node
     if len(roots) == 1 and (not is_asked or type((<Node>roots[0]).op) is Library) and is_one_brief_step(roots[0]):
-        interpret(list(roots), roots)
+        interpret_timed(list(roots), roots)
         return True
     cdef int outcome = try_to_launch(roots, is_asked, unfused)
     if outcome == HAS_SMALL_WORK and is_on_processor():

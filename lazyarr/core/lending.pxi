@@ -312,7 +312,10 @@ cpdef object fall_back(function, tuple args, dict options, bint is_counted):
         if given is UNKNOWN or named is UNKNOWN or loans.pending:
             return above.fall_back(function, args, options, True, is_counted)
     try:
-        result = function(*given, **named) if named else function(*given)
+        if stopwatch is not None and is_counted and takes_arrays:
+            result = timed_fallback(stopwatch, function, given, named)
+        else:
+            result = function(*given, **named) if named else function(*given)
     except (ValueError, TypeError, FloatingPointError) as error:  # it may have wanted to write to an argument
         outcome = [error, None]
     else:
@@ -325,6 +328,14 @@ cpdef object fall_back(function, tuple args, dict options, bint is_counted):
         outcome = [result, list(zip(loans.pairs[::2], loans.pairs[1::2]))]
     result = given = named = loans = None  # or the arguments would look shared
     return above.fall_back(function, args, options, True, is_counted, outcome)
+
+
+cdef object timed_fallback(Stopwatch timer, function, given, named):
+    timer.begin("fallback", function.__name__)
+    try:
+        return function(*given, **named) if named else function(*given)
+    finally:
+        timer.end()
 
 
 cdef inline bint may_fall_back() except -1:

@@ -163,7 +163,7 @@ cdef tuple with_snapshots(op, tuple parents):
 
 
 cpdef Node snapshot(Node node, Py_ssize_t start, Py_ssize_t stop):
-    if not listeners:
+    if not listeners and stopwatch is None:
         return kept_or_copied(node, start, stop)
     with timing.span("transfer", "shared memory"):
         return kept_or_copied(node, start, stop)

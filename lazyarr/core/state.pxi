@@ -177,4 +177,5 @@ cdef inline bint runs_at_once(Site site) except -1:
     if site.visits < LOOP_VISITS:
         site.visits += 1
         return False
+    note_call(True, 0)
     return has_default(JIT, AUTO) and is_plain()

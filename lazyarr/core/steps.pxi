@@ -129,7 +129,10 @@ cdef int64_t broadcast_bytes(PyObject **args, Py_ssize_t count) noexcept:
 
 cdef PyObject *call_step(PyObject *threshold, PyObject **args, Py_ssize_t count, PyObject *names) noexcept:
     cdef Py_ssize_t total = count + (PyTuple_GET_SIZE(names) if names else 0)
-    cdef bint is_large = broadcast_bytes(args, total) >= (<Threshold>threshold).nbytes
+    cdef int64_t nbytes = broadcast_bytes(args, total)
+    cdef bint is_large = nbytes >= (<Threshold>threshold).nbytes
+    if stopwatch is not None and (<Threshold>threshold).nbytes < INT64_MAX:  # or it only looks something up
+        note_call(0 < nbytes and not is_large, nbytes)
     if not is_large and not len(unevaluated):
         return PyObject_Vectorcall(args[0], args + 1, count - 1, names)
     cdef PyObject *given = pack(NULL, args, total)

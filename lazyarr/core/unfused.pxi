@@ -238,10 +238,21 @@ def compute_unfused(roots):
 cdef bint interpret_large(list nodes, roots) except -1:
     with atomic:  # a handler's error is not the work's
         try:
-            interpret(nodes, roots)
+            interpret_timed(nodes, roots)
         except MemoryError:  # a plan may need less
             return False
     return True
+
+
+cdef int interpret_timed(list nodes, roots) except -1:
+    cdef Stopwatch timer = stopwatch
+    if timer is None or (len(nodes) == 1 and (<Node>nodes[0]).scale != LARGE):
+        return interpret(nodes, roots)
+    timer.begin_batch(None, nodes)
+    try:
+        return interpret(nodes, roots)
+    finally:
+        timer.end()
 
 
 cdef list to_interpret(Graph graph, roots):

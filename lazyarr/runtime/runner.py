@@ -51,9 +51,17 @@ def plan_whole(roots: Sequence[Node], device: str | None, memory_limit: int | No
     scalars = {value: str(number) for value, number in slots.scalars.items() if number.dtype.kind != "O"}
     plan = replace(plan, sites=sites_of(traced.nodes), scalars=scalars, offsets=slots.offsets)
     plan = replace(plan, snapshot_bytes=sum(node.nbytes for node in traced.nodes if node.is_snapshot))
+    plan = replace(plan, twins=_twins(traced.nodes, slots))
     wanted = set(roots)
     asked = frozenset(plan.stands_for[value] for value in plan.program.results if traced.nodes[value] in wanted)
     return replace(plan, asked=asked, device=request.device, runs_in=memory, is_small=is_small)
+
+
+def _twins(nodes: list[Node], slots: Slots) -> dict[int, int]:
+    """A copy shares its original's memory until either is written to."""
+    firsts: dict[object, int] = {}
+    keys = {value: (*map(id, own.values()), nodes[value].shape) for value, own in slots.stored.items()}
+    return {value: first for value, key in keys.items() if (first := firsts.setdefault(key, value)) != value}
 
 
 def plan_ahead(request: Request) -> Plan | None:
@@ -138,7 +146,8 @@ def _run(
             span.origins = [node.origin for node in nodes]
         claim.keep_progress = keep_progress = partial(_keep_progress, plan, nodes, slots, route)
         try:
-            execute(plan, route.devices, slots, claim)
+            with timing.batch(plan, nodes):
+                execute(plan, route.devices, slots, claim)
         except BaseException:
             if not claim.is_revoked:
                 keep_progress()

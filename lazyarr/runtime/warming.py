@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Any, cast
 
 from lazyarr.core import compute_unfused, hooks, is_quicker_than_compiling, linked_loop
-from lazyarr.devices import instruction_sets, precompiled
+from lazyarr.devices import instruction_sets, precompiled, timing
 from lazyarr.runtime import routing
 from lazyarr.runtime.runner import plan_ahead
 from lazyarr.scheduler.collector import uncollected
@@ -25,7 +25,15 @@ LARGEST_KEPT = 4 << 20  # bytes of a value that is stored because a loop's varia
 def run_while_compiling(request: routing.Request) -> bool:
     """Says whether it stored the roots. It does if their plan's kernels are not ready, and are not worth a wait."""
     roots = request.unfinished
-    if not roots or not is_quicker_than_compiling(roots) or (plan := plan_ahead(request)) is None:
+    if not roots or not is_quicker_than_compiling(roots):
+        return False
+    with timing.span("plan", "ahead"):
+        is_waiting = _has_kernels_to_wait_for(request)
+    return is_waiting and compute_unfused(roots)
+
+
+def _has_kernels_to_wait_for(request: routing.Request) -> bool:
+    if (plan := plan_ahead(request)) is None:
         return False
     kernels = [cast(Any, step.work).kernel for step in plan.steps if step.kind == "kernel"]
     if not kernels:
@@ -34,7 +42,7 @@ def run_while_compiling(request: routing.Request) -> bool:
         from lazyarr.devices.cpu import background  # which imports LLVM
 
     hooks.compiling = background.waiting
-    return not background.are_ready(kernels) and compute_unfused(roots)
+    return not background.are_ready(kernels)
 
 
 def _precompiled_loop(*signature: Any) -> int:

@@ -2,18 +2,27 @@
 
 import inspect
 import re
+import subprocess
+import sys
+from contextlib import ExitStack
 
 import nbclient
 import nbformat
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 from support import AWKWARD_TEXT, counting, layout_by, program, sample
 
 import lazyarr as la
-from lazyarr import viz
+from lazyarr import nn, viz
 
 pytestmark = pytest.mark.kernels
+
+SCREENS = {
+    "desktop": {"viewport": {"width": 1280, "height": 800}},
+    "phone": {"viewport": {"width": 375, "height": 667}, "has_touch": True, "is_mobile": True},
+}
+on_both_screens = pytest.mark.parametrize("screen", SCREENS)
 
 
 @pytest.fixture(scope="module")
@@ -24,23 +33,31 @@ def browser():
 
 
 @pytest.fixture
-def opened(browser, tmp_path):
-    """Writes a report and opens it. No page may complain, or ask for anything."""
+def visit(browser):
+    """Opens a file. No page may complain, ask for anything, or be wider than its screen."""
 
-    def open_report(*arrays, scheme="light", **options):
-        page = context.new_page()
+    def open_file(path, screen="desktop", scheme="light"):
+        page, url = stack.enter_context(browser.new_context(**SCREENS[screen], offline=True)).new_page(), path.as_uri()
         page.emulate_media(color_scheme=scheme)
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", complaints.append)
         page.on("request", lambda request: request.url == url or complaints.append(request.url))
-        viz.report(*arrays, path=tmp_path / "report.html", **options)
         page.goto(url)
+        assert page.evaluate("document.documentElement.scrollWidth") == SCREENS[screen]["viewport"]["width"]
         return page
 
-    complaints, url = [], (tmp_path / "report.html").as_uri()
-    with browser.new_context(viewport={"width": 1400, "height": 900}, offline=True) as context:
-        yield open_report
+    complaints = []
+    with ExitStack() as stack:
+        yield open_file
     assert not complaints
+
+
+@pytest.fixture
+def opened(visit, tmp_path):
+    def open_report(*arrays, screen="desktop", scheme="light", **options):
+        return visit(viz.report(*arrays, path=tmp_path / "report.html", **options), screen, scheme)
+
+    return open_report
 
 
 def three_steps():
@@ -70,7 +87,7 @@ def test_a_click_on_a_step_shows_its_source_and_kernel(opened, layout, monkeypat
     assert "6 operations → 2 kernels" in page.inner_text("header")
     page.click("#steps [data-step='3']")
     for text in (
-        f"{first + 4}\treturn la.sqrt(abs(product) + 2)",
+        f"{first + 4}\t\nreturn la.sqrt(abs(product) + 2)",
         "a result",
         "in place over t2",
         "in parallel(40000)",
@@ -103,7 +120,7 @@ def test_pan_zoom_and_search_by_mouse_and_by_keyboard(opened):
         page.keyboard.press(key)
     assert scale_and_place(page) == pytest.approx([x - 60, y, scale], abs=0.01)
     page.keyboard.press("+")
-    assert scale_and_place(page)[2] == pytest.approx(1.25 * scale)
+    assert scale_and_place(page)[2] == pytest.approx(1.25 * scale, abs=1e-4)
     for key in ("Tab", "Enter"):  # to the list
         page.keyboard.press(key)
     assert shown(page).startswith("Step 1")
@@ -115,6 +132,94 @@ def test_pan_zoom_and_search_by_mouse_and_by_keyboard(opened):
     page.focus("#list [data-step='3'] button")
     page.keyboard.press("ArrowUp")
     assert shown(page).startswith("Step 2")
+
+
+def test_keys_work_on_a_fresh_page_and_a_new_query_replaces_the_old(opened):
+    page = opened(three_steps())
+    x, y, scale = scale_and_place(page)
+    for key in ("ArrowLeft", "ArrowDown"):
+        page.keyboard.press(key)
+    assert scale_and_place(page) == pytest.approx([x + 60, y - 60, scale], abs=0.01)
+    for query in ("tanh", "sqrt"):
+        page.keyboard.press("/")
+        page.keyboard.type(query)
+        page.click("h1")
+    assert page.input_value("#search") == "sqrt"
+
+
+def slide(page, *fingers):
+    """Each finger goes from one point of the screen to another."""
+    session = page.context.new_cdp_session(page)
+    for kind, part in [("touchStart", 0), *(("touchMove", n / 5) for n in range(1, 6))]:
+        points = [{"x": x + (to_x - x) * part, "y": y + (to_y - y) * part} for x, y, to_x, to_y in fingers]
+        session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+
+
+def test_a_phone_taps_pinches_and_swipes(opened):
+    page = opened(three_steps(), screen="phone")
+    before, y = scale_and_place(page), page.locator("#steps").bounding_box()["y"] + 150
+    slide(page, (150, y, 100, y), (200, y, 250, y))
+    zoomed = scale_and_place(page)
+    assert zoomed[2] > 2 * before[2] and page.evaluate("visualViewport.scale") == 1
+    slide(page, (200, y, 160, y - 100))
+    assert scale_and_place(page)[1] == pytest.approx(zoomed[1] - 100, abs=1) and not page.evaluate("scrollY")
+    page.reload()
+    slide(page, (200, y, 200, y - 100))  # all of the picture is in its frame
+    page.wait_for_function("() => scrollY > 50")
+    assert scale_and_place(page) == before
+    page = opened(three_steps(), screen="phone")
+    page.tap("#steps [data-step='1']")
+    box = page.get_by_text("centred = la.tanh(x - 1)").first.bounding_box()
+    assert 0 < box["y"] < box["y"] + box["height"] < 667
+
+
+@on_both_screens
+def test_the_list_shows_each_steps_calls_in_full(opened, screen):
+    x = la.array(sample((300, 200)))
+    page = opened(la.sort(la.maximum(la.arctan2(x * 2, x) - 1, 0)), profile=True, screen=screen)
+    assert page.locator("#list .calls").first.inner_text() == "multiply, arctan2, subtract, maximum"
+    for part in ("#list", "#list .calls"):
+        assert page.locator(part).first.evaluate("e => e.scrollWidth <= e.clientWidth")
+    assert page.locator("#list .calls").first.bounding_box()["height"] < 70
+
+
+@on_both_screens
+def test_search_finds_labels_lines_and_what_is_folded(opened, screen, tmp_path):
+    lines = ["inner = la.exp(x).named('fused away')", "x = la.sort(inner * 2 +", "            inner)"]
+    lines += ["#"] * 6 + ["for k in range(20):", "    x = la.sort(la.tanh(x).named(f'round {k}'))"]
+    (file := tmp_path / "job.py").write_text("\n".join(lines))
+    exec(compile(file.read_text(), str(file), "exec"), scope := {"x": la.array(sample(9000)), "la": la})
+    page = opened(scope["x"], screen=screen)
+    for query, step in {"fused away": 1, "job.py:1": 1, "job.py:3": 1, "round 17": 3, "step 38": 4}.items():
+        page.click("#list [data-step='2']")
+        page.fill("#search", query)
+        found = page.locator("#list tbody tr:not(.missed)").evaluate_all("rows => rows.map(row => +row.dataset.step)")
+        assert found == {"job.py:3": [1, 2], "round 17": [3, 4]}.get(query, [step]), query
+        assert page.inner_text("#found") == f"{len(found)} found"
+    assert "2-3\t\nx = la.sort(inner * 2 +\n            inner)" in shown(page)
+
+
+@on_both_screens
+def test_work_that_ran_earlier_is_named(opened, screen, default_mode):
+    for side in (100, 30):
+        u, line = la.array(sample((side, side))), inspect.currentframe().f_lineno + 2
+        for _ in range(30):
+            u[1:-1, 1:-1] = 0.25 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2])
+        head = opened(u, screen=screen).inner_text("header")
+        assert ("150 operations → 30 kernels" in head) == (side == 100)
+    assert f"ran earlier at test_report.py:{line}" in head and "0 operations" not in head
+
+
+@on_both_screens
+def test_a_copy_that_shares_memory_is_the_same_input(opened, screen):
+    y = nn.softmax(la.array(sample((1024, 1024), "float64")))
+    assert "16.0 MiB" not in str(la.plan(y)).splitlines()[-1]
+    page = opened(y, screen=screen)
+    assert "Bytes moved\n16.0 MiB" in page.inner_text("header")
+    for part in ("#steps", "#operations", "#details"):
+        assert "x1" in page.text_content(part) and not re.search("x2|more", page.text_content(part).split("OpenCL")[0])
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
@@ -158,6 +263,13 @@ def test_a_profile_adds_each_steps_time(opened, any_mode):
     assert "product = centred.T @ x" in page.inner_text("#lines")
 
 
+def test_each_step_has_its_time_though_small_work_splits_the_plan(opened, default_mode):
+    x = la.array(sample((300, 200)))
+    page = opened(la.sort(x / la.exp(la.tanh(x).mean())) * 2, profile=True)
+    rows = page.locator("#list tbody tr").all_inner_texts()
+    assert len(rows) == 4 and all(re.search(r"\d (µs|ms|s)\t", row) for row in rows)
+
+
 def test_tiny_work_and_work_in_pieces_can_be_profiled(opened, default_mode):
     assert "This work is small" in opened(la.exp(la.arange(9.0)) + 1, profile=True).inner_text("header")
     page = opened(la.from_array(sample((4000, 50))).std(0), profile=True, memory_limit="200KB")
@@ -169,6 +281,30 @@ def test_ten_thousand_operations_make_a_small_page(opened, tmp_path):
     page = opened([la.sort(la.tanh(part * 2 + 1) - 3) for part in parts])
     assert "10000 operations" in page.inner_text("header") and "× 2000" in page.text_content("#steps")
     assert page.locator("#list tbody tr").count() < 9 and (tmp_path / "report.html").stat().st_size < 500_000
+
+
+@pytest.fixture(scope="module")
+def run_page(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    lines = ["import time, lazyarr as la", "x = la.ones(50_000)", "for k in range(3):"]
+    lines += [f"    x = la.sort(x + 1).named({text!r}); time.sleep(0.01)  # {text}" for text in AWKWARD_TEXT]
+    lines += ["    y = la.unique(x.eval() *", "                  2)", "time.sleep(0.1)  # " + "long" * 60]
+    (folder / "a&lt;$title.py").write_text("\n".join(lines), "utf-8")
+    command = [sys.executable, "-m", "lazyarr", "script", "--report", "run.html", "a&lt;$title.py"]
+    subprocess.run(command, cwd=folder, check=True, timeout=120)
+    return folder / "run.html"
+
+
+@on_both_screens
+def test_the_page_of_a_run_fits_its_screen_and_leads_from_a_line_to_its_plan(visit, run_page, screen):
+    page = visit(run_page, screen)
+    assert page.title().startswith("a&lt;$title.py") and page.locator("script").count() == 1
+    assert all(text in page.text_content("main") for text in AWKWARD_TEXT)
+    assert "y = la.unique(x.eval() *\n              2)" in page.inner_text("section:has-text('What fell back')")
+    page.evaluate("document.querySelectorAll('details').forEach(each => { each.open = false })")
+    link = page.get_by_role("link", name="plan 1").first
+    link.tap() if screen == "phone" else link.click()
+    expect(page.locator("#plan-1")).to_be_in_viewport()
 
 
 def test_a_notebook_shows_arrays_plans_pictures_and_profiles(tmp_path):

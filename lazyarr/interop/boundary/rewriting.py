@@ -20,6 +20,7 @@ from lazyarr.interop.boundary.syntax import Definition, Loop, is_constant, opera
 from lazyarr.interop.boundary.temporaries import temporaries_of
 
 Node = TypeVar("Node", bound=ast.AST)
+Pass = Callable[[ast.AST, ast.AST, Callable[[Any], ast.expr]], None]  # takes both trees, and `_Rewriter.helper`
 
 _STEP, _SINGLE_STEP = core.stepper(steps.repeated), core.stepper(steps.single)
 _LOOKUP = core.stepper(core.Threshold())  # which starts no lazy work
@@ -29,13 +30,17 @@ _AS_WRITTEN = frozenset({"annotation", "returns", "pattern", "type_params"})  # 
 core.show_code_as_written(vars(FunctionType)["__code__"])
 
 
-def compiled(tree: Node, namespace: Mapping[str, Any], compiler: Callable[[Node], CodeType]) -> CodeType:
+def compiled(
+    written: Node, namespace: Mapping[str, Any], compiler: Callable[[Node], CodeType], then: Pass | None = None
+) -> CodeType:
     """The `namespace` is what the code will find when it starts."""
-    as_written = compiler(tree)
+    as_written = compiler(written)
     try:
-        tree = copy.deepcopy(tree)
+        tree = copy.deepcopy(written)
         rewriter = _Rewriter(Evidence(tree, namespace))
         rewriter.visit(tree)
+        if then:
+            then(written, tree, rewriter.helper)
         if not rewriter.helpers:
             return as_written
         with warnings.catch_warnings(action="ignore"):  # they have just been given
@@ -189,12 +194,12 @@ class _Rewriter:
             parts = self._callee(node.func) + list(map(self._operand, node.args))
             keywords = [ast.keyword(each.arg, self._operand(each.value)) for each in node.keywords]
         elif isinstance(node, ast.Attribute):
-            parts = [self._helper(getattr), self._operand(node.value), ast.Constant(node.attr)]
+            parts = [self.helper(getattr), self._operand(node.value), ast.Constant(node.attr)]
         elif isinstance(node, ast.Subscript):
-            parts = [self._helper(operator.getitem), self._operand(node.value), self._value(node.slice)]
+            parts = [self.helper(operator.getitem), self._operand(node.value), self._value(node.slice)]
         else:
             function = names.OPERATORS.get(operator_of(node) or object, core.packed)
-            parts = [self._helper(function), *map(self._operand, operands_of(node))]
+            parts = [self.helper(function), *map(self._operand, operands_of(node))]
         self.is_waiting = True
         step = _LOOKUP if isinstance(node, ast.Attribute | ast.Subscript) else _SINGLE_STEP if self.runs_once else _STEP
         return self._call(step, node, parts, keywords)
@@ -210,19 +215,19 @@ class _Rewriter:
         self.is_waiting = True
         if isinstance(target, ast.Subscript):
             target.slice = self._value(target.slice)
-        target.value = self._call(_LOOKUP, target.value, [self._helper(core.real_value), self._operand(target.value)])
+        target.value = self._call(_LOOKUP, target.value, [self.helper(core.real_value), self._operand(target.value)])
 
     def _callee(self, node: ast.expr) -> list[ast.expr]:
         if isinstance(node, ast.Attribute) and node.attr in steps.METHODS and not self._is_of_module(node):
-            return [self._helper(steps.METHODS[node.attr]), self._operand(node.value)]
+            return [self.helper(steps.METHODS[node.attr]), self._operand(node.value)]
         return [self._operand(node)]
 
     def _call(
         self, helper: Any, at: ast.expr, args: list[ast.expr], keywords: list[ast.keyword] | None = None
     ) -> ast.expr:
-        return ast.copy_location(ast.Call(self._helper(helper), args, keywords or []), at)
+        return ast.copy_location(ast.Call(self.helper(helper), args, keywords or []), at)
 
-    def _helper(self, helper: Any) -> ast.expr:
+    def helper(self, helper: Any) -> ast.expr:
         token = f"\0lazyarr {id(helper)}"
         self.helpers[token] = helper
         return ast.Constant(token)

@@ -6,7 +6,7 @@ import ast
 import builtins
 import runpy
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
@@ -16,21 +16,27 @@ from typing import Any
 from lazyarr.interop.boundary import rewriting, steps
 from lazyarr.scheduler.origin import is_own_frame, is_own_package, is_users_file
 
+Marker = Callable[[str], rewriting.Pass]  # for a file
+
 
 class RewritingLoader(SourceFileLoader):
+    def __init__(self, fullname: str, path: str, marker: Marker | None) -> None:
+        super().__init__(fullname, path)
+        self.then = marker and marker(path)
+
     def get_code(self, fullname: str) -> CodeType:
         """Nothing is cached, since plain Python must never find this code."""
         path = self.get_filename(fullname)
         with _as_if_from_the_caller():
             tree: Any = compile(self.get_data(path), path, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
-            return rewriting.compiled(tree, {}, lambda tree: compile(tree, path, "exec", dont_inherit=True))
+            return rewriting.compiled(tree, {}, lambda tree: compile(tree, path, "exec", dont_inherit=True), self.then)
 
 
 class OwnModules:
     """Finds the modules below a folder. Installed packages are not the user's own, even if they lie there."""
 
-    def __init__(self, home: Path) -> None:
-        self.home = home.resolve()
+    def __init__(self, home: Path, marker: Marker | None = None) -> None:
+        self.home, self.marker = home.resolve(), marker
 
     def install(self) -> None:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
@@ -44,36 +50,36 @@ class OwnModules:
         spec = PathFinder.find_spec(name, path, target)
         is_source = spec and type(spec.loader) is SourceFileLoader and not is_own_package(name)
         if spec and spec.origin and is_source and self._holds(spec.origin):
-            spec.loader = RewritingLoader(name, spec.origin)
+            spec.loader = RewritingLoader(name, spec.origin, self.marker)
         return spec
 
     def _holds(self, file: str) -> bool:
         return is_users_file(file) and Path(file).resolve().is_relative_to(self.home)
 
 
-def run_file(file: str, arguments: Sequence[str]) -> None:
+def run_file(file: str, arguments: Sequence[str], marker: Marker | None = None) -> None:
     path = Path.cwd() / file
-    main = _new_main(path.resolve().parent, [file, *arguments])
-    loader = RewritingLoader("__main__", str(path))
+    main = _new_main(path.resolve().parent, [file, *arguments], marker)
+    loader = RewritingLoader("__main__", str(path), marker)
     vars(main).update(__loader__=loader, __file__=str(path), __cached__=None)
     with _as_if_from_the_top():
         exec(loader.get_code("__main__"), vars(main))
 
 
-def run_module(name: str, arguments: Sequence[str]) -> None:
-    _new_main(Path.cwd(), ["-m", *arguments])
+def run_module(name: str, arguments: Sequence[str], marker: Marker | None = None) -> None:
+    _new_main(Path.cwd(), ["-m", *arguments], marker)
     with _as_if_from_the_top():
         runpy._run_module_as_main(name)  # type: ignore[attr-defined]  # which `python -m` itself calls
 
 
-def _new_main(home: Path, argv: list[str]) -> ModuleType:
+def _new_main(home: Path, argv: list[str], marker: Marker | None) -> ModuleType:
     """It stays after the script's last line, for its threads, its exit handlers and its pickles."""
     main = sys.modules["__main__"] = ModuleType("__main__")
     vars(main).update(__annotations__={}, __builtins__=builtins)
     sys.argv = argv
     if not sys.flags.safe_path:
         sys.path[0] = str(home)
-    OwnModules(home).install()
+    OwnModules(home, marker).install()
     return main
 
 

@@ -72,8 +72,11 @@ def switch(is_on: bool) -> None:
     repeated.nbytes, single.nbytes = sizes if is_on else (sys.maxsize, sys.maxsize)
 
 
-def step(call: tuple[Any, ...], keywords: tuple[str, ...], is_large: bool) -> Any:
-    """The result; or, as a list, the call on real values, which the core then makes."""
+def _step(call: tuple[Any, ...], keywords: tuple[str, ...], is_large: bool) -> Any:
+    """The result; or, as a list, the call on real values, which the core then makes.
+
+    Its name is private, or each operation would be named after it.
+    """
     function, *given = call = tuple(x.value if type(x) is Deferred and x.value is not None else x for x in call)
     if id(function) not in _KNOWN or not all(map(_is_plain, given)):
         if not _only_looks_up(function, given):
@@ -215,4 +218,4 @@ def _taken_over(x: Array) -> Any:
     return data
 
 
-hooks.step, hooks.realise, hooks.settle = step, realise, settle
+hooks.step, hooks.realise, hooks.settle = _step, realise, settle

@@ -5,6 +5,11 @@ const byId = (id) => document.getElementById(id);
 const READABLE = 0.8; // the least scale at which a picture opens
 const PAN = 60;
 const DRAG = 4; // pixels that make a press a drag, and not a click
+const IN_SIGHT = 60; // pixels of a picture that cannot be moved out of its frame
+
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+// For a picture that leaves `spare` pixels of its frame free: a place that shows no more blank than it must.
+const within = (at, spare) => clamp(at, Math.min(spare, 0), Math.max(spare, 0));
 
 class Canvas {
   constructor(element) {
@@ -12,27 +17,33 @@ class Canvas {
     this.svg = element.querySelector("svg");
     this.scale = 0; // until it is first shown
     element.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
-    element.addEventListener("pointerdown", (event) => this.drag(event));
-    element.addEventListener("keydown", (event) => {
-      if (!event.ctrlKey && !event.metaKey && this.key(event.key)) event.preventDefault();
-    });
+    element.addEventListener("pointerdown", (event) => event.pointerType === "touch" || this.drag(event));
+    for (const name of ["touchstart", "touchend"]) element.addEventListener(name, (event) => (this.held = this.grip(event)));
+    element.addEventListener("touchmove", (event) => this.touch(event), { passive: false });
+  }
+
+  size(scale = this.scale) {
+    return [this.svg.width.baseVal.value * scale, this.svg.height.baseVal.value * scale];
   }
 
   place(x, y, scale = this.scale) {
+    const [w, h] = this.size(scale);
+    x = clamp(x, IN_SIGHT - w, this.element.clientWidth - IN_SIGHT);
+    y = clamp(y, IN_SIGHT - h, this.element.clientHeight - IN_SIGHT);
     Object.assign(this, { x, y, scale });
     this.svg.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
   }
 
   fit(least = 0) {
     const { clientWidth: width, clientHeight: height } = this.element;
-    const [w, h] = [this.svg.width.baseVal.value, this.svg.height.baseVal.value];
+    const [w, h] = this.size(1);
     const whole = Math.min(width / w, height / h, 1.1);
     const scale = whole > least * 0.7 ? whole : Math.min(least, Math.max(width / w, least * 0.7));
     this.place((width - w * scale) / 2, Math.max(0, (height - h * scale) / 2), scale);
   }
 
   zoom(factor, x = this.element.clientWidth / 2, y = this.element.clientHeight / 2) {
-    const ratio = Math.min(Math.max(this.scale * factor, 0.01), 8) / this.scale;
+    const ratio = clamp(this.scale * factor, 0.01, 8) / this.scale;
     this.place(x - (x - this.x) * ratio, y - (y - this.y) * ratio, this.scale * ratio);
   }
 
@@ -43,7 +54,6 @@ class Canvas {
         ? 0
         : Math.max((frame[low] + frame[high] - box[low] - box[high]) / 2, frame[low] - box[low]);
     const whole = this.svg.getBoundingClientRect();
-    const within = (at, spare) => Math.min(Math.max(at, Math.min(spare, 0)), Math.max(spare, 0)); // shows no more blank than it must
     const [dx, dy] = [shift("left", "right"), shift("top", "bottom")];
     if (dx || dy) this.place(within(this.x + dx, frame.width - whole.width), within(this.y + dy, frame.height - whole.height));
   }
@@ -62,6 +72,34 @@ class Canvas {
     event.preventDefault();
     const frame = this.element.getBoundingClientRect();
     this.zoom(Math.exp(-event.deltaY / (event.deltaMode ? 15 : 500)), event.clientX - frame.left, event.clientY - frame.top);
+  }
+
+  // Where the fingers are, and how far apart.
+  grip({ touches: [first, second = first] }) {
+    if (!first) return undefined;
+    const frame = this.element.getBoundingClientRect();
+    return {
+      x: (first.clientX + second.clientX) / 2 - frame.left,
+      y: (first.clientY + second.clientY) / 2 - frame.top,
+      spread: Math.hypot(first.clientX - second.clientX, first.clientY - second.clientY),
+    };
+  }
+
+  // Two fingers zoom. One scrolls the picture as far as it has more to show, and otherwise the page.
+  touch(event) {
+    const [before, now] = [this.held, (this.held = this.grip(event))];
+    if (!event.cancelable) return; // the page is scrolling
+    const [dx, dy, [w, h]] = [now.x - before.x, now.y - before.y, this.size()];
+    if (now.spread && before.spread) {
+      this.place(this.x + dx, this.y + dy);
+      this.zoom(now.spread / before.spread, now.x, now.y);
+    } else {
+      const moved = (at, by, spare) => clamp(at + by, Math.min(at, spare), Math.max(at, 0));
+      const [x, y] = [moved(this.x, dx, this.element.clientWidth - w), moved(this.y, dy, this.element.clientHeight - h)];
+      if (Math.abs(dy) > Math.abs(dx) && y === this.y) return;
+      this.place(x, y);
+    }
+    event.preventDefault();
   }
 
   drag(start) {
@@ -104,9 +142,17 @@ function revealChosen() {
   if (target) canvas.reveal(target);
 }
 
+// On a narrow page they lie below the picture.
+function revealDetails() {
+  const { top } = byId("details").getBoundingClientRect();
+  if (top < 0 || top > innerHeight * 0.6) scrollBy(0, top - innerHeight * 0.4);
+}
+
 function search() {
   const wanted = byId("search").value.trim().toLowerCase();
-  const has = (section) => section.querySelector(".searched").textContent.toLowerCase().includes(wanted);
+  // A number counts whole, so that job.py:4 is not found in job.py:42.
+  const pattern = new RegExp(wanted.replace(/\W/g, "\\$&").replace(/^\d/, "(?<!\\d)$&").replace(/\d$/, "$&(?!\\d)"));
+  const has = (section) => pattern.test(section.querySelector(".searched").textContent.toLowerCase());
   matches = [...sections.keys()].filter((step) => has(sections.get(step)));
   for (const element of all("[data-step]")) element.classList.toggle("missed", !matches.includes(element.dataset.step));
   byId("found").value = wanted && `${matches.length} found`;
@@ -117,6 +163,12 @@ function chooseNext(steps, by) {
   const place = steps.indexOf(chosen);
   choose(steps.at(place < 0 ? 0 : (place + by) % steps.length));
   revealChosen();
+}
+
+// Up and down are left to a page that scrolls, unless the picture has the focus.
+function isForPicture(target, isVertical) {
+  const pageScrolls = document.documentElement.scrollHeight > innerHeight;
+  return target.matches(".canvas") || !(target.closest("aside") || (isVertical && pageScrolls));
 }
 
 // Graphviz can give an element a class, and nothing more.
@@ -131,6 +183,7 @@ document.addEventListener("click", ({ target }) => {
   if (key) canvas?.key(key);
   if (step) choose(step);
   if (step && !target.closest(".canvas")) revealChosen();
+  if (step) revealDetails();
 });
 
 document.addEventListener("keydown", (event) => {
@@ -140,16 +193,19 @@ document.addEventListener("keydown", (event) => {
     if (key === "Enter") chooseNext(matches, event.shiftKey ? -1 : 1);
     return;
   }
-  if (key === "/") byId("search").focus();
-  else if (by && target.matches("#list button")) {
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (key === "/") {
+    byId("search").focus();
+    byId("search").select();
+  } else if (by && target.matches("#list button")) {
     chosen = target.closest("tr").dataset.step;
     chooseNext([...sections.keys()], by);
     byId("list").querySelector(".chosen button").focus();
-  } else return;
+  } else if (!isForPicture(target, by) || !canvas?.key(key)) return;
   event.preventDefault();
 });
 
 byId("search").addEventListener("input", search);
-if (sections.size) choose(document.body.dataset.heaviest);
+if (sections.size) choose(document.querySelector("main").dataset.heaviest);
 search();
 showView("steps");
