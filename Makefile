@@ -7,7 +7,7 @@ CORE := $(wildcard lazyarr/core/*.pyx lazyarr/core/*.pxi)
 LINKED := $(wildcard devices/codegen/*.py) devices/instruction_sets.py devices/precompiled.py devices/cpu/inner_loops.py
 POCL := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),.venv/installed-pocl)
 
-.PHONY: demo resnet test test-long test-arm lint bench gpu gpu-compile fuzz soak faults asan installs numpy-suite
+.PHONY: demo resnet test test-long test-arm lint bench gpu gpu-compile fuzz soak faults asan installs wheel numpy-suite
 
 demo: .venv/installed-demo $(if $(filter opencl%,$(DEVICE)),$(POCL))
 	$(BIN)/python examples/photograph.py $(if $(IMAGE),"$(IMAGE)") $(if $(DEVICE),--device "$(DEVICE)")
@@ -83,6 +83,9 @@ asan: .venv/installed-dev
 
 installs: .venv/installed-installs
 	$(BIN)/python tools/check_installs.py $(PYTHONS)
+
+wheel: .venv/installed-installs
+	$(BIN)/python tools/check_wheel.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

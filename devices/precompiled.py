@@ -12,12 +12,15 @@ from typing import NamedTuple
 
 import numpy
 
+from lazyarr.devices import corners
 from lazyarr.scheduler.operations import BOOL, OPERATIONS, DType, part_dtype
 from lazyarr.scheduler.primitives import Map
 
 _OF_COMPLEX = frozenset({"multiply", "square", "divide", "absolute", "sqrt", "exp", "cube", "fourth_power"})
 _COMPARISONS = "less", "less_equal", "greater", "greater_equal"
+_OF_CLIP = "maximum_or_second", "minimum_or_second"
 _EXACT = {
+    "df": _OF_CLIP if corners.ORDERS_ZEROS else (),
     "fdFD": ("add", "subtract"),
     "fd": (*_COMPARISONS, "multiply", "divide", "maximum", "minimum", "negative", "absolute", "square", "sqrt", "rint"),
     "fdil": ("remainder", "floor_divide"),
@@ -45,7 +48,7 @@ def signatures() -> Iterator[Signature]:
         for target in targets:
             yield Signature(Map("cast"), (numpy.dtype(source),), (True,), numpy.dtype(target))
     for name, dtype in _rows():
-        count = getattr(OPERATIONS[name].reference, "nin", 1)
+        count = 2 if name in _OF_CLIP else getattr(OPERATIONS[name].reference, "nin", 1)
         operands = (BOOL, dtype, dtype) if name == "where" else (dtype,) * count
         result = BOOL if name in _COMPARISONS else part_dtype(dtype) if name == "absolute" else dtype
         for varying in product((True, False), repeat=len(operands)):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from importlib import import_module
+from importlib.util import find_spec
 
 import numpy
 
@@ -150,7 +151,14 @@ def _using(name: str) -> Iterator[None]:
         in_use.reset(token)
 
 
+def _opencl(number: int = 0) -> Device:
+    if find_spec("pyopencl") is None:
+        raise RuntimeError("opencl: PyOpenCL is not installed. On Windows on Arm it must be built from source")
+    device: Device = import_module("lazyarr.devices.opencl").numbered(number)
+    return device
+
+
 # Imported on first use, like the scheduler, to keep `import lazyarr` quick.
 register("cpu", lambda: import_module("lazyarr.devices.cpu").CPUDevice())
 register("numpy", lambda: import_module("lazyarr.devices.reference").NumPyDevice())
-register("opencl", lambda number=0: import_module("lazyarr.devices.opencl").numbered(number))
+register("opencl", _opencl)

@@ -100,6 +100,8 @@ OPERATIONS: dict[str, Operation] = {
         name: Operation(into(partial(draw, draws.NUMPY)), 50 if name == "pcg64" else 100)
         for name, draw in draws.DISTRIBUTIONS.items()
     },
+    "maximum_or_second": Operation(into(lambda a, b: numpy.where(a == b, b, numpy.maximum(a, b))), 2),
+    "minimum_or_second": Operation(into(lambda a, b: numpy.where(a == b, b, numpy.minimum(a, b))), 2),
     "zeroth_power": Operation(into(lambda x: x**0), 0),
     "cube": Operation(into(lambda x: x**3), 2),
     "fourth_power": Operation(into(lambda x: x**4), 2),

@@ -1,12 +1,16 @@
 """The devices that tests run on: the machine's OpenCL device as it is, in the GPU's shape, and with limits capped."""
 
 import os
+from contextlib import suppress
 
 import pytest
 from grid_device import GridDevice
 
 import lazyarr as la
-from lazyarr.devices import opencl, registry
+from lazyarr.devices import registry
+
+with suppress(ModuleNotFoundError):  # Windows on Arm has no PyOpenCL, and runs only the tests of the other devices
+    from lazyarr.devices import opencl
 
 
 def missing(what):

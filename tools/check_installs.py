@@ -106,7 +106,7 @@ def pins(clone: Path, python: str, age: str) -> dict[str, str]:
 
 def lower_bounds() -> dict[str, str]:
     extras = [each for extra in JOBS for each in PROJECT["optional-dependencies"][extra]]
-    return dict(each.split(",")[0].split(">=") for each in PROJECT["dependencies"] + extras)
+    return dict(re.findall(r"^([\w-]+)>=([\d.]+)", "\n".join(PROJECT["dependencies"] + extras), re.MULTILINE))
 
 
 def check(clone: Path, sources: dict[str, str], python: str, age: str) -> None:

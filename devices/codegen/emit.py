@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy
 
+from lazyarr.devices import corners
 from lazyarr.devices.codegen.division import float_divmod, integer_divmod, truncated_divmod
 from lazyarr.devices.codegen.values import (
     F32,
@@ -33,7 +34,9 @@ Emitter = Callable[..., Value]
 def cast(x: Value, dtype: DType) -> Value:
     if not x.is_float or dtype.kind not in "iu":
         return x.to(dtype)
-    # C leaves a float outside the integer's range undefined. These are NumPy's answers on x86-64.
+    # C leaves a float outside the integer's range undefined. These are NumPy's answers for one element.
+    if corners.SATURATES:
+        return x.function.saturate(x, dtype if dtype.itemsize >= 4 else integer(dtype.kind, I32)).to(dtype)
     if dtype == U64:
         high = x >= 2.0**63
         low_bits = cast(where(high, x - 2.0**63, x), I64)
@@ -76,16 +79,17 @@ def _logical(combine: Emitter) -> Emitter:
     return lambda *args: combine(*(arg.to(BOOL) for arg in args))
 
 
-def _extreme(beats: Emitter, keeps_nan: bool) -> Emitter:
+def _extreme_or_second(a: Value, b: Value, is_max: bool, keeps_nan: bool = True) -> Value:
     """Of two equal values, such as 0 and -0, the second is taken."""
+    chosen = where(a > b if is_max else a < b, a, b)
+    return where(a.ne(a) if keeps_nan else b.ne(b), a, chosen) if a.is_float else chosen
 
-    def emit(a: Value, b: Value) -> Value:
-        chosen = where(beats(a, b), a, b)
-        if not a.is_float:
-            return chosen
-        return where(a.ne(a) if keeps_nan else b.ne(b), a, chosen)
 
-    return emit
+def _extreme(a: Value, b: Value, is_max: bool, keeps_nan: bool = True) -> Value:
+    if not (a.is_float and corners.ORDERS_ZEROS):
+        return _extreme_or_second(a, b, is_max, keeps_nan)
+    chosen = a.function.extreme(a, b, is_max)
+    return chosen if keeps_nan else where(b.ne(b), a, where(a.ne(a), b, chosen))
 
 
 def _sign(x: Value) -> Value:
@@ -224,10 +228,12 @@ EMITTERS: dict[str, Emitter] = {
     "copysign": partial(intrinsic, "copysign"),
     "gcd": lambda a, b: _gcd(a, b).bits_as(a.dtype),
     "lcm": _lcm,
-    "maximum": _extreme(operator.gt, keeps_nan=True),
-    "minimum": _extreme(operator.lt, keeps_nan=True),
-    "fmax": _extreme(operator.gt, keeps_nan=False),
-    "fmin": _extreme(operator.lt, keeps_nan=False),
+    "maximum": partial(_extreme, is_max=True),
+    "minimum": partial(_extreme, is_max=False),
+    "fmax": partial(_extreme, is_max=True, keeps_nan=False),
+    "fmin": partial(_extreme, is_max=False, keeps_nan=False),
+    "maximum_or_second": partial(_extreme_or_second, is_max=True),
+    "minimum_or_second": partial(_extreme_or_second, is_max=False),
     **{name: by_kind(partial(intrinsic, name), _same) for name in ("floor", "ceil", "trunc")},
     "rint": partial(intrinsic, "roundeven"),
     "equal": _comparison(Value.eq),

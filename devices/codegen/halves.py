@@ -73,4 +73,6 @@ EMITTERS: dict[str, Emitter] = {
     "spacing": lambda x: where(abs(x) < math.inf, _next_after(x, x.like(math.inf)) - x, math.nan),
     "maximum": lambda a, b: where((a >= b) | a.ne(a), a, b),
     "minimum": lambda a, b: where((a <= b) | a.ne(a), a, b),
+    "fmax": lambda a, b: where((a >= b) | b.ne(b), a, b),
+    "fmin": lambda a, b: where((a <= b) | b.ne(b), a, b),
 }

@@ -259,6 +259,19 @@ class Function(ABC):
     @abstractmethod
     def convert(self, x: Value, dtype: DType) -> Value: ...
 
+    def saturate(self, x: Value, dtype: DType) -> Value:
+        """A float as an integer: the nearest if it is out of range, and 0 for NaN."""
+        least, most = numpy.iinfo(dtype).min, numpy.iinfo(dtype).max
+        is_above = x >= float(most + 1)
+        within = where(is_above | x.ne(x), 0.0, where(x < float(least), float(least), x))
+        return where(is_above, most, within.to(dtype))
+
+    def extreme(self, a: Value, b: Value, is_max: bool) -> Value:
+        """IEEE 754's maximum or minimum: -0 is below 0, and a NaN is kept."""
+        one, other = (x.bits_as(integer("i", x.dtype)) for x in (a, b))
+        of_equals = (one & other if is_max else one | other).bits_as(a.dtype)
+        return where(a.eq(b), of_equals, where(a.ne(a) | (a > b if is_max else a < b), a, b))
+
     @abstractmethod
     def reinterpret(self, x: Value, dtype: DType) -> Value: ...
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module
+from importlib.util import find_spec
 from sys import maxsize
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -41,10 +42,10 @@ class CPUDevice(NumPyDevice):
 
     def source(self, launch: Launch) -> tuple[str, str] | None:
         """OpenCL gives a processor the same loops, in a language that is easier to read than LLVM's."""
+        if find_spec("pyopencl") is None or any(getattr(value, "users", None) for value in launch.kernel.values):
+            return None
         from lazyarr.devices.opencl import hardware, launcher
 
-        if any(getattr(value, "users", None) for value in launch.kernel.values):
-            return None
         return "OpenCL C, for a CPU device", launcher.source(launch, hardware.A_PROCESSOR).text
 
     def _routine(self, name: str) -> Routine | None:

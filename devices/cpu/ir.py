@@ -148,6 +148,13 @@ class LLVMFunction(Function):
             how = ("sext" if x.is_signed else "zext") if wider else "trunc"
         return self._compute(f"{how} {_typed(x)} to {_type(dtype, x.lanes)}", dtype, x.lanes)
 
+    def saturate(self, x: Value, dtype: DType) -> Value:
+        name = f"llvm.fpto{'s' if dtype.kind == 'i' else 'u'}i.sat"
+        return self._call(f"{name}.{_suffix(dtype, x.lanes)}.{_suffix(x.dtype, x.lanes)}", [x], dtype, x.lanes)
+
+    def extreme(self, a: Value, b: Value, is_max: bool) -> Value:
+        return self.intrinsic("maximum" if is_max else "minimum", [a, b])
+
     def reinterpret(self, x: Value, dtype: DType) -> Value:
         if _type(dtype) == _type(x.dtype):
             return Value(self, x.name, dtype, x.lanes)

@@ -30,6 +30,7 @@ cdef struct Cast:
 
 
 cdef Cast all_casts[KINDS][KINDS]
+cdef bint saturates = corners.SATURATES
 
 
 cdef void *cast_between(int source, int target) noexcept:
@@ -43,7 +44,7 @@ cdef void *cast_between(int source, int target) noexcept:
 
 
 cdef inline void cast_each(Source *x, Target *out, Py_ssize_t length, Py_ssize_t step) noexcept nogil:
-    """A float that does not fit becomes the least integer, as on x86-64."""
+    """A float that does not fit becomes the least integer, as on x86."""
     cdef Py_ssize_t at
     for at in range(length):
         if Source is char or Target is char:
@@ -56,8 +57,24 @@ cdef inline void cast_each(Source *x, Target *out, Py_ssize_t length, Py_ssize_t
             out[at * step] = <Target>(<int32_t>x[at] if fabs(x[at]) < 2.0**31 else INT32_MIN)
 
 
+cdef inline void cast_to_integers(Source *x, Target *out, Py_ssize_t length, bint is_unsigned) noexcept nogil:
+    """On Arm such a float becomes the nearest integer of 32 or 64 bits, and NaN 0. No uint64 comes here from floats."""
+    cdef Py_ssize_t at
+    cdef double value, least = 0 if is_unsigned else -2.0**31, most = 2.0**32 - 1 if is_unsigned else 2.0**31 - 1
+    if Source in floating and saturates:
+        for at in range(length):
+            value = x[at] if x[at] == x[at] else 0
+            if Target is int64_t:
+                out[at] = <int64_t>value if fabs(value) < 2.0**63 else INT64_MAX if value > 0 else INT64_MIN
+            else:
+                out[at] = <Target><int64_t>min(max(value, least), most)
+    else:
+        cast_each(x, out, length, 1)
+
+
 cdef void cast_from(Source *x, char *out, Py_ssize_t length, Cast *cast) noexcept nogil:
     cdef Py_ssize_t itemsize = itemsizes[cast.target]
+    cdef bint is_unsigned = cnp.PyTypeNum_ISUNSIGNED(cast.target)
     if cnp.PyTypeNum_ISCOMPLEX(cast.target) and not cnp.PyTypeNum_ISCOMPLEX(cast.source):
         memset(out, 0, length * itemsize)
         if itemsize == 16:
@@ -71,13 +88,13 @@ cdef void cast_from(Source *x, char *out, Py_ssize_t length, Cast *cast) noexcep
     elif cast.target == cnp.NPY_BOOL:
         cast_each(x, out, length, 1)
     elif itemsize == 8:
-        cast_each(x, <int64_t *>out, length, 1)
+        cast_to_integers(x, <int64_t *>out, length, is_unsigned)
     elif itemsize == 4:
-        cast_each(x, <int32_t *>out, length, 1)
+        cast_to_integers(x, <int32_t *>out, length, is_unsigned)
     elif itemsize == 2:
-        cast_each(x, <uint16_t *>out, length, 1)
+        cast_to_integers(x, <uint16_t *>out, length, is_unsigned)
     else:
-        cast_each(x, <uint8_t *>out, length, 1)
+        cast_to_integers(x, <uint8_t *>out, length, is_unsigned)
 
 
 cdef void cast_line(char **places, Py_ssize_t *lengths, Py_ssize_t *strides, void *extra) noexcept nogil:

@@ -62,7 +62,7 @@ from traceback import walk_tb
 
 import numpy
 
-from lazyarr.devices import buffers, counters, interrupts, locks, pool, registry, settings, thread_pool, timing
+from lazyarr.devices import buffers, corners, counters, interrupts, locks, pool, registry, settings, thread_pool, timing
 from lazyarr.devices.base import DATA_ERRORS, DataError, Frame
 from lazyarr.devices.libraries import LIBRARY
 from lazyarr.scheduler import primitives, program, window

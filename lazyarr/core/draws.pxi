@@ -11,7 +11,15 @@ cdef extern from "numpy/random/bitgen.h":
         void *state
         uint32_t (*next_uint32)(void *) noexcept nogil
 
-cdef extern from *:
+cdef extern from *:  # C compilers fuse a product with a sum on Arm, and so NumPy's draws do
+    """
+    #ifdef __aarch64__
+    #define PRODUCT_PLUS fma
+    #else
+    #define PRODUCT_PLUS(a, b, c) ((a) * (b) + (c))
+    #endif
+    """
+    double product_plus "PRODUCT_PLUS" (double, double, double) nogil
     ctypedef unsigned long long uint128_t "__uint128_t"
 
 
@@ -119,11 +127,11 @@ cdef int64_t congruential_part(int64_t *words, char *_, int64_t first, int64_t e
     cdef uint128_t factor = multiplier() * multiplier(), increment = (multiplier() + 1) * draw.increment
     cdef uint128_t even = advanced(draw.state, draw.increment, first + 1), odd = even * multiplier() + draw.increment
     while first + 1 < end:
-        draw.out[first] = draw.start + draw.length * fraction_of(even)
-        draw.out[first + 1] = draw.start + draw.length * fraction_of(odd)
+        draw.out[first] = product_plus(draw.length, fraction_of(even), draw.start)
+        draw.out[first + 1] = product_plus(draw.length, fraction_of(odd), draw.start)
         even, odd, first = even * factor + increment, odd * factor + increment, first + 2
     if first < end:
-        draw.out[first] = draw.start + draw.length * fraction_of(even)
+        draw.out[first] = product_plus(draw.length, fraction_of(even), draw.start)
     return 0
 
 
@@ -151,13 +159,14 @@ cdef struct Normals:
 cdef int64_t normals_part(int64_t *words, char *workspace, int64_t first, int64_t end, int64_t phase) noexcept nogil:
     """From points of the unit disc, by the polar method. The C library's `log` is the one that NumPy calls."""
     cdef Normals draw = (<Normals *>words)[0]
-    cdef double x, y, factor
+    cdef double x, y, square, factor
     cdef int64_t pair
     for pair in range(first, end):
         x, y = draw.out[2 * pair], draw.out[2 * pair + 1]
-        factor = sqrt(-2.0 * log(x * x + y * y) / (x * x + y * y))
-        draw.out[2 * pair] = draw.mean + draw.spread * (factor * y)
-        draw.out[2 * pair + 1] = draw.mean + draw.spread * (factor * x)
+        square = product_plus(x, x, y * y)
+        factor = sqrt(-2.0 * log(square) / square)
+        draw.out[2 * pair] = product_plus(draw.spread, factor * y, draw.mean)
+        draw.out[2 * pair + 1] = product_plus(draw.spread, factor * x, draw.mean)
     return 0
 
 
@@ -200,14 +209,14 @@ cdef class Twister:
 
     cdef void next_floats(self, double *out, Py_ssize_t count, double start, double length) noexcept nogil:
         cdef uint32_t words[2 * BATCH]
+        cdef double fraction
         cdef Py_ssize_t at, batch
         while count:
             batch = min(count, BATCH)
             self.next_words(words, 2 * batch)
             for at in range(batch):
-                out[at] = start + length * (
-                    <int32_t>(words[2 * at] >> 5) * 2.0**-27 + <int32_t>(words[2 * at + 1] >> 6) * 2.0**-53
-                )
+                fraction = <int32_t>(words[2 * at] >> 5) * 2.0**-27 + <int32_t>(words[2 * at + 1] >> 6) * 2.0**-53
+                out[at] = product_plus(length, fraction, start)
             out, count = out + batch, count - batch
 
     def uniform(self, double start, double length, cnp.ndarray out not None):
@@ -217,7 +226,7 @@ cdef class Twister:
     def normal_pairs(self, double mean, double spread, cnp.ndarray out not None):
         cdef Normals draw = Normals(mean, spread, <double *>cnp.PyArray_DATA(out))
         cdef double points[2 * BATCH]
-        cdef double x, y
+        cdef double x, y, square
         cdef Py_ssize_t at, batch, found = 0, pairs = cnp.PyArray_SIZE(out) // 2
         with nogil:
             while found < pairs:
@@ -226,7 +235,8 @@ cdef class Twister:
                 for at in range(batch):
                     x = draw.out[2 * found] = points[2 * at]
                     y = draw.out[2 * found + 1] = points[2 * at + 1]
-                    found += (x * x + y * y < 1) & (x * x + y * y != 0)
+                    square = product_plus(x, x, y * y)
+                    found += (square < 1) & (square != 0)
         share(normals_part, &draw, pairs, 6 * pairs)
 
     def integers(self, int64_t first, uint32_t reach, cnp.ndarray out not None):

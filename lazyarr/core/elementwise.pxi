@@ -74,6 +74,8 @@ cdef inline bint is_vague(name, int operand, int result) except -1:
     """Whether NumPy's loop may differ from a kernel in a corner: a float that does not fit its cast, or two zeros."""
     if name == "cast":
         return cnp.PyTypeNum_ISFLOAT(operand) and cnp.PyTypeNum_ISUNSIGNED(result) and itemsizes[result] >= 4
+    if name == "reciprocal":  # of 0, which is such a cast
+        return saturates and cnp.PyTypeNum_ISINTEGER(result)
     return name == "fmax" or name == "fmin"
 
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from math import copysign, isfinite, prod
 from typing import Any
 
@@ -22,9 +21,6 @@ from lazyarr.scheduler.window import whole
 # Numbers, from which a draw repays reading and setting a twister's state.
 LEAST_UNIFORM = 1 << 14
 LEAST_OTHER = 1 << 13
-
-# Elsewhere NumPy's compiler may have fused a product with a sum.
-_ROUNDS_EACH_STEP = platform.machine() in ("x86_64", "AMD64")
 
 Stream = Any  # a `Generator` or a `RandomState`
 
@@ -51,6 +47,16 @@ def _attempt(bulk: Callable[..., Array], args: tuple[Any, ...], options: dict[st
 def _require(condition: bool) -> None:
     if not condition:
         raise _UnusualError
+
+
+@cache
+def _rounds_as_numpy() -> bool:
+    """Which products are fused with sums was up to the compiler that built NumPy."""
+    stream, ours = RandomState(0), numpy.empty((2, 256))
+    with _twister(RandomState(0)) as (twister, _):
+        twister.uniform(0.1, 0.8 - 0.1, ours[0])
+        twister.normal_pairs(0.1, 0.7, ours[1])
+    return bool((ours == [stream.uniform(0.1, 0.8, 256), stream.normal(0.1, 0.7, 256)]).all())
 
 
 def _result(size: Any, least: int, kind: type = float) -> tuple[Array, NDArray]:
@@ -109,14 +115,14 @@ def _random(stream: Stream, /, size: Any = None, *others: Any) -> Array:
 
 def _uniform(stream: Stream, /, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Array:
     length = _number(_number(high) - _number(low))
-    _require(_ROUNDS_EACH_STEP and length > 0)
+    _require(_rounds_as_numpy() and length > 0)
     return _fractions(stream, float(low), length, size)
 
 
 def _normal(stream: Stream, /, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Array:
     """They come in pairs. NumPy hands out a half that it holds, and draws a last one that has no partner."""
     mean, spread = _number(loc), _number(scale)
-    _require(_ROUNDS_EACH_STEP and isinstance(stream, RandomState) and copysign(1, spread) > 0)
+    _require(_rounds_as_numpy() and isinstance(stream, RandomState) and copysign(1, spread) > 0)
     drawn, out = _result(size, LEAST_OTHER)
     with _twister(stream) as (twister, first):
         end = out.size - (out.size - first) % 2

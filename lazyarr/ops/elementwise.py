@@ -11,6 +11,7 @@ from typing import Any
 import numpy
 
 from lazyarr.core.callers import caller, known_as
+from lazyarr.devices import corners
 from lazyarr.graph import arguments
 from lazyarr.graph.array import Array, ArrayLike, as_scalar
 from lazyarr.graph.conversion import asarray
@@ -72,11 +73,17 @@ def clip(
     dtype = result_type(x, *bounds)
     value = x if bounds else x.astype(dtype)
     # Between 0 and -0, NumPy keeps the element if both bounds are scalars, and the bound otherwise.
-    keeps_ties = len(bounds) == 2 and not any(getattr(bound, "ndim", 0) for bound in bounds)
+    # In float16 it always keeps the element, as `maximum` there keeps its first operand.
+    takes_second = len(bounds) == 2 and dtype.char != "e"
+    keeps_ties = takes_second and not any(getattr(bound, "ndim", 0) for bound in bounds)
     for extreme, bound in ((maximum, low), (minimum, high)):
         if bound is not None:
             pair = (bound, value) if keeps_ties else (value, bound)
-            value = extreme(*pair) if value.dtype == dtype else extreme(*pair, dtype=dtype)
+            if takes_second and corners.ORDERS_ZEROS and dtype.kind == "f":  # which NumPy's `clip` never does
+                row, arrays = MAPS[f"{extreme.__name__}_or_second"], [_as_choice(each, dtype) for each in pair]
+                value = as_array(record_map(row, arrays, [native(dtype)] * 3, caller("clip", 1)))
+            else:
+                value = extreme(*pair) if value.dtype == dtype else extreme(*pair, dtype=dtype)
     return deliver(as_scalar(value), out, caller("clip", 1), "same_kind")
 
 

@@ -134,6 +134,8 @@ def test_each_precompiled_loop_has_a_kernels_bits(instruction_set, monkeypatch):
             "cube": lambda x: x**3,
             "fourth_power": lambda x: x**4,
             "cast": methodcaller("astype", signature.result),
+            "maximum_or_second": lambda a, b: la.clip(a, b, np.inf),
+            "minimum_or_second": lambda a, b: la.clip(a, -np.inf, b),
         }
         function = others.get(name) or getattr(la, name, None) or getattr(la.nn, name)
         if not np.array_equal(np.array(function(*operands)), function(*operands).numpy(), equal_nan=True):

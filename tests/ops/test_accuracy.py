@@ -1,6 +1,7 @@
 """The inlined functions over their whole range, in units of the last place."""
 
 import importlib.util
+import os
 from pathlib import Path
 
 import mpmath
@@ -13,7 +14,7 @@ from lazyarr.devices.codegen import coefficients
 
 # A wider type is the oracle for many points, and mpmath checks a few without NumPy or the C library.
 WIDER = {"float32": np.float64, "float64": np.longdouble}
-POINTS = 200_000
+POINTS = int(os.environ.get("SWEEP_POINTS", 200_000))  # in each range; an emulator takes fewer
 BOUNDS = {"exp": 1.5, "exp2": 1.5, "expm1": 2.5, "log": 1.5, "log2": 2, "log10": 2, "log1p": 2}
 BOUNDS |= {"sin": 2, "cos": 2, "tanh": 3, "arcsin": 3, "arccos": 2}
 BOUNDS |= {"cbrt": 1, "arctan": 1.5, "sinh": 2, "cosh": 2, "arcsinh": 2, "arctanh": 2, "tan": 2.5, "arccosh": 2.5}
@@ -42,7 +43,7 @@ def sweep(dtype, seed=0):
     edges = [1, 4, 30, np.log(info.max) + 1, -np.log2(info.smallest_subnormal) + 2, 1e5, 1e9]
     ranges = [rng.uniform(-edge, edge, POINTS) for edge in edges]
     near_one = rng.choice([-1, 1], POINTS) + rng.uniform(-1, 1, POINTS) * 2.0 ** -rng.uniform(0, info.nmant, POINTS)
-    quarter_turns = np.concatenate([np.arange(70_000), rng.integers(0, 10**9, POINTS)]) * (np.pi / 2)
+    quarter_turns = np.concatenate([np.arange(POINTS * 7 // 20), rng.integers(0, 10**9, POINTS)]) * (np.pi / 2)
     return np.concatenate([anywhere, *(each.astype(dtype) for each in (*ranges, near_one, quarter_turns))])
 
 

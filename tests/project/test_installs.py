@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from packaging.specifiers import SpecifierSet
+from support import output_of
 
 import lazyarr as la
 from lazyarr import cli
@@ -99,3 +100,16 @@ def test_a_python_without_the_global_lock_is_refused():
     script = "import sys; sys._is_gil_enabled = lambda: False; import lazyarr"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "ImportError: lazyarr needs Python's global lock" in done.stderr
+
+
+def test_without_pyopencl_the_other_devices_work(python):
+    """As on Windows on Arm."""
+    script = """
+        import pytest
+        with pytest.raises(RuntimeError, match="PyOpenCL is not installed"):
+            la.use_device("opencl")
+        la.viz.report(la.arange(9.0) * 2, path="report.html")
+        print(*la.devices.available(), (la.arange(9.0) * 2).sum().item())
+    """
+    prelude = "import sys; sys.modules['pyopencl'] = None; import lazyarr as la\n"
+    assert output_of(python(script, prelude, LAZYARR_JIT="always")) == ["cpu", "numpy", "72.0"]

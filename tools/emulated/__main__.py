@@ -25,9 +25,10 @@ def main() -> int:
     copy = Copy(recipe)
     if known.python is not None:
         return copy.python(*known.python)
-    tests = [] if any(each.startswith("tests") for each in further) else [*TESTS, *recipe.tests]
+    usual = [f"--most-cases={recipe.most_cases}", *TESTS, *recipe.tests]
+    tests = [] if any(each.startswith("tests") for each in further) else usual
     options = "-m", "not long", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"
-    return copy.python("-m", "pytest", *options, *tests, *further)
+    return copy.python("-m", "pytest", "-p", "tools.emulated.sampling", *options, *tests, *further)
 
 
 if __name__ == "__main__":

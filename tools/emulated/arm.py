@@ -1,5 +1,6 @@
 """64-bit Arm Linux, under QEMU."""
 
+import os
 import shlex
 from pathlib import Path
 
@@ -13,6 +14,7 @@ class Arm(Recipe):
     wheel_platforms = "manylinux_2_28_aarch64", "manylinux_2_27_aarch64", "manylinux2014_aarch64"
     site_packages = f"lib/python{PYTHON}/site-packages"
     core = "compiled.so"
+    most_cases = 2
 
     @property
     def sysroot(self) -> Path:
@@ -25,6 +27,10 @@ class Arm(Recipe):
         command = *qemu, "-E", f"LD_LIBRARY_PATH={self.prefix / 'lib'}", self.prefix / "bin" / f"python{PYTHON}"
         script.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
         script.chmod(0o755)
+
+    def environment(self, import_path: Path, bytecode: Path) -> dict[str, str]:
+        """The oracle of the maths functions, a float of 128 bits, is software that QEMU then emulates."""
+        return super().environment(import_path, bytecode) | {"SWEEP_POINTS": os.environ.get("SWEEP_POINTS", "1000")}
 
     def python(self) -> list[Path]:
         return [self.prefix / "bin" / "python-under-qemu"]

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
 from pathlib import Path
 
@@ -20,7 +21,7 @@ FOR_TESTS = """
     pytest pytest-xdist hypothesis mpmath scipy pandas xarray dask zarr h5py pillow tifffile netpbmfile imagecodecs
     imageio scikit-image
 """
-COPIED = "lazyarr", "lazyarr_xarray.py", "tests", "examples", "benchmarks", "pyproject.toml"
+COPIED = "lazyarr", "lazyarr_xarray.py", "tests", "examples", "benchmarks", "tools", "pyproject.toml"
 
 # As setup.py does it, but by the platform's own Python, whose LLVM and NumPy decide what the loops are.
 WRITE_LOOPS = """
@@ -91,22 +92,32 @@ class Copy:
         headers = self.recipe.prefix / self.recipe.site_packages / "numpy" / "_core" / "include"
         options = [*extension.extra_compile_args, *(f"-D{name}={value}" for name, value in extension.define_macros)]
         options += "-DNDEBUG", "-fwrapv", f"-I{headers}", f"-I{ROOT / 'lazyarr' / 'core'}"
-        code, loops, core = self.kept / "core.o", self.kept / "loops.o", self.kept / self.recipe.core
-        fetched = [*self.recipe.prefix.glob("fetched-*")]
-        compiling = []
-        if is_stale(code, [source, ROOT / "setup.py", *fetched, *ROOT.glob("lazyarr/core/*.h")]):
-            print("Compiling the core", flush=True)
-            compiling = [subprocess.Popen([*self.recipe.compiler([*options, "-c", source]), "-o", code])]
-        has_failed = False
-        if is_stale(loops, [*fetched, *(ROOT / each for each in extension.depends if each.endswith(".py"))]):
-            print("Writing the inner loops", flush=True)
-            if not (has_failed := self.python("-c", WRITE_LOOPS)):
-                (self.root / "loops.o").replace(loops)
-        if any([has_failed, *(each.wait() for each in compiling)]):
-            sys.exit("failed: the core does not build")
-        call(*self.recipe.compiler([code, loops]), "-o", core)
+        depends, fetched = sorted(ROOT / each for each in extension.depends), [*self.recipe.prefix.glob("fetched-*")]
+        compiler = self.recipe.compiler([*options, "-c", source])
+        code = self._object("core", [source, *(each for each in depends if each.suffix == ".h")], compiler, fetched)
+        loops = self._object("loops", [each for each in depends if each.suffix == ".py"], fetched)
+        with ThreadPoolExecutor() as threads:
+            for job in [threads.submit(self._compile, compiler, code), threads.submit(self._write_loops, loops)]:
+                job.result()
+        call(*self.recipe.compiler([code, loops]), "-o", core := self.kept / self.recipe.core)
         return core
 
+    def _object(self, kind: str, sources: list[Path], *settings: object) -> Path:
+        """Named by what it is made of. Older ones go."""
+        path = self.kept / f"{kind}-{digest(*settings, *(each.read_bytes() for each in sources))}.o"
+        for older in set(self.kept.glob(f"{kind}-*.o")) - {path}:
+            older.unlink()
+        return path
 
-def is_stale(made: Path, sources: list[Path]) -> bool:
-    return not made.exists() or any(each.stat().st_mtime > made.stat().st_mtime for each in sources)
+    def _compile(self, compiler: list[str | Path], path: Path) -> None:
+        if not path.exists():
+            print("Compiling the core", flush=True)
+            call(*compiler, "-o", self.root / "core.o")
+            (self.root / "core.o").replace(path)
+
+    def _write_loops(self, path: Path) -> None:
+        if not path.exists():
+            print("Writing the inner loops", flush=True)
+            if self.python("-c", WRITE_LOOPS):
+                sys.exit("failed: writing the inner loops")
+            (self.root / "loops.o").replace(path)

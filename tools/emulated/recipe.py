@@ -17,6 +17,7 @@ class Recipe(ABC):
     site_packages: str  # under the prefix
     core: str  # the name of the extension's file
     tests: tuple[str, ...] = ()  # besides the common ones
+    most_cases = 0  # of each test, where the emulator is too slow for all
 
     def __init__(self, home: Path) -> None:
         self.home, self.prefix = home, home / "python"

@@ -78,8 +78,14 @@ LINEAR: dict[str, tuple[Rule, ...]] = {
     "complex": (lambda g: real(g), lambda g: imag(g)),
     **dict.fromkeys(("absolute", "fabs"), (lambda g, x: g * sign(x),)),
     "sign": (lambda g, x, out: _over(imag(g * conjugate(out)), abs(x)) * out * 1j if x.dtype.kind == "c" else None,),
-    "maximum": (lambda g, x, y: _shared(g, x < y, x == y), lambda g, x, y: _shared(g, y < x, x == y)),
-    "minimum": (lambda g, x, y: _shared(g, x > y, x == y), lambda g, x, y: _shared(g, y > x, x == y)),
+    **dict.fromkeys(
+        ("maximum", "maximum_or_second"),
+        (lambda g, x, y: _shared(g, x < y, x == y), lambda g, x, y: _shared(g, y < x, x == y)),
+    ),
+    **dict.fromkeys(
+        ("minimum", "minimum_or_second"),
+        (lambda g, x, y: _shared(g, x > y, x == y), lambda g, x, y: _shared(g, y > x, x == y)),
+    ),
     "fmax": (lambda g, x, out: where(x == out, g, 0), lambda g, x, out: where(x == out, 0, g)),
     "fmin": (lambda g, x, out: where(x == out, g, 0), lambda g, x, out: where(x == out, 0, g)),
     **dict.fromkeys(("degrees", "rad2deg"), (lambda g: degrees(g),)),
