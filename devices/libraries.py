@@ -55,6 +55,7 @@ LIBRARY: dict[str, Routine] = {
     "sort": line_batches.sort,
     "argsort": into(numpy.argsort),
     "searchsorted": into(numpy.searchsorted),
+    "flatnonzero": into(numpy.flatnonzero),
     "statistic": order_statistics.statistic,
     "read": lambda part, out: part.item().read(out),
     "blocks": lambda grid, *operands, out: grid.item().run(operands, out),

@@ -9,7 +9,7 @@ import numpy
 import pyopencl as cl
 
 from lazyarr.devices.base import Device, Frame
-from lazyarr.devices.opencl import copies, launcher, matmul, scan
+from lazyarr.devices.opencl import copies, fft, launcher, matmul, nonzero, scan, sorts
 from lazyarr.devices.opencl.hardware import Limits, all_hardware, check_linker, limits_of
 from lazyarr.devices.opencl.queue import DeviceBuffer, Queue
 from lazyarr.devices.opencl.source import max_buffers
@@ -26,6 +26,11 @@ LIBRARY: dict[str, Callable[[Queue, Capabilities, Call, Frame], None]] = {
     "matmul": matmul.run,
     "cumsum": scan.run,
     "cumprod": scan.run,
+    "sort": sorts.sort,
+    "argsort": sorts.sort,
+    "searchsorted": sorts.search,
+    "flatnonzero": nonzero.run,
+    **dict.fromkeys(fft.NAMES, fft.run),
 }
 
 GROUP_ROW = 1 << 15  # a work-group takes a row that is passed over twice; longer ones would leave a GPU idle
@@ -85,7 +90,7 @@ def _opened(hardware: cl.Device, number: int) -> OpenCLDevice:
 
 
 def _capabilities(limits: Limits) -> Capabilities:
-    lacks = {(name, _HALF) for name in LIBRARY}
+    lacks = {(name, _HALF) for name in ("matmul", "cumsum", "cumprod", "fft.irfft")}
     shared = Capabilities(
         dtypes=in_both_byte_orders("?bBhHiIlLqQefF" + "dD" * limits.float64),
         max_buffers=max_buffers(limits),

@@ -14,7 +14,7 @@ from lazyarr.scheduler.group import Operand
 from lazyarr.scheduler.kernel import Kernel, Launch, Load, Pass, Place, Store, Stride
 from lazyarr.scheduler.memory import Copy
 from lazyarr.scheduler.operations import DType, native
-from lazyarr.scheduler.window import Window
+from lazyarr.scheduler.window import Window, whole
 
 
 def run(queue: Queue, copy: Copy, frame: Frame) -> None:
@@ -35,6 +35,21 @@ def run(queue: Queue, copy: Copy, frame: Frame) -> None:
     )
     launch = Launch(kernel, source.window.pick(axes).shape, places, (), 0, 2 * source.window.size, (source.value,))
     launcher.prepare(queue, launch, frame)()
+
+
+def between(
+    queue: Queue, source: DeviceBuffer, read: Window, target: DeviceBuffer, written: Window, dtype: DType
+) -> None:
+    run(queue, Copy(Operand(0, read), Operand(1, written), dtype), Frame((), {0: source, 1: target}, {}, {}))
+
+
+def contiguous(queue: Queue, buffer: DeviceBuffer, window: Window, dtype: DType) -> tuple[DeviceBuffer, int]:
+    """A buffer with the window's elements in C order, and the byte at which they start."""
+    if window.is_contiguous or not window.size:
+        return buffer, window.offset * dtype.itemsize
+    packed = queue.allocate(window.size * dtype.itemsize)
+    between(queue, buffer, window, packed, whole(window.shape), dtype)
+    return packed, 0
 
 
 def resolved(queue: Queue, operand: Operand, frame: Frame) -> tuple[DeviceBuffer, Window]:

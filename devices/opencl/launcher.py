@@ -15,7 +15,7 @@ from lazyarr.devices.opencl.c import CFunction
 from lazyarr.devices.opencl.hardware import Limits
 from lazyarr.devices.opencl.pocl import PoCLFunction
 from lazyarr.devices.opencl.queue import Built, Queue
-from lazyarr.devices.opencl.schedule import Schedule
+from lazyarr.devices.opencl.schedule import Dispatch, Schedule
 from lazyarr.devices.opencl.source import Source
 from lazyarr.scheduler.kernel import Kernel, Launch
 
@@ -49,7 +49,11 @@ def prepare(queue: Queue, launch: Launch, frame: Frame) -> Callable[[], None]:
         if workspace and kernel.may_fail:
             queue.write(workspace, 0, report)
         for each in schedule.dispatches:
-            queue.launch(built, each.head + words, buffers, schedule.local_bytes, each.items, each.group)
+            if isinstance(each, Dispatch):
+                queue.launch(built, each.head + words, buffers, schedule.local_bytes, each.items, each.group)
+            else:
+                assert workspace
+                each(queue, workspace)
         if workspace and kernel.may_fail:
             queue.read(workspace, 0, report)
         if report[0]:

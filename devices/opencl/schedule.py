@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from lazyarr.devices.codegen import abi
@@ -10,6 +10,7 @@ from lazyarr.devices.codegen.abi import Chunks
 from lazyarr.devices.codegen.vectors import PARTIALS_BYTES
 from lazyarr.devices.opencl.c import SETTINGS
 from lazyarr.devices.opencl.hardware import Limits
+from lazyarr.devices.opencl.queue import DeviceBuffer, Queue
 
 # Additions for each compute unit in one dispatch: well under a second, so that Ctrl-C is seen soon and a
 # display's watchdog is not set off.
@@ -32,10 +33,13 @@ class Dispatch(NamedTuple):
         )
 
 
+Interlude = Callable[[Queue, DeviceBuffer], None]  # other kernels' work on the workspace
+
+
 class Schedule(NamedTuple):
     """The workspace holds a failure, the partial folds, and then `workspace_bytes` of the shape's own."""
 
-    dispatches: Iterable[Dispatch]
+    dispatches: Iterable[Dispatch | Interlude]
     chunks: Chunks = Chunks()
     workspace_bytes: int = 0
     local_bytes: int = 0

@@ -302,7 +302,7 @@ cpdef object fall_back(function, tuple args, dict options, bint is_counted):
     given = UNKNOWN if listeners else lent_items(args, loans, 0)
     named = UNKNOWN if given is UNKNOWN else lent_options(options, loans)
     cdef bint takes_arrays = bool(loans.pairs or loans.pending)
-    if named is UNKNOWN or (takes_arrays and not may_fall_back()):
+    if named is UNKNOWN or (takes_arrays and not (may_fall_back() and is_processor_in_use())):
         return above.fall_back(function, args, options, True, is_counted)
     if loans.pending:
         if any(map(above.is_streamed, loans.pending)):  # it may be too large

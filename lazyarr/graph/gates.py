@@ -59,6 +59,7 @@ _OF_ANY_ARRAYS = _names("""
 _OF_ANY_SIZE = _names("astype where clip sum prod max min any all")
 _IN_ONE_STEP = _OF_ANY_ARRAYS | _names("roll pad var std gradient linalg.norm")
 _WITHOUT_TEMPLATES = _names("array shape ndim size result_type shares_memory may_share_memory from_dlpack fromfunction")
+_WITHOUT_TEMPLATES |= _names("histogram histogram2d histogramdd")  # whose nodes depend on the device in use
 
 _FOLDS = {
     **{"sum": numpy.add, "mean": numpy.add, "prod": numpy.multiply, "max": numpy.maximum, "min": numpy.minimum},

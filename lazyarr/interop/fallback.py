@@ -19,7 +19,7 @@ from lazyarr.graph.arguments import DTYPES, NUMBERS
 from lazyarr.graph.array import Array, as_scalar
 from lazyarr.graph.conversion import asarray
 from lazyarr.graph.strictness import located
-from lazyarr.interop import oversize
+from lazyarr.interop import oversize, resident
 from lazyarr.runtime import capture
 from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.primitives import INPUT
@@ -64,6 +64,8 @@ def _call(
     runs_once = function.__name__ == "shuffle" or any(callable(x) and not isinstance(x, type) for x in given)
     lazy = list({id(x): x for x in (given if runs_once else _leaves(given)) if isinstance(x, Array)}.values())
     if lazy and outcome is None and (found := oversize.in_pieces(function, args, options, lazy)):
+        return found[0]
+    if lazy and outcome is None and lazy_results and (found := resident.on_device(function, args, options, lazy)):
         return found[0]
     if lazy and is_counted:
         _note_host_step(name)

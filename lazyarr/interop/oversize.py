@@ -31,14 +31,18 @@ def is_too_large(x: Array, nbytes: int | None = None) -> bool:
     return (x.nbytes if nbytes is None else nbytes) > most and not node.marks and is_streamed(node)
 
 
+def are_plain(args: tuple[Any, ...], options: dict[str, Any], lazy: list[Array]) -> bool:
+    """Whether another form of the function may take them. It would drop a mask, or a derivative."""
+    kinds = {type(x) for x in (*args, *options.values()) if hasattr(type(x), "__array_ufunc__")}
+    return kinds <= {Array, numpy.ndarray} and not any(x._cell.node.marks for x in lazy)
+
+
 def in_pieces(function: Any, args: tuple[Any, ...], options: dict[str, Any], lazy: list[Array]) -> list[Any]:
     """The result in a list, or none if NumPy is to run the call."""
     pending = [x for x in lazy if not x.evaluated]
     if not any(map(is_too_large, pending)):
         return []
-    kinds = {type(x) for x in (*args, *options.values()) if hasattr(type(x), "__array_ufunc__")}
-    is_plain = kinds <= {Array, numpy.ndarray} and not any(x._cell.node.marks for x in lazy)
-    if function in FORMS and is_plain:  # a form would drop a mask, or a derivative
+    if function in FORMS and are_plain(args, options, lazy):
         try:
             return [FORMS[function](*args, **options)]
         except Unsupported:

@@ -38,7 +38,7 @@ from lazyarr.ops.elementwise import clip, where
 from lazyarr.ops.keys import Lookup, Selection, index_array, select
 from lazyarr.runtime.cell import empty_node, in_buffer
 from lazyarr.runtime.sources import is_streamed
-from lazyarr.scheduler.operations import INDEX
+from lazyarr.scheduler.operations import INDEX, DType, native
 from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import Gather, Update
 from lazyarr.scheduler.window import Shape, Window
@@ -85,7 +85,20 @@ def combine(ufunc: numpy.ufunc, x: Array, key: Any, value: ArrayLike) -> None:
     if not selection.lookups or (values.dtype.kind == "c" and x.dtype.kind != "c"):
         raise arguments.Unsupported("at: only index arrays are lazy")
     ufunc.at(numpy.empty(0, x.dtype), [], numpy.empty(0, values.dtype))  # which checks the dtypes
+    if ufunc is numpy.add and values.dtype != x.dtype and _adds_alike_when_cast(value, values.dtype, x.dtype):
+        values = values.astype(x.dtype)  # which lets a kernel do it
     _scatter(x, selection, values, origin, ufunc)
+
+
+def _adds_alike_when_cast(value: ArrayLike, given: DType, wanted: DType) -> bool:
+    """NumPy adds in a common dtype. Integers wrap alike in any, and a sum of two floats may be rounded twice."""
+    common = numpy.result_type(given, wanted)
+    if common == native(wanted) or (common.kind in "iu" and wanted.kind in "iu"):
+        return True
+    if wanted.kind not in "fc" or not isinstance(value, int | float):
+        return False
+    with numpy.errstate(over="ignore"):
+        return bool(wanted.type(value).item() == value)
 
 
 def _scatter(

@@ -17,9 +17,10 @@ from lazyarr.graph import arguments, evaluation
 from lazyarr.graph.array import Array
 from lazyarr.graph.conversion import asarray, borrow
 from lazyarr.interop.oversize import is_too_large
+from lazyarr.interop.resident import are_resident, placement
 from lazyarr.ops import masks
 from lazyarr.scheduler.operations import INDEX, NDArray
-from lazyarr.scheduler.window import Shape, Window
+from lazyarr.scheduler.window import Shape, Window, whole
 
 _SLICE = type("_Slice", (), {})()  # stands before a slice's parts; no index has its type
 _PLAIN_PARTS = frozenset(map(type, (0, None, ..., _SLICE)))
@@ -50,7 +51,7 @@ def select(x: Array, key: Any) -> Selection:
     for item in key if type(key) is tuple else (key,):
         parts += (_SLICE, item.start, item.stop, item.step) if type(item) is slice else (item,)
     is_plain = _PLAIN_PARTS.issuperset(map(type, parts))
-    return _plain_selection(x._layout, *parts) if is_plain else _selection(x._layout, key)
+    return _plain_selection(x._layout, *parts) if is_plain else _selection(x._layout, key, x)
 
 
 @lru_cache(maxsize=8192)
@@ -59,7 +60,8 @@ def _plain_selection(layout: Window, *parts: Any) -> Selection:
     return _selection(layout, tuple([slice(*islice(rest, 3)) if part is _SLICE else part for part in rest]))
 
 
-def _selection(layout: Window, key: Any) -> Selection:
+def _selection(layout: Window, key: Any, x: Array | None = None) -> Selection:
+    """A key with masks needs the array `x`, for its device."""
     extents, steps, offset = layout
     items = []
     used = ellipses = 0
@@ -100,7 +102,8 @@ def _selection(layout: Window, key: Any) -> Selection:
             place = place if fixed else len(shape)
             fixed.append(position)
             if isinstance(item, Array):
-                lookups += _lookups(item, axis, extents, steps)
+                assert x is not None
+                lookups += _lookups(x, item, axis, extents, steps)
             elif -extents[axis] <= item < extents[axis]:
                 offset += item % extents[axis] * steps[axis]
             else:
@@ -143,7 +146,7 @@ def _varying(positions: NDArray) -> Array:
     return x
 
 
-def _lookups(index: Array, axis: int, extents: Shape, steps: tuple[int, ...]) -> list[Lookup]:
+def _lookups(x: Array, index: Array, axis: int, extents: Shape, steps: tuple[int, ...]) -> list[Lookup]:
     if index.dtype.kind != "b":
         return [Lookup(index, axis, extents[axis], steps[axis])]
     axes = slice(axis, axis + index.ndim)
@@ -151,6 +154,12 @@ def _lookups(index: Array, axis: int, extents: Shape, steps: tuple[int, ...]) ->
         raise IndexError(f"a mask of shape {index.shape} does not match the axes of shape {extents[axes]}")
     if is_too_large(index, index.size * index.ndim * INDEX.itemsize):
         found = masks.coordinates(index, caller("getitem"))
+    elif index.ndim and are_resident([x, index]):
+        flat = masks.positions_on_device(index, placement([x, index]), caller("getitem"))
+        step, masked = steps[axes][-1], Window(extents[axes], steps[axes])
+        if masked.strides == tuple([step * stride for stride in whole(masked.shape).strides]):
+            return [Lookup(flat, axis, masked.size, step, is_inside=True)]  # which spares the divisions
+        found = masks.unravelled(flat, index.shape)
     else:
         count("host_steps")  # the result's shape depends on the mask's values
         with timing.span("fallback", "nonzero"):

@@ -1,4 +1,7 @@
-"""Masks that are too large to hold. One pass at the line finds what they select, and a large result stays on disk."""
+"""Masks that NumPy cannot read: those too large to hold, and those on a device.
+
+One pass at the line finds what they select. A large result stays on disk, or on the device.
+"""
 
 from __future__ import annotations
 
@@ -6,10 +9,17 @@ from math import prod
 
 import numpy
 
+from lazyarr.core import Node
+from lazyarr.graph import library
 from lazyarr.graph.array import Array
-from lazyarr.graph.recording import node_of, result
+from lazyarr.graph.recording import cast_node, node_of, placed_node, result
+from lazyarr.runtime.cell import empty_node
+from lazyarr.runtime.elements import element
+from lazyarr.runtime.ways import evaluate
 from lazyarr.scheduler.operations import INDEX, NDArray
 from lazyarr.scheduler.origin import Origin
+from lazyarr.scheduler.primitives import Library, Reduce
+from lazyarr.scheduler.window import Shape
 
 _BATCH = 1 << 16  # elements
 
@@ -30,11 +40,28 @@ def positions(mask: Array, origin: Origin) -> Array:
     return result(collecting.appended(_positions, [node_of(mask, origin)], INDEX, origin))
 
 
+def positions_on_device(mask: Array, device: str | None, origin: Origin) -> Array:
+    """Likewise, on the mask's device unless another is named. Only their number comes to the host."""
+    node, count = placed_node(node_of(mask, origin), device, origin), 0
+    if mask.size:
+        total = Node(Reduce("sum", tuple(range(mask.ndim))), (cast_node(node, INDEX, origin),), (), INDEX, origin)
+        evaluate([node, total])
+        count = int(element(total, 0))
+    if not count:
+        return result(placed_node(empty_node((0,), INDEX), node.device, origin))
+    found = library.step(Library("flatnonzero"), [node], (count,), INDEX, origin)
+    evaluate([found])
+    return result(found.with_varying_shape())
+
+
 def coordinates(mask: Array, origin: Origin) -> tuple[Array, ...]:
-    flat = positions(mask, origin)
-    if mask.ndim == 1:
-        return (flat,)
-    return tuple([flat // prod(mask.shape[axis + 1 :]) % extent for axis, extent in enumerate(mask.shape)])
+    return unravelled(positions(mask, origin), mask.shape)
+
+
+def unravelled(flat: Array, shape: Shape) -> tuple[Array, ...]:
+    if len(shape) <= 1 or not flat.size:
+        return (flat,) * max(len(shape), 1)
+    return tuple([flat // prod(shape[axis + 1 :]) % extent for axis, extent in enumerate(shape)])
 
 
 def _selected(start: int, x: NDArray, mask: NDArray) -> NDArray:

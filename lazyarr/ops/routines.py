@@ -94,7 +94,8 @@ def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLi
         if found and not allowed.holds(found):
             raise arguments.Unsupported("searchsorted: NumPy refuses a bad index only if its search comes upon it")
         x = x[order]
-    operands = [node_of(x, origin), node_of(values, origin)]
+    common = numpy.result_type(x.dtype, values.dtype)
+    operands = [cast_node(node_of(each, origin), common, origin) for each in (x, values)]
     return result(step(Library("searchsorted", (("side", side),)), operands, values.shape, INDEX, origin))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import update_wrapper
 from inspect import signature
 from math import inf, nan, prod
@@ -20,7 +21,9 @@ from lazyarr.graph.library import step
 from lazyarr.graph.recording import MAPS, node_of, record_map, result
 from lazyarr.graph.views import broadcast_to, expand_dims, moveaxis
 from lazyarr.graph.writing import deliver
-from lazyarr.ops import elementwise, reductions, routines
+from lazyarr.interop.oversize import is_too_large
+from lazyarr.interop.resident import are_resident
+from lazyarr.ops import counting, elementwise, reductions, routines
 from lazyarr.ops.creation import empty, full
 from lazyarr.ops.dispatch import as_mask
 from lazyarr.ops.elementwise import result_type
@@ -197,10 +200,15 @@ def _counted(
     name: str, data: list[Array], points: tuple[int, ...], bins: Any, range: Any, density: Any, weights: ArrayLike
 ) -> Any:
     """`points` is the shape of the weights."""
+    terms = None if weights is None else asarray(weights)
+    arrays = data if terms is None else [*data, terms]
+    if are_resident(arrays) and not any(x._cell.node.marks or is_too_large(x) for x in arrays):
+        with suppress(arguments.Unsupported):
+            return _counted_on_device(name, data, bins, range, density, terms)
     stand_ins = [numpy.zeros((1, *x.shape[len(points) :]), x.dtype) for x in data]
     options, keywords = {"bins": bins, "range": range, "density": density}, {}
-    if weights is not None:
-        keywords["weights"] = asarray(weights)
+    if terms is not None:
+        keywords["weights"] = terms
         if keywords["weights"].shape != points:
             raise ValueError(f"{name}: the weights have shape {keywords['weights'].shape}, not {points}")
         stand_ins.append(numpy.ones(1, keywords["weights"].dtype))
@@ -216,6 +224,13 @@ def _counted(
     if edges is None and not _is_given(range) and any(x.dtype.kind == "f" or x.itemsize > 2 for x in data):
         evaluation.raise_errors_now(found[0])  # the data's own range may be infinite, or too narrow for the bins
     return found if edges is None else (found[0], edges)
+
+
+def _counted_on_device(name: str, data: list[Array], *options: Any) -> Any:
+    if name == "histogram":
+        return counting.histogram(data[0], *options)
+    counts, edges = counting.histogramdd(data if name == "histogram2d" else list(data[0].T), *options)
+    return (counts, *edges) if name == "histogram2d" else (counts, edges)
 
 
 def _is_given(range: Any) -> bool:
