@@ -4,10 +4,10 @@ BIN := .venv/bin
 PYTEST := PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 FUZZ := PYTHONPATH=tests:examples $(BIN)/python -m programs
 CORE := $(wildcard lazyarr/core/*.pyx lazyarr/core/*.pxi)
-LINKED := $(wildcard devices/codegen/*.py) devices/instruction_sets.py devices/precompiled.py devices/cpu/inner_loops.py
+LINKED := $(wildcard devices/codegen/*.py lazyarr/core/*.h) $(addprefix devices/,corners.py instruction_sets.py precompiled.py cpu/inner_loops.py)
 POCL := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),.venv/installed-pocl)
 
-.PHONY: demo resnet test test-long test-arm lint bench gpu gpu-compile fuzz soak faults asan installs wheel numpy-suite
+.PHONY: demo resnet test test-long test-arm test-windows lint bench gpu gpu-compile fuzz soak faults asan installs wheel numpy-suite
 
 demo: .venv/installed-demo $(if $(filter opencl%,$(DEVICE)),$(POCL))
 	$(BIN)/python examples/photograph.py $(if $(IMAGE),"$(IMAGE)") $(if $(DEVICE),--device "$(DEVICE)")
@@ -21,7 +21,7 @@ test: .venv/installed-dev
 test-long: .venv/installed-dev
 	$(PYTEST) -m long $(ARGS)
 
-test-arm: test-%: .venv/installed-dev
+test-arm test-windows: test-%: .venv/installed-dev
 	PYTHONPATH=tools $(BIN)/python -m emulated $* $(ARGS)
 
 lint: .venv/installed-dev

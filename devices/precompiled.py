@@ -23,11 +23,11 @@ _EXACT = {
     "df": _OF_CLIP if corners.ORDERS_ZEROS else (),
     "fdFD": ("add", "subtract"),
     "fd": (*_COMPARISONS, "multiply", "divide", "maximum", "minimum", "negative", "absolute", "square", "sqrt", "rint"),
-    "fdil": ("remainder", "floor_divide"),
-    "il": ("cube", "fourth_power"),
-    "BilfdFD": ("where",),
+    "fdiq": ("remainder", "floor_divide"),
+    "iq": ("cube", "fourth_power"),
+    "BiqfdFD": ("where",),
 }
-_CASTS = {"?": "lfdD", "B": "fd", "i": "lfd", "l": "fdD", "f": "dF", "d": "ilfD"}  # to these, from each
+_CASTS = {"?": "qfdD", "B": "fd", "i": "qfd", "q": "fdD", "f": "dF", "d": "iqfD"}  # to these, from each
 
 
 class Signature(NamedTuple):

@@ -1,6 +1,5 @@
 """Comparisons with NumPy, and counts of what ran."""
 
-import resource
 import shutil
 import tracemalloc
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 from hardware import missing
 
 import lazyarr as la
@@ -20,8 +20,10 @@ DTYPES = ["bool", *INTEGERS, *FLOATS]
 
 
 @contextmanager
-def soft_limit(kind, most):
+def soft_limit(name, most):
     """On one of the process's resources, which the system itself then enforces."""
+    resource = pytest.importorskip("resource")
+    kind = getattr(resource, name)
     before = resource.getrlimit(kind)
     resource.setrlimit(kind, (most, before[1]))
     try:

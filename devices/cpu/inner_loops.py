@@ -11,6 +11,7 @@ import numpy
 from lazyarr.devices import instruction_sets, precompiled
 from lazyarr.devices.codegen import abi, processors
 from lazyarr.devices.cpu import CPUDevice, jit
+from lazyarr.devices.cpu.symbols import supply
 from lazyarr.devices.instruction_sets import InstructionSet
 from lazyarr.devices.precompiled import Signature
 from lazyarr.scheduler import planner
@@ -43,7 +44,8 @@ def write_precompiled(path: Path) -> None:
             source = source.replace(" nounwind ", f' nounwind "target-features"="{features}" ')
             module.link_in(llvm.parse_assembly(source))
     module.link_in(llvm.parse_assembly(_table(symbols)))
-    path.write_bytes(machine.emit_object(jit.optimised(module, machine)))
+    supply(jit.optimised(module, machine))
+    path.write_bytes(machine.emit_object(module))
 
 
 def _source(signature: Signature, symbol: str, instructions: InstructionSet) -> str:

@@ -15,6 +15,7 @@ from lazyarr.devices import disk_cache, instruction_sets, timing
 from lazyarr.devices.codegen import processors
 from lazyarr.devices.codegen.maths import EMITTERS
 from lazyarr.devices.counters import count
+from lazyarr.devices.cpu import symbols
 from lazyarr.devices.cpu.ir import LLVMFunction
 from lazyarr.devices.instruction_sets import InstructionSet
 from lazyarr.devices.locks import fork_safe_lock
@@ -29,6 +30,7 @@ class Code:
 
     def __init__(self, code: bytes) -> None:
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine())
+        symbols.bind(code)
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
 
@@ -93,6 +95,7 @@ def machine_code(ir: str, linked: Sequence[UsersOperation] = ()) -> bytes:
         with llvm.create_context() as context, optimised(llvm.parse_assembly(ir, context), _compiler()) as module:
             if linked:
                 _take_in(module, linked, context)
+            symbols.supply(module, context)
             code = bytes(_compiler().emit_object(module))
         count("kernels_compiled")
         disk_cache.save("kernel", key, code)

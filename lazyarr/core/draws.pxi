@@ -11,16 +11,11 @@ cdef extern from "numpy/random/bitgen.h":
         void *state
         uint32_t (*next_uint32)(void *) noexcept nogil
 
-cdef extern from *:  # C compilers fuse a product with a sum on Arm, and so NumPy's draws do
-    """
-    #ifdef __aarch64__
-    #define PRODUCT_PLUS fma
-    #else
-    #define PRODUCT_PLUS(a, b, c) ((a) * (b) + (c))
-    #endif
-    """
+cdef extern from "portable.h":
+    ctypedef struct Wide:
+        uint64_t high, low
+    Wide multiply_add(Wide, Wide, Wide) nogil
     double product_plus "PRODUCT_PLUS" (double, double, double) nogil
-    ctypedef unsigned long long uint128_t "__uint128_t"
 
 
 cdef object drawn_in_bulk(Gate gate, tuple args, dict options):
@@ -92,44 +87,48 @@ cdef inline uint32_t mask_for(uint32_t reach) noexcept:
 
 # PCG64.
 
+cdef struct Leap:  # from a state to a later one
+    Wide factor, increment
+
+
 cdef struct Congruential:
-    uint128_t state, increment
+    Wide state
+    Leap leap
     double start, length
     double *out
 
 
-cdef inline uint128_t joined(uint64_t high, uint64_t low) noexcept nogil:
-    return <uint128_t>high << 64 | low
+cdef inline Wide after(Wide state, Leap leap) noexcept nogil:
+    return multiply_add(state, leap.factor, leap.increment)
 
 
-cdef inline uint128_t multiplier() noexcept nogil:
-    return joined(0x2360ED051FC65DA4ULL, 0x4385DF649FCCF645ULL)
-
-
-cdef uint128_t advanced(uint128_t state, uint128_t increment, uint64_t steps) noexcept nogil:
+cdef inline Leap doubled(Leap leap) noexcept nogil:
     """Two steps of a multiply-add are another multiply-add."""
-    cdef uint128_t factor = multiplier()
-    while steps:
-        if steps & 1:
-            state = state * factor + increment
-        increment, factor, steps = (factor + 1) * increment, factor * factor, steps >> 1
+    return Leap(multiply_add(leap.factor, leap.factor, Wide(0, 0)), after(leap.increment, leap))
+
+
+cdef Wide advanced(Wide state, Leap leap, uint64_t count) noexcept nogil:
+    while count:
+        if count & 1:
+            state = after(state, leap)
+        leap, count = doubled(leap), count >> 1
     return state
 
 
-cdef inline double fraction_of(uint128_t state) noexcept nogil:
-    cdef uint64_t folded = <uint64_t>(state >> 64) ^ <uint64_t>state, turn = <uint64_t>(state >> 122)
+cdef inline double fraction_of(Wide state) noexcept nogil:
+    cdef uint64_t folded = state.high ^ state.low, turn = state.high >> 58
     return <int64_t>((folded >> turn | folded << (-turn & 63)) >> 11) * 2.0**-53
 
 
 cdef int64_t congruential_part(int64_t *words, char *_, int64_t first, int64_t end, int64_t phase) noexcept nogil:
     """As two streams side by side, since each step must wait for the last."""
     cdef Congruential draw = (<Congruential *>words)[0]
-    cdef uint128_t factor = multiplier() * multiplier(), increment = (multiplier() + 1) * draw.increment
-    cdef uint128_t even = advanced(draw.state, draw.increment, first + 1), odd = even * multiplier() + draw.increment
+    cdef Leap leap = doubled(draw.leap)
+    cdef Wide even = advanced(draw.state, draw.leap, first + 1), odd = after(even, draw.leap)
     while first + 1 < end:
         draw.out[first] = product_plus(draw.length, fraction_of(even), draw.start)
         draw.out[first + 1] = product_plus(draw.length, fraction_of(odd), draw.start)
-        even, odd, first = even * factor + increment, odd * factor + increment, first + 2
+        even, odd, first = after(even, leap), after(odd, leap), first + 2
     if first < end:
         draw.out[first] = product_plus(draw.length, fraction_of(even), draw.start)
     return 0
@@ -138,11 +137,12 @@ cdef int64_t congruential_part(int64_t *words, char *_, int64_t first, int64_t e
 def fill_from_pcg64(state, increment, double start, double length, cnp.ndarray out not None):
     cdef Congruential draw
     cdef int64_t count = cnp.PyArray_SIZE(out)
-    draw.state, draw.increment = joined(state >> 64, state % 2**64), joined(increment >> 64, increment % 2**64)
+    draw.state, draw.leap.increment = Wide(state >> 64, state % 2**64), Wide(increment >> 64, increment % 2**64)
+    draw.leap.factor = Wide(0x2360ED051FC65DA4ULL, 0x4385DF649FCCF645ULL)
     draw.start, draw.length, draw.out = start, length, <double *>cnp.PyArray_DATA(out)
     share(congruential_part, &draw, count, count)
-    draw.state = advanced(draw.state, draw.increment, count)
-    return <object><uint64_t>(draw.state >> 64) << 64 | <uint64_t>draw.state
+    draw.state = advanced(draw.state, draw.leap, count)
+    return <object>draw.state.high << 64 | draw.state.low
 
 
 # The Mersenne Twister.

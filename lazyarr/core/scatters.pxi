@@ -13,8 +13,8 @@ cdef enum:
     SAMPLES = 8
     GOLDEN = 40503  # of 2¹⁶, which spreads blocks at any stride evenly
 
-cdef extern from *:
-    void prefetch "__builtin_prefetch" (void *) nogil
+cdef extern from "portable.h":
+    void prefetch "PREFETCH" (void *) nogil
 
 
 cdef struct Scatter:

@@ -11,26 +11,16 @@ cdef enum:
     MOST_LOST_TIME = 400_000  # by sharing brief kernels, before those run alone for a while
     REST_TIME = 50 * MOST_LOST_TIME
 
-cdef extern from *:
-    """
-    #ifdef _WIN32
-    __declspec(dllimport) int __stdcall SwitchToThread(void);
-    #define sched_yield SwitchToThread
-    #else
-    #include <sched.h>
-    #endif
-    #define ATOMIC_LOAD(place) __atomic_load_n(place, __ATOMIC_SEQ_CST)
-    #define ATOMIC_ADD(place, value) __atomic_fetch_add(place, value, __ATOMIC_SEQ_CST)
-    #define ATOMIC_OR(place, value) __atomic_fetch_or(place, value, __ATOMIC_SEQ_CST)
-    #define ATOMIC_EXCHANGE(place, value) __atomic_exchange_n(place, value, __ATOMIC_SEQ_CST)
-    """
-    int sched_yield() nogil
+cdef extern from "portable.h":
+    int yield_thread "YIELD_THREAD" () nogil
     int64_t load "ATOMIC_LOAD" (int64_t *) nogil
     # These give what was there before.
     int64_t fetch_add "ATOMIC_ADD" (int64_t *, int64_t) nogil
     int64_t fetch_or "ATOMIC_OR" (int64_t *, int64_t) nogil
     int64_t exchange "ATOMIC_EXCHANGE" (int64_t *, int64_t) nogil
-    int64_t compare_exchange "__sync_val_compare_and_swap" (int64_t *, int64_t expected, int64_t new) nogil
+    int64_t compare_exchange "ATOMIC_COMPARE_EXCHANGE" (int64_t *, int64_t expected, int64_t new) nogil
+
+cdef extern from "Python.h":
     unsigned long PyThread_start_new_thread(void (*)(void *) noexcept nogil, void *)
 
 ctypedef int64_t (*KernelFunction)(int64_t *, char *, int64_t, int64_t, int64_t) noexcept nogil
@@ -99,7 +89,7 @@ cdef void follow(void *given) noexcept nogil:
             exchange(&helper.mailbox, 0)
             looks = 0
         elif looks < LOOKS:
-            sched_yield()
+            yield_thread()
             looks += 1
         else:
             exchange(&helper.is_asleep, True)
@@ -119,7 +109,7 @@ cdef void lead(Job *job, int64_t count) noexcept nogil:
     work_on(job, 0)
     for number in range(count):
         while compare_exchange(&helpers[number].mailbox, offer, 0) == offer + 1:
-            sched_yield()
+            yield_thread()
 
 
 cdef int64_t hire(int64_t wanted, int64_t nanoseconds) except -1:

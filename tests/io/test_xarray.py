@@ -1,7 +1,6 @@
 """xarray's chunk manager, against xarray on NumPy's arrays."""
 
 import os
-import resource
 import sys
 import warnings
 from collections import Counter
@@ -432,7 +431,7 @@ def test_more_files_than_may_be_open(small, reads, tmp_path):
         data.isel(time=[day]).to_netcdf(tmp_path / f"{day:02}.nc", encoding={"t": {"zlib": True}})
     with (
         xr.set_options(file_cache_maxsize=4),
-        soft_limit(resource.RLIMIT_NOFILE, len(os.listdir("/proc/self/fd")) + 40),
+        soft_limit("RLIMIT_NOFILE", len(os.listdir("/proc/self/fd")) + 40),
         xr.open_mfdataset(f"{tmp_path}/*.nc", chunked_array_type="lazyarr") as opened,
     ):
         assert are_lazy(opened) and not reads

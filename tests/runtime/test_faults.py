@@ -7,7 +7,6 @@ import errno
 import gc
 import io
 import os
-import resource
 import signal
 import sys
 from contextlib import contextmanager, nullcontext, suppress
@@ -21,11 +20,11 @@ from moments import IS_THOROUGH, at_moment, moments_of
 from support import assert_same, output_of, sample, soft_limit
 
 import lazyarr as la
+from lazyarr import system
 from lazyarr.core import claimed, graph_lock, hooks, known
 from lazyarr.devices import buffers, registry
 from lazyarr.devices.cpu import jit
 from lazyarr.devices.interrupts import interruptible, uninterrupted
-from lazyarr.io.files import replacing
 from lazyarr.runtime import executables, runner
 
 pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")]
@@ -362,7 +361,7 @@ def no_room_from(number):
 
 def full_disks():
     """Context managers, for every way in which the work inside them can find the disk full."""
-    yield from (soft_limit(resource.RLIMIT_FSIZE, nbytes) for nbytes in (0, 100, DATA.nbytes + 100))
+    yield from (soft_limit("RLIMIT_FSIZE", nbytes) for nbytes in (0, 100, DATA.nbytes + 100))
     for number in count():
         happened = []
 
@@ -425,7 +424,7 @@ def test_a_failed_rename_loses_nothing_where_folders_cannot_be_swapped(failing, 
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         replace(source, target)
 
-    monkeypatch.setattr(replacing, "_EXCHANGE", 1 << 20)  # a flag that the system refuses
+    monkeypatch.setattr(system, "exchange", lambda *paths: False)
     monkeypatch.setattr(os, "replace", sometimes)
     with suppress(OSError):
         la.save(path, -DATA)

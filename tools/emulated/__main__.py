@@ -9,8 +9,9 @@ import platformdirs
 from emulated.arm import Arm
 from emulated.building import Copy, fetch
 from emulated.choice import TESTS
+from emulated.windows import Windows
 
-RECIPES = {"arm": Arm}
+RECIPES = {"arm": Arm, "windows": Windows}
 
 
 def main() -> int:

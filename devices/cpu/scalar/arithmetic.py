@@ -9,7 +9,6 @@ from __future__ import annotations
 import ctypes
 import math
 import operator
-import os
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -22,12 +21,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload, register_jitable
 
+from lazyarr.devices.cpu.symbols import C_LIBRARY
+
 MAX_INTEGER = 2**53 - 1
 PAST_PYTHON = "a number is too large or undefined for a kernel, and only Python could go on"
 
 Function = Callable[..., Any]
 
-_C_LIBRARY = ctypes.CDLL("ucrtbase" if os.name == "nt" else None)
 _FROM_C = """
     exp exp2 expm1 log log2 log10 log1p cbrt erf erfc sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh
 """
@@ -80,7 +80,7 @@ def _product(a: int, b: int) -> Any:
 @cache
 def _of_the_library(name: str, count: int = 1) -> Any:
     """The C library's function, which Python calls. Under another name, LLVM cannot replace it by a near equal."""
-    llvm.add_symbol(f"lazyarr_{name}", ctypes.cast(_C_LIBRARY[name], ctypes.c_void_p).value)
+    llvm.add_symbol(f"lazyarr_{name}", ctypes.cast(C_LIBRARY[name], ctypes.c_void_p).value)
     return types.ExternalFunction(f"lazyarr_{name}", types.float64(*[types.float64] * count))
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import glob
 import os
+import posixpath
 import re
 from collections.abc import Iterable, Mapping
-from pathlib import Path
+from pathlib import Path, PurePath, PurePosixPath
 from typing import Any, NamedTuple
 
 from lazyarr.io.files import globbing
@@ -124,23 +125,31 @@ def _as_listed(paths: list[Place]) -> list[_Match]:
         if is_folder or ("*" in str(path) and not path.exists()):
             raise ValueError(f"Pipeline: a list holds files, but {path} is a folder or a pattern; give that alone")
     absolute = [path if isinstance(path, Url) else Path(os.path.abspath(path)) for path in paths]
-    plain = [Path("/", path.root.partition("://")[2], path.key) if isinstance(path, Url) else path for path in absolute]
-    home = Path(os.path.commonpath([path.parent for path in plain]))
+    plain = list(map(_under_one_root, absolute))
+    home = posixpath.commonpath([path.parent for path in plain])
     return [_Match(path, _name(each.relative_to(home)), None) for path, each in zip(absolute, plain, strict=True)]
+
+
+def _under_one_root(path: Place) -> PurePosixPath:
+    """A bucket or a drive is a folder there."""
+    if isinstance(path, Url):
+        return PurePosixPath("/", path.root.partition("://")[2], path.key)
+    return PurePosixPath("/", *re.split(r"[\\:]", path.drive), *path.parts[1:])
 
 
 def _expanded(home: Path, pattern: str, output: Path | None) -> list[Path]:
     """Files and Zarr arrays, but not what is inside those."""
     paths = sorted(map(Path, set(glob.glob(pattern, root_dir=home, recursive=True))))
-    if output is not None and output.resolve().is_relative_to(home.resolve()) and output.resolve() != home.resolve():
-        below = output.resolve().relative_to(home.resolve())
-        paths = [path for path in paths if not path.is_relative_to(below)]
     folders = {path for path in paths if (home / path).is_dir()}
-    arrays = {path for path in folders.union(*(path.parents for path in paths)) if is_zarr_array(home / path)}
+    around = folders.union(*(path.parents for path in paths))
+    if output is not None and output.is_dir() and not output.samefile(home):
+        outputs = {path for path in around if output.samefile(home / path)}
+        paths = [path for path in paths if outputs.isdisjoint([path, *path.parents])]
+    arrays = {path for path in around if is_zarr_array(home / path)}
     return [path for path in paths if arrays.isdisjoint(path.parents) and (path in arrays or path not in folders)]
 
 
-def _name(path: Path) -> str:
+def _name(path: PurePath) -> str:
     return path.with_suffix("").as_posix()
 
 
@@ -150,7 +159,7 @@ def _key(path: Path, pattern: str) -> object:
     pairs = zip(rest[::2], rest[1::2], strict=True)
     expression = re.escape(first) + "".join(_as_group(wildcard) + re.escape(text) for wildcard, text in pairs)
     text = path.as_posix()
-    match = re.fullmatch(expression, text, re.DOTALL)
+    match = re.fullmatch(expression, text, re.S) or re.fullmatch(expression, text, re.S | re.I)  # as Windows globs
     parts = [part for group in (match.groups("") if match else [text]) for part in group.split("/") if part]
     return (*parts[:-1], os.path.splitext(parts[-1])[0]) if parts and rest and not rest[-1] else tuple(parts)
 

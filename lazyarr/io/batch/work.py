@@ -22,7 +22,7 @@ from lazyarr.io.batch.items import Item
 from lazyarr.io.batch.observing import Habits, Observer
 from lazyarr.io.files import hidden, turns
 from lazyarr.io.files.downloads import Copies
-from lazyarr.io.files.paths import Place
+from lazyarr.io.files.paths import Place, below
 from lazyarr.io.files.stamps import stamp
 from lazyarr.io.reach.fingerprints import of_code
 from lazyarr.io.reach.watch import Watch
@@ -223,7 +223,7 @@ class Work:
         values = formats.outputs_of(progress.value, progress.item.name, self.suffix)
         progress.value = None
         placed, claim = (
-            {self.output / name: x for name, x in values.items()},
+            {below(self.output, name): x for name, x in values.items()},
             partial(self.claims.claim, progress.item.name),
         )
         paths = formats.write(placed, self.writer and writer, self.memory_limit, claim)

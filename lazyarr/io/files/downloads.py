@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lazyarr.io.files import hidden
 from lazyarr.io.files.overlapping import IN_FLIGHT_BYTES, at_once
-from lazyarr.io.files.paths import Place
+from lazyarr.io.files.paths import Place, below
 from lazyarr.io.files.urls import Url
 
 FILES_AT_ONCE = 4
@@ -25,7 +25,7 @@ class Copies:
 
         def copy(url: Url) -> Path:
             folders.append(hidden.folder(url))
-            return download(url, folders[-1] / url.name)
+            return download(url, below(folders[-1], url.name))
 
         try:
             self.paths = [each if isinstance(each, Path) else copy(each) for each in places]
@@ -46,7 +46,7 @@ def download(url: Url, path: Path) -> Path:
     except FileNotFoundError:
         if url.bucket.is_web or not (names := (folder := url.listed()).files()):
             raise
-        at_once(lambda name: _file(folder / name, path / name), names, FILES_AT_ONCE)
+        at_once(lambda name: _file(folder / name, below(path, name)), names, FILES_AT_ONCE)
     return path
 
 

@@ -15,15 +15,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from lazyarr import system
 from lazyarr.devices.interrupts import atomic
 from lazyarr.devices.locks import fork_safe_lock
-from lazyarr.io.files import audit, hidden, stamps
+from lazyarr.io.files import audit, hidden, spellings, stamps
 
 MAX_OPEN = 128  # further files are opened for each read, to stay far from the system's limit
 
 _lock = fork_safe_lock()
-_held: dict[Path, weakref.WeakSet[Held]] = {}
-_below = Counter[Path]()  # by folder: how many of those paths are in it, at any depth
+_held: dict[Path, weakref.WeakSet[Held]] = {}  # by the `_key` of their paths
+_below = Counter[Path]()  # by that of a folder: how many of those are in it, at any depth
 _open: weakref.WeakSet[Held] = weakref.WeakSet()
 
 
@@ -36,20 +37,24 @@ class _State(NamedTuple):
     access: int
 
 
-def _state(status: os.stat_result) -> _State:
+def _key(path: Path) -> Path:
+    return Path(spellings.folded(path))
+
+
+def _state(path: str | Path, status: os.stat_result) -> _State:
     access = hash((status.st_nlink, status.st_mode, status.st_uid, status.st_gid))
-    return _State(status.st_size, status.st_mtime_ns, status.st_ctime_ns, access)
+    return _State(status.st_size, status.st_mtime_ns, system.changed_ns(path, status), access)
 
 
-def _statuses(path: Path) -> Iterator[tuple[str, os.stat_result]]:
+def _states(path: Path) -> Iterator[tuple[str, _State]]:
     """Of a file, by the name "."; or of each file below a folder."""
     if not path.is_dir():
-        yield ".", path.stat()
+        yield ".", _state(path, path.stat())
     for home, _, names in os.walk(path, followlinks=True):
         prefix = Path(home).relative_to(path).as_posix() + "/"
         for name in names:
             with suppress(FileNotFoundError):  # a writer's temporary file
-                yield (prefix + name).removeprefix("./"), os.stat(os.path.join(home, name))
+                yield (prefix + name).removeprefix("./"), _state(file := os.path.join(home, name), os.stat(file))
 
 
 class Held:
@@ -61,11 +66,11 @@ class Held:
         self._copy: _Copy | None = None
         self._checksums: dict[str, bytes] = {}
         self._descriptor: int | None = None
-        if len(_open) < MAX_OPEN and path.is_file():  # which outlasts what other processes delete
-            self._descriptor = os.open(path, os.O_RDONLY)
+        if system.REPLACES_OPEN_FILES and len(_open) < MAX_OPEN and path.is_file():  # so it outlasts others' deletes
+            self._descriptor = os.open(path, system.READING)
             weakref.finalize(self, os.close, self._descriptor)
             _open.add(self)
-        self._states = {name: _state(status) for name, status in _statuses(path)}
+        self._states = dict(_states(path))
         stamps.settle(path, max((state.changed_ns for state in self._states.values()), default=0))
         self._follow()
 
@@ -96,7 +101,8 @@ class Held:
     def opened(self) -> Iterator[int]:
         """A descriptor of the file, for `read`."""
         with atomic(), _lock:
-            descriptor = os.open(self._path, os.O_RDONLY) if self._descriptor is None else os.dup(self._descriptor)
+            kept = self._descriptor
+            descriptor = os.open(self._path, system.READING) if kept is None else os.dup(kept)
         try:
             yield descriptor
         finally:
@@ -105,10 +111,10 @@ class Held:
     def _is_unchanged(self, name: str) -> bool:
         old, path = self._states.get(name), self._path / name
         try:
-            status = os.stat(path if self._descriptor is None else self._descriptor)
+            new = _state(path, status := os.stat(path if self._descriptor is None else self._descriptor))
         except (FileNotFoundError, NotADirectoryError):
             return old is None
-        if old is None or old == (new := _state(status)):
+        if old is None or old == new:
             return old is not None
         is_moved = self._path != self.name or not path.exists() or not os.path.samestat(status, path.stat())
         is_same = old[:2] == new[:2] and (is_moved or old.access != new.access)
@@ -124,12 +130,18 @@ class Held:
 
     def _follow(self) -> None:
         with atomic(), _lock:
-            _below.update(() if self._path in _held else self._path.parents)
-            _held.setdefault(self._path, weakref.WeakSet()).add(self)
-        weakref.finalize(self, _forget, self._path)
+            key = _key(self._path)
+            _below.update(() if key in _held else key.parents)
+            _held.setdefault(key, weakref.WeakSet()).add(self)
+        weakref.finalize(self, _forget, key)
+
+    def _meets(self, path: Path) -> bool:
+        """Whether the shorter of two paths whose keys begin alike is indeed the beginning of the other."""
+        mine, theirs = Path(*self._path.parts[: len(path.parts)]), Path(*path.parts[: len(self._path.parts)])
+        return mine == theirs or spellings.is_same(mine, theirs)
 
     def _name_of(self, path: Path) -> str:
-        return path.relative_to(self._path).as_posix() if path.is_relative_to(self._path) else "."
+        return "/".join(path.parts[len(self._path.parts) :]) or "."
 
     def _loses_data(self, path: Path, in_place: bool) -> bool:
         if in_place:
@@ -141,8 +153,8 @@ class Held:
     def _move_to(self, copy: _Copy) -> None:
         """A file that had changed keeps its old state, and so still raises."""
         for name in [name for name in self._states if self._is_unchanged(name)]:
-            self._states[name] = _state((copy.path / name).stat())
-        _held[self._path].discard(self)
+            self._states[name] = _state(copy.path / name, (copy.path / name).stat())
+        _held[_key(self._path)].discard(self)
         self._path, self._copy, self._descriptor = copy.path, copy, None
         self._follow()
 
@@ -169,15 +181,15 @@ def _link(original: Any, copy: Any) -> None:
 
 def _discard(copy: Path, owner: int) -> None:
     if os.getpid() == owner:  # and not a forked child
-        _held.get(copy, weakref.WeakSet()).clear()  # at exit it is still held, and would be copied again
+        _held.get(_key(copy), weakref.WeakSet()).clear()  # at exit it is still held, and would be copied again
         shutil.rmtree(copy.parent, ignore_errors=True)
 
 
-def _forget(path: Path) -> None:
+def _forget(key: Path) -> None:
     with atomic(), _lock:
-        if path in _held and not list(_held[path]):
-            del _held[path]
-            for folder in path.parents:
+        if key in _held and not list(_held[key]):
+            del _held[key]
+            for folder in key.parents:
                 _below[folder] -= 1
                 if not _below[folder]:
                     del _below[folder]
@@ -185,8 +197,12 @@ def _forget(path: Path) -> None:
 
 def _touching(path: Path) -> dict[Path, list[Held]]:
     """What is held at the path, around it, or inside it."""
-    inside = [each for each in list(_held) if each.is_relative_to(path)] if path in _below else []
-    return {place: holders for place in (*path.parents, path, *inside) if (holders := list(_held.get(place, ())))}
+    key, found = _key(path), dict[Path, list[Held]]()
+    inside = [each for each in list(_held) if each.is_relative_to(key)] if key in _below else []
+    for each in (each for place in (*key.parents, key, *inside) for each in list(_held.get(place, ()))):
+        if each._meets(path):
+            found.setdefault(each._path, []).append(each)
+    return found
 
 
 def keep(path: Path, in_place: bool = False) -> None:
@@ -195,7 +211,7 @@ def keep(path: Path, in_place: bool = False) -> None:
         for place, holders in _touching(path).items():
             if holders := [each for each in holders if each._loses_data(path, in_place)]:
                 try:
-                    copy = _Copy(place, min(place, path).parent, in_place)
+                    copy = _Copy(place, min(place, path, key=_key).parent, in_place)
                 except OSError as error:
                     error.add_note(f"An array still reads {place}, of which no copy could be kept. Delete that first.")
                     raise

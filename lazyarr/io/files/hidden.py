@@ -16,6 +16,7 @@ from typing import Any
 
 import psutil
 
+from lazyarr import system
 from lazyarr.devices.interrupts import uninterrupted
 from lazyarr.io.files.paths import Place
 from lazyarr.io.files.zarr_metadata import groups_of
@@ -26,11 +27,13 @@ NAME = re.compile(rf"\.lazyarr-{_HOST}-(\d+)-\w+\.partial")
 
 def folder(home: Place) -> Path:
     """A new one, from which a file can be renamed into `home`, or uploaded there."""
-    parent = _outside_stores(home) if isinstance(home, Path) else None
+    parent = _outside_stores(home) if isinstance(home, Path) else Path(tempfile.gettempdir())
+    made = Path(os.path.abspath(parent), f".lazyarr-{_HOST}-{os.getpid()}-{os.urandom(6).hex()}.partial")
     try:
-        return Path(tempfile.mkdtemp(".partial", f".lazyarr-{_HOST}-{os.getpid()}-", parent))
+        made.mkdir(system.PRIVATE_FOLDER)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(home) if parent else error.filename) from None
+        raise OSError(error.errno, error.strerror, str(home if isinstance(home, Path) else parent)) from None
+    return made
 
 
 def shared_folder(home: Place) -> Place:
@@ -59,7 +62,7 @@ def write(path: Place, data: Any, makes_folders: bool = True) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{path.name}.{uuid.uuid4().hex}.partial")
     partial.write_bytes(data)
-    partial.replace(path)
+    system.replace(partial, path)
 
 
 def remove(made: Place) -> None:

@@ -185,7 +185,7 @@ def _from_file(place: Path, mmap_mode: Any, args: tuple[Any, ...], options: dict
             except MemoryError:
                 numpy.load(place, "r")  # which raises if the header claims too much
                 raise
-        x = _in_parts(place, mmap_mode is not None, args, options) if is_npy and hasattr(os, "preadv") else None
+        x = _in_parts(place, mmap_mode is not None, args, options) if is_npy else None
     return _taken_over(numpy.load(place, mmap_mode, *args, **options)) if x is None else x
 
 

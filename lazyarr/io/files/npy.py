@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import ctypes
 import io
-import mmap
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -17,6 +14,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import numpy
 from numpy.lib import format
 
+from lazyarr import system
 from lazyarr.io.files.audit import READ_EVENT
 from lazyarr.io.files.overlapping import at_once
 from lazyarr.io.files.urls import RANGE_BYTES, REQUEST_BYTES, Pinned
@@ -34,7 +32,6 @@ MAPPED_BYTES = 8 << 20  # that a thread writes at once
 REQUESTS = 3  # at once, for one read of an object
 
 _writing = threading.Lock()  # a file system takes one write to a file at a time, and the others would spin
-_POPULATE_WRITE = 23  # for Linux's madvise
 
 
 def _runs(window: Window) -> tuple[Window, int]:
@@ -137,12 +134,8 @@ class NpySource(Source):
         self._file.read(read)
 
     def _fill(self, descriptor: int, start: int, out: NDArray) -> None:
-        left, position = out.view(numpy.uint8).data, self._start + start * out.itemsize
-        while left:
-            count = os.preadv(descriptor, [left[: 1 << 30]], position)
-            if not count:
-                raise ValueError(f"{self._file.name} is truncated")
-            left, position = left[count:], position + count
+        if not system.read_at(descriptor, out.view(numpy.uint8).data, self._start + start * out.itemsize):
+            raise ValueError(f"{self._file.name} is truncated")
         sys.audit(READ_EVENT, out.nbytes)
 
 
@@ -162,10 +155,7 @@ class NpySink(Sink):
     def begin(self, tile: Shape) -> None:
         with self._path.open("wb") as file:
             self._start = file.write(header_of(self.shape, self.dtype, self._is_fortran))
-            file.truncate(end := self._start + prod(self.shape) * self.dtype.itemsize)
-            # Blocks that are reserved take a third less time to write. Unlike posix_fallocate, this never fills them.
-            whole_file = ctypes.c_int64(0), ctypes.c_int64(end)
-            self._may_map = sys.platform == "linux" and not _libc().fallocate(file.fileno(), 0, *whole_file)
+            self._may_map = system.resize(file, self._start + prod(self.shape) * self.dtype.itemsize)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_may_map": False}  # two hosts would each write back a page that they share
@@ -191,26 +181,8 @@ class NpySink(Sink):
 
     def _put(self, file: BinaryIO, position: int, block: NDArray) -> None:
         """A map is slower than a plain write, but need not wait for one."""
-        if self._may_map and _writing.locked() and _through_map(file, position, block):
+        if self._may_map and _writing.locked() and system.write_through_map(file, position, block):
             return
         with _writing:
             file.seek(position)
             file.write(block.data)
-
-
-def _through_map(file: BinaryIO, position: int, block: NDArray) -> bool:
-    """Says whether it could. The pages are made ready first, since a failure while copying would be a signal."""
-    before = position % mmap.ALLOCATIONGRANULARITY
-    try:
-        pages = numpy.frombuffer(mmap.mmap(file.fileno(), before + len(block), offset=position - before), numpy.uint8)
-    except OSError:
-        return False
-    if _libc().madvise(ctypes.c_void_p(pages.ctypes.data), ctypes.c_size_t(len(pages)), _POPULATE_WRITE):
-        return False
-    pages[before:] = block
-    return True
-
-
-@cache
-def _libc() -> ctypes.CDLL:
-    return ctypes.CDLL(None)

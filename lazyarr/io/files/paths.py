@@ -6,14 +6,17 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 from urllib.parse import unquote
+
+from lazyarr import system
 
 if TYPE_CHECKING:
     from lazyarr.io.files.urls import Url
 
 Place: TypeAlias = "Path | Url"
 StorageOptions: TypeAlias = Mapping[str, Any] | None
+_Place = TypeVar("_Place", bound=Place)
 
 _S3, _AZURE, _WEB = ("s3", "s3a"), ("az", "azure", "abfs", "abfss", "adl"), ("http", "https")
 _SCHEMES = (*_S3, "gs", *_AZURE, *_WEB)
@@ -37,7 +40,8 @@ def place(name: str, given: Any, storage_options: StorageOptions = None) -> Plac
         return Path(text)
     scheme, rest = url[1].lower(), text[len(url[1]) :]
     if scheme == "file" and rest.startswith(":///"):
-        return Path(unquote(rest[3:]))
+        text = unquote(rest[3:])
+        return Path(text[1:] if Path(text[1:]).drive else text)
     if scheme not in _SCHEMES or rest.startswith("::"):
         known = "s3://, gs://, az://, abfs://, https://, http:// and file:///"
         raise ValueError(f"{name}: this URL ({scheme}://...) is not supported; {known} are")
@@ -49,6 +53,13 @@ def place(name: str, given: Any, storage_options: StorageOptions = None) -> Plac
 def absolute(place: Place) -> Place:
     """With the home folder for "~"."""
     return place.expanduser().absolute() if isinstance(place, Path) else place
+
+
+def below(folder: _Place, name: str) -> _Place:
+    """For a `name` with slashes that may come from a bucket, where it could be anything."""
+    for part in name.split("/") if isinstance(folder, Path) else ():
+        system.check_name(part)
+    return cast(_Place, folder / name)
 
 
 def _url(what: str, scheme: str, rest: str, storage_options: Mapping[str, Any]) -> Url:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import errno
 import os
 import stat
@@ -11,17 +10,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
+from lazyarr import system
 from lazyarr.devices.interrupts import uninterrupted
 from lazyarr.io.files import hidden, zarr_metadata
 from lazyarr.io.files.paths import Place
 from lazyarr.io.files.uploads import Upload
 
-_AT_CWD, _EXCHANGE = -100, 2  # for Linux's renameat2
-
 
 def check_replaceable(path: Place, by_folder: bool, is_ours: bool = False) -> None:
     """Any folder may be replaced if it `is_ours`, and so may what a killed save has left at a URL."""
     if isinstance(path, Path):
+        system.check_name(path.name)
         if path.exists() and not path.is_dir() and not path.is_file():
             raise FileExistsError(errno.EEXIST, "a pipe or a device is not replaced; pass an open file", str(path))
         if path.is_dir() and not by_folder:
@@ -55,23 +54,21 @@ def publish(draft: Path, path: Place, is_ours: bool = False, upload: Upload | No
 
 def _rename(draft: Path, path: Path) -> None:
     if path.exists():  # so that a power cut cannot take both the old and the new
-        for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
-            with file.open("rb+") as opened:
-                os.fsync(opened.fileno())
+        system.flush([*filter(Path.is_file, [draft, *draft.rglob("*")])])
         draft.chmod(stat.S_IMODE(path.stat().st_mode))
     if not draft.is_dir():
-        os.replace(draft, path)
+        system.replace(draft, path)
         return
     with _consolidating(draft, path), uninterrupted():
         if path.exists():
             _exchange(draft, path)
         else:
-            os.replace(draft, path)
+            system.replace(draft, path)
 
 
 def publish_text(text: str, path: Place) -> None:
     with hidden.drafts(path.parent) as folder:
-        (folder / path.name).write_text(text)
+        (folder / path.name).write_bytes(text.encode())
         publish(folder / path.name, path)
 
 
@@ -82,10 +79,10 @@ def _consolidating(draft: Path, path: Path) -> Iterator[None]:
     if not groups or not zarr_metadata.is_array(draft):
         yield
         return
-    with _locked(groups[-1]), hidden.drafts(path.parent) as folder, uninterrupted():
+    with system.locked(groups[-1]), hidden.drafts(path.parent) as folder, uninterrupted():
         copies = list(zarr_metadata.consolidated(draft, path))
         for number, copy in enumerate(copies):  # first, since the disk may be full
-            (folder / str(number)).write_text(copy.updated)
+            (folder / str(number)).write_bytes(copy.updated.encode())
         for copy in copies:
             publish_text(copy.without, copy.path) if copy.without else copy.path.unlink()
         yield
@@ -93,35 +90,17 @@ def _consolidating(draft: Path, path: Path) -> Iterator[None]:
             publish(folder / str(number), copy.path)
 
 
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Against other threads and processes, where the system can."""
-    if sys.platform == "win32":
-        yield
-        return
-    import fcntl
-
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        with suppress(OSError):  # some network file systems have no locks
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
-
-
 def _exchange(new: Path, path: Path) -> None:
     """Where two folders cannot be swapped, the path is empty for a moment."""
     sys.audit("os.rename", new, path, -1, -1)  # which Python cannot know of
-    swap = getattr(ctypes.CDLL(None), "renameat2", None) if os.name == "posix" else None
-    if swap and swap(_AT_CWD, os.fsencode(new), _AT_CWD, os.fsencode(path), _EXCHANGE) == 0:
+    if system.exchange(new, path):
         return
     aside = path.with_name(f"{path.name}.old-{os.getpid()}")  # in sight, and never swept, if this is killed
-    os.replace(path, aside)
+    system.replace(path, aside)
     try:
-        os.replace(new, path)
+        system.replace(new, path)
     except OSError:
-        os.replace(aside, path)
+        system.replace(aside, path)
         raise
     with suppress(OSError):
-        os.replace(aside, new)
+        system.replace(aside, new)

@@ -95,7 +95,7 @@ def save(
         fallback.call(numpy.save, (file, arr, allow_pickle), {})
         return
     outputs = [_output(*pair, storage_options) for pair in _pairs(file, arr)]
-    if len({output.path for output in outputs}) < len(outputs):
+    if len(outputs) > 1 and _share_a_path(outputs):
         raise ValueError("save: two arrays would be written to one path")
     if zarr_options and not any(output.is_zarr for output in outputs):
         raise TypeError(f"save: {', '.join(zarr_options)} is no option for a .npy file")
@@ -140,6 +140,12 @@ def _output(file: Any, value: Any, storage_options: paths.StorageOptions) -> _Ou
         raise ValueError(f"save: {path} would lose the array's mask; choose a value for it by `filled`")
     path = Path(os.path.realpath(path)) if isinstance(path, Path) else path
     return _Output(path, is_zarr, value, labels if is_zarr else None)
+
+
+def _share_a_path(outputs: list[_Output]) -> bool:
+    from lazyarr.io.files.spellings import Spellings
+
+    return len({*map(Spellings().first, (output.path for output in outputs))}) < len(outputs)
 
 
 def _write(

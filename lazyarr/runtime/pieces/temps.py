@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
 from bisect import bisect_right
 from collections import deque
@@ -15,6 +14,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy
 
+from lazyarr import system
 from lazyarr.devices.buffers import allocate
 from lazyarr.runtime.sources import Scratch, Sink, Source
 from lazyarr.scheduler.boxes import Box, volume, within
@@ -34,27 +34,25 @@ class LocalScratch(Scratch):
     is_private = True
 
     def __init__(self) -> None:
-        self._files, self._idle = list[IO[bytes]](), deque[IO[bytes]]()
+        self._files, self._idle = list[IO[bytes]](), deque[tuple[int, int]]()  # descriptors, with lengths
         self._entries: dict[int, tuple[int, int]] = {}  # each one's descriptor and place
 
     def put(self, address: int, data: NDArray) -> None:
         with _naming_the_folder():
             try:
-                file = self._idle.pop()
+                descriptor, end = self._idle.pop()
             except IndexError:
                 self._files.append(file := tempfile.TemporaryFile(buffering=0, prefix="lazyarr-"))  # noqa: SIM115
-            self._entries[address], left = (file.fileno(), file.tell()), data.data
-            while left:
-                left = left[file.write(left) :]
-        self._idle.append(file)
+                descriptor, end = file.fileno(), 0
+            self._entries[address] = descriptor, end
+            system.write_at(descriptor, data.data, end)
+        self._idle.append((descriptor, end + data.nbytes))
 
     def get(self, parts: Sequence[tuple[int, int, NDArray]]) -> None:
         for address, start, out in parts:
-            (descriptor, place), done = self._entries[address], 0
-            while done < len(out):
-                if not (count := os.preadv(descriptor, [out.data[done:]], place + start + done)):
-                    raise OSError("a temporary store is truncated")
-                done += count
+            descriptor, place = self._entries[address]
+            if not system.read_at(descriptor, out.data, place + start):
+                raise OSError("a temporary store is truncated")
 
     def close(self) -> None:
         self._entries.clear()

@@ -1,0 +1,39 @@
+"""64-bit Windows, under Wine, with Microsoft's own C library."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from emulated.recipe import PYTHON, Recipe
+
+
+class Windows(Recipe):
+    programs = ("wine", "wine and wine64"), ("x86_64-w64-mingw32-gcc", "gcc-mingw-w64-x86-64")
+    conda_platform = "win-64"
+    wheel_platforms = ("win_amd64",)
+    wheels = "colorama", "tzdata"
+    site_packages = "Lib/site-packages"
+    core = "compiled.pyd"
+
+    def prepare(self) -> None:
+        (self.prefix / "DLLs" / "_wmi.pyd").unlink()  # which Wine cannot serve
+        subprocess.run(["wine", "winecfg", "-v", "win10"], env=os.environ | self._for_wine(), check=True)
+
+    def python(self) -> list[str | Path]:
+        return ["wine", self.prefix / "python.exe"]
+
+    def compiler(self, inputs: list[str | Path]) -> list[str | Path]:
+        """Against the C library that NumPy calls. mingw-w64 would take an older one, and maths of its own."""
+        options = "-shared", "-D_UCRT", "-nostdlib", f"-I{self.prefix / 'include'}"
+        own = (self.prefix / name for name in (f"python{PYTHON.replace('.', '')}.dll", "ucrtbase.dll"))
+        libraries = *own, "-lgcc", "-lkernel32", "-Wl,--entry=0"
+        return ["x86_64-w64-mingw32-gcc", *options, *inputs, *(() if "-c" in inputs else libraries)]
+
+    def environment(self, import_path: Path, bytecode: Path) -> dict[str, str]:
+        paths = super().environment(import_path, bytecode)
+        return {name: "Z:" + path.replace("/", "\\") for name, path in paths.items()} | self._for_wine()
+
+    def _for_wine(self) -> dict[str, str]:
+        """Without the first two libraries, it does not offer to download .NET and a browser."""
+        libraries = "mscoree,mshtml,winemenubuilder.exe=;ucrtbase=n,b"
+        return {"WINEPREFIX": str(self.prefix / "wine"), "WINEDEBUG": "-all", "WINEDLLOVERRIDES": libraries}
