@@ -84,8 +84,8 @@ def run(queue: Queue, capabilities: Capabilities, call: Call, frame: Frame) -> N
     scale = _scale(n, options["norm"], is_inverse, dtype)
     transform = _Transform(queue, numpy.result_type(result.dtype, numpy.complex64), n, blocks, width)
     for some_blocks, columns in transform.batches():
-        ends = (each.at(some_blocks.start, columns.start) for each in (source, target))
-        transform.run(*ends, len(some_blocks), len(columns), entering, leaving, scale)
+        read, written = (each.at(some_blocks.start, columns.start) for each in (source, target))
+        transform.run(read, written, len(some_blocks), len(columns), entering, leaving, scale)
 
 
 def _scale(n: int, norm: str | None, is_inverse: bool, dtype: DType) -> float:

@@ -20,6 +20,7 @@ SELECTIONS = {
     "test_random.py": "opencl",
     "test_opencl.py test_transfers.py": "not processor and not several_devices",
     "test_opencl_rounding.py": "not processor",
+    "test_opencl_routines.py": "not processor and not gpu-shape",  # here "opencl" has that shape too
 }
 # Its optimiser makes PCG64's shifts into an instruction that its simulator lacks.
 BUILDS = {"test_random.py": ("--build-options", "-cl-opt-disable")}

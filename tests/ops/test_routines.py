@@ -56,11 +56,11 @@ def test_sorts_and_searches(any_mode):
 def test_they_are_lazy_library_steps():
     x = la.array(normal(9000))
     with counting() as counts:
-        y = la.searchsorted(la.sort(x).cumsum(), x.argsort())
+        y = la.searchsorted(x.argsort().cumsum(), la.sort(x).argsort())
     assert not y.evaluated
-    assert kinds(y) == ["library"] * 4
+    assert kinds(y) == ["library"] * 5
     assert counts.host_steps == 0
-    assert "host" in kinds(la.sort(x.to_device(device_named("opencl"))))
+    assert "host" in kinds(la.median(x.to_device(device_named("opencl"))))
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ REDUCTIONS = ["sum", "sum", "sum", "prod", "max", "min", "mean", "any", "all", "
 RECORDING = {"map": 12, "view": 10, "write": 8, "reduction": 5, "centred": 2, "gather": 2, "scatter": 2, "join": 2}
 RECORDING |= {"shift": 2, "product": 3, "scan": 1, "slide": 1, "step_in_time": 2}
 AROUND = {"source": 4, "evaluate": 5, "forget": 8, "limit": 3, "function": 1, "call": 3, "gradient": 1}
-AROUND |= {"share": 4, "use_shared": 8, "reinterpret": 2, "mistake": 3, "repeat": 1}
+AROUND |= {"share": 4, "use_shared": 8, "reinterpret": 2, "mistake": 3, "repeat": 1, "tally": 2}
 INEXACT = [
     "xp.sin(x)",
     "xp.exp(x * 0.1)",
@@ -339,6 +339,22 @@ class Program:
         if isinstance(x, np.ndarray) and x.dtype.kind in "iuc":
             dtypes = [x.real.dtype.name] if x.dtype.kind == "c" else ["int8", "uint8", "int16", "uint32", "int64"]
             self.define(f"{name}.view({self.random.choice(dtypes)!r})", name)
+
+    def tally(self, name, x):
+        """Sizes that the data decides, sums through indices, and transforms whose results are whole numbers."""
+        if not (x.ndim and x.size):
+            return
+        mask, axis = f"({name}.real > 0.5)", self.random.randrange(x.ndim)
+        bins, length = f"({mask} * 5 + ({name}.real < -1) * 2).ravel()", x.shape[axis] + self.random.randint(1, 3)
+        options = [
+            f"xp.nonzero({name})[{axis}]",
+            f"xp.flatnonzero({mask})",
+            f"xp.bincount({bins}, {self.random.choice(['None', f'xp.arange({x.size}) * 0.1'])})",
+            f"xp.histogram({bins}, {self.random.choice(['4', '3, (1, 5)', '[0, 2, 2.5, 9]'])})[0]",
+            f"xp.searchsorted(xp.sort({name}, None), {name}, {self.random.choice(['left', 'right'])!r})",
+            f"xp.rint(xp.fft.irfft(xp.fft.rfft({mask}, {length}, {axis}) ** 2, {length}, {axis})) + 0",
+        ]
+        self.define(f"({self.random.choice(options)}).copy()", name)
 
     def mistake(self, name, x):
         """A line that NumPy refuses for its values, after which the program goes on."""

@@ -71,8 +71,8 @@ def test_calls_in_a_loop_stay_apart_and_a_debugger_still_hears(traced):
     finally:
         sys.settrace(before)
     assert names(x.std(0)) == ["input", *["softmax"] * 3, "std"]
-    # The recipe runs for the first call and for the template, each time inside a wrapper of the same name.
-    assert events["call"] == events["return"] == 4 * traced
+    # The recipe runs for the first call and for the template, each time inside two wrappers of the same name.
+    assert events["call"] == events["return"] == 6 * traced
 
 
 def test_a_derivative_goes_by_its_operation_and_the_graph_has_no_cycle():

@@ -67,12 +67,30 @@ def scatter(write, widest):
     return arrays
 
 
+def sorts(widest):
+    arrays = [stored(shape, dtype) for shape in (1 << 14, (256, 64)) for dtype in ("float32", widest, "int16")]
+    return [(la.sort(x), la.argsort(x), la.searchsorted(x.ravel(), x)) for x in arrays]
+
+
+def transforms(widest):
+    arrays = [stored((4, length), dtype) for length in (8 * 3 * 5 * 7 * 11 * 13, 1009) for dtype in ("float32", widest)]
+    return [la.fft.irfft(la.fft.rfft(x), x.shape[1]) for x in arrays]
+
+
+def counts(widest):
+    x = la.array(np.linspace(0, 1, 1 << 14, dtype="float32"))
+    return x[x > 0.5], la.histogram(x, 16)
+
+
 CASES = [
     *(Case(name, partial(workload, *each)) for name, each in WORKLOADS.items()),
     *(Case(f"conv {kind}", partial(convolution, layer)) for kind, layers in LAYERS.items() for layer in layers),
     Case("max_pool", lambda widest: la.nn.max_pool(stored((8, 112, 112, 64)), 3, 2, 1)),
     Case("matmul", products),
     Case("scans", scans),
+    Case("sorts", sorts),
+    Case("fft", transforms),
+    Case("counts", counts, must_run=True),
     Case("assign", partial(scatter, assign), must_run=True),
     Case("add_at", partial(scatter, add_at), must_run=True),
 ]
