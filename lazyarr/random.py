@@ -89,7 +89,10 @@ class RandomState(numpy.random.RandomState, metaclass=_StandsForNumPys):
 
 @_with_lazy_results
 class Generator(numpy.random.Generator, metaclass=_StandsForNumPys):
-    """What `default_rng(seed)` gives. It has the methods of NumPy's `Generator`, and these."""
+    """What `default_rng(seed)` gives. It has the methods of NumPy's `Generator`, and `at`.
+
+    It also has the module's `rand`, `randn`, `randint` and their `_like` forms.
+    """
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.bit_generator,)
@@ -231,7 +234,8 @@ def default_rng(seed: Any = None) -> Any:
 def threefry(seed: Any = None) -> ThreefryGenerator:
     """A generator whose uniform, normal and integer arrays are lazy at every size, and are not NumPy's numbers.
 
-    `seed` is whatever `default_rng` takes.
+    `seed` is whatever `default_rng` takes. NumPy draws other distributions, single numbers, and integers with array
+    bounds.
     """
     return ThreefryGenerator(_default_rng(seed).bit_generator)
 

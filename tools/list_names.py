@@ -19,18 +19,18 @@ THROUGH_LIBRARY |= {prefix + name for prefix in ("", "nan") for name in ("median
 THROUGH_LIBRARY |= {f"linalg.{name}" for name in ("matmul", "tensordot", "matrix_power", "multi_dot")}
 THROUGH_LIBRARY |= {f"fft.{name}" for name in numpy.fft.__all__ if not name.endswith(("freq", "shift"))}
 KINDS = {
-    "Fused": "Recorded lazily as maps, views, reductions, gathers and writes; or they need no value at all.",
-    "Library step": "The work is a call of a routine, with a step of its own in the plan. It is recorded lazily, but "
-    "[solvers and factorisations](operations.md#library-steps) run at their line.",
-    "Fallback": "The arguments are evaluated, and NumPy runs at once. `stats().host_steps` counts each call.",
+    "Fused": "These are recorded, and fuse into kernels; or they need no value at all.",
+    "Library step": "These call a routine of NumPy's, as a step of the plan that fuses with no other. Solvers and "
+    "factorisations [run at their line](evaluation.md#errors).",
+    "Fallback": "These evaluate their arguments, run NumPy at once, and give lazy arrays. `stats().host_steps` counts "
+    "the calls.",
 }
-HEAD = """# NumPy's names in lazyarr
+HEAD = """# NumPy's names
 
 <!-- Written by tools/list_names.py. -->
 
-Every public function and method of NumPy's works. A lazy one also [falls back](operations.md#the-fallback) for a
-dtype or an argument that it lacks. Classes and constants are NumPy's own. [`random`](random.md) has its own page, and
-the other sub-packages fall back."""
+Every public function and method of NumPy's works. A lazy one also falls back for a dtype or an argument that it lacks.
+[`random`](random.md) has its own page, and sub-packages that are not listed fall back."""
 
 
 def kind_of(prefix, name, lazy):

@@ -36,10 +36,10 @@ def documented_in(module):
 
 # A heading, the page that says more, and the names.
 TOPICS = [
-    ("Arrays", "operations", "asarray borrow Array Array.eval Array.evaluated Array.numpy Array.named"),
+    ("Arrays", "libraries", "asarray borrow Array Array.eval Array.evaluated Array.numpy Array.named"),
     ("Evaluation", "evaluation", "eval plan Plan Step stats Stats"),
-    ("Your own functions", "operations", "vectorize apply"),
-    ("Compiling", "compile", "compile"),
+    ("Your own functions", "libraries", "vectorize apply"),
+    ("Compiling", "evaluation", "compile"),
     ("Derivatives", "derivatives", "grad value_and_grad vjp stop_gradient checkpoint custom_vjp custom_vjp.defvjp"),
     ("Files", "files", "load from_array save"),
     ("Larger than memory", "larger-than-memory", "use_memory_limit Array.chunks rechunk map_blocks use_cluster"),
@@ -89,7 +89,7 @@ Programs may rely on these, and later versions only add to them:
   classes, such as `Plan`, are not for importing;
 - every public name and sub-package of the installed NumPy, under `lazyarr`, and every method of its arrays;
 - what [writing a device](writing-a-device.md) describes, which includes a few names in deeper modules;
-- the [settings](evaluation.md#settings), and [the command line](pipelines.md#the-command-line).
+- the [settings](limits.md#settings), and [the command line](pipelines.md#the-command-line).
 
 [`tests/public_surface.txt`](../tests/public_surface.txt) lists all but NumPy's, and a test holds the code to it.
 **Everything else may change**: `lazyarr.ops`, `lazyarr.runtime`, the rest of `lazyarr.scheduler` and all other
@@ -142,7 +142,7 @@ def page():
     contents = [f"[{heading}](#{heading.lower().replace(' ', '-')})" for heading, _, _ in TOPICS]
     parts = [HEAD, "## Contents", " ·\n".join(contents)]
     for heading, more, names in TOPICS:
-        parts += [f"## {heading}", f"More is in [the manual]({more}.md)."]
+        parts += [f"## {heading}", f"See [the guide]({more}.md)."]
         parts += [part for name in names.split() for part in entry(name)]
     return "\n\n".join(parts) + "\n"
 

@@ -16,7 +16,13 @@ MAX_NODES, MAX_STEPS = 80, 30
 def to_networkx(*arrays: Any) -> Graph:
     """The calls that the arrays are computed from, as a `networkx.DiGraph`, with nothing folded.
 
-    Nodes are numbers, with the attributes that the manual's page on pictures lists. The graph has its `critical_path`.
+    Edges have `nbytes`, and the graph has its `critical_path`. Nodes are numbers, with these attributes:
+
+    - `name`, `constants`, `label`: the call; a ufunc's operands, as text or None for an array; what `named` gave it.
+    - `role`, `output`: "input", "stored" or "operation"; whether it was asked for.
+    - `shape`, `dtype`, `nbytes`: of its result.
+    - `file`, `line`, `source`, `instruction`, `call`: where it was recorded, and its number among the calls.
+    - `cost`, `critical`: its estimated work, in additions; whether it is on the critical path.
     """
     return calls_of("to_networkx", arrays)
 

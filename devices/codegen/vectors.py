@@ -27,10 +27,10 @@ from lazyarr.scheduler.kernel import Apply, Argument, Kernel, Launch, Load, Pass
 from lazyarr.scheduler.memory import live_bytes
 from lazyarr.scheduler.operations import part_dtype
 
-REGISTERS_PER_VALUE = 2  # independent chains of work, to hide the latency of each
+REGISTERS_PER_VALUE = 2  # independent chains, to hide latency: one was up to a third slower, and four no faster
 CROWD = 20  # values alive at once; more have chains enough, and would not fit in two registers each
-ROWS_TOGETHER = 16
-PREFETCH_DISTANCE = 32  # elements
+ROWS_TOGETHER = 16  # so that what follows the fold of a short row is vector code too
+PREFETCH_DISTANCE = 32  # elements, for scatters; prefetching other accesses gained nothing
 HEAVY_COST = 50
 HEAVY_COST_PER_ACCESS = 8
 

@@ -1,4 +1,7 @@
-"""Builds a kernel in the shape that suits the device, binds it to its buffers, and dispatches it."""
+"""Builds a kernel in the shape that suits the device, binds it to its buffers, and dispatches it.
+
+A kernel cannot stop at a bad index, since its group must reach every barrier. It reports it, and reads element 0.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Lazy random arrays, in which an element is a function of its position: Threefry's, and those of NumPy's PCG64."""
+"""Lazy random arrays, in which an element is a function of its position: Threefry's, and those of NumPy's PCG64.
+
+A Threefry element takes a whole block, which wastes bits but lets any view fuse. PCG64's state at any position is a
+multiply-add away from an earlier one, so a kernel gathers from a table of states and from tables of factors. Gathers,
+unlike a broadcast of the tables, fuse under any shape and view.
+"""
 
 from __future__ import annotations
 

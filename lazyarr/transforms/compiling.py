@@ -37,7 +37,8 @@ class compile:
     """`f`, as a function that runs at once, with all of its work in one plan. Each call calls `f`.
 
     It takes NumPy's or lazy arrays, in lists, tuples and dicts too, and gives NumPy's if it took only those. They are
-    not copied, and if `f` raises, its writes to them are dropped.
+    not copied, and if `f` raises, its writes to them are dropped. Otherwise those reach the caller's arrays, lists and
+    dicts. No result shares writes with an argument or another result.
     """
 
     __wrapped__: Callable[..., Any]

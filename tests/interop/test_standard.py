@@ -1,4 +1,10 @@
-"""What the Array API standard adds to NumPy. Its own suite is run from outside: see docs/array-api.md."""
+"""What the Array API standard adds to NumPy. Its own suite is run in a checkout of array-api-tests:
+
+    ARRAY_API_TESTS_MODULE=lazyarr ARRAY_API_TESTS_VERSION=2024.12 pytest --derandomize --disable-deadline
+
+These fail there, since lazyarr follows NumPy: `meshgrid` and `broadcast_arrays` give tuples, `finfo` has NumPy's
+scalars, and complex `expm1` and `tanh` differ at infinities, NaNs and zeros.
+"""
 
 import numpy as np
 import pytest

@@ -1,1 +1,1 @@
-"""Random programs, run on NumPy and on lazyarr side by side. See docs/testing.md."""
+"""Random programs, run on NumPy and on lazyarr side by side. See docs/contributing.md."""

@@ -127,7 +127,8 @@ def test_a_page_that_is_wrong_fails(text, tmp_path, monkeypatch):
 def test_the_targets_extras_and_files_that_a_page_names_exist(page):
     text, makefile = page.read_text(), (ROOT / "Makefile").read_text()
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
-    targets = {*re.findall(r"^([\w-]+):", makefile, re.MULTILINE), *(f".venv/installed-{name}" for name in extras)}
+    rules = " ".join(re.findall(r"^([\w -]+):(?!=)", makefile, re.MULTILINE))
+    targets = {*rules.split(), *(f".venv/installed-{name}" for name in extras)}
     code = [block.code for block in blocks(text) if block.language == "sh"] + re.findall("`(.+?)`", FENCE.sub("", text))
     for line in "\n".join(code).splitlines():
         for target in re.findall(r"^make ([\w./-]+)", line):
@@ -170,6 +171,16 @@ def test_the_readmes_example_is_one_kernel(default_mode):
 
 def test_the_readme_links_to_every_page():
     assert {page.resolve() for page in PAGES[1:]} <= {path for path, _ in links(PAGES[0])}
+
+
+def test_the_manual_is_short():
+    assert sum(len(page.read_text().split()) for page in PAGES[1:]) <= 20_000
+
+
+def test_the_chart_has_the_measured_figures():
+    tool = runpy.run_path(ROOT / "tools" / "draw_speed.py")
+    assert len(tool["rows"]()) > 3
+    assert (ROOT / "docs" / "speed.svg").read_text() == tool["chart"](), "python tools/draw_speed.py > docs/speed.svg"
 
 
 def test_the_reference_is_as_the_script_writes_it():

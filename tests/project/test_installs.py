@@ -21,6 +21,7 @@ SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())
 OPTIONAL = {"zarr", "obstore", "dask", "distributed", "cloudpickle", "pygraphviz"}  # what the extras bring
 OPTIONAL |= {"PIL", "pillow", "imagecodecs", "tifffile", "netpbmfile"}
 OPTIONAL |= {"IPython", "xarray"}  # which are what loads the extension, and the chunk manager
+OPTIONAL |= {"scipy"}  # whose matrices the caller hands in
 
 
 @pytest.fixture
@@ -93,7 +94,7 @@ def test_every_folder_of_the_package_is_installed():
 def test_the_pythons_that_are_admitted_are_those_that_are_named():
     admitted = list(SpecifierSet(SETTINGS["project"]["requires-python"]).filter(f"3.{n}" for n in range(30)))
     assert admitted == TOOL["VERSIONS"]
-    assert f"CPython {admitted[0]} to {admitted[-1]}" in (ROOT / "docs" / "limits.md").read_text()
+    assert f"CPython {admitted[0]} to {admitted[-1]}" in (ROOT / "docs" / "platforms.md").read_text()
 
 
 def test_a_python_without_the_global_lock_is_refused():
@@ -109,7 +110,7 @@ def test_without_pyopencl_the_other_devices_work(python):
         with pytest.raises(RuntimeError, match="PyOpenCL is not installed"):
             la.use_device("opencl")
         la.viz.report(la.arange(9.0) * 2, path="report.html")
-        print(*la.devices.available(), (la.arange(9.0) * 2).sum().item())
+        print(*la.devices.registry.available(), (la.arange(9.0) * 2).sum().item())
     """
     prelude = "import sys; sys.modules['pyopencl'] = None; import lazyarr as la\n"
     assert output_of(python(script, prelude, LAZYARR_JIT="always")) == ["cpu", "numpy", "72.0"]

@@ -41,7 +41,15 @@ OPEN_CLASSES = [
 ]
 # For the attributes that only an instance has.
 SAMPLES = la.Pipeline(abs), la.profile(), la.devices.DataError(0, IndexError())
-FOR_DEVELOPERS = {"bench", "demo", "dev", "installs", "resnet", "torch"}  # the extras that the Makefile installs
+FOR_DEVELOPERS = {
+    "bench",
+    "demo",
+    "dev",
+    "gpu-compile",
+    "installs",
+    "resnet",
+    "torch",
+}  # extras that the Makefile installs
 
 
 def resolved(name):
@@ -232,13 +240,15 @@ def test_an_array_has_all_of_numpys_attributes():
 def test_the_docs_and_the_examples_import_only_what_is_listed():
     listed = {line.partition("(")[0] for line in LISTED}
     pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *(ROOT / "examples").glob("*.py")]
-    for page in (each for each in pages if each.stem not in ("architecture", "contributing", "testing")):
+    for page in (each for each in pages if each.stem not in ("architecture", "contributing")):
         for home, imported in re.findall(r"^from (lazyarr\S*) import (.+)", page.read_text(), re.MULTILINE):
             assert {f"{home}.{name}" for name in imported.split(", ")} <= listed, page
 
 
 def test_the_manual_names_every_setting_and_option():
-    manual = "".join((ROOT / "docs" / f"{page}.md").read_text() for page in ("evaluation", "pipelines", "pictures"))
+    manual = "".join(
+        (ROOT / "docs" / f"{page}.md").read_text() for page in ("limits", "pipelines", "pictures", "scripts")
+    )
     for word in re.findall(r"LAZYARR_\w+|(?<= )--[\w-]+", "\n".join(line for line in LISTED if not is_name(line))):
         assert word in manual
 

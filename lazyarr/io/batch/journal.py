@@ -1,4 +1,4 @@
-"""What a run has done, so that the next one can skip it. `docs/pipelines.md` gives the formats."""
+"""What a run has done, so that the next one can skip it. `docs/formats.md` gives the formats."""
 
 from __future__ import annotations
 

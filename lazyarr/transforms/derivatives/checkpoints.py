@@ -21,7 +21,8 @@ WORTH_DROPPING = 1 << 18  # bytes of the values that a call's derivatives need
 def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
     """A function like `f`, whose inner values are not kept for the backward pass, but computed again there.
 
-    That trades time for memory under `grad`. `f` itself runs once for each call.
+    That trades time for memory under `grad`. `f` itself runs once for each call, and its arguments and results are
+    evaluated when it returns. A call whose inner values take under 256 KiB is left as it is.
     """
 
     @wraps(f)
