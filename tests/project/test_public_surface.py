@@ -49,7 +49,7 @@ FOR_DEVELOPERS = {
     "installs",
     "resnet",
     "torch",
-}  # extras that the Makefile installs
+}  # extras for the Makefile
 
 
 def resolved(name):
