@@ -23,7 +23,7 @@ from lazyarr.interop import fallback
 from lazyarr.interop.classes import taking_lazy_arrays
 from lazyarr.interop.counterparts import served
 from lazyarr.interop.namespaces import mirror
-from lazyarr.ops.bulk_draws import in_bulk
+from lazyarr.ops.bulk_draws import in_bulk, rounds_as_numpy
 from lazyarr.ops.logic import side_by_side
 from lazyarr.ops.sampling import Distributions, OneNumber, pcg64_draw
 from lazyarr.scheduler import draws
@@ -109,7 +109,7 @@ class Generator(numpy.random.Generator, metaclass=_StandsForNumPys):
         return _random(self, size, dtype, out)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-        is_large = size is not None and _count(size) >= LARGE_DRAW
+        is_large = size is not None and _count(size) >= LARGE_DRAW and rounds_as_numpy()
         if is_large and (shape := _lazy_shape(self, size, float, None)) and (line := _line(low, high, shape)):
             return pcg64_draw(self.bit_generator, shape, numpy.dtype(float)) * line[1] + line[0]
         return _uniform(self, low, high, size)

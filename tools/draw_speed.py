@@ -9,6 +9,7 @@ from html import escape
 from pathlib import Path
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+TITLE = "Speed over NumPy on two cores, once compiled (geometric mean)"
 WIDTH, LEFT, RIGHT, TOP, ROW = 720, 270, 130, 34, 24
 
 
@@ -21,9 +22,7 @@ def rows():
 def chart():
     found = rows()
     unit, bottom = (WIDTH - LEFT - RIGHT) / max(float(speed) for _, _, speed, _ in found), TOP + ROW * len(found)
-    parts = [
-        '<text x="10" y="20" font-weight="bold">Speed over NumPy on two cores, once compiled (geometric mean)</text>'
-    ]
+    parts = [f'<text x="10" y="20" font-weight="bold">{TITLE}</text>']
     for y, (programs, count, speed, worst) in zip(range(TOP, bottom, ROW), found, strict=True):
         length = round(float(speed) * unit)
         parts += [

@@ -15,7 +15,6 @@ cdef extern from "portable.h":
     ctypedef struct Wide:
         uint64_t high, low
     Wide multiply_add(Wide, Wide, Wide) nogil
-    double product_plus "PRODUCT_PLUS" (double, double, double) nogil
 
 
 cdef object drawn_in_bulk(Gate gate, tuple args, dict options):
@@ -126,11 +125,11 @@ cdef int64_t congruential_part(int64_t *words, char *_, int64_t first, int64_t e
     cdef Leap leap = doubled(draw.leap)
     cdef Wide even = advanced(draw.state, draw.leap, first + 1), odd = after(even, draw.leap)
     while first + 1 < end:
-        draw.out[first] = product_plus(draw.length, fraction_of(even), draw.start)
-        draw.out[first + 1] = product_plus(draw.length, fraction_of(odd), draw.start)
+        draw.out[first] = draw.start + draw.length * fraction_of(even)
+        draw.out[first + 1] = draw.start + draw.length * fraction_of(odd)
         even, odd, first = after(even, leap), after(odd, leap), first + 2
     if first < end:
-        draw.out[first] = product_plus(draw.length, fraction_of(even), draw.start)
+        draw.out[first] = draw.start + draw.length * fraction_of(even)
     return 0
 
 
@@ -163,10 +162,10 @@ cdef int64_t normals_part(int64_t *words, char *workspace, int64_t first, int64_
     cdef int64_t pair
     for pair in range(first, end):
         x, y = draw.out[2 * pair], draw.out[2 * pair + 1]
-        square = product_plus(x, x, y * y)
+        square = x * x + y * y
         factor = sqrt(-2.0 * log(square) / square)
-        draw.out[2 * pair] = product_plus(draw.spread, factor * y, draw.mean)
-        draw.out[2 * pair + 1] = product_plus(draw.spread, factor * x, draw.mean)
+        draw.out[2 * pair] = draw.mean + draw.spread * (factor * y)
+        draw.out[2 * pair + 1] = draw.mean + draw.spread * (factor * x)
     return 0
 
 
@@ -216,7 +215,7 @@ cdef class Twister:
             self.next_words(words, 2 * batch)
             for at in range(batch):
                 fraction = <int32_t>(words[2 * at] >> 5) * 2.0**-27 + <int32_t>(words[2 * at + 1] >> 6) * 2.0**-53
-                out[at] = product_plus(length, fraction, start)
+                out[at] = start + length * fraction
             out, count = out + batch, count - batch
 
     def uniform(self, double start, double length, cnp.ndarray out not None):
@@ -235,7 +234,7 @@ cdef class Twister:
                 for at in range(batch):
                     x = draw.out[2 * found] = points[2 * at]
                     y = draw.out[2 * found + 1] = points[2 * at + 1]
-                    square = product_plus(x, x, y * y)
+                    square = x * x + y * y
                     found += (square < 1) & (square != 0)
         share(normals_part, &draw, pairs, 6 * pairs)
 

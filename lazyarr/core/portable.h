@@ -5,13 +5,6 @@
 
 typedef struct { uint64_t high, low; } Wide; /* an integer of 128 bits */
 
-/* GCC and Clang fuse a product with a sum on Arm, and so NumPy's draws do. */
-#ifdef __aarch64__
-#define PRODUCT_PLUS fma
-#else
-#define PRODUCT_PLUS(a, b, c) ((a) * (b) + (c))
-#endif
-
 #ifdef _WIN32
 
 #include <intrin.h>

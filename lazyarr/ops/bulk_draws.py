@@ -50,8 +50,8 @@ def _require(condition: bool) -> None:
 
 
 @cache
-def _rounds_as_numpy() -> bool:
-    """Which products are fused with sums was up to the compiler that built NumPy."""
+def rounds_as_numpy() -> bool:
+    """The compiler that built NumPy may have fused products with sums, as Clang does on Arm."""
     stream, ours = RandomState(0), numpy.empty((2, 256))
     with _twister(RandomState(0)) as (twister, _):
         twister.uniform(0.1, 0.8 - 0.1, ours[0])
@@ -115,14 +115,14 @@ def _random(stream: Stream, /, size: Any = None, *others: Any) -> Array:
 
 def _uniform(stream: Stream, /, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Array:
     length = _number(_number(high) - _number(low))
-    _require(_rounds_as_numpy() and length > 0)
+    _require(rounds_as_numpy() and length > 0)
     return _fractions(stream, float(low), length, size)
 
 
 def _normal(stream: Stream, /, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Array:
     """They come in pairs. NumPy hands out a half that it holds, and draws a last one that has no partner."""
     mean, spread = _number(loc), _number(scale)
-    _require(_rounds_as_numpy() and isinstance(stream, RandomState) and copysign(1, spread) > 0)
+    _require(rounds_as_numpy() and isinstance(stream, RandomState) and copysign(1, spread) > 0)
     drawn, out = _result(size, LEAST_OTHER)
     with _twister(stream) as (twister, first):
         end = out.size - (out.size - first) % 2

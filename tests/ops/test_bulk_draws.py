@@ -124,3 +124,14 @@ def test_what_is_unusual_is_left_to_numpy(call):
     else:
         assert_same_draws(mine, numpys, call)
     assert mine.rand() == numpys.rand()
+
+
+@pytest.mark.parametrize("is_fused", [False, True])
+def test_a_numpy_that_fuses_products_draws_for_itself(is_fused, monkeypatch):
+    class Fused(np.random.RandomState):
+        def uniform(self, low, high, size):
+            return la.fma(high - low, self.random_sample(size), low).numpy()
+
+    monkeypatch.setattr(bulk_draws, "RandomState", Fused if is_fused else np.random.RandomState)
+    monkeypatch.setattr(la.random, "rounds_as_numpy", bulk_draws.rounds_as_numpy.__wrapped__)
+    assert la.random.default_rng(0).uniform(1, 2, 1 << 21).evaluated == is_fused

@@ -14,7 +14,7 @@ class Arm(Recipe):
     wheel_platforms = "manylinux_2_28_aarch64", "manylinux_2_27_aarch64", "manylinux2014_aarch64"
     site_packages = f"lib/python{PYTHON}/site-packages"
     core = "compiled.so"
-    most_cases = 2
+    most_cases = 4
 
     @property
     def sysroot(self) -> Path:
