@@ -1,10 +1,11 @@
-"""Locks that a forked child can use."""
+"""Locks that a forked child can use, and finalizers that it leaves alone."""
 
 from __future__ import annotations
 
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,12 @@ _loaded_before_fork: set[str] = set()
 at_fork(after_in_child=lambda: _loaded_before_fork.update(sys.modules))
 
 inherited = _loaded_before_fork.__contains__  # whether a module came with a fork
+
+
+def finalize_here(thing: object, function: Callable[..., Any], *args: Any) -> Callable[[], Any]:
+    """`weakref.finalize`, for what the parent may still need when a forked child drops it."""
+    owner = os.getpid()
+    return weakref.finalize(thing, lambda: os.getpid() == owner and function(*args))
 
 
 _locks: list[threading.RLock] = []

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
-
-import numpy
 
 from lazyarr.core.callers import at_users_line, caller
 from lazyarr.graph import evaluation
 from lazyarr.graph.arguments import Unsupported
 from lazyarr.graph.array import Array
+from lazyarr.interop.forms import IN_PIECES, are_plain
 from lazyarr.runtime import limits
 from lazyarr.runtime.runner import OverLimit
 from lazyarr.runtime.small import blamed
@@ -20,9 +18,6 @@ from lazyarr.scheduler.table import format_bytes
 APPETITE = 3  # times its arguments, that a function of NumPy's is taken to need under a limit that the user has set
 SHARE = 8  # of such a limit, that an argument may take before pieces are better
 
-# By NumPy's function. Each raises `Unsupported` for what it lacks. `lazyarr/ops/streaming.py` fills it.
-FORMS: dict[Any, Callable[..., Any]] = {}
-
 
 def is_too_large(x: Array, nbytes: int | None = None) -> bool:
     """To be read whole; or for so many bytes to be made from it."""
@@ -31,20 +26,14 @@ def is_too_large(x: Array, nbytes: int | None = None) -> bool:
     return (x.nbytes if nbytes is None else nbytes) > most and not node.marks and is_streamed(node)
 
 
-def are_plain(args: tuple[Any, ...], options: dict[str, Any], lazy: list[Array]) -> bool:
-    """Whether another form of the function may take them. It would drop a mask, or a derivative."""
-    kinds = {type(x) for x in (*args, *options.values()) if hasattr(type(x), "__array_ufunc__")}
-    return kinds <= {Array, numpy.ndarray} and not any(x._cell.node.marks for x in lazy)
-
-
 def in_pieces(function: Any, args: tuple[Any, ...], options: dict[str, Any], lazy: list[Array]) -> list[Any]:
     """The result in a list, or none if NumPy is to run the call."""
     pending = [x for x in lazy if not x.evaluated]
     if not any(map(is_too_large, pending)):
         return []
-    if function in FORMS and are_plain(args, options, lazy):
+    if function in IN_PIECES and are_plain(args, options, lazy):
         try:
-            return [FORMS[function](*args, **options)]
+            return [IN_PIECES[function](*args, **options)]
         except Unsupported:
             pass
     needed = sum(x.nbytes for x in pending) * (1 if limits.chosen() is None else APPETITE)

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from lazyarr.devices import registry
 from lazyarr.graph.arguments import Unsupported
 from lazyarr.graph.array import Array
-from lazyarr.interop.oversize import are_plain
+from lazyarr.interop.forms import ON_DEVICE, are_plain
 from lazyarr.scheduler.program import HOST
 
 ROUTINES = frozenset({"flatnonzero", "searchsorted"})  # that the forms need of a device
-
-# By NumPy's function. Each raises `Unsupported` for what it lacks. `lazyarr/ops/counting.py` fills it.
-FORMS: dict[Any, Callable[..., Any]] = {}
 
 
 def placement(arrays: Sequence[Array]) -> str | None:
@@ -31,7 +28,7 @@ def are_resident(arrays: Sequence[Array]) -> bool:
 
 def on_device(function: Any, args: tuple[Any, ...], options: dict[str, Any], lazy: list[Array]) -> list[Any]:
     """The result in a list, or none if NumPy is to run the call."""
-    if function in FORMS and are_resident(lazy) and are_plain(args, options, lazy):
+    if function in ON_DEVICE and are_resident(lazy) and are_plain(args, options, lazy):
         with suppress(Unsupported):
-            return [FORMS[function](*args, **options)]
+            return [ON_DEVICE[function](*args, **options)]
     return []

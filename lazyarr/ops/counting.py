@@ -6,10 +6,10 @@ The host learns only what it needs for a result's size or for NumPy's errors: a 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from math import prod
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy
 
@@ -18,7 +18,8 @@ from lazyarr.graph import evaluation
 from lazyarr.graph.arguments import Unsupported
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import array, asarray
-from lazyarr.interop.resident import FORMS, placement
+from lazyarr.interop.forms import ON_DEVICE
+from lazyarr.interop.resident import placement
 from lazyarr.ops import elementwise, indexing, masks, reductions, routines
 from lazyarr.ops.creation import iota, zeros
 from lazyarr.ops.joining import stack
@@ -28,26 +29,19 @@ from lazyarr.scheduler.window import Window
 
 BLOCK = 1 << 16  # points, whose weights NumPy's `histogram` sums apart from the rest
 
-Form = TypeVar("Form", bound=Callable[..., Any])
 
-
-def _for_numpys(form: Form) -> Form:
-    FORMS[getattr(numpy, form.__name__)] = form
-    return form
-
-
-@_for_numpys
+@ON_DEVICE.add
 def flatnonzero(a: ArrayLike) -> Array:
     return masks.positions_on_device(asarray(a, bool), None, caller("flatnonzero"))
 
 
-@_for_numpys
+@ON_DEVICE.add
 def nonzero(a: ArrayLike) -> tuple[Array, ...]:
     table = asarray(argwhere(a), order="C")  # as in NumPy, the results are its columns
     return tuple([table[:, axis] for axis in range(table.shape[1])])
 
 
-@_for_numpys
+@ON_DEVICE.add
 def argwhere(a: ArrayLike) -> Array:
     mask = asarray(a, bool)
     if not mask.ndim:
@@ -55,14 +49,14 @@ def argwhere(a: ArrayLike) -> Array:
     return stack(masks.unravelled(masks.positions_on_device(mask, None, caller("nonzero")), mask.shape)).T
 
 
-@_for_numpys
+@ON_DEVICE.add
 def where(condition: ArrayLike, /, *choices: ArrayLike) -> tuple[Array, ...]:
     if choices:
         raise Unsupported
     return nonzero(condition)
 
 
-@_for_numpys
+@ON_DEVICE.add
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
     values, edges = asarray(x), asarray(bins)
     known = evaluation.to_show(edges)
@@ -75,7 +69,7 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
     return routines.searchsorted(edges, values, side)
 
 
-@_for_numpys
+@ON_DEVICE.add
 def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> Array:
     bins, terms = asarray(x), None if weights is None else asarray(weights)
     if bins.ndim != 1 or not bins.size or not numpy.can_cast(bins.dtype, INDEX):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy
 
@@ -14,7 +14,8 @@ from lazyarr.graph.arguments import Unsupported
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import array, asarray
 from lazyarr.graph.recording import node_of
-from lazyarr.interop.oversize import FORMS, is_too_large
+from lazyarr.interop.forms import IN_PIECES
+from lazyarr.interop.oversize import is_too_large
 from lazyarr.ops import blockwise, masks, routines, statistics
 from lazyarr.ops.elementwise import clip
 from lazyarr.ops.joining import concatenate, stack
@@ -29,37 +30,30 @@ from lazyarr.scheduler.table import format_bytes
 BYTES_FOR_A_BIN = 128  # a count, in each of the pieces that may be under way
 BYTES_FOR_A_VALUE = 512  # a distinct one and its count, likewise and while they are merged
 
-Form = TypeVar("Form", bound=Callable[..., Any])
 
-
-def _for_numpys(form: Form) -> Form:
-    FORMS[getattr(numpy, form.__name__)] = form
-    return form
-
-
-@_for_numpys
+@IN_PIECES.add
 def flatnonzero(a: ArrayLike) -> Array:
     return masks.positions(asarray(a, bool), caller("flatnonzero"))
 
 
-@_for_numpys
+@IN_PIECES.add
 def nonzero(a: ArrayLike) -> tuple[Array, ...]:
     return masks.coordinates(asarray(a, bool), caller("nonzero"))
 
 
-@_for_numpys
+@IN_PIECES.add
 def argwhere(a: ArrayLike) -> Array:
     return stack(nonzero(a)).T
 
 
-@_for_numpys
+@IN_PIECES.add
 def where(condition: ArrayLike, /, *choices: ArrayLike) -> tuple[Array, ...]:
     if choices:
         raise Unsupported
     return nonzero(condition)
 
 
-@_for_numpys
+@IN_PIECES.add
 def extract(condition: ArrayLike, arr: ArrayLike) -> Array:
     mask, x = asarray(condition, bool), asarray(arr)
     if mask.shape != x.shape:
@@ -67,13 +61,13 @@ def extract(condition: ArrayLike, arr: ArrayLike) -> Array:
     return masks.selected(x, mask, caller("extract"))
 
 
-@_for_numpys
+@IN_PIECES.add
 def partition(a: ArrayLike, kth: Any, axis: int | None = -1, kind: str = "introselect", order: Any = None) -> Array:
     """A sorted array is partitioned about any element, and only the parts of it that are read get sorted."""
     return routines.sort(_partitioned(asarray(a), kth, axis, kind, order), axis)
 
 
-@_for_numpys
+@IN_PIECES.add
 def argpartition(a: ArrayLike, kth: Any, axis: int | None = -1, kind: str = "introselect", order: Any = None) -> Array:
     return routines.argsort(_partitioned(asarray(a), kth, axis, kind, order), axis)
 
@@ -103,10 +97,10 @@ def _known(x: Any) -> Any:
     return x if x is None or numpy.isscalar(x) or isinstance(x, set) else numpy.array(x)
 
 
-FORMS.update({each: partial(_elementwise, each) for each in (numpy.digitize, numpy.interp, numpy.isin)})
+IN_PIECES.update({each: partial(_elementwise, each) for each in (numpy.digitize, numpy.interp, numpy.isin)})
 
 
-@_for_numpys
+@IN_PIECES.add
 def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
     x, taps = sorted(map(asarray, (a, v)), key=lambda each: -each.size)
     if (x.ndim, taps.ndim) != (1, 1) or is_too_large(taps) or not taps.size or mode not in ("full", "same", "valid"):
@@ -120,7 +114,7 @@ def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
     return concatenate([first[: (count - 1) // 2], same, last[len(last) - count // 2 :]])
 
 
-@_for_numpys
+@IN_PIECES.add
 def corrcoef(x: ArrayLike, y: ArrayLike = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
     c = statistics.cov(x, y, rowvar, dtype=dtype)
     if c.dtype.kind == "c":
@@ -131,7 +125,7 @@ def corrcoef(x: ArrayLike, y: ArrayLike = None, rowvar: bool = True, *, dtype: A
     return clip(c / deviations[:, None] / deviations, -1, 1)
 
 
-@_for_numpys
+@IN_PIECES.add
 def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> Array:
     from lazyarr.runtime.pieces import collecting
 
@@ -165,7 +159,7 @@ class _TooMany(Exception):
     """It ends a pass early."""
 
 
-@_for_numpys
+@IN_PIECES.add
 def unique(
     ar: ArrayLike,
     return_index: bool = False,
@@ -197,12 +191,12 @@ def unique(
     return tuple(found) if len(found) > 1 else found[0]
 
 
-@_for_numpys
+@IN_PIECES.add
 def unique_values(x: ArrayLike) -> Any:
     return unique(x, equal_nan=False)
 
 
-@_for_numpys
+@IN_PIECES.add
 def unique_counts(x: ArrayLike) -> Any:
     return type(numpy.unique_counts(0))(*unique(x, return_counts=True, equal_nan=False))
 

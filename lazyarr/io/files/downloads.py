@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import shutil
-import weakref
 from collections.abc import Iterable
 from pathlib import Path
 
+from lazyarr.devices.locks import finalize_here
 from lazyarr.io.files import hidden
 from lazyarr.io.files.overlapping import IN_FLIGHT_BYTES, at_once
 from lazyarr.io.files.paths import Place, below
@@ -21,7 +20,7 @@ class Copies:
 
     def __init__(self, places: Iterable[Place]) -> None:
         folders: list[Path] = []
-        self.close = weakref.finalize(self, _discard, folders, os.getpid())
+        self.close = finalize_here(self, _discard, folders)
 
         def copy(url: Url) -> Path:
             folders.append(hidden.folder(url))
@@ -34,8 +33,8 @@ class Copies:
             raise
 
 
-def _discard(folders: list[Path], owner: int) -> None:
-    for folder in folders if os.getpid() == owner else ():  # and not a forked child
+def _discard(folders: list[Path]) -> None:
+    for folder in folders:
         shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from lazyarr import system
 from lazyarr.devices.interrupts import atomic
-from lazyarr.devices.locks import fork_safe_lock
+from lazyarr.devices.locks import finalize_here, fork_safe_lock
 from lazyarr.io.files import audit, hidden, spellings, stamps
 
 MAX_OPEN = 128  # further files are opened for each read, to stay far from the system's limit
@@ -164,7 +164,7 @@ class _Copy:
 
     def __init__(self, original: Path, home: Path, in_place: bool) -> None:
         self.path = hidden.folder(home) / original.name
-        weakref.finalize(self, _discard, self.path, os.getpid())
+        finalize_here(self, _discard, self.path)
         copy = shutil.copy2 if in_place else _link
         if original.is_dir():
             shutil.copytree(original, self.path, copy_function=copy, ignore=shutil.ignore_patterns("*.partial"))
@@ -179,10 +179,9 @@ def _link(original: Any, copy: Any) -> None:
         shutil.copy2(original, copy)
 
 
-def _discard(copy: Path, owner: int) -> None:
-    if os.getpid() == owner:  # and not a forked child
-        _held.get(_key(copy), weakref.WeakSet()).clear()  # at exit it is still held, and would be copied again
-        shutil.rmtree(copy.parent, ignore_errors=True)
+def _discard(copy: Path) -> None:
+    _held.get(_key(copy), weakref.WeakSet()).clear()  # at exit it is still held, and would be copied again
+    shutil.rmtree(copy.parent, ignore_errors=True)
 
 
 def _forget(key: Path) -> None:

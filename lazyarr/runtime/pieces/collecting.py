@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import weakref
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,6 +10,7 @@ import numpy
 
 from lazyarr.core import Node
 from lazyarr.devices.interrupts import atomic
+from lazyarr.devices.locks import finalize_here
 from lazyarr.runtime import limits
 from lazyarr.runtime.cell import copied_node
 from lazyarr.runtime.pieces import running
@@ -62,7 +61,7 @@ def appended(function: Callable[..., NDArray], nodes: Sequence[Node], dtype: DTy
     """The lines that the function gives for the pieces, in C order and joined. None is longer than its piece."""
     cluster = limits.cluster.get()
     source = _Appended(cluster.scratch() if cluster else LocalScratch(), dtype)
-    close = weakref.finalize(source, _close, source.scratch, os.getpid())
+    close = finalize_here(source, source.scratch.close)
     try:
         each_piece(_Putting(function, source.scratch), nodes, source.append, dtype.itemsize, is_sequential=True)
         if source.shape[0] * dtype.itemsize > budget().whole_bytes:
@@ -75,11 +74,6 @@ def appended(function: Callable[..., NDArray], nodes: Sequence[Node], dtype: DTy
         raise
     close()
     return copied_node(data, dtype)
-
-
-def _close(scratch: Scratch, owner: int) -> None:
-    if os.getpid() == owner:  # and not a fork of it
-        scratch.close()
 
 
 class _Calling(Sink):
