@@ -200,6 +200,7 @@ def _pass_source(dtype: DType, radix: int, limits: Limits) -> Source:
     suffix = "f" * (dtype.itemsize == 8)
     cosines, sines = (", ".join(each(angle).hex() + suffix for angle in angles) for each in (math.cos, math.sin))
     names = _arithmetic(dtype) | {"RADIX": radix, "COSINES": cosines, "SINES": sines}
+    names["IS_PROCESSOR"] = int(limits.is_processor)
     return tasks.source("fft_pass.cl", names, 4, 2, limits)
 
 
