@@ -235,7 +235,8 @@ def log_softmax(x: Array, axis: Axes = -1) -> Array:
 def param(params: Mapping[str, Any], name: str, shape: Any = None, *, initial: Any = None, dtype: Any = None) -> Array:
     """`params[name]`, a model's parameter. Under `init`, this call declares it.
 
-    - `shape`: has None for each size that is to be inferred. Without a shape, the number of axes is inferred too.
+    - `shape`: has None for each size that is to be inferred. Without a shape, it is a matrix under `@`, a vector in
+      broadcasting, and in `einsum` what its subscripts say.
     - `initial`: a number, or a function `(shape, rng, dtype=dtype)` that gives the values. By default they are uniform
       in ±1/√(fan-in), where the fan-in is the size of the axes that the parameter's first product sums over.
     - `dtype`: by default, the precision of the floats that it first meets; or float32.
@@ -287,7 +288,11 @@ def _initial(parameter: Parameter, shape: tuple[int, ...], rng: Any) -> Array:
         return values + 1j * init_uniform(shape, rng, scale, values.dtype) if dtype.kind == "c" else values
     if not callable(parameter.initial):
         return full(shape, parameter.initial, dtype)
-    values = asarray(parameter.initial(shape, rng, dtype=dtype), dtype, copy=True)
+    try:
+        values = asarray(parameter.initial(shape, rng, dtype=dtype), dtype, copy=True)
+    except TypeError as error:
+        error.add_note(f"init: {parameter.name!r} gets its values from initial(shape, rng, dtype=dtype)")
+        raise
     if values.shape != shape:
         raise ValueError(f"init: {parameter.name!r} has shape {shape}, but its initial values have {values.shape}")
     return values

@@ -337,3 +337,23 @@ def test_an_error_names_the_parameter_and_its_lines(model, words):
 def test_bad_input(call, error, words):
     with pytest.raises(error, match=words):
         eval(call, globals() | {"x": la.ones((5, 6))})
+
+
+def regression(p, x, y, hidden=8):
+    return dense(p, "out", nn.relu(dense(p, "in", x, hidden))) - y
+
+
+def test_targets_in_one_column_make_one_output():
+    params = inferred(regression, (10, 4), (10, 1))
+    assert (params["out.w"].shape, params["out.b"].shape) == ((8, 1), (1,))
+
+
+def test_a_column_does_not_fix_a_hidden_size():
+    with pytest.raises(ValueError, match=r"nothing fixes the size of axis 1 of 'in\.w'"):
+        inferred(lambda p, x, gate: dense(p, "out", dense(p, "in", x) * gate, 3), (10, 4), (10, 1))
+
+
+def test_the_batchs_length_is_not_taken_for_a_width():
+    with pytest.raises(ValueError, match=r"'out\.w' but a vector as long as the batch.*shape \(10, 1\)"):
+        inferred(regression, (10, 4), (10,))
+    assert inferred(regression, (10, 4), (3,))["out.w"].shape == (8, 3)

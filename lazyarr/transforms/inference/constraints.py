@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from lazyarr.graph import arguments
 from lazyarr.ops.einsums import spec_sizes, specs, subscripts
 from lazyarr.ops.linear_algebra import summed_axes
-from lazyarr.transforms.inference.parameters import Extent, Parameter, equate, known
+from lazyarr.transforms.inference.parameters import Extent, Parameter, Size, equate, here, known
 
 
 class Operand(NamedTuple):
@@ -35,7 +35,17 @@ Describe = Callable[[Any], Operand]
 def of_broadcast(operands: Sequence[Operand]) -> None:
     """A parameter without a shape is a vector along the last axis."""
     if any(x.extents for x in operands):
+        _refuse_batch_as_width([x.extents for x in operands if x.is_data and x.extents])
         _broadcast([(x, x.shape(1)) for x in operands])
+
+
+def _refuse_batch_as_width(shapes: Sequence[tuple[Extent, ...]]) -> None:
+    """Targets of shape (n,) would broadcast against outputs of shape (n, None), and make those n wide."""
+    lengths = {known(shape[0]) for shape in shapes if len(shape) == 1} - {None, 1}
+    for first, *_, last in (shape for shape in shapes if len(shape) > 1):
+        if isinstance(last, Size) and known(last) is None and known(first) in lengths:
+            hint = f"give that the shape ({first}, 1) if it has a value for each row, or else"
+            raise last.variable.missing(f" but a vector as long as the batch, at {here()}", hint)
 
 
 def _broadcast(shapes: Sequence[tuple[Operand, tuple[Extent, ...]]]) -> None:
@@ -44,10 +54,13 @@ def _broadcast(shapes: Sequence[tuple[Operand, tuple[Extent, ...]]]) -> None:
 
 
 def _stretch(axes: Sequence[tuple[Operand, Extent]], is_named: bool = False) -> None:
-    """An axis of 1 fits any other, so it says nothing of a layer's output, unless a subscript names both."""
+    """An axis of 1 fits any other, so unless a subscript names both, it fixes a layer's output only in the end."""
     is_wider = any(known(extent) not in (None, 1) for _, extent in axes)
     may_be_wider = not is_named and any(x.is_data and known(extent) is None for x, extent in axes)
     equate(*(extent for _, extent in axes if known(extent) != 1 or not (is_wider or may_be_wider)))
+    if any(known(extent) == 1 for _, extent in axes):
+        for size in (extent for _, extent in axes if isinstance(extent, Size)):
+            size.has_met_one = True
 
 
 def _matmul(describe: Describe, x1: Any, x2: Any, /, out: Any = None, **options: Any) -> None:

@@ -38,9 +38,15 @@ class Variable:
         self.value: int | None = None
         self.fixed_at = ""
 
-    def missing(self, need: str = "") -> InferenceError:
-        first = self.members[0]
-        problem = f"nothing fixes the size of axis {first.axis} of {first.parameter.name!r}{need}; name it in the shape"
+    @property
+    def is_one_output(self) -> bool:
+        """Whether it has met only axes of 1, and is no hidden size, which a later product would sum over."""
+        sums = (each for member in self.members for each in member.parameter.summed or () if isinstance(each, Size))
+        return any(member.has_met_one for member in self.members) and all(each.variable is not self for each in sums)
+
+    def missing(self, need: str = "", hint: str = "") -> InferenceError:
+        first, advice = self.members[0], f"{hint} name it in the shape".lstrip()
+        problem = f"nothing fixes the size of axis {first.axis} of {first.parameter.name!r}{need}; {advice}"
         return InferenceError(problem, (each.parameter for each in self.members))
 
     def needed(self) -> InferenceError:
@@ -56,7 +62,7 @@ class Size:
 
     def __init__(self, parameter: Parameter, axis: int) -> None:
         self.parameter, self.axis = parameter, axis
-        self.variable = Variable(self)
+        self.variable, self.has_met_one = Variable(self), False
 
     def __index__(self) -> int:
         if self.variable.value is None:
@@ -128,7 +134,9 @@ class Parameter:
             raise self.without_rank()
         for size in self.sizes:
             if size.variable.value is None:
-                raise size.variable.missing()
+                if not size.variable.is_one_output:
+                    raise size.variable.missing()
+                size.variable.value = 1
         return tuple(map(int, self.sizes))
 
     def __str__(self) -> str:
