@@ -76,6 +76,10 @@ class CFunction(Function):
     def work_item(self, query: str) -> Value:
         return self._compute(f"get_{query}(0)", I64)
 
+    def forbid_unrolling(self) -> None:
+        """Of the loop that follows."""
+        self._write("#pragma unroll 1")
+
     def barrier(self) -> None:
         self._write("barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);")
 

@@ -101,6 +101,7 @@ class _Tiles(flat.FlatBody):
 
         points = batches * rows * columns
         partials = self.partial_folds([self.zero], points)
+        function.forbid_unrolling()  # which made Intel's compiler spill
         with function.loop(0, SHARE**2) as mine:  # so that what follows is written once
             head, *rest = totals.get()
             totals.set([*rest, head])  # an index would put them on the stack
