@@ -57,6 +57,20 @@ def where(condition: ArrayLike, /, *choices: ArrayLike) -> tuple[Array, ...]:
 
 
 @ON_DEVICE.add
+def compress(condition: ArrayLike, a: ArrayLike, axis: int | None = None, out: Array | None = None) -> Array:
+    mask, x = asarray(condition, bool), asarray(a)
+    if mask.ndim != 1 or not x.size or not x.ndim or out is not None:
+        raise Unsupported
+    places = masks.positions_on_device(mask, placement([x, mask]), caller("compress"))
+    return asarray(indexing.take(x, places, axis), order="C")
+
+
+@ON_DEVICE.add
+def extract(condition: ArrayLike, arr: ArrayLike) -> Array:
+    return compress(asarray(condition).reshape(-1), arr)
+
+
+@ON_DEVICE.add
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
     values, edges = asarray(x), asarray(bins)
     known = evaluation.to_show(edges)
@@ -89,8 +103,7 @@ def histogram(x: Array, bins: Any, range: Any, density: Any, weights: Array | No
     given = asarray(bins) if numpy.ndim(bins) else None
     ends = _ranges([x])[0] if given is None and range is None else numpy.empty(0, x.dtype)
     edges = numpy.histogram_bin_edges(ends, bins if given is None else evaluation.to_show(given), range)
-    if len(edges) < 2 or edges.dtype.kind not in "iuf" or numpy.isnan(edges).any():
-        raise Unsupported
+    _check_edges(edges)
     device, size, line = placement([x] if weights is None else [x, weights]), len(edges) - 1, x.reshape(-1)
     low, high = range if given is None and range is not None and range[0] != range[1] else edges[[0, -1]]
     is_inside = given is range is None or (line >= low) & (line <= high)
@@ -103,7 +116,7 @@ def histogram(x: Array, bins: Any, range: Any, density: Any, weights: Array | No
         sums = _sums(
             places + iota(x.size) // block * (size + 1), weights.reshape(-1).astype(float), blocks * (size + 1)
         )
-        counts = reductions.sum(sums.reshape(blocks, -1)[:, :size].astype(weights.dtype), 0)
+        counts = reductions.sum(sums.reshape(blocks, -1)[:, :size].astype(weights.dtype), 0).astype(weights.dtype)
     if density:
         counts = counts / array(numpy.diff(edges), float) / reductions.sum(counts)
     return counts, array(edges, device=device) if given is None else given
@@ -116,6 +129,7 @@ def histogramdd(
     is_given = range is not None and all(each is not None for each in range)
     ends = [numpy.empty(0, x.dtype) for x in columns] if is_given else _ranges(columns)
     _, edges = numpy.histogramdd(ends, bins, range)
+    _check_edges(*edges)
     shape = tuple([len(each) + 1 for each in edges])  # as in NumPy, the result lies inside a border of outliers
     places, axes = asarray(0), list(zip(columns, edges, strict=True))
     for x, each in axes:
@@ -138,6 +152,11 @@ def _check_kinds(data: Sequence[Array], weights: Array | None) -> None:
     if not data or any(not x.size or x.dtype.kind not in "iuf" or x.dtype.char == "e" for x in data):
         raise Unsupported
     if weights is not None and (weights.shape != data[0].shape or weights.dtype.kind not in "iuf"):
+        raise Unsupported
+
+
+def _check_edges(*edges: NDArray) -> None:
+    if any(len(each) < 2 or each.dtype.kind not in "iuf" or numpy.isnan(each).any() for each in edges):
         raise Unsupported
 
 

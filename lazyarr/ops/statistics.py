@@ -178,7 +178,7 @@ def histogram2d(
     first, second = asarray(x), asarray(y)
     if first.ndim != 1 or first.shape != second.shape:
         raise arguments.Unsupported("histogram2d: only two lines of one length are lazy")
-    return _counted("histogram2d", [first, second], first.shape, _counts(bins, 2), range, density, weights)
+    return _counted("histogram2d", [first, second], first.shape, bins, range, density, weights)
 
 
 def histogramdd(
@@ -186,7 +186,7 @@ def histogramdd(
 ) -> Any:
     if not isinstance(sample, Array) or sample.ndim != 2:
         raise arguments.Unsupported("histogramdd: only a table of points is lazy")
-    return _counted("histogramdd", [sample], sample.shape[:1], _counts(bins, sample.shape[1]), range, density, weights)
+    return _counted("histogramdd", [sample], sample.shape[:1], bins, range, density, weights)
 
 
 def _counts(bins: Any, axes: int) -> tuple[int, ...]:
@@ -205,6 +205,8 @@ def _counted(
     if are_resident(arrays) and not any(x._cell.node.marks or is_too_large(x) for x in arrays):
         with suppress(arguments.Unsupported):
             return _counted_on_device(name, data, bins, range, density, terms)
+    if name != "histogram":
+        bins = _counts(bins, len(data) if name == "histogram2d" else data[0].shape[1])
     stand_ins = [numpy.zeros((1, *x.shape[len(points) :]), x.dtype) for x in data]
     options, keywords = {"bins": bins, "range": range, "density": density}, {}
     if terms is not None:
@@ -226,11 +228,14 @@ def _counted(
     return found if edges is None else (found[0], edges)
 
 
-def _counted_on_device(name: str, data: list[Array], *options: Any) -> Any:
+def _counted_on_device(name: str, data: list[Array], bins: Any, *options: Any) -> Any:
     if name == "histogram":
-        return counting.histogram(data[0], *options)
-    counts, edges = counting.histogramdd(data if name == "histogram2d" else list(data[0].T), *options)
-    return (counts, *edges) if name == "histogram2d" else (counts, edges)
+        return counting.histogram(data[0], bins, *options)
+    if name == "histogramdd":
+        return counting.histogramdd(list(data[0].T), bins, *options)
+    are_shared_edges = numpy.iterable(bins) and len([*bins]) not in (1, 2)
+    counts, edges = counting.histogramdd(data, [bins, bins] if are_shared_edges else bins, *options)
+    return counts, *edges
 
 
 def _is_given(range: Any) -> bool:

@@ -207,6 +207,18 @@ def test_histograms_of_several_axes(either_shape):
     resident(function, normal((200, 3)), normal(200, seed=1), moved=600)
 
 
+@pytest.mark.parametrize("bins", [[-1, 0, 0.5, 2], [[-np.inf, 0, 0, 1], 3], [[0, 1], [-1, 0, 1]]], ids=str)
+def test_histograms_of_two_axes_with_edges(bins, either_shape):
+    resident(lambda xp, x: xp.histogram2d(x[0], x[1], bins), sample((2, 90), "float32"), moved=300)
+
+
+def test_compress_and_extract(either_shape):
+    def function(xp, x):
+        return xp.extract(x > 0, x.T), xp.compress(x[0, :4] > 0, x, 1), xp.compress(x[0] > 0, x.T)
+
+    resident(function, sample((5, 7), "float32"), moved=100)
+
+
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int64"])
 def test_bincount_has_numpys_bits(dtype, either_shape):
     def function(xp, x, weights):
