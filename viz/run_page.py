@@ -87,6 +87,7 @@ class _Page:
         run = self._run
         rows = [row for row in run.rows[:MAX_ROWS] if row.total >= LEAST_SHARE * run.seconds]
         yield "<p class=\"soft\">A line's time leaves out the script's own functions that it calls. "
+        yield "Only the main thread is timed. "
         yield "A kernel's time is shared among its lines by their estimated work.</p>"
         yield '<table class="lines">'
         for row in rows:
@@ -178,7 +179,9 @@ def _story(plan: Evaluation) -> Iterator[str]:
             yield f"Preparing and compiling its kernels took {words.duration(starting)} of its time."
     else:
         yield f"It only ran unfused: {words.tallied(plan.calls, 8) or 'a copy'}."
-    if plan.trigger != NOWHERE and words.first_of(plan.trigger) not in plan.lines:
+    if not plan.total:
+        yield "It ran in another thread."
+    elif plan.trigger != NOWHERE and words.first_of(plan.trigger) not in plan.lines:
         yield f"Its result was first needed at {words.places([plan.trigger])}."
 
 

@@ -32,6 +32,7 @@ class Statement:
     is_import: bool = False
     is_arithmetic: bool = False
     is_rewritten: bool = False
+    uses_lambda: bool = False  # one of several operations
     account: Account = field(default_factory=Account)
 
 

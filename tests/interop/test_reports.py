@@ -153,6 +153,18 @@ def test_lazy_work_goes_to_its_own_lines_and_runs_as_it_would_without_a_report(m
     assert rows[7].fallbacks == {"apply": 3}
 
 
+def test_a_plan_of_another_thread_says_so(measured, tmp_path):
+    source = """
+        import threading, numpy as np
+        def work(x):
+            return np.exp(x) * x + 1
+        thread = threading.Thread(target=work, args=[np.ones(2**20)])
+        thread.start(), thread.join()
+    """
+    run_page.write(page := tmp_path / "out.html", "job", measured(source), [], [])
+    assert "It ran in another thread" in text_of(page) and "first needed" not in text_of(page)
+
+
 def test_memory_does_not_grow_with_the_rounds(measured):
     source = """
         import lazyarr as np
@@ -180,6 +192,7 @@ BLEND = """
     for _ in range(3):
         blend(parts[0], parts[0])
 """
+FORMULA = "import numpy as np\n{} np.exp(a) * a + 1\nx = np.ones(2**20)\nfor _ in range(3):\n    y = f(x)"
 SHARING = "import numpy, lazyarr as np\ndata = numpy.ones(2**20)\nx = np.{}(data)\nfor _ in range(3):\n    y = x + 1"
 LOOP = "import {} as np\nx = np.ones({})\nfor k in range({}):\n    y = {}"
 
@@ -188,6 +201,7 @@ LOOP = "import {} as np\nx = np.ones({})\nfor k in range({}):\n    y = {}"
     ("title", "line", "before", "after"),
     [
         ("Arithmetic that was not rewritten", 3, BLEND.format(""), BLEND.format(": np.ndarray")),
+        ("Arithmetic in a lambda", 5, *(FORMULA.format(head) for head in ("f = lambda a:", "def f(a): return"))),
         ("Memory shared with NumPy", 5, SHARING.format("asarray"), SHARING.format("borrow")),
         ("Many brief steps", 4, *(LOOP.format("numpy", 9, count, "k * k") for count in (100_000, 10))),
         (

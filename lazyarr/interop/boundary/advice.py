@@ -20,12 +20,10 @@ MEDIUM_BYTES = 16 * SMALL  # over this, no dtype's array is small work
 
 COLUMNS = "If the operands are columns of one pandas frame, compute with their `.to_numpy()`."
 
-Rule = Callable[[Run], Iterator[Advice]]
-
 
 def on(run: Run) -> list[Advice]:
     """The weightiest first."""
-    rules: list[Rule] = [_brief_lines, _medium_arrays, _missed_arithmetic, _fallbacks, _copies, _new_plans, _compiling]
+    rules = _brief_lines, _medium_arrays, _missed_arithmetic, _lambdas, _fallbacks, _copies, _new_plans, _compiling
     least = max(LEAST_SHARE * run.seconds, LEAST_SECONDS)
     return sorted((x for rule in rules for x in rule(run) if x.seconds >= least), key=lambda x: -x.seconds)
 
@@ -94,6 +92,15 @@ def _missed_arithmetic(run: Run) -> Iterator[Advice]:
         "The operands of these lines were not NumPy's plain arrays, so nothing could be fused.",
         COLUMNS,
         *_having(run, ("python",), lambda row: is_missed(row) and row.statement.is_rewritten),
+    )
+
+
+def _lambdas(run: Run) -> Iterator[Advice]:
+    yield Advice(
+        "Arithmetic in a lambda",
+        "These lines use a lambda, and lambdas are not rewritten.",
+        f"If it works on arrays of {format_bytes(REPEATED_BYTES)} or more, define it with `def`.",
+        *_having(run, ("python",), lambda row: row.statement.uses_lambda and not row.plans and _each(row) > SLOW),
     )
 
 

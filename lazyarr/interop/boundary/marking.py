@@ -28,6 +28,8 @@ class _Marker:
     def __init__(self, statements: Statements, file: str, written: ast.AST, helper: Callable[[Any], ast.expr]) -> None:
         self._statements, self._file, self._helper = statements, file, helper
         self._written = {(x.lineno, x.col_offset): x for x in ast.walk(written) if isinstance(x, ast.stmt)}
+        bindings = (x for x in self._written.values() if isinstance(x, ast.Assign) and _is_formula(x.value))
+        self._lambdas = {name.id for x in bindings for name in x.targets if isinstance(name, ast.Name)}
 
     def scope(self, node: ast.Module | ast.ClassDef | Definition) -> None:
         start = int(ast.get_docstring(node, clean=False) is not None)
@@ -66,6 +68,7 @@ class _Marker:
             is_import=isinstance(node, ast.Import | ast.ImportFrom),
             is_arithmetic=_is_arithmetic(written),
             is_rewritten=len(list(_expressions(node))) != len(list(_expressions(written))),
+            uses_lambda=any(getattr(x, "id", None) in self._lambdas for x in _expressions(written)),
         )
         statement = self._statements.setdefault((self._file, node.lineno, node.col_offset), new)
         return self._call(marker(statement.account), node)
@@ -88,6 +91,10 @@ def _expressions(node: ast.AST) -> Iterator[ast.AST]:
 
 def _suspends(node: ast.AST) -> bool:
     return isinstance(node, ast.Yield | ast.YieldFrom | ast.Await) or bool(getattr(node, "is_async", False))
+
+
+def _is_formula(node: ast.AST) -> bool:
+    return isinstance(node, ast.Lambda) and sum(bool(operator_of(x)) for x in ast.walk(node.body)) > 1
 
 
 def _is_arithmetic(statement: ast.stmt) -> bool:
