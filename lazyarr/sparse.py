@@ -65,9 +65,9 @@ def sspaddmm(
     name, added, entries = origin[2], _entries(origin[2], input), _entries(origin[2], s)
     if (shape := _shape_of_product(name, s, right)) != input.shape:
         raise ValueError(f"{name}: the input has shape {input.shape}, but the product has shape {shape}")
-    if sparse and (numpy.ndim(alpha) or numpy.ndim(beta)):
-        raise ValueError(f"{name}: for a sparse result, alpha and beta must be numbers")
-    if not isinstance(beta, Array) and beta == 0:
+    if numpy.ndim(beta) or (sparse and numpy.ndim(alpha)):
+        raise ValueError(f"{name}: beta, and for a sparse result alpha, must be numbers")
+    if not (isinstance(beta, Array) and tapes_of([beta._cell.node])) and beta == 0:  # a derivative needs the entries
         added = _Entries(*(each[:0] for each in added))
     if not sparse:
         total = _with_entries(_product(entries, shape[0], right, origin) * alpha, added, beta)

@@ -135,6 +135,7 @@ class Duck:
     __and__, __rand__, __iand__ = _operators("and")
     __or__, __ror__, __ior__ = _operators("or")
     __xor__, __rxor__, __ixor__ = _operators("xor")
+    __divmod__, __rdivmod__ = _operator(divmod), _operator(divmod, is_reflected=True)
     __matmul__, __rmatmul__ = _operators("matmul")[:2]
     __lt__, __le__, __gt__, __ge__ = map(_operator, (operator.lt, operator.le, operator.gt, operator.ge))
     __eq__, __ne__ = _operator(operator.eq), _operator(operator.ne)

@@ -152,6 +152,7 @@ def test_a_strided_scatter(any_mode):
         ("la.sparse.smm(scipy.sparse.eye(3), x, sparse=True)", r"shapes \(3, 3\) and .* not aligned"),
         ("la.sparse.smm(scipy.sparse.eye(3), la.eye(3), sparse=True, out=x)", "cannot be written to out"),
         ("la.sparse.sspaddmm(*[scipy.sparse.eye(3)] * 2, la.eye(3), [1, 2, 3], sparse=True)", "must be numbers"),
+        ("la.sparse.sspaddmm(*[scipy.sparse.eye(3)] * 2, la.eye(3), [1, 2, 3])", "must be numbers"),
         ("la.sparse.sspaddmm(*[scipy.sparse.eye(3)] * 2, la.ones((3, 2)), sparse=True)", "input has shape"),
     ],
 )

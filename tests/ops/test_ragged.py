@@ -193,3 +193,16 @@ def test_a_model_takes_a_batch():
 def test_bad_input(call, error, words):
     with pytest.raises(error, match=words):
         eval(call, globals() | {"r": la.Ragged.from_rows([[1.0, 2.0], [3.0, 4.0, 5.0]])})
+
+
+def test_a_batch_is_copied_placed_and_evaluated_as_an_array_is():
+    batch = la.Ragged.from_rows([[7, 2], [], [9]])
+    moved, copied = batch.to_device("numpy"), batch.copy()
+    batch += 1
+    assert (moved.device, (moved * 2).eval().values.evaluated) == ("numpy", True)
+    assert moved.tolist() == copied.tolist() == [[7, 2], [], [9]]
+    assert [each.tolist() for each in (*divmod(batch, 3), divmod(9, batch)[0])] == [
+        [[2, 1], [], [3]],
+        [[2, 0], [], [1]],
+        [[1, 3], [], [0]],
+    ]

@@ -28,7 +28,9 @@ SHOWN_ROWS = 6
 class Ragged(Duck):
     """A batch of arrays that differ in their first axis. Row `i` is `values[offsets[i]:offsets[i + 1]]`.
 
-    Its `shape` is `(rows, None, *values.shape[1:])`, and it has `values`, `offsets`, `lengths`, `dtype` and `ndim`.
+    Its `shape` is `(rows, None, *values.shape[1:])`, and it has `values`, `offsets` and `lengths`. As an array does, it
+    has `dtype`, `ndim`, `device`, `astype`, `copy`, `eval`, `to_device` and `tolist`.
+
     Operators and elementwise functions take it, with numbers, batches of the same lengths, and arrays that broadcast
     to its shape. So do `@` with a matrix, `eval`, `plan` and `grad`. An index selects rows, then a position or a slice
     of each row, and then from the other axes.
@@ -117,6 +119,24 @@ class Ragged(Duck):
     def astype(self, dtype: Any) -> Ragged:
         """A copy in this dtype."""
         return self.with_values(self._values.astype(dtype))
+
+    def copy(self) -> Ragged:
+        """One that later writes to this do not reach."""
+        return self.with_values(self._values.copy())
+
+    def eval(self, device: str | None = None, memory_limit: Any = None) -> Ragged:
+        """Compute the values, and return this batch."""
+        self._values.eval(device, memory_limit)
+        return self
+
+    @property
+    def device(self) -> str:
+        """Of the values."""
+        return self._values.device
+
+    def to_device(self, device: str) -> Ragged:
+        """A copy whose values are placed there."""
+        return self.with_values(self._values.to_device(device))
 
     def sum(self, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
         """As NumPy's, and as accurate. Over the ragged axis it gives an `Array`, with 0 for an empty row."""
