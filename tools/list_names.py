@@ -21,7 +21,7 @@ THROUGH_LIBRARY |= {f"fft.{name}" for name in numpy.fft.__all__ if not name.ends
 KINDS = {
     "Fused": "These are recorded, and fuse into kernels; or they need no value at all.",
     "Library step": "These call a routine of NumPy's, as a step of the plan that fuses with no other. Solvers and "
-    "factorisations [run at their line](evaluation.md#errors).",
+    "factorisations [run at their line](evaluation.md#errors), but for `det` and `slogdet`.",
     "Fallback": "These evaluate their arguments, run NumPy at once, and give lazy arrays. `stats().host_steps` counts "
     "the calls.",
 }
@@ -30,7 +30,8 @@ HEAD = """# NumPy's names
 <!-- Written by tools/list_names.py. -->
 
 Every public function and method of NumPy's works. A lazy one also falls back for a dtype or an argument that it lacks.
-[`random`](random.md) has its own page, and sub-packages that are not listed fall back."""
+[`random`](random.md) has its own page, and sub-packages that are not listed fall back.
+On OpenCL, [some library steps and fallbacks](devices.md#where-work-runs) stay on the device."""
 
 
 def kind_of(prefix, name, lazy):
