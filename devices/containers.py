@@ -6,6 +6,7 @@ A limit may be set on any ancestor of the process's group. loky and Dask look at
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -30,8 +31,8 @@ def memory_left() -> Iterator[int]:
     for group in _groups("memory"):
         for limit, usage, prefix in _MEMORY_FILES:
             with suppress(*_UNLIMITED):
-                left = int((group / limit).read_text()) - int((group / usage).read_text())
-                counts = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
+                left = int(_text(group / limit)) - int(_text(group / usage))
+                counts = dict(line.split() for line in _text(group / "memory.stat").splitlines())
                 yield max(0, left + sum(int(counts.get(f"{prefix}{age}_file", 0)) for age in ("active", "inactive")))
 
 
@@ -42,15 +43,19 @@ def core_quotas() -> list[int]:
     for group in _groups("cpu"):
         for names in _QUOTA_FILES:
             with suppress(*_UNLIMITED):
-                quota, period = map(int, " ".join((group / name).read_text() for name in names).split())
+                quota, period = map(int, " ".join(_text(group / name) for name in names).split())
                 if quota > 0:
                     quotas.append(max(1, quota // period))
     return quotas
 
 
+def _text(path: Path) -> str:
+    return os.fsdecode(path.read_bytes())
+
+
 def _groups(controller: str) -> Iterator[Path]:
     """Version 1 has a tree for each controller. Version 2 has one for all, which it names by no controller."""
-    lines = MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else []
+    lines = _text(MEMBERSHIP).splitlines() if MEMBERSHIP.exists() else []
     for _, controllers, path in (line.split(":", 2) for line in lines):
         own = Path(path.lstrip("/"))
         for tree in {"", controller}.intersection(controllers.split(",")):

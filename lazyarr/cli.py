@@ -110,6 +110,12 @@ def _json(text: str) -> dict[str, Any]:
     raise argparse.ArgumentTypeError("it is not a JSON object")
 
 
+def _say(text: str) -> None:
+    """With escapes for what the stream cannot encode: on Windows, a pipe or a file has a code page."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
 def _run(options: argparse.Namespace) -> int:
     """Apply a function to many files. The status is 1 if any of them failed."""
     params = {name: _value(text, options) for name, text in options.param}
@@ -156,7 +162,7 @@ def _run(options: argparse.Namespace) -> int:
             raise
         print(f"lazyarr run: {redacted(str(error))}", file=sys.stderr)
         return REFUSED
-    print(pipeline.summary, file=sys.stderr if pipeline.summary.failed else sys.stdout)
+    print(pipeline.summary, file=sys.stderr) if pipeline.summary.failed else _say(str(pipeline.summary))
     return FAILED if pipeline.summary.failed else 0
 
 
@@ -213,17 +219,17 @@ def _devices(options: argparse.Namespace) -> int:
         for number in range(sys.maxsize):
             name = f"{family}:{number}" if number else family
             try:
-                print(f"{name:10}{registry.get(name).description}")
+                _say(f"{name:10}{registry.get(name).description}")
             except (RuntimeError, ValueError, ImportError) as error:
                 if not number:
-                    print(f"{name:10}not available: {error}")
+                    _say(f"{name:10}not available: {error}")
                 break
     return 0
 
 
 def _cache(options: argparse.Namespace) -> int:
     """Show the cache of compiled kernels and unfinished reductions."""
-    print(settings.cache_directory())
+    _say(str(settings.cache_directory()))
     for name in CACHED:
         folder = settings.cache_directory() / name
         if options.clear and folder.exists():

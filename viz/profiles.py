@@ -87,7 +87,7 @@ class Profile:
             head = {"ph": "M", "name": "thread_name", "pid": os.getpid()}
             names = [{**head, "tid": thread, "args": {"name": name}} for thread, name in self._threads.items()]
             text = json.dumps({"traceEvents": names + self._events, "displayTimeUnit": "ms"})
-        Path(path).expanduser().write_text(text)
+        Path(path).expanduser().write_text(text, "utf-8")
 
     def table(self, rows: int | None = MAX_ROWS) -> str:
         """The text of a table of the slowest `rows` lines; with None, of all of them."""

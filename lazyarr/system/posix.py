@@ -24,6 +24,7 @@ REPLACES_OPEN_FILES = True
 PRIVATE_FOLDER = 0o700  # the mode of one for drafts
 READING = os.O_RDONLY
 
+_COPIED_BYTES = 1 << 20  # at once, where a read cannot go straight to its place
 _AT_CWD, _POPULATE_WRITE = -100, 23  # Linux's, for renameat2 and madvise
 _EXCHANGE = 2  # Linux's RENAME_EXCHANGE, and macOS's RENAME_SWAP
 
@@ -31,7 +32,11 @@ _libc = ctypes.CDLL(None)
 
 
 def read_some(descriptor: int, out: memoryview, position: int) -> int:
-    return os.preadv(descriptor, [out], position)
+    if hasattr(os, "preadv"):  # a Python that was built for macOS before 11 lacks it
+        return os.preadv(descriptor, [out], position)
+    data = os.pread(descriptor, min(len(out), _COPIED_BYTES), position)
+    out[: len(data)] = data
+    return len(data)
 
 
 def write_some(descriptor: int, data: memoryview, position: int) -> int:

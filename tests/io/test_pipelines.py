@@ -352,7 +352,7 @@ def test_the_record_has_a_version_and_survives_a_torn_line():
         la.Pipeline(gained).run("in", "out")
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("number", [9, signal.SIGINT])
 @pytest.mark.parametrize("call", ["run('in', 'out')", "reduce('in', np.add).sum()"])
 def test_a_killed_run_resumes_in_another_process(number, call, python):
     want = inputs(*(f"{k:02}" for k in range(30)))

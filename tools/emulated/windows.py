@@ -20,7 +20,8 @@ class Windows(Recipe):
         subprocess.run(["wine", "winecfg", "-v", "win10"], env=os.environ | self._for_wine(), check=True)
 
     def python(self) -> list[str | Path]:
-        return ["wine", self.prefix / "python.exe"]
+        """Through a pipe, since Wine gives Python invalid handles for output that goes to a file."""
+        return ["bash", "-o", "pipefail", "-c", 'wine "$0" "$@" </dev/null 2>&1 | cat', self.prefix / "python.exe"]
 
     def compiler(self, inputs: list[str | Path]) -> list[str | Path]:
         """Against the C library that NumPy calls. mingw-w64 would take an older one, and maths of its own."""

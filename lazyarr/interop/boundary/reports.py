@@ -26,7 +26,7 @@ class Report:
             raise ValueError(f"{path} is the script itself")
         if self._path.resolve().suffix.lower() not in SUFFIXES:  # as when the name was forgotten, and this is a script
             raise ValueError(f"the page's name must end in .html, and {path!r} does not")
-        self._path.open("a").close()  # only this shows that it can be written
+        self._path.open("ab").close()  # only this shows that it can be written
         if not is_there:
             self._path.unlink()
         self._stopwatch, self._statements, self._process = Stopwatch(), marking.Statements(), os.getpid()

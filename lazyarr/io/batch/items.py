@@ -7,7 +7,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterable, Mapping
-from pathlib import Path, PurePath, PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from lazyarr.io.files import globbing
@@ -109,7 +109,8 @@ def _matches(given: Place | list[Place], output: Place | None) -> list[_Match]:
     home = next((folder for folder in folders if folder.is_dir()), folders[-1])
     pattern = whole.relative_to(home).as_posix() if home != whole else "**/*"
     if isinstance(home, Path):
-        found = dict[Path, str | None].fromkeys(_expanded(home, pattern, output if isinstance(output, Path) else None))
+        paths = _expanded(home, pattern, output if isinstance(output, Path) else None)
+        found = dict[PurePosixPath, str | None].fromkeys(PurePosixPath(path.as_posix()) for path in paths)
     else:
         objects = globbing.matches(home, pattern, output).items()
         found = {url.relative_to(home): version and stamp_of({".": version}) for url, version in objects}
@@ -149,11 +150,11 @@ def _expanded(home: Path, pattern: str, output: Path | None) -> list[Path]:
     return [path for path in paths if arrays.isdisjoint(path.parents) and (path in arrays or path not in folders)]
 
 
-def _name(path: PurePath) -> str:
+def _name(path: PurePosixPath) -> str:
     return path.with_suffix("").as_posix()
 
 
-def _key(path: Path, pattern: str) -> object:
+def _key(path: PurePosixPath, pattern: str) -> object:
     """What the wildcards match. A suffix that one of them matched does not count."""
     first, *rest = _WILDCARDS.split(pattern)
     pairs = zip(rest[::2], rest[1::2], strict=True)

@@ -114,8 +114,8 @@ class Journal:
     def _append(self, entries: list[Entry]) -> None:
         with self._lock:
             if isinstance(self._path, Path):
-                with self._path.open("a") as file:
-                    file.writelines(json.dumps(entry) + "\n" for entry in entries)
+                with self._path.open("ab") as file:
+                    file.writelines(json.dumps(entry).encode() + b"\n" for entry in entries)
             elif entries:
                 self._is_behind = True
                 if self._timer is None:

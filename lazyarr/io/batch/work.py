@@ -23,6 +23,7 @@ from lazyarr.io.batch.observing import Habits, Observer
 from lazyarr.io.files import hidden, turns
 from lazyarr.io.files.downloads import Copies
 from lazyarr.io.files.paths import Place, below
+from lazyarr.io.files.spellings import share_a_file
 from lazyarr.io.files.stamps import stamp
 from lazyarr.io.reach.fingerprints import of_code
 from lazyarr.io.reach.watch import Watch
@@ -222,10 +223,9 @@ class Work:
             return
         values = formats.outputs_of(progress.value, progress.item.name, self.suffix)
         progress.value = None
-        placed, claim = (
-            {below(self.output, name): x for name, x in values.items()},
-            partial(self.claims.claim, progress.item.name),
-        )
+        if share_a_file(places := [below(self.output, name) for name in values]):
+            raise ValueError(f"two of the outputs {', '.join(values)} would be one file on this disk")
+        placed, claim = dict(zip(places, values.values(), strict=True)), partial(self.claims.claim, progress.item.name)
         paths = formats.write(placed, self.writer and writer, self.memory_limit, claim)
         depth = len(self.output.parts)
         progress.outputs = {"/".join(path.parts[depth:]): stamp(path, settled=False) for path in paths}

@@ -10,6 +10,7 @@ from lazyarr.devices.locks import finalize_here
 from lazyarr.io.files import hidden
 from lazyarr.io.files.overlapping import IN_FLIGHT_BYTES, at_once
 from lazyarr.io.files.paths import Place, below
+from lazyarr.io.files.spellings import share_a_file
 from lazyarr.io.files.urls import Url
 
 FILES_AT_ONCE = 4
@@ -45,7 +46,9 @@ def download(url: Url, path: Path) -> Path:
     except FileNotFoundError:
         if url.bucket.is_web or not (names := (folder := url.listed()).files()):
             raise
-        at_once(lambda name: _file(folder / name, below(path, name)), names, FILES_AT_ONCE)
+        if share_a_file([below(path, name) for name in names]):
+            raise ValueError(f"two of the objects in {url} would be one file on this disk") from None
+        at_once(lambda name: _file(folder / name, path / name), names, FILES_AT_ONCE)
     return path
 
 

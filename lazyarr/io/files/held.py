@@ -240,6 +240,11 @@ def _before_opening(path: Any, mode: str | None, flags: int) -> None:
         _before_truncation(path)
 
 
+def _before_copying(source: Any, target: Any, flags: int) -> None:
+    """On Windows, `shutil.copy2` leaves it to the system to open the target."""
+    _before_truncation(target)
+
+
 def _before_touching(path: Any, *_: object) -> None:
     """New times would look like a write."""
     if _held and not isinstance(path, int):
@@ -256,6 +261,7 @@ audit.listen(
         "os.rename": _before_renaming,
         "os.truncate": _before_truncation,
         "open": _before_opening,
+        "_winapi.CopyFile2": _before_copying,
         "os.utime": _before_touching,
     }
 )

@@ -143,9 +143,9 @@ def _output(file: Any, value: Any, storage_options: paths.StorageOptions) -> _Ou
 
 
 def _share_a_path(outputs: list[_Output]) -> bool:
-    from lazyarr.io.files.spellings import Spellings
+    from lazyarr.io.files.spellings import share_a_file
 
-    return len({*map(Spellings().first, (output.path for output in outputs))}) < len(outputs)
+    return share_a_file([output.path for output in outputs])
 
 
 def _write(

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import threading
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from unicodedata import normalize
 
@@ -46,6 +47,11 @@ class Spellings:
             if (found := next((each for each in known if _would_be_same(each, path)), None)) is None:
                 known.append(found := path)
         return str(found)
+
+
+def share_a_file(places: Sequence[Place]) -> bool:
+    """Whether to write one of them would be to write another."""
+    return len(places) > 1 and len({*map(Spellings().first, places)}) < len(places)
 
 
 def _would_be_same(one: Path, other: Path) -> bool:

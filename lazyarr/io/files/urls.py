@@ -11,7 +11,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy
@@ -71,7 +71,7 @@ class Url:
     def __repr__(self) -> str:
         return "/".join([self.root, *self.parts])
 
-    def __truediv__(self, name: str | PurePosixPath | Path) -> Url:
+    def __truediv__(self, name: str | PurePath) -> Url:
         return replace(self, parts=self.parts + PurePosixPath(name).parts)
 
     @property
@@ -101,9 +101,9 @@ class Url:
     def is_relative_to(self, other: object) -> bool:
         return isinstance(other, Url) and (self.root, self.parts[: len(other.parts)]) == (other.root, other.parts)
 
-    def relative_to(self, other: Any) -> Path:
+    def relative_to(self, other: Any) -> PurePosixPath:
         assert self.is_relative_to(other)
-        return Path(*self.parts[len(other.parts) :])
+        return PurePosixPath(*self.parts[len(other.parts) :])
 
     # What is there?
 
