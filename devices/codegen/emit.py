@@ -38,7 +38,7 @@ def cast(x: Value, dtype: DType) -> Value:
     if corners.SATURATES:
         return x.function.saturate(x, dtype if dtype.itemsize >= 4 else integer(dtype.kind, I32)).to(dtype)
     if dtype == U64:
-        high = x >= 2.0**63
+        high = x >= 2.0**63 if corners.WRAPS_TO_ZERO else (x >= 2.0**63) & (x < 2.0**64)
         low_bits = cast(where(high, x - 2.0**63, x), I64)
         return where(high, low_bits ^ 1 << 63, low_bits).bits_as(U64)
     through = I64 if dtype in (I64, U32) else I32
@@ -193,8 +193,9 @@ def frexp(x: Value) -> tuple[Value, Value]:
     bits = where(subnormal, abs(x) * 2.0**shift, abs(x)).bits_as(unsigned)
     mantissa = ((bits & (1 << shift) - 1) | x.like(0.5).bits_as(unsigned)).bits_as(x.dtype)
     exponent = (bits >> shift).to(I32) - (info.maxexp - 2) - subnormal.to(I32) * shift
-    ordinary = x.ne(0) & (abs(x) < math.inf)
-    return where(ordinary, intrinsic("copysign", mantissa, x), x), where(ordinary, exponent, 0)
+    ordinary = x.ne(0) & (is_finite := abs(x) < math.inf)
+    exponent = where(is_finite, where(ordinary, exponent, 0), corners.EXPONENT_OF_INFINITY)
+    return where(ordinary, intrinsic("copysign", mantissa, x), x), exponent
 
 
 def _angle(numerator: float, denominator: float) -> Emitter:

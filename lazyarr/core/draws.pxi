@@ -239,7 +239,7 @@ cdef class Twister:
         share(normals_part, &draw, pairs, 6 * pairs)
 
     def integers(self, int64_t first, uint32_t reach, cnp.ndarray out not None):
-        cdef int64_t *numbers = <int64_t *>cnp.PyArray_DATA(out)
+        cdef long *numbers = <long *>cnp.PyArray_DATA(out)  # as NumPy's are, which on Windows have 32 bits
         cdef uint32_t words[BATCH]
         cdef uint32_t mask = mask_for(reach)
         cdef Py_ssize_t at, batch, found = 0, count = cnp.PyArray_SIZE(out)
@@ -248,5 +248,5 @@ cdef class Twister:
                 batch = min(count - found, BATCH)
                 self.next_words(words, batch)
                 for at in range(batch):
-                    numbers[found] = <uint64_t>first + (words[at] & mask)
+                    numbers[found] = <long>(first + (words[at] & mask))
                     found += words[at] & mask <= reach

@@ -22,6 +22,8 @@ from lazyarr.scheduler.window import whole
 LEAST_UNIFORM = 1 << 14
 LEAST_OTHER = 1 << 13
 
+_LONG = numpy.iinfo(numpy.long)  # of the legacy integers
+
 Stream = Any  # a `Generator` or a `RandomState`
 
 
@@ -139,8 +141,8 @@ def _standard_normal(stream: Stream, /, size: Any = None) -> Array:
 def _randint(stream: Stream, /, low: Any, high: Any = None, size: Any = None) -> Array:
     first, stop = (0, low) if high is None else (low, high)
     _require(type(first) is int is type(stop) and abs(first) < 1 << 62 and 1 < stop - first <= 1 << 32)
-    _require(numpy.dtype("long") == numpy.int64)
-    drawn, out = _result(size, LEAST_UNIFORM, int)
+    _require(_LONG.min <= first and stop - 1 <= _LONG.max)
+    drawn, out = _result(size, LEAST_UNIFORM, numpy.long)
     with _twister(stream) as (twister, _):
         twister.integers(first, stop - first - 1, out)
     return drawn

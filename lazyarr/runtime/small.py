@@ -31,8 +31,10 @@ def loop(ufunc: numpy.ufunc, dtypes: tuple[DType, ...]) -> Loop | None:
 
 
 def _loop_of(op: Map | Library, operands: list[DType], result: DType) -> Loop | None:
+    """An integer may have two letters, as int32 has on Windows, and NumPy lists no loop that mixes them."""
     ufunc = numpy.matmul if isinstance(op, Library) else op.operation.reference
-    return loop(ufunc, (*operands, result)) if isinstance(ufunc, numpy.ufunc) else None
+    dtypes = tuple(numpy.dtype(each.str) for each in (*operands, result))
+    return loop(ufunc, dtypes) if isinstance(ufunc, numpy.ufunc) else None
 
 
 def compute(node: Node) -> None:

@@ -74,6 +74,16 @@ def test_random_chains_agree_with_numpy(shape, monkeypatch):
         assert counts.unfused_steps and not counts.kernels_compiled
 
 
+@pytest.mark.parametrize("letter", "ilq")
+def test_an_integer_by_either_of_its_letters_needs_no_compiler(letter):
+    """Two of these are one dtype: the last two on Linux, and the first two on Windows."""
+    a, b = np.arange(5000, dtype=letter), np.arange(5000, dtype="l")
+    with counting() as counts:
+        got = np.array((la.array(a) ^ la.array(b) >> 1) - la.array(a))
+    np.testing.assert_array_equal(got, (a ^ b >> 1) - a, strict=True)
+    assert counts.unfused_steps and not counts.kernels_compiled
+
+
 @pytest.mark.parametrize("width", [65, 66, 129, 257])
 def test_a_last_column_beside_a_transposed_operand(width):
     def work(xp):

@@ -5,8 +5,6 @@ import subprocess
 import sys
 import textwrap
 
-import nbclient
-import nbformat
 import pytest
 
 WORK = "import numpy as np\nx = np.arange(2_000_000.0)\ny = np.sqrt(x * 2 + 1)\n"
@@ -58,7 +56,7 @@ SCRIPTS = {
         def work(k):
             return (x * k + 1).max()
         if __name__ == "__main__":
-            for method in ("fork", "spawn"):
+            for method in sorted({"fork", "spawn"}.intersection(multiprocessing.get_all_start_methods())):
                 with multiprocessing.get_context(method).Pool(2) as pool:
                     print(pool.map(work, [1, 2, 3]))
     """,
@@ -110,6 +108,9 @@ def test_the_users_modules_and_packages_fuse_too(tmp_path):
 
 
 def test_the_extension_loads_profiles_and_unloads(tmp_path):
+    import nbclient
+    import nbformat
+
     (tmp_path / "own.py").write_text("import numpy as np\ndef norm(a): return np.sqrt(a * a + 1)")
     cells = [
         WORK,

@@ -2,7 +2,6 @@
 
 import io
 import os
-import signal
 import sys
 import time
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import zarr
-from support import assert_same, normal, output_of, sample
+from support import assert_same, needs_modes, normal, output_of, sample
 
 import lazyarr as la
 from lazyarr.io.files import npy
@@ -217,6 +216,11 @@ def test_a_bad_url_is_not_taken_for_a_folder(url, tmp_path, monkeypatch):
             call()
         assert "secret" not in str(raised.value)
     assert os.listdir() == ["a.npy"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows allows no colon in a name")
+def test_a_name_with_a_colon_is_no_url(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     la.save("at 12:30.npy", DATA)
     assert_same(la.load("at 12:30.npy"), DATA)
 
@@ -237,6 +241,7 @@ def test_an_older_file_survives_a_failed_save(saved, failure):
     assert list(saved.parent.iterdir()) == [saved]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no limit on a process's files")
 @pytest.mark.parametrize("value", ["la.arange(1e6)", "la.from_array(np.random.random(1_000_000))"])
 def test_an_older_file_survives_when_the_disk_takes_no_more(saved, value, python):
     script = f"""
@@ -262,20 +267,24 @@ def test_a_file_is_whole_whenever_its_writer_is_killed(saved, python):
         with python(script) as process:
             process.stdout.readline()
             time.sleep(delay)
-            process.send_signal(signal.SIGKILL)
+            process.kill()
         (added,) = np.unique(read(saved) - DATA)
         assert added >= 1
     la.save(saved, la.zeros((1 << 12, 1 << 12)))
     assert not list(saved.parent.glob(".*"))
 
 
-def test_saving_keeps_links_and_permissions_and_replaces_no_folder(tmp_path):
+@needs_modes
+def test_saving_keeps_links_and_permissions(tmp_path):
     np.save(tmp_path / "real", DATA)
     (tmp_path / "real.npy").chmod(0o640)
     (tmp_path / "link.npy").symlink_to("real.npy")
     la.save(tmp_path / "link", la.load(tmp_path / "link.npy") + 1)
     np.testing.assert_array_equal(np.load(tmp_path / "real.npy"), DATA + 1)
     assert (tmp_path / "real.npy").stat().st_mode & 0o777 == 0o640
+
+
+def test_saving_replaces_no_folder_and_makes_none(tmp_path):
     (tmp_path / "folder.npy").mkdir()
     with pytest.raises(FileExistsError, match="folder"):
         la.save(tmp_path / "folder", DATA)

@@ -16,7 +16,7 @@ import numpy as np
 import psutil
 import pytest
 import zarr
-from support import counting, output_of, sample
+from support import COUNTS_READS, counting, needs_count_of_reads, output_of, sample
 
 import lazyarr as la
 
@@ -148,7 +148,7 @@ def test_a_reader_a_writer_and_other_suffixes():
 
     for _ in range(3):
         run(writer=lambda path, x: np.savetxt(path.with_suffix(".csv"), x))
-    assert len(read) == 3  # each later run checks one item
+    assert len(read) == 3 or not COUNTS_READS  # each later run checks one item
     assert run(suffix=".png").done == run(suffix=".zarr").done == ["a"]
     for got in (np.loadtxt("out/a.csv"), iio.imread("out/a.png"), zarr.open_array("out/a.zarr")[...]):
         np.testing.assert_array_equal(got, data)
@@ -162,7 +162,7 @@ def test_an_item_larger_than_the_limit_is_cut():
     assert counts.kernels_launched > 16
 
 
-@pytest.mark.parametrize("looks", [False, True], ids=["graph", "code"])
+@pytest.mark.parametrize("looks", [False, pytest.param(True, marks=needs_count_of_reads)], ids=["graph", "code"])
 def test_an_item_is_redone_when_anything_that_it_depends_on_has_changed(looks, monkeypatch):
     data, table, params = inputs("a", "b", "c"), np.zeros(5), {"shift": 0, "flat": np.zeros(5)}
 
@@ -259,6 +259,7 @@ def f(x, which):
 """
 
 
+@needs_count_of_reads
 def test_a_function_that_looks_at_values_is_redone_after_any_edit_and_only_then(monkeypatch):
     home, data = Path("my-packages"), inputs("a")["a"]
     (home / "pkg").mkdir(parents=True)
@@ -272,6 +273,14 @@ def test_a_function_that_looks_at_values_is_redone_after_any_edit_and_only_then(
         (home / "pkg" / "deep.py").write_text(f"def h(x): return x * {now['deep']}")
         assert f"{len(edit)} done" in command("run", "my-packages/job.py:f", "in", "-o", "out", "-p", "which=scale")
     assert_outputs({"a": (data + 1) * 4 * 30})
+
+
+def test_where_reads_are_not_counted_only_what_a_graph_tells_is_skipped(monkeypatch):
+    monkeypatch.setattr("lazyarr.io.batch.observing._COUNTS", "absent")
+    data = inputs("a", "b")
+    for f, again in [(gained, []), (lambda x: gained(x) if x.max() < 99 else x, ["a", "b"])]:
+        assert [la.Pipeline(f).run("in", "out", resume=resume).done for resume in (False, True)] == [["a", "b"], again]
+        assert_outputs({name: x * GAIN for name, x in data.items()})
 
 
 def test_shared_lazy_arrays_do_not_spoil_resuming():
@@ -294,7 +303,7 @@ def test_the_check_for_resuming_takes_back_its_draws():
     assert_outputs({name: x * 3 + rng.random(x.shape).numpy() for name, x in data.items()})
 
 
-@pytest.mark.parametrize("looks", [False, True])
+@pytest.mark.parametrize("looks", [False, pytest.param(True, marks=needs_count_of_reads)])
 def test_a_file_that_the_function_loads_counts_too(looks):
     data = inputs("a")["a"]
     for flat, done in [(1, ["a"]), (None, []), (2, ["a"])]:
@@ -352,17 +361,17 @@ def test_the_record_has_a_version_and_survives_a_torn_line():
         la.Pipeline(gained).run("in", "out")
 
 
-@pytest.mark.parametrize("number", [9, signal.SIGINT])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])  # the first ends it as abruptly as SIGKILL
 @pytest.mark.parametrize("call", ["run('in', 'out')", "reduce('in', np.add).sum()"])
 def test_a_killed_run_resumes_in_another_process(number, call, python):
     want = inputs(*(f"{k:02}" for k in range(30)))
     script = f"""
-        import os, time
-        os.nice("STOP" in os.environ)  # which the reader can tell, and is no part of its surroundings
+        import os, signal, sys, time
+        sys.setswitchinterval(0.006 if "STOP" in os.environ else 0.005)  # no part of the reader's surroundings
         def reader(path):
-            if path.stem == "20" and os.nice(0) > {os.nice(0)}:
+            if path.stem == "20" and sys.getswitchinterval() > 0.005:
                 time.sleep(1)
-                os.kill(os.getpid(), {int(number)})
+                signal.raise_signal({int(number)})
                 time.sleep(5)
             return np.load(path)
         pipeline = la.Pipeline(lambda x: x * 2)
@@ -371,7 +380,7 @@ def test_a_killed_run_resumes_in_another_process(number, call, python):
     """
     first = python(script, STOP="1")
     first.communicate(timeout=120)
-    assert first.returncode == -number
+    assert first.returncode == -number or sys.platform == "win32"
     skipped, done, result, *_ = output_of(python(script))
     assert 0 < int(skipped) <= 20 == int(skipped) + int(done) - 10
     if "run" in call:
@@ -419,7 +428,7 @@ def test_a_cluster_saves_runs_and_reduces_though_workers_are_killed(client, tmp_
         def kill(x):
             if os.getpid() != home and not mark.exists():
                 mark.touch()
-                os.kill(os.getpid(), signal.SIGKILL)
+                os.kill(os.getpid(), 9)
             return x
 
         return kill
@@ -517,8 +526,9 @@ def test_work_reaches_a_second_worker_as_it_left_the_client(client, monkeypatch)
 
 
 def command(*arguments, status=0):
-    program = Path(sys.executable).with_name("lazyarr")
-    done = subprocess.run([program, *arguments], capture_output=True, text=True, timeout=120)
+    script = Path(sys.executable).with_name("lazyarr")
+    program = [script] if script.exists() else [sys.executable, "-m", "lazyarr"]  # an emulator has only a copy
+    done = subprocess.run([*program, *arguments], capture_output=True, text=True, timeout=120)
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done.stdout + done.stderr
@@ -552,6 +562,7 @@ def test_the_commands_for_devices_and_the_cache(monkeypatch, tmp_path):
     assert "kernels: 0 files" in command("cache", "--clear")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no pty")
 def test_a_terminal_gets_a_progress_bar():
     inputs("a", "b")
     script = "import pty, sys; pty.spawn([sys.executable, '-c', sys.argv[1]])"

@@ -111,12 +111,13 @@ def test_xarray_may_overwrite_the_store_that_it_reads(any_size):
         lambda path: [os.utime(each, (5, 5)) for each in (path, *path.rglob("*"))],
         lambda path: [each.touch() for each in (path, *path.rglob("*"))],
         lambda path: [each.chmod(0o700) for each in (path, *path.rglob("*"))],
+        lambda path: [each.chmod(each.stat().st_mode) for each in (path, *path.rglob("*"))],
         lambda path: shutil.rmtree(path) if path.is_dir() else path.unlink(),
         lambda path: shutil.rmtree(path.parent),
         lambda path: path.rename("moved"),
         lambda path: path.parent.rename("moved"),
     ],
-    ids=["utime", "touch", "chmod", "delete", "delete its folder", "rename", "rename its folder"],
+    ids=["utime", "touch", "chmod", "the same mode", "delete", "delete its folder", "rename", "rename its folder"],
 )
 def test_touching_moving_or_deleting_changes_nothing(name, change, any_size):
     x = la.load(written(name))
@@ -234,6 +235,7 @@ def test_files_that_together_do_not_fit_are_read_later(monkeypatch):
     assert la.load("x.npy").evaluated
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="there no file is kept open")
 def test_thousands_of_files_take_few_descriptors(python):
     script = """
         import os, resource

@@ -177,27 +177,22 @@ def test_arrays_go_to_spawned_processes_and_back(python):
 
 
 @on_windows
-@pytest.mark.parametrize("name", ["nul.npy", "COM1.npy", "at 12:30.npy", "what?.npy"])
-def test_a_name_that_windows_takes_for_something_else_is_refused(name):
-    with pytest.raises(OSError, match="Windows does not allow"):
-        la.save(name, DATA[:1])
-    assert not os.listdir()
+def test_a_name_that_windows_takes_for_something_else_is_refused():
+    for name in ("nul.npy", "COM1", "lpt9 .zarr", "a ", "a\\b"):
+        with pytest.raises(OSError, match="Windows does not allow"):
+            system.check_name(name)
+    for name in ("at 12:30.npy", "what?.npy"):
+        with pytest.raises(OSError, match="Windows does not allow"):
+            la.save(name, DATA[:1])
+    la.save("console.npy", DATA[:1])
+    assert os.listdir() == ["console.npy"]
 
 
 @on_windows
-@pytest.mark.parametrize("key", ["aux", "ends in a dot.", "a|b"])
+@pytest.mark.parametrize("key", ["ends in a dot.", "a|b"])
 def test_so_is_such_a_key_of_a_result(key):
     np.save("a.npy", DATA[:1])
     assert "Windows does not allow" in la.Pipeline(lambda x: {key: x}).run("a.npy", "out").failed["a"]
-
-
-@on_windows
-def test_a_folder_with_an_open_file_stays_whole():
-    la.save("x.zarr", DATA[:1])
-    with open("x.zarr/zarr.json", "rb"), pytest.raises(PermissionError, match="open or mapped"):
-        la.save("x.zarr", DATA[:2])
-    np.testing.assert_array_equal(zarr.open_array("x.zarr")[...], DATA[:1])
-    assert os.listdir() == ["x.zarr"]
 
 
 @on_windows

@@ -18,6 +18,7 @@ POINTS = int(os.environ.get("SWEEP_POINTS", 200_000))  # in each range; an emula
 BOUNDS = {"exp": 1.5, "exp2": 1.5, "expm1": 2.5, "log": 1.5, "log2": 2, "log10": 2, "log1p": 2}
 BOUNDS |= {"sin": 2, "cos": 2, "tanh": 3, "arcsin": 3, "arccos": 2}
 BOUNDS |= {"cbrt": 1, "arctan": 1.5, "sinh": 2, "cosh": 2, "arcsinh": 2, "arctanh": 2, "tan": 2.5, "arccosh": 2.5}
+ORACLES_ERROR = 1
 BINARY_BOUNDS = {"hypot": 1.5, "arctan2": 2}
 OPENCL_BOUNDS = {"log1p": 2, "cbrt": 2, "arctan2": 6, "power": 16}
 OPENCL_BOUNDS |= dict.fromkeys(["exp", "exp2", "expm1", "log", "log2", "log10"], 3)
@@ -30,10 +31,7 @@ EXACT = {
     **{f"arc{name}": getattr(mpmath, f"a{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
 }
 
-pytestmark = [
-    pytest.mark.kernels,
-    pytest.mark.skipif(np.finfo(np.longdouble).nmant < 60, reason="needs a type wider than float64"),
-]
+pytestmark = pytest.mark.kernels
 
 
 def sweep(dtype, seed=0):
@@ -55,12 +53,14 @@ def compiled(function, *operands):
 
 
 def worst_error(got, exact):
+    """Where the long double is a double, as on Windows and Apple's processors, less the oracle's own error."""
+    own_error = ORACLES_ERROR * (exact.dtype.char == "g" and exact.itemsize == 8)
     with np.errstate(all="ignore"):
         rounded = exact.astype(got.dtype)
         finite = np.isfinite(rounded)
         np.testing.assert_array_equal(got[~finite], rounded[~finite])
         spacing = np.spacing(np.nextafter(abs(rounded[finite]), 0))
-        return np.max(abs(got[finite] - exact[finite]) / spacing)
+        return np.max(abs(got[finite] - exact[finite]) / spacing) - own_error
 
 
 def worst_error_by_mpmath(name, got, *operands):

@@ -9,6 +9,7 @@ import pytest
 import lazyarr as la
 from lazyarr.ops import bulk_draws
 
+LONG = np.iinfo(np.long)  # the legacy integers, which on Windows have 32 bits
 LEGACY = [
     "rand(20_001)",
     "rand(3, 70, 101)",
@@ -22,7 +23,8 @@ LEGACY = [
     "normal(scale=0, size=9000)",
     "randint(5, size=20_000)",
     "randint(-3, 126, (2, 10_000))",
-    "randint(0, 2**32, 20_000)",
+    "randint(-(2**31), 2**31, 20_000)",
+    f"randint(0, {min(2**32, LONG.max + 1)}, 20_000)",
 ]
 MODERN = ["random(4097)", "random((300, 501))", "uniform(-2, 7.5, 90_001)", "uniform(size=[5000])"]
 UNUSUAL = [
@@ -40,6 +42,8 @@ UNUSUAL = [
     "random((20_000, 2.0))",
     "randint(7, 8, 20_000)",
     "randint(7, 7, 20_000)",
+    "randint(5, 2**31 + 1, 20_000)",
+    "randint(-(2**31) - 1, 0, 20_000)",
     "randint(0, 2**32 + 1, 20_000)",
     "randint(0, 9, 20_000, 'u1')",
     "randint(20_000)",
@@ -108,7 +112,7 @@ def test_the_global_stream_with_any_bit_generator(made_in_bulk):
 def test_single_integers(kind):
     mine, numpys = la.random.RandomState(kind(9)), np.random.RandomState(kind(9))
     bounds = [(1,), (2,), (33,), (np.int64(7),), (-5, 6), (4, 5), (-(2**31), 2**31), (0, 2**31 + 1), (0, 2**40)]
-    for args in bounds * 50:
+    for args in [each for each in bounds if each[-1] - 1 <= LONG.max] * 50:
         got, wanted = mine.randint(*args), numpys.randint(*args)
         assert got == wanted and type(got) is type(wanted)
 

@@ -1,6 +1,5 @@
 """Caches, threads, forks, signals and very large arrays."""
 
-import os
 import signal
 import sys
 import threading
@@ -9,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import assert_same, counting, kinds, normal, output_of, sample
+from support import assert_same, counting, kinds, needs_modes, normal, output_of, sample
 
 import lazyarr as la
 from lazyarr.devices import disk_cache, thread_pool
@@ -28,7 +27,7 @@ def test_processes_share_a_cold_cache_and_a_later_one_compiles_nothing(python, t
     assert [output_of(process)[0] for process in [python(TWELVE) for _ in range(4)]] == ["12"] * 4
     assert output_of(python(TWELVE)) == ["12", "0"]
     (entry,) = entries(tmp_path)
-    assert entry.stat().st_mode & 0o077 == entry.parent.stat().st_mode & 0o077 == 0
+    assert entry.stat().st_mode & 0o077 == entry.parent.stat().st_mode & 0o077 == 0 or sys.platform == "win32"
 
 
 @pytest.mark.parametrize(
@@ -37,7 +36,7 @@ def test_processes_share_a_cold_cache_and_a_later_one_compiles_nothing(python, t
         lambda path: path.write_bytes(path.read_bytes()[:100]),  # numba#10656
         lambda path: path.write_bytes(b""),
         lambda path: path.write_bytes(path.read_bytes().replace(b"\xc3", b"\xcc")),
-        lambda path: path.chmod(0o666),
+        pytest.param(lambda path: path.chmod(0o666), marks=needs_modes),
     ],
 )
 def test_a_damaged_entry_costs_one_compile(damage, python, tmp_path):
@@ -234,7 +233,7 @@ def test_a_step_that_overwrites_its_input_finishes_under_ctrl_c(monkeypatch):
     run = thread_pool.run
 
     def interrupting(*arguments):
-        return os.kill(os.getpid(), signal.SIGINT) or run(*arguments)
+        return signal.raise_signal(signal.SIGINT) or run(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(thread_pool, "run", interrupting)

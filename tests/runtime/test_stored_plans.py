@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import output_of
+from support import needs_modes, output_of
 
 import lazyarr as la
 
@@ -33,7 +33,11 @@ def test_a_later_process_plans_nothing_unless_the_structure_differs(python):
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda path: path.write_bytes(path.read_bytes()[:-9]), lambda path: path.chmod(0o666)]
+    "damage",
+    [
+        lambda path: path.write_bytes(path.read_bytes()[:-9]),
+        pytest.param(lambda path: path.chmod(0o666), marks=needs_modes),
+    ],
 )
 def test_a_damaged_plan_or_one_that_others_can_write_is_made_again(damage, python, tmp_path):
     assert run(python) == ["True", "1"]

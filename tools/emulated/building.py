@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
+from configparser import ConfigParser
 from contextlib import chdir
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from distutils.core import run_setup  # isort: skip
 from emulated.recipe import PYTHON, Recipe
 
 ROOT = Path(__file__).resolve().parents[2]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 FOR_TESTS = """
     pytest pytest-xdist hypothesis mpmath scipy pandas xarray dask zarr h5py pillow tifffile netpbmfile imagecodecs
     imageio scikit-image
@@ -43,9 +45,8 @@ def digest(*parts: object) -> str:
 
 
 def fetch(recipe: Recipe) -> None:
-    dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     packages = f"python={PYTHON}", *recipe.conda_packages
-    wheels = *dependencies, *FOR_TESTS.split(), *recipe.wheels
+    wheels = *PROJECT["dependencies"], *FOR_TESTS.split(), *recipe.wheels
     done = recipe.prefix / f"fetched-{digest(packages, wheels)}"
     if done.exists():
         return
@@ -76,6 +77,7 @@ class Copy:
                 shutil.copytree(ROOT / name, self.root / name, ignore=shutil.ignore_patterns("__pycache__", "*.so"))
             else:
                 shutil.copy2(ROOT / name, self.root)
+        self._write_metadata()
         shutil.copy(self._core(), self.root / "lazyarr" / "core" / recipe.core)
 
     def python(self, *arguments: str) -> int:
@@ -83,6 +85,15 @@ class Copy:
         settings = {"PYTHONDONTWRITEBYTECODE": "", "OPENBLAS_NUM_THREADS": "1"}
         settings |= self.recipe.environment(self.root, self.recipe.home / "bytecode")
         return subprocess.run([*self.recipe.python(), *arguments], cwd=self.root, env=os.environ | settings).returncode
+
+    def _write_metadata(self) -> None:
+        """As an installation has it, so that xarray finds its chunk manager."""
+        (folder := self.root / f"lazyarr-{PROJECT['version']}.dist-info").mkdir()
+        (folder / "METADATA").write_text(f"Metadata-Version: 2.1\nName: lazyarr\nVersion: {PROJECT['version']}\n")
+        points = ConfigParser()
+        points.read_dict(PROJECT["entry-points"])
+        with (folder / "entry_points.txt").open("w") as file:
+            points.write(file)
 
     def _core(self) -> Path:
         """setup.py says what it is made of, and with which options."""

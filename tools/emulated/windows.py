@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from emulated.recipe import PYTHON, Recipe
 
@@ -31,10 +31,11 @@ class Windows(Recipe):
         return ["x86_64-w64-mingw32-gcc", *options, *inputs, *(() if "-c" in inputs else libraries)]
 
     def environment(self, import_path: Path, bytecode: Path) -> dict[str, str]:
-        paths = super().environment(import_path, bytecode)
-        return {name: "Z:" + path.replace("/", "\\") for name, path in paths.items()} | self._for_wine()
+        paths = {"PYTHONPATH": [import_path, Path(__file__).with_name("wine")], "PYTHONPYCACHEPREFIX": [bytecode]}
+        lists = {name: ";".join(str(PureWindowsPath("Z:", each)) for each in own) for name, own in paths.items()}
+        return lists | self._for_wine()
 
     def _for_wine(self) -> dict[str, str]:
         """Without the first two libraries, it does not offer to download .NET and a browser."""
-        libraries = "mscoree,mshtml,winemenubuilder.exe=;ucrtbase=n,b"
+        libraries = "mscoree,mshtml,winemenubuilder.exe,winedbg.exe=;ucrtbase=n,b"
         return {"WINEPREFIX": str(self.prefix / "wine"), "WINEDEBUG": "-all", "WINEDLLOVERRIDES": libraries}

@@ -12,6 +12,7 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -127,6 +128,13 @@ class Held:
     def _checksum(self, name: str) -> bytes:
         with open(self._path / name, "rb") as file:
             return hashlib.file_digest(file, "sha256").digest()
+
+    def _expect_new_times(self, name: str) -> None:
+        self._checksums[name] = self._checksum(name)
+
+    def _expect_a_new_mode(self, name: str) -> None:
+        """Which may look like the old one, as on Windows nearly all do."""
+        self._states[name] = self._states[name]._replace(access=0)
 
     def _follow(self) -> None:
         with atomic(), _lock:
@@ -245,14 +253,14 @@ def _before_copying(source: Any, target: Any, flags: int) -> None:
     _before_truncation(target)
 
 
-def _before_touching(path: Any, *_: object) -> None:
-    """New times would look like a write."""
+def _before_changing_status(prepare: Callable[[Held, str], None], path: Any, *_: object) -> None:
+    """Of a file, whose new time of change would look like a write."""
     if _held and not isinstance(path, int):
         path = Path(os.path.realpath(os.fsdecode(path)))
         with atomic(), _lock:
             for each in (each for holders in _touching(path).values() for each in holders):
                 if (name := each._name_of(path)) in each._states and each._is_unchanged(name) and path.is_file():
-                    each._checksums[name] = each._checksum(name)
+                    prepare(each, name)
 
 
 audit.listen(
@@ -262,6 +270,7 @@ audit.listen(
         "os.truncate": _before_truncation,
         "open": _before_opening,
         "_winapi.CopyFile2": _before_copying,
-        "os.utime": _before_touching,
+        "os.utime": partial(_before_changing_status, Held._expect_new_times),
+        "os.chmod": partial(_before_changing_status, Held._expect_a_new_mode),
     }
 )

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy
 
+from lazyarr import system
 from lazyarr.core import Node
 from lazyarr.core.callers import caller
 from lazyarr.devices.interrupts import atomic, uninterrupted
@@ -138,7 +139,9 @@ def _output(file: Any, value: Any, storage_options: paths.StorageOptions) -> _Ou
     value = value if isinstance(value, Array) else numpy.asanyarray(value)
     if is_zarr and type(value) is not numpy.ndarray and not isinstance(value, Array) and numpy.ma.is_masked(value):
         raise ValueError(f"save: {path} would lose the array's mask; choose a value for it by `filled`")
-    path = Path(os.path.realpath(path)) if isinstance(path, Path) else path
+    if isinstance(path, Path):
+        system.check_name(path.name)  # while it has not become what it stands for
+        path = Path(os.path.realpath(path))
     return _Output(path, is_zarr, value, labels if is_zarr else None)
 
 
