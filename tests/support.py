@@ -1,6 +1,5 @@
 """Comparisons with NumPy, and counts of what ran."""
 
-import os
 import shutil
 import sys
 import tracemalloc
@@ -20,10 +19,6 @@ FLOATS = ["float32", "float64"]
 COMPLEXES = ["complex64", "complex128"]
 DTYPES = ["bool", *INTEGERS, *FLOATS]
 
-
-# Without that count, a pipeline skips an item only if its graph says all.
-COUNTS_READS = os.path.exists("/proc/thread-self/io")
-needs_count_of_reads = pytest.mark.skipif(not COUNTS_READS, reason="only Linux counts the bytes that a thread reads")
 
 needs_modes = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no modes of files")
 

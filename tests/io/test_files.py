@@ -113,7 +113,7 @@ def test_all_that_numpys_functions_take(tmp_path):
     assert np.load(tmp_path / "a.b.npy").tolist() == [5, 2]
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self/io"), reason="needs Linux's count of bytes read")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's count of bytes read")
 def test_a_map_reads_the_header_and_a_slice_its_part(tmp_path):
     np.save(tmp_path / "x", data := normal((1000, 8000), "float32"))
     for pick in (

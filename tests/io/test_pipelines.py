@@ -16,7 +16,7 @@ import numpy as np
 import psutil
 import pytest
 import zarr
-from support import COUNTS_READS, counting, needs_count_of_reads, output_of, sample
+from support import counting, output_of, sample
 
 import lazyarr as la
 
@@ -148,7 +148,7 @@ def test_a_reader_a_writer_and_other_suffixes():
 
     for _ in range(3):
         run(writer=lambda path, x: np.savetxt(path.with_suffix(".csv"), x))
-    assert len(read) == 3 or not COUNTS_READS  # each later run checks one item
+    assert len(read) == 3  # each later run checks one item
     assert run(suffix=".png").done == run(suffix=".zarr").done == ["a"]
     for got in (np.loadtxt("out/a.csv"), iio.imread("out/a.png"), zarr.open_array("out/a.zarr")[...]):
         np.testing.assert_array_equal(got, data)
@@ -162,7 +162,7 @@ def test_an_item_larger_than_the_limit_is_cut():
     assert counts.kernels_launched > 16
 
 
-@pytest.mark.parametrize("looks", [False, pytest.param(True, marks=needs_count_of_reads)], ids=["graph", "code"])
+@pytest.mark.parametrize("looks", [False, True], ids=["graph", "code"])
 def test_an_item_is_redone_when_anything_that_it_depends_on_has_changed(looks, monkeypatch):
     data, table, params = inputs("a", "b", "c"), np.zeros(5), {"shift": 0, "flat": np.zeros(5)}
 
@@ -259,7 +259,6 @@ def f(x, which):
 """
 
 
-@needs_count_of_reads
 def test_a_function_that_looks_at_values_is_redone_after_any_edit_and_only_then(monkeypatch):
     home, data = Path("my-packages"), inputs("a")["a"]
     (home / "pkg").mkdir(parents=True)
@@ -273,14 +272,6 @@ def test_a_function_that_looks_at_values_is_redone_after_any_edit_and_only_then(
         (home / "pkg" / "deep.py").write_text(f"def h(x): return x * {now['deep']}")
         assert f"{len(edit)} done" in command("run", "my-packages/job.py:f", "in", "-o", "out", "-p", "which=scale")
     assert_outputs({"a": (data + 1) * 4 * 30})
-
-
-def test_where_reads_are_not_counted_only_what_a_graph_tells_is_skipped(monkeypatch):
-    monkeypatch.setattr("lazyarr.io.batch.observing._COUNTS", "absent")
-    data = inputs("a", "b")
-    for f, again in [(gained, []), (lambda x: gained(x) if x.max() < 99 else x, ["a", "b"])]:
-        assert [la.Pipeline(f).run("in", "out", resume=resume).done for resume in (False, True)] == [["a", "b"], again]
-        assert_outputs({name: x * GAIN for name, x in data.items()})
 
 
 def test_shared_lazy_arrays_do_not_spoil_resuming():
@@ -303,7 +294,7 @@ def test_the_check_for_resuming_takes_back_its_draws():
     assert_outputs({name: x * 3 + rng.random(x.shape).numpy() for name, x in data.items()})
 
 
-@pytest.mark.parametrize("looks", [False, pytest.param(True, marks=needs_count_of_reads)])
+@pytest.mark.parametrize("looks", [False, True])
 def test_a_file_that_the_function_loads_counts_too(looks):
     data = inputs("a")["a"]
     for flat, done in [(1, ["a"]), (None, []), (2, ["a"])]:
@@ -335,7 +326,7 @@ def test_what_is_refused_up_front():
     iio.imwrite("in/a.png", np.zeros((3, 3), "uint8"))
     for given, output, options, error, text in [
         ("in/*", "out", {}, ValueError, r"a\.npy and .*a\.png would share"),
-        ("in/*.tif", "out", {}, FileNotFoundError, r"no file matches in/\*\.tif"),
+        ("in/*.tif", "out", {}, FileNotFoundError, r"no file matches in.\*\.tif"),
         ("in/*.npy", "in", {}, ValueError, "would replace an input"),
         ("in/*.npy", "out", {"params": {"gian": 1}}, TypeError, "gian"),
         ("in/*.npy", "out", {"suffix": ".csv"}, ValueError, "give a writer"),

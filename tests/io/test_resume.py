@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 from contextlib import closing
+from fractions import Fraction
 from pathlib import Path
 
 import h5py
@@ -20,9 +21,11 @@ import scipy.ndimage
 from support import counting, output_of, sample
 
 import lazyarr as la
+from lazyarr.io.batch import observing
 
 NAMES = ["a", "b", "c"]
 DATA = {name: sample((6, 5), seed=seed) for seed, name in enumerate(NAMES)}
+SHOW = ["cmd", "/c", "type"] if sys.platform == "win32" else ["cat"]
 STORED = Path(__file__).with_name("stored")
 
 
@@ -108,7 +111,7 @@ ROUTES = {
     "h5py": (put_h5, get_h5, False),
     "netCDF4": (put_h5, get_netcdf, False),
     "sqlite": (put_sqlite, get_sqlite, False),
-    "a process": (put_text, lambda path: int(subprocess.check_output(["cat", path])), False),
+    "a process": (put_text, lambda path: int(subprocess.check_output([*SHOW, path])), False),
 }
 
 
@@ -132,6 +135,39 @@ def test_a_file_that_is_read_by_any_route_counts(route, role):
     put("gain_b", 2)
     assert "b" in redone(f, **options)
     np.testing.assert_equal(outputs(), DATA | {"b": DATA["b"] * 2})
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("role", ["graph", "code", "writer", "combine"])
+def test_where_no_reads_are_counted_only_plain_code_is_trusted(route, role, monkeypatch):
+    """As on Windows and macOS."""
+    monkeypatch.setattr(observing, "COUNTS_READS", False)
+    put, get, _ = ROUTES[route]
+
+    def skips_and_total():
+        if role == "combine":
+            pipeline = la.Pipeline(la.positive)
+            total = pipeline.reduce("in", lambda so_far, x: so_far + x * get("gain"), initial=0, state="state.npz")
+            return len(pipeline.summary.skipped), total
+        f, options = {
+            "graph": (lambda x: x * get("gain"), {}),
+            "code": (lambda x: x * get("gain") if x.max() < 99 else x, {}),
+            "writer": (la.positive, {"writer": lambda path, x: np.save(path, x * get("gain"))}),
+        }[role]
+        return 3 - len(redone(f, **options)), sum(outputs().values())
+
+    put("gain", 1)
+    get("gain")
+    can_skip = role == "graph" or route in ("numpy", "la.load", "fromfile", "a missing file")
+    assert [skips_and_total()[0] for _ in range(2)] == [0, 3 * can_skip]
+    put("gain", 2)
+    np.testing.assert_equal(skips_and_total(), (0, 2 * sum(DATA.values())))
+
+
+def test_nor_is_plain_code_that_a_reader_hands_a_librarys_object(monkeypatch):
+    monkeypatch.setattr(observing, "COUNTS_READS", False)
+    for reader, again in [(lambda path: Path(path.name), ""), (lambda path: Fraction(len(path.name)), "abc")]:
+        assert [redone(lambda x: np.full(2, len(str(x))), reader=reader) for _ in range(2)] == ["abc", again]
 
 
 def test_only_the_item_whose_own_file_changed_is_redone():

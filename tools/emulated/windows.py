@@ -36,6 +36,6 @@ class Windows(Recipe):
         return lists | self._for_wine()
 
     def _for_wine(self) -> dict[str, str]:
-        """Without the first two libraries, it does not offer to download .NET and a browser."""
-        libraries = "mscoree,mshtml,winemenubuilder.exe,winedbg.exe=;ucrtbase=n,b"
+        """It is kept from offering to download .NET and a browser, and from starting programs that hold pipes open."""
+        libraries = "mscoree,mshtml,winemenubuilder.exe,winedbg.exe,explorer.exe=;ucrtbase=n,b"
         return {"WINEPREFIX": str(self.prefix / "wine"), "WINEDEBUG": "-all", "WINEDLLOVERRIDES": libraries}

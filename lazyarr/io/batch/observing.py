@@ -16,6 +16,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from lazyarr.devices import settings
+from lazyarr.io.batch.plainness import is_plain
 from lazyarr.io.files import audit, hidden
 from lazyarr.io.files.paths import Place
 from lazyarr.io.files.stamps import stamp
@@ -41,6 +42,8 @@ _IMPORTERS = "importlib._bootstrap", "_frozen_importlib", "importlib.metadata", 
 _PACKAGE = str(Path(__file__).resolve().parents[1])
 _COUNTS = "/proc/thread-self/io"
 
+COUNTS_READS = sys.platform == "linux" and os.path.exists(_COUNTS)
+
 _current: ContextVar[Observer | None] = ContextVar("lazyarr_observer", default=None)
 _at_work: list[Observer] = []  # those that hear of a thread that is no item's, as the user's code may start
 
@@ -51,7 +54,12 @@ class Habits:
     def __init__(self, code: Any) -> None:
         found = Surroundings([code], thorough=True)
         self.is_unseen, self._has_cache = not _LOOKING.isdisjoint(found.names), bool(caches_in(found.things))
+        self._is_plain = not COUNTS_READS and is_plain(found)
         self.cached: dict[str, str] | None = None  # the files that its first call may have put in a cache
+
+    def hides_reads(self, follows_unseen: bool) -> bool:
+        """Whether a C library may have read for it with no count to show that. Unseen code may hand it a handle."""
+        return not COUNTS_READS and (follows_unseen or not self._is_plain)
 
     def note(self, name: str, files: dict[str, str], was_unseen: bool) -> None:
         """After the call for an item, which may never get an entry of its own."""
@@ -107,7 +115,8 @@ class Observer:
         finally:
             self._is_hearing = False
             _at_work.remove(self)
-            if self._has_left or before is None or (_bytes_read() or (0, 0))[0] > sum(before) + self._explained:
+            after = _bytes_read()
+            if self._has_left or before is None or after is None or after[0] > sum(before) + self._explained:
                 unseen.add(role)
 
     def _opened(self, path: str, flags: int, is_import: bool) -> None:
@@ -148,7 +157,9 @@ def unheard() -> AbstractContextManager[None]:
 
 
 def _bytes_read() -> tuple[int, int] | None:
-    """By this thread so far, and by this call; where the system counts that."""
+    """By this thread so far, and by this call; nothing, where the system does not count that."""
+    if not COUNTS_READS:
+        return 0, 0
     try:
         with open(_COUNTS, "rb", buffering=0) as file:
             text = file.read(1024)

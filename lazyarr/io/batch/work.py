@@ -152,9 +152,9 @@ class Work:
             finally:  # a call that fails may have filled a cache too
                 if role not in self._habits:
                     self._habits[role] = Habits(code)
-                (habits := self._habits[role]).note(
-                    progress.item.name, progress.observer.files, role in progress.unseen
-                )
+                if (habits := self._habits[role]).hides_reads(bool(progress.unseen) and not progress.graph):
+                    progress.unseen.add(role)
+                habits.note(progress.item.name, progress.observer.files, role in progress.unseen)
             progress.unseen |= {role} if habits.is_unseen else set()
             progress.observer.files |= habits.cached or {}
 

@@ -38,6 +38,7 @@ MAX_SNAPSHOT_BYTES = MAX_HELD_BYTES  # of an array that `load` reads at once
 _LAZY_MODES = None, "r", "readonly", "c", "copyonwrite"
 _NPY = numpy.lib.format.MAGIC_PREFIX
 _snapshots: dict[object, int] = {}  # the bytes of each large one that is still in use
+_MAP_TOO_LONG = 8  # Windows' error for a map that reaches past the end of its file
 _LARGE_BYTES = 1 << 20
 _MAX_GUESSED_CHUNK_BYTES = 16 << 20
 
@@ -183,10 +184,19 @@ def _from_file(place: Path, mmap_mode: Any, args: tuple[Any, ...], options: dict
             try:
                 return _taken_over(numpy.load(file, None, *args, **options))
             except MemoryError:
-                numpy.load(place, "r")  # which raises if the header claims too much
+                _mapped(place)  # which raises if the header claims too much
                 raise
         x = _in_parts(place, mmap_mode is not None, args, options) if is_npy else None
     return _taken_over(numpy.load(place, mmap_mode, *args, **options)) if x is None else x
+
+
+def _mapped(path: Path, *args: Any, **options: Any) -> Any:
+    try:
+        return numpy.load(path, "r", *args, **options)
+    except OSError as error:
+        if getattr(error, "winerror", None) == _MAP_TOO_LONG:
+            raise ValueError("mmap length is greater than file size") from None  # as Python says elsewhere
+        raise
 
 
 def _in_parts(place: Path, is_map: bool, args: tuple[Any, ...], options: dict[str, Any]) -> Array | None:
@@ -196,7 +206,7 @@ def _in_parts(place: Path, is_map: bool, args: tuple[Any, ...], options: dict[st
 
     file = Held(place, is_map)
     try:
-        mapped = file.read(lambda path: numpy.load(path, "r", *args, **options))
+        mapped = file.read(lambda path: _mapped(path, *args, **options))
     except ValueError as error:
         if "Python objects" in str(error):
             return None

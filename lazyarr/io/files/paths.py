@@ -20,8 +20,8 @@ _Place = TypeVar("_Place", bound=Place)
 
 _S3, _AZURE, _WEB = ("s3", "s3a"), ("az", "azure", "abfs", "abfss", "adl"), ("http", "https")
 _SCHEMES = (*_S3, "gs", *_AZURE, *_WEB)
-# `Path` leaves one slash of the two, fsspec chains schemes by "::", and a single letter is a drive.
-_URL = re.compile(r"([a-z][a-z0-9+.-]+)(?::/|::.*:/)", re.IGNORECASE)
+# `Path` leaves one slash of the two, which Windows turns; fsspec chains schemes by "::"; one letter is a drive.
+_URL = re.compile(r"([a-z][a-z0-9+.-]+)(?::[/\\]|::.*:[/\\])", re.IGNORECASE)
 _USER = re.compile(r"(?:[^/:@]+:(?!\d+/)[^@]*@)?(?:[^/]*@)?")  # a password may hold "/" and "@"
 _QUERY = re.compile(r"\?(?=[^/?=]*=)")  # any other "?" is a wildcard, or a part of a name
 
