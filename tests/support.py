@@ -20,6 +20,7 @@ COMPLEXES = ["complex64", "complex128"]
 DTYPES = ["bool", *INTEGERS, *FLOATS]
 
 
+needs_fork = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork")
 needs_modes = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no modes of files")
 
 

@@ -187,6 +187,7 @@ def test_a_short_script_does_not_import_the_compiler(python):
     assert python(script).communicate() == ("50004999.0 False\n", "")
 
 
+@needs_fork
 def test_a_program_may_end_or_fork_while_kernels_compile(python):
     script = """
         import os, threading

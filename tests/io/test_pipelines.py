@@ -19,6 +19,7 @@ import zarr
 from support import counting, output_of, sample
 
 import lazyarr as la
+from lazyarr.io.batch.observing import COUNTS_READS
 
 GAIN = 2
 JOURNAL = ".lazyarr-record.jsonl"
@@ -270,7 +271,8 @@ def test_a_function_that_looks_at_values_is_redone_after_any_edit_and_only_then(
         (home / "job.py").write_text(JOB.format(**now))
         (home / "ops.py").write_text(f"def scale(x): return x * {now['op']}")
         (home / "pkg" / "deep.py").write_text(f"def h(x): return x * {now['deep']}")
-        assert f"{len(edit)} done" in command("run", "my-packages/job.py:f", "in", "-o", "out", "-p", "which=scale")
+        done = len(edit) if COUNTS_READS else 1  # `singledispatch` leads to code that is not plain
+        assert f"{done} done" in command("run", "my-packages/job.py:f", "in", "-o", "out", "-p", "which=scale")
     assert_outputs({"a": (data + 1) * 4 * 30})
 
 

@@ -11,7 +11,7 @@ from support import assert_same, sample
 
 import lazyarr as la
 from lazyarr.io.batch import items
-from lazyarr.io.files import held, loading
+from lazyarr.io.files import downloads, held, loading, paths
 from lazyarr.io.files.spellings import Spellings, folded, share_a_file
 
 DATA = sample((30, 4))
@@ -107,6 +107,12 @@ def test_no_output_replaces_that_of_another_item(one_file):
 def test_no_output_replaces_another_of_its_own_item(writer, one_file):
     summary = la.Pipeline(lambda x: {"t": x, "T": -x}).run("in", "out", writer=writer)
     assert "t/a.npy, T/a.npy would be one file" in summary.failed["a"]
+
+
+def test_the_objects_of_a_folder_are_not_downloaded_to_one_file(s3, one_file):
+    la.save({f"{s3.url}/store/t.npy": DATA, f"{s3.url}/store/T.npy": -DATA})
+    with pytest.raises(ValueError, match="would be one file"):
+        downloads.download(paths.place("test", f"{s3.url}/store"), Path("copy"))
 
 
 def test_outputs_are_no_inputs_however_their_folder_is_spelt(one_file):

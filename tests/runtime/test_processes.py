@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import assert_same, counting, kinds, needs_modes, normal, output_of, sample
+from support import assert_same, counting, kinds, needs_fork, needs_modes, normal, output_of, sample
 
 import lazyarr as la
 from lazyarr.devices import disk_cache, thread_pool
@@ -164,6 +164,7 @@ def test_the_device_is_chosen_by_argument_then_placement_then_block_then_setting
         assert (counts.kernels_launched, counts.host_steps) == (1, 0)
 
 
+@needs_fork
 def test_a_forked_child_evaluates(python):  # pyopencl#156
     script = """
         import os, threading, warnings
@@ -189,6 +190,7 @@ def test_a_forked_child_evaluates(python):  # pyopencl#156
     assert output_of(python(script)) == ["0"] * 5
 
 
+@needs_fork
 def test_a_fork_waits_for_a_thread_that_is_overwriting_an_input_and_has_yet_to_compile(python):
     script = """
         import os, threading, time, warnings
@@ -252,6 +254,7 @@ def test_arrays_past_two_to_the_31_elements():
     assert (x[:: 2**30] + 1).tolist() == [1, 2, 3]
 
 
+@needs_fork
 def test_a_child_evaluates_though_a_thread_was_naming_a_kernel_at_the_fork(python):
     script = """
         import hashlib, os, signal, threading, types

@@ -6,14 +6,46 @@ from pathlib import Path, PureWindowsPath
 
 from emulated.recipe import PYTHON, Recipe
 
+# Beyond the common choice: what rests on Windows' files, processes and C library. A whole file, or the tests named.
+BESIDES = {
+    "devices/test_symbols.py": "",
+    "io/test_systems.py": "",
+    "io/test_spellings.py": "",
+    "io/test_snapshots.py": "",
+    "io/test_files.py": """
+        bad_files_are_named_with_the_cause a_bad_url_is_not_taken_for_a_folder an_array_in_a_zarr_group
+        a_file_is_whole_whenever_its_writer_is_killed[x.npy]
+    """,
+    "io/test_pipelines.py": """
+        an_item_is_redone_when_anything_that_it_depends_on_has_changed[code] a_reader_a_writer_and_other_suffixes
+        reduce_folds_in_order_and_starts_again_when_a_part_changes patterns_pair_by_all_of_their_wildcards
+        the_record_has_a_version_and_survives_a_torn_line what_is_refused_up_front
+        the_commands_for_devices_and_the_cache
+    """,
+    "ops/test_accuracy.py": "exact_functions_of_floats_give_numpys_bits",
+    "core/test_strips.py": "an_integer_by_either_of_its_letters_needs_no_compiler",
+    "runtime/test_processes.py": """
+        processes_share_a_cold_cache_and_a_later_one_compiles_nothing the_caches_are_bounded
+        helpers_work_then_sleep_then_wake threads_evaluate_shared_graphs_at_once
+        a_step_that_overwrites_its_input_finishes_under_ctrl_c
+    """,
+    "interop/test_scripts.py": "a_script_does_what_it_does_under_python[processes]",
+    "interop/test_reports.py": "time_goes_to_the_statement_that_takes_it a_bad_path_is_refused_before_the_run",
+}
+
 
 class Windows(Recipe):
     programs = ("wine", "wine and wine64"), ("x86_64-w64-mingw32-gcc", "gcc-mingw-w64-x86-64")
     conda_platform = "win-64"
     wheel_platforms = ("win_amd64",)
-    wheels = "colorama", "tzdata"
+    wheels = "colorama", "tzdata", "distributed"
     site_packages = "Lib/site-packages"
     core = "compiled.pyd"
+    tests = tuple(
+        f"tests/{file}{test}"
+        for file, names in BESIDES.items()
+        for test in [f"::test_{each}" for each in names.split()] or [""]
+    )
 
     def prepare(self) -> None:
         (self.prefix / "DLLs" / "_wmi.pyd").unlink()  # which Wine cannot serve
