@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from support import needs_fork
 
 import lazyarr as la
 from lazyarr.core import forget_calls, hooks, jobs_with_helpers

@@ -38,7 +38,7 @@ class Windows(Recipe):
     programs = ("wine", "wine and wine64"), ("x86_64-w64-mingw32-gcc", "gcc-mingw-w64-x86-64")
     conda_platform = "win-64"
     wheel_platforms = ("win_amd64",)
-    wheels = "colorama", "tzdata", "distributed"
+    wheels = "colorama", "tzdata", "distributed"  # whose cluster never starts, as it waits for a coarse clock
     site_packages = "Lib/site-packages"
     core = "compiled.pyd"
     tests = tuple(
