@@ -190,7 +190,8 @@ def _from_data(name: str, source: Any, dtype: DType | None, letter: str, copy: b
         except (ValueError, OverflowError) as error:
             raise arguments.renamed(error, name) from None
     window = laid_out(data.shape, order)
-    access = Access.READ_ONLY if is_same and data.size else Access.WRITABLE  # or a write would be lost
+    is_read_only = is_same and (data.size or not data.flags.writeable)  # a write to this copy would be lost
+    access = Access.READ_ONLY if is_read_only else Access.WRITABLE
     return Array(Cell(node), None if window == whole(node.shape) else window, access)
 
 

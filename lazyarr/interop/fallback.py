@@ -245,7 +245,7 @@ def _taken_in(value: Any, given: list[tuple[Any, Any]], lazily: bool) -> Any:
                 return value
             if (view := _as_view(value, x, passed)) is not None:
                 return view
-    return asarray(value)
+    return asarray(value.copy() if given and not value.size else value)  # which may be read-only from being lent
 
 
 def _put_back(objects: NDArray, given: list[tuple[Any, Any]]) -> None:

@@ -12,6 +12,7 @@ from support import assert_same, counting, kinds, normal, sample
 
 import lazyarr as la
 from lazyarr import nn
+from lazyarr.devices import instruction_sets
 from lazyarr.devices.cpu import jit
 
 pytestmark = pytest.mark.also_kernels
@@ -267,7 +268,8 @@ def test_each_kind_of_tile(name, any_kernels):
 @pytest.mark.parametrize("register_bytes", [16, 32, 64])
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
 def test_tiles_for_registers_of_any_width(register_bytes, dtype, monkeypatch):
-    monkeypatch.setattr(jit, "register_bytes", lambda: register_bytes)
+    instructions = instruction_sets.best()._replace(register_bytes=register_bytes)
+    monkeypatch.setattr(instruction_sets, "best", lambda: instructions)
     monkeypatch.setattr(jit, "_loaded", type(jit._loaded)())
     for x, w, options in TILED.values():
         check_each_element(sample(x, dtype), sample(w, dtype, 1), options)

@@ -5,6 +5,7 @@ from programs.settings import conditions
 from programs.twins import replay
 from support import counting
 
+from lazyarr.devices import instruction_sets
 from lazyarr.devices.cpu import jit
 
 pytestmark = pytest.mark.kernels
@@ -24,6 +25,8 @@ FOUND = {
     "y = xp.clip(xp.broadcast_to(x, (8, 5, 7)), 1, 3)",
     "the order of a copy of a broadcast": "x = xp.ones((5, 1)); y = xp.nan_to_num(xp.broadcast_to(x, (4, 5, 1)))",
     "a false alarm of the checker": "x = xp.array(data(1, (7, 37, 16, 4), 'int64')); x[3:, 1:, 1:-1] += 1; y = -x",
+    "an empty broadcast as another dtype": "x = xp.broadcast_to(xp.ones(1), (1, 0)); y = x.view('int16'); "
+    "y = xp.array(y.flags.writeable)",
     "a 0-d array padded in pieces": "x = xp.array(data(1, (37,), 'int64')).sum(keepdims=True)[None]; "
     "y = xp.pad(x, [[1, 2], [3, 4]]).max(); limited(y, 0.6)",
 }
@@ -61,7 +64,8 @@ def test_random_programs_agree_with_numpy(setting, count, small_limits):
 @pytest.mark.parametrize("register_bytes", [16, 32, 64])
 @pytest.mark.long
 def test_kernels_for_registers_of_any_width_agree_with_numpy(register_bytes, monkeypatch):
-    monkeypatch.setattr(jit, "register_bytes", lambda: register_bytes)
+    instructions = instruction_sets.best()._replace(register_bytes=register_bytes)
+    monkeypatch.setattr(instruction_sets, "best", lambda: instructions)
     monkeypatch.setattr(jit, "_loaded", type(jit._loaded)())
     with conditions("cpu", small_limits=False) as run:
         for seed in range(15):
