@@ -28,7 +28,7 @@ from lazyarr.scheduler.table import format_bytes
 if TYPE_CHECKING:
     from lazyarr.interop.boundary.reports import Report
 
-CACHED = "kernels", "reductions"  # the folders in the cache
+CACHED = "kernels", "plans", "reductions"  # the folders in the cache
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
 
 
@@ -228,7 +228,7 @@ def _devices(options: argparse.Namespace) -> int:
 
 
 def _cache(options: argparse.Namespace) -> int:
-    """Show the cache of compiled kernels and unfinished reductions."""
+    """Show the cache of compiled kernels, plans and unfinished reductions."""
     _say(str(settings.cache_directory()))
     for name in CACHED:
         folder = settings.cache_directory() / name

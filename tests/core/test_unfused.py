@@ -92,6 +92,7 @@ PRODUCERS = [
 READERS = [lambda s: s, lambda s: s.T * 1, lambda s: s[..., -1:] * 1 if s.ndim else s]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_a_sum_has_the_same_bits_whatever_it_is_fused_with(shape):
     rng, choice = np.random.default_rng(0), random.Random(str(shape)).choice

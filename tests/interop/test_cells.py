@@ -82,6 +82,7 @@ def test_there_are_150_cells():
     assert sum(len(cells_of(file)[1]) for file in FILES) >= 150
 
 
+@pytest.mark.long
 def test_under_script(cells, tmp_path):
     """The arrays are small, so all work is sent to kernels."""
     file, wanted = cells

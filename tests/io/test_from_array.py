@@ -151,6 +151,7 @@ def test_compressed_netcdf_is_saved_in_pieces(python, tmp_path):
     assert output_of(python(script)) == ["True"]
 
 
+@pytest.mark.long
 def test_netcdf_files_that_a_reader_leaves_open_are_not_closed_during_a_read(python, tmp_path):
     with netCDF4.Dataset(tmp_path / "0.nc", "w") as file:
         dimensions = file.createDimension("y", 300), file.createDimension("x", 40)

@@ -208,6 +208,7 @@ def test_an_answer_that_is_cut_short_is_resumed(s3, name):
     assert_same(x, DATA)
 
 
+@pytest.mark.long
 @BOTH
 def test_requests_that_keep_failing_or_hang_raise_and_say_why(s3, name):
     client_options = {"allow_http": True, "timeout": "1s"}
@@ -233,6 +234,7 @@ def test_the_chunks_of_a_box_are_fetched_and_written_together(s3):
     np.testing.assert_array_equal(read(s3, "y.zarr"), DATA)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("is_killed", [False, True])
 @pytest.mark.parametrize(("version", "exists"), [(3, False), (2, False), (3, True), (2, True)])
 def test_a_save_that_ends_at_any_write_never_looks_complete(s3, version, exists, is_killed):

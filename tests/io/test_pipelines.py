@@ -414,6 +414,7 @@ def client(settings):
         yield client
 
 
+@pytest.mark.long
 def test_a_cluster_saves_runs_and_reduces_though_workers_are_killed(client, tmp_path):
     def kill_once(name):
         mark, home = tmp_path / name, os.getpid()
@@ -459,6 +460,7 @@ def test_a_cluster_saves_runs_and_reduces_though_workers_are_killed(client, tmp_
     assert_outputs({name: -x for name, x in want.items()}, "cli")
 
 
+@pytest.mark.long
 def test_workers_get_the_helpers_as_they_are_now(client, monkeypatch):
     want, address = inputs("a", "b"), client.scheduler.address
     np.save("flat.npy", np.ones(5))
@@ -479,6 +481,7 @@ def test_workers_get_the_helpers_as_they_are_now(client, monkeypatch):
     assert "Awkward: 1 2" in la.Pipeline(f).run("in", "out", client).failed["a"]
 
 
+@pytest.mark.long
 def test_workers_import_afresh_the_modules_that_cannot_travel(client, monkeypatch):
     want, address = inputs("a", "b"), client.scheduler.address
     home = os.getcwd()
@@ -550,9 +553,11 @@ def test_the_commands_for_devices_and_the_cache(monkeypatch, tmp_path):
     monkeypatch.setenv("LAZYARR_CACHE_DIR", str(tmp_path))
     (tmp_path / "kernels").mkdir()
     (tmp_path / "kernels" / "a.kernel").write_text("code")
+    (tmp_path / "plans").mkdir()
+    (tmp_path / "plans" / "a.plan").write_text("plan")
     assert [line.split()[0] for line in command("devices").splitlines()][:3] == ["cpu", "numpy", "opencl"]
     assert "kernels: 1 files, 4 B" in command("cache")
-    assert "kernels: 0 files" in command("cache", "--clear")
+    assert "kernels: 0 files, 0 B\n  plans: 0 files" in command("cache", "--clear")
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no pty")

@@ -443,6 +443,7 @@ def test_a_module_that_is_imported_by_a_computed_name_counts(python):
     np.testing.assert_equal(outputs(), DATA | {"c": DATA["c"] * 2})
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "setup",
     [

@@ -459,6 +459,7 @@ def test_a_variable_without_chunks_is_read_by_rows(large, tmp_path, monkeypatch)
     assert len(shapes) > 1 and {shape[1:] for shape in shapes} == {(48, 96)}
 
 
+@pytest.mark.long
 def test_on_worker_processes(large, reads, tmp_path):
     from distributed import Client
 

@@ -60,6 +60,7 @@ VALUES = {
 }
 
 
+@pytest.mark.long
 def test_any_values_over_any_variable_or_beside_them(opened):
     before = opened()
     for what, values in VALUES.items():

@@ -356,6 +356,7 @@ def test_pooling_and_its_derivatives(shape, window, stride, padding):
         compare(mine, channels_first(theirs), x)
 
 
+@pytest.mark.long
 def test_resnet_with_its_published_weights(default_mode, capsys):
     published = resnet.published_weights()
     network, images = resnet.ResNet18(published), resnet.prepared(skimage.data.chelsea())

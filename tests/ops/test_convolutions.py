@@ -100,6 +100,7 @@ def check_forms(x, w, options, algorithm, rng):
     assert inner(looped(x, other_w, **options), dy) == inner(dw, other_w)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("quarter", [0, *(pytest.param(each, marks=pytest.mark.long) for each in (1, 2, 3))])
 def test_random_convolutions_and_their_transposes(any_mode, algorithm, quarter):
@@ -140,6 +141,7 @@ def test_layers_of_a_real_size(x, w, dtype, options, any_kernels):
         check_forms(sample(x, dtype), sample(w, dtype, 1), options, algorithm, np.random.default_rng(1))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("limits", [{}, {"group_size": 16}, {"local_bytes": 400}, {"local_bytes": 8}])
 def test_tiles_on_opencl_in_the_gpus_shape_with_terms_cut_into_chunks(limits):
     x, w = sample((1, 530, 6), "float32"), sample((2, 6, 5), "float32", 1)
@@ -470,6 +472,7 @@ def test_other_errors():
 # Pooling.
 
 
+@pytest.mark.long
 def test_random_pooling(any_mode):
     with counting() as moved:
         for seed in range(CASES[any_mode]):

@@ -30,6 +30,7 @@ def test_processes_share_a_cold_cache_and_a_later_one_compiles_nothing(python, t
     assert entry.stat().st_mode & 0o077 == entry.parent.stat().st_mode & 0o077 == 0 or sys.platform == "win32"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "damage",
     [
@@ -209,6 +210,7 @@ def test_a_fork_waits_for_a_thread_that_is_overwriting_an_input_and_has_yet_to_c
     assert output_of(python(script), timeout=60) == ["2"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("endless", ["la.sin(la.arange(1e13)).sum()", "la.sin(x[:, None] * x).sum(1)"])
 def test_ctrl_c_stops_a_long_eval(endless, python):  # numba#6011
     script = f"""

@@ -77,6 +77,7 @@ def scale_and_place(page):
     ]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("layout", ["dot", "pygraphviz"])
 def test_a_click_on_a_step_shows_its_source_and_kernel(opened, layout, monkeypatch):
     layout_by(layout, monkeypatch)
@@ -105,6 +106,7 @@ def test_a_click_on_a_step_shows_its_source_and_kernel(opened, layout, monkeypat
         assert "centred = la.tanh(x - 1)" in shown(page)
 
 
+@pytest.mark.long
 def test_pan_zoom_and_search_by_mouse_and_by_keyboard(opened):
     page = opened(three_steps())
     (x, y, scale), box = scale_and_place(page), page.locator("#steps").bounding_box()
@@ -157,6 +159,7 @@ def slide(page, *fingers):
     page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
 
 
+@pytest.mark.long
 def test_a_phone_taps_pinches_and_swipes(opened):
     page = opened(three_steps(), screen="phone")
     before, y = scale_and_place(page), page.locator("#steps").bounding_box()["y"] + 150
@@ -185,6 +188,7 @@ def test_the_list_shows_each_steps_calls_in_full(opened, screen):
     assert page.locator("#list .calls").first.bounding_box()["height"] < 70
 
 
+@pytest.mark.long
 @on_both_screens
 def test_search_finds_labels_lines_and_what_is_folded(opened, screen, tmp_path):
     lines = ["inner = la.exp(x).named('fused away')", "x = la.sort(inner * 2 +", "            inner)"]
@@ -201,6 +205,7 @@ def test_search_finds_labels_lines_and_what_is_folded(opened, screen, tmp_path):
     assert "2-3\t\nx = la.sort(inner * 2 +\n            inner)" in shown(page)
 
 
+@pytest.mark.long
 @on_both_screens
 def test_work_that_ran_earlier_is_named(opened, screen, default_mode):
     for side in (100, 30):
@@ -253,6 +258,7 @@ def test_users_text_stays_text(opened, tmp_path):
     assert all(text in page.text_content("#lines") for text in AWKWARD_TEXT[:3])
 
 
+@pytest.mark.long
 def test_a_profile_adds_each_steps_time(opened, any_mode):
     y = three_steps()
     count, page = len(la.plan(y).steps), opened(y, profile=True)
@@ -276,6 +282,7 @@ def test_tiny_work_and_work_in_pieces_can_be_profiled(opened, default_mode):
     assert "Pass 1" in page.inner_text("header") and "std(0)" in page.text_content("#lines")
 
 
+@pytest.mark.long
 def test_ten_thousand_operations_make_a_small_page(opened, tmp_path):
     parts = [la.array(sample(8)) for _ in range(2000)]
     page = opened([la.sort(la.tanh(part * 2 + 1) - 3) for part in parts])
@@ -295,6 +302,7 @@ def run_page(tmp_path_factory):
     return folder / "run.html"
 
 
+@pytest.mark.long
 @on_both_screens
 def test_the_page_of_a_run_fits_its_screen_and_leads_from_a_line_to_its_plan(visit, run_page, screen):
     page = visit(run_page, screen)

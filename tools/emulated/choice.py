@@ -39,8 +39,14 @@ CHOSEN = {
         an_item_larger_than_the_limit_is_cut a_killed_run_resumes_in_another_process
     """,
 }
-TESTS = [
-    f"tests/{file}{test}"
-    for file, names in CHOSEN.items()
-    for test in [f"::test_{each}" for each in names.split()] or [""]
-]
+
+
+def node_ids(chosen: dict[str, str]) -> tuple[str, ...]:
+    return tuple(
+        f"tests/{file}{test}"
+        for file, names in chosen.items()
+        for test in [f"::test_{each}" for each in names.split()] or [""]
+    )
+
+
+TESTS = node_ids(CHOSEN)

@@ -4,6 +4,7 @@ import os
 import subprocess
 from pathlib import Path, PureWindowsPath
 
+from emulated.choice import node_ids
 from emulated.recipe import PYTHON, Recipe
 
 # Beyond the common choice: what rests on Windows' files, processes and C library. A whole file, or the tests named.
@@ -41,11 +42,7 @@ class Windows(Recipe):
     wheels = "colorama", "tzdata", "distributed"  # whose cluster never starts, as it waits for a coarse clock
     site_packages = "Lib/site-packages"
     core = "compiled.pyd"
-    tests = tuple(
-        f"tests/{file}{test}"
-        for file, names in BESIDES.items()
-        for test in [f"::test_{each}" for each in names.split()] or [""]
-    )
+    tests = node_ids(BESIDES)
 
     def prepare(self) -> None:
         (self.prefix / "DLLs" / "_wmi.pyd").unlink()  # which Wine cannot serve
