@@ -16,10 +16,10 @@ resnet: .venv/installed-resnet
 	$(BIN)/python examples/resnet.py $(if $(IMAGE),"$(IMAGE)")
 
 test: .venv/installed-dev
-	$(PYTEST) -m "not long" $(ARGS)
+	$(PYTEST) -m "not long and not slow" $(ARGS)
 
 test-long: .venv/installed-dev
-	$(PYTEST) -m long $(ARGS)
+	$(PYTEST) -m "long or slow" $(ARGS)
 
 test-arm test-windows: test-%: .venv/installed-dev
 	PYTHONPATH=tools $(BIN)/python -m emulated $* $(ARGS)

@@ -133,7 +133,7 @@ def outcome(code, layout, data):
     )
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "complex128", "int64", "uint8", "bool"])
@@ -176,6 +176,7 @@ def bits(outcome):
     return [(*known, (x != x).tobytes(), np.where(x == x, x, x.dtype.type(0)).tobytes()) for *known, x in outcome]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "complex128", "int64", "uint8", "bool"])
@@ -211,7 +212,7 @@ def test_the_rounds_reach_both_ways():
     assert [(a + 1).evaluated for _ in range(ROUNDS)] == [False] * 16 + [True] * (ROUNDS - 16)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("cost_of_a_plan", [0, 1 << 50], ids=["by plans", "unfused"])
 def test_a_long_loop_leaks_no_reference(cost_of_a_plan, monkeypatch):
     monkeypatch.setattr("lazyarr.core.hooks.start_cost", cost_of_a_plan)

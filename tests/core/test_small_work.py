@@ -177,7 +177,7 @@ def cholesky(xp, a):
     return xp.tril(a)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("jit", ["auto", "always"])
 @pytest.mark.parametrize("program", [lu, cholesky])
 def test_shrinking_slices_compile_a_bounded_number_of_kernels(program, jit, monkeypatch, python):

@@ -60,6 +60,7 @@ def awkward(dtype, seed):
 UFUNCS = [name for name, row in OPERATIONS.items() if isinstance(row.reference, np.ufunc)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["f8", "i4", *(pytest.param(each, marks=pytest.mark.long) for each in "feFDB?")])
 def test_every_ufunc(dtype):
     differing = []
@@ -92,7 +93,7 @@ PRODUCERS = [
 READERS = [lambda s: s, lambda s: s.T * 1, lambda s: s[..., -1:] * 1 if s.ndim else s]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_a_sum_has_the_same_bits_whatever_it_is_fused_with(shape):
     rng, choice = np.random.default_rng(0), random.Random(str(shape)).choice

@@ -34,7 +34,7 @@ ASSEMBLY = """
 FOR_HUGE_ARGUMENTS = {name + suffix for name in ("sin", "cos", "tan", "fmod") for suffix in ("", "f")}
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "wanted"), [("avx2", {"xmm", "ymm", "vfmadd"}), ("baseline", {"xmm"})])
 def test_the_maths_functions_are_vector_code_of_that_set_alone(name, wanted, python):
     words = output_of(python(ASSEMBLY.format(names=list(FUNCTIONS)), LAZYARR_JIT="always", **MASKS[name]))

@@ -138,7 +138,7 @@ def test_flat_positions_are_divided_exactly():
             assert position * (factor % 2**64) >> 64 >> shift == position // extent
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("axis", ["map", None, 0, 1])
 def test_neighbouring_work_items_read_neighbouring_elements(axis, monkeypatch):
     """One operation is made to give the number of the work-item that runs it, and is stored as a side result."""
@@ -172,7 +172,7 @@ def test_a_short_row_is_read_by_neighbours_who_meet_at_few_barriers(row, team, b
     assert_same(results[1], np.full(9, barriers))
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize(("shape", "axis"), [((9000,), 0), ((300, 4), 1), ((40, 64), 1), ((640, 2), 0), ((70, 64), 0)])
 @pytest.mark.parametrize("access", ["reads", "writes"])
 def test_neighbouring_work_items_take_neighbouring_elements_of_a_scan(access, shape, axis):
@@ -187,7 +187,7 @@ def test_neighbouring_work_items_take_neighbouring_elements_of_a_scan(access, sh
     assert np.all(np.diff(items[: items.size // 32 * 32].reshape(-1, 32)) == 1)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("limits", [{}, {"group_size": 12}, {"local_bytes": 8}])
 def test_scans_that_are_staged_in_local_memory(limits, monkeypatch):
     def scans(xp, x):
@@ -246,7 +246,7 @@ def test_the_limit_on_work_groups(group_size, is_processor, launches):  # futhar
     assert max(each.group for each in launches) <= group_size
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_kernel_may_allow_a_smaller_work_group_than_its_device(launches, monkeypatch):
     info, query = cl.Kernel.get_work_group_info, cl.kernel_work_group_info.WORK_GROUP_SIZE
     monkeypatch.setattr(cl.Kernel, "get_work_group_info", lambda *args: 24 if args[1] == query else info(*args))
@@ -254,7 +254,7 @@ def test_a_kernel_may_allow_a_smaller_work_group_than_its_device(launches, monke
     assert max(each.group for each in launches) == 16
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_convolution_is_built_again_with_smaller_tiles_if_its_kernel_asks(launches, monkeypatch):
     info, query = cl.Kernel.get_work_group_info, cl.kernel_work_group_info.WORK_GROUP_SIZE
     monkeypatch.setattr(cl.Kernel, "get_work_group_info", lambda *args: 100 if args[1] == query else info(*args))
@@ -265,7 +265,7 @@ def test_a_convolution_is_built_again_with_smaller_tiles_if_its_kernel_asks(laun
     assert (counts.kernels_compiled, [each.group for each in launches]) == (2, [64])
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @SHAPES
 @pytest.mark.parametrize("local_bytes", [8, 700])
 def test_the_limit_on_local_memory(local_bytes, is_processor, launches):
@@ -273,7 +273,7 @@ def test_the_limit_on_local_memory(local_bytes, is_processor, launches):
     assert max(each.local_bytes for each in launches) <= local_bytes
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @SHAPES
 def test_workspaces_fit_the_largest_allocation(is_processor):
     def program(xp, x):
@@ -483,7 +483,7 @@ def test_the_cache_of_built_kernels_is_bounded(monkeypatch):
     assert len(registry.get(device).queue._built) == 2
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.large
 def test_processes_share_the_drivers_cold_cache(python, tmp_path):  # pocl#1480
     first_hardware()
@@ -491,7 +491,7 @@ def test_processes_share_the_drivers_cold_cache(python, tmp_path):  # pocl#1480
     assert [output_of(process) for process in processes] == [["12"]] * 4
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.large
 @pytest.mark.parametrize(
     ("before", "in_child"),
@@ -524,7 +524,7 @@ def test_a_forked_child_gets_a_result_or_a_clear_error(before, in_child, python)
     assert output_of(python(script)) == [in_child, "12", "0", "12"]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.large
 @pytest.mark.parametrize(
     "endless", ["la.sin(la.arange(1e13)).sum()", "(big := la.ones((20_000, 20_000), 'int8')) @ big"]

@@ -97,7 +97,7 @@ def test_roots_have_numpys_bits(count, xe):
     assert_same(la.sqrt(la.array(x)), np.sqrt(x))
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float16", "float32", "complex64"])
 def test_what_rests_on_them_has_numpys_bits(dtype, xe):
     def program(xp, a, b):
@@ -110,7 +110,7 @@ def test_what_rests_on_them_has_numpys_bits(dtype, xe):
         assert_same(got, want)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize(("function", "operands"), [(softmax, 0), (layer_norm, 2)])
 def test_a_normalisation_is_one_kernel(function, operands, xe):
     arrays = [normal((9, 50), "float32"), *(normal(50, "float32", seed) for seed in range(operands))]
@@ -119,7 +119,7 @@ def test_a_normalisation_is_one_kernel(function, operands, xe):
     assert_same(y, function(np, *arrays), rtol=2e-6)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_means_of_chosen_elements_need_no_float64(xe):
     def means(xp, x):
         return xp.nanmean(x, 1), x.mean(1, where=x > 0), xp.nanstd(x, 1, ddof=1), x.var(1, where=x > 0)

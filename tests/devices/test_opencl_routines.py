@@ -270,7 +270,7 @@ def test_add_at_of_a_python_number(dtype, term, either_shape):
     resident(function, (abs(normal(7)) * 10).astype(dtype), sample(40, "int64"))
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
 def test_add_at_visits_each_point_a_fixed_number_of_times(dtype, monkeypatch):
     """Its own kernel counts each time that it enters a point, and the sort's dispatches do not grow in number."""
@@ -320,7 +320,7 @@ def whole_program(xp, x):
     return xp.sort(x, 0), order, totals, xp.bincount(rows), xp.histogram(x, 8, (-16, 16))[0]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("is_processor", [True, False], ids=["processor", "gpu"])
 def test_a_whole_program_stays_on_the_device(is_processor):
     with la.use_device(reporting(is_processor=is_processor)):

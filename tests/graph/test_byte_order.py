@@ -71,7 +71,7 @@ def every_call():
             yield from (f"{x}.{name}({arguments})" for x in "mz" for arguments in ("", "1", "d", "m", "i", "axis=0"))
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [I2, F4, C16], ids=str)
 def test_every_function_keeps_the_order_where_numpy_does(dtype, default_mode):
     """Each is tried on many arguments. A call counts if it gives NumPy's answer in the machine's own order."""

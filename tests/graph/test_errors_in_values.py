@@ -71,6 +71,7 @@ def check_outcome(line, *args, **options):
     return wanted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [6, 6000])
 def test_a_fault_in_the_values_raises_at_its_line_and_leaves_all_readable(size, any_mode):
     for line in lines_of(FAULTS):

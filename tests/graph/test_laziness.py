@@ -208,7 +208,7 @@ def test_a_loop_does_not_pin_its_numpy_operands():
     assert peak_bytes(loop) < 200 * MIB  # of the 1,200 that pass through
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "summary",
     [
@@ -321,7 +321,7 @@ def test_reading_a_scalar_each_step_does_constant_work(read):
         float(read(x))
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_very_deep_graph_needs_no_recursion(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("LAZYARR_JIT", "always")

@@ -44,6 +44,7 @@ EXPRESSIONS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "report", [pytest.param(report, marks=[pytest.mark.large] * ("deep" in report)) for report in EXPRESSIONS]
 )

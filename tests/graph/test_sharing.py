@@ -222,6 +222,7 @@ def in_a_loop(xp, data):
     yield from (data, kept)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", SIZES)
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_programs(name, size):

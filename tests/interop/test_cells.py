@@ -82,7 +82,7 @@ def test_there_are_150_cells():
     assert sum(len(cells_of(file)[1]) for file in FILES) >= 150
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_under_script(cells, tmp_path):
     """The arrays are small, so all work is sent to kernels."""
     file, wanted = cells
@@ -91,6 +91,7 @@ def test_under_script(cells, tmp_path):
     assert profile.count("job.py:") > 5
 
 
+@pytest.mark.slow
 def test_with_lazy_arrays(cells, tmp_path):
     file, wanted = cells
     found = differences(run_as_script(file, tmp_path, module="lazyarr", TAKES_LAZY_ARRAYS="1")[0], wanted)

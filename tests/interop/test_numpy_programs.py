@@ -13,6 +13,7 @@ pytestmark = pytest.mark.also_kernels
 PROGRAMS = dict(inspect.getmembers(numpy_programs, inspect.isfunction))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jit", ["auto", "always"])
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_program_gives_numpys_result_with_only_the_import_changed(name, jit, monkeypatch):

@@ -247,7 +247,7 @@ def test_what_takes_little_of_the_run_gets_no_advice_and_the_shares_add_up(measu
         assert sum(map(float, shares)) == pytest.approx(100, abs=1)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ending", "note"),
     [

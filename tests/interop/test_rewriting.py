@@ -179,7 +179,7 @@ def random_expression(random, depth):
     return form.format(*(random_expression(random, random.randrange(depth)) for _ in range(3)))
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_random_code():
     count = int(os.environ.get("PROGRAMS", 150))
     with counting() as counts:

@@ -82,6 +82,7 @@ def check(folder, *arguments):
     return wanted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_a_script_does_what_it_does_under_python(name, tmp_path):
     fused = f"if __name__ == '__main__': {FUSED.format(1)}"
@@ -95,6 +96,7 @@ def test_so_does_its_text(source, tmp_path):
     assert any(check(tmp_path, "old.py"))
 
 
+@pytest.mark.slow
 def test_the_users_modules_and_packages_fuse_too(tmp_path):
     (tmp_path / "own").mkdir()
     (tmp_path / "own" / "__init__.py").write_text("")
@@ -107,6 +109,7 @@ def test_the_users_modules_and_packages_fuse_too(tmp_path):
     assert "No module named absent" in check(tmp_path, "-m", "absent")[2]
 
 
+@pytest.mark.slow
 def test_the_extension_loads_profiles_and_unloads(tmp_path):
     import nbclient
     import nbformat

@@ -70,7 +70,7 @@ def kill_a_worker_at(s3, client, is_due):
     return killed
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_every_kind_of_job_runs_on_the_workers_and_leaves_nothing_behind(s3, client, source):
     with la.use_memory_limit(LIMIT), la.use_cluster(client, f"{s3.url}/temp"):
         x = la.load(f"{source}/t")
@@ -84,7 +84,7 @@ def test_every_kind_of_job_runs_on_the_workers_and_leaves_nothing_behind(s3, cli
     assert not s3.names("temp")
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["PUT", "GET"])
 def test_a_rechunk_outlives_a_worker_that_is_killed_at_its_temporary_store(s3, client, source, method):
     def is_due(request):
@@ -97,7 +97,7 @@ def test_a_rechunk_outlives_a_worker_that_is_killed_at_its_temporary_store(s3, c
     assert all(name.startswith("out/y.zarr/") and ".partial" not in name for name in s3.names("out"))
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_xarray_outlives_a_killed_worker(s3, client, source):
     def job(t):
         return t.groupby("time.month") - t.groupby("time.month").median()
@@ -112,7 +112,7 @@ def test_xarray_outlives_a_killed_worker(s3, client, source):
     xarray.testing.assert_identical(got, job(t.copy(data=DATA)))
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_failed_job_deletes_its_temporary_store(s3, client, source):
     s3.fault = lambda request: 403 if "/in.zarr/t/c/20/" in request.path else None
     with la.use_cluster(client, f"{s3.url}/temp"), pytest.raises(PermissionError):

@@ -257,6 +257,7 @@ def test_an_older_file_survives_when_the_disk_takes_no_more(saved, value, python
     assert not list(saved.parent.glob(".*"))
 
 
+@pytest.mark.slow
 def test_a_file_is_whole_whenever_its_writer_is_killed(saved, python):
     script = f"""
         while True:

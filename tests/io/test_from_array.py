@@ -119,6 +119,7 @@ class Fragile:
         return DATA[key]
 
 
+@pytest.mark.slow
 def test_sources_readers_and_writers_take_turns(tmp_path):
     la.save(tmp_path / "y", la.from_array(Fragile()) + la.from_array(Fragile()), 40_000)
     np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), DATA * 2)
@@ -151,7 +152,7 @@ def test_compressed_netcdf_is_saved_in_pieces(python, tmp_path):
     assert output_of(python(script)) == ["True"]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_netcdf_files_that_a_reader_leaves_open_are_not_closed_during_a_read(python, tmp_path):
     with netCDF4.Dataset(tmp_path / "0.nc", "w") as file:
         dimensions = file.createDimension("y", 300), file.createDimension("x", 40)

@@ -208,7 +208,7 @@ def test_an_answer_that_is_cut_short_is_resumed(s3, name):
     assert_same(x, DATA)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @BOTH
 def test_requests_that_keep_failing_or_hang_raise_and_say_why(s3, name):
     client_options = {"allow_http": True, "timeout": "1s"}
@@ -234,7 +234,7 @@ def test_the_chunks_of_a_box_are_fetched_and_written_together(s3):
     np.testing.assert_array_equal(read(s3, "y.zarr"), DATA)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("is_killed", [False, True])
 @pytest.mark.parametrize(("version", "exists"), [(3, False), (2, False), (3, True), (2, True)])
 def test_a_save_that_ends_at_any_write_never_looks_complete(s3, version, exists, is_killed):
@@ -307,6 +307,7 @@ def test_two_saves_at_once_leave_no_mixture(s3, exists):
             la.load(url)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", [2, 3])
 def test_variables_of_xarrays_stores(s3, version):
     def opened():
@@ -437,6 +438,7 @@ def test_a_forked_process_is_refused_and_does_not_hang(s3, python):
     assert output_of(python(script)) == ["True"]
 
 
+@pytest.mark.slow
 def test_workers_read_and_write_with_the_calls_credentials(s3, monkeypatch):
     from distributed import Client
 

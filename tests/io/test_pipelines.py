@@ -260,6 +260,7 @@ def f(x, which):
 """
 
 
+@pytest.mark.slow
 def test_a_function_that_looks_at_values_is_redone_after_any_edit_and_only_then(monkeypatch):
     home, data = Path("my-packages"), inputs("a")["a"]
     (home / "pkg").mkdir(parents=True)
@@ -354,6 +355,7 @@ def test_the_record_has_a_version_and_survives_a_torn_line():
         la.Pipeline(gained).run("in", "out")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])  # the first ends it as abruptly as SIGKILL
 @pytest.mark.parametrize("call", ["run('in', 'out')", "reduce('in', np.add).sum()"])
 def test_a_killed_run_resumes_in_another_process(number, call, python):
@@ -414,7 +416,7 @@ def client(settings):
         yield client
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_cluster_saves_runs_and_reduces_though_workers_are_killed(client, tmp_path):
     def kill_once(name):
         mark, home = tmp_path / name, os.getpid()
@@ -460,7 +462,7 @@ def test_a_cluster_saves_runs_and_reduces_though_workers_are_killed(client, tmp_
     assert_outputs({name: -x for name, x in want.items()}, "cli")
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_workers_get_the_helpers_as_they_are_now(client, monkeypatch):
     want, address = inputs("a", "b"), client.scheduler.address
     np.save("flat.npy", np.ones(5))
@@ -481,7 +483,7 @@ def test_workers_get_the_helpers_as_they_are_now(client, monkeypatch):
     assert "Awkward: 1 2" in la.Pipeline(f).run("in", "out", client).failed["a"]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_workers_import_afresh_the_modules_that_cannot_travel(client, monkeypatch):
     want, address = inputs("a", "b"), client.scheduler.address
     home = os.getcwd()
@@ -494,6 +496,7 @@ def test_workers_import_afresh_the_modules_that_cannot_travel(client, monkeypatc
         assert_outputs({name: x * gain for name, x in want.items()})
 
 
+@pytest.mark.slow
 def test_workers_do_not_repeat_each_others_draws(client):
     inputs("a", "b")
     rng = la.random.default_rng(0)
@@ -530,6 +533,7 @@ def command(*arguments, status=0):
     return done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_the_command_runs_a_job_and_resumes_until_its_helper_changes():
     want = inputs("a", "b")
     np.save("flat.npy", np.ones(5))

@@ -190,6 +190,7 @@ def test_later_items_are_read_while_the_first_computes(s3, inputs, reader):
     assert la.Pipeline(waiting).run(inputs, f"{s3.url}/out", reader=reader).done == NAMES
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".npy", ".zarr"])
 def test_a_run_goes_on_after_a_kill(s3, inputs, python, suffix, tmp_path):
     is_stuck, is_over = threading.Event(), threading.Event()
@@ -251,6 +252,7 @@ def test_no_record_state_log_or_summary_has_credentials(s3, inputs, caplog):
         assert s3.url.removeprefix("s3://") in text and "dummy" not in text
 
 
+@pytest.mark.slow
 def test_workers_take_urls(s3, inputs, monkeypatch):
     from distributed import Client
 

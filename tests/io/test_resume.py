@@ -115,6 +115,7 @@ ROUTES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("role", ["graph", "code", "apply", "reader", "writer"])
 def test_a_file_that_is_read_by_any_route_counts(route, role):
@@ -137,6 +138,7 @@ def test_a_file_that_is_read_by_any_route_counts(route, role):
     np.testing.assert_equal(outputs(), DATA | {"b": DATA["b"] * 2})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("role", ["graph", "code", "writer", "combine"])
 def test_where_no_reads_are_counted_only_plain_code_is_trusted(route, role, monkeypatch):
@@ -280,6 +282,7 @@ def with_global_noise(start):
     return lambda x: np.asarray(x) + np.random.random(x.shape)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "made",
     [
@@ -443,7 +446,7 @@ def test_a_module_that_is_imported_by_a_computed_name_counts(python):
     np.testing.assert_equal(outputs(), DATA | {"c": DATA["c"] * 2})
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "setup",
     [

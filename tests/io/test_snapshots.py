@@ -85,6 +85,7 @@ SAVES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", SAVES)
 def test_any_way_of_saving_over_a_loaded_file_loses_nothing(way, any_size):
     name, save = SAVES[way]
@@ -235,6 +236,7 @@ def test_files_that_together_do_not_fit_are_read_later(monkeypatch):
     assert la.load("x.npy").evaluated
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="there no file is kept open")
 def test_thousands_of_files_take_few_descriptors(python):
     script = """

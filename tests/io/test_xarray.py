@@ -138,6 +138,7 @@ def test_a_job_reads_nothing_until_it_is_computed(job, small, reads):
     assert_agrees(computed, job_on(data, job))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("job", "passes"),
     [
@@ -459,7 +460,7 @@ def test_a_variable_without_chunks_is_read_by_rows(large, tmp_path, monkeypatch)
     assert len(shapes) > 1 and {shape[1:] for shape in shapes} == {(48, 96)}
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_on_worker_processes(large, reads, tmp_path):
     from distributed import Client
 
@@ -499,6 +500,7 @@ def test_flox_and_bottleneck_get_no_whole_array(small, monkeypatch):
         np.testing.assert_array_equal(filled.values[:, 0], data.t[:, 0].to_pandas().ffill())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_dask", [True, False])
 def test_xarrays_defaults_stay(has_dask, python):
     script = f"""

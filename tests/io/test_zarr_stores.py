@@ -60,7 +60,7 @@ VALUES = {
 }
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_any_values_over_any_variable_or_beside_them(opened):
     before = opened()
     for what, values in VALUES.items():
@@ -200,6 +200,7 @@ def test_a_data_array_joins_a_store_with_its_coordinates(opened):
     assert "v" in opened() and not Path("d.zarr/late").exists()
 
 
+@pytest.mark.slow
 def test_xarray_writes_lazy_arrays_that_read_zarr(python):
     script = """
         import warnings, xarray, zarr

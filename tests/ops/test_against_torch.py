@@ -344,6 +344,7 @@ def test_convolutions_and_their_derivatives_to_second_order(x, w, dtype, options
     compare(my_slopes, their_slopes, normal(x, dtype), normal(w, dtype, 1), rtol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "window", "stride", "padding"),
     [((2, 11, 3), 2, 3, 0), ((2, 9, 8, 20), (3, 2), (2, 1), 1), ((1, 5, 6, 7, 2), 3, 2, 1), ((2, 6, 6, 9), 6, 6, 0)],
@@ -356,7 +357,7 @@ def test_pooling_and_its_derivatives(shape, window, stride, padding):
         compare(mine, channels_first(theirs), x)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_resnet_with_its_published_weights(default_mode, capsys):
     published = resnet.published_weights()
     network, images = resnet.ResNet18(published), resnet.prepared(skimage.data.chelsea())

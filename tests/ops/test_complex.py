@@ -95,6 +95,7 @@ def test_powers(dtype, any_kernels):
     check(lambda xp, z: (z**2, z**3, z**-1, z**0, 2**z, z**0.5, xp.float_power(z, 2)), normal(9, dtype), rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", COMPLEXES)
 def test_reductions(dtype, any_kernels):
     z = sample((37, 45), dtype)

@@ -179,6 +179,7 @@ def compare(expression, data):
     assert_same(a, data, context=context)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXPRESSIONS)
 def test_results_and_errors_are_numpys(name, default_mode):
     with la.use_device("numpy"):

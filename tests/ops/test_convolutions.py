@@ -100,7 +100,7 @@ def check_forms(x, w, options, algorithm, rng):
     assert inner(looped(x, other_w, **options), dy) == inner(dw, other_w)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("quarter", [0, *(pytest.param(each, marks=pytest.mark.long) for each in (1, 2, 3))])
 def test_random_convolutions_and_their_transposes(any_mode, algorithm, quarter):
@@ -141,7 +141,7 @@ def test_layers_of_a_real_size(x, w, dtype, options, any_kernels):
         check_forms(sample(x, dtype), sample(w, dtype, 1), options, algorithm, np.random.default_rng(1))
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("limits", [{}, {"group_size": 16}, {"local_bytes": 400}, {"local_bytes": 8}])
 def test_tiles_on_opencl_in_the_gpus_shape_with_terms_cut_into_chunks(limits):
     x, w = sample((1, 530, 6), "float32"), sample((2, 6, 5), "float32", 1)
@@ -395,6 +395,7 @@ def test_a_memory_limit_after_a_failure_does_not_bring_back_an_overwritten_input
     assert_same(y, transposed(data, w + 1, algorithm="direct").numpy())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("stride", [1, 2, 3])
 def test_a_repeated_call_has_the_same_plan_values_and_derivative(algorithm, stride):
@@ -472,7 +473,7 @@ def test_other_errors():
 # Pooling.
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_random_pooling(any_mode):
     with counting() as moved:
         for seed in range(CASES[any_mode]):

@@ -218,7 +218,7 @@ def test_a_large_draw_is_saved_in_pieces_and_summed_without_being_stored(tmp_pat
     assert peak < 8 << 20
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_threads_get_different_parts_of_the_stream(twins):
     ours, numpys = twins
     with ThreadPoolExecutor(4) as pool:

@@ -59,6 +59,7 @@ PROVED = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("expression", [each.strip() for each in PROVED.strip().replace("\n", ";").split(";")])
 def test_a_kernel_gives_pythons_bits(expression):
     function, names = defined(f"return {expression}")
@@ -81,6 +82,7 @@ def test_so_do_loops(body):
     assert is_compiled(function, [TAME[name] for name in names])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "values", "otypes"),
     [

@@ -104,7 +104,7 @@ def apply_example(root):
             (root / name).write_text(text.replace(anchor, anchor + lines) if anchor else text + lines)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_example_adds_an_operation_to_the_cpu_numpy_opencl_and_grad(tmp_path):
     device_named("opencl")
     for top in ("lazyarr", *FOLDERS, "tests", "tools", "examples"):

@@ -72,7 +72,7 @@ def narrow_resnet(repository, file):
     return path
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(path.stem for path in EXAMPLES.glob("*.py")))
 def test_an_example_runs_as_a_script(name, tmp_path, monkeypatch, capsys):
     arguments, pattern, holds = RUNS[name]

@@ -1,5 +1,6 @@
 """The tool behind `make gpu-compile`. The samples are parts of what each compiler printed."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -65,4 +66,4 @@ def test_a_spill_or_too_many_registers_is_a_failure(registers, spills, fails, mo
     stand_in = COMPILERS["amd"]._replace(needs={}, commands=[], read=lambda _: Usage(registers, spills, 0))
     monkeypatch.setitem(COMPILERS, "amd", stand_in)
     assert ("matmul 1 (amd)" in (main(["matmul", "--vendors", "amd"]) or "")) == fails
-    assert f"amd matmul 1 {registers} {spills} 0 8448" in " ".join(capsys.readouterr().out.split())
+    assert re.search(rf"amd +matmul \d+ +{registers} +{spills} +0 +8448", capsys.readouterr().out)

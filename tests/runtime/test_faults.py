@@ -216,6 +216,7 @@ def fail_each_allocation(case):
     return number
 
 
+@pytest.mark.slow
 @pytest.mark.large
 @pytest.mark.parametrize("case", CASES)
 def test_each_allocation_fails(case, any_mode, request):
@@ -224,7 +225,7 @@ def test_each_allocation_fails(case, any_mode, request):
     assert fail_each_allocation(case)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_ctrl_c_at_each_moment(case, host_only, monkeypatch):
     monkeypatch.setenv("LAZYARR_NUM_THREADS", "1")  # so that pieces run in the thread that takes signals
@@ -245,7 +246,7 @@ def test_ctrl_c_while_a_buffer_is_made_leaves_its_finaliser_quiet(any_kernels):
         allocate()
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_ctrl_c_while_a_failed_allocation_is_being_cleared_up():
     def failing(work):
         def run():
@@ -395,7 +396,7 @@ def test_a_kernel_cache_on_a_full_disk_costs_only_a_compile(monkeypatch, tmp_pat
         assert len(list(cache.rglob("*.kernel"))) == 1
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["x.npy", "x.zarr"])
 @pytest.mark.parametrize("limit", [None, "1MiB"])
 def test_a_save_to_a_full_disk_keeps_the_old_file_and_every_array(name, limit, tmp_path):

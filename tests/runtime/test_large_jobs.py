@@ -155,7 +155,7 @@ SUMMED = {
 CASES = [*((name, False) for name in EXACT | SUMMED), *((name, True) for name in WITH_GAPS)]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:All-NaN")
 @pytest.mark.parametrize(("name", "has_gaps"), CASES)
 def test_a_job_gives_numpys_result_and_reads_each_chunk_as_seldom_as_it_can(name, has_gaps, tmp_path):
@@ -169,7 +169,7 @@ def test_a_job_gives_numpys_result_and_reads_each_chunk_as_seldom_as_it_can(name
     assert counts.host_steps <= 12  # for small masks
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("chunks", [(10, 16, 24), (100, 8, 6), (DAYS, 2, 3), (1, 16, 24)])
 @pytest.mark.parametrize("name", ["map", "rechunk", "sort", "cumsum", "stencil", "transpose"])
 def test_zarr_outputs_follow_the_pieces_or_have_the_chunks_that_are_named(name, chunks, tmp_path):
@@ -258,7 +258,7 @@ def check_a_random_job(seed, folder):
     return True
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("first", [0, *(pytest.param(first, marks=pytest.mark.long) for first in (12, 24))])
 def test_random_jobs_give_numpys_values(first, tmp_path):
     with la.use_device("numpy"):
@@ -270,7 +270,7 @@ def test_rechunk_names_the_chunks_of_an_output(tmp_path):
     assert zarr.open_array(tmp_path / "y.zarr").chunks == (DAYS, 2, 5)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
 @pytest.mark.parametrize("shape", [(9000, 12), (12, 9003)])
 def test_a_long_matrix_has_lapacks_factors_with_their_signs(shape, dtype, tmp_path):
@@ -299,7 +299,7 @@ def test_a_matrix_that_lacks_rank_still_has_an_orthogonal_factor(tmp_path):
     np.testing.assert_allclose(q @ r, data, atol=1e-10)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_more_means_than_fit_go_through_a_temporary_store(tmp_path):
     data = np.random.default_rng(3).normal(size=(360, 64, 64)).astype("float32")
     source = Chunked(data, (1, 64, 64))

@@ -88,7 +88,7 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PROGRAMS)
 @pytest.mark.parametrize("mode", ["always", "auto"])
 def test_a_program_is_saved_in_pieces_that_fit(name, mode, tmp_path, monkeypatch):
@@ -103,6 +103,7 @@ def test_a_program_is_saved_in_pieces_that_fit(name, mode, tmp_path, monkeypatch
     assert not counts.host_steps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PROGRAMS)
 @pytest.mark.parametrize("limit", [64 << 20, 1 << 30])
 def test_a_source_of_gigabytes_is_cut_into_about_as_many_pieces_as_it_needs(name, limit):
@@ -117,7 +118,7 @@ def test_a_source_of_gigabytes_is_cut_into_about_as_many_pieces_as_it_needs(name
         assert name != "sort down" or each.tile[0] == len(x) or each.reading.nbytes == x.nbytes
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["standardise", "writes", "gram", "roll"])
 def test_pieces_run_on_every_device(name, any_mode, tmp_path):
     data = sample((600, 40))
@@ -158,7 +159,7 @@ def random_step(rng, shape):
     return steps[rng.integers(len(steps))]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1, 2, *(pytest.param(seed, marks=pytest.mark.long) for seed in (3, 4, 5))])
 def test_random_programs_give_numpys_values_or_are_refused_before_any_read(seed, tmp_path):
     rng, done = np.random.default_rng(seed), 0
@@ -279,7 +280,7 @@ def test_printing_a_huge_array_reads_only_its_edges():
     assert sum(source.reads) < 10_000
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 def test_resident_memory_stays_near_the_limit(python):
     script = """

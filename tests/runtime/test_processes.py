@@ -30,7 +30,7 @@ def test_processes_share_a_cold_cache_and_a_later_one_compiles_nothing(python, t
     assert entry.stat().st_mode & 0o077 == entry.parent.stat().st_mode & 0o077 == 0 or sys.platform == "win32"
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "damage",
     [
@@ -210,7 +210,7 @@ def test_a_fork_waits_for_a_thread_that_is_overwriting_an_input_and_has_yet_to_c
     assert output_of(python(script), timeout=60) == ["2"]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("endless", ["la.sin(la.arange(1e13)).sum()", "la.sin(x[:, None] * x).sum(1)"])
 def test_ctrl_c_stops_a_long_eval(endless, python):  # numba#6011
     script = f"""
@@ -246,6 +246,7 @@ def test_a_step_that_overwrites_its_input_finishes_under_ctrl_c(monkeypatch):
     assert_same(x, sample(4_000_000) + 1)
 
 
+@pytest.mark.slow
 def test_arrays_past_two_to_the_31_elements():
     size = 2**31 + 100
     x = (la.arange(size) >> 30).astype("int8").eval()

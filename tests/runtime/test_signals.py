@@ -126,7 +126,7 @@ def afresh(statement, names):
     exec(statement, names)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("run", [lambda function, *args: function(*args), in_a_thread], ids=["itself", "a thread"])
 @pytest.mark.parametrize("statement", STATEMENTS)
 def test_a_handler_reads_and_writes_at_each_moment(statement, run):
@@ -221,7 +221,7 @@ def test_a_handlers_exception_arrives_as_it_is(kind, work):
         assert values(names) == values(begun(np)), moment
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "limit"), [("npy", None), ("npy", "32KiB"), ("zarr", None)])
 def test_a_handler_saves_while_a_file_is_loaded_and_saved(name, limit, tmp_path):
     source, mine, theirs = (tmp_path / f"{each}.{name}" for each in ("source", "mine", "theirs"))

@@ -227,7 +227,7 @@ def test_a_plan_with_transfers_and_an_array_on_a_device_can_be_pickled(x):
     assert_same(pickle.loads(pickle.dumps(x)), DATA)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("small_limits", [False, True])
 def test_random_programs_over_several_devices(small_limits):
     with conditions("several", small_limits) as run, counting() as counts:

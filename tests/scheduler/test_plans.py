@@ -273,6 +273,7 @@ def test_kernels_are_vector_code_without_library_calls():
     assert all(name.startswith("llvm.") for name in re.findall(r"declare .* @([\w.]+)", source))
 
 
+@pytest.mark.slow
 @pytest.mark.large
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_workloads_agree_with_numpy(name, any_kernels):

@@ -80,7 +80,7 @@ def complaint(python, module, old, new, setting, first, checks):
     return " ".join(output_of(python(script, prelude="", LAZYARR_CHECK_PLANS=checks), 40))
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 def test_random_programs_catch_a_fault_by_its_wrong_values(fault, python):
     *change, first = FAULTS[fault]
@@ -88,7 +88,7 @@ def test_random_programs_catch_a_fault_by_its_wrong_values(fault, python):
     assert "Arrays are not equal" in said or "data has changed" in said
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", BAD_PLANS)
 def test_the_checker_catches_a_bad_plan(fault, python):
     module, old, new, words = BAD_PLANS[fault]

@@ -44,13 +44,13 @@ def test_a_fault_that_was_found_stays_mended(fault, any_mode):
     [
         ("cpu", 30),
         pytest.param("cpu", 80, marks=pytest.mark.long),
-        ("numpy", 150),
+        pytest.param("numpy", 150, marks=pytest.mark.slow),
         ("default", 100),
         ("unfused", 60),
         pytest.param("opencl", 8, marks=pytest.mark.long),
         pytest.param("gpu-shape", 3, marks=pytest.mark.long),
         pytest.param("opencl-vectors", 3, marks=pytest.mark.long),
-        ("grid", 50),
+        pytest.param("grid", 50, marks=pytest.mark.slow),
     ],
 )
 def test_random_programs_agree_with_numpy(setting, count, small_limits):

@@ -114,6 +114,7 @@ def test_programs_to_second_order(name, dtype, default_mode):
     check_derivatives(PROGRAMS[name], normal((4, 4), dtype), normal((4, 4), dtype, 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_programs_in_kernels(name, any_kernels):
     with counting() as counts:

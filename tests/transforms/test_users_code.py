@@ -45,6 +45,7 @@ def with_a_helper(x):
     return np.exp(-soft_step(x)) * np.pi * GAIN
 
 
+@pytest.mark.slow
 @pytest.mark.kernels
 @pytest.mark.parametrize(
     ("function", "operands"),
@@ -94,6 +95,7 @@ def test_numpys_options():
     assert not counts.host_steps
 
 
+@pytest.mark.slow
 def test_globals_and_closures_are_as_they_were_at_the_call(monkeypatch, any_mode):
     x, results = la.array(sample(9)), []
     for offset in range(6):
@@ -112,6 +114,7 @@ def test_a_function_is_compiled_once():
         assert (counts.kernels_compiled, counts.host_steps) == (not turn, 0)
 
 
+@pytest.mark.slow
 def test_other_kinds_of_global_are_watched_too(monkeypatch):
     def check_all():
         for function in (lambda v: v + TABLE.row[1500], lambda v: v if MODE == Mode.ON else -v, lambda v: math.exp2(v)):

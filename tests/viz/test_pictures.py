@@ -189,6 +189,7 @@ def wide(count):
     return [la.sort(la.exp(part) * 2) for part in parts]
 
 
+@pytest.mark.slow
 def test_what_repeats_or_lies_side_by_side_is_folded():
     x = la.array(sample((8, 8)))
     for _ in range(100):

@@ -77,7 +77,7 @@ def scale_and_place(page):
     ]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["dot", "pygraphviz"])
 def test_a_click_on_a_step_shows_its_source_and_kernel(opened, layout, monkeypatch):
     layout_by(layout, monkeypatch)
@@ -106,7 +106,7 @@ def test_a_click_on_a_step_shows_its_source_and_kernel(opened, layout, monkeypat
         assert "centred = la.tanh(x - 1)" in shown(page)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_pan_zoom_and_search_by_mouse_and_by_keyboard(opened):
     page = opened(three_steps())
     (x, y, scale), box = scale_and_place(page), page.locator("#steps").bounding_box()
@@ -136,6 +136,7 @@ def test_pan_zoom_and_search_by_mouse_and_by_keyboard(opened):
     assert shown(page).startswith("Step 2")
 
 
+@pytest.mark.slow
 def test_keys_work_on_a_fresh_page_and_a_new_query_replaces_the_old(opened):
     page = opened(three_steps())
     x, y, scale = scale_and_place(page)
@@ -159,7 +160,7 @@ def slide(page, *fingers):
     page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_phone_taps_pinches_and_swipes(opened):
     page = opened(three_steps(), screen="phone")
     before, y = scale_and_place(page), page.locator("#steps").bounding_box()["y"] + 150
@@ -188,7 +189,7 @@ def test_the_list_shows_each_steps_calls_in_full(opened, screen):
     assert page.locator("#list .calls").first.bounding_box()["height"] < 70
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @on_both_screens
 def test_search_finds_labels_lines_and_what_is_folded(opened, screen, tmp_path):
     lines = ["inner = la.exp(x).named('fused away')", "x = la.sort(inner * 2 +", "            inner)"]
@@ -205,7 +206,7 @@ def test_search_finds_labels_lines_and_what_is_folded(opened, screen, tmp_path):
     assert "2-3\t\nx = la.sort(inner * 2 +\n            inner)" in shown(page)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @on_both_screens
 def test_work_that_ran_earlier_is_named(opened, screen, default_mode):
     for side in (100, 30):
@@ -227,6 +228,7 @@ def test_a_copy_that_shares_memory_is_the_same_input(opened, screen):
         assert "x1" in page.text_content(part) and not re.search("x2|more", page.text_content(part).split("OpenCL")[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_text_stands_out_in_both_schemes(opened, scheme):
     def brightness(selector, part):
@@ -246,6 +248,7 @@ def test_text_stands_out_in_both_schemes(opened, scheme):
         assert high / low > 4.5
 
 
+@pytest.mark.slow
 def test_users_text_stays_text(opened, tmp_path):
     source = "\n".join(f"x = la.sort(x + 1).named({text!r})  # {text}" for text in AWKWARD_TEXT)
     (file := tmp_path / '<b>"$title{}.py').write_text(source, "utf-8")
@@ -258,7 +261,7 @@ def test_users_text_stays_text(opened, tmp_path):
     assert all(text in page.text_content("#lines") for text in AWKWARD_TEXT[:3])
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_profile_adds_each_steps_time(opened, any_mode):
     y = three_steps()
     count, page = len(la.plan(y).steps), opened(y, profile=True)
@@ -276,13 +279,14 @@ def test_each_step_has_its_time_though_small_work_splits_the_plan(opened, defaul
     assert len(rows) == 4 and all(re.search(r"\d (µs|ms|s)\t", row) for row in rows)
 
 
+@pytest.mark.slow
 def test_tiny_work_and_work_in_pieces_can_be_profiled(opened, default_mode):
     assert "This work is small" in opened(la.exp(la.arange(9.0)) + 1, profile=True).inner_text("header")
     page = opened(la.from_array(sample((4000, 50))).std(0), profile=True, memory_limit="200KB")
     assert "Pass 1" in page.inner_text("header") and "std(0)" in page.text_content("#lines")
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_ten_thousand_operations_make_a_small_page(opened, tmp_path):
     parts = [la.array(sample(8)) for _ in range(2000)]
     page = opened([la.sort(la.tanh(part * 2 + 1) - 3) for part in parts])
@@ -302,7 +306,7 @@ def run_page(tmp_path_factory):
     return folder / "run.html"
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @on_both_screens
 def test_the_page_of_a_run_fits_its_screen_and_leads_from_a_line_to_its_plan(visit, run_page, screen):
     page = visit(run_page, screen)
