@@ -123,13 +123,16 @@ def _writing_order(selection: Selection, source: Array, shape: Shape) -> tuple[O
 
     With nothing but lookups it follows the memory of the indices and the values, unless there is one list of indices.
     """
-    after = (..., *[None] * (len(selection.window.shape) - selection.place))
-    indices = [lookup.indices for lookup in selection.lookups]
-    if len(indices) == indices[0].ndim == 1:
+    if len(selection.lookups) == selection.lookups[0].indices.ndim == 1:
         return tuple(range(len(shape))), ()
-    layouts = [each._layout.broadcast(shape) for each in (source, *(index[after] for index in indices))]
+    layouts = [source._layout.broadcast(shape), *_index_layouts(selection, shape)]
     strides = zip(*(layout.strides for layout in layouts), strict=True)
     return common_order(layouts), tuple(axis for axis, each in enumerate(strides) if min(each) < 0 and max(each) <= 0)
+
+
+def _index_layouts(selection: Selection, shape: Shape) -> list[Window]:
+    after = (..., *[None] * (len(selection.window.shape) - selection.place))
+    return [lookup.indices[after]._layout.broadcast(shape) for lookup in selection.lookups]
 
 
 def _is_mask_of(x: Array, key: Any) -> bool:
@@ -174,7 +177,7 @@ def _gather(x: Array, selection: Selection, origin: Origin, lookups_outermost: b
             moved_by.eval()  # nothing else would ever check the indices
         return result(empty_node(window.shape, x.dtype))
     if moved_by.ndim > 1 and moved_by.size == window.size:  # with nothing but lookups, NumPy keeps their order
-        order = order_like(moved_by._layout.broadcast(window.shape), "K")
+        order = common_order(_index_layouts(selection, window.shape))
     return gathered(x, window, moved_by, order if lookups_outermost else tuple(range(len(order))), origin)
 
 

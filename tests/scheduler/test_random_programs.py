@@ -19,6 +19,8 @@ FOUND = {
     "a boolean scalar squared": "x = xp.any(xp.ones(3)); y = x ** 2",
     "the order of an empty array": "x = xp.array(data(1, (0, 5, 3), 'int8'), order='F'); y = xp.all(x, 0)",
     "the order of an index array": "x = xp.array(data(1, (4, 4), 'int64'), order='F'); y = xp.arange(9)[x]",
+    "the order of three index arrays": "x = xp.ones((2, 2, 2)); i = xp.arange(2); "
+    "y = x[i[:, None], i, xp.array([[0, 1], [1, 0]]).T]",
     "the order of writes to one element": "x = xp.array(data(27, (3, 5), 'int32'), order='F'); "
     "y = x - xp.max(x, axis=1, keepdims=True); y[y % 3, y % 5] += x",
     "the order of a clipped broadcast": "x = xp.array(data(1, (5, 7), 'bool'), order='F'); "
