@@ -72,8 +72,11 @@ def _has_two_zeros(x, y):
 
 
 def check_products(line, names):
-    """NumPy rounds a product of complex scalars, or of reversed complex64 arrays, unlike that of other arrays."""
-    for name in re.findall(r"\w+", line) if re.search(r" \*=? ", line) else ():
+    """NumPy rounds a product of complex scalars, or of reversed complex64 arrays, unlike that of other arrays.
+
+    A function that is called may multiply its arguments.
+    """
+    for name in re.findall(r"\w+", line) if re.search(r" \*=? |call\(", line) else ():
         x = names.get(name)
         is_at_risk = isinstance(x, np.complexfloating) or (isinstance(x, np.ndarray) and x.dtype == "complex64")
         if is_at_risk and not _is_exact(np.square, [x]):
