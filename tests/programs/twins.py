@@ -33,7 +33,7 @@ class Eager:
                         copies[name].flags.writeable = x.flags.writeable
                     exec(line, self.names | copies)
                 exec(line, self.names)
-        except (*REFUSALS, NameError, AttributeError, oracle.Inexact) as error:
+        except (*REFUSALS, NameError, AttributeError, MemoryError, oracle.Inexact) as error:
             return error
         return None
 
