@@ -19,7 +19,7 @@ from lazyarr.graph.gates import documented
 from lazyarr.graph.recording import MAPS, constant, record_map
 from lazyarr.graph.strictness import is_strict
 from lazyarr.graph.views import broadcast_to
-from lazyarr.graph.writing import assign_where, deliver
+from lazyarr.graph.writing import assign_where, check_writable, deliver
 from lazyarr.interop import fallback
 from lazyarr.interop.counterparts import Counterpart
 from lazyarr.interop.foreign import foreign_operation, is_foreign
@@ -125,6 +125,8 @@ class Ufunc(Counterpart):
         if self._is_lazy(args, options, outs):
             try:
                 origin, casting = caller(self.__name__), options.get("casting", "same_kind")
+                for out in (each for each in outs if each is not None):  # first, as NumPy does
+                    check_writable(out, origin[2])
                 mask = None if options.get("where", True) is True else as_mask(origin[2], options["where"])
                 values = self._results(*self._resolve(args[: self.nin], options.get("dtype"), casting), origin)
                 done = [_delivered(value, out, mask, origin, casting) for value, out in zip(values, outs, strict=False)]

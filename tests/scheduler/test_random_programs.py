@@ -29,6 +29,7 @@ FOUND = {
     "a false alarm of the checker": "x = xp.array(data(1, (7, 37, 16, 4), 'int64')); x[3:, 1:, 1:-1] += 1; y = -x",
     "an empty broadcast as another dtype": "x = xp.broadcast_to(xp.ones(1), (1, 0)); y = x.view('int16'); "
     "y = xp.array(y.flags.writeable)",
+    "the first of two mistakes": "x = streamed(data(1, (2,), 'uint32')); y = xp.broadcast_to(x, (4, 2)); y *= -1",
     "a 0-d array padded in pieces": "x = xp.array(data(1, (37,), 'int64')).sum(keepdims=True)[None]; "
     "y = xp.pad(x, [[1, 2], [3, 4]]).max(); limited(y, 0.6)",
 }
