@@ -73,6 +73,8 @@ cdef class Output:
     cdef bint is_view
 
     def __init__(self, Handle model, Py_ssize_t place, moved=None):
+        if model is not None and model.layout.ndim < 0:
+            raise ValueError("the result has a layout that the core cannot copy")
         self.model, self.place, self.is_view, self.moved = model, place, moved is not None, moved or 0
 
     cdef bint is_whole(self) except -1:

@@ -237,3 +237,16 @@ def test_a_long_loop_leaks_no_reference(cost_of_a_plan, monkeypatch):
         tracemalloc.stop()
     assert after - before < 16 * 2100  # no object is that small
     assert all(now - then < 100 for then, now in zip(held, still_held, strict=True))
+
+
+@pytest.mark.parametrize(
+    "line", ["xp.expand_dims(x, 0)", "xp.broadcast_to(x, (3, *x.shape))", "xp.stack([x, x])", "x.reshape(1, *x.shape)"]
+)
+@pytest.mark.parametrize("length", [3, 5000])
+def test_a_repeated_call_may_give_more_axes_than_the_core_handles(line, length):
+    data = np.arange(2.0 * length).reshape(2, *[1] * (la.core.MAX_AXES - 2), length)
+    code, x = compile(line, "line", "eval"), la.array(data)
+    for _ in range(20):
+        np.testing.assert_array_equal(
+            eval(code, {"xp": la, "x": x}) + 1, eval(code, {"xp": np, "x": data}) + 1, strict=True
+        )
