@@ -5,6 +5,7 @@ Results are compared bit for bit, so a call whose bits could depend on the order
 
 import math
 import re
+from types import SimpleNamespace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -78,8 +79,8 @@ def check_products(line, names):
     """
     for name in re.findall(r"\w+", line) if re.search(r" \*=? |call\(", line) else ():
         x = names.get(name)
-        is_at_risk = isinstance(x, np.complexfloating) or (isinstance(x, np.ndarray) and x.dtype == "complex64")
-        if is_at_risk and not _is_exact(np.square, [x]):
+        is_complex = isinstance(x, np.ndarray | np.generic) and x.dtype.kind == "c"
+        if is_complex and (not x.ndim or x.dtype == "complex64") and not _is_exact(np.square, [x]):
             raise Inexact
 
 
@@ -95,6 +96,13 @@ def _astype(x, dtype):
     if x.dtype.kind == "f" and np.dtype(dtype).kind in "iu" and not np.all((x >= 0) & (x < 128)):
         raise Inexact
     return x.astype(dtype)
+
+
+def _add_at(x, key, value):
+    """NumPy's writes even to a read-only array."""
+    if not x.flags.writeable:
+        raise Inexact
+    np.add.at(x, key, value)
 
 
 def _windows(x, size, stride):
@@ -120,7 +128,7 @@ class Exactly:
             setattr(self, name, unless(getattr(np, name), _has_two_zeros))
         self.prod = unless(np.prod, lambda x: x.dtype.kind in "fc" and ~np.isin(x, [-1, 0, 1]))
         self.copysign = unless(np.copysign, lambda x, y: np.isnan(y))
-        self.mean, self.astype = _mean, _astype
+        self.mean, self.astype, self.add = _mean, _astype, SimpleNamespace(at=_add_at)
         self.einsum = lambda spec, *arrays: summing(lambda *each: np.einsum(spec, *each), len(arrays))(*arrays)
 
 
