@@ -10,10 +10,11 @@ from contextlib import contextmanager
 @contextmanager
 def uncollected() -> Iterator[None]:
     """It would walk a growing plan again and again, for up to 40% of the time; and during an import, everything."""
-    was_enabled = gc.isenabled()
+    restore = gc.enable if gc.isenabled() else lambda: None  # another thread may have paused it
     try:
         gc.disable()
         yield
-    finally:
-        if was_enabled:
-            gc.enable()
+        restore()
+    except BaseException:  # not `finally`, which Ctrl-C could cut short
+        restore()
+        raise
