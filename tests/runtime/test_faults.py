@@ -26,6 +26,7 @@ from lazyarr.devices import buffers, registry
 from lazyarr.devices.cpu import jit
 from lazyarr.devices.interrupts import interruptible, uninterrupted
 from lazyarr.runtime import executables, runner
+from lazyarr.scheduler.collector import uncollected
 
 pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")]
 
@@ -458,3 +459,17 @@ def test_a_pipeline_that_met_a_full_disk_leaves_whole_outputs_and_resumes(tmp_pa
                 np.testing.assert_array_equal(np.load(path), wanted[path.name])
             assert not list(out.glob("*.partial"))
             assert not pipeline.run(tmp_path / "in", out).failed
+
+
+def test_ctrl_c_never_leaves_the_garbage_collector_paused():
+    def work():
+        with uncollected():
+            pass
+
+    moments = moments_of(work, 100)
+    for moment in moments:
+        with pytest.raises(KeyboardInterrupt):
+            at_moment(moment, ctrl_c, work)
+        was_enabled, _ = gc.isenabled(), gc.enable()
+        assert was_enabled, moment
+    assert len(moments) > 4
