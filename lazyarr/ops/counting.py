@@ -126,8 +126,7 @@ def histogramdd(
     columns: Sequence[Array], bins: Any, range: Any, density: Any, weights: Array | None
 ) -> tuple[Array, list[Array]]:
     _check_kinds(columns, weights)
-    is_given = range is not None and all(each is not None for each in range)
-    ends = [numpy.empty(0, x.dtype) for x in columns] if is_given else _ranges(columns)
+    ends = [numpy.empty(0, x.dtype) for x in columns] if is_given(range) else _ranges(columns)
     _, edges = numpy.histogramdd(ends, bins, range)
     _check_edges(*edges)
     shape = tuple([len(each) + 1 for each in edges])  # as in NumPy, the result lies inside a border of outliers
@@ -145,6 +144,11 @@ def histogramdd(
             counts = counts / array(numpy.diff(each).reshape(-1, *[1] * later))
         counts = counts / total
     return counts, [array(each, device=counts._cell.node.device) for each in edges]
+
+
+def is_given(range: Any) -> bool:
+    """Whether a histogram's range leaves nothing to the data."""
+    return range is not None and all(each is not None for each in range)
 
 
 def _check_kinds(data: Sequence[Array], weights: Array | None) -> None:

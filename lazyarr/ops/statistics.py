@@ -223,7 +223,7 @@ def _counted(
         evaluation.raise_errors_now(edges)
         stand_ins.append(evaluation.to_show(edges) if edges.evaluated else numpy.zeros(edges.shape, edges.dtype))
     found = library.like_numpy(name, [*data, *keywords.values()], stand_ins, keywords=tuple(keywords), **options)
-    if edges is None and not _is_given(range) and any(x.dtype.kind == "f" or x.itemsize > 2 for x in data):
+    if edges is None and not counting.is_given(range) and any(x.dtype.kind == "f" or x.itemsize > 2 for x in data):
         evaluation.raise_errors_now(found[0])  # the data's own range may be infinite, or too narrow for the bins
     return found if edges is None else (found[0], edges)
 
@@ -236,10 +236,6 @@ def _counted_on_device(name: str, data: list[Array], bins: Any, *options: Any) -
     are_shared_edges = numpy.iterable(bins) and len([*bins]) not in (1, 2)
     counts, edges = counting.histogramdd(data, [bins, bins] if are_shared_edges else bins, *options)
     return counts, *edges
-
-
-def _is_given(range: Any) -> bool:
-    return range is not None and all(each is not None for each in range)
 
 
 def nansum(a: ArrayLike, *args: Any, **options: Any) -> Array:
