@@ -6,8 +6,10 @@ blocks must nest, so a generator may yield only inside an `uninterrupted` one, a
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TypeAlias
+from contextvars import ContextVar
+from typing import Any, TypeAlias
 
 Block: TypeAlias = AbstractContextManager[None, None]
 
@@ -18,6 +20,7 @@ class _Blocks:
     atomic: Block
     uninterrupted: Block
     interruptible: Block
+    setting: Callable[[dict[ContextVar[Any], Any]], Block]
 
 
 blocks = _Blocks()
@@ -36,3 +39,8 @@ def uninterrupted() -> Block:
 def interruptible() -> Block:
     """Lets handlers into a long part of such a block, in which no lock is held and every array can be had."""
     return blocks.interruptible
+
+
+def setting(values: dict[ContextVar[Any], Any]) -> Block:
+    """Sets context variables for a block. With `try` and `finally`, Ctrl-C could leave one set for good."""
+    return blocks.setting(values)

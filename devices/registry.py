@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import inspect
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from contextvars import ContextVar
 from importlib import import_module
 from importlib.util import find_spec
@@ -14,7 +14,7 @@ import numpy
 
 from lazyarr.devices import settings
 from lazyarr.devices.base import Device
-from lazyarr.devices.interrupts import atomic
+from lazyarr.devices.interrupts import atomic, setting
 from lazyarr.devices.locks import at_fork
 from lazyarr.scheduler.program import HOST, MIN_BUFFERS, Capabilities
 
@@ -139,16 +139,7 @@ def current() -> str:
 
 def use_device(name: str) -> AbstractContextManager[None]:
     """A context manager: in its block, work that is not placed runs on the device `name`, in this thread or task."""
-    return _using(checked(name, "use_device"))
-
-
-@contextmanager
-def _using(name: str) -> Iterator[None]:
-    token = in_use.set(name)
-    try:
-        yield
-    finally:
-        in_use.reset(token)
+    return setting({in_use: checked(name, "use_device")})
 
 
 def _opencl(number: int = 0) -> Device:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from pathlib import Path
 
 from lazyarr.devices import containers
+from lazyarr.devices.interrupts import setting
 
 most_threads = ContextVar("lazyarr_threads", default=sys.maxsize)
 
@@ -46,14 +46,9 @@ def thread_count() -> int:
     return min(int(text) if text else core_count(), most_threads.get())
 
 
-@contextmanager
-def threads_at_most(count: int) -> Iterator[None]:
+def threads_at_most(count: int) -> AbstractContextManager[None]:
     """For work that shares the cores with other work."""
-    token = most_threads.set(min(count, most_threads.get()))
-    try:
-        yield
-    finally:
-        most_threads.reset(token)
+    return setting({most_threads: min(count, most_threads.get())})
 
 
 def cache_directory() -> Path:

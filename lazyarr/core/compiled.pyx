@@ -54,7 +54,7 @@ from contextlib import nullcontext
 from contextvars import Context, ContextVar
 from copy import copy as shallow_copy
 from enum import Enum
-from functools import lru_cache, partial
+from functools import lru_cache, partial, wraps
 from math import prod
 from operator import is_
 from time import perf_counter_ns

@@ -226,9 +226,36 @@ cdef class Hold:
         end_block(error)
 
 
+@cython.final
+cdef class Setting:
+    """Gives context variables their values for a block, or for each call of a function that it decorates."""
+
+    cdef dict values
+    cdef list tokens
+
+    def __init__(self, dict values not None):
+        self.values, self.tokens = values, []
+
+    def __enter__(self):
+        for variable, value in self.values.items():
+            self.tokens.append(variable.set(value))
+
+    def __exit__(self, kind, error, traceback):
+        for variable in reversed(self.values):
+            variable.reset(self.tokens.pop())
+
+    def __call__(self, function):
+        @wraps(function)
+        def within(*args, **options):
+            with Setting(self.values):
+                return function(*args, **options)
+
+        return within
+
+
 cdef Hold atomic = Hold(ATOMIC), indivisible = Hold(ATOMIC | LOCKED)
 one_step = indivisible
-interrupts.blocks.atomic = atomic
+interrupts.blocks.atomic, interrupts.blocks.setting = atomic, Setting
 interrupts.blocks.uninterrupted, interrupts.blocks.interruptible = Hold(UNINTERRUPTED), Hold(OPEN)
 
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import numpy
 
 from lazyarr import trees
 from lazyarr.core import SMALL, Cell, Node, Output, Part, Scalar, Template, ancestry, capturing, hooks, tapes
+from lazyarr.devices.interrupts import setting
 from lazyarr.graph.array import Array
 from lazyarr.runtime.capture import Capture, NeedsData
 from lazyarr.scheduler.primitives import Gather, Library, Map, Update, View
@@ -31,8 +32,9 @@ def _template_of(
     given = trees.mapped(lambda x: _blank(x) if type(x) is Array else x, (args, options))
     arrays = [x for x in trees.leaves(given) if type(x) is Array]
     before = [x._cell.node for x in arrays]
+    noted = Capture(before, has_data=False, is_template=True)
     try:
-        with on_placeholders(before) as noted:
+        with on_placeholders(noted):
             result = recipe(*given[0], **given[1])
     except FAILURES:
         return None
@@ -119,17 +121,9 @@ def _blank(x: Array) -> Array:
     return Array(Cell(placeholder(x._cell.node)), x._window, x._access)
 
 
-@contextmanager
-def on_placeholders(arguments: list[Node]) -> Iterator[Capture]:
+def on_placeholders(noted: Capture) -> AbstractContextManager[None]:
     """Inside, whatever is more than recording nodes raises one of the `FAILURES`."""
-    noted = Capture(has_data=False, is_template=True)
-    noted.arguments = arguments
-    tokens = capturing.set(noted), tapes.set(())
-    try:
-        yield noted
-    finally:
-        capturing.reset(tokens[0])
-        tapes.reset(tokens[1])
+    return setting({capturing: noted, tapes: ()})
 
 
 def _stands_for(node: Node, number: Any) -> bool:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy
 
+from lazyarr.devices.interrupts import setting
 from lazyarr.graph.array import Array
 from lazyarr.graph.recording import as_array
 from lazyarr.interop.patching import disguised, numpys, take_numpys
@@ -58,11 +59,8 @@ def _mark(owner: Any, name: str, variables: Callable[..., Iterable[Any]]) -> Non
     """A call of this method is ours if any of its variables is. Those are found from its positional arguments."""
 
     def marking(method: Any, /, *args: Any, **options: Any) -> Any:
-        token = _is_ours.set(_is_ours.get() or _any_chunked(variables(*args)))
-        try:
+        with setting({_is_ours: _is_ours.get() or _any_chunked(variables(*args))}):
             return method(*args, **options)
-        finally:
-            _is_ours.reset(token)
 
     setattr(owner, name, _around(getattr(owner, name), marking))
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
+from contextlib import AbstractContextManager
 from typing import Any
 
+from lazyarr.devices.interrupts import setting
 from lazyarr.runtime import limits
 
 
@@ -16,7 +15,7 @@ def use_memory_limit(limit: int | str) -> AbstractContextManager[None]:
     So it holds for `eval` and `save` if they are given none, and for what runs at its own line, such as a fallback.
     The variable `LAZYARR_MEMORY_LIMIT` does the same for a whole process.
     """
-    return _setting(limits.in_use, limits.byte_count("use_memory_limit: the limit", limit))
+    return setting({limits.in_use: limits.byte_count("use_memory_limit: the limit", limit)})
 
 
 def use_cluster(client: Any, temp: Any = None, storage_options: Any = None) -> AbstractContextManager[None]:
@@ -27,13 +26,4 @@ def use_cluster(client: Any, temp: Any = None, storage_options: Any = None) -> A
     """
     from lazyarr.io.cluster import Cluster
 
-    return _setting(limits.cluster, Cluster("use_cluster", client, temp, storage_options))
-
-
-@contextmanager
-def _setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
+    return setting({limits.cluster: Cluster("use_cluster", client, temp, storage_options)})

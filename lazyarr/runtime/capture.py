@@ -14,8 +14,8 @@ class NeedsData(BaseException):
 class Capture:
     """It `is_spoiled` once the graph alone no longer says what the function does."""
 
-    def __init__(self, has_data: bool, is_template: bool = False) -> None:
-        self.arguments: list[Node] = []
+    def __init__(self, arguments: list[Node], has_data: bool, is_template: bool = False) -> None:
+        self.arguments = arguments
         self.summaries: list[Node] = []
         self.is_spoiled, self._has_data, self.is_template = False, has_data, is_template
 

@@ -16,6 +16,7 @@ from numpy.lib.stride_tricks import as_strided
 from lazyarr import trees
 from lazyarr.core import Access, Cell, Node, array_on, capturing, is_flush_held_back, release, tapes
 from lazyarr.devices.buffers import HostBuffer
+from lazyarr.devices.interrupts import setting
 from lazyarr.graph import evaluation
 from lazyarr.graph.arguments import DTYPES
 from lazyarr.graph.array import Array
@@ -102,15 +103,13 @@ def _called(f: Callable[..., Any], arguments: Any, loans: list[weakref.ref[Node]
 def _recorded(f: Callable[..., Any], arguments: Any, leaves: list[Any], may_edit: bool) -> tuple[Any, dict[int, Array]]:
     """The result, and by their places the arrays that were written to. If `f` fails, they are as they were."""
     before = {place: x._cell.node for place, x in enumerate(leaves) if type(x) is Array and type(x._cell) is Cell}
-    token = is_flush_held_back.set(True)
     try:
-        result = edits.called(f, arguments) if may_edit else f(*arguments[0], **arguments[1])
+        with setting({is_flush_held_back: True}):
+            result = edits.called(f, arguments) if may_edit else f(*arguments[0], **arguments[1])
     except BaseException:
         for place, node in before.items():
             leaves[place]._cell.node = node
         raise
-    finally:
-        is_flush_held_back.reset(token)
     written = {}
     for place, node in before.items():
         if leaves[place]._cell.node is not node and leaves[place]._access is _WRITABLE:

@@ -10,6 +10,7 @@ import os
 import signal
 import sys
 from contextlib import contextmanager, nullcontext, suppress
+from contextvars import copy_context
 from functools import cache, partial
 from itertools import chain, count
 
@@ -136,7 +137,7 @@ def work_of(case):
 
 
 def warmed(case):
-    for _ in range(3):  # a graph takes the short way from its third time
+    for _ in range(20):  # a graph takes the short way from its third time, and its calls get templates later
         work_of(case)()
     return case
 
@@ -472,4 +473,35 @@ def test_ctrl_c_never_leaves_the_garbage_collector_paused():
             at_moment(moment, ctrl_c, work)
         was_enabled, _ = gc.isenabled(), gc.enable()
         assert was_enabled, moment
+    assert len(moments) > 4
+
+
+def _in_blocks():
+    with la.use_device("numpy"), la.use_memory_limit(LIMIT):
+        pass
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        _in_blocks,
+        lambda: _compiled_step()(la.array(DATA), la.array(DATA)),
+        lambda: la.grad(la.sum)(la.array(DATA)),
+        lambda: la.nn.init(lambda parameters, x: x @ la.nn.param(parameters, "w", (None, 2)), 0, DATA),
+    ],
+    ids=["blocks", "compile", "grad", "init"],
+)
+def test_ctrl_c_leaves_no_setting_behind(work):
+    """Even while the traceback is kept, as it is at a prompt. NumPy's `errstate` makes no such promise."""
+
+    def ours():
+        return {variable: value for variable, value in copy_context().items() if variable.name.startswith("lazyarr")}
+
+    for _ in range(20):
+        work()
+    before, moments = ours(), moments_of(work, 400)
+    for moment in moments:
+        with np.errstate(), pytest.raises(KeyboardInterrupt) as kept:
+            at_moment(moment, ctrl_c, work)
+        assert ours() == before, kept.traceback
     assert len(moments) > 4

@@ -14,6 +14,7 @@ import numpy
 from lazyarr import trees
 from lazyarr.core import Node, capturing
 from lazyarr.core.callers import caller
+from lazyarr.devices.interrupts import setting
 from lazyarr.graph.array import Array
 from lazyarr.graph.layout import common_order
 from lazyarr.graph.recording import MAPS, as_array, node_of, result_in_order
@@ -95,7 +96,7 @@ class Caller:
             return Called(self.f(*args, **options), None, None)
         signature = [[list(x.shape), x.dtype.str, list(common_order([x._layout]))] for x in inputs]
         nodes = [node_of(x, caller("read"), order=tuple(each[2])) for x, each in zip(inputs, signature, strict=True)]
-        result, graph = self._recorded(item, signature, nodes, Capture(has_data=True))
+        result, graph = self._recorded(item, signature, nodes, Capture([], has_data=True))
         return Called(result, signature, graph)
 
     def graph(self, item: Item, signature: Signature) -> str | None:
@@ -108,7 +109,7 @@ class Caller:
             Node(EMPTY, (), tuple([shape[axis] for axis in order]), numpy.dtype(dtype), None)
             for shape, dtype, order in signature
         ]
-        noted, graph, draws = Capture(has_data=False), None, Draws(self._generators)
+        noted, graph, draws = Capture([], has_data=False), None, Draws(self._generators)
         with suppress(NeedsData):
             _, graph = self._recorded(item, signature, nodes, noted)
         if not self._takes_name and not draws.were_made():
@@ -136,11 +137,8 @@ class Caller:
             for node, (shape, _, order) in zip(noted.arguments, signature, strict=True)
         ]
         args, options = self._arguments(item, inputs)
-        token = capturing.set(noted)
-        try:
+        with setting({capturing: noted}):
             result = self.f(*args, **options)
-        finally:
-            capturing.reset(token)
         leaves = trees.leaves(result)
         is_plain = all(
             isinstance(x, Array | numpy.ndarray | numpy.generic | int | float | complex | str) for x in leaves

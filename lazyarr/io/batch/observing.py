@@ -16,6 +16,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from lazyarr.devices import settings
+from lazyarr.devices.interrupts import setting
 from lazyarr.io.batch.plainness import is_plain
 from lazyarr.io.files import audit, hidden
 from lazyarr.io.files.paths import Place
@@ -94,14 +95,9 @@ class Observer:
         self._is_hearing = self._has_left = False
         self._explained = self._thread = 0
 
-    @contextmanager
-    def attached(self) -> Iterator[None]:
+    def attached(self) -> AbstractContextManager[None]:
         """What happens in the block is this item's, though only that within `hearing` counts."""
-        token = _current.set(self)
-        try:
-            yield
-        finally:
-            _current.reset(token)
+        return setting({_current: self})
 
     @contextmanager
     def hearing(self, unseen: set[str], role: str) -> Iterator[None]:
@@ -178,16 +174,13 @@ def _tell(method: Any, path: Any, flags: int = 0) -> None:
         return
     caller = sys._getframe(2).f_back  # beyond the listener and the hook
     is_import = caller is not None and str(caller.f_globals.get("__name__")).startswith(_IMPORTERS)
-    token = _is_telling.set(True)
-    try:
+    with setting({_is_telling: True}):
         real = os.path.realpath(given := os.fsdecode("." if path is None else path))
         for each in hearers:
             method(each, real, flags, is_import)
             for end in ("", os.sep):  # by its given name too, since a link or the working folder may change
                 if real + end in each.files:
                     each.files.setdefault(given + end, each.files[real + end])
-    finally:
-        _is_telling.reset(token)
 
 
 _is_telling = ContextVar("lazyarr_telling", default=False)  # taking a stamp has events of its own

@@ -8,11 +8,11 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from lazyarr.devices.interrupts import atomic
+from lazyarr.devices.interrupts import atomic, setting
 from lazyarr.devices.locks import at_fork, fork_safe_lock
 
 COLLECTION_SECONDS = 2  # the longest wait for one, whose finalizers may be waiting for this thread
@@ -26,14 +26,9 @@ _phases = OrderedDict.fromkeys(["start", "stop"])  # of the collector, with its 
 _note_phase: Any = _phases.move_to_end  # a callback that is written in Python would swallow a Ctrl-C
 
 
-@contextmanager
-def apart() -> Iterator[None]:
+def apart() -> AbstractContextManager[None]:
     """The block, and the threads that get its context, take turns only with each other."""
-    token = _own.set(threading.Lock())
-    try:
-        yield
-    finally:
-        _own.reset(token)
+    return setting({_own: threading.Lock()})
 
 
 @contextmanager

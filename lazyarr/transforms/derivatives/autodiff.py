@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
 from functools import partial, update_wrapper
 from typing import Any
 
@@ -14,6 +14,7 @@ from lazyarr import trees
 from lazyarr.core import Cell, Mark, Scalar, Tape
 from lazyarr.core import tapes as in_use
 from lazyarr.core.callers import caller
+from lazyarr.devices.interrupts import setting
 from lazyarr.graph import arguments
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
@@ -175,14 +176,8 @@ def _check_reads(tape: Tape, outputs: list[Array]) -> None:
         )
 
 
-@contextmanager
-def _using(tape: Tape, is_recording: bool) -> Iterator[None]:
-    token, tape.is_recording = in_use.set((*in_use.get(), tape)), is_recording
-    try:
-        yield
-    finally:
-        tape.is_recording = False
-        in_use.reset(token)
+def _using(tape: Tape) -> AbstractContextManager[None]:
+    return setting({in_use: (*in_use.get(), tape)})
 
 
 def _rebuilt(tree: Any, arrays: list[Array]) -> Any:
@@ -199,7 +194,8 @@ class _Recording:
         entered = [_entering(_inexact(unwrapped(leaf)), tape, None, origin) for leaf in given]
         self._inputs = [port for _, port in entered]
         try:
-            with _using(tape, is_recording=True):
+            tape.is_recording = True
+            with _using(tape):
                 pairs = zip(entered, given, strict=True)
                 copies = [x if not x.ndim and numpy.isscalar(leaf) else as_array(x) for (x, _), leaf in pairs]
                 answer = f(*_rebuilt(primals, copies))
@@ -212,6 +208,8 @@ class _Recording:
         except BaseException:
             tape.clear()
             raise
+        finally:
+            tape.is_recording = False
         self.result = _rebuilt(result, [_twin(x, origin) for x in outputs])
         self.aux = trees.mapped(
             lambda x: wrapped_like(x, _twin(unwrapped(x), origin)) if isinstance(x, Array | Duck) else x, aux
@@ -221,7 +219,7 @@ class _Recording:
         sums = Sums()
         for port, g in zip(self._outputs, trees.matched(self.result, cotangent, "vjp"), strict=True):
             port.add(g, sums, "vjp")
-        with _using(self.tape, is_recording=False), numpy.errstate(all="ignore"):
+        with _using(self.tape), numpy.errstate(all="ignore"):
             propagate(self.tape.marks, sums, forgets=is_last)
         origin = caller("grad")
         return _rebuilt(self._primals, [port.outward(sums.pop(port.mark), origin) for port in self._inputs])

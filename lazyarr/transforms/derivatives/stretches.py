@@ -26,6 +26,7 @@ from lazyarr.core.callers import current_call
 from lazyarr.devices.interrupts import atomic
 from lazyarr.graph.array import Array
 from lazyarr.graph.templates import ARGUMENT, FAILURES, on_placeholders, placeholder
+from lazyarr.runtime.capture import Capture
 from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import Gather, Update
 from lazyarr.scheduler.window import Window
@@ -142,7 +143,8 @@ class _Pass:
     def _template_of(self, stretch: list[Mark], involved: list[Mark]) -> _Template | _Cuts | None:
         blanks, sums, arguments = _placeholders(involved, len(stretch), self._sums)
         owners: dict[Origin | None, int] = {}
-        with atomic(), on_placeholders(arguments) as noted:
+        noted = Capture(arguments, has_data=False, is_template=True)
+        with atomic(), on_placeholders(noted):
             for place, mark in enumerate(blanks[: len(stretch)]):
                 if (g := sums.pop(mark)) is not None:
                     self.call.instead = mark.backward_origin({})

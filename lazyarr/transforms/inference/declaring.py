@@ -9,6 +9,7 @@ import numpy
 
 from lazyarr import trees
 from lazyarr.core import capturing, is_flush_held_back
+from lazyarr.devices.interrupts import setting
 from lazyarr.graph import arguments
 from lazyarr.graph.array import Array
 from lazyarr.graph.conversion import borrow
@@ -65,16 +66,13 @@ def parameters_of(model: Callable[..., Any], args: tuple[Any, ...], options: dic
     """Work is only recorded, unless the model reads a value. Its writes do not reach its inputs."""
     declarations = Declarations()
     args, options = trees.mapped(_private, (args, options), copies=False)
-    tokens = capturing.set(Capture(has_data=True)), is_flush_held_back.set(True)
     try:
-        model(declarations, *args, **options)
+        with setting({capturing: Capture([], has_data=True), is_flush_held_back: True}):
+            model(declarations, *args, **options)
     except ValueError as error:
         if not isinstance(error, InferenceError) and (latest := list(declarations.parameters.values())[-LATEST:]):
             error.add_note("\n  ".join(["init: the latest parameters were:", *map(str, latest)]))
         raise
-    finally:
-        capturing.reset(tokens[0])
-        is_flush_held_back.reset(tokens[1])
     return list(declarations.parameters.values())
 
 
