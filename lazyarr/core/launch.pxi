@@ -2,7 +2,7 @@
 
 cdef enum:
     TIMED_RUNS = 4  # of a brief kernel in one thread, since only its time tells whether more would help
-    MAX_WORDS = 1024  # of a kernel's arguments
+    STACK_WORDS = 1024  # of a kernel's arguments
     STACK_WORKSPACE = 1024  # bytes
 
 cdef enum:  # in a node's word of the key
@@ -142,8 +142,6 @@ cdef class Step:
             self.runs_to_time = TIMED_RUNS * self.is_timed
             self.workspace_bytes, self.partials_at = native.workspace_bytes, native.partials_at
             self.pitch, self.is_threaded = native.pitch, native.is_long
-            if len(self.words) > MAX_WORDS * sizeof(int64_t):
-                raise ValueError("the kernel has too many arguments")
 
     cdef void bind(self, int64_t *words, char **addresses, Py_ssize_t *offsets) noexcept:
         cdef int64_t *patch = <int64_t *>PyBytes_AS_STRING(self.patches)
@@ -160,7 +158,9 @@ cdef class Step:
 
     cdef bint run_kernel(self, list nodes, char **addresses, Py_ssize_t *offsets, Claim pause) except -1:
         """Says whether the kernel took its data. After its first write it can raise only if it is given a `pause`."""
-        cdef int64_t words[MAX_WORDS]
+        cdef int64_t few_words[STACK_WORDS]
+        cdef Block many_words = new_block(len(self.words)) if <size_t>len(self.words) > sizeof(few_words) else None
+        cdef int64_t *words = &few_words[0] if many_words is None else <int64_t *>many_words.data
         cdef char on_stack[STACK_WORKSPACE]
         cdef Job job
         cdef int64_t at_hand = 0, wanted, tasks, span, start

@@ -250,3 +250,14 @@ def test_a_repeated_call_may_give_more_axes_than_the_core_handles(line, length):
         np.testing.assert_array_equal(
             eval(code, {"xp": la, "x": x}) + 1, eval(code, {"xp": np, "x": data}) + 1, strict=True
         )
+
+
+@pytest.mark.slow
+def test_a_kernel_may_have_over_a_thousand_words_of_arguments():
+    """Each operand has its own stride on each axis."""
+    data = np.arange(2.0**13).reshape((2,) * 13)
+    flips = [tuple(axis for axis in range(13) if 2731 * k >> axis & 1) for k in range(20)]
+    for start in range(2):  # by the plan, and then by its executable
+        total = sum(la.flip(la.array(data + start), axes) for axes in flips)
+        assert max(len(step.work.sizes) + len(step.work.places) for step in la.plan(total).steps) > 1024
+        np.testing.assert_array_equal(total.eval(), sum(np.flip(data + start, axes) for axes in flips))
