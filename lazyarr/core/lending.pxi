@@ -46,7 +46,7 @@ cdef object lent(x, Loans loans, int depth=0):
         loans.count += cnp.PyArray_SIZE(<cnp.ndarray>x)
         return array
     if kind is range:
-        return x if len(x) <= SMALL_SIZE else UNKNOWN
+        return UNKNOWN if x[SMALL_SIZE:] else x  # its `len` may overflow
     return x if x is Ellipsis or kind is slice or isinstance(x, cnp.dtype) else UNKNOWN
 
 
@@ -127,7 +127,7 @@ cdef object cell_of(PyObject *owner, int kind):
     cdef cnp.ndarray array = <cnp.ndarray>owner
     cdef int64_t count = cnp.PyArray_SIZE(array)
     cdef char *data = <char *>cnp.PyArray_DATA(array)
-    if kind_of(array.descr) != kind:
+    if kind == OTHER or kind_of(array.descr) != kind:
         return None
     if cnp.PyArray_IS_C_CONTIGUOUS(array):
         return new_cell(new_input((count,), array.descr, count, array, data))

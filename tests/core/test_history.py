@@ -9,7 +9,7 @@ import pytest
 from support import normal, real_strides
 
 import lazyarr as la
-from lazyarr.core import forget_calls
+from lazyarr.core import fall_back, forget_calls
 
 ROUNDS = 20  # past the visits after which a line is in a loop
 UNARY = "sin cos tan exp log log1p expm1 tanh arctan sqrt abs square floor rint sign cbrt isnan negative reciprocal"
@@ -261,3 +261,17 @@ def test_a_kernel_may_have_over_a_thousand_words_of_arguments():
         total = sum(la.flip(la.array(data + start), axes) for axes in flips)
         assert max(len(step.work.sizes) + len(step.work.places) for step in la.plan(total).steps) > 1024
         np.testing.assert_array_equal(total.eval(), sum(np.flip(data + start, axes) for axes in flips))
+
+
+def test_a_range_too_long_for_len_is_the_same_bad_index_in_a_loop():
+    x = la.array([1.0, 2.0])
+    for _ in range(ROUNDS):
+        with pytest.raises(IndexError):
+            x[range(10**30)]
+
+
+def test_a_fallback_may_give_views_of_one_array_of_strings():
+    def rows():
+        return list(np.array([["a", "b"], ["c", "d"]], order="F"))
+
+    assert [row.tolist() for row in fall_back(rows, (), {}, True)] == [["a", "b"], ["c", "d"]]
