@@ -10,7 +10,6 @@ cdef extern from *:
     """
     ctypedef object (*vectorcallfunc)(object, PyObject **, size_t, PyObject *)
     vectorcallfunc *entry_of(object)
-    Py_ssize_t PyVectorcall_NARGS(size_t)
 
 cdef dict own_entries = {}
 

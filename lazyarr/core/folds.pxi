@@ -34,7 +34,8 @@ cdef bint reduce_node(op, Strided *x, Strided *out) except -1:
         fold(loop, x.data, out.data, 1, 1, itemsize, is_sum)
         return True
     if is_large and name is not None and (cnp.PyTypeNum_ISFLOAT(x.kind) or cnp.PyTypeNum_ISCOMPLEX(x.kind)):
-        return reduce_floats(name, loop, x, out, above.sum_order(tuple_of(x.shape, x.ndim), axes))
+        reduce_floats(name, loop, x, out, above.sum_order(tuple_of(x.shape, x.ndim), axes))
+        return True
     if <int>axes[len(axes) - 1] - <int>axes[0] >= len(axes):
         return False
     for axis in range(x.ndim):
@@ -66,7 +67,7 @@ cdef Py_ssize_t pick_axes(Strided *x, Strided *picked, tuple axes) except -1:
     return volume
 
 
-cdef bint reduce_floats(name, Loop loop, Strided *x, Strided *out, order) except -1:
+cdef int reduce_floats(name, Loop loop, Strided *x, Strided *out, order) except -1:
     cdef Strided terms, unrolled
     cdef Loops loops
     cdef tuple looped = order.looped
@@ -85,7 +86,7 @@ cdef bint reduce_floats(name, Loop loop, Strided *x, Strided *out, order) except
     if name != "add":
         for row in range(outer):
             extremes(name, loop, &terms, row * length * inner, out.data + row * inner * itemsize, length, inner)
-        return True
+        return 0
     loops.first, loops.chunk = x.shape[<int>looped[0]], order.chunk
     loops.last = x.shape[<int>looped[len(looped) - 1]] if len(looped) > 1 else 0
     loops.between = length // loops.first // (loops.last or 1)
@@ -96,10 +97,10 @@ cdef bint reduce_floats(name, Loop loop, Strided *x, Strided *out, order) except
             sum_rows(<double *>terms.data, <double *>out.data, outer, length, inner * parts, &loops, across)
         else:
             sum_rows(<float *>terms.data, <float *>out.data, outer, length, inner * parts, &loops, across)
-    return True
+    return 0
 
 
-cdef bint chain(Loop loop, Strided *terms, Strided *unrolled, char *result, bint starts_at_zero) except -1:
+cdef int chain(Loop loop, Strided *terms, Strided *unrolled, char *result, bint starts_at_zero) except -1:
     """Folds the terms at each place of the short axes, from left to right, and points `terms` at the result."""
     cdef Strided operands[2]
     cdef Strided total = terms[0]
@@ -118,7 +119,7 @@ cdef bint chain(Loop loop, Strided *terms, Strided *unrolled, char *result, bint
         else:
             copy_into(&total, &operands[1])
     terms[0] = total
-    return True
+    return 0
 
 
 cdef int extremes(

@@ -211,9 +211,7 @@ cdef class Gate:
 cdef object call_gate(Gate gate, PyObject **given, size_t flagged_count, PyObject *names):
     """Python's quicker way to call, which makes no dict."""
     cdef Py_ssize_t place, count = PyVectorcall_NARGS(flagged_count)
-    cdef tuple args = PyTuple_New(count)
-    for place in range(count):
-        PyTuple_SET_ITEM(args, place, <object>owned(<object>given[place]))
+    cdef tuple args = tuple_from(given, count)
     if not names:
         return gate.call(args, no_options)
     return gate.call(args, {name: <object>given[count + place] for place, name in enumerate(<tuple>names)})

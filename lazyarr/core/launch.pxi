@@ -156,7 +156,7 @@ cdef class Step:
                 memcpy(&words[patch[0]], addresses[patch[1]], -patch[2])
             patch += 3
 
-    cdef bint run_kernel(self, list nodes, char **addresses, Py_ssize_t *offsets, Claim pause) except -1:
+    cdef bint run_kernel(self, char **addresses, Py_ssize_t *offsets, Claim pause) except -1:
         """Says whether the kernel took its data. After its first write it can raise only if it is given a `pause`."""
         cdef int64_t few_words[STACK_WORDS]
         cdef Block many_words = new_block(len(self.words)) if <size_t>len(self.words) > sizeof(few_words) else None
@@ -227,18 +227,13 @@ cdef class Step:
 
     cdef int copy(self, list copies, char **addresses, Py_ssize_t *offsets) except -1:
         cdef Strided sides[2]
-        cdef Layout layout
-        cdef int place, axis
+        cdef int place
         for copy in copies:
             for place in range(2):
                 operand = (<tuple>copy)[place]
-                read_window(&layout, (<tuple>operand)[1])
-                sides[place].kind, sides[place].ndim = (<cnp.dtype>(<tuple>copy)[2]).type_num, layout.ndim
+                sides[place].kind = (<cnp.dtype>(<tuple>copy)[2]).type_num
                 sides[place].data = addresses[<Py_ssize_t>(<tuple>operand)[0]]
-                sides[place].data += layout.offset * itemsizes[sides[place].kind]
-                for axis in range(layout.ndim):
-                    sides[place].shape[axis] = layout.shape[axis]
-                    sides[place].strides[axis] = layout.strides[axis] * itemsizes[sides[place].kind]
+                look_through(&sides[place], (<tuple>operand)[1])
             copy_into(&sides[1], &sides[0])
         return 0
 
@@ -356,7 +351,7 @@ cdef class Executable:
             elif step.routine is not None:
                 if not step.run_routine(addresses, offsets, claim):
                     return False
-            elif step.run_kernel(nodes, addresses, offsets, None if is_in_place else claim):
+            elif step.run_kernel(addresses, offsets, None if is_in_place else claim):
                 launched += 1
             else:
                 return False

@@ -80,7 +80,7 @@ cdef bint write_rows(Handle x, key, value) except -1:
     """Of a number that fits, or an array of the same dtype."""
     cdef Rows rows
     cdef Strided source, picked
-    cdef Py_ssize_t place, step
+    cdef Py_ssize_t place
     cdef int kind = x._cell.node.kind, given = operand_kind(value)
     if given == OTHER or (given != kind and (type(value) is above.array_type or type(value) is ndarray)):
         return False

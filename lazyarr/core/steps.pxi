@@ -150,13 +150,7 @@ cdef PyObject *call_step(PyObject *threshold, PyObject **args, Py_ssize_t count,
 
 
 cdef PyObject *pack(PyObject *unused, PyObject **args, Py_ssize_t count) except NULL:
-    cdef tuple packed = PyTuple_New(count)
-    cdef Py_ssize_t place
-    for place in range(count):
-        Py_INCREF(<object>args[place])
-        PyTuple_SET_ITEM(packed, place, <object>args[place])
-    Py_INCREF(packed)
-    return <PyObject *>packed
+    return owned(tuple_from(args, count))
 
 
 cdef object call_real(PyObject *unused, x):

@@ -312,7 +312,7 @@ cdef inline Template template_for(Gate gate, Site site, Arguments args, dict opt
         if signature is None:
             return None
     if signature.template is None:
-        given = tuple([<object>args.items[place] for place in range(args.count)])
+        given = tuple_from(args.items, args.count)
         number = <object>operands.number if operands.number else None
         made = in_one_step(above.template_of, (gate.recipe, given, options or {}, number, gate.only_views))
         if not describe_call(gate, site.is_own, args, options, operands, None) or not is_described(signature):
@@ -503,3 +503,11 @@ cdef inline object output_of(Output output, PyObject **values, Operands *operand
 cdef inline PyObject *owned(x) noexcept:
     Py_INCREF(x)
     return <PyObject *>x
+
+
+cdef inline tuple tuple_from(PyObject **items, Py_ssize_t count):
+    cdef tuple made = PyTuple_New(count)
+    cdef Py_ssize_t place
+    for place in range(count):
+        PyTuple_SET_ITEM(made, place, <object>owned(<object>items[place]))
+    return made
