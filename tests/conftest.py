@@ -7,7 +7,7 @@ import textwrap
 os.environ["LAZYARR_CHECK_PLANS"] = "1"  # before lazyarr is imported, and for child processes too
 
 import pytest
-from hardware import device_named
+from hardware import device_named, forget_schedules
 
 import lazyarr as la
 from lazyarr.core import forget_calls
@@ -59,6 +59,7 @@ def settings(request, monkeypatch, kernel_cache):
     monkeypatch.delenv("LAZYARR_DEVICE", raising=False)
     forget_calls()  # or the cases of one test would be a loop
     summaries.forget()  # or those of an earlier test would join its plans
+    forget_schedules()  # which an earlier test may have made under other limits
 
 
 @pytest.fixture(autouse=True)

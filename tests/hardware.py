@@ -1,6 +1,7 @@
 """The devices that tests run on: the machine's OpenCL device as it is, in the GPU's shape, and with limits capped."""
 
 import os
+import sys
 from contextlib import suppress
 
 import pytest
@@ -16,6 +17,11 @@ with suppress(ModuleNotFoundError):  # Windows on Arm has no PyOpenCL, and runs 
 def missing(what):
     """In CI nothing may be skipped for want of a device or a program."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+
+
+def forget_schedules():
+    if launcher := sys.modules.get("lazyarr.devices.opencl.launcher"):
+        launcher._ready.cache_clear()
 
 
 def first_hardware():

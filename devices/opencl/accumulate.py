@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from enum import IntEnum
 from functools import partial
 
-from lazyarr.devices.base import Frame
 from lazyarr.devices.codegen import abi
 from lazyarr.devices.codegen.values import I64, U32, U64, Pointer, Value, Variable, intrinsic
 from lazyarr.devices.opencl import flat, radix
@@ -19,7 +18,7 @@ from lazyarr.devices.opencl.c import CFunction
 from lazyarr.devices.opencl.hardware import Limits
 from lazyarr.devices.opencl.queue import Built, DeviceBuffer, Queue
 from lazyarr.devices.opencl.radix import Region
-from lazyarr.devices.opencl.scatter import place_of
+from lazyarr.devices.opencl.scatter import place_of, written_place
 from lazyarr.devices.opencl.schedule import Dispatch, Interlude, Schedule, partials_allowance, slices
 from lazyarr.scheduler.kernel import Kernel, Launch
 
@@ -78,14 +77,13 @@ def _add_atomically(function: CFunction, place: Pointer, term: Value) -> None:
             function.atomic("add", halves + 1, high)
 
 
-def schedule(launch: Launch, frame: Frame, built: Built, limits: Limits) -> Schedule:
+def schedule(launch: Launch, target_size: int, built: Built, limits: Limits) -> Schedule:
     words, group = flat.divisors(launch.kernel, launch.extents), flat.group_size(built)
     if _is_atomic(launch.kernel):
         parts = slices(launch.points, launch.cost, limits, group, flat.MAX_ITEMS)
         return Schedule((Dispatch(part, Round.ADD, (), len(part), group) for part in parts), further_words=words)
-    target, _, offset, _, _ = launch.places[launch.kernel.passes[0].stores[0].access]
-    assert target is not None
-    key_bytes = range(NUMBER_BYTES, NUMBER_BYTES + -(-flat.bits_for(frame.instructions[target].size) // 8))
+    offset = written_place(launch).offset
+    key_bytes = range(NUMBER_BYTES, NUMBER_BYTES + -(-flat.bits_for(target_size) // 8))
     most = min(launch.points, SORTED_POINTS, max(partials_allowance(limits) // ENTRY_BYTES, 1))
     first, second, table = (abi.FAILURE_BYTES + each * most * ENTRY_BYTES for each in range(3))
     listed = second if len(key_bytes) % 2 else first  # so that the last pass writes to the first

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy
 
@@ -10,6 +10,7 @@ from lazyarr.devices.base import Frame
 from lazyarr.devices.codegen.values import integer
 from lazyarr.devices.opencl import launcher
 from lazyarr.devices.opencl.queue import DeviceBuffer, Queue
+from lazyarr.devices.opencl.schedule import KEPT
 from lazyarr.scheduler.group import Operand
 from lazyarr.scheduler.kernel import Kernel, Launch, Load, Pass, Place, Store, Stride
 from lazyarr.scheduler.memory import Copy
@@ -19,22 +20,14 @@ from lazyarr.scheduler.window import Window, whole
 
 def run(queue: Queue, copy: Copy, frame: Frame) -> None:
     source, target, dtype = copy
-    itemsize, shape = dtype.itemsize, source.window.shape
+    itemsize = dtype.itemsize
     if source.window.is_contiguous and target.window.is_contiguous:
         start, offset = source.window.offset * itemsize, target.window.offset * itemsize
         queue.copy(
             frame.buffers[source.value], start, frame.buffers[target.value], offset, source.window.size * itemsize
         )
         return
-    axes = [axis for axis, extent in enumerate(shape) if extent > 1]
-    places = tuple(Place(side.value, itemsize, side.window.offset, side.window.pick(axes).strides) for side in copy[:2])
-    bits = native(dtype) if dtype.kind == "c" else integer("u", dtype)
-    kernel = _kernel(
-        bits,
-        tuple(tuple(map(Stride.of, place.strides)) for place in places),
-    )
-    launch = Launch(kernel, source.window.pick(axes).shape, places, (), 0, 2 * source.window.size, (source.value,))
-    launcher.prepare(queue, launch, frame)()
+    launcher.prepare(queue, _launch(copy), frame)()
 
 
 def between(
@@ -61,6 +54,19 @@ def resolved(queue: Queue, operand: Operand, frame: Frame) -> tuple[DeviceBuffer
         return buffer, window
     moved = 0 if moved_by is None else frame.offsets[moved_by]
     return frame.buffers[value], window._replace(offset=window.offset + moved)
+
+
+@lru_cache(maxsize=KEPT)
+def _launch(copy: Copy) -> Launch:
+    source, target, dtype = copy
+    axes = [axis for axis, extent in enumerate(source.window.shape) if extent > 1]
+    places = tuple(
+        Place(side.value, dtype.itemsize, side.window.offset, side.window.pick(axes).strides)
+        for side in (source, target)
+    )
+    bits = native(dtype) if dtype.kind == "c" else integer("u", dtype)
+    kernel = _kernel(bits, tuple(tuple(map(Stride.of, place.strides)) for place in places))
+    return Launch(kernel, source.window.pick(axes).shape, places, (), 0, 2 * source.window.size, (source.value,))
 
 
 @cache

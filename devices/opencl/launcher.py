@@ -6,8 +6,8 @@ A kernel cannot stop at a bad index, since its group must reach every barrier. I
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
-from typing import Protocol
+from functools import lru_cache, partial
+from typing import NamedTuple, Protocol
 
 import numpy
 
@@ -18,15 +18,28 @@ from lazyarr.devices.opencl.c import CFunction
 from lazyarr.devices.opencl.hardware import Limits
 from lazyarr.devices.opencl.pocl import PoCLFunction
 from lazyarr.devices.opencl.queue import Built, Queue
-from lazyarr.devices.opencl.schedule import Dispatch, Schedule
+from lazyarr.devices.opencl.schedule import KEPT, Dispatch, Interlude, Schedule
 from lazyarr.devices.opencl.source import Source
 from lazyarr.scheduler.kernel import Kernel, Launch
 
 
 class Shape(Protocol):
+    """`target_size` is that of the array which a write through indices goes to."""
+
     def write(self, kernel: Kernel, function: CFunction, limits: Limits) -> None: ...
 
-    def schedule(self, launch: Launch, frame: Frame, built: Built, limits: Limits) -> Schedule: ...
+    def schedule(self, launch: Launch, target_size: int, built: Built, limits: Limits) -> Schedule: ...
+
+
+class _Ready(NamedTuple):
+    """All of a launch that does not depend on its buffers and scalars."""
+
+    built: Built
+    dispatches: list[Dispatch | Interlude]
+    words: Callable[[Frame, int], bytes]
+    values: list[int]
+    nbytes: int
+    local_bytes: int
 
 
 def source(launch: Launch, limits: Limits, shape: Shape | None = None) -> Source:
@@ -36,33 +49,43 @@ def source(launch: Launch, limits: Limits, shape: Shape | None = None) -> Source
 
 
 def prepare(queue: Queue, launch: Launch, frame: Frame) -> Callable[[], None]:
+    target = scatter.written_place(launch).value if launch.kernel.ordered else None
+    ready = _ready(queue, launch, 0 if target is None else frame.instructions[target].size)
+    words, may_fail = ready.words(frame, abi.FAILURE_BYTES), launch.kernel.may_fail
+    workspace = queue.allocate(abi.FAILURE_BYTES + ready.nbytes) if ready.nbytes or may_fail else None
+    buffers = [workspace, *map(frame.buffers.__getitem__, ready.values)]
+
+    def run() -> None:
+        for each in ready.dispatches:
+            if isinstance(each, Dispatch):
+                queue.launch(ready.built, each.head + words, buffers, ready.local_bytes, each.items, each.group)
+            else:
+                assert workspace
+                each(queue, workspace)
+
+    def run_and_check() -> None:
+        assert workspace
+        report = numpy.zeros(abi.FAILURE_BYTES // 8, numpy.int64)
+        queue.write(workspace, 0, report)
+        run()
+        queue.read(workspace, 0, report)
+        if report[0]:
+            raise abi.failure(launch, report[0] - 1, report[1:])
+
+    return run_and_check if may_fail else run
+
+
+@lru_cache(maxsize=KEPT)
+def _ready(queue: Queue, launch: Launch, target_size: int) -> _Ready:
+    """Working this out takes longer than a GPU does over a million elements."""
     kernel, limits = launch.kernel, queue.limits
     for shape in _shapes(kernel, limits):
         built = queue.built((kernel.digest, shape, *_slots(launch).values()), partial(source, launch, limits, shape))
         if not isinstance(shape, tiles.Square) or shape.fits(kernel, built.group_size, built.local_bytes):
             break
-    schedule = shape.schedule(launch, frame, built, limits)
-    words = abi.packer(launch, schedule.chunks, schedule.further_words, has_addresses=False)(frame, abi.FAILURE_BYTES)
-    nbytes = schedule.chunks.partial_bytes(launch) + schedule.workspace_bytes
-    workspace = queue.allocate(abi.FAILURE_BYTES + nbytes) if nbytes or kernel.may_fail else None
-    buffers = [workspace, *(frame.buffers[value] for value in _values(launch))]
-
-    def run() -> None:
-        report = numpy.zeros(abi.FAILURE_BYTES // 8, numpy.int64)
-        if workspace and kernel.may_fail:
-            queue.write(workspace, 0, report)
-        for each in schedule.dispatches:
-            if isinstance(each, Dispatch):
-                queue.launch(built, each.head + words, buffers, schedule.local_bytes, each.items, each.group)
-            else:
-                assert workspace
-                each(queue, workspace)
-        if workspace and kernel.may_fail:
-            queue.read(workspace, 0, report)
-        if report[0]:
-            raise abi.failure(launch, report[0] - 1, report[1:])
-
-    return run
+    dispatches, chunks, nbytes, local_bytes, further_words = shape.schedule(launch, target_size, built, limits)
+    words = abi.packer(launch, chunks, further_words, has_addresses=False)
+    return _Ready(built, list(dispatches), words, _values(launch), chunks.partial_bytes(launch) + nbytes, local_bytes)
 
 
 def _shapes(kernel: Kernel, limits: Limits) -> list[Shape]:

@@ -10,7 +10,6 @@ import operator
 from functools import reduce
 from math import prod
 
-from lazyarr.devices.base import Frame
 from lazyarr.devices.codegen.values import Value
 from lazyarr.devices.opencl import flat
 from lazyarr.devices.opencl.c import CFunction
@@ -48,7 +47,7 @@ def write(kernel: Kernel, function: CFunction, limits: Limits) -> None:
             run([first + group * number])
 
 
-def schedule(launch: Launch, frame: Frame, built: Built, limits: Limits) -> Schedule:
+def schedule(launch: Launch, target_size: int, built: Built, limits: Limits) -> Schedule:
     kernel, extents, group = launch.kernel, list(launch.extents), flat.group_size(built)
     tasks, settings = launch.points, [0, 0]
     if (crossing := _crossing_loop(kernel)) is not None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from math import prod
 from typing import NamedTuple, cast
 
@@ -15,7 +15,7 @@ from lazyarr.devices.codegen.values import U32, integer
 from lazyarr.devices.opencl import copies, flat, launcher
 from lazyarr.devices.opencl.hardware import Limits
 from lazyarr.devices.opencl.queue import Built, DeviceBuffer, Queue
-from lazyarr.devices.opencl.schedule import partials_allowance, slices
+from lazyarr.devices.opencl.schedule import KEPT, partials_allowance, slices
 from lazyarr.devices.opencl.source import Source, c_type, fixed_source
 from lazyarr.scheduler import planner
 from lazyarr.scheduler.estimate import SHORT_AXIS
@@ -90,6 +90,15 @@ def _product(queue: Queue, call: Call, frame: Frame) -> _Product:
 
 def _run_fused(queue: Queue, capabilities: Capabilities, product: _Product) -> None:
     left, right, dtype, buffers = product
+    launch, instructions = _fused(left, right, dtype, capabilities.dtypes)
+    frame = Frame(instructions, dict(zip((0, 1, 5), buffers, strict=True)), {}, {2: left.offset, 3: right.offset})
+    launcher.prepare(queue, launch, frame)()
+
+
+@lru_cache(maxsize=KEPT)
+def _fused(
+    left: Window, right: Window, dtype: DType, dtypes: frozenset[DType]
+) -> tuple[Launch, tuple[Instruction, ...]]:
     *batch, rows, depth = left.shape
     shape, inner = (*batch, rows, right.shape[-1], depth), len(batch) + 2
     factors = [
@@ -106,10 +115,9 @@ def _run_fused(queue: Queue, capabilities: Capabilities, product: _Product) -> N
         Instruction(Map("multiply"), views[0].shape, dtype, (2, 3)),
         Instruction(Reduce("sum", (place,)), shape[:-1], dtype, (4,)),
     )
-    unlimited = Assignment((("", Capabilities(capabilities.dtypes)),))
+    unlimited = Assignment((("", Capabilities(dtypes)),))
     (only,) = planner.plan(Program(instructions, (5,), frozenset()), unlimited).steps
-    frame = Frame(instructions, dict(zip((0, 1, 5), buffers, strict=True)), {}, {2: left.offset, 3: right.offset})
-    launcher.prepare(queue, cast(Launch, only.work), frame)()
+    return cast(Launch, only.work), instructions
 
 
 def _summed_as(dtype: DType) -> DType:

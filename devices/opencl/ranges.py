@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from lazyarr.devices.base import Frame
 from lazyarr.devices.codegen import abi, emit, maths, processors, vectors
 from lazyarr.devices.codegen.values import intrinsic
 from lazyarr.devices.opencl.c import CFunction
@@ -28,7 +27,7 @@ def write(kernel: Kernel, function: CFunction, limits: Limits) -> None:
     processors.write(kernel, function, emitters, limits.register_bytes)
 
 
-def schedule(launch: Launch, frame: Frame, built: Built, limits: Limits) -> Schedule:
+def schedule(launch: Launch, target_size: int, built: Built, limits: Limits) -> Schedule:
     items = 1 if launch.kernel.ordered else min(limits.compute_units * ITEMS_PER_UNIT, 1 + launch.cost // ITEM_COST)
     workers = min(items, limits.compute_units)
     chunks, phases, scratch_bytes, further_words = processors.work(launch, workers, partials_allowance(limits))

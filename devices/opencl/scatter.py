@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 
-from lazyarr.devices.base import Frame
 from lazyarr.devices.codegen.scope import Scope
 from lazyarr.devices.codegen.values import I64, U32, Pointer, Value, Variable
 from lazyarr.devices.opencl import flat
@@ -18,7 +17,7 @@ from lazyarr.devices.opencl.c import CFunction
 from lazyarr.devices.opencl.hardware import Limits
 from lazyarr.devices.opencl.queue import Built
 from lazyarr.devices.opencl.schedule import Dispatch, Schedule, partials_allowance, slices
-from lazyarr.scheduler.kernel import Kernel, Launch, Store
+from lazyarr.scheduler.kernel import Kernel, Launch, Place, Store
 
 ENTRY_BYTES = 8
 KEYS = (1 << 32) - 1  # a larger array is written one part at a time
@@ -60,6 +59,10 @@ def place_of(body: flat.FlatBody, store: Store, task: Value) -> tuple[Scope, Val
     return scope, sum(moves, scope.real(store.moved_by).to(I64))
 
 
+def written_place(launch: Launch) -> Place:
+    return launch.places[launch.kernel.passes[0].stores[0].access]
+
+
 @contextmanager
 def _highest_bid(function: CFunction, table: Pointer, bits: Value, place: Value) -> Iterator[Pointer]:
     """Run the block on the place's entry, or on the first free one after its home, which it then takes."""
@@ -75,17 +78,15 @@ def _highest_bid(function: CFunction, table: Pointer, bits: Value, place: Value)
         again.set(is_taken)
 
 
-def schedule(launch: Launch, frame: Frame, built: Built, limits: Limits) -> Schedule:
-    target, _, offset, _, _ = launch.places[launch.kernel.passes[0].stores[0].access]
-    assert target is not None
-    size, group = frame.instructions[target].size, flat.group_size(built)
+def schedule(launch: Launch, target_size: int, built: Built, limits: Limits) -> Schedule:
+    offset, group = written_place(launch).offset, flat.group_size(built)
     affordable = max(partials_allowance(limits) // ENTRY_BYTES, 2).bit_length() - 1
     bits = min(flat.bits_for(2 * launch.points), affordable)
     entries = 1 << bits  # never over half full
 
     def dispatches() -> Iterator[Dispatch]:
         for part in slices(launch.points, launch.cost, limits, group, entries // 2):
-            for low in range(-offset, size - offset, KEYS):
+            for low in range(-offset, target_size - offset, KEYS):
                 for each, tasks in (Round.CLEAR, range(entries)), (Round.BID, part), (Round.WRITE, part):
                     yield Dispatch(tasks, each, (low, KEYS, bits), len(tasks), group)
 

@@ -15,6 +15,7 @@ from lazyarr.devices.opencl.queue import DeviceBuffer, Queue
 # Additions for each compute unit in one dispatch: well under a second, so that Ctrl-C is seen soon and a
 # display's watchdog is not set off.
 DISPATCH_COST = 500_000_000
+KEPT = 1024  # launches
 
 
 class Dispatch(NamedTuple):

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from itertools import chain, count
 from math import prod
 
-from lazyarr.devices.base import Frame
 from lazyarr.devices.codegen.abi import WORD_BYTES, Chunks, Phase, state_words
 from lazyarr.devices.codegen.cursors import from_word, to_word
 from lazyarr.devices.codegen.folds import Accumulator, State
@@ -34,7 +33,7 @@ def write(kernel: Kernel, function: CFunction, limits: Limits) -> None:
     _Teams(kernel, function).write()
 
 
-def schedule(launch: Launch, frame: Frame, built: Built, limits: Limits) -> Schedule:
+def schedule(launch: Launch, target_size: int, built: Built, limits: Limits) -> Schedule:
     kernel, resident = launch.kernel, limits.compute_units * flat.ITEMS_PER_UNIT
     item_bytes = 2 * WORD_BYTES * max(state_words(kernel, each) for each in kernel.passes)
     group = flat.group_size(built, item_bytes)

@@ -11,7 +11,6 @@ from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
-from lazyarr.devices.base import Frame
 from lazyarr.devices.codegen.abi import WORD_BYTES, Chunks, Phase
 from lazyarr.devices.codegen.complexes import parts
 from lazyarr.devices.codegen.folds import State
@@ -48,7 +47,7 @@ class Square(NamedTuple):
     def write(self, kernel: Kernel, function: CFunction, limits: Limits) -> None:
         _Tiles(kernel, function).write(self.side)
 
-    def schedule(self, launch: Launch, frame: Frame, built: Built, limits: Limits) -> Schedule:
+    def schedule(self, launch: Launch, target_size: int, built: Built, limits: Limits) -> Schedule:
         kernel, span, group = launch.kernel, SHARE * self.side, self.side**2
         batch, rows, columns = Product.of(kernel).sizes(launch)
         tiles, terms = batch * -(-rows // span) * -(-columns // span), Product.terms(launch)

@@ -136,8 +136,9 @@ def work_of(case):
     return lambda held=arrays: work()
 
 
-def warmed(case):
-    for _ in range(20):  # a graph takes the short way from its third time, and its calls get templates later
+def warmed(case, times=3):
+    """A graph takes the short way from its third time."""
+    for _ in range(times):
         work_of(case)()
     return case
 
@@ -162,7 +163,7 @@ def ctrl_c():
 
 
 def interrupt_everywhere(case, most, wrapped=lambda work: work):
-    warmed(case)
+    warmed(case, 20)  # by when its calls have templates, and each run has the same moments
     wrapped(work_of(case))()  # which may have more to plan
     moments = {
         *moments_of(wrapped(work_of(case)), most, RUNNING),
