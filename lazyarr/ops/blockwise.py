@@ -257,8 +257,11 @@ def _result_cuts(sources: list[int | None], given: list[Cuts], chunks: Any) -> l
             listed = chunks[axis] if isinstance(chunks[axis], Sequence) else [chunks[axis]] * len(sizes)
             if len(listed) != len(sizes):
                 raise ValueError(f"{NAME}: axis {axis} has {len(sizes)} blocks, but chunks lists {len(listed)}")
-            sizes = list(arguments.shape(NAME, listed))
+            sizes = list(arguments.integers(NAME, "a chunk's size", listed, per_axis=False))
+            if min(sizes, default=0) < 0:
+                raise ValueError(f"{NAME}: a chunk's size must not be negative, but one is {min(sizes)}")
         cuts.append(of_sizes(axis, sizes))
+    arguments.shape(NAME, [each.stops[-1] for each in cuts])
     return cuts
 
 

@@ -63,7 +63,7 @@ def _size(name: str, given: Any, extent: int, present: int) -> int:
     if given is None:
         return present
     if isinstance(given, Sequence | numpy.ndarray) and not isinstance(given, str):
-        sizes = arguments.integers(name, "a chunk's size", given)
+        sizes = arguments.integers(name, "a chunk's size", given, per_axis=False)
         if not sizes or sum(sizes) != extent or len(set(sizes[:-1])) > 1 or sizes[-1] > sizes[0]:
             raise ValueError(f"{name}: chunks {sizes} must add up to {extent}, and be equal but for a shorter last")
         return max(sizes[0], 1)

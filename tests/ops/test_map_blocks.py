@@ -95,6 +95,8 @@ def test_a_function_keeps_what_its_names_meant_at_its_line(finished):
         (abs, {"halo": 11, "boundary": "reflect"}, "longer than its axis"),
         (abs, {"halo": 1, "boundary": "wrap"}, "periodic"),
         (abs, {"chunks": ((1, 2), 1, 1)}, "has 9 blocks"),
+        (abs, {"chunks": (-1, 1, 1)}, "must not be negative"),
+        (abs, {"chunks": (1 << 40, 1 << 40, 1)}, "too big"),
     ],
 )
 def test_bad_calls_are_refused(f, options, message, finished):
@@ -117,6 +119,13 @@ def test_chunks_follow_the_graph_as_dasks_do():
     assert not hasattr(la.ones(3) + 1, "chunks")
     with pytest.raises(ValueError, match="equal but for a shorter last"):
         la.rechunk(x, ((10, 50), -1, -1))
+
+
+@pytest.mark.parametrize("size", [50, 10])
+def test_an_axis_may_have_many_chunks(size):
+    x = la.rechunk(la.arange(1000), size)
+    assert la.rechunk(x, x.chunks).chunks == x.chunks
+    np.testing.assert_array_equal(la.map_blocks(lambda b: b[::2], x, chunks=(size // 2,)), np.arange(0, 1000, 2))
 
 
 def test_an_array_without_elements_gives_one():
