@@ -92,7 +92,7 @@ def irfft2(a: ArrayLike, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = N
 
 def fftfreq(n: int, d: ArrayLike = 1.0, device: str | None = None, *, dtype: Any = None) -> Array:
     cycles = _cycles("fftfreq", n, n, device)
-    return asarray(where(cycles < (n + 1) // 2, cycles, cycles - n) * (1.0 / (n * d)), dtype)
+    return asarray(where(cycles <= (n - 1) // 2, cycles, cycles - n) * (1.0 / (n * d)), dtype)
 
 
 def rfftfreq(n: int, d: ArrayLike = 1.0, device: str | None = None, *, dtype: Any = None) -> Array:

@@ -32,6 +32,8 @@ def matrix_power(a: ArrayLike, n: int) -> Array:
     if not n:
         return creation.full_like(x, creation.eye(x.shape[-1], dtype=x.dtype))
     square, product = x if n > 0 else linear_algebra.routine("inv")(x), None
+    if abs(n) == 3:  # in NumPy's order, which decides the bits
+        return matmul(matmul(square, square), square)
     for place, bit in enumerate(reversed(f"{abs(n):b}")):
         square = matmul(square, square) if place else square
         if bit == "1":

@@ -51,7 +51,7 @@ def stft(
     """
     signal = asarray(x)
     signal = signal if signal.dtype.kind in "fc" else signal.astype(float)
-    hop, weights = _framing("stft", n_fft, hop_length, win_length, window, signal.dtype)
+    n_fft, hop, weights = _framing("stft", n_fft, hop_length, win_length, window, signal.dtype)
     if pad_mode not in PAD_MODES:
         raise ValueError(f"stft: pad_mode must be one of {', '.join(PAD_MODES)}, not {pad_mode!r}")
     margin = n_fft // 2 if center else 0
@@ -92,7 +92,7 @@ def istft(
     spectrum = asarray(x)
     if spectrum.dtype.kind != "c":
         raise TypeError(f"istft: the spectrum must be complex, not {spectrum.dtype}")
-    hop, weights = _framing("istft", n_fft, hop_length, win_length, window, spectrum.dtype)
+    n_fft, hop, weights = _framing("istft", n_fft, hop_length, win_length, window, spectrum.dtype)
     if spectrum.ndim < 2 or not spectrum.shape[-1]:
         raise ValueError(f"istft: a spectrum is [..., frequency, frame], with a frame or more, not {spectrum.shape}")
     *batch, bins, count = spectrum.shape
@@ -118,8 +118,8 @@ def istft(
 
 def _framing(
     name: str, n_fft: int, hop_length: int | None, win_length: int | None, window: ArrayLike, dtype: DType
-) -> tuple[int, Array]:
-    """The hop, and the window in the middle of `n_fft` samples."""
+) -> tuple[int, int, Array]:
+    """`n_fft` and the hop as Python's integers, and the window in the middle of `n_fft` samples."""
     size = arguments.integer(name, "n_fft", n_fft)
     hop = size // 4 if hop_length is None else arguments.integer(name, "hop_length", hop_length)
     width = size if win_length is None else arguments.integer(name, "win_length", win_length)
@@ -129,7 +129,7 @@ def _framing(
     if weights.shape != (width,):
         raise ValueError(f"{name}: the window has shape {weights.shape}, but win_length is {width}")
     before = (size - width) // 2
-    return hop, pad(weights, (before, size - width - before)) if width < size else weights
+    return size, hop, pad(weights, (before, size - width - before)) if width < size else weights
 
 
 def _frames(signal: Window, count: int, size: int, hop: int) -> Window:

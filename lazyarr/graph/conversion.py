@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext
+from functools import reduce
 from typing import Any
 
 import numpy
@@ -60,9 +61,9 @@ def asarray(
         for each in a:
             check_element(each, wanted, name)
         items = [asarray(each, wanted) for each in a]
-        a = Array._np.stack(
-            items, dtype=items[0].dtype if len(items) == 1 else wanted
-        )  # one alone keeps its byte order
+        # NumPy promotes in pairs here, so the order matters, and one alone keeps its byte order.
+        common = reduce(numpy.promote_types, [x.dtype for x in items]) if wanted is None else wanted
+        a = Array._np.stack(items, dtype=common)
         letter = "F" if letter == "F" else "C"  # whatever order the items have
     if not isinstance(a, Array):
         a, copy = _from_data(name, a, wanted, letter, copy), None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -132,7 +133,7 @@ def identity(n: int, dtype: Any = None) -> Array:
 
 def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> Array:
     rows, columns = arange(N), arange(N if M is None else M)
-    shift = max(-rows.size, min(k, columns.size)) if isinstance(k, int) else k  # or the sum could overflow
+    shift = max(-rows.size, min(_offset(k), columns.size))  # or the sum could overflow
     return asarray(rows[:, None] + shift >= columns, arguments.dtype("tri", dtype))
 
 
@@ -143,7 +144,15 @@ def tril(m: ArrayLike, k: int = 0) -> Array:
 
 def triu(m: ArrayLike, k: int = 0) -> Array:
     x = asarray(m)
-    return where(_at_or_below("triu", x, k - 1), x.dtype.type(0), x)
+    return where(_at_or_below("triu", x, _offset(k) - 1), x.dtype.type(0), x)
+
+
+def _offset(k: Any) -> int:
+    """As Python's integer, which cannot wrap."""
+    try:
+        return operator.index(k)
+    except TypeError:
+        raise arguments.Unsupported("only an integer offset of a diagonal is lazy") from None
 
 
 def _at_or_below(name: str, x: Array, k: int) -> Array:

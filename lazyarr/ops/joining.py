@@ -41,6 +41,8 @@ def concatenate(
     first = pieces[0].shape
     axis = arguments.axis(name, 0 if axis is None else axis, len(first))
     dtypes = {piece.dtype for piece in pieces}
+    if isinstance(out, Array):  # each piece is cast straight to it, since a common dtype could round
+        dtype = out.dtype
     dtype = numpy.result_type(*dtypes) if dtype is None else arguments.dtype(name, dtype)
     for piece in pieces:
         if piece.ndim != len(first) or (piece.shape[:axis], piece.shape[axis + 1 :]) != (

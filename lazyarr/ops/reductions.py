@@ -160,6 +160,8 @@ def std(
     correction: float | None = None,
 ) -> Array:
     variance = var(a, axis, dtype, None, ddof, keepdims, where=where, correction=correction)
+    if variance.dtype.kind not in "fc" or (isinstance(out, Array) and out.dtype.kind not in "fc"):
+        raise arguments.Unsupported("std: only a float result is lazy")
     return deliver(elementwise.root(variance), out, caller("std", 1))
 
 
@@ -233,12 +235,13 @@ def _reduce_part(
     if where is not True:
         mask = broadcast_to(as_mask(origin[2], where), x.shape)
         x = elementwise.where(mask, x, first if identity is None else asarray(identity, x.dtype))
-    value = _reduce(row, x, axis, dtype, None, keepdims, identity or 0)
+    is_half = identity is not None and x.dtype == numpy.float16  # a total is rounded once, with `initial` in it
+    value = _reduce(row, x, axis, numpy.dtype(numpy.float32) if is_half else dtype, None, keepdims, identity or 0)
     if initial is not None:
         if identity is None and not x.size:
             value = broadcast_to(first, value.shape)
         value = getattr(ufuncs, REDUCTIONS[row])(first, value)
-    return deliver(value, out, origin)
+    return deliver(value.astype(x.dtype) if is_half else value, out, origin)
 
 
 def _reduce(

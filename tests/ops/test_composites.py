@@ -305,3 +305,29 @@ def test_roll_and_pad_fuse_into_their_readers(dtype, any_kernels):
     assert [kinds(each).count("kernel") for each in program(la, la.array(data))] == [1, 1, 1]
     check(program, data)
     check(lambda xp, x: (xp.pad(x, 20, "reflect"), xp.pad(x, 5, "wrap")), data)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "xp.concatenate([xp.array([2**62 + 1]), a[0]], out=xp.zeros(5, int), casting='unsafe')",
+        "xp.stack([xp.array([2**62 + 1]), a[0, :1]], out=xp.zeros((2, 1), int), casting='unsafe')",
+        "xp.array([xp.ones(2, 'i1'), xp.ones(2, 'u1'), xp.ones(2, 'f2')])",
+        "xp.round(a * 1e-22, 25), xp.round(a * 1e-90, 100), xp.round(a * 1e40, -25), xp.round(a, 400)",
+        "xp.linalg.matrix_power(a, 3), xp.linalg.matrix_power(a, -3)",
+        "xp.triu(a, np.uint8(0)), xp.tril(a, 0.5), xp.triu(a, 0.5), xp.tri(3, 4, -1.5)",
+        "xp.fft.fftfreq(np.int8(127))",
+        "xp.std(xp.array([1, 2, 9]), dtype=int), xp.nanstd(xp.array([1, 2, 9]), dtype=int)",
+        "xp.sum(xp.full(2, 60000, 'f2'), initial=-60000), xp.prod(xp.full(2, 300, 'f2'), initial=0.001)",
+    ],
+)
+def test_rare_arguments_give_numpys_bits(expression, default_mode):
+    data = normal((4, 4))
+    for got, want in zip(run(expression, la, la.array(data)), run(expression, np, data), strict=True):
+        assert_same(got, want)
+
+
+def test_a_frames_size_may_be_a_narrow_integer():
+    spectrum = la.signal.stft(normal(600), 200)
+    assert_same(la.signal.stft(normal(600), np.uint8(200)), spectrum)
+    assert_same(la.signal.istft(spectrum, np.uint8(200)), la.signal.istft(spectrum, 200))
