@@ -1,4 +1,4 @@
-"""`nonzero`, `bincount` and histograms, in the forms that they take on a device with memory of its own.
+"""`compress`, `bincount` and histograms, in the forms that they take on a device with memory of its own.
 
 The host learns only what it needs for a result's size or for NumPy's errors: a count, or the ends of the data's range.
 """
@@ -22,38 +22,11 @@ from lazyarr.interop.forms import ON_DEVICE
 from lazyarr.interop.resident import placement
 from lazyarr.ops import elementwise, indexing, masks, reductions, routines
 from lazyarr.ops.creation import iota, zeros
-from lazyarr.ops.joining import stack
 from lazyarr.ops.ufuncs import minimum
 from lazyarr.scheduler.operations import INDEX, NDArray
 from lazyarr.scheduler.window import Window
 
 BLOCK = 1 << 16  # points, whose weights NumPy's `histogram` sums apart from the rest
-
-
-@ON_DEVICE.add
-def flatnonzero(a: ArrayLike) -> Array:
-    return masks.positions_on_device(asarray(a, bool), None, caller("flatnonzero"))
-
-
-@ON_DEVICE.add
-def nonzero(a: ArrayLike) -> tuple[Array, ...]:
-    table = asarray(argwhere(a), order="C")  # as in NumPy, the results are its columns
-    return tuple([table[:, axis] for axis in range(table.shape[1])])
-
-
-@ON_DEVICE.add
-def argwhere(a: ArrayLike) -> Array:
-    mask = asarray(a, bool)
-    if not mask.ndim:
-        raise Unsupported
-    return stack(masks.unravelled(masks.positions_on_device(mask, None, caller("nonzero")), mask.shape)).T
-
-
-@ON_DEVICE.add
-def where(condition: ArrayLike, /, *choices: ArrayLike) -> tuple[Array, ...]:
-    if choices:
-        raise Unsupported
-    return nonzero(condition)
 
 
 @ON_DEVICE.add

@@ -153,7 +153,7 @@ def _lookups(x: Array, index: Array, axis: int, extents: Shape, steps: tuple[int
     if any(own not in (0, extent) for own, extent in zip(index.shape, extents[axes], strict=True)):
         raise IndexError(f"a mask of shape {index.shape} does not match the axes of shape {extents[axes]}")
     if is_too_large(index, index.size * index.ndim * INDEX.itemsize):
-        found = masks.coordinates(index, caller("getitem"))
+        found = masks.unravelled(masks.positions(index, caller("getitem")), index.shape)
     elif index.ndim and are_resident([x, index]):
         flat = masks.positions_on_device(index, placement([x, index]), caller("getitem"))
         step, masked = steps[axes][-1], Window(extents[axes], steps[axes])

@@ -1,4 +1,4 @@
-"""Masks that NumPy cannot read: those too large to hold, and those on a device.
+"""Masks that NumPy cannot read: those too large to hold, and those on a device. And `nonzero` and its kin for both.
 
 One pass at the line finds what they select. A large result stays on disk, or on the device.
 """
@@ -10,9 +10,15 @@ from math import prod
 import numpy
 
 from lazyarr.core import Node
+from lazyarr.core.callers import caller
 from lazyarr.graph import library
-from lazyarr.graph.array import Array
+from lazyarr.graph.arguments import Unsupported
+from lazyarr.graph.array import Array, ArrayLike
+from lazyarr.graph.conversion import asarray
 from lazyarr.graph.recording import cast_node, node_of, placed_node, result
+from lazyarr.interop.forms import IN_PIECES, ON_DEVICE
+from lazyarr.interop.oversize import is_too_large
+from lazyarr.ops.joining import stack
 from lazyarr.runtime.cell import empty_node
 from lazyarr.runtime.elements import element
 from lazyarr.runtime.ways import evaluate
@@ -54,8 +60,43 @@ def positions_on_device(mask: Array, device: str | None, origin: Origin) -> Arra
     return result(found.with_varying_shape())
 
 
-def coordinates(mask: Array, origin: Origin) -> tuple[Array, ...]:
-    return unravelled(positions(mask, origin), mask.shape)
+@IN_PIECES.add
+@ON_DEVICE.add
+def flatnonzero(a: ArrayLike) -> Array:
+    return _true_places(asarray(a), caller("flatnonzero"))
+
+
+@IN_PIECES.add
+@ON_DEVICE.add
+def nonzero(a: ArrayLike) -> tuple[Array, ...]:
+    """As in NumPy, the results are the columns of one table, unless that might be too large to hold."""
+    x = asarray(a)
+    return _coordinates(x) if is_too_large(x) else tuple(asarray(argwhere(x), order="C").T)
+
+
+@IN_PIECES.add
+@ON_DEVICE.add
+def argwhere(a: ArrayLike) -> Array:
+    return stack(_coordinates(asarray(a))).T
+
+
+@IN_PIECES.add
+@ON_DEVICE.add
+def where(condition: ArrayLike, /, *choices: ArrayLike) -> tuple[Array, ...]:
+    if choices:
+        raise Unsupported
+    return nonzero(condition)
+
+
+def _coordinates(x: Array) -> tuple[Array, ...]:
+    if not x.ndim:
+        raise Unsupported
+    return unravelled(_true_places(x, caller("nonzero")), x.shape)
+
+
+def _true_places(x: Array, origin: Origin) -> Array:
+    mask = asarray(x, bool)
+    return positions(mask, origin) if is_too_large(x) else positions_on_device(mask, None, origin)
 
 
 def unravelled(flat: Array, shape: Shape) -> tuple[Array, ...]:

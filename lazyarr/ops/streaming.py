@@ -18,7 +18,7 @@ from lazyarr.interop.forms import IN_PIECES
 from lazyarr.interop.oversize import is_too_large
 from lazyarr.ops import blockwise, masks, routines, statistics
 from lazyarr.ops.elementwise import clip
-from lazyarr.ops.joining import concatenate, stack
+from lazyarr.ops.joining import concatenate
 from lazyarr.ops.mathematical import diff
 from lazyarr.ops.ufuncs import isnan, sqrt
 from lazyarr.runtime import limits
@@ -29,28 +29,6 @@ from lazyarr.scheduler.table import format_bytes
 
 BYTES_FOR_A_BIN = 128  # a count, in each of the pieces that may be under way
 BYTES_FOR_A_VALUE = 512  # a distinct one and its count, likewise and while they are merged
-
-
-@IN_PIECES.add
-def flatnonzero(a: ArrayLike) -> Array:
-    return masks.positions(asarray(a, bool), caller("flatnonzero"))
-
-
-@IN_PIECES.add
-def nonzero(a: ArrayLike) -> tuple[Array, ...]:
-    return masks.coordinates(asarray(a, bool), caller("nonzero"))
-
-
-@IN_PIECES.add
-def argwhere(a: ArrayLike) -> Array:
-    return stack(nonzero(a)).T
-
-
-@IN_PIECES.add
-def where(condition: ArrayLike, /, *choices: ArrayLike) -> tuple[Array, ...]:
-    if choices:
-        raise Unsupported
-    return nonzero(condition)
 
 
 @IN_PIECES.add

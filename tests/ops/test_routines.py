@@ -119,3 +119,18 @@ def test_an_applied_function_may_use_lazy_arrays():
     b = la.apply(lambda x: x + a, la.array(sample(9)) + 1)
     la.eval(a, b)
     assert_same(b, sample(9) * 3 + 1)
+
+
+@pytest.mark.parametrize("shape", [(6000,), (20, 30, 10)])
+def test_nonzero_and_its_kin_in_pieces(shape, monkeypatch):
+    monkeypatch.setattr("lazyarr.runtime.sources.MAX_HELD_BYTES", 0)
+    monkeypatch.setattr("lazyarr.graph.evaluation.WHOLE_BYTES", 10_000)
+    data = sample(shape)
+
+    def found(xp, x):
+        return xp.flatnonzero(x), xp.argwhere(x), *xp.nonzero(x), *xp.where(x), *xp.nonzero(x * 0)
+
+    x = la.from_array(data)
+    for got, want in zip(found(la, x), found(np, data), strict=True):
+        assert_same(got, want)
+    assert not x.evaluated
