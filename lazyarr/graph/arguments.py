@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from math import prod
 from typing import Any, SupportsIndex
@@ -123,6 +123,18 @@ def axes(name: str, given: Axes, ndim: int) -> tuple[int, ...]:
     if len(set(numbers)) < len(numbers):
         raise ValueError(f"{name}: repeated axis in {given}")
     return numbers
+
+
+def by_axis(name: str, what: str, given: Any, ndim: int, default: Any = None) -> list[Any]:
+    """An option for each axis, from a list of them, a dict by axis, or one for all."""
+    if isinstance(given, Mapping):
+        named = {axis(name, key, ndim): each for key, each in given.items()}
+        return [named.get(number, default) for number in range(ndim)]
+    if not isinstance(given, tuple | list):
+        return [default if given is None else given] * ndim
+    if len(given) != ndim:
+        raise ValueError(f"{name}: {what} {given} needs an entry for each of {ndim} axes")
+    return list(given)
 
 
 def broadcast(name: str, shapes: Sequence[Shape]) -> Shape:

@@ -17,7 +17,7 @@ from lazyarr.graph.layout import Order, common_order, laid_out
 from lazyarr.graph.strictness import is_strict, located
 from lazyarr.graph.tape import twin
 from lazyarr.runtime import capture
-from lazyarr.runtime.cell import empty_node, part_node
+from lazyarr.runtime.cell import empty_node, part_node, view_node
 from lazyarr.runtime.elements import element, export
 from lazyarr.runtime.ways import evaluate
 from lazyarr.scheduler.operations import OPERATIONS, DType, native
@@ -58,6 +58,10 @@ def view(x: Array, window: Window) -> Array:
 
 def constant(value: numpy.generic) -> Array:
     return Array(Cell(Scalar(value)))
+
+
+def filled_node(number: int, shape: Shape, dtype: DType, origin: Origin) -> Node:
+    return view_node(Scalar(dtype.type(number)), Window(shape, (0,) * len(shape)), origin)
 
 
 def node_of(x: Array, origin: Origin, shape: Shape | None = None, order: Order | None = None) -> Node:

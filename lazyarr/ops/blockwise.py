@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
@@ -72,8 +72,8 @@ def map_blocks(
     arrays = [asarray(args[place]) for place in slots]
     shape = arguments.broadcast(NAME, [x.shape for x in arrays])
     dropped = arguments.axes(NAME, _listed(drop_axis), len(shape))
-    halos = [_halo(each) for each in _by_axis("halo", halo, len(shape), 0)]
-    boundaries = [_boundary(each) for each in _by_axis("boundary", boundary, len(shape), "none")]
+    halos = [_halo(each) for each in arguments.by_axis(NAME, "halo", halo, len(shape), 0)]
+    boundaries = [_boundary(each) for each in arguments.by_axis(NAME, "boundary", boundary, len(shape), "none")]
     sizes = _block_shape(arrays, shape)
 
     sources = _result_axes([axis for axis in range(len(shape)) if axis not in dropped], new_axis, chunks)
@@ -205,17 +205,6 @@ def _cell_as_it_is_now(cell: CellType) -> CellType:
 
 def _listed(axes: Any) -> tuple[Any, ...]:
     return () if axes is None else tuple(axes) if isinstance(axes, Sequence) else (axes,)
-
-
-def _by_axis(what: str, given: Any, ndim: int, default: Any) -> list[Any]:
-    if isinstance(given, Mapping):
-        by_axis = {arguments.axis(NAME, axis, ndim): each for axis, each in given.items()}
-        return [by_axis.get(axis, default) for axis in range(ndim)]
-    if not isinstance(given, tuple | list):
-        return [default if given is None else given] * ndim
-    if len(given) != ndim:
-        raise ValueError(f"{NAME}: {what} {given} needs an entry for each of {ndim} axes")
-    return list(given)
 
 
 def _halo(given: Any) -> Halo:

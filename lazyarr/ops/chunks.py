@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
@@ -45,12 +45,7 @@ def sizes_of(x: Array) -> Shape:
 
 
 def sizes_from(name: str, chunks: Any, shape: Shape, itemsize: int, present: Shape) -> Shape:
-    if isinstance(chunks, Mapping):
-        by_axis = {arguments.axis(name, axis, len(shape)): each for axis, each in chunks.items()}
-        chunks = [by_axis.get(axis) for axis in range(len(shape))]
-    given = list(chunks) if isinstance(chunks, tuple | list) else [chunks] * len(shape)
-    if len(given) != len(shape):
-        raise ValueError(f"{name}: chunks {chunks} need an entry for each axis of shape {shape}")
+    given = arguments.by_axis(name, "chunks", chunks, len(shape))
     free = [axis for axis, each in enumerate(given) if isinstance(each, str) and each == "auto"]
     sizes = [1 if axis in free else _size(name, given[axis], shape[axis], present[axis]) for axis in range(len(shape))]
     left = chunking.AUTOMATIC_BYTES // (itemsize * prod(sizes) or 1)

@@ -63,8 +63,8 @@ def scalar(number: complex, dtype: DType, name: str) -> numpy.generic:
 def overflows(number: float, dtype: DType) -> bool:
     if dtype.kind not in "iu":
         return False
-    lowest = -(1 << 8 * dtype.itemsize - 1) if dtype.kind == "i" else 0
-    return not lowest <= number < lowest + (1 << 8 * dtype.itemsize)
+    low, high = intervals.limits(dtype)
+    return not low <= number <= high
 
 
 Signature = tuple[DType, ...]

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy
 
-from lazyarr.core import SMALL, UNPLANNED, Scalar
+from lazyarr.core import SMALL, UNPLANNED
 from lazyarr.core.callers import caller
 from lazyarr.devices import settings
 from lazyarr.graph import arguments, evaluation, library
 from lazyarr.graph.arguments import Axes
 from lazyarr.graph.array import Array, ArrayLike, as_scalar
 from lazyarr.graph.conversion import array, asarray
-from lazyarr.graph.recording import node_of, result
+from lazyarr.graph.recording import filled_node, node_of, result
 from lazyarr.graph.sharing import run_in_place
 from lazyarr.graph.views import expand_dims, moveaxis, transpose
 from lazyarr.graph.writing import deliver
@@ -26,11 +26,10 @@ from lazyarr.ops.elementwise import root
 from lazyarr.ops.logic import side_by_side
 from lazyarr.ops.mathematical import conjugated, real, squared_magnitude
 from lazyarr.ops.ufuncs import multiply
-from lazyarr.runtime.cell import view_node
 from lazyarr.scheduler.operations import DType
 from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import Library
-from lazyarr.scheduler.window import Shape, Window
+from lazyarr.scheduler.window import Shape
 
 MAX_BY_BLAS = UNPLANNED  # elements of a matrix that multiplies a vector
 
@@ -46,7 +45,7 @@ def _product(origin: Origin, a: Array, b: Array) -> Array:
         return matmul(a.astype(numpy.float32), b.astype(numpy.float32)).astype(dtype)
     a, b = (x if x.dtype is dtype else asarray(x, dtype) for x in (a, b))
     if not a.size or not b.size:
-        node = view_node(Scalar(dtype.type(0)), Window(shape, (0,) * len(shape)), origin)
+        node = filled_node(0, shape, dtype, origin)
     elif a.ndim == b.ndim == 2 and a.shape[1] == 1 and dtype.kind == "f" and prod(shape) > SMALL:
         node = node_of(a * b + 0, origin)  # a column times a row fuses; a sum of one term starts at +0
     elif _is_fused(a, b):

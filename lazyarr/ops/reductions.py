@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy
 
-from lazyarr.core import Node, Scalar, note_summary
+from lazyarr.core import Node, note_summary
 from lazyarr.core.callers import caller
 from lazyarr.graph import arguments
 from lazyarr.graph.arguments import Axes
@@ -17,14 +17,13 @@ from lazyarr.graph.array import Array, ArrayLike, as_scalar
 from lazyarr.graph.conversion import asarray
 from lazyarr.graph.layout import Order, common_order, laid_out
 from lazyarr.graph.narrowing import check_element
-from lazyarr.graph.recording import cast_node, native_node, node_of, result
+from lazyarr.graph.recording import cast_node, filled_node, native_node, node_of, result
 from lazyarr.graph.sharing import run_in_place
 from lazyarr.graph.views import broadcast_to
 from lazyarr.graph.writing import deliver
 from lazyarr.ops import elementwise, ufuncs
 from lazyarr.ops.dispatch import as_mask
 from lazyarr.ops.mathematical import squared_magnitude
-from lazyarr.runtime.cell import view_node
 from lazyarr.scheduler.operations import BOOL, INDEX, POSITIONAL, REDUCTIONS, DType, native, part_dtype
 from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import Reduce
@@ -281,7 +280,7 @@ def _reduced(
     elif identity is None and 0 in [shape[each] for each in axes]:
         raise ValueError(f"{name}: an empty axis of shape {shape} has no extreme")
     else:
-        node = view_node(Scalar(dtype.type(identity or 0)), Window(node_shape, (0,) * len(node_shape)), origin)
+        node = filled_node(identity or 0, node_shape, dtype, origin)
     value = result(node, window)
     return asarray(value, order="C") if positional and value.ndim else value
 

@@ -15,7 +15,7 @@ import numpy
 
 from lazyarr.core import Cell
 from lazyarr.core.callers import caller
-from lazyarr.graph import arguments
+from lazyarr.graph import arguments, intervals
 from lazyarr.graph.arguments import ShapeLike, Unsupported
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
@@ -161,8 +161,8 @@ class Distributions:
         if wanted.kind not in "biu" or not all(hasattr(x, "__index__") and not numpy.ndim(x) for x in (low, high)):
             raise Unsupported("integers: only integer bounds that all elements share are lazy")
         first, last = int(low), int(high) - (not endpoint)
-        limits = (0, 1) if wanted.kind == "b" else (numpy.iinfo(wanted).min, numpy.iinfo(wanted).max)
-        if not limits[0] <= first <= last <= limits[1]:
+        limits = intervals.limits(wanted)
+        if not limits.low <= first <= last <= limits.high:
             raise Unsupported("NumPy says what is wrong with these bounds")
         steps = self._draw("integer", shape, constant(numpy.uint64(last - first)))
         return (steps + numpy.uint64(first % 2**64) if first else steps).astype(wanted)

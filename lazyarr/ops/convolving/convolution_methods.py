@@ -12,9 +12,9 @@ from itertools import product
 from math import gcd, prod
 from typing import NamedTuple
 
-from lazyarr.core import Cell, Node, Scalar
+from lazyarr.core import Cell, Node
 from lazyarr.graph.array import Array
-from lazyarr.graph.recording import node_of
+from lazyarr.graph.recording import filled_node, node_of
 from lazyarr.ops.convolving.sliding import Axis, Formula, Line, Loop, collected, formula, picked
 from lazyarr.runtime.cell import view_node
 from lazyarr.scheduler.estimate import SHORT_AXIS
@@ -220,7 +220,7 @@ def _by_phases(problem: Problem, sliding: int, dy: Node, w: Node, origin: Origin
     if sum(region.size for _, region in phases) == prod(shape):
         node = Node(EMPTY, (), shape, dy.dtype, origin)
     else:
-        node = view_node(Scalar(dy.dtype.type(0)), Window(shape, (0,) * len(shape)), origin)
+        node = filled_node(0, shape, dy.dtype, origin)
     for part, region in phases:
         node = Node(Update(region), (node, part.of(origin, dy, w)), shape, dy.dtype, origin)
     return node

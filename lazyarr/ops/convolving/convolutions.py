@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from lazyarr.core import Node, Scalar, note_summary
+from lazyarr.core import Node, note_summary
 from lazyarr.core.callers import caller
 from lazyarr.graph import arguments
 from lazyarr.graph.arguments import ShapeLike
@@ -16,15 +16,14 @@ from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
 from lazyarr.graph.ducks import overridable
 from lazyarr.graph.gates import templated
-from lazyarr.graph.recording import cast_node, node_of, placed_node, result
+from lazyarr.graph.recording import cast_node, filled_node, node_of, placed_node, result
 from lazyarr.ops.convolving import convolution_methods
 from lazyarr.ops.convolving.convolution_methods import ALGORITHMS, Problem
 from lazyarr.ops.convolving.sliding import MAX_RANK, Padding, PerAxis, geometry, remembered
-from lazyarr.runtime.cell import view_node
 from lazyarr.scheduler.operations import DType
 from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import Library
-from lazyarr.scheduler.window import Shape, Window, whole
+from lazyarr.scheduler.window import Shape, whole
 
 
 class Form(NamedTuple):
@@ -118,7 +117,7 @@ def record(made: str, known: dict[str, Array], problem: Problem, algorithm: str)
     dtype, working = _dtypes(a.dtype, b.dtype)
     operands = [cast_node(node_of(each, origin), working, origin) for each in (a, b)]
     if not (a.size and b.size) or 0 in shape:
-        zeros = view_node(Scalar(dtype.type(0)), Window(shape, (0,) * len(shape)), origin)
+        zeros = filled_node(0, shape, dtype, origin)
         return result(placed_node(zeros, a._cell.node.device or b._cell.node.device, origin))
     node = method(problem, algorithm, operands[0], operands[1], origin)
     node.marks = ()
