@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy
 
-from lazyarr.core import Node, Scalar, note_summary
+from lazyarr.core import Node, note_summary
 from lazyarr.core.callers import caller
 from lazyarr.graph import arguments
 from lazyarr.graph.arguments import Axes
@@ -17,14 +17,13 @@ from lazyarr.graph.array import Array, ArrayLike, as_scalar
 from lazyarr.graph.conversion import asarray
 from lazyarr.graph.layout import Order, common_order, laid_out
 from lazyarr.graph.narrowing import check_element
-from lazyarr.graph.recording import cast_node, native_node, node_of, result
+from lazyarr.graph.recording import cast_node, filled_node, native_node, node_of, result
 from lazyarr.graph.sharing import run_in_place
 from lazyarr.graph.views import broadcast_to
 from lazyarr.graph.writing import deliver
 from lazyarr.ops import elementwise, ufuncs
 from lazyarr.ops.dispatch import as_mask
 from lazyarr.ops.mathematical import squared_magnitude
-from lazyarr.runtime.cell import view_node
 from lazyarr.scheduler.operations import BOOL, INDEX, POSITIONAL, REDUCTIONS, DType, native, part_dtype
 from lazyarr.scheduler.origin import Origin
 from lazyarr.scheduler.primitives import Reduce
@@ -160,6 +159,8 @@ def std(
     correction: float | None = None,
 ) -> Array:
     variance = var(a, axis, dtype, None, ddof, keepdims, where=where, correction=correction)
+    if variance.dtype.kind not in "fc" or (isinstance(out, Array) and out.dtype.kind not in "fc"):
+        raise arguments.Unsupported("std: only a float result is lazy")
     return deliver(elementwise.root(variance), out, caller("std", 1))
 
 
@@ -233,12 +234,13 @@ def _reduce_part(
     if where is not True:
         mask = broadcast_to(as_mask(origin[2], where), x.shape)
         x = elementwise.where(mask, x, first if identity is None else asarray(identity, x.dtype))
-    value = _reduce(row, x, axis, dtype, None, keepdims, identity or 0)
+    is_half = identity is not None and x.dtype == numpy.float16  # a total is rounded once, with `initial` in it
+    value = _reduce(row, x, axis, numpy.dtype(numpy.float32) if is_half else dtype, None, keepdims, identity or 0)
     if initial is not None:
         if identity is None and not x.size:
             value = broadcast_to(first, value.shape)
         value = getattr(ufuncs, REDUCTIONS[row])(first, value)
-    return deliver(value, out, origin)
+    return deliver(value.astype(x.dtype) if is_half else value, out, origin)
 
 
 def _reduce(
@@ -278,7 +280,7 @@ def _reduced(
     elif identity is None and 0 in [shape[each] for each in axes]:
         raise ValueError(f"{name}: an empty axis of shape {shape} has no extreme")
     else:
-        node = view_node(Scalar(dtype.type(identity or 0)), Window(node_shape, (0,) * len(node_shape)), origin)
+        node = filled_node(identity or 0, node_shape, dtype, origin)
     value = result(node, window)
     return asarray(value, order="C") if positional and value.ndim else value
 
