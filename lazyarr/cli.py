@@ -11,7 +11,7 @@ import sys
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -75,15 +75,27 @@ def _parser() -> argparse.ArgumentParser:
     add("--no-resume", dest="resume", action="store_false", help="do every item again")
     add("--stop-on-error", action="store_true", help="stop at the first bad item, and show where it failed")
     add = command(_script).add_argument
-    add("--report", metavar="FILE.html", help="write a page: where the time went, what was fused, what to change")
+    add(
+        "--report",
+        type=partial(_written, "--report run.html"),
+        metavar="FILE.html",
+        help="write a page: where the time went, what was fused, what to change",
+    )
     add("--profile", action="store_true", help="at its end, print the time of each line to the error stream")
-    add("--trace", metavar="FILE.json", help="write a Chrome trace")
+    add("--trace", type=partial(_written, "--trace run.json"), metavar="FILE.json", help="write a Chrome trace")
     add("-m", dest="is_module", action="store_true", help="FILE.py is the name of a module, as in `python -m`")
     add("file", metavar="FILE.py")
-    add("arguments", nargs=argparse.REMAINDER, metavar="ARGS")
+    add("arguments", nargs=argparse.REMAINDER, metavar="ARGS").required = False  # or an error would ask for them
     command(_devices)
     command(_cache).add_argument("--clear", action="store_true", help="delete its contents")
     return parser
+
+
+def _written(example: str, name: str) -> str:
+    """An option whose value was forgotten takes the script for it."""
+    if name.lower().endswith((".py", ".pyw")):
+        raise argparse.ArgumentTypeError(f"the name of the file to write must come first, as in `{example} {name}`")
+    return name
 
 
 def _param(text: str) -> tuple[str, str]:
@@ -94,12 +106,14 @@ def _param(text: str) -> tuple[str, str]:
 
 
 def _value(text: str, options: argparse.Namespace) -> Any:
-    try:
-        return load(text[1:], storage_options=options.storage_options) if text[:1] == "@" else ast.literal_eval(text)
-    except (OSError, ValueError, EOFError, SyntaxError, ImportError) as error:
-        if text[:1] == "@":
-            options.parser.error(f"argument -p/--param: {error}")
+    if not text.startswith("@"):
+        with suppress(ValueError, SyntaxError, TypeError):
+            return ast.literal_eval(text)
         return text
+    try:
+        return load(text[1:], storage_options=options.storage_options)
+    except (OSError, ValueError, EOFError, SyntaxError, ImportError) as error:
+        options.parser.error(f"argument -p/--param: {error}")
 
 
 def _json(text: str) -> dict[str, Any]:
@@ -197,12 +211,26 @@ def _report(options: argparse.Namespace) -> Report:
         parser.error(f"argument --report: {error}")
 
 
+def _trace_path(options: argparse.Namespace) -> Path:
+    """If its name was forgotten, this is the script, which may have any name."""
+    from lazyarr.viz.document import checked_path
+
+    parser: _Parser = options.parser
+    try:
+        path = checked_path(options.trace).absolute()
+        if path.is_file() and path.suffix.lower() != ".json":
+            with path.open("rb") as file:
+                if file.read(1) not in (b"", b"{"):
+                    parser.error(f"argument --trace: {options.trace!r} is not a trace, and so is not replaced")
+    except OSError as error:
+        parser.error(f"argument --trace: {error}")
+    return path
+
+
 @contextmanager
 def _profiled(options: argparse.Namespace) -> Iterator[None]:
     """A script may end by `sys.exit`, and may change its folder."""
-    trace, recorded = options.trace and Path(options.trace).absolute(), profile()
-    if trace and not trace.parent.is_dir():
-        options.parser.error(f"there is no folder {trace.parent}")
+    trace, recorded = options.trace and _trace_path(options), profile()
     try:
         with recorded:
             yield

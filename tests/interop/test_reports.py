@@ -280,3 +280,26 @@ def test_a_bad_path_is_refused_before_the_run(tmp_path, monkeypatch, capsys, pat
         cli.main(["script", "--report", path, "old.py"])
     assert "argument --report" in capsys.readouterr().err
     assert (tmp_path / "old.py").read_text() == "raise AssertionError" and len(os.listdir(tmp_path)) == 3
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("--report old.py", "must come first, as in `--report run.html old.py`"),
+        ("--report old.py 5", "must come first, as in `--report run.html old.py`"),
+        ("--trace old.py data.csv", "must come first, as in `--trace run.json old.py`"),
+        ("--trace tool data.csv", "'tool' is not a trace"),
+        ("--trace . old.py", "argument --trace"),
+        ("--trace missing/run.json old.py", "argument --trace"),
+        ("--report run.html", "required: FILE.py\n"),
+    ],
+)
+def test_a_forgotten_name_is_explained_and_costs_no_file(tmp_path, monkeypatch, capsys, line, said):
+    monkeypatch.chdir(tmp_path)
+    files = dict.fromkeys(["old.py", "tool", "data.csv"], "raise AssertionError")
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    with pytest.raises(SystemExit, match="2"):
+        cli.main(["script", *line.split()])
+    assert said in capsys.readouterr().err
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files

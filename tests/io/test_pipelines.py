@@ -19,6 +19,7 @@ import zarr
 from support import counting, output_of, sample
 
 import lazyarr as la
+from lazyarr import cli
 from lazyarr.io.batch.observing import COUNTS_READS
 
 GAIN = 2
@@ -573,3 +574,7 @@ def test_a_terminal_gets_a_progress_bar():
         [sys.executable, "-c", script, run], stdin=subprocess.DEVNULL, capture_output=True, timeout=120
     )
     assert b"2/2" in shown.stdout
+
+
+def test_a_param_that_only_looks_like_a_literal_is_text():
+    assert [cli._value(text, None) for text in ("{{1}}", "{[]: 1}", "{1}")] == ["{{1}}", "{[]: 1}", {1}]

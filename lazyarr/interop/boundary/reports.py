@@ -24,7 +24,7 @@ class Report:
         is_there = os.path.lexists(self._path)
         if self._path.exists() and os.path.exists(script) and self._path.samefile(script):
             raise ValueError(f"{path} is the script itself")
-        if self._path.resolve().suffix.lower() not in SUFFIXES:  # as when the name was forgotten, and this is a script
+        if self._path.resolve().suffix.lower() not in SUFFIXES:  # if it was forgotten, this is the script
             raise ValueError(f"the page's name must end in .html, and {path!r} does not")
         self._path.open("ab").close()  # only this shows that it can be written
         if not is_there:
