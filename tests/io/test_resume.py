@@ -489,3 +489,45 @@ def test_a_link_that_points_to_another_file_counts(load):
     os.symlink("new.npy", "gains.npy")
     redone(f)
     np.testing.assert_equal(outputs(), DATA | {"c": DATA["c"] * 2})
+
+
+HOLDERS = {
+    "attribute of a dict": ("class Table(dict): pass\nheld = Table(); held.rest = gain", "held.rest(name)"),
+    "default of a dict": ("held = collections.defaultdict(lambda: gain)", "held.copy()[0](name)"),
+    "deque": ("held = collections.deque([gain])", "held[0](name)"),
+    "array of objects": ("held = numpy.array([gain])", "held[0](name)"),
+    "library's object": ("held = collections.ChainMap({0: gain})", "held[0](name)"),
+    "method that a library calls": (
+        "class Table:\n    def keys(self): return [gain('b')]\n    def __getitem__(self, key): pass\n"
+        "held = collections.ChainMap(Table())",
+        "(1 if name == 'a' else max(dict(held.maps[0])))",
+    ),
+    "set that leads back to itself": ("def again(name): return held and gain(name)\nheld = {again}", "max(held)(name)"),
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_a_function_counts_whatever_holds_it(holder, monkeypatch):
+    """The first item, which is computed again as a check, does not show the edit."""
+
+    def job(gain):
+        setup, use = HOLDERS[holder]
+        module = type(sys)("job_with_a_holder")
+        monkeypatch.setitem(sys.modules, module.__name__, module)
+        source = f"import collections, numpy\ndef gain(name): return 1 if name == 'a' else {gain}\n{setup}\n"
+        exec(source + f"def f(x, name): return x * float(x[0, 0]) * {use}", vars(module))
+        return module.f
+
+    assert redone(job(2)) == "abc"
+    assert redone(job(2)) == "" or not observing.COUNTS_READS
+    assert redone(job(3)) == "abc"
+    np.testing.assert_array_equal(outputs()["b"], DATA["b"] * float(DATA["b"][0, 0]) * 3)
+
+
+def test_an_object_whose_pickle_has_a_new_function_each_time_is_not_trusted():
+    class Table(Fraction):
+        def __reduce__(self):
+            return Fraction, (lambda: 2,)
+
+    table = Table(2)
+    assert [redone(lambda x: x * float(x[0, 0]) * table.numerator) for _ in range(2)] == ["abc", "abc"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import hashlib
+import io
 import os
 import pickle
 import sys
@@ -53,14 +54,21 @@ class Fingerprint:
     """Of the user's functions, with all that they can reach; a library's count by their names and its version.
 
     `whole` equals no other if something could not be compared. `state` leaves that out, and random generators too.
+    `within` has the ids of the sets that the roots are members of, to which they may lead back.
     """
 
-    def __init__(self, roots: Iterable[Any]) -> None:
-        found = Surroundings(roots := list(roots), thorough=True)
-        found = Surroundings(roots, thorough=True, logs=found.logs) if found.logs else found
-        self.things, self.names = found.things, found.names
-        parts = [_of_thing(thing) for thing in self.things]
-        settings = [] if self.names.isdisjoint(_ENVIRONMENT) else [_of_environment(self.things)]
+    def __init__(self, roots: Iterable[Any], within: tuple[int, ...] = ()) -> None:
+        roots = list(roots)
+        while True:
+            found = Surroundings(roots, thorough=True)
+            found = Surroundings(roots, thorough=True, logs=found.logs) if found.logs else found
+            self.things, named = found.things, list[Any]()
+            parts = [_of_thing(thing, within, named) for thing in self.things]
+            reached = set(map(id, self.things)) if named else ()
+            if not (more := [each for each in named if id(each) not in reached]):
+                break
+            roots += more
+        settings = [] if found.names.isdisjoint(_ENVIRONMENT) else [_of_environment(self.things)]
         self.whole = digest(*parts, *settings)
         pairs = zip(self.things, parts, strict=True)
         self.state = digest(*(part for thing, part in pairs if type(part) is not _Unknown and not generator_in(thing)))
@@ -116,8 +124,24 @@ def _of_data(data: Any) -> object:
     return data.shape, data.dtype.descr, hashlib.sha256(contents).digest()
 
 
-def _of_thing(thing: Any) -> object:
-    """Without what is inside it, where `Surroundings` goes on to that."""
+class _Pickler(pickle.Pickler):
+    """A pickle has only the names of functions and classes. `named` has those that are the user's."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.named: list[Any] = []
+
+    def reducer_override(self, thing: Any) -> Any:
+        if isinstance(thing, FunctionType) and is_users_function(thing):
+            self.named.append(thing)
+        elif isinstance(thing, type):  # a library may call any of its methods
+            members = (each for kind in thing.__mro__ if is_users_own(kind) for each in (kind, *vars(kind).values()))
+            self.named += [each for each in members if isinstance(each, (type, FunctionType, *WRAPPERS))]
+        return NotImplemented
+
+
+def _of_thing(thing: Any, within: tuple[int, ...], named: list[Any]) -> object:
+    """Without what is inside it, where `Surroundings` goes on to that, or where that is added to `named`."""
     kind = type(thing)
     if isinstance(thing, Array):
         node = thing._cell.node
@@ -129,7 +153,9 @@ def _of_thing(thing: Any) -> object:
     if isinstance(thing, list | tuple | dict):
         return kind.__name__, len(thing)
     if isinstance(thing, set | frozenset):
-        return sorted(of_code([each]) for each in thing)
+        if id(thing) in within:
+            return within.index(id(thing))
+        return sorted(Fingerprint([each], (*within, id(thing))).whole for each in thing)
     if isinstance(thing, FunctionType) and is_users_function(thing):
         return _of_bytecode(thing.__code__)
     if isinstance(thing, FunctionType | ModuleType | type):
@@ -143,9 +169,11 @@ def _of_thing(thing: Any) -> object:
     if is_users_own(kind) and all(base.__module__ in _PLAIN_BASES or is_users_own(base) for base in kind.__mro__[1:-1]):
         return None
     try:
-        return hashlib.sha256(pickle.dumps(thing)).digest()
+        (pickler := _Pickler(file := io.BytesIO())).dump(thing)
     except Exception:
         return _unknown()
+    named += pickler.named  # only now: one that pickle cannot find by its name may be a new one each time
+    return hashlib.sha256(file.getbuffer()).digest()
 
 
 def _name_and_version(thing: Any) -> object:

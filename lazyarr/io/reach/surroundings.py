@@ -107,7 +107,11 @@ class Surroundings:
             yield from self._in_function(thing)
         elif isinstance(thing, list | tuple | dict):
             yield from self._in_container(thing)
-            yield from [type(thing)] * is_users_own(type(thing))
+            if isinstance(thing, defaultdict):
+                yield thing.default_factory
+            if is_users_own(type(thing)):
+                yield type(thing)
+                yield from [vars(thing)] if type(thing).__dictoffset__ and vars(thing) else ()
         elif isinstance(thing, WRAPPERS):
             parts = "__func__", "__self__", "func", "args", "keywords", "fget"
             yield from (getattr(thing, part) for part in parts if hasattr(type(thing), part) or part in _own(thing))
