@@ -167,3 +167,14 @@ def test_netcdf_files_that_a_reader_leaves_open_are_not_closed_during_a_read(pyt
     """
     assert output_of(python(script)) == ["150", "True"]
     np.testing.assert_array_equal([np.load(path) for path in tmp_path.glob("out/*.npy")], [DATA * 2] * 150)
+
+
+def test_save_does_not_blame_its_output_for_a_missing_input(tmp_path):
+    class Parts:
+        shape, dtype = (100,), np.dtype(float)
+
+        def __getitem__(self, key):
+            return np.zeros(1) if key[0].stop == 1 else np.load(tmp_path / "part.npy")
+
+    with pytest.raises(FileNotFoundError, match=r"part\.npy"):
+        la.save(tmp_path / "out.npy", la.from_array(Parts()) + 1)

@@ -238,6 +238,6 @@ def _package_of(x: object) -> str | None:
 
 
 def _has_axes(key: ast.expr) -> bool:
-    """As in `[:, 0]` and `[None]`, which only arrays take."""
+    """As in `[:, 0]` and `[None, i]`, which only arrays take."""
     parts = key.elts if isinstance(key, ast.Tuple) else []
     return any(isinstance(x, ast.Slice) or (isinstance(x, ast.Constant) and x.value in (None, ...)) for x in parts)

@@ -198,9 +198,7 @@ class Pipeline:
 def _place(name: str, given: Any, storage_options: Params) -> paths.Place:
     if not paths.is_place(given):
         raise TypeError(f"Pipeline: {name} must be a path or a URL, not {type(given).__name__}")
-    if not isinstance(place := paths.place("Pipeline", given, storage_options), Path):
-        place.check_writable()
-    return paths.absolute(place)
+    return paths.absolute(paths.writable("Pipeline", given, storage_options))
 
 
 def _checked(params: Params) -> dict[str, Any]:

@@ -25,10 +25,14 @@ _HOST = f"{zlib.crc32(socket.gethostname().encode()):08x}"
 NAME = re.compile(rf"\.lazyarr-{_HOST}-(\d+)-\w+\.partial")
 
 
+def _name(unique: str) -> str:
+    return f".lazyarr-{_HOST}-{os.getpid()}-{unique}.partial"
+
+
 def folder(home: Place) -> Path:
     """A new one, from which a file can be renamed into `home`, or uploaded there."""
     parent = _outside_stores(home) if isinstance(home, Path) else Path(tempfile.gettempdir())
-    made = Path(os.path.abspath(parent), f".lazyarr-{_HOST}-{os.getpid()}-{os.urandom(6).hex()}.partial")
+    made = Path(os.path.abspath(parent), _name(os.urandom(6).hex()))
     try:
         made.mkdir(system.PRIVATE_FOLDER)
     except OSError as error:
@@ -40,7 +44,7 @@ def shared_folder(home: Place) -> Place:
     """A new one that all can reach who reach `home`."""
     if isinstance(home, Path):
         return folder(home)
-    return home / f".lazyarr-{_HOST}-{os.getpid()}-{uuid.uuid4().hex}.partial"
+    return home / _name(uuid.uuid4().hex)
 
 
 @contextmanager

@@ -39,6 +39,7 @@ _LAZY_MODES = None, "r", "readonly", "c", "copyonwrite"
 _NPY = numpy.lib.format.MAGIC_PREFIX
 _snapshots: dict[object, int] = {}  # the bytes of each large one that is still in use
 _MAP_TOO_LONG = 8  # Windows' error for a map that reaches past the end of its file
+_TRUNCATED = "it is truncated: its header claims more data than it holds"
 _LARGE_BYTES = 1 << 20
 _MAX_GUESSED_CHUNK_BYTES = 16 << 20
 
@@ -127,7 +128,7 @@ def naming(file: Any) -> Iterator[None]:
     except (ValueError, EOFError, OverflowError, BadZipFile) as error:
         signs = "mmap length", "too big", "Failed to read all data", "Maximum allowed"
         is_short = isinstance(error, OverflowError) or any(text in str(error) for text in signs)
-        cause = "it is truncated: its header claims more data than it holds" if is_short else error
+        cause = _TRUNCATED if is_short else error
         if "pickled (object) data" in str(error):  # which NumPy says of any file that it does not know
             cause = "it is no .npy or .npz file, or is truncated; if it is a pickle, that needs allow_pickle=True"
         kind = next((kind for kind in (EOFError, UnicodeError) if isinstance(error, kind)), ValueError)
@@ -255,7 +256,7 @@ def _from_object(url: Url, file: BinaryIO, size: int, is_map: bool) -> Any:
     if not arguments.is_held(dtype) or not shape or min(shape) < 1:
         return None
     if file.tell() + prod(shape) * dtype.itemsize > size:
-        raise ValueError("it is truncated: its header claims more data than it holds")
+        raise ValueError(_TRUNCATED)
     shape = shape[::-1] if is_fortran else shape
     if is_map or not _can_hold(size):
         x = _lazy(RemoteNpySource(Pinned(url), shape, dtype, file.tell()))

@@ -50,6 +50,13 @@ def place(name: str, given: Any, storage_options: StorageOptions = None) -> Plac
     return _url(f"{name}: this URL ({scheme}://...)", scheme, rest[3:], storage_options or {})
 
 
+def writable(name: str, given: Any, storage_options: StorageOptions) -> Place:
+    """`place`, for one that will be written to."""
+    if not isinstance(found := place(name, given, storage_options), Path):
+        found.check_writable()
+    return found
+
+
 def absolute(place: Place) -> Place:
     """With the home folder for "~"."""
     return place.expanduser().absolute() if isinstance(place, Path) else place

@@ -124,8 +124,7 @@ def _pairs(file: Any, arr: Any) -> list[tuple[Any, Any]]:
 def _output(file: Any, value: Any, storage_options: paths.StorageOptions) -> _Output:
     if not paths.is_place(file):
         raise TypeError(f"save: a path is needed, not {type(file).__name__}")
-    if not isinstance(path := paths.place("save", file, storage_options), Path):
-        path.check_writable()
+    path = paths.writable("save", file, storage_options)
     is_zarr = not str(path).endswith(".npy") and (
         any(part.endswith(".zarr") for part in path.parts)
         or zarr_metadata.is_array(path)
@@ -284,10 +283,14 @@ def _begun(draft: _Draft, cluster: Cluster | None, stack: ExitStack) -> tuple[No
 @contextmanager
 def _naming(outputs: list[_Output]) -> Iterator[None]:
     """A failed write names no file, or only a hidden draft."""
+    from lazyarr.io.files import hidden
+
     try:
         yield
     except OSError as error:
-        if "://" in str(error.filename) and not any(error.filename.startswith(str(each.path)) for each in outputs):
+        name = str(error.filename or "")
+        is_draft = "://" not in name and hidden.NAME.search(name)
+        if name and not is_draft and not name.startswith(tuple([str(each.path) for each in outputs])):
             raise  # it names an input
         names = ", ".join(str(output.path) for output in outputs)
         if error.errno is None:

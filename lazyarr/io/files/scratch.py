@@ -19,9 +19,7 @@ Part = tuple[int, int, NDArray]
 
 def scratch_at(place: Any, storage_options: paths.StorageOptions = None) -> Scratch:
     """In a new hidden folder inside `place`. Those that killed processes of this machine left there are deleted."""
-    home = paths.absolute(paths.place("scratch", place, storage_options))
-    if isinstance(home, Url):
-        home.check_writable()
+    home = paths.absolute(paths.writable("scratch", place, storage_options))
     folder = hidden.shared_folder(home)
     hidden.sweep(home)
     return _OnDisk(folder) if isinstance(folder, Path) else _InBucket(folder)
