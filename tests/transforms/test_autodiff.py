@@ -284,6 +284,17 @@ def test_a_custom_derivative_has_one_too():
     assert float(la.grad(la.grad(lambda x: sine(x) ** 2))(0.3)) == pytest.approx(2 * np.cos(0.6))
 
 
+def test_a_custom_derivative_takes_no_attribute_of_its_function():
+    class Doubled:
+        def __init__(self, f):
+            self._f = f
+
+        def __call__(self, x):
+            return self._f(x) * 2
+
+    assert la.custom_vjp(Doubled(la.square))(la.array(3.0)) == 18
+
+
 def simulation(wrap, size, segments, steps):
     def loss(u, rate):
         rng = la.random.threefry(0)  # whose draws are lazy at every size

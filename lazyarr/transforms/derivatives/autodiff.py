@@ -256,7 +256,7 @@ class custom_vjp:
     def __init__(self, f: Function) -> None:
         self._f = f
         self._rules: tuple[Function, Function] | None = None
-        update_wrapper(self, f)
+        update_wrapper(self, f, updated=())
 
     def defvjp(self, forward: Function, backward: Function) -> None:
         """Set the derivative.
