@@ -23,6 +23,7 @@ from lazyarr.graph.array import Array
 from lazyarr.graph.conversion import array, borrow
 from lazyarr.graph.gates import undispatched
 from lazyarr.runtime import flush
+from lazyarr.runtime.cell import PartCell
 from lazyarr.runtime.sources import is_streamed
 from lazyarr.scheduler.operations import NDArray
 from lazyarr.scheduler.program import HOST
@@ -78,7 +79,12 @@ def _called(f: Callable[..., Any], arguments: Any, loans: list[weakref.ref[Node]
         if lazy[place]._cell.node.borrowed:
             loans.append(weakref.ref(lazy[place]._cell.node))
     may_edit = bool(lazy) and len(containers) > _OWN_CONTAINERS
-    result, written = _recorded(f, trees.rebuilt(arguments, given) if lazy else arguments, given, may_edit)
+    if may_edit and len(set(map(id, containers))) < len(containers):
+        arguments = edits.with_repeats(arguments, trees.rebuilt(arguments, given), {})
+    elif lazy:
+        arguments = trees.rebuilt(arguments, given)
+    result, written = _recorded(f, arguments, given, may_edit)
+    del arguments  # or the copies would count as holders
     found = trees.leaves(result)
     if not is_inner and (waiting := [x for x in (*found, *written.values()) if type(x) is Array and _waits(x)]):
         evaluation.eval(waiting)
@@ -102,17 +108,21 @@ def _called(f: Callable[..., Any], arguments: Any, loans: list[weakref.ref[Node]
 
 def _recorded(f: Callable[..., Any], arguments: Any, leaves: list[Any], may_edit: bool) -> tuple[Any, dict[int, Array]]:
     """The result, and by their places the arrays that were written to. If `f` fails, they are as they were."""
-    before = {place: x._cell.node for place, x in enumerate(leaves) if type(x) is Array and type(x._cell) is Cell}
+    before = {}
+    for place, x in enumerate(leaves):
+        if type(x) is Array:
+            cell = x._cell.whole if type(x._cell) is PartCell else x._cell
+            before[place] = cell, cell.node
     try:
         with setting({is_flush_held_back: True}):
             result = edits.called(f, arguments) if may_edit else f(*arguments[0], **arguments[1])
     except BaseException:
-        for place, node in before.items():
-            leaves[place]._cell.node = node
+        for cell, node in before.values():
+            cell.node = node
         raise
     written = {}
-    for place, node in before.items():
-        if leaves[place]._cell.node is not node and leaves[place]._access is _WRITABLE:
+    for place, (cell, node) in before.items():
+        if cell.node is not node and leaves[place]._access is _WRITABLE:
             written[place] = leaves[place]
     return result, written
 

@@ -10,10 +10,23 @@ from lazyarr import trees
 
 
 class Edited(NamedTuple):
-    """By the place of a container: its new items, and the keys that have gone."""
+    """By the place of a container: its new items, and all of its keys in order if those have changed."""
 
     result: Any
-    edits: dict[int, tuple[dict[Any, Any], list[Any]]]
+    edits: dict[int, tuple[dict[Any, Any], list[Any] | None]]
+
+
+def with_repeats(original: Any, copy: Any, firsts: dict[int, Any]) -> Any:
+    """The copy, with one list or dict in all the places where the original has one. `firsts` has those, by `id`."""
+    if isinstance(original, tuple):
+        items = [with_repeats(*pair, firsts) for pair in zip(original, copy, strict=True)]
+        return getattr(type(copy), "_make", type(copy))(items)
+    if isinstance(original, list | dict):
+        if (first := firsts.setdefault(id(original), copy)) is not copy:
+            return first
+        for key, item in _items(original).items():
+            copy[key] = with_repeats(item, copy[key], firsts)
+    return copy
 
 
 def called(f: Callable[..., Any], arguments: Any) -> Any:
@@ -23,22 +36,23 @@ def called(f: Callable[..., Any], arguments: Any) -> Any:
     result, edits = f(*args, **options), {}
     for place, (old, new) in enumerate(zip(before, map(_items, containers), strict=True)):
         changed = {key: value for key, value in new.items() if key not in old or old[key] is not value}
-        if changed or len(new) != len(old):
-            edits[place] = changed, [key for key in reversed(old) if key not in new]
+        keys = None if [*new] == [*old] else [*new]
+        if changed or keys is not None:
+            edits[place] = changed, keys
     return Edited(result, edits) if edits else result
 
 
 def applied(edited: Edited, arguments: Any) -> Any:
     containers = _containers(arguments)
-    for place, (changed, gone) in edited.edits.items():
+    for place, (changed, keys) in edited.edits.items():
         container = containers[place]
-        for key in gone:
-            del container[key]
-        for key, value in changed.items():
-            if isinstance(container, list):
-                container[key : key + 1] = [value]
-            else:
+        if keys is None:
+            for key, value in changed.items():
                 container[key] = value
+            continue
+        items = {key: changed[key] if key in changed else container[key] for key in keys}
+        container.clear()
+        container.extend(items.values()) if isinstance(container, list) else container.update(items)
     return edited.result
 
 

@@ -2,7 +2,7 @@
 
 import pickle
 import random
-from collections import namedtuple
+from collections import OrderedDict, namedtuple
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -400,3 +400,44 @@ def test_arguments_that_overlap_still_fuse():
         got = la.compile(lambda a, b, c: a * b + c)(x[1:], x[:0:-1], x[:-1])
     np.testing.assert_array_equal(got, x[1:] * x[:0:-1] + x[:-1])
     assert counts.kernels_launched == 1
+
+
+@pytest.mark.parametrize("part", ["real", "imag"])
+def test_a_part_of_a_complex_array_is_written_only_on_success(part):
+    @la.compile
+    def f(x, fails):
+        x += 1
+        return [None][fails]
+
+    z, want = la.zeros(5000, complex), np.zeros(5000, complex)
+    with pytest.raises(IndexError):
+        f(getattr(z, part), True)
+    f(getattr(z, part), False)
+    getattr(want, part)[...] = 1
+    assert_same(z, want)
+
+
+def test_a_list_or_dict_that_is_given_twice_is_one():
+    def f(first, others):
+        first["w"][0] = first["w"][0] + 1
+        others[0]["w"][0] = others[0]["w"][0] * 3
+        others[1].append(len(first))
+        del first["old"]
+        return len(others[0])
+
+    state = {"w": [np.ones(2)], "old": 0}
+    assert la.compile(f)(state, (state, state["w"])) == 1
+    np.testing.assert_equal(state, {"w": [np.full(2, 6), 2]})
+
+
+@pytest.mark.parametrize("kind", [dict, OrderedDict])
+def test_a_dict_argument_gets_its_new_order(kind):
+    @la.compile
+    def touch(recent, key):
+        recent[key] = recent.pop(key)
+
+    x = np.ones(2)
+    recent = kind(a=x, b=np.zeros(2), c=0)
+    touch(recent, "a")
+    assert list(recent) == ["b", "c", "a"]
+    assert recent["a"] is x
