@@ -8,6 +8,7 @@ import numpy as np
 import psutil
 import pytest
 import zarr
+from hardware import device_named
 from support import counting
 
 import lazyarr as la
@@ -405,3 +406,17 @@ def test_an_array_given_as_a_limit_is_refused_and_not_computed():
     with pytest.raises(TypeError, match=r"not an array of shape \(1000000,\)"):
         la.eval(x, memory_limit=x)
     assert not x.evaluated
+
+
+@pytest.mark.parametrize("kind", ["stable", "Mergesort", b"stable"])
+def test_any_name_of_a_stable_sort(kind, tmp_path):
+    keys = np.random.default_rng(0).integers(0, 50, 60_000)
+    got = la.argsort(Chunked(keys, (1000,)).lazy(), kind=kind)
+    np.testing.assert_array_equal(saved(got, tmp_path), np.argsort(keys, kind=kind))
+
+
+def test_indices_made_from_an_array_on_a_device():
+    data, places = np.arange(200_000.0), np.arange(3000) * 7
+    on_device = la.asarray(places).to_device(device_named("grid")).eval()
+    got = Chunked(data, (1000,)).lazy()[on_device % len(data)]
+    np.testing.assert_array_equal(got.numpy(), data[places])

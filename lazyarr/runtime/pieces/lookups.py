@@ -16,7 +16,8 @@ from lazyarr.runtime.pieces.regions import MAX_BOXES, Region, joined, made, part
 from lazyarr.runtime.sources import READ
 from lazyarr.scheduler.boxes import Box, extents, leading_axis, replaced, slices, under, volume, within
 from lazyarr.scheduler.operations import INDEX, NDArray
-from lazyarr.scheduler.primitives import Gather, Map, View
+from lazyarr.scheduler.primitives import INPUT, Gather, Map, View
+from lazyarr.scheduler.program import HOST
 from lazyarr.scheduler.window import Shape, Window, coordinates, located, whole
 
 SMALL_BYTES = 1 << 16  # of indices that are worth evaluating under any limit
@@ -41,7 +42,7 @@ def lines_of(gather: Node, most_bytes: int) -> Lines | None:
 def _lines(node: Node, most_bytes: int) -> Lines | None:
     long = [axis for axis, extent in enumerate(node.shape) if extent > 1]
     if len(long) <= 1 and node.nbytes <= most_bytes:
-        if not all(each.stored or (each.op is not READ and each.nbytes <= most_bytes) for each in ancestry([node])):
+        if not node.stored and not all(_is_at_hand(each, most_bytes) for each in ancestry([node])):
             return None
         for each in ancestry([node]):
             if not each.stored:
@@ -57,6 +58,12 @@ def _lines(node: Node, most_bytes: int) -> Lines | None:
     if isinstance(node.op, View):
         return _viewed(terms[0], node.op.window, node.parents[0].shape)
     return reduce(Lines.plus, terms)
+
+
+def _is_at_hand(node: Node, most_bytes: int) -> bool:
+    if node.op is INPUT:
+        return HOST in node.buffers
+    return node.stored or (node.op is not READ and node.nbytes <= most_bytes)
 
 
 def _viewed(lines: Lines, window: Window, shape: Shape) -> Lines | None:

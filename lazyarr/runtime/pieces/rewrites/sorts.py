@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from functools import partial
 from math import isqrt, prod
 
@@ -31,7 +32,8 @@ def rewrite(step: Rewriter) -> None:
     x, axis, is_positional = step.operand, step.options["axis"], step.name == "argsort"
     itemsize = 2 * x.dtype.itemsize + step.node.dtype.itemsize  # the operand, a copy and the result
     if not _rewrite_an_end(step) and not step.fits(x.shape[axis] * itemsize):
-        is_stable = bool(step.options["stable"]) or str(step.options["kind"])[0] in "sm"
+        kind = os.fsdecode(step.options["kind"] or "")  # NumPy takes bytes too, and either case
+        is_stable = bool(step.options["stable"]) or kind.lower().startswith(("s", "m"))
         become(step.node, step.read(_merged(step, x, axis, is_positional, is_stable)))
 
 
