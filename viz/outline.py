@@ -106,10 +106,6 @@ class Outline:
                 labels[self.plan.stands_for[value]].append(site.label)
         return labels
 
-    @property
-    def results(self) -> frozenset[int]:
-        return self.plan.asked
-
     @cached_property
     def traffic(self) -> dict[int, costs.Traffic]:
         return {number: costs.traffic(self.plan, step) for number, step in self.steps.items()}
@@ -121,7 +117,7 @@ class Outline:
         for value in (value for step in self.plan.steps for value in (*step.inputs, *step.outputs)):
             if (first := self.plan.twins.get(value, value)) not in names:
                 is_input = self.plan.program.instructions[value].op in (INPUT, SCALAR)
-                letter = "x" if is_input else "y" if value in self.results else "t"
+                letter = "x" if is_input else "y" if value in self.plan.asked else "t"
                 names[first] = f"{letter}{next(counters[letter])}"
             names[value] = names[first]
         return names
@@ -155,7 +151,7 @@ class Outline:
 
         def exactly(number: int) -> Hashable:
             step = self.steps[number]
-            kinds = ((self.type(value), value in self.results) for value in step.outputs)
+            kinds = ((self.type(value), value in self.plan.asked) for value in step.outputs)
             return by_lines(number), frozenset(self.calls(number)), *kinds
 
         return folded(self.graph, exactly, [exactly, by_lines], self.most_steps)

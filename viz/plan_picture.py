@@ -137,7 +137,7 @@ class _Cluster:
             size = format_bytes(outline.plan.program.instructions[value].nbytes)
             notes = [f"{outline.type(value)} · {size}", outline.placement(self._first, value)]
             reason = wrap(reason_for(outline.plan, self._step, value), REASON_WIDTH)
-            look = dot.VALUES["output" if value in outline.results else "stored"]
+            look = dot.VALUES["output" if value in outline.plan.asked else "stored"]
             label = dot.label(outline.title(value) + words.times(len(values)), reason, notes)
             cluster.node(name, label, tooltip=" ", **look, **_link(self._first))
             self._outputs += [name] * len(values)

@@ -154,8 +154,8 @@ class Run:
         self.rows = sorted((row for row in self._rows.values() if row.total), key=lambda row: -row.total)
         self.seconds = self.measuring + sum(row.total for row in self.rows)
 
-    def time_in(self, *kinds: str) -> float:
-        return sum(row.seconds.get(kind, 0) for row in self.rows for kind in kinds)
+    def time_in(self, kind: str) -> float:
+        return sum(row.seconds.get(kind, 0) for row in self.rows)
 
     def _add_plan(self, plan: Evaluation) -> None:
         for (line, kind), seconds in plan.seconds.items():
@@ -188,8 +188,9 @@ def _own_kind(statement: Statement, seconds: float, has_lazy_work: bool) -> str:
     return "small" if seconds < most else "python"
 
 
-def _cost_of_a_reading(count: int = 2000) -> float:
+def _cost_of_a_reading() -> float:
     """The seconds that one mark adds to its statement."""
+    count = 2000
     with Stopwatch():
         marked, plain = (Timer(code, globals={"mark": marker(Account())}).repeat(5, count) for code in ("mark()", "0"))
     return max(min(marked) - min(plain), 0) / count

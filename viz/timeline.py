@@ -73,7 +73,7 @@ def _bars(outline: Outline, lives: list[Life], floor: int, top: int) -> list[str
         ]
         whole = [*facts, f"steps {life.first}-{own[-1].last}", outline.placement(life.first, life.value)]
         title, text = (escape(words.printable(" · ".join(filter(None, each)))) for each in (whole, facts))
-        kind = "output" if own[-1].value in outline.results else "stored"
+        kind = "output" if own[-1].value in outline.plan.asked else "stored"
         place = f"left:{left / count:.3%};width:{(right - left) / count:.3%};bottom:{floor / top:.2%}"
         bars.append(
             f'<div class="life {kind}" data-step="{outline.group_of[life.first]}" title="{title}" '

@@ -45,6 +45,10 @@ def slabs(shape: Shape, size: int) -> Shape:
     return tuple([max(1, min(extent, size // prod(shape[axis + 1 :]))) for axis, extent in enumerate(shape)])
 
 
+def has_whole_chunks(tile: Shape, shape: Shape, chunks: Shape) -> bool:
+    return all(size == extent or not size % chunk for size, extent, chunk in zip(tile, shape, chunks, strict=True))
+
+
 def _of(node: Node, found: dict[Node, Chunks]) -> Chunks | None:
     op, parents = node.op, node.parents
     if op is READ:

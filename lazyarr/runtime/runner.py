@@ -168,7 +168,7 @@ def _run(
 
 def _trace(request: Request, may_donate: bool = True) -> Trace | Callable[[], object]:
     """Or if something else must go first, a function that waits for that, to be called without the lock."""
-    traced = trace(request.unfinished, summaries.pending, may_donate, not request.is_asked)
+    traced = trace(request.unfinished, may_donate, not request.is_asked)
     if claim := claim_on(traced.nodes):
         return claim.wait
     return forks.give_way if forks.is_due() else traced

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from lazyarr.core import Executable, Graph, Node, ancestry, graph_lock, known
 from lazyarr.core.graphs import numbered
+from lazyarr.runtime import summaries
 from lazyarr.scheduler.primitives import EMPTY, INPUT, IOTA, Choice, Library, Map, Reduce, Slide, Update, View
 from lazyarr.scheduler.program import Instruction, Program
 from lazyarr.scheduler.window import Window
@@ -42,13 +43,11 @@ _sizes: dict[object, int] = {}  # of the known graphs, oldest first
 _worth_storing: dict[object, list[int]] = {}  # by a graph's key, places among its nodes
 
 
-def trace(
-    roots: Sequence[Node], summaries: Callable[[], list[Node]] = list, may_donate: bool = True, keeps: bool = False
-) -> Trace:
-    """The program that stores the roots.
+def trace(roots: Sequence[Node], may_donate: bool, keeps: bool) -> Trace:
+    """The program that stores the roots; and if it `keeps`, the values that a loop's variables hold.
 
-    `summaries` gives small pending values. One that would keep an earlier state of a large array
-    alive, and so make a write copy that array, is stored too.
+    A pending summary that would keep an earlier state of a large array alive, and so make a write copy that array, is
+    stored too.
     """
     graph = Graph(roots, keeps)
     if not may_donate:
@@ -57,7 +56,7 @@ def trace(
     found = known.get(graph.key)
     first = found or _remembered(graph.key, Known(*_trace(graph, roots, set())))
     states = [graph.nodes[state] for state in first.pinned_states]
-    readers = descendants(summaries(), states) if states else []
+    readers = descendants(summaries.pending(), states) if states else []
     if not readers:
         return Trace(first.program, graph.nodes, found)
     references = [*map(weakref.ref, readers)]

@@ -1,1 +1,1 @@
-"""Functions of functions: `grad` and `compile`."""
+"""Functions of functions: `grad`, `compile`, and the inference of a model's parameters."""

@@ -28,7 +28,7 @@ def chunks_under(source: Source, box: Box) -> list[list[tuple[range, range]]]:
     return axes
 
 
-class Chunks:
+class ChunkCache:
     """It holds up to `capacity` bytes. A chunk that one thread is reading is waited for by the others."""
 
     def __init__(self, capacity: int) -> None:
@@ -73,7 +73,7 @@ class Chunks:
 class Cached(Source):
     """A source, through a cache."""
 
-    def __init__(self, source: Source, cache: Chunks | None) -> None:
+    def __init__(self, source: Source, cache: ChunkCache | None) -> None:
         self._source, self._cache = source, cache
         self.shape, self.dtype, self.chunks = source.shape, source.dtype, source.chunks
 
@@ -85,11 +85,11 @@ class Cached(Source):
         self._cache.read(self._source, box, out)
 
 
-def through_cache(nodes: list[Node], chunks: Chunks | None) -> None:
-    """Have the reads of a piece use it."""
+def through_cache(nodes: list[Node], cache: ChunkCache | None) -> None:
+    """Have the reads of a piece use it. A sample piece, which never runs, has none."""
     for node in nodes:
         if node.op is READ and (part := part_of(node)).source.chunks:
-            node.parents = (slot(Part(Cached(part.source, chunks), part.boxes)),)
+            node.parents = (slot(Part(Cached(part.source, cache), part.boxes)),)
 
 
 def _size(key: Key) -> int:

@@ -15,7 +15,7 @@ import numpy
 from lazyarr.core import ancestry
 from lazyarr.runtime.elements import export
 from lazyarr.runtime.pieces.budget import workspace
-from lazyarr.runtime.pieces.cache import Chunks, through_cache
+from lazyarr.runtime.pieces.cache import ChunkCache, through_cache
 from lazyarr.runtime.pieces.cutting import Cutter, Piece
 from lazyarr.runtime.pieces.gathers import Evaluator
 from lazyarr.runtime.pieces.regions import Region
@@ -43,7 +43,7 @@ class Job:
 
     def __post_init__(self) -> None:
         self._cutter = Cutter([node for target in self.targets for node in target.nodes], self.whole_bytes)
-        self._cache = Chunks(self.cache_bytes)
+        self._cache = ChunkCache(self.cache_bytes)
         self._shares = _Shares(self.threads)
 
     def __call__(self, box: Box) -> list[Outcome]:

@@ -111,7 +111,7 @@ def region(node: Node, box: Box) -> Region:
         terms = [range(extent) if axis in axes else next(kept) for axis, extent in enumerate(parents[0].shape)]
         rank = len(terms) - len(axes)  # after which come several quantiles
         return same_op(node, box[:rank] + all_of(node.shape[rank:]), [tuple(terms)])
-    if isinstance(op, Library) and op.name == "matmul":
+    if is_product(node):
         return product(node, box, range(parents[0].shape[-1]))
     if isinstance(op, Library) and op.name in LINEWISE:
         axis = dict(op.options)["axis"] % len(box)
@@ -132,6 +132,10 @@ def reduced_axes(node: Node) -> tuple[int, ...]:
 def same_op(node: Node, box: Box, boxes: Sequence[Box], op: Primitive | None = None) -> Region:
     needs = list(zip(node.parents, boxes, strict=True))
     return Region(box, needs, lambda *parents: made(node, op or node.op, parents, extents(box)))
+
+
+def is_product(node: Node) -> bool:
+    return isinstance(node.op, Library) and node.op.name == "matmul"
 
 
 def product(node: Node, box: Box, inner: range) -> Region:

@@ -205,8 +205,7 @@ def _take(outcomes: list[Outcome], targets: list[Target], results: dict[int, Res
 def _output_chunks(node: Node, tile: Shape) -> Shape:
     """The node's own if each piece has whole ones, or else the pieces."""
     sizes, own = tile + node.shape[len(tile) :], chunking.inferred([node]).get(node)
-    axes = zip(sizes, node.shape, own.sizes if own else sizes, strict=True)
-    return own.sizes if own and all(size == extent or not size % chunk for size, extent, chunk in axes) else sizes
+    return own.sizes if own and chunking.has_whole_chunks(sizes, node.shape, own.sizes) else sizes
 
 
 def _small_reads(roots: Sequence[Node], limit: int) -> list[Node]:

@@ -12,8 +12,9 @@ from lazyarr.core import Node, ancestry
 from lazyarr.runtime.pieces import rewrites
 from lazyarr.runtime.pieces.budget import Budget
 from lazyarr.runtime.pieces.passes import Grouping, refusal
+from lazyarr.runtime.pieces.regions import is_product
 from lazyarr.runtime.pieces.search import Search
-from lazyarr.runtime.pieces.targets import Target, is_product
+from lazyarr.runtime.pieces.targets import Target
 from lazyarr.runtime.pieces.temps import Staged, Temp
 from lazyarr.runtime.sources import READ, Part, Sink, part_of, slot
 from lazyarr.scheduler.boxes import all_of, leading_axis

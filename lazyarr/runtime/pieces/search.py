@@ -56,14 +56,10 @@ class Search:
         cheap = [each for each in fitting if each.cost <= enough]
         # Half of the usual size is better still, but is not worth cutting a chunk for.
         usual = [each for each in cheap if each.size <= self._budget.whole_bytes] or cheap[-1:]
-        may_halve = len(usual) > 1 and self._has_whole_chunks(usual[1].tile)
+        may_halve = len(usual) > 1 and chunking.has_whole_chunks(usual[1].tile, self.space, self._grains[0])
         best = usual[1] if may_halve and 2 * usual[0].size > self._budget.whole_bytes else usual[0]
         smaller = [each for each in fitting if prod(each.tile) < prod(best.tile)]
         return [best, *sorted(smaller, key=lambda each: each.cost)]
-
-    def _has_whole_chunks(self, tile: Shape) -> bool:
-        axes = zip(tile, self.space, self._grains[0], strict=True)
-        return all(size == extent or not size % step for size, extent, step in axes)
 
     def _leap(self) -> Survey:
         """Past tiles that are far too large, if there is only one way to go. Those take the longest to survey."""

@@ -24,7 +24,7 @@ class Selection(NamedTuple):
     axis: int
     rows: Any  # a range, or an array
     extent: int
-    grain: int = 1
+    grain: int
 
     def own(self, part: range) -> range:
         return range(bisect_left(self.rows, part.start), bisect_left(self.rows, part.stop))

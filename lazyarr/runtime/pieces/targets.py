@@ -12,21 +12,17 @@ from lazyarr.core import Node
 from lazyarr.devices.buffers import allocate
 from lazyarr.runtime.chunking import Chunks
 from lazyarr.runtime.pieces import regions
-from lazyarr.runtime.pieces.regions import Region, made
+from lazyarr.runtime.pieces.regions import Region, is_product, made
 from lazyarr.runtime.pieces.selections import Selection
 from lazyarr.runtime.pieces.temps import Temp
 from lazyarr.runtime.sources import Sink
 from lazyarr.scheduler.boxes import Box, all_of, extents, replaced, slices
 from lazyarr.scheduler.operations import POSITIONAL, REDUCTIONS, DType, NDArray
-from lazyarr.scheduler.primitives import Library, Reduce
+from lazyarr.scheduler.primitives import Reduce
 from lazyarr.scheduler.window import Shape, whole
 
 # Partial sums are added one after another, so they need more digits than a pairwise sum would.
 _WIDER = {numpy.dtype(narrow): numpy.dtype(wide) for narrow, wide in ("fd", "dg", "FD", "DG")}
-
-
-def is_product(node: Node) -> bool:
-    return isinstance(node.op, Library) and node.op.name == "matmul"
 
 
 @dataclass(frozen=True)
