@@ -417,6 +417,6 @@ def test_any_name_of_a_stable_sort(kind, tmp_path):
 
 def test_indices_made_from_an_array_on_a_device():
     data, places = np.arange(200_000.0), np.arange(3000) * 7
-    on_device = la.asarray(places).to_device(device_named("grid")).eval()
+    on_device = (la.arange(3000) * 7).to_device(device_named("grid")).eval()  # so the host has no copy
     got = Chunked(data, (1000,)).lazy()[on_device % len(data)]
     np.testing.assert_array_equal(got.numpy(), data[places])
