@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy
@@ -42,17 +43,27 @@ def shared(routine: Routine, x: NDArray, *, out: NDArray, axis: int, **options: 
         with numpy.errstate(all="ignore"):
             routine(x[part], out=out[part], axis=axis, **options)
 
-    mine = list(range(0, out.shape[cut], step))
-    helping: list[Future[None]] = []
+    starts = range(0, out.shape[cut], step)
+    futures: list[Future[None]] = [Future() for _ in starts]
+    parts = deque(zip(futures, (partial(run, start) for start in starts), strict=True))
     with uninterrupted():  # the buffers must outlive every thread's part
         try:
-            with suppress(RuntimeError):  # no thread starts once the interpreter is shutting down
-                while len(mine) > 1:
-                    helping.append(_helpers().submit(run, mine[-1]))
-                    mine.pop()
-            for start in mine:
-                run(start)
+            with suppress(RuntimeError):  # no thread starts at a limit of the system's, or as the interpreter ends
+                for _ in starts[1:]:
+                    _helpers().submit(_work_off, parts)
         finally:
-            wait(helping)
-    for future in helping:
+            _work_off(parts)
+            wait(futures)
+    for future in futures:
         future.result()
+
+
+def _work_off(parts: deque[tuple[Future[None], partial[None]]]) -> None:
+    """Parts are drawn, not dealt: a call whose thread could not start stays queued, and must later find nothing."""
+    with suppress(IndexError):
+        while True:
+            future, work = parts.popleft()
+            try:
+                future.set_result(work())
+            except BaseException as error:
+                future.set_exception(error)

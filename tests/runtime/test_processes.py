@@ -117,6 +117,29 @@ def test_sums_do_not_depend_on_the_thread_count(axis, monkeypatch):
     assert len(sums) == 1
 
 
+def test_a_sort_whose_helper_cannot_start_leaves_no_work_behind(python):
+    script = """
+        import threading, tracemalloc
+
+        def refuse(thread):  # as at a container's limit of processes
+            raise RuntimeError("can't start new thread")
+
+        x = np.random.default_rng(0).random((64, 4096))
+        start, threading.Thread.start = threading.Thread.start, refuse
+        doubled = la.sort(la.array(x)).eval()
+        doubled *= 2
+        doubled.eval()
+        tracemalloc.start()
+        la.sort(la.array(x)).eval()
+        la.devices.empty_pool()
+        print(tracemalloc.get_traced_memory()[0] < x.nbytes)
+        threading.Thread.start = start
+        la.sort(la.array(x + 1)).eval()
+        print(np.array_equal(doubled, 2 * np.sort(x)))
+    """
+    assert output_of(python(script)) == ["True", "True"]
+
+
 def test_threads_evaluate_shared_graphs_at_once():  # numba#9288
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-5)
