@@ -37,25 +37,20 @@ def execute(plan: Plan, devices: Mapping[str, Device], slots: Slots, pause: Bloc
     if check.IS_ON:
         check.check_offsets(plan.program, slots.offsets)
     for step in plan.steps:
-        is_fallback = step.kind == "host"
         try:
             if timing.is_on():
-                _run_timed(step, plan, devices, slots, pause, is_fallback)
+                _run_timed(step, plan, devices, slots, pause)
             else:
                 _run(step, plan, devices, slots, pause)
         except MemoryError as error:
-            raise _out_of_memory(max(step.outputs), error) from None
+            raise DataError(max(step.outputs), MemoryError(str(error) or "out of memory")) from None
         if step.kind == "kernel":
             count("kernels_launched")
-        elif is_fallback:
+        elif step.kind == "host":
             count("host_steps")
     with pause:
         for device in devices.values():
             device.finish()
-
-
-def _out_of_memory(value: int, error: MemoryError) -> DataError:
-    return DataError(value, MemoryError(str(error) or "out of memory"))
 
 
 def _transfer(transfer: Transfer, plan: Plan, slots: Slots) -> None:
@@ -64,10 +59,8 @@ def _transfer(transfer: Transfer, plan: Plan, slots: Slots) -> None:
     copies[target] = transfers.copied(copies[source], plan.program.instructions[value].nbytes, source, target)
 
 
-def _run_timed(
-    step: Step, plan: Plan, devices: Mapping[str, Device], slots: Slots, pause: Block, is_fallback: bool
-) -> None:
-    kind: timing.Kind = "fallback" if is_fallback else "transfer" if step.kind == "transfer" else "run"
+def _run_timed(step: Step, plan: Plan, devices: Mapping[str, Device], slots: Slots, pause: Block) -> None:
+    kind: timing.Kind = "fallback" if step.kind == "host" else "transfer" if step.kind == "transfer" else "run"
     with timing.span(kind, step.kind, (plan, step)):
         _run(step, plan, devices, slots, pause)
         if step.kind != "transfer":  # or queued work would count for a later step

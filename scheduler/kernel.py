@@ -176,6 +176,12 @@ class Kernel:
         """Whether the one pass may be cut into chunks, each folded apart and then combined."""
         return len(self.passes) == 2 and bool(self.passes[0].folds) and not self.sliding.brief
 
+    @property
+    def scalar_dtypes(self) -> list[DType]:
+        """In the order of a launch's `scalars`."""
+        dtypes = {value.scalar: value.dtype for value in self.values if isinstance(value, Argument)}
+        return [dtypes[number] for number in range(len(dtypes))]
+
     @cached_property
     def may_fail(self) -> bool:
         return any(isinstance(value, Apply) and value.operation.may_fail(value.dtype) for value in self.values)

@@ -152,7 +152,7 @@ class _Lowering:
         return len(self.values) - 1
 
     def _passes(self) -> list[Pass]:
-        """Each pass with the values that it needs. A expensive one from an earlier pass comes back from scratch."""
+        """Each pass with the values that it needs. An expensive one from an earlier pass comes back from scratch."""
         keys = sorted({*self.folds, *self.stores, LAST}, key=lambda key: -key[0])
         computed_in: dict[int, PassKey] = {}
         needs: dict[PassKey, list[int]] = {}

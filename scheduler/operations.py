@@ -1,4 +1,4 @@
-"""The table of scalar operations. Each device has one table of how to emit them."""
+"""The table of scalar operations. `devices/codegen/` says how a kernel computes each."""
 
 from __future__ import annotations
 

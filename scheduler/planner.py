@@ -35,6 +35,7 @@ def plan(
     quickest = cached(through, program, assignment, False)
     if memory_limit is None or quickest.peak_bytes <= memory_limit:
         return quickest
+    # Only a `Choice` can make a frugal plan differ.
     return cached(through, program, assignment, any(isinstance(each.op, Choice) for each in program.instructions))
 
 

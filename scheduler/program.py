@@ -78,9 +78,7 @@ class Capabilities(NamedTuple):
     max_row: int = 1 << 20  # elements in a row that a kernel passes over more than once
     max_buffers: int = maxsize  # that one kernel reads or writes; unlike the above, a hard limit
     max_scratch: int = 0  # bytes that a row may keep between passes; what does not fit is computed again
-    lacks: frozenset[tuple[str, DType]] = (
-        frozenset()
-    )  # operations and routines, with their result's dtype, that are host steps
+    lacks: frozenset[tuple[str, DType]] = frozenset()  # operations and routines left to the host, by result's dtype
     libraries: frozenset[str] = frozenset()  # routines that run in the device's own memory; the host has them all
     fuses: bool = True  # if not, each operation is a kernel
     accumulates: bool = False  # whether a kernel's stores through indices may add; if not, a host step does

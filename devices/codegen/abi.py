@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy
 
 from lazyarr.devices.base import DATA_ERRORS, DataError, Frame
-from lazyarr.scheduler.kernel import Apply, Argument, Fold, Kernel, Launch, Pass
+from lazyarr.scheduler.kernel import Apply, Fold, Kernel, Launch, Pass
 from lazyarr.scheduler.operations import DType, NDArray
 
 _AS_BYTES = "efFD"  # `struct` has no complex types, and its way through a double changes a NaN's bits
@@ -82,9 +82,9 @@ def packer(
     first, last = pack([*chunks, *launch.sizes]), pack(further)
     starts = [(place.value if has_addresses else None, place.offset * place.itemsize) for place in launch.places]
     moves = [(n, place.moved_by, place.itemsize) for n, place in enumerate(launch.places) if place.moved_by is not None]
-    dtypes = {value.scalar: value.dtype for value in launch.kernel.values if isinstance(value, Argument)}
-    formats = [_format(dtypes[number]) for number in range(len(dtypes))]
-    as_bytes = [number for number, dtype in dtypes.items() if dtype.char in _AS_BYTES]
+    dtypes = launch.kernel.scalar_dtypes
+    formats = map(_format, dtypes)
+    as_bytes = [number for number, dtype in enumerate(dtypes) if dtype.char in _AS_BYTES]
     packed, scalars = struct.Struct(f"q{len(first)}s{len(starts)}q{''.join(formats)}{len(last)}s").pack, launch.scalars
 
     def words(frame: Frame, partials: int) -> bytes:
@@ -102,7 +102,7 @@ def packer(
 
 def unbound(launch: Launch, words: Callable[[Frame, int], bytes]) -> tuple[bytes, bytes]:
     """The words with every slot at zero, and the patches that bind them, as `Native` has both."""
-    dtypes = {value.scalar: value.dtype for value in launch.kernel.values if isinstance(value, Argument)}
+    dtypes = launch.kernel.scalar_dtypes
     scalars = {value: dtypes[number].type(0) for number, value in enumerate(launch.scalars)}
     nowhere = Frame((), defaultdict(lambda: SimpleNamespace(address=0)), scalars, defaultdict(int))
     first, patches = 1 + len(Chunks._fields) + len(launch.sizes), []

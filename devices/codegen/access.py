@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lazyarr.devices.codegen.complexes import Complex
+from lazyarr.devices.codegen.complexes import Complex, ComplexVariable
 from lazyarr.devices.codegen.values import Function, Pointer, Value, Variable, on_stack
 
 
@@ -81,12 +81,11 @@ def load_complex(pointer: Pointer, lanes: Lanes, spacing: Spacing | None) -> Com
     """The pointer is to a real part, and the spacing counts complex numbers."""
     function, width = pointer.function, lanes.width
     if lanes.may_be_full:
-        re, im = (Variable(function.constant(0, pointer.dtype, width)) for _ in range(2))
+        zero = function.constant(0, pointer.dtype, width)
+        loaded = ComplexVariable(Complex(zero, zero))
         for case in _cases(lanes):
-            z = load_complex(pointer, case, spacing)
-            re.set(z.re)
-            im.set(z.im)
-        return Complex(re.get(), im.get())
+            loaded.set(load_complex(pointer, case, spacing))
+        return loaded.get()
     if spacing or lanes.left is not None:
         return Complex(*(load(pointer + part, lanes, _doubled(pointer, spacing)) for part in range(2)))
     mixed = [half.lane(lane) for half in (pointer.load(width), (pointer + width).load(width)) for lane in range(width)]

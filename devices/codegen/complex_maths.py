@@ -12,7 +12,16 @@ from collections.abc import Callable, Mapping
 import numpy
 
 from lazyarr.devices.codegen import complexes
-from lazyarr.devices.codegen.complexes import Complex, Emitter, by_size, choose, divide, magnitude, ratio
+from lazyarr.devices.codegen.complexes import (
+    Complex,
+    ComplexVariable,
+    Emitter,
+    by_size,
+    choose,
+    divide,
+    magnitude,
+    ratio,
+)
 from lazyarr.devices.codegen.floats import long_product
 from lazyarr.devices.codegen.values import I32, Operand, Value, Variable, intrinsic, libm, where
 
@@ -186,29 +195,15 @@ class _Maths:
 
     def power(self, a: Complex, b: Complex) -> Complex:
         is_whole = b.im.eq(0) & (abs(b.re) < MULTIPLIED_OUT) & intrinsic("trunc", b.re).eq(b.re)
-        result = _Changing(_whole_power(a, where(is_whole, b.re, 0.0).to(I32)))
+        result = ComplexVariable(_whole_power(a, where(is_whole, b.re, 0.0).to(I32)))
         with a.re.function.when((~is_whole).any()):
             result.set(choose(is_whole, result.get(), self.exp(_recovering_product(b, self.log(a)))))
         of_zero = choose(b.re > 0, a.like(0.0), a.like(math.nan, math.nan))
         return choose(b.is_zero(), a.like(1.0), choose(a.is_zero(), of_zero, result.get()))
 
 
-class _Changing:
-    """A complex `Variable`."""
-
-    def __init__(self, first: Complex) -> None:
-        self._re, self._im = Variable(first.re), Variable(first.im)
-
-    def get(self) -> Complex:
-        return Complex(self._re.get(), self._im.get())
-
-    def set(self, z: Complex) -> None:
-        self._re.set(z.re)
-        self._im.set(z.im)
-
-
 def _whole_power(a: Complex, n: Value) -> Complex:
-    product, square, left = _Changing(a.like(1.0)), _Changing(a), Variable(abs(n))
+    product, square, left = ComplexVariable(a.like(1.0)), ComplexVariable(a), Variable(abs(n))
     with n.function.repeat() as again:
         product.set(choose((left.get() & 1).ne(0), product.get() * square.get(), product.get()))
         square.set(square.get() * square.get())

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from lazyarr.devices.codegen import emit
 from lazyarr.devices.codegen.floats import numpys_mul_add
-from lazyarr.devices.codegen.values import Value, intrinsic, libm, where
+from lazyarr.devices.codegen.values import Value, Variable, intrinsic, libm, where
 from lazyarr.scheduler.operations import BOOL, DType, part_dtype
 
 
@@ -52,6 +52,18 @@ class Complex:
 
     def is_infinite(self) -> Value:
         return abs(self.re).eq(math.inf) | abs(self.im).eq(math.inf)
+
+
+class ComplexVariable:
+    def __init__(self, first: Complex) -> None:
+        self._re, self._im = Variable(first.re), Variable(first.im)
+
+    def get(self) -> Complex:
+        return Complex(self._re.get(), self._im.get())
+
+    def set(self, z: Complex) -> None:
+        self._re.set(z.re)
+        self._im.set(z.im)
 
 
 Number: TypeAlias = Value | Complex

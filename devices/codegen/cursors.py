@@ -17,9 +17,9 @@ from lazyarr.devices.codegen.values import (
     Pointer,
     Value,
     integer,
+    intrinsic,
 )
 from lazyarr.scheduler.kernel import (
-    Argument,
     Kernel,
     Load,
     Stride,
@@ -51,8 +51,7 @@ class Cursors:
                 cursors.append(function.scratch(word, dtypes[number]))
             else:
                 cursors.append(function.buffer(number, word, dtypes[number]) if number in dtypes else word)
-        scalars = {value.scalar: value.dtype for value in kernel.values if isinstance(value, Argument)}
-        self.scalars = [_scalar(words, scalars[number]) for number in range(len(scalars))]
+        self.scalars = [_scalar(words, dtype) for dtype in kernel.scalar_dtypes]
         self.outside = Scope({}, cursors)
 
     def enter(self, scope: Scope, loop: int, index: Value, lanes: Lanes | None = None) -> Scope:
@@ -76,6 +75,11 @@ class Cursors:
         for loop in loops:
             volume *= self.extents[loop]
         return volume
+
+    def least(self, access: int, loops: Iterable[int]) -> Value:
+        """The least that any point of these loops adds to an access."""
+        falls = (intrinsic("smin", self.strides[access][loop] * (self.extents[loop] - 1), 0) for loop in loops)
+        return sum(falls, self.function.index(0))
 
 
 def _scalar(words: Iterator[Value], dtype: DType) -> Number:

@@ -8,6 +8,7 @@ import numpy
 
 from lazyarr.devices.codegen import complexes, emit
 from lazyarr.devices.codegen.complexes import Complex, Number, joined, parts
+from lazyarr.devices.codegen.floats import long_sum
 from lazyarr.devices.codegen.values import I64, Function, Value, Variable, integer, where
 from lazyarr.scheduler.operations import BOOL, POSITIONAL, REDUCTIONS, DType, part_dtype
 
@@ -79,10 +80,8 @@ class FloatSum(Accumulator):
 
     def end_block(self) -> None:
         for block, total, error in self.sums:
-            before, added = total.get(), block.get()
-            after = before + added
-            taken = after - before
-            error.set(error.get() + ((before - (after - taken)) + (added - taken)))
+            after, lost = long_sum(total.get(), block.get())
+            error.set(error.get() + lost)
             total.set(after)
             block.set(0.0)
 

@@ -67,7 +67,4 @@ class Table:
         return inner
 
     def least(self, access: int) -> Value:
-        """The least that any point of the whole nest adds."""
-        extents, strides = self._cursors.extents, self._cursors.strides[access]
-        falls = (intrinsic("smin", strides[loop] * (extents[loop] - 1), 0) for loop in self._loops)
-        return sum(falls, self._cursors.function.index(0))
+        return self._cursors.least(access, self._loops)

@@ -84,10 +84,7 @@ class Vectors(Body):
         super().__init__(kernel, function, emitters)
         self.width = width
         self.falls = {  # the most by which a guard falls during the first pass
-            guard: sum(
-                (intrinsic("smin", self.strides[guard][j] * (self.extents[j] - 1), 0) for j in kernel.passes[0].loops),
-                function.index(0),
-            )
+            guard: self.least(guard, kernel.passes[0].loops)
             for value in kernel.values
             if isinstance(value, Load)
             for guard in value.guards

@@ -13,13 +13,13 @@ from lazyarr.devices import settings, thread_pool
 from lazyarr.devices.base import Frame, Native
 from lazyarr.devices.buffers import allocate
 from lazyarr.devices.codegen import abi, owners, processors, vectors
+from lazyarr.devices.codegen.tiling import SHARES_PER_WORKER
 from lazyarr.devices.cpu import jit
 from lazyarr.scheduler.kernel import Launch
 
 COST_PER_NANOSECOND = 16  # costs are in additions
 THREAD_COST = 250_000  # what it takes to repay another thread
 CALL_COST = 100_000_000  # the most for a thread in one call, so that Ctrl-C is seen soon
-SHARES_PER_THREAD = 8
 SHARE_COST = 16 * THREAD_COST  # the least; with one share each, threads find their data in their own caches
 BRIEF_SCRATCH = 1 << 14  # bytes; more would take too long to clear
 KEPT = 4096  # launches
@@ -75,7 +75,7 @@ def _schedule(launch: Launch, threads: int) -> _Schedule:
     for phase, tasks, cost in phases:
         working = threads if cost >= THREAD_COST else 1
         calls = 1 + cost // (CALL_COST * working)
-        shares = working * min(SHARES_PER_THREAD, 1 + cost // (SHARE_COST * working)) if working > 1 else 1
+        shares = working * min(SHARES_PER_WORKER, 1 + cost // (SHARE_COST * working)) if working > 1 else 1
         step = vectors.share_size(tasks, calls * shares)
         span = step * working * -(-tasks // (step * working * calls))
         if launch.kernel.ordered and threads > 1:  # an owner's walk must not be cut
