@@ -191,7 +191,7 @@ cdef object taken(PyObject *result, Loans loans):
     """What a recipe, or else the fallback, would give where NumPy gave this; or None."""
     cdef Strided view
     cdef Layout layout
-    cdef Handle x
+    cdef Handle x = None
     cdef Py_ssize_t place
     if not IS_A(result, <PyObject *>ndarray):
         return taken_other(result, loans)
@@ -204,10 +204,15 @@ cdef object taken(PyObject *result, Loans loans):
     if loans.is_fallback or not look_at(&view, <cnp.ndarray>result):
         return None
     for place in range(0, len(loans.pairs), 2):
-        x, loan = <Handle>loans.pairs[place], loans.pairs[place + 1]
+        loan = loans.pairs[place + 1]
         if type(loan) is ndarray and BASE_OF(result) in (<PyObject *>loan, BASE_OF(<PyObject *>loan)):
-            is_view = view.kind == x._cell.node.kind and fit(&layout, &view, loan, x.layout.offset)
-            return new_view(x, &layout) if is_view else None
+            if x is None:
+                x, viewed = <Handle>loans.pairs[place], loan
+            elif x._cell is not (<Handle>loans.pairs[place])._cell:  # a copy, which lies where its original does
+                return None
+    if x is not None:
+        is_view = view.kind == x._cell.node.kind and fit(&layout, &view, viewed, x.layout.offset)
+        return new_view(x, &layout) if is_view else None
     return above.asarray(<object>result) if is_exclusive(result) else None  # or it is a view of NumPy's argument
 
 

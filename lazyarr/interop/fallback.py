@@ -218,13 +218,17 @@ def _is_traced(x: object) -> bool:
 
 
 def _needs_sharing(value: Any, given: list[tuple[Any, Any]], lazily: bool) -> bool:
-    """Whether it looks at an argument that was only lent, and will not be a lazy view of that."""
-    return isinstance(value, numpy.ndarray) and any(
-        value is not passed
-        and not sharing.is_shared(x._cell)
-        and numpy.may_share_memory(value, passed)
-        and not (lazily and type(value) is numpy.ndarray and _as_view(value, x, passed) is not None)
-        for x, passed in given
+    """Whether it looks at an argument that was only lent, and will not be a lazy view of that.
+
+    A copy is lent its original's memory, so only sharing tells their views apart.
+    """
+    if not isinstance(value, numpy.ndarray) or any(value is passed for _, passed in given):
+        return False
+    seen = [(x, passed) for x, passed in given if numpy.may_share_memory(value, passed)]
+    may_view = lazily and type(value) is numpy.ndarray and len({x._cell for x, _ in seen}) == 1
+    return any(
+        not sharing.is_shared(x._cell) and not (may_view and _as_view(value, x, passed) is not None)
+        for x, passed in seen
     )
 
 

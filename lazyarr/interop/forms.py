@@ -20,8 +20,8 @@ class Forms(dict[Any, Callable[..., Any]]):
         return form
 
 
-IN_PIECES = Forms()  # filled by `lazyarr/ops/streaming.py`
-ON_DEVICE = Forms()  # filled by `lazyarr/ops/counting.py`
+IN_PIECES = Forms()  # filled by `lazyarr/ops/streaming.py` and `masks.py`
+ON_DEVICE = Forms()  # filled by `lazyarr/ops/counting.py` and `masks.py`
 
 
 def are_plain(args: tuple[Any, ...], options: dict[str, Any], lazy: list[Array]) -> bool:

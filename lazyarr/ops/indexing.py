@@ -67,6 +67,11 @@ def write(x: Array, key: Any, value: ArrayLike) -> None:
         mask = asarray(key, device=x._cell.node.device)[(..., *[None] * (x.ndim - key.ndim))]
         writing.assign_where(x, mask, asarray(value, x.dtype), origin)
         return
+    if _is_mask_of(x, key) and key.ndim == x.ndim and (ndim := numpy.ndim(value)) > 1:
+        raise TypeError(
+            "setitem: NumPy boolean array indexing assignment requires a 0 or 1-dimensional input, "
+            f"input has {ndim} dimensions"
+        )
     selection = select(x, key)
     if selection.is_element and not selection.lookups and type(value) not in arguments.NUMBERS and numpy.ndim(value):
         raise ValueError("setitem: setting an array element with a sequence")

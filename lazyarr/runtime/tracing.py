@@ -111,7 +111,9 @@ def _choose(nodes: list[Node], candidates: list[Node]) -> list[int]:
     for place, node in reversed(list(enumerate(nodes))):
         if node not in wanted or node.stored or node.op is IOTA or node.op is EMPTY:
             continue
-        is_wide_view = isinstance(node.op, View) and EXPANSION_FACTOR * node.size > node.parents[0].size
+        # Not one of another view, or a chain of them would never end in a stored value.
+        is_view = isinstance(node.op, View) and not isinstance(node.parents[0].op, View)
+        is_wide_view = is_view and EXPANSION_FACTOR * node.size > node.parents[0].size
         if is_wide_view or (run[node] < EXPANSION_DEPTH and node.nbytes > EXPANSION_BYTES):
             wanted.update(node.parents)
         else:

@@ -206,3 +206,11 @@ def test_an_element_that_does_not_fit_is_refused(key):
         with pytest.raises(OverflowError):
             x[key] = wide[0]
     assert not x.any()
+
+
+@pytest.mark.parametrize("xp", [np, la])
+@pytest.mark.parametrize("shape", [(2,), (1, 2)])
+def test_a_mask_of_every_axis_takes_no_matrix_of_values(xp, shape):
+    x = xp.zeros(shape)
+    with pytest.raises(TypeError, match="requires a 0 or 1-dimensional input, input has 2"):
+        x[x == 0] = xp.ones((1, 2))

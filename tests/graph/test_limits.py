@@ -12,7 +12,7 @@ import pytest
 from support import assert_same, counting
 
 import lazyarr as la
-from lazyarr.core import hooks
+from lazyarr.core import ancestry, hooks
 
 pytestmark = pytest.mark.usefixtures("default_mode")
 
@@ -230,3 +230,11 @@ def test_a_chain_inside_compile_is_flushed_only_past_its_own_limit(monkeypatch):
     for steps in (900, 1100):
         total, was_flushed = la.compile(counted)(np.zeros(5000), steps)
         assert (total[0], was_flushed) == (steps, steps > 1000)
+
+
+def test_a_loop_of_reversed_copies_keeps_its_graph_short():
+    x = la.array(data := np.arange(70 * 71).reshape(70, 71))
+    for _ in range(3 * hooks.max_depth + 1):
+        x = x[::-1].copy()
+    assert len(ancestry([x._cell.node])) <= hooks.max_depth + 2
+    assert_same(x, data[:: 1 if hooks.max_depth % 2 else -1])

@@ -170,6 +170,22 @@ def test_a_view_that_numpy_returns_shares_writes():
     assert x[4:6].tolist() == [0, 0]
 
 
+@pytest.mark.parametrize("size", [5, 5000])
+@pytest.mark.parametrize("function", ["ix_", "broadcast_arrays", "atleast_2d"])
+def test_a_view_of_a_copy_is_not_taken_for_one_of_its_original(function, size):
+    """The two lie in the same memory until one is written to."""
+
+    def written(xp):
+        x = xp.array(np.arange(size))
+        y = x.copy()
+        getattr(xp, function)(x, y)[1][...] = 7
+        return x, y
+
+    for _ in range(20):  # a line that has run often takes another way
+        for got, want in zip(written(la), written(np), strict=True):
+            assert_same(got, want)
+
+
 def test_only_a_view_changes_with_numpy_data_that_it_came_from():
     data = np.arange(6.0)
     results = la.rot90(data.reshape(2, 3)), la.sort(data)
