@@ -51,9 +51,10 @@ bench: .venv/installed-bench $(POCL)
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
 # Tests and times the device "opencl". The times come even if a test fails. With CI set, a missing device fails.
-gpu: .venv/installed-dev
+gpu: .venv/installed-dev .venv/installed-torch
 	CI=1 $(PYTEST) -k "(opencl or test_transfers) and not gpu-shape and not opencl-vectors and not oclgrind"; tested=$$?; \
-	$(BIN)/python benchmarks/run.py --device opencl $(ARGS) && $(BIN)/python benchmarks/bandwidth.py --device opencl && exit $$tested
+	$(BIN)/python benchmarks/run.py --device opencl $(ARGS) && $(BIN)/python benchmarks/bandwidth.py --device opencl && \
+	$(BIN)/python benchmarks/routines.py && exit $$tested
 
 gpu-compile: .venv/installed-gpu-compile $(POCL)
 	PATH="$$PATH:$$(echo $(CURDIR)/.venv/lib/*/site-packages/nvidia/cuda_nvcc/bin)" PYTHONPATH=tools:benchmarks \

@@ -17,6 +17,7 @@ from collections import defaultdict
 import numpy as np
 import torch
 from layers import BATCHES, LAYERS, geometry
+from medians import median_seconds
 from torch.nn import functional
 
 import lazyarr as la
@@ -82,12 +83,7 @@ def keep_threads_apart():
 
 def turn(call):
     time.sleep(0.02)  # so that the last engine's threads have stopped spinning
-    times = []
-    while sum(times) < SECONDS or len(times) < 3:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    return median_seconds(call, SECONDS)
 
 
 def compare(layer, form):
