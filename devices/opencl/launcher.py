@@ -77,7 +77,7 @@ def prepare(queue: Queue, launch: Launch, frame: Frame) -> Callable[[], None]:
 
 @lru_cache(maxsize=KEPT)
 def _ready(queue: Queue, launch: Launch, target_size: int) -> _Ready:
-    """Working this out takes longer than a GPU does over a million elements."""
+    """Kept, since working it out again was much of the time that a repeated evaluation spent on the host."""
     kernel, limits = launch.kernel, queue.limits
     for shape in _shapes(kernel, limits):
         built = queue.built((kernel.digest, shape, *_slots(launch).values()), partial(source, launch, limits, shape))
