@@ -27,11 +27,11 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from medians import median_seconds, seconds_of
 from sizes import resized
 from whole_programs import PROGRAMS
 from workloads import NUMEXPR, WITH_PRODUCTS, WORKLOADS
@@ -103,12 +103,6 @@ def resident_mib(field):
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
 
 
-def seconds(call):
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
-
-
 def measure(engine, name, scale):
     if engine not in ("numpy", "numexpr"):
         prepare(engine, lambda xp, x: x * x + x, [np.ones(1_000_000, "float32")])()
@@ -117,11 +111,9 @@ def measure(engine, name, scale):
     inputs = inputs if scale == 1 else list(resized(name, inputs, scale))
     call = prepare(engine, function, inputs)
     loaded = resident_mib("VmRSS")
-    first = seconds(call)
+    first = seconds_of(call)
     Path("/proc/self/clear_refs").write_text("5")  # restart the peak
-    times = [seconds(call) for _ in range(3)]
-    while sum(times) < 1.0 and len(times) < 500:
-        times.append(seconds(call))
+    warm = median_seconds(call, 1.0)
     mib = resident_mib("VmHWM") - loaded
     for got, want in zip(as_tuple(call()), as_tuple(function(np, *inputs)), strict=True):
         got = np.asarray(got.cpu() if engine == "torch-cuda" else got)
@@ -129,7 +121,7 @@ def measure(engine, name, scale):
         assert got.shape == want.shape, f"shape {got.shape}, expected {want.shape}"
         error = np.linalg.norm((got - want).ravel()) / np.linalg.norm(want.ravel())
         assert error <= tolerance, f"differs from NumPy by {error:.1e}"
-    return {"first": first, "warm": statistics.median(times), "mib": mib}
+    return {"first": first, "warm": warm, "mib": mib}
 
 
 def measure_apart(engine, name, device, scale):

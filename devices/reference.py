@@ -12,6 +12,7 @@ import numpy
 from lazyarr.devices import buffers
 from lazyarr.devices.base import DATA_ERRORS, DataError, Device, Frame
 from lazyarr.devices.libraries import LIBRARY, Routine
+from lazyarr.devices.quiet import quiet
 from lazyarr.scheduler.operations import POSITIONAL, REDUCTIONS, NDArray
 from lazyarr.scheduler.primitives import IOTA, Gather, Library, Map, Primitive, Reduce, Slide, Update, View
 from lazyarr.scheduler.program import HOST, Capabilities
@@ -39,7 +40,7 @@ class NumPyDevice(Device):
 
     def compute(self, op: Primitive, operands: list[NDArray], out: NDArray) -> None:
         """`out` is C-ordered. For an update it holds the base, which is no operand."""
-        with numpy.errstate(all="ignore"):
+        with quiet():
             if isinstance(op, Library):
                 operands = _for_product(operands, op.by_columns) if op.by_columns else operands
                 self.routine(op.name)(*operands, out=out, **dict(op.options))

@@ -27,7 +27,7 @@ from lazyarr.scheduler.kernel import (
     accesses,
     operands,
 )
-from lazyarr.scheduler.operations import BOOL, INDEX, REDUCTIONS, native
+from lazyarr.scheduler.operations import BOOL, INDEX, REDUCTIONS, DType, native
 from lazyarr.scheduler.primitives import EMPTY, SCALAR, Gather, Map, Reduce, Slide, View
 from lazyarr.scheduler.program import Instruction
 from lazyarr.scheduler.window import whole
@@ -115,8 +115,8 @@ class _Lowering:
         if not member.loops:
             if member.position is not None:
                 return self._position(FIRST, source)
-            if op.name == "sum" and dtype != BOOL:  # a sum starts at +0, which -0 would show
-                args = (self._add(Apply(dtype, "cast", (self._position(FIRST, source),)), source), *args)
+            if (op.name == "sum" and dtype != BOOL) or (op.name == "prod" and dtype.kind == "c"):
+                args = (self._identity(op.name, dtype, source), *args)
         term = reduce(lambda a, b: self._add(Apply(dtype, REDUCTIONS[op.name], (a, b)), source), args)
         if not member.loops:
             return term
@@ -124,6 +124,12 @@ class _Lowering:
         fold = self._add(Fold(dtype, op.name, (term, *position)), source)
         self.folds[member.stage, member.loops].append(fold)
         return fold
+
+    def _identity(self, name: str, dtype: DType, source: int) -> int:
+        """A sum starts at +0, which -0 would show; and a complex product at 1, which an infinity would."""
+        zero = self._position(FIRST, source)
+        number = zero if name == "sum" else self._add(Apply(BOOL, "equal", (zero, zero)), source)
+        return self._add(Apply(dtype, "cast", (number,)), source)
 
     def _position(self, index: Index, source: int) -> int:
         return self._add(Position(INDEX, self._access(None, 1, index)), source)

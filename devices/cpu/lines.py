@@ -8,12 +8,11 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
-import numpy
-
 from lazyarr.devices import settings
 from lazyarr.devices.interrupts import uninterrupted
 from lazyarr.devices.libraries import Routine
 from lazyarr.devices.locks import at_fork
+from lazyarr.devices.quiet import quiet
 from lazyarr.scheduler.operations import NDArray
 
 LINEWISE = frozenset({"fft.fft", "fft.ifft", "fft.rfft", "fft.irfft", "sort", "argsort"})
@@ -40,7 +39,7 @@ def shared(routine: Routine, x: NDArray, *, out: NDArray, axis: int, **options: 
 
     def run(start: int) -> None:
         part = (slice(None),) * cut + (slice(start, start + step),)
-        with numpy.errstate(all="ignore"):
+        with quiet():
             routine(x[part], out=out[part], axis=axis, **options)
 
     starts = range(0, out.shape[cut], step)

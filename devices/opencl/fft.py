@@ -20,6 +20,7 @@ from lazyarr.devices.opencl import copies, flat, tasks
 from lazyarr.devices.opencl.hardware import Limits
 from lazyarr.devices.opencl.queue import DeviceBuffer, Queue
 from lazyarr.devices.opencl.source import Source, c_type
+from lazyarr.devices.quiet import quiet
 from lazyarr.scheduler.operations import DType, part_dtype
 from lazyarr.scheduler.plan import Call
 from lazyarr.scheduler.primitives import Library
@@ -92,7 +93,7 @@ def _scale(n: int, norm: str | None, is_inverse: bool, dtype: DType) -> float:
     """As in NumPy, it has the operand's precision, even if that is float16."""
     if norm != "ortho" and (norm == "forward") == is_inverse:
         return 1.0
-    with numpy.errstate(all="ignore"):
+    with quiet():
         size = numpy.result_type(part_dtype(dtype), 1.0).type(n)
         return float(1 / (numpy.sqrt(size) if norm == "ortho" else size))
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from lazyarr.devices.codegen import abi
@@ -18,7 +20,8 @@ DISPATCH_COST = 500_000_000
 KEPT = 1024  # launches
 
 
-class Dispatch(NamedTuple):
+@dataclass(frozen=True)
+class Dispatch:
     """One call of the kernel: `items` work-items, in groups of `group`."""
 
     tasks: range
@@ -27,7 +30,7 @@ class Dispatch(NamedTuple):
     items: int
     group: int
 
-    @property
+    @cached_property
     def head(self) -> bytes:
         return abi.pack(
             [self.tasks.start, self.tasks.stop, self.phase, *self.settings, *[0] * (SETTINGS - len(self.settings))]

@@ -65,6 +65,7 @@ import numpy
 from lazyarr.devices import buffers, corners, counters, interrupts, locks, pool, registry, settings, thread_pool, timing
 from lazyarr.devices.base import DATA_ERRORS, DataError, Frame
 from lazyarr.devices.libraries import LIBRARY
+from lazyarr.devices.quiet import quiet_context
 from lazyarr.scheduler import primitives, program, window
 from lazyarr.scheduler.operations import OPERATIONS
 

@@ -22,8 +22,8 @@ cdef Loop loop_of_row(name, int kind):
 cdef bint reduce_node(op, Strided *x, Strided *out) except -1:
     cdef tuple axes = (<tuple>op)[1]
     cdef Py_ssize_t row, outer = 1, length = 1, inner = 1, itemsize = itemsizes[x.kind]
-    cdef int axis
-    cdef bint is_large = count_of(x) > SMALL_SIZE, is_sum = (<tuple>op)[0] == "sum"
+    cdef int axis, identity = identity_of((<tuple>op)[0])
+    cdef bint is_large = count_of(x) > SMALL_SIZE
     name = fold_ufuncs.get((<tuple>op)[0])
     cdef Loop loop = None if name is None else loop_of_row(name, x.kind)
     if name is not None and loop is None:
@@ -31,7 +31,7 @@ cdef bint reduce_node(op, Strided *x, Strided *out) except -1:
     if not axes:
         if x.ndim or name is None:
             return False
-        fold(loop, x.data, out.data, 1, 1, itemsize, is_sum)
+        fold(loop, x.data, out.data, 1, 1, identity)
         return True
     if is_large and name is not None and (cnp.PyTypeNum_ISFLOAT(x.kind) or cnp.PyTypeNum_ISCOMPLEX(x.kind)):
         reduce_floats(name, loop, x, out, above.sum_order(tuple_of(x.shape, x.ndim), axes))
@@ -51,7 +51,7 @@ cdef bint reduce_node(op, Strided *x, Strided *out) except -1:
         if name is None:
             find(is_largest, x.kind, x.data, <Py_ssize_t *>out.data + row * inner, length, inner)
         else:
-            fold(loop, x.data, out.data + row * inner * itemsize, length, inner, itemsize, is_sum)
+            fold(loop, x.data, out.data + row * inner * itemsize, length, inner, identity)
         x.data += length * inner * itemsize
     return True
 
@@ -131,7 +131,7 @@ cdef int extremes(
     cdef Block as_integers = None
     cdef double value
     cdef bint is_negative
-    fold(loop, rows, out, length, width, itemsize, False)
+    fold(loop, rows, out, length, width, NO_IDENTITY)
     for column in range(width):
         value = (<double *>out)[column] if itemsize == 8 else (<float *>out)[column]
         if value != value:
@@ -140,7 +140,7 @@ cdef int extremes(
             if as_integers is None:
                 as_integers = new_block(width * itemsize)
                 loop = loop_of_row(name, INT64 if itemsize == 8 else cnp.NPY_INT32)
-                fold(loop, rows, as_integers.data, length, width, itemsize, False)
+                fold(loop, rows, as_integers.data, length, width, NO_IDENTITY)
             if itemsize == 8:
                 is_negative = (<int64_t *>as_integers.data)[column] < 0
                 (<double *>out)[column] = -0.0 if is_negative else 0.0

@@ -24,7 +24,8 @@ cdef class Gate:
     cdef object at_once, in_bulk, resolve_loop
     cdef list loops
     cdef bint has_templates, takes_any_array, takes_any_number, only_views, binds, falls_back, is_counted
-    cdef bint is_elementwise, is_product, is_reduction, is_mean, is_norm, starts_at_zero
+    cdef bint is_elementwise, is_product, is_reduction, is_mean, is_norm
+    cdef int identity
     cdef bint writes, is_one_step, prefers_templates, serves_any_size
     cdef int finds  # the position of the largest if positive, and of the least if negative
     cdef int arity, size_at
@@ -42,7 +43,7 @@ cdef class Gate:
         self.is_product, self.is_mean = loop_use == "product", loop_use == "mean"
         self.is_norm = loop_use == "linalg.norm"
         self.is_reduction = loop_use not in ("map", "product")
-        self.starts_at_zero = loop_use == "sum" or self.is_mean or self.is_norm
+        self.identity = identity_of("sum" if self.is_mean or self.is_norm else loop_use)
         self.is_elementwise = loop_use == "map" and resolve_loop is not None
         self.finds = (loop_use == "argmax") - (loop_use == "argmin")
         self.has_templates, self.takes_any_number = templates is not None, templates == "any operands"

@@ -2,6 +2,7 @@
 
 cdef enum:
     ALL_AXES = -MAX_AXES - 1
+    NO_IDENTITY = -1
 
 ctypedef int (*Search)(void *, Py_ssize_t, Py_ssize_t *, void *) noexcept
 
@@ -70,7 +71,7 @@ cdef object reduce_at_once(Gate gate, tuple args, dict options):
         if gate.finds:
             find(gate.finds > 0, kind, x.data, <Py_ssize_t *>totals, length, inner)
         else:
-            fold(loop, x.data, totals, length, inner, itemsizes[kind], gate.starts_at_zero)
+            fold(loop, x.data, totals, length, inner, gate.identity)
         x.data += length * inner * itemsizes[kind]
         totals += inner * itemsizes[out.kind]
     cdef double *doubles = <double *>out.data
@@ -126,14 +127,23 @@ cdef int find_across(
     return 0
 
 
-cdef void fold(
-    Loop loop, char *rows, char *total, Py_ssize_t count, Py_ssize_t width, Py_ssize_t itemsize, bint starts_at_zero
-) noexcept:
+cdef inline int identity_of(reduction) except -2:
+    return 0 if reduction == "sum" else 1 if reduction == "prod" else NO_IDENTITY
+
+
+cdef void fold(Loop loop, char *rows, char *total, Py_ssize_t count, Py_ssize_t width, int identity) noexcept:
+    """A fold starts from its identity where that can show: in a sum of -0, and a complex product with an infinity."""
     cdef char *places[3]
     cdef Py_ssize_t strides[3]
-    cdef Py_ssize_t row
-    if starts_at_zero:
+    cdef Py_ssize_t row, itemsize = itemsizes[loop.result]
+    if identity == 0:
         memset(total, 0, width * itemsize)
+    elif identity == 1 and loop.result == cnp.NPY_CDOUBLE:
+        for row in range(width):
+            (<double *>total)[2 * row], (<double *>total)[2 * row + 1] = 1, 0
+    elif identity == 1 and loop.result == cnp.NPY_CFLOAT:
+        for row in range(width):
+            (<float *>total)[2 * row], (<float *>total)[2 * row + 1] = 1, 0
     else:
         memcpy(total, rows, width * itemsize)
         rows, count = rows + width * itemsize, count - 1

@@ -27,8 +27,7 @@ cdef int64_t calls = 0, launched = 0, host_steps = 0, unfused_steps = 0
 counters.register(lambda: {"kernels_launched": launched, "host_steps": host_steps, "unfused_steps": unfused_steps})
 
 # `numpy.geterr` takes longer than an operation does, so the variable behind it is read.
-cdef object quiet = Context()
-quiet.run(numpy.seterr, all="ignore")
+cdef object quiet = quiet_context.copy()
 (error_state,) = quiet
 cdef object errors_now = error_state, lenient = Context().run(error_state.get)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from contextlib import nullcontext
 from functools import reduce
 from typing import Any
 
@@ -21,7 +20,7 @@ from lazyarr.graph.ducks import Duck
 from lazyarr.graph.layout import laid_out, order_like
 from lazyarr.graph.narrowing import check_element
 from lazyarr.graph.recording import as_array, cast_node, node_of, placed_node, result_in_order, unborrowed, view
-from lazyarr.graph.strictness import is_strict
+from lazyarr.graph.strictness import quiet_unless_strict
 from lazyarr.runtime.cell import copied_node
 from lazyarr.runtime.sources import is_streamed
 from lazyarr.scheduler.operations import DType, NDArray
@@ -54,7 +53,7 @@ def asarray(
     wanted = None if dtype is None else arguments.dtype(name, dtype)
     letter = arguments.order(name, order, "KACF")
     given = a = a._as_array() if type(a) is not Array and isinstance(a, Duck) else a
-    holds_arrays = isinstance(a, list | tuple) and _holds_arrays(a)
+    holds_arrays = isinstance(a, list | tuple) and any(isinstance(x, Array) for x in arrays_in(a))
     if holds_arrays and are_many_and_small(a):
         a = [data[()] if x._access is Access.SCALAR else data for x, data in zip(a, on_host(a), strict=True)]
     elif holds_arrays:
@@ -132,13 +131,13 @@ def copy(a: ArrayLike, order: str = "K") -> Array:
     return asarray(a, order=order, copy=True)
 
 
-def _holds_arrays(items: list[Any] | tuple[Any, ...]) -> bool:
+def arrays_in(items: list[Any] | tuple[Any, ...]) -> list[Array | NDArray]:
     """It looks at every branch, since any of them may lead back to the list itself."""
-    return any(isinstance(x, Array) for x in trees.leaves(items, _are_plain))
+    return [x for x in trees.leaves(items, _are_plain) if isinstance(x, Array | numpy.ndarray)]
 
 
 def _are_plain(items: Collection[Any]) -> bool:
-    return not any(issubclass(kind, Array | list | tuple) for kind in set(map(type, items)))
+    return not any(issubclass(kind, Array | numpy.ndarray | list | tuple) for kind in set(map(type, items)))
 
 
 def are_many_and_small(items: Sequence[Any]) -> bool:
@@ -175,7 +174,7 @@ def _from_data(name: str, source: Any, dtype: DType | None, letter: str, copy: b
     is_plain = type(source) is numpy.ndarray and dtype is None and letter == "K" and not copy and source.dtype in DTYPES
     if is_plain and (x := sharing.onto(source, shares=True)) is not None:
         return x
-    with nullcontext() if is_strict() else numpy.errstate(all="ignore"):
+    with quiet_unless_strict():
         try:
             wanted = None if isinstance(source, numpy.ndarray) else dtype
             data = numpy.asarray(sharing.exporting(source), wanted, copy=False if copy is False else None)

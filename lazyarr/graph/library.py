@@ -10,6 +10,7 @@ import numpy
 from lazyarr.core import Node, note_summary
 from lazyarr.core.callers import at_users_line, caller
 from lazyarr.devices.libraries import call_numpy, results_in
+from lazyarr.devices.quiet import quiet
 from lazyarr.graph import arguments
 from lazyarr.graph.array import Array
 from lazyarr.graph.recording import cast_node, native_node, node_of, result
@@ -40,7 +41,7 @@ def like_numpy(
     Those have next to no elements, so NumPy checks the call cheaply. The first `dropped` axes of a result are theirs.
     """
     origin, options = caller(name.rpartition(".")[2]), {key: _frozen(value) for key, value in options.items()}
-    with numpy.errstate(all="ignore"):
+    with quiet():
         answer = call_numpy(name, *stand_ins, **options)
     wanted = [(each.shape[dropped:], each.dtype) for each in results_in(answer)]
     op = Library(name, tuple(options.items()), is_expensive=True, spelling=repr(options))

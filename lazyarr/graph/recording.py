@@ -11,6 +11,7 @@ from numpy.exceptions import ComplexWarning
 
 from lazyarr.core import SHRINKAGE, Access, Cell, Node, Scalar, consider, note_summary
 from lazyarr.devices import settings
+from lazyarr.devices.quiet import quiet
 from lazyarr.graph import arguments
 from lazyarr.graph.array import Array
 from lazyarr.graph.layout import Order, common_order, laid_out
@@ -108,7 +109,7 @@ def cast_node(node: Node, dtype: DType, origin: Origin) -> Node:
     if node.dtype.kind in "fc" and is_strict() and not numpy.can_cast(node.dtype, dtype):
         _check_cast(node, dtype, origin)
     if isinstance(node, Scalar):
-        with numpy.errstate(all="ignore"):
+        with quiet():
             node = Scalar(node.value.astype(dtype))
         if dtype.isnative:  # as a scalar always is
             return node
@@ -177,7 +178,7 @@ def _alignment(name: str, *layouts: tuple[Shape, tuple[int, ...]]) -> tuple[Shap
 def _compute_now(op: Map, operands: Sequence[Array], dtypes: Sequence[DType], origin: Origin) -> Array:
     out = numpy.empty((), dtypes[-1])
     try:
-        with numpy.errstate(all="ignore"):
+        with quiet():
             values = [
                 numpy.asarray(element(x._cell.node, x._layout.offset)).astype(dtype)
                 for x, dtype in zip(operands, dtypes, strict=False)

@@ -82,6 +82,14 @@ def is_shared(cell: Cell) -> bool:
     return _whole(cell).node.is_shared
 
 
+def may_see(x: Array | NDArray, cell: Cell, window: Window) -> bool:
+    """Whether a write to the window could change the array."""
+    if isinstance(x, Array) and not is_shared(x._cell):
+        return _whole(x._cell) is _whole(cell)
+    data = current(x) if isinstance(x, Array) else x
+    return is_shared(cell) and numpy.may_share_memory(data, memory_of(cell, window))
+
+
 def exported(x: Array) -> NDArray:
     """NumPy's array on the same memory. What cannot have one gives a read-only copy, so that no write is lost."""
     if x._access is Access.SCALAR:

@@ -6,7 +6,7 @@ A write to shared memory must be seen from its line on, so its operands are eval
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from typing import Any, cast
 
 import numpy
@@ -16,10 +16,10 @@ from lazyarr.devices import registry, timing
 from lazyarr.devices.counters import count
 from lazyarr.graph import arguments, evaluation, sharing
 from lazyarr.graph.array import Array, ArrayLike
-from lazyarr.graph.conversion import asarray
+from lazyarr.graph.conversion import arrays_in, asarray
 from lazyarr.graph.layout import common_order
 from lazyarr.graph.recording import MAPS, cast_node, node_of, placed_node, unborrowed, view
-from lazyarr.graph.strictness import is_strict
+from lazyarr.graph.strictness import quiet_unless_strict
 from lazyarr.runtime.cell import in_buffer, view_node
 from lazyarr.runtime.elements import element, export, set_element
 from lazyarr.runtime.ways import evaluate
@@ -38,17 +38,24 @@ def check_writable(target: Array, name: str) -> None:
 
 def fitted(value: ArrayLike, shape: Shape, dtype: DType, name: str) -> Array:
     """What is assigned, as an array that broadcasts to the destination."""
-    try:
-        x = value if isinstance(value, Array) else asarray(value, native(dtype))
-    except (ValueError, OverflowError) as error:
-        raise arguments.renamed(error, name) from None
+    x = value if isinstance(value, Array) else _converted(value, dtype, name)
     extra = max(0, x.ndim - len(shape))
     if any(extent != 1 for extent in x.shape[:extra]) or not arguments.broadcasts_to(x.shape[extra:], shape):
         raise ValueError(f"{name}: could not broadcast a value of shape {x.shape} into shape {shape}")
     return view(x, x._layout.pick(range(extra, x.ndim))) if extra else x
 
 
+def _converted(value: ArrayLike, dtype: DType, name: str) -> Array:
+    try:
+        return asarray(value, native(dtype))
+    except (ValueError, OverflowError) as error:
+        raise arguments.renamed(error, name) from None
+
+
 def assign(cell: Cell, window: Window, value: ArrayLike, origin: Origin) -> None:
+    if isinstance(value, list | tuple):
+        _assign_items(cell, window, value, origin)
+        return
     x = fitted(value, window.shape, cell.node.dtype, origin[2])
     # `a[i] += v` ends by assigning the view to itself.
     if not window.size or (x._cell is cell and x._layout == window):
@@ -66,6 +73,19 @@ def assign(cell: Cell, window: Window, value: ArrayLike, origin: Origin) -> None
         if _repoint(cell, lambda base: updated(base, region, node, origin)):
             return
     _write_through(cell, window, x, True, origin)
+
+
+def _assign_items(cell: Cell, window: Window, items: list[Any] | tuple[Any, ...], origin: Origin) -> None:
+    """NumPy writes those that fit exactly one by one, so a later view of the target shows the earlier writes."""
+    x, ndim = _converted(items, cell.node.dtype, origin[2]), len(window.shape)
+    if x.ndim > ndim:
+        raise ValueError(f"{origin[2]}: setting an array element with a sequence: it has {x.ndim} axes, not {ndim}")
+    if x.shape != window.shape or not any(sharing.may_see(each, cell, window) for each in arrays_in(items)):
+        assign(cell, window, x, origin)
+        return
+    inner = window.pick(range(1, ndim))
+    for place, item in enumerate(items):
+        assign(cell, inner._replace(offset=window.offset + place * window.strides[0]), item, origin)
 
 
 def assign_where(target: Array, mask: ArrayLike, value: ArrayLike, origin: Origin) -> None:
@@ -129,7 +149,7 @@ def _write_through(cell: Cell, window: Window, value: Array, mask: Array | bool,
     arrays += [mask.astype(bool, copy=False)] if isinstance(mask, Array) else []
     evaluation.compute(arrays)
     new, *where = map(sharing.current, arrays)
-    with _on_shared_memory(), nullcontext() if is_strict() else numpy.errstate(all="ignore"):
+    with _on_shared_memory(), quiet_unless_strict():
         numpy.copyto(target, new, "unsafe", *where)
 
 

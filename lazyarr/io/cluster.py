@@ -24,8 +24,8 @@ from lazyarr.core import Access, Cell
 from lazyarr.devices import settings
 from lazyarr.graph.array import Array
 from lazyarr.io.reach.surroundings import Surroundings, is_users_own
+from lazyarr.runtime.frozen import FrozenGraph, freeze
 from lazyarr.runtime.pieces import ahead
-from lazyarr.runtime.recipes import Recipe, recipe_of
 from lazyarr.runtime.sources import Scratch, is_streamed
 from lazyarr.scheduler.window import Window
 
@@ -111,7 +111,7 @@ def _pickled(work: Any) -> bytes:
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, thing: Any) -> Any:
             if type(thing) is Array and is_streamed(thing._cell.node):
-                return _unpickled, (recipe_of([thing._cell.node])[0], thing._window, thing._access)
+                return _unpickled, (freeze([thing._cell.node])[0], thing._window, thing._access)
             return super().reducer_override(thing)
 
     def dumps(by_value: list[ModuleType]) -> bytes:
@@ -163,8 +163,8 @@ def _check_modules(sources: dict[str, bytes]) -> None:
             raise ImportError(f"this worker's {file} differs from the client's module {name}")
 
 
-def _unpickled(recipe: Recipe, window: Window | None, access: Access) -> Array:
-    return Array(Cell(recipe.nodes({})[-1]), window, access)
+def _unpickled(frozen: FrozenGraph, window: Window | None, access: Access) -> Array:
+    return Array(Cell(frozen.nodes({})[-1]), window, access)
 
 
 class _Parcel:

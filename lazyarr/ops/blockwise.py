@@ -14,6 +14,7 @@ from typing import Any
 import numpy
 
 from lazyarr.core.callers import at_users_line, caller
+from lazyarr.devices.quiet import quiet
 from lazyarr.graph import arguments, evaluation, tape
 from lazyarr.graph.array import Array
 from lazyarr.graph.conversion import asarray
@@ -64,6 +65,8 @@ def map_blocks(
         raise TypeError(f"{NAME}: the first argument must be a function, not {type(f).__name__}")
     if "depth" in kwargs and not _takes(f, "depth"):
         raise TypeError(f"{NAME}: what Dask calls depth is `halo` here")
+    if chunks is not None and not isinstance(chunks, Sequence):
+        raise TypeError(f"{NAME}: chunks must be a tuple with an entry for each axis of the result, not {chunks!r}")
     slots = [place for place, each in enumerate(args) if type(each) is Array and each.ndim]
     if not slots and args and isinstance(args[0], numpy.ndarray) and args[0].ndim:
         slots = [0]
@@ -137,7 +140,7 @@ class _Call:
     def tried(self, arrays: list[Array]) -> DType:
         """The dtype that it gives."""
         try:
-            with numpy.errstate(all="ignore"):
+            with quiet():
                 parts = [numpy.ones([min(extent, 2) for extent in x.shape], x.dtype) for x in arrays]
                 return numpy.asarray(self._of((0,) * len(self.cuts), parts)).dtype
         except Exception as error:

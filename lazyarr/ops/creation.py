@@ -9,6 +9,7 @@ import numpy
 
 from lazyarr.core import Cell, Node
 from lazyarr.core.callers import caller
+from lazyarr.devices.quiet import quiet
 from lazyarr.graph import arguments
 from lazyarr.graph.arguments import ShapeLike
 from lazyarr.graph.array import Array, ArrayLike
@@ -173,7 +174,7 @@ def arange(
 def _steps(start: Any, stop: Any, step: Any, endpoint: bool) -> int:
     if step == 0:
         raise ZeroDivisionError("arange: the step is 0")
-    with numpy.errstate(all="ignore"):
+    with quiet():
         steps = (stop - start) / step
     if not math.isfinite(steps):
         raise ValueError(f"arange: cannot count from {start} to {stop} by {step}")

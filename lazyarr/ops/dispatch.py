@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy
 
 from lazyarr.core import Access, Loop, define_ufunc
 from lazyarr.core.callers import caller
+from lazyarr.devices.quiet import quiet
 from lazyarr.graph import arguments, intervals
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
 from lazyarr.graph.ducks import Invocation, has_duck
 from lazyarr.graph.gates import documented
 from lazyarr.graph.recording import MAPS, constant, record_map
-from lazyarr.graph.strictness import is_strict
+from lazyarr.graph.strictness import is_strict, quiet_unless_strict
 from lazyarr.graph.views import broadcast_to
 from lazyarr.graph.writing import assign_where, check_writable, deliver
 from lazyarr.interop import fallback
@@ -54,7 +54,7 @@ def scalar(number: complex, dtype: DType, name: str) -> numpy.generic:
     try:
         if type(number) is not complex and abs(number) <= _FITS_EVERY_FLOAT:
             return convert(number)
-        with nullcontext() if is_strict() else numpy.errstate(all="ignore"):
+        with quiet_unless_strict():
             return convert(number)
     except OverflowError as error:
         raise arguments.renamed(error, name) from None
@@ -118,7 +118,7 @@ class Ufunc(Counterpart):
     def _apply(self, *args: ArrayLike, **options: Any) -> Any:
         is_plain = len(args) == self.nin and not options and self.nout == 1
         if is_plain and arguments.NUMBERS.issuperset(map(type, args)) and not is_strict():
-            with numpy.errstate(all="ignore"):
+            with quiet():
                 return self._numpy(*args)  # with no array about, NumPy's own scalar is what a program expects
         outs = args[self.nin :] or options.get("out")
         outs = (outs if isinstance(outs, tuple) else (outs,)) + (None,) * (self.nout - 1)

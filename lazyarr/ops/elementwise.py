@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import wraps
 from inspect import Parameter, signature
 from typing import Any
@@ -17,7 +16,7 @@ from lazyarr.graph.array import Array, ArrayLike, as_scalar
 from lazyarr.graph.conversion import asarray
 from lazyarr.graph.ducks import overridable
 from lazyarr.graph.recording import MAPS, as_array, constant, record_map
-from lazyarr.graph.strictness import is_strict
+from lazyarr.graph.strictness import quiet_unless_strict
 from lazyarr.graph.writing import deliver
 from lazyarr.ops.dispatch import Operand, operand, overflows, scalar
 from lazyarr.ops.ufuncs import maximum, minimum, sqrt
@@ -42,7 +41,7 @@ def _as_choice(choice: Operand, dtype: DType) -> Array:
     """Unlike a ufunc, NumPy's `where` wraps a Python integer that does not fit."""
     if isinstance(choice, Array):
         return choice
-    with nullcontext() if is_strict() else numpy.errstate(all="ignore"):
+    with quiet_unless_strict():
         return constant(numpy.asarray(choice).astype(dtype).flat[0])
 
 

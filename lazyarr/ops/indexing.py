@@ -10,6 +10,7 @@ import numpy
 
 from lazyarr.core import Gate, Node, define_assignment, note_summary
 from lazyarr.core.callers import caller
+from lazyarr.devices.quiet import quiet
 from lazyarr.graph import arguments, intervals, writing
 from lazyarr.graph.array import Array, ArrayLike, as_scalar
 from lazyarr.graph.conversion import asarray
@@ -63,15 +64,16 @@ def read(x: Array, key: Any) -> Any:
 def write(x: Array, key: Any, value: ArrayLike) -> None:
     writing.check_writable(x, "setitem")
     origin = caller("setitem", 1)
-    if _is_mask_of(x, key) and not numpy.ndim(value):  # how many places are true does not matter
-        mask = asarray(key, device=x._cell.node.device)[(..., *[None] * (x.ndim - key.ndim))]
-        writing.assign_where(x, mask, asarray(value, x.dtype), origin)
-        return
-    if _is_mask_of(x, key) and key.ndim == x.ndim and (ndim := numpy.ndim(value)) > 1:
-        raise TypeError(
-            "setitem: NumPy boolean array indexing assignment requires a 0 or 1-dimensional input, "
-            f"input has {ndim} dimensions"
-        )
+    if _is_mask_of(x, key):
+        if not (ndim := numpy.ndim(value)):  # how many places are true does not matter
+            mask = asarray(key, device=x._cell.node.device)[(..., *[None] * (x.ndim - key.ndim))]
+            writing.assign_where(x, mask, asarray(value, x.dtype), origin)
+            return
+        if key.ndim == x.ndim and ndim > 1:
+            raise TypeError(
+                "setitem: NumPy boolean array indexing assignment requires a 0 or 1-dimensional input, "
+                f"input has {ndim} dimensions"
+            )
     selection = select(x, key)
     if selection.is_element and not selection.lookups and type(value) not in arguments.NUMBERS and numpy.ndim(value):
         raise ValueError("setitem: setting an array element with a sequence")
@@ -102,7 +104,7 @@ def _adds_alike_when_cast(value: ArrayLike, given: DType, wanted: DType) -> bool
         return True
     if wanted.kind not in "fc" or not isinstance(value, int | float):
         return False
-    with numpy.errstate(over="ignore"):
+    with quiet():
         return bool(wanted.type(value).item() == value)
 
 

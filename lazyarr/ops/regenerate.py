@@ -17,7 +17,7 @@ MAX_DEPTH = 16
 hooks.regenerated_size = (MIN_BYTES - 1) // 16  # for the widest dtype
 
 # How each node with axes is made, readers first. It is a copy, since a node forgets that once it is stored.
-Recipe = dict[Node, tuple[Primitive, tuple[Node, ...]]]
+Formula = dict[Node, tuple[Primitive, tuple[Node, ...]]]
 Path = tuple[Node, ...]  # the views through which a node is looked at
 
 
@@ -25,20 +25,20 @@ def gather(source: Node, window: Window, moved_by: Array, origin: Origin) -> Arr
     """What `Gather(window)` would give, as an array that broadcasts to it; None if the source should be stored."""
     if not source.shape or source.nbytes < MIN_BYTES or source.size < window.size or source.depth > MAX_DEPTH:
         return None
-    recipe = None if source.marks else _recipe(source)
-    if recipe is None:
+    formula = None if source.marks else _formula(source)
+    if formula is None:
         return None
     positions = moved_by.astype(INDEX, copy=False) + window.offset
     for axis, (extent, stride) in enumerate(zip(window.shape, window.strides, strict=True), 1):
         if stride:
             positions = positions + (arange(extent) * stride).reshape((extent,) + (1,) * (len(window.shape) - axis))
-    elements = _elements(recipe, source, positions, origin)
+    elements = _elements(formula, source, positions, origin)
     return where(positions >= 0, elements, elements)  # so that the indices are checked even if nothing needs them
 
 
-def _recipe(source: Node) -> Recipe | None:
+def _formula(source: Node) -> Formula | None:
     """None unless the source is made of iotas and 0-d values, by maps, views and unchecked look-ups in tables."""
-    recipe: Recipe = {}
+    formula: Formula = {}
     needed = {source}
     with graph_lock:
         for node in reversed(ancestry([source])):
@@ -47,23 +47,23 @@ def _recipe(source: Node) -> Recipe | None:
                 is_look_up = isinstance(op, Gather) and not any(op.window.strides) and parents[0].op is INPUT
                 if op is not IOTA and not is_look_up and not isinstance(op, Map | View):
                     return None
-                recipe[node] = op, parents
+                formula[node] = op, parents
                 needed.update(parents[1:] if is_look_up else parents)
-    ops = [op for op, _ in recipe.values()]
+    ops = [op for op, _ in formula.values()]
     is_checked = any(isinstance(op, Map) and op.name == "checked_index" for op in ops)
-    return None if is_checked and any(isinstance(op, Gather) for op in ops) else recipe
+    return None if is_checked and any(isinstance(op, Gather) for op in ops) else formula
 
 
-def _elements(recipe: Recipe, source: Node, positions: Array, origin: Origin) -> Array:
+def _elements(formula: Formula, source: Node, positions: Array, origin: Origin) -> Array:
     places: dict[Node, dict[Path, Array]] = {source: {(): positions}}
-    for node, (op, parents) in recipe.items():
+    for node, (op, parents) in formula.items():
         for path, at in places[node].items():
             if isinstance(op, View):
                 path, at = (*path, node), _beneath(op.window, at)
             for parent in parents:
                 places.setdefault(parent, {})[path] = at
     values = {(node, path): Array(Cell(node)) for node in places if not node.shape for path in places[node]}
-    for node, (op, parents) in reversed(recipe.items()):
+    for node, (op, parents) in reversed(formula.items()):
         for path, value in places[node].items():
             if isinstance(op, View):
                 value = values[parents[0], (*path, node)]

@@ -40,7 +40,7 @@ class compile:
 
     It takes NumPy's or lazy arrays, in lists, tuples and dicts too, and gives NumPy's if it took only those. They are
     not copied, and if `f` raises, its writes to them are dropped. Otherwise those reach the caller's arrays, lists and
-    dicts. No result shares writes with an argument or another result.
+    dicts. No result, nor what is put in those, shares writes with an argument or another result.
     """
 
     __wrapped__: Callable[..., Any]

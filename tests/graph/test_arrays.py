@@ -158,6 +158,8 @@ def test_of_several_writes_to_an_element_the_same_stays_as_in_numpy(statement):
         "x[:5] = x[[4, 3, 2, 1, 0]]",
         "t = x[0].copy(); x[0] = x[1]; x[1] = t",
         "x[1:] -= x[1:].max(-1, keepdims=True)",
+        "x[:2] = [x[1, ...], x[0, ...]]",
+        "x[2::-1] = x[0] + 1, x[2, ...], x[1]",
     ],
 )
 def test_overlapping_writes(statement, shape):
@@ -166,6 +168,21 @@ def test_overlapping_writes(statement, shape):
         return x
 
     check(program, sample(shape))
+
+
+@pytest.mark.parametrize("rows_of", [lambda x: x, np.asarray], ids=["lazy rows", "NumPy's rows"])
+def test_a_list_of_shared_rows_is_written_item_by_item(rows_of):
+    want = sample((2, 5))
+    x = la.asarray(data := want.copy())
+    want[:] = [want[1], want[0]]
+    x[:] = [rows_of(x)[1], rows_of(x)[0]]
+    np.testing.assert_array_equal(data, want)
+
+
+@pytest.mark.parametrize("xp", [np, la])
+def test_a_list_has_no_more_axes_than_its_destination(xp):
+    with pytest.raises(ValueError, match="with a sequence"):
+        xp.zeros(2)[:] = [[1, 2]]
 
 
 @pytest.mark.parametrize("statement", ["x[x > 2] = 0.5", "x.T[::-1][x[0] < 0] = x[1, 1]", "x[1:][x[:-1] < 0] = True"])

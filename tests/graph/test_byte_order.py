@@ -10,7 +10,7 @@ from support import assert_same, check, counting, kinds, sample
 import lazyarr as la
 from lazyarr import nn, signal
 from lazyarr.core import Cell
-from lazyarr.runtime.recipes import recipe_of
+from lazyarr.runtime.frozen import freeze
 from lazyarr.runtime.sources import Source, source_node
 from lazyarr.scheduler.boxes import slices
 
@@ -212,9 +212,9 @@ def test_a_compiled_function_writes_to_and_gives_the_other_order(default_mode):
 def test_a_graph_that_is_sent_to_a_worker_keeps_its_inputs():
     data = sample((4, 6), F4)
     root = (la.array(data)[1:] + 1)._cell.node
-    recipe, numbers = recipe_of([root])
-    recipe.details = [(None, None, None)] * len(recipe.details)  # only cloudpickle takes their code objects
-    assert_same(la.Array(Cell(pickle.loads(pickle.dumps(recipe, 4)).nodes({})[numbers[root]])), data[1:] + 1)
+    frozen, numbers = freeze([root])
+    frozen.details = [(None, None, None)] * len(frozen.details)  # only cloudpickle takes their code objects
+    assert_same(la.Array(Cell(pickle.loads(pickle.dumps(frozen, 4)).nodes({})[numbers[root]])), data[1:] + 1)
 
 
 class Raw(Source):

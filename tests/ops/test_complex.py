@@ -110,6 +110,13 @@ def test_reductions(dtype, any_kernels):
     assert not counts.host_steps
 
 
+@pytest.mark.parametrize("dtype", COMPLEXES)
+def test_a_short_product_starts_from_one(dtype, any_mode):
+    z = np.array([[complex(np.inf, np.inf)], [complex(1, -0.0)], [2j]], dtype)
+    for _ in range(3):  # so that it also runs at once
+        check(lambda xp, z: (z.prod(1), z.T.prod(0), z[0].prod(), z[:, [0, 0]].prod(1)), z)
+
+
 @pytest.mark.large
 def test_a_long_sum_is_accurate_and_divided_among_threads(any_kernels):
     z = np.full(1_000_001, 0.1 + 0.3j, "complex64")

@@ -104,6 +104,11 @@ def test_bad_calls_are_refused(f, options, message, finished):
         finished(lambda x: la.map_blocks(f, x, **options))
 
 
+def test_chunks_must_be_given_by_axis():
+    with pytest.raises(TypeError, match="an entry for each axis"):
+        la.map_blocks(abs, la.ones(200), chunks=100)
+
+
 def test_chunks_follow_the_graph_as_dasks_do():
     x, theirs = la.from_array(DATA, CHUNKS), da.from_array(DATA, CHUNKS)
     for f in (

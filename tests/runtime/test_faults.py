@@ -22,7 +22,7 @@ from support import assert_same, output_of, sample, soft_limit
 
 import lazyarr as la
 from lazyarr import system
-from lazyarr.core import claimed, graph_lock, hooks, known
+from lazyarr.core import claimed, forget_calls, graph_lock, hooks, known
 from lazyarr.devices import buffers, registry
 from lazyarr.devices.cpu import jit
 from lazyarr.devices.interrupts import interruptible, uninterrupted
@@ -233,6 +233,16 @@ def test_each_allocation_fails(case, any_mode, request):
 def test_ctrl_c_at_each_moment(case, host_only, monkeypatch):
     monkeypatch.setenv("LAZYARR_NUM_THREADS", "1")  # so that pieces run in the thread that takes signals
     interrupt_everywhere(case, 400 if case is in_place else 12 if case is in_pieces else 45)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("earlier_runs", [0, 1], ids=["by recipes", "as templates are made"])
+def test_ctrl_c_in_calls_that_are_new(earlier_runs, host_only):
+    def new(xp):
+        forget_calls()
+        return warmed(compiled, earlier_runs)(xp)
+
+    interrupt_everywhere(new, 45)
 
 
 @pytest.mark.large
@@ -493,16 +503,12 @@ def _in_blocks():
     ids=["blocks", "compile", "grad", "init"],
 )
 def test_ctrl_c_leaves_no_setting_behind(work):
-    """Even while the traceback is kept, as it is at a prompt. NumPy's `errstate` makes no such promise."""
-
-    def ours():
-        return {variable: value for variable, value in copy_context().items() if variable.name.startswith("lazyarr")}
-
+    """Even while the traceback is kept, as it is at a prompt."""
     for _ in range(20):
         work()
-    before, moments = ours(), moments_of(work, 400)
+    before, moments = dict(copy_context()), moments_of(work, 400)
     for moment in moments:
-        with np.errstate(), pytest.raises(KeyboardInterrupt) as kept:
+        with pytest.raises(KeyboardInterrupt) as kept:
             at_moment(moment, ctrl_c, work)
-        assert ours() == before, kept.traceback
+        assert dict(copy_context()) == before, kept.traceback
     assert len(moments) > 4

@@ -23,7 +23,7 @@ from lazyarr.io.reach import fingerprints
 from lazyarr.io.reach.watch import Watch
 from lazyarr.runtime import flush
 from lazyarr.runtime.capture import Capture, NeedsData
-from lazyarr.runtime.recipes import recipe_of
+from lazyarr.runtime.frozen import freeze
 from lazyarr.scheduler.primitives import EMPTY
 
 NAME = "name"  # the parameter that gets the item's
@@ -146,8 +146,8 @@ class Caller:
         if noted.is_spoiled or not is_plain or any(node.computed or node.stored for node in noted.arguments):
             return result, None
         arrays = [x for x in leaves if isinstance(x, Array)]
-        recipe, numbers = recipe_of([*noted.arguments, *(x._cell.node for x in arrays)], set(noted.arguments))
+        frozen, numbers = freeze([*noted.arguments, *(x._cell.node for x in arrays)], set(noted.arguments))
         outline = [
             (numbers[x._cell.node], x._layout) if isinstance(x, Array) else fingerprints.of_code([x]) for x in leaves
         ]
-        return result, fingerprints.digest(fingerprints.of_graph(recipe, self._known), trees.rebuilt(result, outline))
+        return result, fingerprints.digest(fingerprints.of_graph(frozen, self._known), trees.rebuilt(result, outline))

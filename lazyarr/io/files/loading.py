@@ -19,6 +19,7 @@ from lazyarr.core import Access, Cell
 from lazyarr.core.callers import caller
 from lazyarr.devices.buffers import HostBuffer
 from lazyarr.devices.interrupts import atomic
+from lazyarr.devices.quiet import quiet
 from lazyarr.graph import arguments
 from lazyarr.graph.array import Array
 from lazyarr.graph.conversion import asarray
@@ -175,7 +176,7 @@ def _lazy(source: Source) -> Array:
 
 
 def _from_file(place: Path, mmap_mode: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    with place.open("rb") as file, numpy.errstate(all="ignore"):
+    with place.open("rb") as file, quiet():
         is_npy, fits = file.peek(len(_NPY)).startswith(_NPY), _can_hold(os.fstat(file.fileno()).st_size)
         if fits and not is_npy:  # NumPy would keep an archive open, and read its members later
             contents = io.BytesIO(file.read())
@@ -231,7 +232,7 @@ def _from_url(url: Url, is_map: bool, args: tuple[Any, ...], options: dict[str, 
     except FileNotFoundError:
         uploads.check_finished(url)
         raise
-    with naming(url), numpy.errstate(all="ignore"):
+    with naming(url), quiet():
         is_npy, size = file.read(len(_NPY)) == _NPY, file.seek(0, os.SEEK_END)
         file.seek(0)
         if is_npy and (x := _from_object(url, file, size, is_map)) is not None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy
 
 from lazyarr.devices.interrupts import atomic
+from lazyarr.devices.quiet import quiet
 from lazyarr.io.files import turns
 from lazyarr.runtime.sources import Source
 from lazyarr.scheduler.boxes import Box, replaced, slices, tiles
@@ -71,7 +72,7 @@ def fill(out: NDArray, data: Any, array: Any) -> None:
     if is_missing.any() and out.dtype.kind not in "fc":
         raise ValueError(f"the {name} gave masked values, but not at first, and {out.dtype} has no NaN for them")
     values = numpy.ma.filled(data, 0)
-    with numpy.errstate(all="ignore"):
+    with quiet():
         out[...] = values
         if values.dtype != out.dtype and not numpy.array_equal(out.astype(values.dtype), values, equal_nan=True):
             raise ValueError(f"the {name} gave values of {values.dtype} that {out.dtype} cannot hold exactly")

@@ -23,7 +23,7 @@ from lazyarr.io.reach.surroundings import WRAPPERS, Again, Surroundings, is_user
 from lazyarr.io.reach.watch import generator_in
 from lazyarr.runtime.blocks import Grid
 from lazyarr.runtime.elements import export
-from lazyarr.runtime.recipes import Recipe, recipe_of
+from lazyarr.runtime.frozen import FrozenGraph, freeze
 from lazyarr.runtime.sources import Part, is_streamed
 from lazyarr.scheduler.program import Instruction
 from lazyarr.scheduler.window import whole
@@ -39,15 +39,15 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
 
-def of_graph(recipe: Recipe, known: dict[Any, object]) -> str:
+def of_graph(frozen: FrozenGraph, known: dict[Any, object]) -> str:
     """`known` has what the last graph's arrays came to, and gets this one's.
 
     A node that it holds cannot be written to.
     """
-    found = {node: known.get(node) or _of_leaf(node) for node in recipe.leaves.values()}
+    found = {node: known.get(node) or _of_leaf(node) for node in frozen.leaves.values()}
     known.clear()
     known |= found
-    return digest(_of_structure(tuple(recipe.instructions)), [found[each] for each in recipe.leaves.values()])
+    return digest(_of_structure(tuple(frozen.instructions)), [found[each] for each in frozen.leaves.values()])
 
 
 class Fingerprint:
@@ -145,7 +145,7 @@ def _of_thing(thing: Any, within: tuple[int, ...], named: list[Any]) -> object:
     kind = type(thing)
     if isinstance(thing, Array):
         node = thing._cell.node
-        return (of_graph(recipe_of([node])[0], {}), thing._layout) if is_streamed(node) else _of_data(thing.numpy())
+        return (of_graph(freeze([node])[0], {}), thing._layout) if is_streamed(node) else _of_data(thing.numpy())
     if kind in (numpy.ndarray, numpy.memmap) and not thing.dtype.hasobject:
         return _of_data(thing)
     if isinstance(thing, int | float | complex | str | bytes | Again | None):

@@ -13,7 +13,7 @@ from lazyarr.graph import evaluation
 from lazyarr.graph.array import Array
 from lazyarr.io.scopes import use_cluster, use_memory_limit
 from lazyarr.ops.chunks import rechunk
-from lazyarr.runtime.recipes import recipe_of
+from lazyarr.runtime.frozen import freeze
 
 
 def compute(*data: Any, **options: Any) -> tuple[Any, ...]:
@@ -41,10 +41,10 @@ def under(memory_limit: int | str | None = None, client: Any = None, **others: A
 def _evaluated(data: Sequence[Any], options: dict[str, Any]) -> list[Any]:
     """Copies of the lazy arrays, computed together on a copy of their graph."""
     copies = [x.copy("K") for x in data if isinstance(x, Array)]
-    recipe, numbers = recipe_of([x._cell.node for x in copies])
-    nodes = recipe.nodes({})
+    frozen, numbers = freeze([x._cell.node for x in copies])
+    nodes = frozen.nodes({})
     copies = [Array(Cell(nodes[numbers[x._cell.node]]), x._window) for x in copies]
-    del recipe, nodes  # or they would keep every temporary
+    del frozen, nodes  # or they would keep every temporary
     with under(**options):
         evaluation.eval(copies)
     results = iter(copies)

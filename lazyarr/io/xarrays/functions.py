@@ -14,6 +14,7 @@ import numpy
 
 from lazyarr.core import Node
 from lazyarr.core.callers import caller
+from lazyarr.devices.quiet import quiet
 from lazyarr.graph import arguments, tape
 from lazyarr.graph.array import Array
 from lazyarr.graph.recording import node_of, result
@@ -118,7 +119,7 @@ def _tried(function: Callable[..., Any], args: Sequence[Any], loops: list[Shape]
         return numpy.array(x[(slice(1),) * len(own)]) if numpy.ndim(x) else x
 
     try:
-        with numpy.errstate(all="ignore"):
+        with quiet():
             values = function(*map(sample, args, loops))
     except Exception as error:
         failed = f"the function failed on a sample of ones, with {error!r}"

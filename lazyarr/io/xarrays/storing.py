@@ -13,8 +13,8 @@ from lazyarr.graph.recording import node_of
 from lazyarr.io.xarrays import backends
 from lazyarr.io.xarrays.computing import under
 from lazyarr.ops.creation import empty
+from lazyarr.runtime.frozen import freeze
 from lazyarr.runtime.pieces import running
-from lazyarr.runtime.recipes import recipe_of
 from lazyarr.runtime.sources import Sink
 from lazyarr.scheduler.boxes import Box, relative, slices
 from lazyarr.scheduler.operations import NDArray
@@ -46,11 +46,11 @@ class _Writes:
             for x, target, region in zip(sources, targets, regions, strict=True)
         ]
         nodes = [node_of(sink.padded(x), origin) for x, sink in zip(sources, self._sinks, strict=True)]
-        self._recipe, numbers = recipe_of(nodes)
+        self._frozen, numbers = freeze(nodes)
         self._roots = [numbers[node] for node in nodes]
 
     def __call__(self) -> None:
-        nodes = self._recipe.nodes({})
+        nodes = self._frozen.nodes({})
         roots = [(nodes[value], sink) for value, sink in zip(self._roots, self._sinks, strict=True)]
         with under(**self._options):
             running.run(roots, running.device_for(node for node, _ in roots), None)

@@ -14,13 +14,13 @@ import numpy
 
 from lazyarr.core import ancestry
 from lazyarr.runtime.elements import export
+from lazyarr.runtime.frozen import FrozenGraph, freeze
 from lazyarr.runtime.pieces.budget import workspace
 from lazyarr.runtime.pieces.cache import ChunkCache, through_cache
 from lazyarr.runtime.pieces.cutting import Cutter, Piece
 from lazyarr.runtime.pieces.gathers import Evaluator
 from lazyarr.runtime.pieces.regions import Region
 from lazyarr.runtime.pieces.targets import Target
-from lazyarr.runtime.recipes import Recipe, recipe_of
 from lazyarr.runtime.runner import OverLimit, evaluate_whole
 from lazyarr.scheduler.boxes import Box, extents, leading_axis, relative, replaced, slices
 from lazyarr.scheduler.operations import NDArray
@@ -97,11 +97,11 @@ class Job:
         return [export(root, whole(root.shape)) for root in roots]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        recipe, numbers = recipe_of([node for target in self.targets for node in target.nodes])
+        frozen, numbers = freeze([node for target in self.targets for node in target.nodes])
         targets = [
             ([numbers[node] for node in each.nodes], each.sink, each.folds, each.selection) for each in self.targets
         ]
-        return _unpickled, (recipe, targets, self.room, self.threads, self.cache_bytes, self.whole_bytes, self.device)
+        return _unpickled, (frozen, targets, self.room, self.threads, self.cache_bytes, self.whole_bytes, self.device)
 
 
 class _Shares:
@@ -119,8 +119,8 @@ class _Shares:
             self._free.release(count)
 
 
-def _unpickled(recipe: Recipe, described: list[Any], *settings: Any) -> Job:
-    nodes, targets = recipe.nodes({}), []
+def _unpickled(frozen: FrozenGraph, described: list[Any], *settings: Any) -> Job:
+    nodes, targets = frozen.nodes({}), []
     for (first, *others), sink, folds, selection in described:
         targets.append(Target(nodes[first], sink, folds, tuple([nodes[each] for each in others]), selection))
     return Job(targets, *settings)

@@ -6,13 +6,13 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 
-import numpy
-
 from lazyarr.core import Node, ancestry, graph_lock
 from lazyarr.devices import empty_pool, registry, settings
 from lazyarr.devices.interrupts import interruptible
 from lazyarr.devices.pool import pool_bytes
+from lazyarr.devices.quiet import quiet
 from lazyarr.runtime import chunking, limits
+from lazyarr.runtime.frozen import freeze
 from lazyarr.runtime.limits import Cluster
 from lazyarr.runtime.pieces import ahead
 from lazyarr.runtime.pieces.budget import PIECE_BYTES
@@ -24,7 +24,6 @@ from lazyarr.runtime.pieces.regions import as_it_is
 from lazyarr.runtime.pieces.schedule import Schedule
 from lazyarr.runtime.pieces.targets import Result, Target
 from lazyarr.runtime.pieces.temps import LocalScratch, Temp
-from lazyarr.runtime.recipes import recipe_of
 from lazyarr.runtime.runner import SURELY_FITS, OverLimit, evaluate_whole
 from lazyarr.runtime.sources import READ, Sink, has_reads
 from lazyarr.scheduler.boxes import Box, all_of, tiles, volume
@@ -116,7 +115,7 @@ def make(targets: Sequence[Target], device: str | None, limit: int | None, clust
                     _take(outcomes, each.targets, results)
                     progress.advance(number)
             for place in list(results):
-                with numpy.errstate(all="ignore"):
+                with quiet():
                     target, buffer = each.targets[place], results.pop(place).finished()
                 with graph_lock:
                     for holder in {target.node, originals.get(target.node, target.node)}:
@@ -128,10 +127,10 @@ def _schedule(
     targets: Sequence[Target], device: str | None, limit: int | None, cluster: Cluster | None
 ) -> tuple[Schedule, dict[Node, Node]]:
     """It works on a copy of the graph, which no other thread changes; and gives the original of each node too."""
-    recipe, numbers = recipe_of([node for target in targets for node in target.nodes])
+    frozen, numbers = freeze([node for target in targets for node in target.nodes])
 
     def under(limit: int) -> tuple[Schedule, dict[Node, Node]]:
-        copies = dict(zip(numbers, recipe.nodes({}), strict=True))
+        copies = dict(zip(numbers, frozen.nodes({}), strict=True))
         own = [
             replace(each, node=copies[each.node], companions=tuple(map(copies.__getitem__, each.companions)))
             for each in targets
@@ -196,7 +195,7 @@ def _blas_threads(count: int) -> AbstractContextManager[object]:
 def _take(outcomes: list[Outcome], targets: list[Target], results: dict[int, Result]) -> None:
     for place, own, values in outcomes:
         if place in results:
-            with numpy.errstate(all="ignore"):
+            with quiet():
                 results[place].add(own, values)
         elif receive := targets[place].receive:
             receive(values)

@@ -15,6 +15,7 @@ from lazyarr.core import Cell, Mark, Scalar, Tape
 from lazyarr.core import tapes as in_use
 from lazyarr.core.callers import caller
 from lazyarr.devices.interrupts import setting
+from lazyarr.devices.quiet import quiet
 from lazyarr.graph import arguments
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import asarray
@@ -219,7 +220,7 @@ class _Recording:
         sums = Sums()
         for port, g in zip(self._outputs, trees.matched(self.result, cotangent, "vjp"), strict=True):
             port.add(g, sums, "vjp")
-        with _using(self.tape), numpy.errstate(all="ignore"):
+        with _using(self.tape), quiet():
             propagate(self.tape.marks, sums, forgets=is_last)
         origin = caller("grad")
         return _rebuilt(self._primals, [port.outward(sums.pop(port.mark), origin) for port in self._inputs])

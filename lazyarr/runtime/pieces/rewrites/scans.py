@@ -11,6 +11,7 @@ from math import prod
 
 import numpy
 
+from lazyarr.devices.quiet import quiet
 from lazyarr.runtime.blocks import Place, uncut
 from lazyarr.runtime.pieces.rewrites.rewriter import Rewriter, become, runs_along, with_axis
 from lazyarr.runtime.pieces.targets import Target
@@ -77,7 +78,7 @@ class _Ends(Staged):
         def at(first: int, last: int) -> NDArray:
             return self._values[slices(replaced(box, axis, range(first // length, last // length + 1)))]
 
-        with numpy.errstate(all="ignore"):
+        with quiet():
             scanned = _continued(self._ufunc, axis, data, at(part[0] - 1, part[0] - 1) if part[0] else None)
         ends = [*range(length - 1 - part[0] % length, len(part) - 1, length), len(part) - 1]
         at(part[0], part[-1])[...] = scanned.take(ends, axis)

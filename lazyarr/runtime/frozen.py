@@ -1,4 +1,4 @@
-"""`Recipe`: a pending graph, frozen, from which fresh nodes are made here or in another process."""
+"""A pending graph, frozen, from which fresh nodes are made here or in another process."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _SINGLETONS = {READ: READ, BLOCKS: BLOCKS}  # which are told by their identity, 
 
 
 @dataclass
-class Recipe:
+class FrozenGraph:
     """`leaves` are the stored nodes. An input that is not among them is an argument."""
 
     instructions: list[Instruction]
@@ -52,13 +52,13 @@ class Recipe:
         return _unpickled, (self.instructions, self.details, arrays, scalars)
 
 
-def _unpickled(instructions: list[Instruction], details: Any, arrays: Any, scalars: Any) -> Recipe:
+def _unpickled(instructions: list[Instruction], details: Any, arrays: Any, scalars: Any) -> FrozenGraph:
     # The dtype is the instruction's, since NumPy's pickles may change the byte order.
     leaves = {value: in_buffer(copied_node(data, instructions[value].dtype)) for value, data in arrays.items()}
-    return Recipe(instructions, details, leaves | {value: Scalar(number) for value, number in scalars.items()})
+    return FrozenGraph(instructions, details, leaves | {value: Scalar(number) for value, number in scalars.items()})
 
 
-def recipe_of(roots: Sequence[Node], arguments: Collection[Node] = ()) -> tuple[Recipe, dict[Node, int]]:
+def freeze(roots: Sequence[Node], arguments: Collection[Node] = ()) -> tuple[FrozenGraph, dict[Node, int]]:
     """Also gives the number of each node."""
     nodes = free_ancestry(roots, set(arguments))
     with graph_lock:
@@ -71,4 +71,4 @@ def recipe_of(roots: Sequence[Node], arguments: Collection[Node] = ()) -> tuple[
             for node in nodes
         ]
         leaves = {value: node for node, value in numbers.items() if node.stored and node not in arguments}
-    return Recipe(instructions, [(node.origin, node.label, node.device) for node in nodes], leaves), numbers
+    return FrozenGraph(instructions, [(node.origin, node.label, node.device) for node in nodes], leaves), numbers
