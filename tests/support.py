@@ -6,6 +6,7 @@ import tracemalloc
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,6 +15,7 @@ from hardware import missing
 
 import lazyarr as la
 
+ROOT = Path(__file__).parents[1]
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 FLOATS = ["float32", "float64"]
 COMPLEXES = ["complex64", "complex128"]

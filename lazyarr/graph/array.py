@@ -350,7 +350,7 @@ class Array(Handle):
 
     @_gated
     def copy(self, order: str = "C") -> Array:
-        return in_kind(self, self._np.copy(self, order))
+        return in_kind(self, self._np.copy(self, "C" if order is None else order))
 
     @_gated
     def fill(self, value: ArrayLike) -> None:
@@ -420,7 +420,7 @@ class Array(Handle):
         return self._interop.taken_in(self._sharing.exported(self).view(*kinds))
 
     def sort(self, axis: int = -1, *args: Any, **options: Any) -> None:
-        axis = arguments.integer("sort", "an axis", axis)
+        axis = arguments.integer("sort", "the axis", axis)  # the function would take None
         with one_step:
             self[...] = self._np.sort(self, axis, *args, **options)
 

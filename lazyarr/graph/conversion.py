@@ -117,12 +117,12 @@ def require(a: ArrayLike, dtype: Any = None, requirements: Any = None) -> Array:
     if not isinstance(a, Array) or not letters <= set("CFAWOE") or letters >= {"C", "F"}:
         raise arguments.Unsupported("require: only the plain requirements of a lazy array are lazy")
     x = asarray(a, dtype, "F" if "F" in letters else "C" if "C" in letters else None)
-    lacking = ("W" in letters and x._access is not Access.WRITABLE) or ("O" in letters and not x._is_whole)
-    return copy(x) if lacking else x
+    lacking = ("W" in letters and x._access is not Access.WRITABLE) or ("O" in letters and x.base is not None)
+    return copy(x, "A") if lacking else x
 
 
 def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = True, device: str | None = None) -> Array:
-    converted = asarray(x, dtype, device=device, copy=copy or None)
+    converted = asarray(x, float if dtype is None else dtype, device=device, copy=copy or None)
     return as_scalar(converted) if isinstance(x, numpy.generic) else converted
 
 

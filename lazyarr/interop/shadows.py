@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from functools import cache, update_wrapper
 from typing import Any
 
@@ -37,15 +38,18 @@ def for_numpy(function: Function) -> Function | None:
 
 @cache
 def _lazy_form(function: Function) -> Function | None:
-    def _view(a: ArrayLike, /, *args: Any, **options: Any) -> Any:
-        return viewed(function, asarray(a), args, options)
+    def _view(*args: Any, **options: Any) -> Any:
+        if not args:  # the array is given by name
+            bound = inspect.signature(function).bind(**options)
+            args, options = bound.args, bound.kwargs
+        return viewed(function, asarray(args[0]), args[1:], options)
 
     def _view_each(*arrays: ArrayLike) -> Any:
         views = tuple(viewed(function, asarray(a), (), {}) for a in arrays)
         return views[0] if len(views) == 1 else views
 
     def _inspect(*args: Any, **options: Any) -> Any:
-        return function(*(_typed(x) if isinstance(x, Array) else x for x in args), **options)
+        return function(*map(_typed, args), **{name: _typed(x) for name, x in options.items()})
 
     name = function.__name__
     if function is as_strided:
@@ -111,7 +115,9 @@ def _window_onto(start: NDArray, window: Window) -> NDArray:
     return as_strided(moved, window.shape, window.strides)
 
 
-def _typed(x: Array) -> Any:
+def _typed(x: Any) -> Any:
+    if not isinstance(x, Array):
+        return x
     zero = numpy.zeros((), x.dtype)
     return zero[()] if x._access is Access.SCALAR else numpy.ndarray(x.shape, x.dtype, zero, 0, (0,) * x.ndim)
 

@@ -173,12 +173,16 @@ class Ufunc(Counterpart):
             raise TypeError(f"{self.__name__}: takes {self.nin} operands, but {len(args)} were given")
         operands = list(map(operand, args))
         if Array not in map(type, operands):
-            operands = [asarray(x, None if type(x) is not int else float if abs(x) >= 2**63 else dtype) for x in args]
+            if any(type(x) is int and abs(x) >= 2**63 for x in args):
+                raise arguments.Unsupported(f"{self.__name__}: the dtype of so large an integer depends on the others")
+            operands = [asarray(x, dtype if type(x) is int else None) for x in args]
         kinds = tuple([x.dtype if isinstance(x, Array) else type(x) for x in operands])
         if dtype is None and casting == "same_kind":
             if kinds not in self._signatures:
                 self._signatures[kinds] = self._numpy.resolve_dtypes(kinds + (None,) * self.nout)
             return operands, self._signatures[kinds]
+        if casting not in ("safe", "same_kind", "unsafe") and not all(isinstance(x, Array) for x in operands):
+            raise arguments.Unsupported(f"{self.__name__}: resolve_dtypes crashes on a Python number that needs a cast")
         wanted = (None,) * self.nin + (None if dtype is None else arguments.dtype(self.__name__, dtype),) * self.nout
         return operands, self._numpy.resolve_dtypes(kinds + (None,) * self.nout, signature=wanted, casting=casting)
 

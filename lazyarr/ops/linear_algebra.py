@@ -75,7 +75,7 @@ def _outcome(name: str, a: Shape, b: Shape, *dtypes: DType) -> tuple[Shape, DTyp
 
 
 def dot(a: ArrayLike, b: ArrayLike, out: Array | None = None) -> Array:
-    x, y = asarray(a), asarray(b)
+    x, y = _factors(a, b)
     if not x.ndim or not y.ndim:
         value = x * y
     elif y.ndim <= 2:
@@ -85,6 +85,13 @@ def dot(a: ArrayLike, b: ArrayLike, out: Array | None = None) -> Array:
         inner, *others = (columns := moveaxis(y, -2, 0)).shape
         value = matmul(x, columns.reshape(inner, prod(others))).reshape(*x.shape[:-1], *others)
     return deliver(value, out, caller("dot", 1), "no")
+
+
+def _factors(a: ArrayLike, b: ArrayLike) -> tuple[Array, Array]:
+    x, y = asarray(a), asarray(b)
+    if not y.size and isinstance(b, list | tuple):
+        raise arguments.Unsupported("an empty list has the dtype of the factor before it")
+    return x, y
 
 
 def _check_inner_axes(name: str, a: Shape, b: Shape) -> None:
@@ -97,14 +104,14 @@ def outer(a: ArrayLike, b: ArrayLike, out: Array | None = None) -> Array:
 
 
 def inner(a: ArrayLike, b: ArrayLike, /) -> Array:
-    x, y = asarray(a), asarray(b)
+    x, y = _factors(a, b)
     if not x.ndim or not y.ndim:
         return x * y
     return as_scalar(_contracted("inner", x, y, [x.ndim - 1], [y.ndim - 1]))
 
 
 def vdot(a: ArrayLike, b: ArrayLike, /) -> Array:
-    x, y = asarray(a), asarray(b)
+    x, y = _factors(a, b)
     if x.size != y.size:
         raise ValueError(f"vdot: shapes {x.shape} and {y.shape} differ in size")
     return sum_of_products(conjugated(x), y.reshape(x.shape), range(x.ndim))
@@ -138,7 +145,7 @@ def summed_axes(axes: Any, x_rank: int, y_rank: int) -> tuple[tuple[int, ...], t
 
 
 def kron(a: ArrayLike, b: ArrayLike) -> Array:
-    x, y = asarray(a), asarray(b)
+    x, y = _factors(a, b)
     if not x.ndim or not y.ndim:
         return x * y
     ndim = max(x.ndim, y.ndim)
@@ -150,7 +157,7 @@ def kron(a: ArrayLike, b: ArrayLike) -> Array:
 def cross(
     a: ArrayLike, b: ArrayLike, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
 ) -> Array:
-    x, y = asarray(a), asarray(b)
+    x, y = _factors(a, b)
     if not x.ndim or not y.ndim:
         raise ValueError(f"cross: shapes {x.shape} and {y.shape} must each have an axis")
     axisa, axisb, axisc = (axisa, axisb, axisc) if axis is None else (axis,) * 3

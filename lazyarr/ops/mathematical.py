@@ -85,6 +85,8 @@ def round(a: ArrayLike, decimals: int = 0, out: Array | None = None) -> Array:
     x, decimals = asarray(a), arguments.integer("round", "decimals", decimals)
     if x.dtype.kind == "b" and decimals:
         raise TypeError("round: booleans have no decimals")
+    if isinstance(out, Array) and out.dtype != x.dtype:
+        raise arguments.Unsupported("round: NumPy scales in the dtype of out")
     scale = math.prod([10.0] * min(abs(decimals), 309), start=1.0)  # rounded at each step, as NumPy's is
     if x.dtype.kind in "iu":
         value = x.copy("K") if decimals >= 0 else (rint(x / scale) * scale).astype(x.dtype)

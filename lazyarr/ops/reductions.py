@@ -117,7 +117,7 @@ def mean(
     working = numpy.float32 if dtype is None and wanted == numpy.float16 else wanted
     _check_freedom(origin[2], x, axis, 0)
     total = sum(x, axis, working, None, keepdims, where=where)
-    return deliver(_divided(total, _count(origin[2], x, axis, keepdims, where, total.dtype), wanted), out, origin)
+    return delivered(_divided(total, _count(origin[2], x, axis, keepdims, where, total.dtype), wanted), out, origin)
 
 
 def var(
@@ -144,7 +144,7 @@ def var(
     ddof = float(correction or ddof)
     freedom = _count(origin[2], x, axis, keepdims, where, total.dtype, ddof) - ddof
     freedom = ufuncs.maximum(freedom, 0) if isinstance(freedom, Array) else builtins.max(freedom, 0)
-    return deliver(_divided(total, freedom, total.dtype), out, origin)
+    return delivered(_divided(total, freedom, total.dtype), out, origin)
 
 
 def std(
@@ -159,9 +159,16 @@ def std(
     correction: float | None = None,
 ) -> Array:
     variance = var(a, axis, dtype, None, ddof, keepdims, where=where, correction=correction)
-    if variance.dtype.kind not in "fc" or (isinstance(out, Array) and out.dtype.kind not in "fc"):
+    if variance.dtype.kind not in "fc":
         raise arguments.Unsupported("std: only a float result is lazy")
-    return deliver(elementwise.root(variance), out, caller("std", 1))
+    return delivered(elementwise.root(variance), out, caller("std", 1))
+
+
+def delivered(value: Array, out: Array | None, origin: Origin) -> Array:
+    """NumPy keeps partial results in `out`, so its dtype changes more than the last rounding."""
+    if isinstance(out, Array) and native(out.dtype) != value.dtype:
+        raise arguments.Unsupported(f"{origin[2]}: out holds {out.dtype}, and the result is {value.dtype}")
+    return deliver(value, out, origin)
 
 
 def total_dtype(name: str, x: Array, dtype: Any, out: Array | None) -> DType:
@@ -240,7 +247,7 @@ def _reduce_part(
         if identity is None and not x.size:
             value = broadcast_to(first, value.shape)
         value = getattr(ufuncs, REDUCTIONS[row])(first, value)
-    return deliver(value.astype(x.dtype) if is_half else value, out, origin)
+    return delivered(value.astype(x.dtype) if is_half else value, out, origin)
 
 
 def _reduce(
@@ -253,7 +260,7 @@ def _reduce(
     identity: int | None = None,
 ) -> Array:
     origin = caller(row)
-    return deliver(run_in_place(partial(_reduced, row, axis, dtype, keepdims, identity, origin), x), out, origin)
+    return delivered(run_in_place(partial(_reduced, row, axis, dtype, keepdims, identity, origin), x), out, origin)
 
 
 def _reduced(

@@ -20,7 +20,6 @@ from lazyarr.graph.layout import common_order, laid_out
 from lazyarr.graph.library import step
 from lazyarr.graph.recording import MAPS, node_of, record_map, result
 from lazyarr.graph.views import broadcast_to, expand_dims, moveaxis
-from lazyarr.graph.writing import deliver
 from lazyarr.interop.oversize import is_too_large
 from lazyarr.interop.resident import are_resident
 from lazyarr.ops import counting, elementwise, reductions, routines
@@ -30,6 +29,7 @@ from lazyarr.ops.elementwise import result_type
 from lazyarr.ops.joining import concatenate
 from lazyarr.ops.linear_algebra import matmul
 from lazyarr.ops.mathematical import conjugated, real, squared_magnitude
+from lazyarr.ops.reductions import delivered
 from lazyarr.ops.ufuncs import isnan, multiply, sqrt, subtract
 from lazyarr.scheduler.operations import INDEX
 from lazyarr.scheduler.primitives import Library
@@ -45,7 +45,7 @@ def ptp(a: ArrayLike, axis: Axes = None, out: Array | None = None, keepdims: boo
     highest, lowest = reductions.max(x, axis, keepdims=keepdims), reductions.min(x, axis, keepdims=keepdims)
     if x.dtype.kind == "b":
         raise TypeError("ptp: booleans cannot be subtracted")
-    return subtract(highest, lowest, out=out)
+    return delivered(subtract(highest, lowest), out, caller("ptp", 1))
 
 
 def average(
@@ -107,7 +107,7 @@ def cov(
         return empty((0, 0))
     if more:  # as in NumPy, a `y` of one row is one variable whatever `rowvar` says
         variables = concatenate([variables, more[0] if rowvar or len(more[0]) == 1 else more[0].T])
-    freedom = variables.shape[1] - (int(not bias) if ddof is None else int(ddof))
+    freedom = variables.shape[1] - (int(bias == 0) if ddof is None else int(ddof))
     centred = variables - reductions.mean(variables, 1, keepdims=True)
     return (matmul(centred, conjugated(centred).T) * (1 / freedom if freedom > 0 else inf)).squeeze()
 
@@ -255,19 +255,19 @@ def nancumprod(a: ArrayLike, axis: int | None = None, dtype: Any = None, out: Ar
 
 
 def nanmin(a: ArrayLike, axis: Axes = None, out: Array | None = None, keepdims: bool = False) -> Array:
-    return deliver(_extreme(reductions.min, inf, asarray(a), axis, keepdims), out, caller("nanmin", 1))
+    return delivered(_extreme(reductions.min, inf, asarray(a), axis, keepdims), out, caller("nanmin", 1))
 
 
 def nanmax(a: ArrayLike, axis: Axes = None, out: Array | None = None, keepdims: bool = False) -> Array:
-    return deliver(_extreme(reductions.max, -inf, asarray(a), axis, keepdims), out, caller("nanmax", 1))
+    return delivered(_extreme(reductions.max, -inf, asarray(a), axis, keepdims), out, caller("nanmax", 1))
 
 
 def nanargmin(a: ArrayLike, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False) -> Array:
-    return deliver(_extreme(reductions.argmin, inf, asarray(a), axis, keepdims), out, caller("nanargmin", 1))
+    return delivered(_extreme(reductions.argmin, inf, asarray(a), axis, keepdims), out, caller("nanargmin", 1))
 
 
 def nanargmax(a: ArrayLike, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False) -> Array:
-    return deliver(_extreme(reductions.argmax, -inf, asarray(a), axis, keepdims), out, caller("nanargmax", 1))
+    return delivered(_extreme(reductions.argmax, -inf, asarray(a), axis, keepdims), out, caller("nanargmax", 1))
 
 
 def nanmean(
@@ -283,7 +283,7 @@ def nanmean(
     if x.dtype.kind not in "fc":
         return reductions.mean(x, axis, dtype, out, keepdims, where=where)
     wanted = _total_dtype(origin[2], x, dtype, out)
-    return deliver(_mean(_picked(origin[2], x, where), axis, wanted, keepdims), out, origin)
+    return delivered(_mean(_picked(origin[2], x, where), axis, wanted, keepdims), out, origin)
 
 
 def nanvar(
@@ -307,7 +307,7 @@ def nanvar(
     squares = squared_magnitude(elementwise.where(isnan(x), 0, deviations))
     total, ddof = reductions.sum(squares, axis, wanted, keepdims=keepdims), correction or ddof
     freedom = reductions.divisor(~isnan(x), axis, keepdims, total.dtype, ddof) - ddof
-    return deliver(as_scalar(asarray(elementwise.where(freedom > 0, total / freedom, nan), total.dtype)), out, origin)
+    return delivered(as_scalar(asarray(elementwise.where(freedom > 0, total / freedom, nan), total.dtype)), out, origin)
 
 
 def nanstd(

@@ -84,7 +84,7 @@ def reduce(
     node = library.step(op, [node_of(x, origin, order=order)], x._layout.pick(kept).shape, wanted, origin)
     value = _checked(ufunc, result(node))
     value = value.transpose([kept.index(each) for each in sorted(kept)]) if kept else value
-    return deliver(expand_dims(value, axes) if keepdims else value, out, origin)
+    return reductions.delivered(expand_dims(value, axes) if keepdims else value, out, origin)
 
 
 def accumulate(

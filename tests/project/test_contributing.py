@@ -10,9 +10,8 @@ from pathlib import Path
 
 import pytest
 from hardware import device_named
-from support import output_of
+from support import ROOT, output_of
 
-ROOT = Path(__file__).parents[2]
 PACKAGE = ROOT / "lazyarr"
 FOLDERS = ["viz", "devices", "scheduler"]
 ARCHITECTURE, CONTRIBUTING = ((ROOT / "docs" / f"{name}.md").read_text() for name in ("architecture", "contributing"))

@@ -23,13 +23,12 @@ import numpy as np
 import pytest
 import scipy.special
 from hardware import device_named
-from support import counting, kinds
+from support import ROOT, counting, kinds
 
 import lazyarr as la
 from lazyarr import trees
 from lazyarr.devices.libraries import LAPACK
 
-ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 

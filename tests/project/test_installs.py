@@ -10,12 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from packaging.specifiers import SpecifierSet
-from support import output_of
+from support import ROOT, output_of
 
 import lazyarr as la
 from lazyarr import cli
 
-ROOT = Path(__file__).parents[2]
 TOOL = runpy.run_path(ROOT / "tools" / "check_installs.py")
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())
 OPTIONAL = {"zarr", "obstore", "dask", "distributed", "cloudpickle", "pygraphviz"}  # what the extras bring

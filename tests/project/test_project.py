@@ -11,14 +11,12 @@ import imageio.v3 as iio
 import numpy as np
 import pytest
 from hardware import device_named
-from support import counting, output_of
+from support import ROOT, counting, output_of
 
 import lazyarr as la
 from lazyarr.devices.codegen import complex_maths
 from lazyarr.devices.codegen.emit import EMITTERS
 from lazyarr.scheduler.operations import OPERATIONS
-
-ROOT = Path(__file__).parents[2]
 
 
 def test_kernels_have_every_operation():

@@ -7,11 +7,11 @@ import pkgutil
 import re
 import runpy
 import tomllib
-from pathlib import Path
 from types import FunctionType, MethodType
 
 import numpy as np
 import pytest
+from support import ROOT
 
 import lazyarr as la
 from lazyarr import cli
@@ -19,7 +19,6 @@ from lazyarr.core import Gate, Handle
 from lazyarr.devices.buffers import HostBuffer
 from lazyarr.scheduler import kernel, memory, operations, plan, primitives, program, window
 
-ROOT = Path(__file__).parents[2]
 REFERENCE = runpy.run_path(ROOT / "tools" / "write_reference.py")
 LINES = (ROOT / "tests" / "public_surface.txt").read_text().splitlines()
 LISTED = [line for line in LINES if line and not line.startswith("#")]
