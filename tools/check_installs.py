@@ -109,6 +109,14 @@ def lower_bounds() -> dict[str, str]:
     return dict(re.findall(r"^([\w-]+)>=([\d.]+)", "\n".join(PROJECT["dependencies"] + extras), re.MULTILINE))
 
 
+def build(clone: Path, python: str) -> dict[str, str]:
+    """The URLs to install from. The core is an extension module, so each Python needs its own wheel."""
+    built = Path(tempfile.mkdtemp(dir=clone.parent))
+    uv("build", "--python", python, "--out-dir", built, clone)
+    (wheel,), (sdist,) = built.glob("*.whl"), built.glob("*.tar.gz")
+    return {"wheel": wheel.as_uri(), "sdist": sdist.as_uri(), "git URL": f"git+{clone.as_uri()}"}
+
+
 def check(clone: Path, sources: dict[str, str], python: str, age: str) -> None:
     version = output_of(subprocess.run([python, "-V"], capture_output=True, text=True)).split()[1]
     chosen, bounds = pins(clone, python, age), lower_bounds()
@@ -148,12 +156,10 @@ def main() -> None:
     parser.add_argument("pythons", nargs="*", metavar="PYTHON", help="by default, the oldest and newest on the PATH")
     pythons = [shutil.which(each) or parser.error(f"there is no {each}") for each in parser.parse_args().pythons]
     with tempfile.TemporaryDirectory() as folder:
-        clone, built = Path(folder, "clone"), Path(folder, "built")
+        clone = Path(folder, "clone")
         subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
-        uv("build", "--out-dir", built, clone)
-        (wheel,), (sdist,) = built.glob("*.whl"), built.glob("*.tar.gz")
-        sources = {"wheel": wheel.as_uri(), "sdist": sdist.as_uri(), "git URL": f"git+{clone.as_uri()}"}
         for python in pythons or pythons_on_path():
+            sources = build(clone, python)
             for age in RESOLUTIONS:
                 check(clone, sources, python, age)
 
