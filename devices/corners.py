@@ -1,4 +1,4 @@
-"""Where NumPy's answer is the platform's, and so must a kernel's be. Each is read from NumPy itself."""
+"""Where NumPy's answer varies with the platform or the release, and so must ours. Each is read from NumPy itself."""
 
 import numpy
 
@@ -13,3 +13,12 @@ EXPONENT_OF_INFINITY = int(numpy.frexp(numpy.inf)[1])
 
 # Whether `maximum` and `minimum` of float32 and float64 rank -0 below 0, as on Arm. On x86 they take the second.
 ORDERS_ZEROS = not numpy.signbit(numpy.maximum([0.0, -0.0], [-0.0, 0.0])).any()
+
+# Whether `nextafter` of two float16 zeros is the second, as for the other floats. Before NumPy 2.5 it is the first.
+HALF_ZERO_TURNS = bool(numpy.signbit(numpy.nextafter(numpy.float16(0.0), numpy.float16(-0.0))))
+
+# Whether `where` wraps a Python integer that does not fit, as before NumPy 2.5. Since then it converts as a ufunc does.
+try:
+    WHERE_WRAPS = bool(numpy.where(True, -1, numpy.uint8(0)))
+except OverflowError:
+    WHERE_WRAPS = False

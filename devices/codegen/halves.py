@@ -6,6 +6,7 @@ import math
 
 import numpy
 
+from lazyarr.devices import corners
 from lazyarr.devices.codegen.emit import Emitter
 from lazyarr.devices.codegen.values import F32, I32, Value, integer, intrinsic, where
 from lazyarr.scheduler.operations import DType
@@ -64,7 +65,8 @@ def _next_after(x: Value, toward: Value) -> Value:
     bits = to_bits(x)
     stepped = from_bits(where((x < toward) ^ (x < 0), bits + 1, bits - 1))
     stepped = where(x.eq(0), intrinsic("copysign", x.like(_SUBNORMAL_STEP), toward), stepped)
-    return where(x.eq(toward), x, where(x.ne(x) | toward.ne(toward), math.nan, stepped))
+    unmoved = toward if corners.HALF_ZERO_TURNS else x
+    return where(x.eq(toward), unmoved, where(x.ne(x) | toward.ne(toward), math.nan, stepped))
 
 
 # Where NumPy's float16 is not its float32, rounded.

@@ -67,13 +67,15 @@ def _mark(owner: Any, name: str, variables: Callable[..., Iterable[Any]]) -> Non
 
 def _tell_by_the_array(xarray: Any) -> None:
     """xarray asks the class for `chunks`, but only some lazy arrays have them."""
-    protocol = xarray.namedarray.core._chunkedarray
+    core = xarray.namedarray.core
+    name = "chunkedarray" if hasattr(core, "chunkedarray") else "_chunkedarray"  # as xarray 2026.9 has it
+    protocol = getattr(core, name)
 
     class Test(type):
         def __instancecheck__(cls, x: object) -> bool:
             return hasattr(x, "chunks") if type(x) is Array else isinstance(x, protocol)
 
-    xarray.namedarray.core._chunkedarray = Test("_chunkedarray", (), {})
+    setattr(core, name, Test(name, (), {}))
 
 
 def _keep_reductions_lazy(xarray: Any) -> None:

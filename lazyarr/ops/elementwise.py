@@ -38,9 +38,10 @@ def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> Array:
 
 
 def _as_choice(choice: Operand, dtype: DType) -> Array:
-    """Unlike a ufunc, NumPy's `where` wraps a Python integer that does not fit."""
     if isinstance(choice, Array):
         return choice
+    if not corners.WHERE_WRAPS:
+        return constant(scalar(choice, dtype, "where"))
     with quiet_unless_strict():
         return constant(numpy.asarray(choice).astype(dtype).flat[0])
 

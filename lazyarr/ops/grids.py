@@ -149,6 +149,8 @@ def triu(m: ArrayLike, k: int = 0) -> Array:
 
 def _offset(k: Any) -> int:
     """As Python's integer, which cannot wrap."""
+    if isinstance(k, numpy.unsignedinteger):
+        raise arguments.Unsupported("an unsigned offset of a diagonal wraps, in a way that depends on NumPy's release")
     try:
         return operator.index(k)
     except TypeError:

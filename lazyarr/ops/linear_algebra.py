@@ -89,8 +89,8 @@ def dot(a: ArrayLike, b: ArrayLike, out: Array | None = None) -> Array:
 
 def _factors(a: ArrayLike, b: ArrayLike) -> tuple[Array, Array]:
     x, y = asarray(a), asarray(b)
-    if not y.size and isinstance(b, list | tuple):
-        raise arguments.Unsupported("an empty list has the dtype of the factor before it")
+    if (not x.size and isinstance(a, list | tuple)) or (not y.size and isinstance(b, list | tuple)):
+        raise arguments.Unsupported("an empty list may take the other factor's dtype")
     return x, y
 
 

@@ -77,7 +77,11 @@ def test_zarr_takes_chunks_shards_and_codecs_and_no_two_pieces_share_a_shard(tmp
     options = {"chunks": (7, 10), "shards": (21, 20), "compressors": zarr.codecs.BloscCodec(cname="lz4")}
     la.save(tmp_path / "y.zarr", la.from_array(DATA) + 1, 60_000, **options)
     array = zarr.open_array(tmp_path / "y.zarr")
-    assert (array.chunks, array.shards, array.compressors[0].cname.value) == ((7, 10), (21, 20), "lz4")
+    assert (array.chunks, array.shards, array.compressors[0].to_dict()["configuration"]["cname"]) == (
+        (7, 10),
+        (21, 20),
+        "lz4",
+    )
     np.testing.assert_array_equal(array[...], DATA + 1)
     assert len(boxes) > 3
     assert not any(rows.start % 21 or columns.start % 20 for rows, columns in boxes)
@@ -126,7 +130,7 @@ def test_a_map_reads_the_header_and_a_slice_its_part(tmp_path):
         assert_same(pick(la.load(tmp_path / "x.npy", "r")), pick(data))
         before = bytes_read()
         pick(la.load(tmp_path / "x.npy", "r")).eval()
-        assert bytes_read() - before < 200_000
+        assert bytes_read() - before < 175_000 + 3 * io.DEFAULT_BUFFER_SIZE  # a buffer for each look at the header
 
 
 @pytest.mark.parametrize("seed", range(3))

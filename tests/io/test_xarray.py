@@ -394,7 +394,7 @@ def test_an_object_store(small, s3):
 
 
 def test_a_url_and_a_store_that_zarr_itself_reads_from(small, tmp_path):
-    data, url = small[0][["p"]], f"file://{tmp_path}/x.zarr"
+    data, url = small[0][["p"]], f"local://{tmp_path}/x.zarr"
     data.chunk(time=9, chunked_array_type="lazyarr").to_zarr(url, storage_options={"auto_mkdir": True})
     p = xr.open_zarr(url, chunked_array_type="lazyarr").p
     copy = zarr.zeros(p.shape, dtype=p.dtype)
@@ -535,3 +535,14 @@ def test_a_large_variable_that_is_stored_without_chunks_is_converted_under_a_lim
     with xr.open_dataset(tmp_path / "t.nc", chunks={}, chunked_array_type="lazyarr") as opened:
         opened.to_zarr(tmp_path / "t.zarr", consolidated=False, chunkmanager_store_kwargs={"memory_limit": "40MiB"})
     np.testing.assert_array_equal(xr.open_zarr(tmp_path / "t.zarr", chunks=None, consolidated=False).t, data)
+
+
+def test_every_patch_finds_its_names_in_this_xarray(python):
+    script = """
+        import xarray
+        from lazyarr.interop.xarray_patches import _PATCHES
+
+        for patch in _PATCHES:
+            patch(xarray)
+    """
+    assert output_of(python(script)) == []

@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -182,8 +183,19 @@ def test_out_and_dtype(any_mode):
     check(program, sample((3, 5)), sample((3, 5), seed=1))
 
 
+def test_where_converts_a_python_integer_as_this_numpy_does(any_mode):
+    check(lambda xp, x: xp.where(x > 0, x, 2**60 + 2**36 + 1), normal(9, "float32"))
+    if np.lib.NumpyVersion(np.__version__) < "2.5.0":
+        check(lambda xp, x: xp.where(x, x, -1), sample(9, "uint8"))
+        return
+    x = la.array(sample(9, "uint8"))
+    for number in [255] * 40 + [-1, 256]:  # also once the call has a template
+        with nullcontext() if number == 255 else pytest.raises(OverflowError):
+            la.where(x, x, number).eval()
+
+
 def test_where_clip_and_round(any_mode):
-    check(lambda xp, x: (xp.where(x, x, -1), xp.where(x > 3, 1.5, x), xp.where(x > 3, 1, 0)), sample(9, "uint8"))
+    check(lambda xp, x: (xp.where(x, x, 255), xp.where(x > 3, 1.5, x), xp.where(x > 3, 1, 0)), sample(9, "uint8"))
     check(lambda xp, x: (xp.clip(x, -1, 300), x.clip(2.5), xp.clip(x, max=x[::-1])), sample(9, "uint8"))
     check(lambda xp, x: (xp.clip(x, 0, 1), xp.clip(x, -1, -0.0), xp.clip(x, 1, np.nan)), corners("float32"))
     check(lambda xp, x: (x.round(), xp.round(x, 2), x.round(-1), x.astype(int).round(-1)), normal(20) * 30)

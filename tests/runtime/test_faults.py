@@ -346,7 +346,7 @@ def test_a_fork_is_not_starved_by_a_loop_and_its_child_hears_ctrl_c(python):
                 x.eval()
         print(sum(forks.result()))
     """
-    assert output_of(python(script)) == ["0"]
+    assert output_of(python(script, PYTHONWARNINGS="ignore:This process")) == ["0"]
 
 
 # A full disk.

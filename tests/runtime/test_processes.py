@@ -304,4 +304,4 @@ def test_a_child_evaluates_though_a_thread_was_naming_a_kernel_at_the_fork(pytho
         forked.set()
         os.wait()
     """
-    assert output_of(python(script)) == ["6"]
+    assert output_of(python(script, PYTHONWARNINGS="ignore:This process")) == ["6"]
