@@ -505,8 +505,10 @@ def test_flox_and_bottleneck_get_no_whole_array(small, monkeypatch):
 def test_xarrays_defaults_stay(has_dask, python):
     script = f"""
         import sys
+        from importlib.machinery import PathFinder
         if not {has_dask}:
-            sys.modules["dask"] = None
+            find = PathFinder.find_spec
+            PathFinder.find_spec = lambda name, *args: None if name == "dask" else find(name, *args)
         import numpy as np, xarray as xr
 
         data = xr.Dataset({{"v": ("time", np.arange(6.0))}}, {{"k": ("time", [0, 1] * 3)}})

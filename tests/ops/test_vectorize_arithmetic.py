@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from random import Random
 
 import numpy
@@ -63,7 +64,8 @@ PROVED = """
 @pytest.mark.parametrize("expression", [each.strip() for each in PROVED.strip().replace("\n", ";").split(";")])
 def test_a_kernel_gives_pythons_bits(expression):
     function, names = defined(f"return {expression}")
-    assert is_compiled(function, [TAME[name] for name in names])
+    mixes_real_and_complex = "z" in names and sys.version_info >= (3, 14)  # which is left to Python
+    assert is_compiled(function, [TAME[name] for name in names]) != mixes_real_and_complex
     check_at_the_edges(function, names, Random(0))
 
 

@@ -56,7 +56,7 @@ def with_a_helper(x):
         (jitted, [normal(50), sample(50, "int32")]),
         (with_a_helper, [normal(50)]),
         (math.erf, [normal(50)]),
-        (lambda z, flag: z * z + 1j if flag else 1 / z, [normal(21, "complex128"), normal(21) > 0]),
+        (lambda z, flag: z * z + 1j if flag else 1j / z, [normal(21, "complex128"), normal(21) > 0]),
         (lambda x: x > 0.5, [normal(50)]),
         (lambda x: x * 2.0 + 1, [normal(50, "float32")]),
         (lambda n: n * n // 100, [sample(50, "int16")]),

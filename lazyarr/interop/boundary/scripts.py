@@ -61,7 +61,9 @@ def run_file(file: str, arguments: Sequence[str], marker: Marker | None = None) 
     path = Path.cwd() / file
     main = _new_main(path.resolve().parent, [file, *arguments], marker)
     loader = RewritingLoader("__main__", str(path), marker)
-    vars(main).update(__loader__=loader, __file__=str(path), __cached__=None)
+    vars(main).update(__loader__=loader, __file__=str(path))
+    if sys.version_info < (3, 15):
+        vars(main).update(__cached__=None)
     with _as_if_from_the_top():
         exec(loader.get_code("__main__"), vars(main))
 
@@ -75,7 +77,9 @@ def run_module(name: str, arguments: Sequence[str], marker: Marker | None = None
 def _new_main(home: Path, argv: list[str], marker: Marker | None) -> ModuleType:
     """It stays after the script's last line, for its threads, its exit handlers and its pickles."""
     main = sys.modules["__main__"] = ModuleType("__main__")
-    vars(main).update(__annotations__={}, __builtins__=builtins)
+    vars(main).update(__builtins__=builtins)
+    if sys.version_info < (3, 14):
+        vars(main).update(__annotations__={})
     sys.argv = argv
     if not sys.flags.safe_path:
         sys.path[0] = str(home)
