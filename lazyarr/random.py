@@ -15,6 +15,7 @@ import numpy.random
 
 from lazyarr.core import LegacyIntegers
 from lazyarr.core.callers import caller, known_as
+from lazyarr.devices.quiet import quiet
 from lazyarr.graph import arguments, gates
 from lazyarr.graph.array import Array, ArrayLike
 from lazyarr.graph.conversion import array, asarray
@@ -121,7 +122,8 @@ class Generator(numpy.random.Generator, metaclass=_StandsForNumPys):
         if not 0 <= number < 2**64:
             raise ValueError(f"at: the counter must be from 0 up to 2**64, not {number}")
         path = (*seed.spawn_key, _AT, number & 0xFFFFFFFF, number >> 32)
-        return type(self)(numpy.random.PCG64(numpy.random.SeedSequence(seed.entropy, spawn_key=path)))
+        with quiet():  # as in `_default_rng`
+            return type(self)(numpy.random.PCG64(numpy.random.SeedSequence(seed.entropy, spawn_key=path)))
 
     def rand(self, *shape: int) -> Any:
         """`random(shape)`."""
@@ -221,7 +223,12 @@ for _name in vars(Distributions):
         setattr(ThreefryGenerator, _name, _by_threefry(_name))
 
 LazyGenerator = ThreefryGenerator  # its name in older pickles
-_default_rng = _served(numpy.random.default_rng)
+_numpys_default_rng = _served(numpy.random.default_rng)
+
+
+def _default_rng(seed: Any) -> Any:
+    with quiet():  # NumPy seeds under an `errstate`, which Ctrl-C could leave in force
+        return _numpys_default_rng(seed)
 
 
 def default_rng(seed: Any = None) -> Any:
