@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 from lazyarr.devices import instruction_sets
+from lazyarr.devices.codegen import emit, maths
 from lazyarr.devices.codegen.values import F32, I64, U8, U32, Function, Pointer, Value, Variable, integer, on_stack
 from lazyarr.devices.opencl import rounding
 from lazyarr.devices.opencl.hardware import Limits
@@ -23,6 +24,10 @@ HEAD_WORDS = 3 + SETTINGS  # start, stop, phase and the settings, which stand be
 _BUILT_INS = {"roundeven": "rint", "smin": "min", "smax": "max", "ctpop": "popcount", "fmuladd": "fma"}
 _WRAPPING = "+", "-", "*", "<<"
 
+# A driver's functions need not be exact where NumPy's are: NVIDIA's `pow` has 10 ** 3 below 1000. So kernels have
+# lazyarr's own, except where those would need float64.
+_WITHOUT_FLOAT64 = maths.EMITTERS | {name: emit.EMITTERS[name] for name in ("power", "fma")}
+
 
 class CFunction(Function):
     """`slots` says which buffer each access goes to. The meaning of `settings` is up to the shape of loops.
@@ -34,6 +39,7 @@ class CFunction(Function):
 
     def __init__(self, limits: Limits, slots: Mapping[int, int]) -> None:
         self.has_fma = instruction_sets.best().has_fma
+        self.emitters = maths.EMITTERS if limits.float64 else _WITHOUT_FLOAT64
         self._limits = limits
         self._slots = slots
         self._lines: list[str] = []

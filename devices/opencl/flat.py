@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lazyarr.devices.codegen.body import Body
-from lazyarr.devices.codegen.emit import EMITTERS
+from lazyarr.devices.codegen.folds import Accumulator
+from lazyarr.devices.codegen.scope import Scope
 from lazyarr.devices.codegen.values import I64, U64, Value, libm
 from lazyarr.devices.opencl.c import CFunction
 from lazyarr.devices.opencl.queue import Built
-from lazyarr.scheduler.kernel import Kernel
+from lazyarr.scheduler.kernel import Kernel, Pass
 
 GROUP_SIZE = 256
 NEIGHBOURS = 32  # work-items whose accesses a GPU joins into one
 ITEMS_PER_UNIT = 2048  # that a compute unit runs at once
 MAX_ITEMS = 1 << 30  # in one dispatch; some devices count them in 32 bits
+LIGHT_VALUES = 24  # up to which work is bound by memory
 
 
 def group_size(built: Built, item_bytes: int = 0) -> int:
@@ -51,7 +53,7 @@ class FlatBody(Body):
     function: CFunction
 
     def __init__(self, kernel: Kernel, function: CFunction) -> None:
-        super().__init__(kernel, function, EMITTERS)
+        super().__init__(kernel, function, function.emitters)
         self._divisors = {loop: [next(self.words) for _ in range(3)] for loop in _divided_loops(kernel)}
 
     def indices(self, loops: Sequence[int], position: Value) -> dict[int, Value]:
@@ -61,3 +63,10 @@ class FlatBody(Body):
             quotient = libm("mul_hi", position.bits_as(U64), factor.bits_as(U64)).bits_as(I64) >> shift
             indices[loop], position = position - quotient * extent, quotient
         return indices | dict.fromkeys(loops[:1], position)
+
+    def step_together(self, scopes: Sequence[Scope], each: Pass, accumulators: Sequence[Accumulator] = ()) -> None:
+        """Several points of a pass, with every load before the first fold or store."""
+        for scope in scopes:
+            self.hoist(scope, [each])
+        for scope in scopes:
+            self.step(scope, each, accumulators)

@@ -18,9 +18,7 @@ from lazyarr.devices.opencl.queue import Built
 from lazyarr.devices.opencl.schedule import Dispatch, Schedule, slices
 from lazyarr.scheduler.kernel import Kernel, Launch, Stride
 
-# A light kernel is bound by memory, which it takes several loads at once from each work-item to keep busy.
-POINTS_PER_ITEM = 4
-LIGHT_VALUES = 24
+POINTS_PER_ITEM = 4  # of a light kernel, since it takes several loads at once to keep memory busy
 PATCH_BITS = 8
 
 
@@ -30,15 +28,11 @@ def write(kernel: Kernel, function: CFunction, limits: Limits) -> None:
     first = function.start + function.work_item("group_id") * group * count + function.work_item("local_id")
 
     def run(tasks: list[Value]) -> Value:
-        """Run the tasks if they all exist, with every load before the first store."""
+        """Run the tasks if they all exist."""
         points = [_point(body, task) for task in tasks]
         exist = reduce(operator.and_, [exists for _, exists in points])
         with function.when(exist):
-            scopes = [body.enter_all(body.outside, indices) for indices, _ in points]
-            for scope in scopes:
-                body.hoist(scope, [only])
-            for scope in scopes:
-                body.step(scope, only)
+            body.step_together([body.enter_all(body.outside, indices) for indices, _ in points], only)
         return exist
 
     ran = run([first + group * number for number in range(count)])
@@ -66,7 +60,7 @@ def schedule(launch: Launch, target_size: int, built: Built, limits: Limits) -> 
 
 
 def _points_per_item(kernel: Kernel) -> int:
-    return POINTS_PER_ITEM if len(kernel.values) <= LIGHT_VALUES and kernel.outer else 1
+    return POINTS_PER_ITEM if len(kernel.values) <= flat.LIGHT_VALUES and kernel.outer else 1
 
 
 def _crossing_loop(kernel: Kernel) -> int | None:

@@ -9,7 +9,7 @@
 #define GROUP (GROUP_ROWS * GROUP_COLUMNS)
 #define TILE_ROWS (GROUP_ROWS * ROWS)
 #define TILE_COLUMNS (GROUP_COLUMNS * WIDTH)
-#define LEFT_PITCH (DEPTH + 1)  // or a column of the tile would lie in one bank of local memory
+#define LINES (GROUP / DEPTH)
 
 const long start = WORD(0), stop = WORD(1), combining = WORD(2);
 const long rows = WORD(3), columns = WORD(4), depth = WORD(5), chunks = WORD(6), chunk_depth = WORD(7);
@@ -48,14 +48,22 @@ for (int axis = 0; axis < BATCH_AXES; axis++) {  // the last one first
     rest /= extent;
 }
 
-local SUM *const right_tile = (local SUM *)shared;
-local SUM *const left_tile = right_tile + DEPTH * TILE_COLUMNS;
+local SUM *const right_tile = (local SUM *)(shared + -(size_t)shared % ALIGNMENT / 8);
+local SUM *const left_tile = right_tile + DEPTH * RIGHT_PITCH;
 const uint item = get_local_id(0), my_row = item / GROUP_COLUMNS * ROWS, my_column = item % GROUP_COLUMNS * WIDTH;
 const uint rows_here = min(rows - first_row, (long)TILE_ROWS), columns_here = min(columns - first_column, (long)TILE_COLUMNS);
 const long end = min(depth, (chunk + 1) * chunk_depth);
 
-// Neighbouring work-items load neighbouring elements, whichever way an operand lies.
-const bool left_by_rows = abs(left_step) <= abs(left_row), right_by_rows = abs(right_column) <= abs(right_step);
+// A work-item brings in one step of every LINES-th row or column. Neighbours load neighbours, whichever way an operand
+// lies. A tile is stored step by step, so that a work-item reads its factors as vectors.
+#define BRING_IN(tile, pitch, lines, lines_here, operand, line_stride, step_stride) { \
+    const bool lies_along_steps = abs(step_stride) <= abs(line_stride); \
+    const uint step = lies_along_steps ? item % DEPTH : item / LINES, line = lies_along_steps ? item / DEPTH : item % LINES; \
+    const uint stop = first + step < end ? lines_here : 0; \
+    long place = line * line_stride + (first + step) * step_stride; \
+    _Pragma("unroll") for (uint n = 0; n < lines; n += LINES, place += LINES * line_stride) \
+        tile[step * pitch + line + n] = line + n < stop ? LOAD(operand[place]) : 0; \
+}
 
 VECTOR totals[ROWS];
 #pragma unroll
@@ -63,18 +71,8 @@ for (int row = 0; row < ROWS; row++)
     totals[row] = 0;
 
 for (long first = chunk * chunk_depth; first < end; first += DEPTH) {
-    const uint steps = min(end - first, (long)DEPTH);
-    for (uint n = item; n < TILE_ROWS * DEPTH; n += GROUP) {
-        const uint row = left_by_rows ? n / DEPTH : n % TILE_ROWS, step = left_by_rows ? n % DEPTH : n / TILE_ROWS;
-        left_tile[row * LEFT_PITCH + step] =
-            row < rows_here && step < steps ? LOAD(left[row * left_row + (first + step) * left_step]) : 0;
-    }
-    for (uint n = item; n < DEPTH * TILE_COLUMNS; n += GROUP) {
-        const uint step = right_by_rows ? n / TILE_COLUMNS : n % DEPTH;
-        const uint column = right_by_rows ? n % TILE_COLUMNS : n / DEPTH;
-        right_tile[step * TILE_COLUMNS + column] =
-            column < columns_here && step < steps ? LOAD(right[(first + step) * right_step + column * right_column]) : 0;
-    }
+    BRING_IN(left_tile, LEFT_PITCH, TILE_ROWS, rows_here, left, left_row, left_step)
+    BRING_IN(right_tile, RIGHT_PITCH, TILE_COLUMNS, columns_here, right, right_column, right_step)
     barrier(CLK_LOCAL_MEM_FENCE);
 
     VECTOR sums[ROWS];  // apart from the totals, which keeps a long sum accurate
@@ -82,10 +80,15 @@ for (long first = chunk * chunk_depth; first < end; first += DEPTH) {
     for (int row = 0; row < ROWS; row++)
         sums[row] = 0;
     for (int step = 0; step < DEPTH; step++) {
-        const VECTOR factors = VECTOR_AT( right_tile + step * TILE_COLUMNS + my_column);
+        const VECTOR factors = *(local VECTOR *)(right_tile + step * RIGHT_PITCH + my_column);
         #pragma unroll
-        for (int row = 0; row < ROWS; row++)
-            sums[row] = sums[row] PLUS left_tile[(my_row + row) * LEFT_PITCH + step] * factors;
+        for (int row = 0; row < ROWS; row += 4) {
+            const FOUR four = *(local FOUR *)(left_tile + step * LEFT_PITCH + my_row + row);
+            sums[row] = sums[row] PLUS four.x * factors;
+            sums[row + 1] = sums[row + 1] PLUS four.y * factors;
+            sums[row + 2] = sums[row + 2] PLUS four.z * factors;
+            sums[row + 3] = sums[row + 3] PLUS four.w * factors;
+        }
     }
     #pragma unroll
     for (int row = 0; row < ROWS; row++)

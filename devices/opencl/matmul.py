@@ -58,8 +58,16 @@ class _Tiling(NamedTuple):
     def tile(self) -> tuple[int, int]:
         return self.group_rows * self.rows, self.group_columns * self.width
 
+    @property
+    def pitches(self) -> tuple[int, int]:
+        """Between a tile's steps in local memory. A vector more keeps them aligned, and out of one bank."""
+        return self.tile[0] + 4, self.tile[1] + max(self.width, 4)
+
+    def alignment(self, dtype: DType) -> int:
+        return max(self.width, 4) * _summed_as(dtype).itemsize
+
     def local_bytes(self, dtype: DType) -> int:
-        return (self.tile[0] * (self.depth + 1) + self.depth * self.tile[1]) * _summed_as(dtype).itemsize
+        return self.depth * sum(self.pitches) * _summed_as(dtype).itemsize + self.alignment(dtype)
 
 
 def run(queue: Queue, capabilities: Capabilities, call: Call, frame: Frame) -> None:
@@ -131,10 +139,10 @@ def _tilings(dtype: DType, limits: Limits) -> Iterator[_Tiling]:
         width = min(2 * limits.register_bytes // _summed_as(dtype).itemsize, 16)
         best = _Tiling(32, 128 // width, 4, width, 64)
     else:
-        best = _Tiling(16, 16, 4, 4, 16)
+        best = _Tiling(16, 16, 4, 4, 16) if dtype.itemsize <= 4 else _Tiling(8, 16, 8, 2, 16)
     for halvings in range(best.group_rows.bit_length()):
         group_rows, group_columns, depth = (max(1, each >> halvings) for each in (*best[:2], best.depth))
-        tiling = _Tiling(group_rows, group_columns, best.rows, best.width, depth)
+        tiling = _Tiling(group_rows, group_columns, best.rows, best.width, min(depth, group_rows * group_columns))
         if tiling.group <= limits.group_size and tiling.local_bytes(dtype) <= limits.local_bytes:
             yield tiling
 
@@ -146,7 +154,10 @@ def _source(dtype: DType, batch_axes: int, tiling: _Tiling, limits: Limits) -> S
         "ELEMENT": c_type(dtype if dtype.kind == "f" else integer("u", dtype)),
         "SUM": c_type(_summed_as(dtype)),
         "VECTOR": c_type(_summed_as(dtype), tiling.width),
-        "VECTOR_AT(p)": f"(VECTOR)({', '.join(f'(p)[{lane}]' for lane in range(tiling.width))})",
+        "FOUR": c_type(_summed_as(dtype), 4),
+        "LEFT_PITCH": tiling.pitches[0],
+        "RIGHT_PITCH": tiling.pitches[1],
+        "ALIGNMENT": tiling.alignment(dtype),
         "VSTORE": f"vstore{tiling.width}",
         "PLUS": "|" if dtype == BOOL else "+",
         "LOAD(x)": "((x) != 0)" if dtype == BOOL else "(x)",

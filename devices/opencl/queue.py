@@ -164,11 +164,14 @@ class Queue:
     ) -> None:
         """Run `items` work-items, and as many more as fill the last group. The first buffer is the workspace."""
         with self._driver():
-            flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
-            first = words if built.words_by_value else cl.Buffer(self._context, flags, hostbuf=words)
-            arguments: list[Any] = [first, cl.LocalMemory(max(local_bytes, 8))]
+            if built.words_by_value:  # `set_arg` tries every other type first, each by a C++ exception
+                cast(Any, built.kernel)._set_arg_buf(0, words)
+            else:
+                held = cl.Buffer(self._context, cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR, hostbuf=words)
+                built.kernel.set_arg(0, held)
+            arguments: list[Any] = [cl.LocalMemory(max(local_bytes, 8))]
             arguments += [None if buffer is None else buffer.block for buffer in buffers]
-            for number, argument in enumerate(arguments):
+            for number, argument in enumerate(arguments, 1):
                 built.kernel.set_arg(number, argument)
             self._follow(cl.enqueue_nd_range_kernel(self._queue, built.kernel, (items + -items % group,), (group,)))
 

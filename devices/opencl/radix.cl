@@ -5,6 +5,7 @@
 // line; between counting and moving, `SUMMING` turns each count into the sum of those above it.
 
 #define DIGITS 256
+#define ROWS_AT_ONCE 16  // of the table, since a load that follows a store would wait for it
 
 const long task = WORD(0) + get_group_id(0), phase = WORD(1), length = WORD(2), segments = WORD(3), span = WORD(4);
 const uint byte = WORD(5);
@@ -33,10 +34,18 @@ const long counted = phase & COUNTING ? stop : first, moved = phase & MOVING ? s
 if (phase == SUMMING && task * items + item < WORD(9) * DIGITS) {
     const long its_line = (task * items + item) / DIGITS, digit = (task * items + item) % DIGITS;
     long sum = 0;
-    for (long row = 0; row < segments; row++) {
-        const long count = TABLE(its_line, row, digit);
-        TABLE(its_line, row, digit) = sum;
-        sum += count;
+    for (long top = 0; top < segments; top += ROWS_AT_ONCE) {
+        long counts[ROWS_AT_ONCE];
+#pragma unroll
+        for (int row = 0; row < ROWS_AT_ONCE; row++)
+            counts[row] = TABLE(its_line, min(top + row, segments - 1), digit);
+#pragma unroll
+        for (int row = 0; row < ROWS_AT_ONCE; row++) {
+            if (top + row < segments) {
+                TABLE(its_line, top + row, digit) = sum;
+                sum += counts[row];
+            }
+        }
     }
     TABLE(its_line, segments, digit) = sum;
 }

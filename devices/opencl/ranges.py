@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from lazyarr.devices.codegen import abi, emit, maths, processors, vectors
+from lazyarr.devices.codegen import abi, processors, vectors
 from lazyarr.devices.codegen.values import intrinsic
 from lazyarr.devices.opencl.c import CFunction
 from lazyarr.devices.opencl.hardware import Limits
@@ -23,8 +23,7 @@ def write(kernel: Kernel, function: CFunction, limits: Limits) -> None:
     function.start += item * share
     function.stop = intrinsic("smin", function.start + share, function.stop)
     function.scratch_start = scratch_start + item * scratch_bytes
-    emitters = maths.EMITTERS if limits.float64 else emit.EMITTERS  # the inlined `power` works in float64
-    processors.write(kernel, function, emitters, limits.register_bytes)
+    processors.write(kernel, function, function.emitters, limits.register_bytes)
 
 
 def schedule(launch: Launch, target_size: int, built: Built, limits: Limits) -> Schedule:

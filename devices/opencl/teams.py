@@ -20,12 +20,14 @@ from lazyarr.devices.opencl.c import CFunction
 from lazyarr.devices.opencl.hardware import Limits
 from lazyarr.devices.opencl.queue import Built
 from lazyarr.devices.opencl.schedule import Dispatch, Schedule, partials_allowance, slices
-from lazyarr.scheduler.kernel import Kernel, Launch, Pass
+from lazyarr.scheduler.kernel import Kernel, Launch, Load, Pass
 from lazyarr.scheduler.sums import BLOCK
 
 WAVES = 4  # times that a divided reduction fills the device
 MIN_TERMS = 16  # that a member folds, to repay the meeting
 MAX_TERMS = 1 << 14
+FETCHED_BYTES = 32  # that a member loads at once
+MIN_TEAM = 8  # along a row: enough to read a whole sector of memory, and few enough to meet once
 ROUND_BITS = 3  # so eight members meet at each barrier
 
 
@@ -46,7 +48,7 @@ def schedule(launch: Launch, target_size: int, built: Built, limits: Limits) -> 
 
     def dispatches() -> Iterator[Dispatch]:
         for phase, tasks, cost in chunks.phases(launch):
-            members = _team_size(launch, chunks.number, group, resident) if phase is Phase.COMBINE else team
+            members = _combining_size(launch, chunks, group, resident) if phase is Phase.COMBINE else team
             settings = members.bit_length() - 1, (group // members).bit_length() - 1
             for part in slices(tasks, cost, limits, -(-resident // members), flat.MAX_ITEMS // members):
                 yield Dispatch(part, phase, settings, len(part) * members, group)
@@ -57,10 +59,25 @@ def schedule(launch: Launch, target_size: int, built: Built, limits: Limits) -> 
 def _team_size(launch: Launch, row: int, group: int, resident: int) -> int:
     worthwhile = 1 << flat.bits_for(-(-row // MIN_TERMS))
     if not launch.kernel.across:
-        return min(max(worthwhile, flat.NEIGHBOURS), 1 << flat.bits_for(row), group)
+        return min(max(worthwhile, MIN_TEAM), 1 << flat.bits_for(row), group)
     if launch.points >= WAVES * resident:
         return 1
     return max(1, min(worthwhile, group // min(flat.NEIGHBOURS, 1 << flat.bits_for(launch.points))))
+
+
+def _combining_size(launch: Launch, chunks: Chunks, group: int, resident: int) -> int:
+    """Partial folds are few and in the cache, so it matters more to fill the device than that neighbours read them."""
+    return min(1 << flat.bits_for(min(chunks.number, -(-resident // launch.points))), group)
+
+
+def _points_at_once(kernel: Kernel, each: Pass) -> int:
+    """It takes several loads at once to keep memory busy. A heavy pass has no registers to spare for them."""
+    if len(each.values) > flat.LIGHT_VALUES or len(each.loops) != 1:
+        return 1
+    loads = (value for number in each.values if isinstance(value := kernel.values[number], Load))
+    least = 8 if kernel.across else 4  # eight rows at once were slower than four
+    nbytes = sum(max(load.dtype.itemsize, least) for load in loads) or FETCHED_BYTES
+    return max(FETCHED_BYTES >> flat.bits_for(nbytes), 1)
 
 
 class _Teams(flat.FlatBody):
@@ -124,8 +141,16 @@ class _Teams(flat.FlatBody):
         self.hoist(scope, [each])
 
         def run(first: Value, stop: Value) -> None:
-            with function.loop(first, stop, self.team) as position:
-                self.step(self.enter_all(scope, self.indices(each.loops, position)), each, accumulators)
+            """Several points at a time, and then the rest one by one."""
+            left = Variable(first)
+            for number in sorted({_points_at_once(self.kernel, each), 1}, reverse=True):
+                end, step = stop - self.team * (number - 1), self.team * number
+                function.forbid_unrolling()
+                with function.loop(first, end, step) as position:
+                    points = [self.indices(each.loops, position + self.team * n) for n in range(number)]
+                    self.step_together([self.enter_all(scope, indices) for indices in points], each, accumulators)
+                    left.set(position + step)
+                first = left.get()
 
         if not self.has_sums(each):
             run(low + self.member, high)

@@ -18,7 +18,7 @@ from support import DTYPES, assert_same, check, counting, kinds, normal, output_
 
 import lazyarr as la
 from lazyarr.devices import opencl, registry
-from lazyarr.devices.codegen.emit import EMITTERS
+from lazyarr.devices.codegen.maths import EMITTERS
 from lazyarr.devices.codegen.values import Variable
 from lazyarr.devices.opencl import c, flat, launcher, queue, scatter, schedule
 
@@ -122,7 +122,8 @@ def test_the_last_write_to_an_element_stays(keys, table_bytes, either_shape, mon
 def test_long_work_is_cut_into_dispatches(either_shape, launches, monkeypatch):
     monkeypatch.setattr(schedule, "DISPATCH_COST", 100)
     monkeypatch.setattr(flat, "ITEMS_PER_UNIT", 16)
-    with counting() as counts:
+    is_processor = registry.get(registry.current()).limits.is_processor
+    with la.use_device(reporting(is_processor=is_processor, compute_units=2)), counting() as counts:
         check(lambda xp, x: (x + 1, *folds(xp, x)), sample((150, 33)))
     assert len(launches) > 3 * counts.kernels_launched
 
@@ -144,14 +145,16 @@ def test_neighbouring_work_items_read_neighbouring_elements(axis, monkeypatch):
     """One operation is made to give the number of the work-item that runs it, and is stored as a side result."""
     monkeypatch.setitem(EMITTERS, "invert", lambda x: x.function.work_item("global_id") + x)
     device = reporting(is_processor=False, compute_units=3)  # a device of its own, which keeps these kernels
-    readers = ~la.zeros((40, 128), int).to_device(device).eval()
+    readers = ~la.zeros((40, 512), int).to_device(device).eval()
     results = [readers] if axis == "map" else [readers, readers.sum(axis)]
     assert kinds(results) == ["kernel"]
     la.eval(results)
     assert np.all(np.diff(readers.numpy().reshape(-1, 32)) == 1)
 
 
-@pytest.mark.parametrize(("row", "team", "barriers"), [(7, 8, 1), (20, 32, 2), (32, 32, 2), (4000, 256, 3)])
+@pytest.mark.parametrize(
+    ("row", "team", "barriers"), [(7, 8, 1), (20, 8, 1), (128, 8, 1), (500, 32, 2), (4000, 256, 3)]
+)
 def test_a_short_row_is_read_by_neighbours_who_meet_at_few_barriers(row, team, barriers, monkeypatch):
     """Two operations are made to give the number of their work-item, and how many barriers it has passed."""
     start, barrier = c.CFunction.__init__, c.CFunction.barrier
@@ -498,7 +501,8 @@ def test_processes_share_the_drivers_cold_cache(python, tmp_path):  # pocl#1480
     [
         ("pass", "12"),
         ("x = (la.arange(1e5) + 1).eval(device='opencl'); (x + 1).eval()", "spawn"),
-        ("import pyopencl; context = pyopencl.create_some_context(False)", "spawn"),
+        # NVIDIA's driver crashes a child that releases the program's own context, so that one is never freed.
+        ("import ctypes as c, pyopencl as cl; c.pythonapi.Py_IncRef(c.py_object(cl.create_some_context(0)))", "spawn"),
     ],
 )
 def test_a_forked_child_gets_a_result_or_a_clear_error(before, in_child, python):  # pyopencl#156

@@ -20,10 +20,8 @@ BOUNDS |= {"sin": 2, "cos": 2, "tanh": 3, "arcsin": 3, "arccos": 2}
 BOUNDS |= {"cbrt": 1, "arctan": 1.5, "sinh": 2, "cosh": 2, "arcsinh": 2, "arctanh": 2, "tan": 2.5, "arccosh": 2.5}
 ORACLES_ERROR = 1
 BINARY_BOUNDS = {"hypot": 1.5, "arctan2": 2}
-OPENCL_BOUNDS = {"log1p": 2, "cbrt": 2, "arctan2": 6, "power": 16}
-OPENCL_BOUNDS |= dict.fromkeys(["exp", "exp2", "expm1", "log", "log2", "log10"], 3)
-OPENCL_BOUNDS |= dict.fromkeys(["sin", "cos", "sinh", "cosh", "arcsin", "arccos", "arcsinh", "arccosh", "hypot"], 4)
-OPENCL_BOUNDS |= dict.fromkeys(["tan", "tanh", "arctan", "arctanh"], 5)
+OPENCL_BOUNDS = BOUNDS | BINARY_BOUNDS | {"power": 2}
+OPENCL_BOUNDS |= {"sin": 4, "cos": 4, "tan": 5}  # the specification's, since huge angles are left to the driver
 EXACT = {
     "exp2": lambda x: 2**x,
     "log2": lambda x: mpmath.log(x, 2),
@@ -115,7 +113,7 @@ def test_a_rare_argument_leaves_the_lanes_beside_it_alone(name, dtype):
 @pytest.mark.large
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("name", OPENCL_BOUNDS)
-def test_function_is_within_the_bound_of_opencls_specification(name, dtype, either_shape):
+def test_function_is_within_its_bound_on_opencl(name, dtype, either_shape):
     x = np.random.default_rng(0).permutation(sweep(dtype))[:POINTS]  # huge and tiny arguments side by side
     operands = [x, x[::-1]][: getattr(np, name).nin]
     with np.errstate(all="ignore"):
@@ -137,17 +135,20 @@ def test_power_is_within_its_bound(dtype):
         assert worst_error(compiled(lambda x: la.array(x) ** 4, x), x.astype(WIDER[dtype]) ** 4) <= 3
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_exact_cases_are_exact(dtype):
+def test_exact_cases_are_exact(dtype, any_kernels):
     whole = np.arange(0, 11 if dtype == "float32" else 23, dtype=dtype)
     tens = np.array([float(10 ** int(n)) for n in whole], dtype)
     np.testing.assert_array_equal(compiled(la.log10, tens), whole)
-    np.testing.assert_array_equal(compiled(la.log2, 2**whole), whole)
-    np.testing.assert_array_equal(compiled(la.exp2, whole), 2**whole)
-    np.testing.assert_array_equal(compiled(la.power, 2, whole), 2**whole)
+    doublings = np.arange(-120, 120, dtype=dtype)
+    np.testing.assert_array_equal(compiled(la.log2, 2**doublings), doublings)
+    np.testing.assert_array_equal(compiled(la.exp2, doublings), 2**doublings)
+    np.testing.assert_array_equal(compiled(la.power, 2, doublings), 2**doublings)
     np.testing.assert_array_equal(compiled(la.power, 10, whole), tens)
     np.testing.assert_array_equal(compiled(la.power, whole, 4), whole * whole * whole * whole)
     n = np.arange(-255, 256, dtype=dtype)
+    np.testing.assert_array_equal(compiled(la.power, n, np.ones_like(n)), n)
     np.testing.assert_array_equal(compiled(la.cbrt, n * n * n), n)
     np.testing.assert_array_equal(compiled(la.hypot, 3 * n, 4 * n), 5 * abs(n))
     y, x = np.array([[0, 1, 1, 1, 0, -1, -1, -1], [1, 1, 0, -1, -1, -1, 0, 1]], dtype)
