@@ -52,14 +52,15 @@ def _source(signature: Signature, symbol: str, instructions: InstructionSet) -> 
     launch = _launch(signature)
     chunks, _, _, further = processors.work(launch, 1)
     packed = abi.unbound(launch, abi.packer(launch, chunks, further, has_addresses=True))
-    words, patches = (numpy.frombuffer(each, numpy.int64).tolist() for each in packed)
+    words: list[int | str] = [*numpy.frombuffer(packed[0], numpy.int64).tolist()]
+    patches = numpy.frombuffer(packed[1], numpy.int64).tolist()
     lines = [f"%words = alloca [{len(words)} x i64]", "%length = load i64, ptr %lengths"]
     words[_EXTENT] = "%length"
     for word, value in zip(patches[::3], patches[1::3], strict=True):
         lines += f"%at{word} = getelementptr ptr, ptr %places, i64 {value}", f"%place{word} = load i64, ptr %at{word}"
         words[word] = f"%place{word}"
-    for place, word in enumerate(words):
-        lines += f"%word{place} = getelementptr i64, ptr %words, i64 {place}", f"store i64 {word}, ptr %word{place}"
+    for place, held in enumerate(words):
+        lines += f"%word{place} = getelementptr i64, ptr %words, i64 {place}", f"store i64 {held}, ptr %word{place}"
     lines += "call i64 @kernel(ptr %words, ptr null, i64 0, i64 %length, i64 0)", "ret void"
     header = f"define void @{symbol}(ptr %places, ptr %lengths, ptr %strides, ptr %extra) nounwind {{"
     kernel = jit.source(launch.kernel, instructions).replace("define ", "define internal ", 1)

@@ -142,7 +142,8 @@ class _Call:
         try:
             with quiet():
                 parts = [numpy.ones([min(extent, 2) for extent in x.shape], x.dtype) for x in arrays]
-                return numpy.asarray(self._of((0,) * len(self.cuts), parts)).dtype
+                dtype: DType = numpy.asarray(self._of((0,) * len(self.cuts), parts)).dtype
+                return dtype
         except Exception as error:
             raise ValueError(f"{NAME}: the function failed on a few elements, so its dtype must be given") from error
 
