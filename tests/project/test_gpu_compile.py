@@ -66,4 +66,4 @@ def test_a_spill_or_too_many_registers_is_a_failure(registers, spills, fails, mo
     stand_in = COMPILERS["amd"]._replace(needs={}, commands=[], read=lambda _: Usage(registers, spills, 0))
     monkeypatch.setitem(COMPILERS, "amd", stand_in)
     assert ("matmul 1 (amd)" in (main(["matmul", "--vendors", "amd"]) or "")) == fails
-    assert re.search(rf"amd +matmul \d+ +{registers} +{spills} +0 +8448", capsys.readouterr().out)
+    assert re.search(rf"amd +matmul \d+ +{registers} +{spills} +0 +8720", capsys.readouterr().out)
