@@ -74,7 +74,7 @@ def shrink_limits(monkeypatch, device):
         "lazyarr.scheduler.sums": {"order": sums.order.__wrapped__, "CHUNK_ELEMENTS": 6, "CHUNK_ROWS": 2},
         "lazyarr.devices.opencl.ranges": {"ITEM_COST": 20},
         "lazyarr.devices.opencl.flat": {"GROUP_SIZE": 8, "NEIGHBOURS": 2, "MAX_ITEMS": 100},
-        "lazyarr.devices.opencl.teams": {"MIN_TERMS": 2},
+        "lazyarr.devices.opencl.teams": {"MIN_TERMS": 2, "MIN_TEAM": 2},
         "lazyarr.devices.opencl.scan": {"DEPTH": 3},
         "lazyarr.devices.opencl.sorts": {"SHORT_LINE": 4},
         "lazyarr.devices.opencl.radix": {"MIN_SEGMENT": 50},
