@@ -75,10 +75,8 @@ def compare(name, ours, theirs, queue):
 def routine(name, queue):
     make_inputs, ours, theirs = ROUTINES[name]
     inputs = make_inputs()
-    arrays, tensors = (
-        [la.array(x, device=registry.current()) for x in inputs],
-        [torch.as_tensor(x, device=PEER) for x in inputs],
-    )
+    arrays = [la.array(x, device=registry.current()) for x in inputs]
+    tensors = [torch.as_tensor(x, device=PEER) for x in inputs]
     wanted = theirs(*tensors).cpu().numpy()
     assert np.linalg.norm(ours(*arrays).numpy() - wanted) <= 1e-4 * np.linalg.norm(wanted), name
     compare(name, lambda: ours(*arrays).eval(), partial(finished, theirs, *tensors), queue)
